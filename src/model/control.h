@@ -1,0 +1,21 @@
+/* What a user can ask of a source. A source ignores what it cannot do. */
+#pragma once
+
+#include <stdint.h>
+
+enum control_kind {
+    CONTROL_STOP,      /* give a last snapshot, then end */
+    CONTROL_PICK,      /* value: the pid to watch */
+    CONTROL_TARGETS,   /* value: whether to keep the snapshot's `targets` current */
+    CONTROL_FUNCTIONS, /* value: whether to sample hot functions */
+    CONTROL_TIMELINE,  /* value: whether to time every op and deliver slices */
+    CONTROL_PAUSE,     /* a replay; value: whether it is paused */
+    CONTROL_STEP,      /* a replay; value: snapshots forward or back */
+    CONTROL_SEEK,      /* a replay; value: seconds forward or back */
+    CONTROL_SPEED,     /* a replay; value: doublings, up or down */
+};
+
+struct control {
+    enum control_kind kind;
+    int64_t value;
+};

@@ -1,0 +1,68 @@
+#include "model/rates.h"
+
+#include "util/clock.h"
+
+static double per_second(uint64_t tokens, uint64_t ns)
+{
+    return ratio(figure(tokens), figure(ns) / NS_PER_S);
+}
+
+double rate_decode_per_s(const struct snapshot *delta)
+{
+    return per_second(delta->tokens.decode, delta->tokens.decode_ns);
+}
+
+double rate_prefill_per_s(const struct snapshot *delta)
+{
+    return per_second(delta->tokens.prefill, delta->tokens.prefill_ns);
+}
+
+uint64_t rate_steps(const struct snapshot *delta)
+{
+    uint64_t count = 0;
+    FOR_EACH (steps, delta->steps)
+        count += steps->steps;
+    return count;
+}
+
+double rate_busy_ns(const struct snapshot *delta)
+{
+    double ns = 0;
+    FOR_EACH (steps, delta->steps)
+        ns += figure(steps->ns);
+    return ns;
+}
+
+double rate_op_ns(const struct snapshot *delta, enum phase phase)
+{
+    double ns = 0;
+    FOR_EACH (op, delta->ops)
+        if (op->phase == phase)
+            ns += figure(op->ns);
+    return ns;
+}
+
+double rate_outside_pct(const struct snapshot *delta)
+{
+    double between = figure(delta->tokens.between_ns);
+    return 100 * ratio(between, between + figure(delta->tokens.decode_ns));
+}
+
+double rate_overhead_pct(const struct snapshot *delta)
+{
+    double elapsed = figure(delta->run.elapsed_ns), busy = rate_busy_ns(delta);
+    double probes = delta->cost.probes_ns == UNKNOWN ? 0 : figure(delta->cost.probes_ns);
+    /* A step that outlasts the interval has not been counted yet. */
+    if (!(busy > 2 * probes) && delta->tokens.open_step_ns)
+        busy = elapsed;
+    double of_probes = busy > probes ? probes / (busy - probes) : 0;
+    return 100 * (of_probes + ratio(figure(delta->cost.monitor_ns), elapsed));
+}
+
+double rate_traced_pct(const struct snapshot *delta)
+{
+    double traced = 0;
+    FOR_EACH (steps, delta->steps)
+        traced += figure(steps->traced);
+    return 100 * ratio(traced, (double)rate_steps(delta));
+}

@@ -1,0 +1,113 @@
+#include "model/snapshot.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *const phase_names[PHASES] = { "decode", "prefill", "graph" };
+
+void *snapshot_part(const struct snapshot *snapshot, const struct part *part)
+{
+    return (char *)snapshot + part->offset;
+}
+
+static void *row_at(const struct part *part, const struct list *list, size_t index)
+{
+    return (char *)list->at + index * part->row_size;
+}
+
+void snapshot_clear(struct snapshot *snapshot)
+{
+    for (const struct part *part = snapshot_parts; part->name; part++) {
+        if (part->is_list)
+            ((struct list *)snapshot_part(snapshot, part))->count = 0;
+        else
+            part_blank(part, snapshot_part(snapshot, part));
+    }
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    for (const struct part *part = snapshot_parts; part->name; part++)
+        if (part->is_list)
+            list_free(snapshot_part(snapshot, part));
+}
+
+static void copy_rows(const struct part *part, struct list *to, const struct list *from)
+{
+    if (to->capacity < from->count) {
+        to->at = xreallocarray(to->at, from->count, part->row_size);
+        to->capacity = from->count;
+    }
+    to->count = from->count;
+    if (from->count)
+        memcpy(to->at, from->at, from->count * part->row_size);
+}
+
+void snapshot_copy(struct snapshot *to, const struct snapshot *from)
+{
+    for (const struct part *part = snapshot_parts; part->name; part++) {
+        if (part->is_list)
+            copy_rows(part, snapshot_part(to, part), snapshot_part(from, part));
+        else
+            memcpy(snapshot_part(to, part), snapshot_part(from, part), part->row_size);
+    }
+}
+
+static void subtract_row(const struct part *part, void *row, const void *earlier)
+{
+    for (const struct field *field = part->fields; field->name; field++) {
+        if (field->role != FIELD_COUNTER)
+            continue;
+        uint64_t *totals = (uint64_t *)((char *)row + field->offset);
+        const uint64_t *before = (const uint64_t *)((const char *)earlier + field->offset);
+        for (size_t i = 0; i < field->size / sizeof *totals; i++)
+            if (totals[i] != UNKNOWN && before[i] != UNKNOWN)
+                totals[i] -= MIN(totals[i], before[i]);
+    }
+}
+
+static void subtract_rows(const struct part *part, struct list *rows, const struct list *earlier)
+{
+    for (size_t i = 0, j = 0; i < rows->count && j < earlier->count;) {
+        int order = part_compare(part, row_at(part, rows, i), row_at(part, earlier, j));
+        if (order == 0)
+            subtract_row(part, row_at(part, rows, i), row_at(part, earlier, j));
+        i += order <= 0;
+        j += order >= 0;
+    }
+}
+
+void snapshot_subtract(struct snapshot *delta, const struct snapshot *later,
+                       const struct snapshot *earlier)
+{
+    snapshot_copy(delta, later);
+    for (const struct part *part = snapshot_parts; part->name; part++) {
+        if (part->is_list)
+            subtract_rows(part, snapshot_part(delta, part), snapshot_part(earlier, part));
+        else
+            subtract_row(part, snapshot_part(delta, part), snapshot_part(earlier, part));
+    }
+}
+
+static int compare_rows(const void *left, const void *right, void *part)
+{
+    return part_compare(part, left, right);
+}
+
+void snapshot_sort(struct snapshot *snapshot)
+{
+    for (const struct part *part = snapshot_parts; part->name; part++) {
+        struct list *list = snapshot_part(snapshot, part);
+        if (part->is_list && list->count > 1)
+            qsort_r(list->at, list->count, part->row_size, compare_rows, (void *)part);
+    }
+}
+
+const struct steps *snapshot_steps(const struct snapshot *snapshot, enum phase phase)
+{
+    static const struct steps none;
+    FOR_EACH (steps, snapshot->steps)
+        if (steps->phase == phase)
+            return steps;
+    return &none;
+}

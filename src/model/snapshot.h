@@ -1,0 +1,177 @@
+/* Running totals at one instant. A delta is the same struct, with the totals subtracted.
+ * Any single figure may be UNKNOWN, all text is clean, and enum values are kept in recordings. */
+#pragma once
+
+#include "model/histogram.h"
+#include "model/machine.h"
+#include "model/schema.h"
+#include "util/error.h"
+#include "util/list.h"
+
+enum { OP_NAME_SIZE = 40, NO_LAYER = 1000000, ALL_THREADS = 0 };
+
+enum run_state {
+    RUN_WAITING, /* for an engine: only the clocks, `targets` and the texts mean anything */
+    RUN_RUNNING,
+    RUN_STOPPED,
+    RUN_EXITED, /* the last snapshot of its generation */
+};
+
+/* Who is watched, how, and why a panel is empty. */
+struct run {
+    uint64_t elapsed_ns; /* a monotonic clock; in a delta, the length of the interval */
+    uint64_t wall_ns;    /* since 1970 */
+    uint64_t generation; /* changes when the totals start again, as with another engine */
+    uint64_t state;
+    uint64_t pid;
+    uint64_t compute_threads; /* that share the ops */
+    uint64_t model_bytes;
+    char name[32];
+    char engine[32];  /* "llama.cpp", "ollama", "ggml", or empty for a process with no ggml */
+    char version[48]; /* of ggml */
+    char model[128];  /* the file's name */
+    char simd[96];   /* each X for which ggml_cpu_has_X is true, spaced; "none"; empty if unknown */
+    char source[16]; /* "bpf", "preload" or "procfs" */
+    char source_why[MESSAGE_SIZE]; /* why nothing better is in use */
+    /* Set when a panel can have no figures: the cause, and what to do. */
+    char tokens_why[MESSAGE_SIZE], ops_why[MESSAGE_SIZE], threads_why[MESSAGE_SIZE];
+    char syscalls_why[MESSAGE_SIZE], functions_why[MESSAGE_SIZE];
+};
+
+/* Counted at the end of each step, never sampled. All UNKNOWN when there are no probes. */
+struct tokens {
+    uint64_t decode, prefill;       /* UNKNOWN too in a program that has had graphs but no token */
+    uint64_t decode_ns, prefill_ns; /* in steps that had such tokens; a mixed step is in both */
+    uint64_t mixed_steps, mixed_ns;
+    uint64_t inferred_steps; /* whose split into decode and prefill is an estimate from the graph */
+    uint64_t sequences;      /* summed over the decode and prefill steps */
+    uint64_t graphs;         /* whole graphs, however many back ends shared them */
+    uint64_t between_ns;     /* outside the model, between the steps of a generation */
+    uint64_t first_tokens, first_token_ns; /* prompts completed, and their summed time */
+    uint64_t open_step_ns;                 /* the age of the step under way, or 0 */
+};
+
+/* The steps of one phase. Its ops' calls and totals are estimates when traced < steps, and its
+ * layers' and tensors' when detailed < steps. */
+struct steps {
+    uint64_t phase;
+    uint64_t steps, ns;
+    uint64_t traced, detailed;
+    uint64_t unsampled; /* steps that no op figure stands for, because none like them was traced */
+    struct histogram latency;
+};
+
+/* What watching costs, and what it missed. */
+struct cost {
+    uint64_t probes_ns;  /* added to the engine's steps */
+    uint64_t monitor_ns; /* our own CPU time */
+    uint64_t lost;       /* ops and steps that could not be counted */
+    uint64_t dropped;    /* timeline slices that did not fit the buffer */
+};
+
+/* Already scaled up to all steps. Another back end's time is an op named like "[Vulkan]". */
+struct op {
+    uint64_t phase;
+    char name[OP_NAME_SIZE];
+    uint64_t calls, ns;
+    struct histogram latency;
+};
+
+struct layer {
+    uint64_t phase;
+    uint64_t layer; /* or NO_LAYER */
+    uint64_t calls, ns;
+};
+
+/* The graph nodes that do the same job in each layer. */
+struct tensor {
+    uint64_t phase;
+    char op[OP_NAME_SIZE];
+    char role[48];         /* "ffn_up", "attn_q" */
+    char weight_type[16];  /* "q4_0"; empty if the op has no weights */
+    char weight_shape[40]; /* "576x1536" */
+    char shape[48];        /* of a recent result */
+    uint64_t nodes;
+    uint64_t calls, ns;
+    uint64_t flops, weight_bytes; /* UNKNOWN but for matrix multiplications */
+};
+
+/* Of `routed` tokens that were looked at in a layer, `chosen` went to this expert. */
+struct expert {
+    uint64_t layer, expert;
+    uint64_t chosen;
+};
+
+struct router {
+    uint64_t layer;
+    uint64_t experts;
+    uint64_t routed;
+};
+
+/* A thread that has ended may stay in the list. Its seen_ns no longer grows. */
+struct thread {
+    uint64_t tid, start_ticks; /* the second tells a reused id */
+    char name[32];
+    uint64_t core;
+    uint64_t seen_ns; /* the time that the other totals cover */
+    uint64_t run_ns, wait_ns;
+    uint64_t user_ns, system_ns; /* in whole clock ticks: good for splitting run_ns */
+    uint64_t voluntary, forced;
+};
+
+/* Sampled, so always an estimate. Time blocked outside any call has the name NO_SYSCALL. */
+struct syscall {
+    uint64_t tid; /* or ALL_THREADS for the total, which includes threads that have ended */
+    char name[32];
+    uint64_t blocked_ns;
+};
+
+#define NO_SYSCALL "(no syscall)"
+
+/* An inference process that could be watched. */
+struct target {
+    uint64_t pid;
+    char name[32], user[32], engine[32], version[48], model[128];
+    uint64_t cpu_permille; /* of one core */
+};
+
+/* Lists are in the order of their keys, once snapshot_sort has run. */
+struct snapshot {
+    struct run run;
+    struct tokens tokens;
+    struct cost cost;
+    struct machine machine;
+    LIST_OF(struct steps) steps;
+    LIST_OF(struct op) ops;
+    LIST_OF(struct layer) layers;
+    LIST_OF(struct tensor) tensors;
+    LIST_OF(struct router) routers;
+    LIST_OF(struct expert) experts;
+    LIST_OF(struct thread) threads;
+    LIST_OF(struct syscall) syscalls;
+    LIST_OF(struct reading) readings;
+    LIST_OF(struct event) events;
+    LIST_OF(struct function) functions;
+    LIST_OF(struct thread_profile) profiles;
+    LIST_OF(struct target) targets;
+};
+
+extern const char *const phase_names[PHASES];
+
+/* These four take a snapshot that is zeroed or in use, and reuse its memory. */
+void snapshot_clear(struct snapshot *snapshot); /* no rows, every figure UNKNOWN */
+void snapshot_copy(struct snapshot *to, const struct snapshot *from);
+void snapshot_free(struct snapshot *snapshot);
+
+/* The delta has every row of `later`, idle ones too. A row that `earlier` lacks, or a total that
+ * it did not know, counts from zero. Both must be sorted. */
+void snapshot_subtract(struct snapshot *delta, const struct snapshot *later,
+                       const struct snapshot *earlier);
+
+void snapshot_sort(struct snapshot *snapshot);
+
+/* A part's struct, or its `struct list`. */
+void *snapshot_part(const struct snapshot *snapshot, const struct part *part);
+
+/* Never null: a phase with no row has had no steps. */
+const struct steps *snapshot_steps(const struct snapshot *snapshot, enum phase phase);

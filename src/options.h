@@ -1,0 +1,50 @@
+/* The command line. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "util/error.h"
+
+enum { MAX_EVENTS = 16 };
+
+enum format { FORMAT_SCREEN, FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
+enum method { METHOD_AUTO, METHOD_BPF, METHOD_PRELOAD, METHOD_PROCFS };
+enum trace_format { TRACE_PERFETTO, TRACE_CSV, TRACE_OVNI };
+
+struct options {
+    /* What to watch, and how. */
+    pid_t pid;
+    char **command; /* ends with a null */
+    uint64_t interval_ms;
+    uint64_t iterations; /* 0: no limit */
+    double overhead_pct;
+    enum method method;
+    bool functions;
+    const char *events[MAX_EVENTS + 1]; /* ends with a null */
+
+    /* Where. */
+    const char *ssh;
+    const char *adb; /* the serial, or "" for adb's own choice */
+    const char *run_as;
+    const char *replay;
+
+    /* What to show. FORMAT_SCREEN is left only when there is a terminal to draw on. */
+    enum format format;
+    const char *output, *filter, *sort;
+    bool total, no_color, no_unicode;
+
+    /* What else to write. */
+    const char *record, *prometheus, *trace;
+    enum trace_format trace_format;
+    double trigger_ms; /* 0: none */
+
+    /* Things to do in place of watching. */
+    bool list_targets, check, help, version;
+    const char *diff[2];
+    bool serve; /* be the far end of --ssh or --adb */
+};
+
+bool options_parse(struct options *options, int argc, char **argv, struct error *error);
+void options_help(FILE *out);

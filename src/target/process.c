@@ -1,0 +1,99 @@
+#include "target/process.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/text.h"
+
+bool process_open(struct process *process, pid_t pid, struct error *error)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    *process = (struct process){ pid, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
+    if (process->dir >= 0)
+        return true;
+    if (errno == ENOENT)
+        return fail(error, "there is no process %d; ggmltop -L lists the engines", pid);
+    return fail(error, "cannot open %s: %s; run ggmltop with sudo", path, strerror(errno));
+}
+
+void process_close(struct process *process)
+{
+    file_close(&process->dir);
+    process->pid = 0;
+}
+
+bool process_stat(const struct process *process, struct proc_stat *stat)
+{
+    char line[1024];
+    return file_read(process->dir, "stat", line, sizeof line) > 0 && proc_stat_parse(line, stat);
+}
+
+bool proc_list_ids(int dir, const char *folder, pid_list *ids)
+{
+    ids->count = 0;
+    int fd = openat(dir, folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries) {
+        file_close(&fd);
+        return false;
+    }
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (isdigit((unsigned char)entry->d_name[0]))
+            *LIST_ADD(*ids) = (pid_t)strtol(entry->d_name, NULL, 10);
+    closedir(entries);
+    return true;
+}
+
+bool proc_stat_parse(const char *line, struct proc_stat *stat)
+{
+    /* A thread may name itself ") (", so the fields start after the last parenthesis. */
+    const char *name = strchr(line, '('), *at = strrchr(line, ')');
+    if (!name || !at || at < name || at[1] != ' ' || !at[2])
+        return false;
+    text_clean(stat->name, sizeof stat->name, name + 1, (size_t)(at - name - 1));
+    stat->state = at[2];
+    at += 3;
+
+    uint64_t field[40]; /* numbered as in proc(5) */
+    for (size_t i = 4; i < COUNT_OF(field); i++) {
+        char *end;
+        field[i] = strtoull(at, &end, 10);
+        if (end == at)
+            return false;
+        at = end;
+    }
+    stat->parent = (pid_t)field[4];
+    stat->minor_faults = field[10];
+    stat->major_faults = field[12];
+    stat->user_ticks = field[14];
+    stat->system_ticks = field[15];
+    stat->threads = field[20];
+    stat->start_ticks = field[22];
+    stat->virtual_bytes = field[23];
+    stat->resident_pages = field[24];
+    stat->code_start = field[26];
+    stat->stack_start = field[28];
+    stat->core = field[39];
+    return true;
+}
+
+uint64_t proc_labelled(const char *text, const char *label)
+{
+    for (const char *at = text; (at = strstr(at, label)); at++) {
+        if (at != text && at[-1] != '\n')
+            continue;
+        const char *number = at + strlen(label);
+        char *end;
+        uint64_t value = strtoull(number, &end, 10);
+        return end == number ? UINT64_MAX : value;
+    }
+    return UINT64_MAX;
+}

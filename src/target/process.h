@@ -1,0 +1,36 @@
+/* A handle on one process. Reads through it fail once it is gone, even if its pid is reused. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "util/error.h"
+#include "util/list.h"
+
+struct process {
+    pid_t pid;
+    int dir; /* /proc/PID */
+};
+
+/* A stat file, of a process or of a thread. */
+struct proc_stat {
+    char name[32]; /* clean */
+    char state;
+    pid_t parent;
+    uint64_t minor_faults, major_faults, user_ticks, system_ticks, threads, start_ticks;
+    uint64_t virtual_bytes, resident_pages, code_start, stack_start, core;
+};
+
+typedef LIST_OF(pid_t) pid_list;
+
+bool process_open(struct process *process, pid_t pid, struct error *error);
+void process_close(struct process *process);
+bool process_stat(const struct process *process, struct proc_stat *stat);
+
+/* Replaces `ids` with the numbers in a folder: "task" of a process, or "/proc". */
+bool proc_list_ids(int dir, const char *folder, pid_list *ids);
+
+bool proc_stat_parse(const char *line, struct proc_stat *stat);
+
+/* The number after `label` at the start of a line, as in status and io; UINT64_MAX if none. */
+uint64_t proc_labelled(const char *text, const char *label);

@@ -1,0 +1,62 @@
+#include "util/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+ssize_t file_read(int dir, const char *path, char *text, size_t size)
+{
+    text[0] = '\0';
+    int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return -1;
+    ssize_t length = read(fd, text, size - 1);
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    text[length < 0 ? 0 : length] = '\0';
+    return length;
+}
+
+bool file_write_all(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+        if (written < 0)
+            return false;
+        done += (size_t)written;
+    }
+    return true;
+}
+
+int file_create(const char *path, int flags)
+{
+    const int writing = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+    int fd = open(path, writing | O_EXCL, 0666);
+    if (fd < 0)
+        return errno == EEXIST && !(flags & O_EXCL) ? open(path, writing | flags, 0666) : -1;
+    uid_t uid;
+    gid_t gid;
+    /* A file system with no owners, such as FAT, refuses, and the file is still good. */
+    if (sudo_caller(&uid, &gid) && fchown(fd, uid, gid) != 0)
+        errno = 0;
+    return fd;
+}
+
+bool sudo_caller(uid_t *uid, gid_t *gid)
+{
+    const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
+    if (geteuid() != 0 || !user || !group)
+        return false;
+    *uid = (uid_t)strtoul(user, NULL, 10);
+    *gid = (gid_t)strtoul(group, NULL, 10);
+    return *uid != 0;
+}
+
+void file_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}

@@ -1,0 +1,22 @@
+/* Bounded reads of small files, and files that belong to the person who ran us. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Reads up to size - 1 bytes of a procfs-like file and ends them with a NUL.
+ * Returns their number, or -1 with errno set. `dir` may be AT_FDCWD. */
+ssize_t file_read(int dir, const char *path, char *text, size_t size);
+
+bool file_write_all(int fd, const void *bytes, size_t size);
+
+/* Opens `path` for writing; `flags` is O_EXCL, O_TRUNC or 0. Under sudo, a file that this call
+ * makes goes to the calling user. Returns -1 with errno set. */
+int file_create(const char *path, int flags);
+
+/* The user behind sudo; false when we do not run under it. */
+bool sudo_caller(uid_t *uid, gid_t *gid);
+
+/* Closes an open descriptor and sets it to -1. */
+void file_close(int *fd);
