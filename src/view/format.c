@@ -1,0 +1,108 @@
+#include "view/format.h"
+
+#include <string.h>
+
+#include "model/schema.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+/* No measured figure comes near this, and one from a damaged file must still fit its cell. */
+#define LARGEST 1e30
+
+static struct cell three_digits(double value, const char *suffix)
+{
+    struct cell cell;
+    double size = fabs(value);
+    int decimals = size >= 99.95 || size == 0 ? 0 : size >= 9.995 ? 1 : 2;
+    TEXT_FORMAT(cell.text, "%.*f%s", decimals, value, suffix);
+    return cell;
+}
+
+/* `suffixes` ends with a null, and each stands for `step` times the one before. */
+static struct cell scaled(double value, double step, const char *const *suffixes)
+{
+    for (; fabs(value) >= 999.5 && suffixes[1]; suffixes++)
+        value /= step;
+    return three_digits(value, *suffixes);
+}
+
+static struct cell duration(double ns)
+{
+    static const char *const suffixes[] = { "ns", "us", "ms", "s", NULL };
+    return ns == 0 ? three_digits(0, "") : scaled(ns, 1000, suffixes);
+}
+
+struct cell format_short(double value, enum unit unit)
+{
+    static const char *const thousands[] = { "", "k", "M", "G", "T", "P", NULL };
+    static const char *const bytes[] = { "B", "KiB", "MiB", "GiB", "TiB", NULL };
+    struct cell cell = { "-" };
+    if (!(fabs(value) < LARGEST))
+        return cell;
+    switch (unit) {
+    case UNIT_FLAG:
+        TEXT_SET(cell.text, value > 0 ? "yes" : "no");
+        return cell;
+    case UNIT_PERCENT:
+        TEXT_FORMAT(cell.text, "%.*f%%", fabs(value) < 99.95, value);
+        return cell;
+    case UNIT_MICROS:
+        return duration(value * NS_PER_US);
+    case UNIT_MILLIS:
+        return duration(value * NS_PER_MS);
+    case UNIT_BYTES:
+        return scaled(value, 1024, bytes);
+    default:
+        if (unit != UNIT_ID && fabs(value) >= 99999.5)
+            return scaled(value, 1000, thousands);
+        return unit == UNIT_NUMBER ? three_digits(value, "") : format_exact(value, UNIT_COUNT);
+    }
+}
+
+struct cell format_exact(double value, enum unit unit)
+{
+    struct cell cell = { "" };
+    if (!(fabs(value) < LARGEST))
+        return cell;
+    if (unit == UNIT_FLAG) {
+        strcpy(cell.text, value > 0 ? "true" : "false");
+    } else if (unit == UNIT_ID || unit == UNIT_COUNT || unit == UNIT_BYTES) {
+        TEXT_FORMAT(cell.text, "%.0f", value);
+    } else {
+        TEXT_FORMAT(cell.text, "%.*f", fabs(value) < 1 ? 6 : 3, value);
+        /* One decimal stays, so that a column has one type in a typed reader. */
+        for (char *last = strchr(cell.text, '\0') - 1; last[0] == '0' && last[-1] != '.'; last--)
+            *last = '\0';
+    }
+    return cell;
+}
+
+struct cell format_cell(const struct table_class *class, const struct column *column,
+                        const void *row)
+{
+    struct cell cell = { "-" };
+    if (!column_is_known(column, row))
+        return cell;
+    if (column->unit == UNIT_TEXT) {
+        TEXT_SET(cell.text, column_text(column, row));
+        return cell;
+    }
+    double value = column_number(column, row);
+    bool is_estimate = (column->flags & COLUMN_SCALED) && table_row_is_estimate(class, row);
+    bool has_plus = (column->flags & COLUMN_SIGNED) && value > 0;
+    TEXT_FORMAT(cell.text, "%s%s%s", is_estimate ? "~" : "", has_plus ? "+" : "",
+                format_short(value, column->unit).text);
+    return cell;
+}
+
+struct cell format_time(uint64_t wall_ns)
+{
+    struct cell cell = { "" };
+    time_t seconds = (time_t)(wall_ns / NS_PER_S);
+    struct tm parts;
+    char date[32];
+    if (wall_ns != UNKNOWN && gmtime_r(&seconds, &parts) &&
+        strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", &parts))
+        TEXT_FORMAT(cell.text, "%s.%03uZ", date, (unsigned)(wall_ns % NS_PER_S / NS_PER_MS));
+    return cell;
+}

@@ -1,0 +1,24 @@
+/* Figures as text, the same in every locale. A result lasts to the end of the caller's statement,
+ * so `printf("%s", format_short(x, UNIT_MICROS).text)` needs no buffer. */
+#pragma once
+
+#include <stdint.h>
+
+#include "view/table.h"
+
+struct cell {
+    char text[MESSAGE_SIZE];
+};
+
+/* For people: three digits or so, with a unit, in ASCII. "-" if unknown. */
+struct cell format_short(double value, enum unit unit);
+
+/* For scripts: a plain decimal number. Empty if unknown. */
+struct cell format_exact(double value, enum unit unit);
+
+/* A row's value for people, with its mark if it is an estimate. */
+struct cell format_cell(const struct table_class *class, const struct column *column,
+                        const void *row);
+
+/* "2026-01-31T14:02:11.004Z", or empty if `wall_ns` is UNKNOWN. */
+struct cell format_time(uint64_t wall_ns);

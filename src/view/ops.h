@@ -1,0 +1,9 @@
+/* Where op time goes: by op, by layer, by role and by tensor. */
+#pragma once
+
+#include "view/table.h"
+
+extern const struct table_class ops_table, layers_table, roles_table, tensors_table;
+
+/* Null if `key` is a column that --sort takes, and otherwise a list of those that are. */
+const char *ops_sort_keys_check(const char *key);

@@ -1,0 +1,104 @@
+/* Rows under column descriptors. Sorting, the screen and every output format read these.
+ *
+ * A row is any struct. Its numbers are doubles, with NAN for unknown; its texts are char arrays or
+ * `const char *`, empty or null for unknown. A member's name is its key in JSON and CSV. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "util/list.h"
+
+enum unit {
+    UNIT_TEXT,
+    UNIT_FLAG,   /* a bool */
+    UNIT_ID,     /* a whole number that is never abbreviated */
+    UNIT_COUNT,  /* a whole number */
+    UNIT_NUMBER, /* a rate or a ratio */
+    UNIT_PERCENT,
+    UNIT_MICROS,
+    UNIT_MILLIS,
+    UNIT_BYTES,
+    UNIT_HISTOGRAM, /* a `const struct histogram *`, which only the screen draws */
+};
+
+enum column_flag {
+    COLUMN_BAR = 1,       /* the screen draws a bar beside it */
+    COLUMN_SCALED = 2,    /* people see a ~ before it when the row's `estimated` flag is set */
+    COLUMN_SIGNED = 4,    /* people see a + before a positive value */
+    COLUMN_SHOWN = 8,     /* only for people: not in JSON or CSV */
+    COLUMN_OPTIONAL = 16, /* people do not see it while no row has a value */
+};
+
+struct column {
+    const char *key;
+    size_t offset;
+    bool is_pointer;
+    const char *title; /* null: only in JSON and CSV */
+    enum unit unit;
+    int width; /* the least on the screen */
+    int rank;  /* when room is short, the highest rank gives way first */
+    unsigned flags;
+    const char *help;
+};
+
+#define COLUMN(type, member, title, unit, width, rank, flags, help)                                \
+    {                                                                                              \
+#member, offsetof(struct type, member),                                                    \
+            _Generic(&((struct type *)0)->member, const char ** : true, default : false), title,   \
+            unit, width, rank, flags, help       \
+    }
+
+/* A column that only scripts see. */
+#define DATA_COLUMN(type, member, unit, help) COLUMN(type, member, NULL, unit, 0, 0, 0, help)
+
+struct histogram;
+struct scope;
+struct table;
+
+struct table_class {
+    const char *key;      /* in JSON: "ops" */
+    const char *panel;    /* in CSV: "op" */
+    const char *name_key; /* the column that names a row */
+    const char *sort_key; /* the usual order, or null for the order of filling */
+    size_t row_size;
+    const struct column *columns; /* ends with a null key */
+
+    /* Only for the tables of a delta: see view/tables.h. */
+    void (*fill)(struct table *table, const struct scope *scope);
+    const char *(*why_empty)(const struct scope *scope);
+};
+
+/* `struct table table = { .class = &some_class };` is an empty one. */
+struct table {
+    const struct table_class *class;
+    struct list rows;
+};
+
+/* Appends a row in which everything is unknown. Earlier rows may move. */
+NEVER_NULL void *table_add(struct table *table);
+void *table_row(const struct table *table, size_t index);
+void table_free(struct table *table);
+
+/* Null if there is none, or if `key` is null. */
+const struct column *table_column(const struct table_class *class, const char *key);
+
+/* Text and ids go up and figures go down, unless `inverted`. Unknown values always come last.
+ * A null column leaves the order as it is. */
+void table_sort(struct table *table, const struct column *column, bool inverted);
+
+/* Whether people are to see this column, given the table's rows. */
+bool table_shows(const struct table *table, const struct column *column);
+
+bool table_row_is_estimate(const struct table_class *class, const void *row);
+
+double column_number(const struct column *column, const void *row);    /* a flag is 0 or 1 */
+const char *column_text(const struct column *column, const void *row); /* never null */
+const struct histogram *column_histogram(const struct column *column, const void *row);
+bool column_is_known(const struct column *column, const void *row);
+bool column_is_data(const struct column *column); /* whether JSON and CSV have it */
+bool column_ascends(const struct column *column);
+
+/* Whether `text` holds one of the comma-separated parts of `filter`, in any letter case.
+ * A filter that is null or has no parts matches everything. */
+bool filter_matches(const char *filter, const char *text);
