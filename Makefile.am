@@ -32,6 +32,7 @@ include mk/showing.am
 include mk/recording.am
 include mk/findings.am
 include mk/devices.am
+include mk/testing.am
 
 # The test folder goes in whole, less anything that a build in the source tree has left there.
 dist-hook:
