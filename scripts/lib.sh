@@ -1,0 +1,119 @@
+# shellcheck shell=bash
+# What the scripts and the tests share: packages, conda environments, builds and models.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+GGMLTOP_CACHE=${GGMLTOP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ggmltop}
+BUILD=${GGMLTOP_BUILD:-$ROOT/build}
+LLAMA_BUILD=9222
+
+say() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+    dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -x installed >/dev/null
+}
+
+# Installs those of the apt packages that are missing.
+need_packages() {
+    local package missing=()
+    for package; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    as_root "${apt[@]}" update >&2 || say "apt-get update failed; going on with the old lists"
+    as_root "${apt[@]}" install -y --no-install-recommends "${missing[@]}" </dev/null >/dev/null
+}
+
+need_build_packages() {
+    # Ubuntu 24.04 has bpftool only among the tools of a kernel.
+    local bpftool=bpftool
+    if grep -qs '^VERSION_CODENAME=noble' /etc/os-release; then bpftool=linux-tools-generic; fi
+    need_packages gcc libc6-dev make autoconf automake pkg-config clang "$bpftool" libbpf-dev \
+        libelf-dev libncurses-dev libjson-c-dev zlib1g-dev libiberty-dev "$@"
+}
+
+conda_tool() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+
+# conda_env NAME SPEC: prints the prefix of conda-forge's SPEC, which it installs the first time.
+conda_env() {
+    local prefix=$GGMLTOP_CACHE/$1 tool
+    if ! compgen -G "$prefix/conda-meta/${2%%[=<>]*}-*.json" >/dev/null; then
+        if ! tool=$(conda_tool); then
+            say "$2 comes from conda-forge: install micromamba, mamba or conda"
+            return 1
+        fi
+        say "installing $2 from conda-forge into $prefix"
+        rm -rf "$prefix"
+        "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >/dev/null ||
+            return
+    fi
+    printf '%s\n' "$prefix"
+}
+
+# llama_bin [BUILD]: prints the folder of that llama.cpp's programs.
+llama_bin() {
+    local build=${1:-$LLAMA_BUILD} prefix
+    prefix=$(conda_env "llama-$build" "llama.cpp=$build=cpu*") && printf '%s\n' "$prefix/bin"
+}
+
+# configure_in DIR [ARGUMENT...]: makes DIR a build folder, unless it is one with these arguments.
+configure_in() {
+    local dir=$1
+    shift
+    [[ -x $ROOT/configure ]] || (cd "$ROOT" && autoreconf -i 2>&1 | sed '/installing/d' >&2)
+    [[ -f $dir/Makefile && $(cat "$dir/arguments" 2>/dev/null) == "$*" ]] && return
+    rm -rf "$dir"/{src,generated,tests,Makefile}
+    mkdir -p "$dir"
+    (cd "$dir" && "$ROOT/configure" -q "$@") && printf '%s\n' "$*" >"$dir/arguments"
+}
+
+# make_in DIR [TARGET...]
+make_in() {
+    make -s --no-print-directory -j "$(nproc)" -C "$@"
+}
+
+# Builds the program and the given targets in $BUILD, however that is configured.
+build() {
+    [[ -f $BUILD/Makefile ]] || configure_in "$BUILD" || return
+    make_in "$BUILD" all && make_in "$BUILD" "$@"
+}
+
+# model SHAPE: prints the path of a model with random weights.
+model() {
+    local file=$BUILD/models/random-$1.gguf
+    if [[ ! $file -nt $ROOT/tests/make-model.c ]]; then
+        mkdir -p "${file%/*}"
+        "$BUILD/tests/bin/make-model" "$1" "$file.$$" && mv "$file.$$" "$file" || return
+    fi
+    printf '%s\n' "$file"
+}
+
+free_port() {
+    local port
+    while port=$((20000 + RANDOM % 10000)) &&
+        grep -qsi ":$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6; do :; done
+    printf '%s\n' "$port"
+}
+
+# completion_request PROMPT_TOKENS NEW_TOKENS: a body for llama-server. The prompt is token ids, so
+# that its length is known, and the grammar keeps a random model's text valid.
+completion_request() {
+    local ids
+    ids=$(seq "$1" | awk -v seed="$RANDOM" '{ print 300 + ($1 * 37 + seed) % 700 }' | paste -sd,)
+    printf '{"prompt": [%s], "n_predict": %d, "ignore_eos": true, "cache_prompt": false,
+             "temperature": 0, "grammar": "root ::= [a-z]+"}' "$ids" "$2"
+}

@@ -1,0 +1,131 @@
+# shellcheck shell=bash
+# Loaded by every suite. A suite with a teardown of its own calls end_spawned from it.
+# shellcheck disable=SC2034 # the suites use these variables
+
+bats_require_minimum_version 1.5.0
+# shellcheck source=scripts/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../scripts/lib.sh"
+
+GGMLTOP=$BUILD/ggmltop
+TEST_BIN=$BUILD/tests/bin
+STANDIN=$TEST_BIN/standin
+export LC_ALL=C.UTF-8
+unset SUDO_UID SUDO_GID SUDO_USER NO_COLOR TMUX
+
+# spawn COMMAND...: starts it in the background and sets SPAWNED. Teardown ends it.
+spawn() {
+    "$@" 3>&- </dev/null &
+    SPAWNED=$!
+    echo "$SPAWNED" >>"$BATS_TEST_TMPDIR/spawned"
+}
+
+descendants() {
+    local child
+    for child in $(pgrep -P "$1"); do
+        echo "$child"
+        descendants "$child"
+    done
+}
+
+end_spawned() {
+    local pid
+    [[ ! -S $BATS_TEST_TMPDIR/tmux ]] || screen kill-server 2>/dev/null || true
+    [[ -f $BATS_TEST_TMPDIR/spawned ]] || return 0
+    while read -r pid; do
+        # Only what is still our child: the id of one that has ended may be in use again.
+        [[ $(ps -o ppid= -p "$pid") -eq $BASHPID ]] || continue
+        # shellcheck disable=SC2046 # one id a word
+        kill -KILL "$pid" $(descendants "$pid") 2>/dev/null || true
+        wait "$pid" 2>/dev/null || true
+    done <"$BATS_TEST_TMPDIR/spawned"
+    rm "$BATS_TEST_TMPDIR/spawned"
+}
+
+teardown() {
+    end_spawned
+    [[ -z ${PUBLIC:-} ]] || rm -rf "$PUBLIC"
+}
+
+# eventually COMMAND...: until it succeeds, for at most PATIENCE seconds.
+eventually() {
+    local deadline=$((SECONDS + ${PATIENCE:-30}))
+    until "$@" >/dev/null 2>&1; do
+        if ((SECONDS >= deadline)); then
+            echo "gave up waiting for: $*" >&2
+            "$@"
+            return
+        fi
+        sleep 0.05
+    done
+}
+
+has_ended() {
+    [[ $(ps -o stat= -p "$1") != [^Z]* ]]
+}
+
+# holds FILE FILTER [JQ_OPTION...]: the jq filter is true of the array of the file's reports.
+holds() {
+    jq -se "${@:3}" "$2" "$1" >/dev/null && return
+    echo "not true: $2" >&2
+    tail -n 2 "$1" | cut -c 1-3000 >&2
+    return 1
+}
+
+# start_server MODEL [ARGUMENT...]: llama-server with one thread. Sets SERVER (its pid) and PORT.
+start_server() {
+    PORT=$(free_port)
+    spawn "$(llama_bin "${SERVER_BUILD:-}")/llama-server" -m "$1" --host 127.0.0.1 --port "$PORT" \
+        -t 1 -c 4096 "${@:2}" >"$BATS_TEST_TMPDIR/server.log" 2>&1
+    SERVER=$SPAWNED
+    eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
+}
+
+# complete PROMPT_TOKENS NEW_TOKENS: prints the server's answer.
+complete() {
+    completion_request "$1" "$2" |
+        curl -sf --noproxy '*' --data-binary @- "http://127.0.0.1:$PORT/completion"
+}
+
+# Sets PUBLIC to a folder that anyone may use, with ggmltop and the stand-in engine in it.
+make_public() {
+    PUBLIC=$(mktemp -d /tmp/ggmltop-test.XXXXXX)
+    chmod 1777 "$PUBLIC"
+    cp "$GGMLTOP" "$STANDIN" "$TEST_BIN/libstandin.so" "$PUBLIC"
+}
+
+# An array, so that `spawn "${NOBODY[@]}" COMMAND` gives the command's own pid.
+NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+
+as_nobody() {
+    "${NOBODY[@]}" "$@"
+}
+
+# tmux, on this test's own server.
+screen() {
+    tmux -u -f /dev/null -S "$BATS_TEST_TMPDIR/tmux" "$@" 3>&-
+}
+
+# screen_start COLUMNS ROWS COMMAND...: runs it in the test's folder.
+screen_start() {
+    screen new-session -d -x "$1" -y "$2" -c "$BATS_TEST_TMPDIR" env "${@:3}" ';' \
+        set -g escape-time 0 ';' set -g remain-on-exit on
+}
+
+screen_text() {
+    screen capture-pane -p
+}
+
+screen_has() {
+    local text
+    text=$(screen_text)
+    grep -qE -- "$1" <<<"$text" || { echo "$text" && false; }
+}
+
+# screen_shows PATTERN: waits for it.
+screen_shows() {
+    eventually screen_has "$1"
+}
+
+screen_keys() {
+    screen send-keys "$@"
+}
