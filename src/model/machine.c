@@ -2,6 +2,24 @@
 
 const struct field machine_fields[] = {
     GAUGE(machine, usable_cpus),
+    GAUGE_TEXT(machine, simd),
+    GAUGE(machine, big_cores),
+    GAUGE(machine, little_cores),
+    GAUGE(machine, little_capacity_pct),
+    GAUGE(machine, quota_permille),
+    COUNTER(machine, quota_periods),
+    COUNTER(machine, throttled_periods),
+    COUNTER(machine, throttled_ns),
+    GAUGE(machine, memory_limit_bytes),
+    GAUGE(machine, resident_bytes),
+    COUNTER(machine, disk_bytes),
+    COUNTER(machine, major_faults),
+    GAUGE(machine, lifetime_disk_bytes),
+    GAUGE(machine, clock_khz),
+    GAUGE(machine, clock_cap_khz),
+    GAUGE(machine, clock_top_khz),
+    GAUGE(machine, temperature_mc),
+    GAUGE(machine, trip_mc),
     { 0 },
 };
 

@@ -5,7 +5,27 @@
 
 /* Evidence for findings. */
 struct machine {
-    uint64_t usable_cpus; /* in the engine's affinity mask */
+    uint64_t usable_cpus; /* in the affinity masks of the engine's busy threads */
+    char simd[96];        /* what the CPU has, in the words of run.simd */
+
+    /* Masks of the usable cores among the first 64. A machine with one kind has no little ones. */
+    uint64_t big_cores, little_cores;
+    uint64_t little_capacity_pct; /* of the fastest core's */
+
+    /* Of the cgroup that held the engine back most. The quota is UNKNOWN where there is none. */
+    uint64_t quota_permille; /* of one core */
+    uint64_t quota_periods, throttled_periods;
+    uint64_t throttled_ns; /* summed over the cores */
+
+    uint64_t memory_limit_bytes; /* the tightest cgroup's; UNKNOWN where there is none */
+    uint64_t resident_bytes;
+    uint64_t disk_bytes, major_faults;
+    uint64_t lifetime_disk_bytes; /* disk_bytes as a gauge: tells a second reading from the first */
+
+    /* Of the core that the busiest thread ran on: now, as capped, and at best. */
+    uint64_t clock_khz, clock_cap_khz, clock_top_khz;
+    /* Of the sensor nearest to the point at which it slows the CPU, in thousandths of a degree. */
+    uint64_t temperature_mc, trip_mc;
 };
 
 /* A row of the device panel. It has a level or a count, and the other is UNKNOWN. */

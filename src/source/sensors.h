@@ -6,8 +6,16 @@
 
 struct sensors;
 
-/* `events` are SYSTEM:NAME tracepoints, ended by a null. Fails if one is unknown. */
+/* `events` are SYSTEM:NAME tracepoints, ended by a null. Fails if one is unknown.
+ * The environment's GGMLTOP_SYSFS names a folder to read in place of /sys. */
 struct sensors *sensors_open(const char *const *events, struct error *error);
+
+/* The same, on other trees than /sys and /proc. */
+struct sensors *sensors_open_at(const char *sysfs, const char *procfs, const char *const *events,
+                                struct error *error);
+
+/* The time between reads, which the buffers of samples must last. A second until this is called. */
+void sensors_set_interval(struct sensors *sensors, uint64_t interval_ns);
 
 /* Starts again on this process, which outlives the next call. Null lets go of the last one. */
 void sensors_attach(struct sensors *sensors, const struct process *process);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/snapshot.h"
+#include "view/findings/evidence.h"
 
 enum { MAX_FINDINGS = 12 };
 
@@ -17,10 +18,19 @@ struct finding_list {
     size_t count;
 };
 
+/* For how long a rule's cause has been there, and for how long gone. */
+struct finding_timer {
+    double present_ns, absent_ns;
+};
+
 /* Zeroed, it has seen nothing. It owns no memory, so it may be copied. */
 struct findings {
     struct finding_list now;
     struct finding_list ever; /* the latest wording of each that was raised: for --total */
+
+    uint64_t generation;
+    struct evidence evidence;
+    struct finding_timer timers[MAX_FINDINGS];
 };
 
 void findings_update(struct findings *findings, const struct snapshot *interval);
