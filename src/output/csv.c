@@ -70,8 +70,8 @@ void csv_write_rows(const struct csv *csv, FILE *out, const struct table *table,
                     const char *const *leading)
 {
     struct {
-        const char *text;
         const struct column *column;
+        const char *text; /* for when there is no column, or it has no value */
     } *fields = xcalloc(csv->keys.count, sizeof *fields);
     for (size_t i = 0; i < csv->keys.count; i++) {
         if (leading && *leading)
@@ -80,13 +80,15 @@ void csv_write_rows(const struct csv *csv, FILE *out, const struct table *table,
             fields[i].text = table->class->panel;
         else
             fields[i].column = source_of(table->class, csv->keys.at[i]);
+        if (!fields[i].text && strcmp(csv->keys.at[i], "name") == 0)
+            fields[i].text = table->class->nameless;
     }
     for (size_t row = 0; row < table->rows.count; row++) {
         for (size_t i = 0; i < csv->keys.count; i++) {
-            if (fields[i].text)
-                csv_write_text(out, fields[i].text);
-            else if (fields[i].column)
+            if (fields[i].column && column_is_known(fields[i].column, table_row(table, row)))
                 write_value(out, fields[i].column, table_row(table, row));
+            else if (fields[i].text)
+                csv_write_text(out, fields[i].text);
             fputc(i + 1 < csv->keys.count ? ',' : '\n', out);
         }
     }

@@ -22,9 +22,8 @@ void json_add(struct json_object *object, const char *key, struct json_object *v
                               JSON_C_OBJECT_ADD_KEY_IS_NEW | JSON_C_OBJECT_KEY_IS_CONSTANT);
 }
 
-struct json_object *json_from_row(const struct table_class *class, const void *row)
+void json_add_row(struct json_object *object, const struct table_class *class, const void *row)
 {
-    struct json_object *object = json_object_new_object();
     for (const struct column *column = class->columns; column->key; column++) {
         if (!column_is_data(column))
             continue;
@@ -33,6 +32,12 @@ struct json_object *json_from_row(const struct table_class *class, const void *r
                      ? json_from_text(column_text(column, row))
                      : json_from_number(column_number(column, row), column->unit));
     }
+}
+
+struct json_object *json_from_row(const struct table_class *class, const void *row)
+{
+    struct json_object *object = json_object_new_object();
+    json_add_row(object, class, row);
     return object;
 }
 

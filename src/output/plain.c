@@ -16,6 +16,11 @@ static int length_of(const char *text)
     return length;
 }
 
+static bool is_picture(const struct column *column)
+{
+    return column->unit == UNIT_HISTOGRAM || (column->flags & COLUMN_LEVELS);
+}
+
 static int widest(const struct table *table, const struct column *column)
 {
     int width = MAX(column->width, length_of(column->title));
@@ -40,7 +45,7 @@ void plain_write_table(FILE *out, const struct table *table)
 {
     LIST_OF(struct placed) shown = { 0 };
     for (const struct column *column = table->class->columns; column->key; column++)
-        if (column->unit != UNIT_HISTOGRAM && table_shows(table, column))
+        if (!is_picture(column) && table_shows(table, column))
             *LIST_ADD(shown) = (struct placed){ column, widest(table, column) };
 
     FOR_EACH (placed, shown)

@@ -80,9 +80,12 @@ struct cell format_exact(double value, enum unit unit)
 struct cell format_cell(const struct table_class *class, const struct column *column,
                         const void *row)
 {
-    struct cell cell = { "-" };
-    if (!column_is_known(column, row))
+    struct cell cell;
+    if (!column_is_known(column, row)) {
+        const char *nameless = table_nameless(class, column);
+        TEXT_SET(cell.text, nameless ? nameless : "-");
         return cell;
+    }
     if (column->unit == UNIT_TEXT) {
         TEXT_SET(cell.text, column_text(column, row));
         return cell;

@@ -5,5 +5,8 @@
 
 extern const struct table_class ops_table, layers_table, roles_table, tensors_table;
 
+/* Whether it is one of those four, whose rows each belong to a phase. */
+bool table_has_phases(const struct table_class *class);
+
 /* Null if `key` is a column that --sort takes, and otherwise a list of those that are. */
 const char *ops_sort_keys_check(const char *key);

@@ -89,6 +89,12 @@ bool table_shows(const struct table *table, const struct column *column)
     return !(column->flags & COLUMN_OPTIONAL);
 }
 
+const char *table_nameless(const struct table_class *class, const struct column *column)
+{
+    return class->nameless && column == table_column(class, class->name_key) ? class->nameless
+                                                                             : NULL;
+}
+
 bool table_row_is_estimate(const struct table_class *class, const void *row)
 {
     const struct column *flag = table_column(class, "estimated");

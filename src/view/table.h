@@ -28,6 +28,7 @@ enum column_flag {
     COLUMN_SIGNED = 4,    /* people see a + before a positive value */
     COLUMN_SHOWN = 8,     /* only for people: not in JSON or CSV */
     COLUMN_OPTIONAL = 16, /* people do not see it while no row has a value */
+    COLUMN_LEVELS = 32,   /* text of the digits 0 to 8, which the screen draws as blocks */
 };
 
 struct column {
@@ -42,15 +43,16 @@ struct column {
     const char *help;
 };
 
+/* clang-format off */
 #define COLUMN(type, member, title, unit, width, rank, flags, help)                                \
-    {                                                                                              \
-#member, offsetof(struct type, member),                                                    \
-            _Generic(&((struct type *)0)->member, const char ** : true, default : false), title,   \
-            unit, width, rank, flags, help       \
-    }
+    { #member, offsetof(struct type, member),                                                      \
+      _Generic(&((struct type *)0)->member, const char **: true, default: false),                  \
+      title, unit, width, rank, flags, help }
+/* clang-format on */
 
 /* A column that only scripts see. */
 #define DATA_COLUMN(type, member, unit, help) COLUMN(type, member, NULL, unit, 0, 0, 0, help)
+#define ESTIMATED_COLUMN(type) DATA_COLUMN(type, estimated, UNIT_FLAG, "from a sample")
 
 struct histogram;
 struct scope;
@@ -61,10 +63,12 @@ struct table_class {
     const char *panel;    /* in CSV: "op" */
     const char *name_key; /* the column that names a row */
     const char *sort_key; /* the usual order, or null for the order of filling */
+    const char *nameless; /* the name of a row whose name is unknown, or null */
     size_t row_size;
     const struct column *columns; /* ends with a null key */
 
     /* Only for the tables of a delta: see view/tables.h. */
+    const char *heading; /* for people: "Ops" */
     void (*fill)(struct table *table, const struct scope *scope);
     const char *(*why_empty)(const struct scope *scope);
 };
@@ -89,6 +93,9 @@ void table_sort(struct table *table, const struct column *column, bool inverted)
 
 /* Whether people are to see this column, given the table's rows. */
 bool table_shows(const struct table *table, const struct column *column);
+
+/* What stands in this column for an unknown value, if it is the one that names the row. */
+const char *table_nameless(const struct table_class *class, const struct column *column);
 
 bool table_row_is_estimate(const struct table_class *class, const void *row);
 

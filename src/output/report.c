@@ -1,0 +1,97 @@
+#include "output/report.h"
+
+#include "output/json.h"
+#include "view/format.h"
+
+struct table report_table_of(const struct report *report, const struct table_class *class)
+{
+    struct table table = { .class = class };
+    table_fill(&table, &report->scope);
+    if (table_has_phases(class))
+        table_sort(&table, table_column(class, report->sort), false);
+    return table;
+}
+
+struct csv report_csv_columns(void)
+{
+    static const char *const first[] = { "time", "pid", "panel", "name" };
+    struct csv csv = { 0 };
+    for (size_t i = 0; i < COUNT_OF(first); i++)
+        csv_add_key(&csv, first[i]);
+    /* What people look for first goes on the left of the spreadsheet. */
+    csv_add_columns(&csv, &ops_table);
+    csv_add_columns(&csv, &tokens_table);
+    for (size_t i = 0; detail_tables[i]; i++)
+        csv_add_columns(&csv, detail_tables[i]);
+    for (size_t i = 0; summary_tables[i]; i++)
+        csv_add_columns(&csv, summary_tables[i]);
+    return csv;
+}
+
+void report_write_csv_table(FILE *out, const struct csv *csv, const struct table *table,
+                            const struct run *run)
+{
+    struct cell time = format_time(run->wall_ns), pid = format_exact(figure(run->pid), UNIT_ID);
+    csv_write_rows(csv, out, table, (const char *[]){ time.text, pid.text, NULL });
+}
+
+static void write_csv_tables(FILE *out, const struct csv *csv, const struct report *report,
+                             const struct table_class *const *classes)
+{
+    for (; *classes; classes++) {
+        struct table table = report_table_of(report, *classes);
+        report_write_csv_table(out, csv, &table, &report->scope.delta->run);
+        table_free(&table);
+    }
+}
+
+void report_write_csv(FILE *out, const struct csv *csv, const struct report *report)
+{
+    write_csv_tables(out, csv, report, summary_tables);
+    write_csv_tables(out, csv, report, detail_tables);
+}
+
+static struct json_object *json_start(const struct run *run)
+{
+    struct json_object *object = json_object_new_object();
+    json_add(object, "version", json_object_new_int(JSON_VERSION));
+    json_add(object, "time", json_from_text(format_time(run->wall_ns).text));
+    return object;
+}
+
+static struct json_object *json_reasons(const struct run *run)
+{
+    struct reason reasons[REASONS];
+    run_reasons(run, reasons);
+    struct json_object *object = json_object_new_object();
+    for (size_t i = 0; i < REASONS; i++)
+        json_add(object, reasons[i].key, json_from_text(reasons[i].text));
+    return object;
+}
+
+void report_write_json(FILE *out, const struct report *report)
+{
+    struct json_object *object = json_start(&report->scope.delta->run);
+    for (size_t i = 0; summary_tables[i]; i++) {
+        struct table table = report_table_of(report, summary_tables[i]);
+        if (table.class == &report_table)
+            json_add_row(object, table.class, table_row(&table, 0));
+        else
+            json_add(object, table.class->key, json_from_row(table.class, table_row(&table, 0)));
+        table_free(&table);
+    }
+    for (size_t i = 0; detail_tables[i]; i++) {
+        struct table table = report_table_of(report, detail_tables[i]);
+        json_add(object, table.class->key, json_from_table(&table));
+        table_free(&table);
+    }
+    json_add(object, "why", json_reasons(&report->scope.delta->run));
+    json_write_line(out, object);
+}
+
+void report_write_json_targets(FILE *out, const struct table *targets, const struct run *run)
+{
+    struct json_object *object = json_start(run);
+    json_add(object, targets->class->key, json_from_table(targets));
+    json_write_line(out, object);
+}

@@ -1,0 +1,76 @@
+#include "view/headline.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "model/rates.h"
+#include "util/text.h"
+#include "view/format.h"
+#include "view/tokens.h"
+
+void headline_add(struct headline *line, int rank, enum tone tone, const char *format, ...)
+{
+    if (line->count == MAX_PHRASES)
+        return;
+    struct phrase *phrase = &line->at[line->count];
+    va_list arguments;
+    va_start(arguments, format);
+    text_vformat(phrase->text, sizeof phrase->text, format, arguments);
+    va_end(arguments);
+    phrase->rank = rank;
+    phrase->tone = tone;
+    line->count += phrase->text[0] != '\0';
+}
+
+static void add_figure(struct headline *line, int rank, const char *label, double value,
+                       enum unit unit)
+{
+    if (!isnan(value))
+        headline_add(line, rank, TONE_PLAIN, "%s%s", label, format_short(value, unit).text);
+}
+
+void headline_add_target(struct headline *line, const struct run *run)
+{
+    headline_add(line, 0, TONE_STRONG, "%s %s", run->name,
+                 format_short(figure(run->pid), UNIT_ID).text);
+    headline_add(line, 2, TONE_PLAIN, "%s", run->model);
+    if (figure(run->compute_threads) > 0)
+        headline_add(line, 3, TONE_PLAIN, "%" PRIu64 " thread%s", run->compute_threads,
+                     run->compute_threads == 1 ? "" : "s");
+}
+
+void headline_add_engine(struct headline *line, const struct run *run)
+{
+    if (strcmp(run->engine, "ggml") != 0 || !run->version[0])
+        headline_add(line, 5, TONE_PLAIN, "%s", run->engine);
+    if (run->version[0])
+        headline_add(line, 4, TONE_PLAIN, "ggml %s", run->version);
+    headline_add(line, 1, TONE_PLAIN, "%s", run->source);
+}
+
+void headline_add_cost(struct headline *line, const struct snapshot *delta)
+{
+    add_figure(line, 1, "overhead ~", rate_overhead_pct(delta), UNIT_PERCENT);
+    add_figure(line, 3, "traced ", rate_traced_pct(delta), UNIT_PERCENT);
+    if (figure(delta->cost.lost) > 0)
+        headline_add(line, 0, TONE_WARNING, "lost %" PRIu64, delta->cost.lost);
+    if (figure(delta->cost.dropped) > 0)
+        headline_add(line, 0, TONE_WARNING, "dropped %" PRIu64, delta->cost.dropped);
+}
+
+void headline_add_steps(struct headline *line, const struct tokens_row *tokens)
+{
+    add_figure(line, 0, "step p50 ", tokens->step_p50_ms, UNIT_MILLIS);
+    add_figure(line, 1, "p99 ", tokens->step_p99_ms, UNIT_MILLIS);
+}
+
+void headline_add_first_token(struct headline *line, const struct tokens_row *tokens)
+{
+    add_figure(line, 0, "first token ", tokens->first_token_ms, UNIT_MILLIS);
+}
+
+void headline_add_serving(struct headline *line, const struct tokens_row *tokens)
+{
+    add_figure(line, 3, "sequences/step ", tokens->sequences_per_step, UNIT_NUMBER);
+    add_figure(line, 2, "outside the model ", tokens->outside_pct, UNIT_PERCENT);
+}

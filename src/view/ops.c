@@ -1,0 +1,267 @@
+#include "view/ops.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/rates.h"
+#include "util/clock.h"
+#include "util/text.h"
+#include "view/tables.h"
+
+/* One row type serves all four tables, and each shows the members that apply to it. */
+struct op_row {
+    const char *op, *role, *phase, *shape, *weight_type, *weight_shape;
+    double layer, nodes;
+    double calls, calls_per_s, total_us, share_pct, mean_us, p50_us, p99_us;
+    double gflop_per_s, weight_gb_per_s;
+    const struct histogram *latency;
+    bool estimated;
+};
+
+/* clang-format off */
+#define PHASE       DATA_COLUMN(op_row, phase, UNIT_TEXT, "decode, prefill or graph")
+#define SHARE       COLUMN(op_row, share_pct, "SHARE", UNIT_PERCENT, 6, 0, COLUMN_BAR, \
+                           "of all op time in the phase")
+#define CALLS(rank) COLUMN(op_row, calls, "CALLS", UNIT_COUNT, 7, rank, COLUMN_SCALED, \
+                           "graph nodes computed, each once however many threads share it")
+#define RATE(rank)  COLUMN(op_row, calls_per_s, "CALLS/s", UNIT_NUMBER, 7, rank, COLUMN_SCALED, \
+                           "calls for each second that went by")
+#define TOTAL(rank) COLUMN(op_row, total_us, "TOTAL", UNIT_MICROS, 7, rank, COLUMN_SCALED, \
+                           "the wall time of all calls")
+#define MEAN(rank)  COLUMN(op_row, mean_us, "MEAN", UNIT_MICROS, 6, rank, 0, \
+                           "the mean wall time of a call")
+#define FLOPS(rank) COLUMN(op_row, gflop_per_s, "GFLOP/s", UNIT_NUMBER, 7, rank, COLUMN_OPTIONAL, \
+                           "arithmetic of a matrix multiplication, from its shapes")
+#define BYTES(rank) COLUMN(op_row, weight_gb_per_s, "GB/s", UNIT_NUMBER, 5, rank, COLUMN_OPTIONAL, \
+                           "weights read; near the memory's bandwidth, decode is memory-bound")
+#define ROLE        COLUMN(op_row, role, "ROLE", UNIT_TEXT, 16, 0, 0, \
+                           "a tensor's job, in all layers together")
+
+static const struct column op_columns[] = {
+    COLUMN(op_row, op, "OP", UNIT_TEXT, 15, 0, 0,
+           "the ggml op; A+B is fused, and [NAME] is time in another back end"),
+    PHASE, SHARE, CALLS(8), RATE(3), TOTAL(7), MEAN(1),
+    COLUMN(op_row, p50_us, "P50", UNIT_MICROS, 6, 4, 0, "half of the calls were faster"),
+    COLUMN(op_row, p99_us, "P99", UNIT_MICROS, 6, 2, 0, "99% of the calls were faster"),
+    FLOPS(6), BYTES(6),
+    COLUMN(op_row, latency, "1us..100ms", UNIT_HISTOGRAM, 15, 5, 0,
+           "the calls by their time, on a logarithmic scale"),
+    ESTIMATED_COLUMN(op_row), { 0 },
+};
+
+static const struct column layer_columns[] = {
+    COLUMN(op_row, layer, "LAYER", UNIT_ID, 15, 0, 0,
+           "the model's layer; the embeddings and the output are in none"),
+    PHASE, SHARE, CALLS(4), RATE(2), TOTAL(1), MEAN(3), ESTIMATED_COLUMN(op_row), { 0 },
+};
+
+static const struct column role_columns[] = {
+    ROLE, PHASE, SHARE, CALLS(6), RATE(4), TOTAL(5), MEAN(1), FLOPS(3), BYTES(2),
+    ESTIMATED_COLUMN(op_row), { 0 },
+};
+
+static const struct column tensor_columns[] = {
+    ROLE,
+    COLUMN(op_row, op, "OP", UNIT_TEXT, 8, 6, 0, "the op that computes it"),
+    PHASE,
+    COLUMN(op_row, weight_type, "TYPE", UNIT_TEXT, 5, 1, COLUMN_OPTIONAL, "of the weights"),
+    COLUMN(op_row, weight_shape, "WEIGHTS", UNIT_TEXT, 9, 2, COLUMN_OPTIONAL, "their shape"),
+    COLUMN(op_row, shape, "SHAPE", UNIT_TEXT, 8, 3, 0, "of a recent result"),
+    COLUMN(op_row, nodes, "NODES", UNIT_COUNT, 5, 7, 0, "graph nodes that the row stands for"),
+    SHARE, CALLS(10), RATE(8), TOTAL(9), MEAN(5), FLOPS(4), BYTES(4),
+    ESTIMATED_COLUMN(op_row), { 0 },
+};
+/* clang-format on */
+
+struct sums {
+    double calls, ns;
+    double matmul_ns, flops, weight_bytes; /* of the tensors that have such figures */
+};
+
+static void add_matmul(struct sums *sums, const struct tensor *tensor)
+{
+    if (tensor->flops == UNKNOWN)
+        return;
+    sums->matmul_ns += figure(tensor->ns);
+    sums->flops += figure(tensor->flops);
+    sums->weight_bytes += figure(tensor->weight_bytes);
+}
+
+static void add_tensor(struct sums *sums, const struct tensor *tensor)
+{
+    sums->calls += figure(tensor->calls);
+    sums->ns += figure(tensor->ns);
+    add_matmul(sums, tensor);
+}
+
+static struct op_row *add_row(struct table *table, const struct scope *scope, uint64_t phase,
+                              const struct sums *sums, double whole_ns)
+{
+    const struct steps *steps = snapshot_steps(scope->delta, phase);
+    struct op_row *row = table_add(table);
+    row->phase = phase_names[phase];
+    row->calls = sums->calls;
+    row->calls_per_s = ratio(sums->calls, scope_seconds(scope));
+    row->total_us = sums->ns / NS_PER_US;
+    row->share_pct = 100 * ratio(sums->ns, whole_ns);
+    row->mean_us = ratio(row->total_us, sums->calls);
+    row->gflop_per_s = ratio(sums->flops, sums->matmul_ns);
+    row->weight_gb_per_s = ratio(sums->weight_bytes, sums->matmul_ns);
+    row->estimated = (table->class == &ops_table ? steps->traced : steps->detailed) < steps->steps;
+    return row;
+}
+
+static bool is_wanted(const char *wanted, const char *name)
+{
+    return !wanted || strcmp(wanted, name) == 0;
+}
+
+static void fill_ops(struct table *table, const struct scope *scope)
+{
+    double whole_ns[PHASES];
+    for (enum phase phase = 0; phase < PHASES; phase++)
+        whole_ns[phase] = rate_op_ns(scope->delta, phase);
+    FOR_EACH (op, scope->delta->ops) {
+        if (!scope_has_phase(scope, op->phase) || !(op->calls || op->ns) ||
+            !filter_matches(scope->filter, op->name) || !is_wanted(scope->op, op->name))
+            continue;
+        struct sums sums = { .calls = figure(op->calls), .ns = figure(op->ns) };
+        FOR_EACH (tensor, scope->delta->tensors)
+            if (tensor->phase == op->phase && strcmp(tensor->op, op->name) == 0)
+                add_matmul(&sums, tensor);
+        struct op_row *row = add_row(table, scope, op->phase, &sums, whole_ns[op->phase]);
+        row->op = op->name;
+        row->p50_us = histogram_quantile_ns(&op->latency, 0.5) / NS_PER_US;
+        row->p99_us = histogram_quantile_ns(&op->latency, 0.99) / NS_PER_US;
+        row->latency = &op->latency;
+    }
+}
+
+static void fill_layers(struct table *table, const struct scope *scope)
+{
+    double whole_ns[PHASES] = { 0 };
+    FOR_EACH (layer, scope->delta->layers)
+        if (layer->phase < PHASES)
+            whole_ns[layer->phase] += figure(layer->ns);
+    FOR_EACH (layer, scope->delta->layers) {
+        if (!scope_has_phase(scope, layer->phase) || !(layer->calls || layer->ns))
+            continue;
+        struct sums sums = { .calls = figure(layer->calls), .ns = figure(layer->ns) };
+        struct op_row *row = add_row(table, scope, layer->phase, &sums, whole_ns[layer->phase]);
+        row->layer = layer->layer == NO_LAYER ? NAN : figure(layer->layer);
+    }
+}
+
+static void sum_tensors(const struct snapshot *delta, double whole_ns[PHASES])
+{
+    FOR_EACH (tensor, delta->tensors)
+        if (tensor->phase < PHASES)
+            whole_ns[tensor->phase] += figure(tensor->ns);
+}
+
+static bool has_tensor(const struct scope *scope, const struct tensor *tensor)
+{
+    return scope_has_phase(scope, tensor->phase) && (tensor->calls || tensor->ns) &&
+           is_wanted(scope->op, tensor->op) && is_wanted(scope->role, tensor->role) &&
+           (filter_matches(scope->filter, tensor->op) ||
+            filter_matches(scope->filter, tensor->role));
+}
+
+static void fill_tensors(struct table *table, const struct scope *scope)
+{
+    double whole_ns[PHASES] = { 0 };
+    sum_tensors(scope->delta, whole_ns);
+    FOR_EACH (tensor, scope->delta->tensors) {
+        if (!has_tensor(scope, tensor))
+            continue;
+        struct sums sums = { 0 };
+        add_tensor(&sums, tensor);
+        struct op_row *row = add_row(table, scope, tensor->phase, &sums, whole_ns[tensor->phase]);
+        row->op = tensor->op;
+        row->role = tensor->role;
+        row->shape = tensor->shape;
+        row->weight_type = tensor->weight_type;
+        row->weight_shape = tensor->weight_shape;
+        row->nodes = figure(tensor->nodes);
+    }
+}
+
+static int compare_roles(const void *left, const void *right)
+{
+    const struct tensor *a = *(const struct tensor *const *)left;
+    const struct tensor *b = *(const struct tensor *const *)right;
+    return a->phase != b->phase ? (int)a->phase - (int)b->phase : strcmp(a->role, b->role);
+}
+
+static void fill_roles(struct table *table, const struct scope *scope)
+{
+    double whole_ns[PHASES] = { 0 };
+    sum_tensors(scope->delta, whole_ns);
+    LIST_OF(const struct tensor *) tensors = { 0 };
+    FOR_EACH (tensor, scope->delta->tensors)
+        if (has_tensor(scope, tensor))
+            *LIST_ADD(tensors) = tensor;
+    if (tensors.count)
+        qsort(tensors.at, tensors.count, sizeof *tensors.at, compare_roles);
+
+    struct sums sums = { 0 };
+    FOR_EACH (at, tensors) {
+        const struct tensor *tensor = *at;
+        add_tensor(&sums, tensor);
+        if (at + 1 < tensors.at + tensors.count && compare_roles(at, at + 1) == 0)
+            continue;
+        add_row(table, scope, tensor->phase, &sums, whole_ns[tensor->phase])->role = tensor->role;
+        sums = (struct sums){ 0 };
+    }
+    LIST_FREE(tensors);
+}
+
+static const char *why_no_ops(const struct scope *scope)
+{
+    if (scope->delta->run.ops_why[0])
+        return scope->delta->run.ops_why;
+    FOR_EACH (steps, scope->delta->steps)
+        if (scope_has_phase(scope, steps->phase) && figure(steps->unsampled) > 0 &&
+            !(rate_op_ns(scope->delta, steps->phase) > 0))
+            return "not sampled: the overhead budget let none of these steps be traced";
+    return NULL;
+}
+
+#define OP_TABLE(plural, singular, title, named_by, sorted_by)                                     \
+    const struct table_class plural##_table = {                                                    \
+        .key = #plural,                                                                            \
+        .panel = #singular,                                                                        \
+        .name_key = (named_by),                                                                    \
+        .sort_key = (sorted_by),                                                                   \
+        .nameless = "(no " #singular ")",                                                          \
+        .row_size = sizeof(struct op_row),                                                         \
+        .columns = singular##_columns,                                                             \
+        .heading = (title),                                                                        \
+        .fill = fill_##plural,                                                                     \
+        .why_empty = why_no_ops,                                                                   \
+    }
+
+OP_TABLE(ops, op, "Ops", "op", "share_pct");
+OP_TABLE(layers, layer, "Layers", "layer", "layer");
+OP_TABLE(roles, role, "Roles", "role", "share_pct");
+OP_TABLE(tensors, tensor, "Tensors", "role", "share_pct");
+
+bool table_has_phases(const struct table_class *class)
+{
+    return class->why_empty == why_no_ops;
+}
+
+const char *ops_sort_keys_check(const char *key)
+{
+    static char keys[MESSAGE_SIZE];
+    size_t used = 0;
+    for (const struct column *column = op_columns; column->key; column++) {
+        if (!column_is_data(column) || column->unit == UNIT_FLAG)
+            continue;
+        if (strcmp(column->key, key) == 0)
+            return NULL;
+        text_format(keys + used, sizeof keys - used, "%s%s", used ? ", " : "", column->key);
+        used = strlen(keys);
+    }
+    return keys;
+}

@@ -1,0 +1,185 @@
+/* The tables about the run as a whole: who is watched, at what cost, and what was found. */
+#include "model/rates.h"
+#include "view/tables.h"
+
+struct report_row {
+    double interval_s;
+    const char *source;
+    double lost, dropped;
+};
+
+static const struct column report_columns[] = {
+    DATA_COLUMN(report_row, interval_s, UNIT_NUMBER, "the time that the report covers"),
+    DATA_COLUMN(report_row, source, UNIT_TEXT, "bpf, preload or procfs"),
+    DATA_COLUMN(report_row, lost, UNIT_COUNT, "ops and steps that could not be counted"),
+    DATA_COLUMN(report_row, dropped, UNIT_COUNT, "timeline slices that did not fit the buffer"),
+    { 0 },
+};
+
+static void fill_report(struct table *table, const struct scope *scope)
+{
+    *(struct report_row *)table_add(table) = (struct report_row){
+        .interval_s = scope_seconds(scope),
+        .source = scope->delta->run.source,
+        .lost = figure(scope->delta->cost.lost),
+        .dropped = figure(scope->delta->cost.dropped),
+    };
+}
+
+const struct table_class report_table = {
+    .key = "report",
+    .panel = "report",
+    .nameless = "report",
+    .row_size = sizeof(struct report_row),
+    .columns = report_columns,
+    .fill = fill_report,
+};
+
+struct target_row {
+    double pid;
+    const char *name, *state, *engine, *version, *model, *simd;
+    double model_bytes, compute_threads;
+};
+
+static const struct column target_columns[] = {
+    DATA_COLUMN(target_row, pid, UNIT_ID, "the process"),
+    DATA_COLUMN(target_row, name, UNIT_TEXT, "its name"),
+    DATA_COLUMN(target_row, state, UNIT_TEXT, "running, stopped or exited"),
+    DATA_COLUMN(target_row, engine, UNIT_TEXT, "llama.cpp, ollama or ggml"),
+    DATA_COLUMN(target_row, version, UNIT_TEXT, "of ggml"),
+    DATA_COLUMN(target_row, model, UNIT_TEXT, "the model's file"),
+    DATA_COLUMN(target_row, model_bytes, UNIT_BYTES, "its size"),
+    DATA_COLUMN(target_row, compute_threads, UNIT_COUNT, "threads that share the ops"),
+    DATA_COLUMN(target_row, simd, UNIT_TEXT, "the vector instructions that the engine uses"),
+    { 0 },
+};
+
+static void fill_target(struct table *table, const struct scope *scope)
+{
+    const struct run *run = &scope->delta->run;
+    *(struct target_row *)table_add(table) = (struct target_row){
+        .pid = figure(run->pid),
+        .name = run->name,
+        .state = run_state_name(run),
+        .engine = run->engine,
+        .version = run->version,
+        .model = run->model,
+        .simd = run->simd,
+        .model_bytes = figure(run->model_bytes),
+        .compute_threads = figure(run->compute_threads),
+    };
+}
+
+const struct table_class target_table = {
+    .key = "target",
+    .panel = "target",
+    .row_size = sizeof(struct target_row),
+    .columns = target_columns,
+    .fill = fill_target,
+};
+
+struct overhead_row {
+    double estimate_pct, traced_pct, monitor_cpu_pct;
+};
+
+static const struct column overhead_columns[] = {
+    DATA_COLUMN(overhead_row, estimate_pct, UNIT_PERCENT, "the engine's estimated slowdown"),
+    DATA_COLUMN(overhead_row, traced_pct, UNIT_PERCENT, "the share of steps whose ops were timed"),
+    DATA_COLUMN(overhead_row, monitor_cpu_pct, UNIT_PERCENT, "our own CPU use, of one core"),
+    { 0 },
+};
+
+static void fill_overhead(struct table *table, const struct scope *scope)
+{
+    const struct snapshot *delta = scope->delta;
+    *(struct overhead_row *)table_add(table) = (struct overhead_row){
+        .estimate_pct = rate_overhead_pct(delta),
+        .traced_pct = rate_traced_pct(delta),
+        .monitor_cpu_pct =
+            100 * ratio(figure(delta->cost.monitor_ns), figure(delta->run.elapsed_ns)),
+    };
+}
+
+const struct table_class overhead_table = {
+    .key = "overhead",
+    .panel = "overhead",
+    .nameless = "overhead",
+    .row_size = sizeof(struct overhead_row),
+    .columns = overhead_columns,
+    .fill = fill_overhead,
+};
+
+struct finding_row {
+    const char *id, *text;
+    double cost_pct;
+};
+
+static const struct column finding_columns[] = {
+    COLUMN(finding_row, id, "FINDING", UNIT_TEXT, 7, 0, 0, "the kind of cause"),
+    COLUMN(finding_row, text, "EVIDENCE AND REMEDY", UNIT_TEXT, 19, 0, 0, "what to change"),
+    DATA_COLUMN(finding_row, cost_pct, UNIT_PERCENT, "roughly how much time it takes"),
+    { 0 },
+};
+
+static void fill_findings(struct table *table, const struct scope *scope)
+{
+    for (size_t i = 0; scope->findings && i < scope->findings->count; i++) {
+        const struct finding *finding = &scope->findings->at[i];
+        *(struct finding_row *)table_add(table) =
+            (struct finding_row){ finding->id, finding->text, finding->cost_pct };
+    }
+}
+
+const struct table_class findings_table = {
+    .key = "findings",
+    .panel = "finding",
+    .name_key = "id",
+    .row_size = sizeof(struct finding_row),
+    .columns = finding_columns,
+    .heading = "Findings",
+    .fill = fill_findings,
+};
+
+struct candidate_row {
+    double pid;
+    const char *user, *name, *engine, *version, *model;
+    double cpu_pct;
+};
+
+/* clang-format off */
+static const struct column candidate_columns[] = {
+    COLUMN(candidate_row, pid,     "PID",     UNIT_ID,      7,  0, 0, "the process"),
+    COLUMN(candidate_row, user,    "USER",    UNIT_TEXT,    6,  2, 0, "who runs it"),
+    COLUMN(candidate_row, name,    "NAME",    UNIT_TEXT,    12, 0, 0, "its name"),
+    COLUMN(candidate_row, engine,  "ENGINE",  UNIT_TEXT,    9,  3, 0, "llama.cpp, ollama or ggml"),
+    COLUMN(candidate_row, version, "VERSION", UNIT_TEXT,    8,  4, 0, "of ggml"),
+    COLUMN(candidate_row, cpu_pct, "CPU",     UNIT_PERCENT, 6,  0, 0, "100% is one core"),
+    COLUMN(candidate_row, model,   "MODEL",   UNIT_TEXT,    12, 1, 0, "the model's file"),
+    { 0 },
+};
+/* clang-format on */
+
+static void fill_targets(struct table *table, const struct scope *scope)
+{
+    FOR_EACH (target, scope->delta->targets) {
+        *(struct candidate_row *)table_add(table) = (struct candidate_row){
+            .pid = figure(target->pid),
+            .user = target->user,
+            .name = target->name,
+            .engine = target->engine,
+            .version = target->version,
+            .model = target->model,
+            .cpu_pct = figure(target->cpu_permille) / 10,
+        };
+    }
+}
+
+const struct table_class targets_table = {
+    .key = "targets",
+    .panel = "engine",
+    .sort_key = "cpu_pct",
+    .row_size = sizeof(struct candidate_row),
+    .columns = candidate_columns,
+    .heading = "Engines",
+    .fill = fill_targets,
+};

@@ -1,0 +1,67 @@
+#include "view/tables.h"
+
+#include <string.h>
+
+#include "util/clock.h"
+
+const struct table_class *const summary_tables[] = {
+    &report_table, &target_table, &overhead_table, &tokens_table, NULL,
+};
+
+const struct table_class *const detail_tables[] = {
+    &findings_table, &ops_table,       &threads_table, &syscalls_table, &thread_syscalls_table,
+    &steps_table,    &layers_table,    &roles_table,   &tensors_table,  &routers_table,
+    &experts_table,  &functions_table, &device_table,  &events_table,   NULL,
+};
+
+void table_fill(struct table *table, const struct scope *scope)
+{
+    table->rows.count = 0;
+    table->class->fill(table, scope);
+    table_sort(table, table_column(table->class, table->class->sort_key), false);
+}
+
+const char *table_why_empty(const struct table_class *class, const struct scope *scope)
+{
+    const char *why = class->why_empty ? class->why_empty(scope) : NULL;
+    return why && why[0] ? why : NULL;
+}
+
+bool scope_has_phase(const struct scope *scope, uint64_t phase)
+{
+    return scope->one_phase ? phase == scope->phase : phase < PHASES;
+}
+
+double scope_seconds(const struct scope *scope)
+{
+    return figure(scope->delta->run.elapsed_ns) / NS_PER_S;
+}
+
+const char *run_state_name(const struct run *run)
+{
+    static const char *const names[] = {
+        [RUN_WAITING] = "waiting",
+        [RUN_RUNNING] = "running",
+        [RUN_STOPPED] = "stopped",
+        [RUN_EXITED] = "exited",
+    };
+    return run->state < COUNT_OF(names) ? names[run->state] : "";
+}
+
+void run_reasons(const struct run *run, struct reason reasons[REASONS])
+{
+    const struct reason all[REASONS] = {
+        { "source", run->source_why },     { "tokens", run->tokens_why },
+        { "ops", run->ops_why },           { "threads", run->threads_why },
+        { "syscalls", run->syscalls_why }, { "functions", run->functions_why },
+    };
+    memcpy(reasons, all, sizeof all);
+}
+
+bool reason_is_new(const struct reason reasons[REASONS], size_t index)
+{
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(reasons[i].text, reasons[index].text) == 0)
+            return false;
+    return reasons[index].text[0] != '\0';
+}

@@ -1,0 +1,20 @@
+/* The one row of the tokens table. */
+#pragma once
+
+#include "model/snapshot.h"
+
+struct tokens_row {
+    double decode, prefill, decode_per_s, prefill_per_s;
+    double step_p50_ms, step_p99_ms;
+    const char *step_phase; /* of the steps that those two describe */
+    double first_token_ms, sequences_per_step, outside_pct;
+    double steps, mixed_steps, inferred_steps;
+    double graphs, graphs_per_s;
+    double open_step_ms;
+    bool estimated;
+};
+
+struct tokens_row tokens_summarise(const struct snapshot *delta);
+
+/* Whether the program computes graphs but no tokens, as an image model does. */
+bool tokens_are_graphs(const struct tokens_row *row);
