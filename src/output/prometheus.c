@@ -1,0 +1,244 @@
+#include "output/prometheus.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/file.h"
+
+/* Each series costs a server memory, so the buckets are coarser than ours. */
+static const struct scale {
+    uint64_t first_ns;
+    unsigned stride; /* in our buckets */
+} step_scale = { 1 << 18, BUCKETS_PER_OCTAVE / 2 }, op_scale = { 1 << 10, 2 * BUCKETS_PER_OCTAVE };
+
+struct page {
+    FILE *out;
+    const struct snapshot *totals;
+    const char *name, *type, *help; /* of the metric under way; `help` until it is written */
+};
+
+#define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* Its heading waits for its first sample, because what is unknown is left out. */
+static void metric(struct page *page, const char *name, const char *type, const char *help)
+{
+    page->name = name;
+    page->type = type;
+    page->help = help;
+}
+
+struct number {
+    char text[32];
+};
+
+static struct number count_text(uint64_t count)
+{
+    struct number number = { "" };
+    if (count != UNKNOWN)
+        snprintf(number.text, sizeof number.text, "%" PRIu64, count);
+    return number;
+}
+
+static struct number seconds_text(uint64_t ns)
+{
+    struct number number = { "" };
+    if (ns != UNKNOWN)
+        snprintf(number.text, sizeof number.text, "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S,
+                 ns % NS_PER_S);
+    return number;
+}
+
+/* `labels` are names and values in turn. The pid keeps two monitors' files apart. */
+static void write_series(struct page *page, const char *suffix, const char *const *labels)
+{
+    if (page->help)
+        fprintf(page->out, "# HELP ggmltop_%s %s\n# TYPE ggmltop_%s %s\n", page->name, page->help,
+                page->name, page->type);
+    page->help = NULL;
+    bool is_waiting = page->totals->run.state == RUN_WAITING;
+    fprintf(page->out, "ggmltop_%s%s{pid=\"%s\"", page->name, suffix,
+            count_text(is_waiting ? UNKNOWN : page->totals->run.pid).text);
+    for (; labels && *labels; labels += 2) {
+        fprintf(page->out, ",%s=\"", labels[0]);
+        for (const char *at = labels[1]; *at; at++) {
+            if (*at == '"' || *at == '\\')
+                fputc('\\', page->out);
+            fputc(*at, page->out);
+        }
+        fputc('"', page->out);
+    }
+}
+
+static void sample(struct page *page, const char *suffix, const char *const *labels,
+                   struct number value)
+{
+    if (!value.text[0])
+        return;
+    write_series(page, suffix, labels);
+    fprintf(page->out, "} %s\n", value.text);
+}
+
+static void count(struct page *page, const char *const *labels, uint64_t value)
+{
+    sample(page, "", labels, count_text(value));
+}
+
+static void seconds(struct page *page, const char *const *labels, uint64_t ns)
+{
+    sample(page, "", labels, seconds_text(ns));
+}
+
+static void histogram(struct page *page, const char *const *labels, const struct scale *scale,
+                      const struct histogram *latency, uint64_t sum_ns)
+{
+    uint64_t below = 0;
+    /* The last bucket has no end. */
+    for (unsigned bucket = 0, next = bucket_of(scale->first_ns); bucket < BUCKETS; bucket++) {
+        if (bucket == next) {
+            write_series(page, "_bucket", labels);
+            fprintf(page->out, ",le=\"%s\"} %" PRIu64 "\n",
+                    seconds_text(bucket_start_ns(bucket)).text, below);
+            next += scale->stride;
+        }
+        below += latency->counts[bucket];
+    }
+    write_series(page, "_bucket", labels);
+    fprintf(page->out, ",le=\"+Inf\"} %" PRIu64 "\n", below);
+    sample(page, "_sum", labels, seconds_text(sum_ns));
+    sample(page, "_count", labels, count_text(below));
+}
+
+static void write_tokens(struct page *page, const struct tokens *tokens)
+{
+    metric(page, "tokens_total", "counter", "Tokens that the model has processed.");
+    count(page, LABELS("phase", "decode"), tokens->decode);
+    count(page, LABELS("phase", "prefill"), tokens->prefill);
+    metric(page, "token_seconds_total", "counter", "Time in the steps that had such tokens.");
+    seconds(page, LABELS("phase", "decode"), tokens->decode_ns);
+    seconds(page, LABELS("phase", "prefill"), tokens->prefill_ns);
+    metric(page, "between_steps_seconds_total", "counter", "Time outside the model in generation.");
+    seconds(page, NULL, tokens->between_ns);
+    metric(page, "first_token_seconds", "summary", "Time from a prompt's start to its end.");
+    sample(page, "_sum", NULL, seconds_text(tokens->first_token_ns));
+    sample(page, "_count", NULL, count_text(tokens->first_tokens));
+}
+
+static void write_model(struct page *page, const struct snapshot *totals)
+{
+    metric(page, "step_duration_seconds", "histogram", "Time of one pass of the model.");
+    FOR_EACH (steps, totals->steps)
+        histogram(page, LABELS("phase", phase_names[steps->phase]), &step_scale, &steps->latency,
+                  steps->ns);
+    metric(page, "traced_steps_total", "counter", "Steps whose ops were timed.");
+    FOR_EACH (steps, totals->steps)
+        count(page, LABELS("phase", phase_names[steps->phase]), steps->traced);
+    metric(page, "op_duration_seconds", "histogram",
+           "Time of one op, scaled up from the traced steps: an estimate unless all were traced.");
+    FOR_EACH (op, totals->ops)
+        histogram(page, LABELS("phase", phase_names[op->phase], "op", op->name), &op_scale,
+                  &op->latency, op->ns);
+}
+
+static void write_process(struct page *page, const struct snapshot *totals)
+{
+    metric(page, "blocked_seconds_total", "counter", "Time blocked, over all threads: sampled.");
+    FOR_EACH (syscall, totals->syscalls)
+        if (syscall->tid == ALL_THREADS)
+            seconds(page, LABELS("syscall", syscall->name), syscall->blocked_ns);
+    metric(page, "events_total", "counter", "Hits of a kernel tracepoint.");
+    FOR_EACH (event, totals->events)
+        count(page, LABELS("event", event->name), event->count);
+    metric(page, "overhead_seconds_total", "counter", "What watching has cost.");
+    seconds(page, LABELS("part", "probes"), totals->cost.probes_ns);
+    seconds(page, LABELS("part", "monitor"), totals->cost.monitor_ns);
+    metric(page, "lost_total", "counter", "Ops and steps that could not be counted.");
+    count(page, NULL, totals->cost.lost);
+}
+
+static void write_threads(struct page *page, const struct snapshot *totals)
+{
+    static const struct {
+        const char *name, *help;
+        size_t offset;
+    } times[] = {
+        { "thread_run_seconds_total", "Time on a CPU.", offsetof(struct thread, run_ns) },
+        { "thread_wait_seconds_total", "Time in wait for a CPU.",
+          offsetof(struct thread, wait_ns) },
+    };
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        metric(page, times[i].name, "counter", times[i].help);
+        FOR_EACH (thread, totals->threads) {
+            /* Of the threads that have had one id, only the last is alive. */
+            if (thread + 1 < totals->threads.at + totals->threads.count &&
+                thread[1].tid == thread->tid)
+                continue;
+            seconds(page, LABELS("tid", count_text(thread->tid).text, "thread", thread->name),
+                    *(const uint64_t *)((const char *)thread + times[i].offset));
+        }
+    }
+}
+
+static void write_page(FILE *out, const struct snapshot *totals, const struct findings *findings)
+{
+    struct page page = { .out = out, .totals = totals };
+    const struct run *run = &totals->run;
+    metric(&page, "up", "gauge", "Whether an engine is being watched.");
+    count(&page, NULL, run->state == RUN_RUNNING || run->state == RUN_STOPPED);
+    metric(&page, "snapshot_timestamp_seconds", "gauge", "When these figures were read.");
+    seconds(&page, NULL, run->wall_ns);
+    if (run->state == RUN_WAITING)
+        return;
+    metric(&page, "engine_info", "gauge", "What is watched, and how.");
+    count(&page,
+          LABELS("process", run->name, "engine", run->engine, "version", run->version, "model",
+                 run->model, "source", run->source),
+          1);
+    metric(&page, "finding", "gauge", "A cause of slowness that holds now.");
+    for (size_t i = 0; i < findings->now.count; i++)
+        count(&page, LABELS("id", findings->now.at[i].id), 1);
+    write_tokens(&page, &totals->tokens);
+    write_model(&page, totals);
+    write_threads(&page, totals);
+    write_process(&page, totals);
+}
+
+static bool write_file(int fd, const struct history *history, const struct findings *findings)
+{
+    FILE *out = fdopen(fd, "w");
+    if (!out) {
+        close(fd);
+        return false;
+    }
+    /* The totals since the engine was found: the screen's reset must not turn a counter back. */
+    if (history->started)
+        write_page(out, &history->latest, findings);
+    bool intact = fflush(out) == 0 && !ferror(out);
+    return fclose(out) == 0 && intact;
+}
+
+bool prometheus_write(const char *path, const struct history *history,
+                      const struct findings *findings, struct error *error)
+{
+    struct stat status;
+    if (!*path || (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+        return fail(error, "cannot replace %s: it is not a regular file", path);
+    /* The collector reads only the names that end in .prom. */
+    char *draft = xasprintf("%s.%d.tmp", path, getpid());
+    unlink(draft);
+    int fd = file_create(draft, O_EXCL);
+    bool written = fd >= 0 && write_file(fd, history, findings) &&
+                   (history->started ? rename(draft, path) : unlink(draft)) == 0;
+    if (!written) {
+        fail(error, "cannot write %s: %s", path, strerror(errno));
+        unlink(draft);
+    }
+    free(draft);
+    return written;
+}

@@ -1,0 +1,110 @@
+#include "view/comparison.h"
+
+#include <string.h>
+
+#include "model/rates.h"
+
+static void spend(struct spending *spending, double ns, double tokens)
+{
+    spending->ns += ns;
+    spending->squares += ns * ns / tokens;
+}
+
+static void extend(struct extent *extent, double tokens)
+{
+    extent->tokens += tokens;
+    extent->intervals++;
+}
+
+static struct op_spending *op_named(struct phase_summary *summary, const char *name)
+{
+    FOR_EACH (op, summary->ops)
+        if (strcmp(op->name, name) == 0)
+            return op;
+    if (summary->ops.count == MOST_COMPARED_OPS)
+        return NULL;
+    struct op_spending *op = LIST_ADD(summary->ops);
+    memcpy(op->name, name, sizeof op->name);
+    return op;
+}
+
+/* What the ops' times of a phase must be multiplied by to stand for `ns` of its steps. */
+static double weight_of(const struct snapshot *interval, enum phase phase, double ns)
+{
+    const struct steps *steps = snapshot_steps(interval, phase);
+    if (!(ns > 0))
+        return 0;
+    if (!(rate_op_ns(interval, phase) > 0))
+        return NAN;
+    double unsampled = steps->unsampled == UNKNOWN ? 0 : figure(steps->unsampled);
+    return ratio(ns, figure(steps->ns)) *
+           ratio(figure(steps->steps), figure(steps->steps) - unsampled);
+}
+
+/* As in tokens/s, a decode token that shares a step with a prompt takes the whole of that step. */
+static bool add_ops(struct phase_summary *summary, const struct snapshot *interval,
+                    enum phase phase, double tokens, double ns)
+{
+    double weights[PHASES] = { 0 }, mixed_ns = 0;
+    if (phase == PHASE_DECODE && interval->tokens.mixed_ns != UNKNOWN)
+        mixed_ns = figure(interval->tokens.mixed_ns);
+    weights[PHASE_PREFILL] = weight_of(interval, PHASE_PREFILL, mixed_ns);
+    weights[phase] = weight_of(interval, phase, ns - mixed_ns);
+    const struct steps *steps = snapshot_steps(interval, phase);
+    summary->estimated |= steps->traced < steps->steps;
+    if (isnan(weights[phase] + weights[PHASE_PREFILL]))
+        return true;
+
+    double op_ns[MOST_COMPARED_OPS] = { 0 };
+    FOR_EACH (op, interval->ops) {
+        if (!(weights[op->phase] * figure(op->ns) > 0))
+            continue;
+        const struct op_spending *spending = op_named(summary, op->name);
+        if (!spending)
+            return false;
+        op_ns[spending - summary->ops.at] += weights[op->phase] * figure(op->ns);
+    }
+    for (size_t i = 0; i < summary->ops.count; i++) {
+        spend(&summary->ops.at[i].spending, op_ns[i], tokens);
+        ns -= op_ns[i];
+    }
+    spend(&summary->outside_ops, ns, tokens);
+    extend(&summary->timed, tokens);
+    return true;
+}
+
+bool run_summary_add(struct run_summary *summary, const struct snapshot *interval)
+{
+    const struct steps *graphs = snapshot_steps(interval, PHASE_GRAPH);
+    const uint64_t work[PHASES][2] = {
+        [PHASE_DECODE] = { interval->tokens.decode, interval->tokens.decode_ns },
+        [PHASE_PREFILL] = { interval->tokens.prefill, interval->tokens.prefill_ns },
+        [PHASE_GRAPH] = { graphs->steps, graphs->ns },
+    };
+    summary->elapsed_ns += figure(interval->run.elapsed_ns);
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        double tokens = figure(work[phase][0]), ns = figure(work[phase][1]);
+        if (!(tokens > 0 && ns > 0))
+            continue;
+        summary->run = interval->run;
+        spend(&summary->phases[phase].steps, ns, tokens);
+        extend(&summary->phases[phase].all, tokens);
+        if (!add_ops(&summary->phases[phase], interval, phase, tokens, ns))
+            return false;
+    }
+    return true;
+}
+
+bool run_summary_has_steps(const struct run_summary *summary)
+{
+    for (enum phase phase = 0; phase < PHASES; phase++)
+        if (summary->phases[phase].all.tokens > 0)
+            return true;
+    return false;
+}
+
+void run_summary_free(struct run_summary *summary)
+{
+    for (enum phase phase = 0; phase < PHASES; phase++)
+        LIST_FREE(summary->phases[phase].ops);
+}
