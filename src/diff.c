@@ -10,12 +10,12 @@
 #include "output/csv.h"
 #include "output/json.h"
 #include "output/plain.h"
+#include "output/report.h"
+#include "output/stream.h"
 #include "source/tape.h"
 #include "util/file.h"
 #include "util/text.h"
 #include "view/comparison.h"
-
-enum { JSON_VERSION = 1 };
 
 static bool summarize_tape(struct run_summary *summary, struct tape *tape, struct error *error)
 {
@@ -89,9 +89,9 @@ static bool write_comparison(const struct options *options, const struct run_sum
         [FORMAT_CSV] = write_csv,
         [FORMAT_JSON] = write_json,
     };
-    const char *name = options->output ? options->output : "standard output";
-    int fd = options->output ? file_create(options->output, O_TRUNC) : 0;
-    FILE *out = !options->output ? stdout : fd < 0 ? NULL : fdopen(fd, "w");
+    bool to_file = options->output && strcmp(options->output, "-") != 0;
+    const char *name = to_file ? options->output : "to standard output";
+    FILE *out = to_file ? stream_open(file_create(name, O_TRUNC)) : stdout;
     if (!out)
         return fail(error, "cannot write %s: %s", name, strerror(errno));
 
@@ -103,10 +103,7 @@ static bool write_comparison(const struct options *options, const struct run_sum
     writers[options->format](out, comparison.tables);
     comparison_free(&comparison);
 
-    bool written = fflush(out) == 0 && !ferror(out);
-    if (out != stdout && fclose(out) != 0)
-        written = false;
-    return written || fail(error, "cannot write %s: %s", name, strerror(errno));
+    return stream_close(out) || fail(error, "cannot write %s: %s", name, strerror(errno));
 }
 
 int diff_run(const struct options *options)

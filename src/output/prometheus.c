@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "output/stream.h"
 #include "util/clock.h"
 #include "util/file.h"
 
@@ -211,16 +212,13 @@ static void write_page(FILE *out, const struct snapshot *totals, const struct fi
 
 static bool write_file(int fd, const struct history *history, const struct findings *findings)
 {
-    FILE *out = fdopen(fd, "w");
-    if (!out) {
-        close(fd);
+    FILE *out = stream_open(fd);
+    if (!out)
         return false;
-    }
     /* The totals since the engine was found: the screen's reset must not turn a counter back. */
     if (history->started)
         write_page(out, &history->latest, findings);
-    bool intact = fflush(out) == 0 && !ferror(out);
-    return fclose(out) == 0 && intact;
+    return stream_close(out);
 }
 
 bool prometheus_write(const char *path, const struct history *history,
@@ -232,8 +230,7 @@ bool prometheus_write(const char *path, const struct history *history,
     /* The collector reads only the names that end in .prom. */
     char *draft = xasprintf("%s.%d.tmp", path, getpid());
     unlink(draft);
-    int fd = file_create(draft, O_EXCL);
-    bool written = fd >= 0 && write_file(fd, history, findings) &&
+    bool written = write_file(file_create(draft, O_EXCL), history, findings) &&
                    (history->started ? rename(draft, path) : unlink(draft)) == 0;
     if (!written) {
         fail(error, "cannot write %s: %s", path, strerror(errno));

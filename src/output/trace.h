@@ -1,10 +1,9 @@
 /* Writes a timeline in one of the trace formats. */
 #pragma once
 
-#include <stdio.h>
-
 #include "bpf/slice.h"
 #include "model/snapshot.h"
+#include "output/stream.h"
 
 struct trace_event {
     struct slice slice; /* untrusted until a writer has taken it */
@@ -66,10 +65,6 @@ struct shape_text {
     char text[96];
 };
 struct shape_text trace_shape(const struct slice_tensor *tensor);
-
-/* fdopen, which owns `fd` even if it fails, and fclose. Both set errno. */
-FILE *trace_stream(int fd);
-bool trace_stream_close(FILE *stream);
 
 /* Under sudo, what we make belongs to the calling user. */
 void trace_give_to_caller(int fd);

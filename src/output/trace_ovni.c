@@ -92,7 +92,7 @@ static FILE *open_file(struct ovni *ovni, const struct stream *stream, const cha
     }
     if (flags & O_EXCL)
         trace_give_to_caller(fd);
-    FILE *file = trace_stream(fd);
+    FILE *file = stream_open(fd);
     if (!file)
         note_failure(ovni);
     return file;
@@ -100,7 +100,7 @@ static FILE *open_file(struct ovni *ovni, const struct stream *stream, const cha
 
 static void close_file(struct ovni *ovni, FILE *file)
 {
-    if (file && !trace_stream_close(file))
+    if (file && !stream_close(file))
         note_failure(ovni);
 }
 

@@ -20,7 +20,7 @@ struct perfetto {
 
 static void *perfetto_open(int fd)
 {
-    FILE *out = trace_stream(fd);
+    FILE *out = stream_open(fd);
     if (!out)
         return NULL;
     struct perfetto *perfetto = xcalloc(1, sizeof *perfetto);
@@ -113,7 +113,7 @@ static bool perfetto_close(void *state, uint64_t dropped)
             dropped);
     json_object_put(perfetto->text);
     free(perfetto);
-    return trace_stream_close(out);
+    return stream_close(out);
 }
 
 const struct trace_class perfetto_class = {

@@ -93,17 +93,3 @@ void trace_place_close(struct trace_place *place)
     free(place->path);
     place->path = NULL;
 }
-
-FILE *trace_stream(int fd)
-{
-    FILE *stream = fd < 0 ? NULL : fdopen(fd, "w");
-    if (!stream)
-        file_close(&fd);
-    return stream;
-}
-
-bool trace_stream_close(FILE *stream)
-{
-    bool intact = fflush(stream) == 0 && !ferror(stream);
-    return fclose(stream) == 0 && intact;
-}

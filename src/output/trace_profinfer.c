@@ -17,7 +17,7 @@ static const struct {
 
 static void *profinfer_open(int fd)
 {
-    FILE *out = trace_stream(fd);
+    FILE *out = stream_open(fd);
     if (!out)
         return NULL;
     fputs("Function,PID,TID,CPU,Timestamp,Type,OP,Name,GUID,Tensor,Src0,Src1,Src2,ne0,ne1,ne2,ne3",
@@ -76,7 +76,7 @@ static void profinfer_end(void *out, const struct trace_event *event)
 static bool profinfer_close(void *out, uint64_t dropped)
 {
     (void)dropped;
-    return trace_stream_close(out);
+    return stream_close(out);
 }
 
 const struct trace_class profinfer_class = {
