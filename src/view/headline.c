@@ -19,7 +19,16 @@ void headline_add(struct headline *line, int rank, enum tone tone, const char *f
     va_end(arguments);
     phrase->rank = rank;
     phrase->tone = tone;
+    phrase->is_name = false;
     line->count += phrase->text[0] != '\0';
+}
+
+void headline_add_name(struct headline *line, int rank, enum tone tone, const char *name)
+{
+    size_t before = line->count;
+    headline_add(line, rank, tone, "%s", name);
+    if (line->count > before)
+        line->at[before].is_name = true;
 }
 
 static void add_figure(struct headline *line, int rank, const char *label, double value,
@@ -31,9 +40,10 @@ static void add_figure(struct headline *line, int rank, const char *label, doubl
 
 void headline_add_target(struct headline *line, const struct run *run)
 {
-    headline_add(line, 0, TONE_STRONG, "%s %s", run->name,
-                 format_short(figure(run->pid), UNIT_ID).text);
-    headline_add(line, 2, TONE_PLAIN, "%s", run->model);
+    char process[sizeof run->name + 32];
+    TEXT_FORMAT(process, "%s %s", run->name, format_short(figure(run->pid), UNIT_ID).text);
+    headline_add_name(line, 0, TONE_STRONG, process);
+    headline_add_name(line, 2, TONE_PLAIN, run->model);
     if (figure(run->compute_threads) > 0)
         headline_add(line, 3, TONE_PLAIN, "%" PRIu64 " thread%s", run->compute_threads,
                      run->compute_threads == 1 ? "" : "s");

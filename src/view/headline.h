@@ -10,7 +10,8 @@ enum tone { TONE_PLAIN, TONE_STRONG, TONE_WARNING };
 struct phrase {
     char text[160];
     enum tone tone;
-    int rank; /* when room is short, the highest rank gives way first */
+    bool is_name; /* so it may be cut short */
+    int rank;     /* when room is short, the highest rank gives way first */
 };
 
 struct headline {
@@ -20,6 +21,8 @@ struct headline {
 
 PRINTF_LIKE(4)
 void headline_add(struct headline *line, int rank, enum tone tone, const char *format, ...);
+
+void headline_add_name(struct headline *line, int rank, enum tone tone, const char *name);
 
 /* These add what is known, and leave out the rest. */
 void headline_add_target(struct headline *line, const struct run *run);

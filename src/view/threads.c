@@ -123,14 +123,14 @@ struct syscall_row {
 /* clang-format off */
 #define SYSCALL     COLUMN(syscall_row, name, "SYSCALL", UNIT_TEXT, 11, 0, 0, \
                            "where threads slept; " NO_SYSCALL " is a page fault or the like")
-#define BLOCKED_FOR COLUMN(syscall_row, blocked_ms, "BLOCKED", UNIT_MILLIS, 7, 2, COLUMN_SCALED, \
+#define BLOCKED_FOR COLUMN(syscall_row, blocked_ms, "TOTAL", UNIT_MILLIS, 7, 2, COLUMN_SCALED, \
                            "the time blocked in it, from samples")
 
 static const struct column syscall_columns[] = {
     SYSCALL,
     COLUMN(syscall_row, threads, "THR", UNIT_COUNT, 3, 1, 0, "threads that were seen in it"),
     BLOCKED_FOR,
-    COLUMN(syscall_row, blocked_s_per_s, "s/s", UNIT_NUMBER, 5, 0, COLUMN_SCALED | COLUMN_BAR,
+    COLUMN(syscall_row, blocked_s_per_s, "BLOCKED s/s", UNIT_NUMBER, 5, 0, COLUMN_SCALED | COLUMN_BAR,
            "seconds blocked each second: how many threads are in it on average"),
     ESTIMATED_COLUMN(syscall_row), { 0 },
 };

@@ -1,0 +1,254 @@
+#include "tui/actions.h"
+
+#include "tui/export.h"
+#include "tui/texts.h"
+#include "util/text.h"
+
+#define ACTION(name) void name(struct ui *ui, int which __attribute__((unused)))
+
+/* Keys come in pairs: forward, then back. */
+static int direction(int which)
+{
+    return which % 2 ? -1 : 1;
+}
+
+static struct pane *focused(struct ui *ui)
+{
+    return ui_focused(ui) ? &ui->panes[ui_focused(ui)] : NULL;
+}
+
+static void move_by(struct ui *ui, long rows)
+{
+    if (focused(ui))
+        pane_move(focused(ui), rows);
+    else
+        ui->scroll = MIN(ui->scroll, ui->last_scroll) + rows;
+}
+
+ACTION(act_row)
+{
+    move_by(ui, direction(which));
+}
+
+ACTION(act_page)
+{
+    int rows = focused(ui) ? focused(ui)->page_rows : ui->page_rows;
+    move_by(ui, (long)direction(which) * MAX(rows, 1));
+}
+
+ACTION(act_end)
+{
+    move_by(ui, direction(which) * (DOCUMENT_END / 2));
+}
+
+ACTION(act_panel)
+{
+    enum pane_id panes[PAGE_PANES];
+    size_t count = ui_panes(ui, panes);
+    if (count)
+        ui->focus = (ui->focus + (which < 2 ? 1 : count - 1)) % count;
+}
+
+ACTION(act_back)
+{
+    if (ui->page == PAGE_MAIN)
+        ui->filter[0] = '\0';
+    ui_open(ui, pages[ui->page].parent);
+}
+
+/* Where Enter leads, and the column that says which row it is about. */
+static const struct detail {
+    enum page_id page;
+    const char *key;
+} details[PANES] = {
+    [PANE_OPS] = { PAGE_OP, "op" },
+    [PANE_ROLES] = { PAGE_ROLE, "role" },
+    [PANE_THREADS] = { PAGE_THREAD, "tid" },
+    [PANE_SYSCALLS] = { PAGE_SYSCALL, "name" },
+    [PANE_ROUTERS] = { PAGE_EXPERTS, "layer" },
+    [PANE_ENGINES] = { PAGE_MAIN, "pid" },
+};
+
+bool act_has_detail(const struct ui *ui)
+{
+    return details[ui_focused(ui)].key && ui->page != PAGE_ENGINES;
+}
+
+ACTION(act_enter)
+{
+    const struct detail *detail = &details[ui_focused(ui)];
+    const void *row = detail->key ? pane_selection(focused(ui)) : NULL;
+    if (!row)
+        return;
+    const struct column *column = table_column(focused(ui)->table.class, detail->key);
+    double number = column_number(column, row);
+    ui->subject.number = number >= 0 && number <= INT32_MAX ? (uint64_t)number : UNKNOWN;
+    TEXT_SET(ui->subject.name, column->unit == UNIT_TEXT ? column_text(column, row) : "");
+    pane_move(focused(ui), 0);
+
+    if (ui->page == PAGE_ENGINES) {
+        if (ui->subject.number != ui->live.latest.run.pid)
+            ui_request(ui, CONTROL_PICK, (int64_t)ui->subject.number);
+        ui->paused = false;
+    } else {
+        struct pane *opened = &ui->panes[pages[detail->page].panes[0]];
+        pane_rewind(opened);
+        opened->most_rows = 0;
+    }
+    ui_open(ui, detail->page);
+}
+
+ACTION(act_sort)
+{
+    if (focused(ui))
+        pane_change_sort(focused(ui), which == 2 ? -1 : 1);
+}
+
+ACTION(act_invert)
+{
+    if (focused(ui)) {
+        focused(ui)->inverted ^= true;
+        pane_rewind(focused(ui));
+    }
+}
+
+ACTION(act_filter)
+{
+    ui_open(ui, PAGE_MAIN);
+    ui->typing = true;
+    if (ui->grouping == PANE_LAYERS)
+        ui->grouping = PANE_OPS;
+}
+
+ACTION(act_group)
+{
+    ui_open(ui, PAGE_MAIN);
+    ui->focus = 0;
+    ui->grouping = ui->grouping == PANE_ROLES ? PANE_OPS : ui->grouping + 1;
+}
+
+ACTION(act_phase)
+{
+    enum phase last = ui_feed(ui)->phases[PHASE_GRAPH].seen ? PHASE_GRAPH : PHASE_PREFILL;
+    bool was_last = ui->pinned && ui->phase >= last;
+    ui->phase = ui->pinned && !was_last ? ui->phase + 1 : PHASE_DECODE;
+    ui->pinned = !was_last;
+    if (ui->pinned)
+        ui_tell(ui, "Phase: %s only", phase_names[ui->phase]);
+    else
+        ui_tell(ui, "Phase: following the engine");
+}
+
+ACTION(act_totals)
+{
+    ui->totals ^= true;
+}
+
+ACTION(act_reset)
+{
+    ui->requests.reset = true;
+    ui_tell(ui, "The totals start again from now");
+}
+
+ACTION(act_pause)
+{
+    ui->paused ^= true;
+    if (ui->options->replay)
+        ui_request(ui, CONTROL_PAUSE, ui->paused);
+    else if (ui->paused)
+        feed_copy(&ui->frozen, &ui->live);
+    else
+        feed_free(&ui->frozen);
+}
+
+static void ask_replay(struct ui *ui, enum control_kind kind, int64_t value)
+{
+    if (ui->options->replay)
+        ui_request(ui, kind, value);
+    else
+        ui_tell(ui, "That key is for a replay: see --record and --replay");
+}
+
+ACTION(act_step)
+{
+    if (ui->options->replay && !ui->paused)
+        act_pause(ui, 0);
+    ask_replay(ui, CONTROL_STEP, direction(which));
+}
+
+ACTION(act_seek)
+{
+    ask_replay(ui, CONTROL_SEEK, (int64_t)direction(which) * (which < 2 ? 10 : 300));
+}
+
+ACTION(act_speed)
+{
+    ask_replay(ui, CONTROL_SPEED, direction(which));
+}
+
+/* A page's own key also closes it. */
+static void toggle(struct ui *ui, enum page_id page)
+{
+    ui_open(ui, ui->page == page ? PAGE_MAIN : page);
+}
+
+ACTION(act_help)
+{
+    toggle(ui, PAGE_HELP);
+}
+
+ACTION(act_findings)
+{
+    toggle(ui, PAGE_FINDINGS);
+}
+
+ACTION(act_functions)
+{
+    toggle(ui, PAGE_FUNCTIONS);
+}
+
+ACTION(act_device)
+{
+    toggle(ui, PAGE_DEVICE);
+}
+
+ACTION(act_experts)
+{
+    toggle(ui, PAGE_ROUTERS);
+}
+
+ACTION(act_log)
+{
+    if (ui->options->command)
+        toggle(ui, PAGE_LOG);
+    else
+        ui_tell(ui, "Only a command that ggmltop starts has a log: ggmltop -- COMMAND");
+}
+
+ACTION(act_engines)
+{
+    if (ui->options->replay || ui->options->command || ui->ended)
+        ui_tell(ui, "To choose another engine, run ggmltop again with no arguments");
+    else
+        toggle(ui, PAGE_ENGINES);
+}
+
+ACTION(act_snapshot)
+{
+    export_snapshot(ui);
+}
+
+ACTION(act_timeline)
+{
+    ui->requests.timeline = true;
+}
+
+ACTION(act_redraw)
+{
+    ui->redraw = true;
+}
+
+ACTION(act_quit)
+{
+    ui->requests.quit = true;
+}

@@ -1,0 +1,12 @@
+/* Pictures of latency histograms. */
+#pragma once
+
+#include "model/histogram.h"
+#include "tui/paint.h"
+
+/* One row from 1 µs to 100 ms. What is beyond goes in the cell at that end. */
+void chart_strip(struct pen *pen, enum style style, const struct histogram *histogram, int width);
+void chart_strip_scale(struct pen *pen, enum style style, int width);
+
+/* Every bucket from the first in use to the last, over a labelled axis. */
+void chart_histogram(struct rect rect, enum style style, const struct histogram *histogram);

@@ -1,0 +1,164 @@
+#include "tui/chrome.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "tui/keys.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+enum { CLOCK_FROM_WIDTH = 60, NAME_FROM_WIDTH = 50, MESSAGE_ROWS = 4, LAST_KEY_RANK = 13 };
+
+struct cell chrome_span(uint64_t ns)
+{
+    struct cell cell;
+    double seconds = (double)ns / NS_PER_S;
+    if (seconds < 119.5)
+        TEXT_FORMAT(cell.text, "%.*f s", ns && seconds < 0.95, seconds);
+    else if (seconds < 120 * 60)
+        TEXT_FORMAT(cell.text, "%.0f min", seconds / 60);
+    else
+        TEXT_FORMAT(cell.text, "%.0f h", seconds / 3600);
+    return cell;
+}
+
+/* The op panel says it already, when the cause is the same. */
+static const char *source_note(const struct run *run)
+{
+    return strcmp(run->source_why, run->ops_why) != 0 ? run->source_why : "";
+}
+
+int chrome_header_rows(const struct ui *ui)
+{
+    return source_note(&ui_feed(ui)->run)[0] ? 3 : 2;
+}
+
+/* Takes its room off the pen's end. */
+static void draw_at_end(struct pen *pen, enum style style, const char *text)
+{
+    int width = paint_width(text);
+    if (width && width <= pen->end - pen->x) {
+        pen_text(&(struct pen){ pen->end - width, pen->y, pen->end }, style, text);
+        pen->end -= width + 1;
+    }
+}
+
+static void draw_badges(const struct ui *ui, struct pen *pen)
+{
+    const struct feed *feed = ui_feed(ui);
+    bool is_waiting = feed->latest.run.state == RUN_WAITING;
+    if (ui->paused && !ui->options->replay)
+        draw_at_end(pen, STYLE_BADGE, " paused ");
+    if (feed->run.state == RUN_STOPPED && !is_waiting)
+        draw_at_end(pen, STYLE_BADGE, " stopped ");
+    else if (feed->has_engine && is_waiting && !ui->ended)
+        draw_at_end(pen, STYLE_BADGE, " exited, waiting for another ");
+    else if (feed->has_engine && (feed->run.state == RUN_EXITED || is_waiting))
+        draw_at_end(pen, STYLE_BADGE, " exited ");
+    else if (ui->ended && !ui->options->replay)
+        draw_at_end(pen, STYLE_BADGE, " ended ");
+    draw_at_end(pen, STYLE_KEY, ui->status);
+}
+
+static void draw_clock(struct pen *pen, uint64_t wall_ns)
+{
+    char text[16];
+    time_t seconds = (time_t)(wall_ns / NS_PER_S);
+    struct tm parts;
+    if (wall_ns != UNKNOWN && localtime_r(&seconds, &parts) &&
+        strftime(text, sizeof text, " %H:%M:%S", &parts))
+        draw_at_end(pen, STYLE_PLAIN, text);
+}
+
+static struct pen inset(struct rect rect, int row)
+{
+    struct pen pen = pen_at(rect, row);
+    return rect.width > 20 ? (struct pen){ pen.x + 1, pen.y, pen.end - 1 } : pen;
+}
+
+void chrome_draw_header(const struct ui *ui, struct rect rect)
+{
+    const struct feed *feed = ui_feed(ui);
+    struct pen first = inset(rect, 0), second = inset(rect, 1), third = inset(rect, 2);
+    if (rect.width >= NAME_FROM_WIDTH)
+        pen_text(&first, STYLE_KEY, "ggmltop  ");
+    if (rect.width >= CLOCK_FROM_WIDTH)
+        draw_clock(&first, feed->latest.run.wall_ns);
+    draw_badges(ui, rect.height > 1 ? &second : &first);
+
+    struct headline who = { 0 }, how = { 0 };
+    if (feed->has_engine) {
+        headline_add_target(&who, &feed->run);
+        headline_add_engine(&how, &feed->run);
+        headline_add_cost(&how, ui_delta(ui));
+    } else {
+        headline_add_name(&who, 0, TONE_STRONG, "waiting for an inference process");
+    }
+    pen_headline(&first, STYLE_PLAIN, &who, false);
+    pen_headline(&second, STYLE_PLAIN, &how, false);
+    pen_text(&third, STYLE_DIM, source_note(&feed->run));
+}
+
+static int draw_hint(struct pen *pen, const char *names, const char *label)
+{
+    char name[16];
+    text_clean(name, sizeof name, names, strcspn(names, " "));
+    pen_text(pen, STYLE_KEY, name);
+    pen->x++;
+    pen_text(pen, STYLE_PLAIN, label);
+    pen->x += 2;
+    return paint_width(name) + paint_width(label) + 3;
+}
+
+/* Returns the width of the hints up to `rank`. A pen with no room only measures. */
+static int draw_hints(const struct ui *ui, struct pen pen, int rank)
+{
+    int width = -2;
+    if (ui->page == PAGE_ENGINES)
+        width += draw_hint(&pen, "Enter", "Watch");
+    for (const struct key *key = keys; key->names; key++)
+        if (key->label && key->rank <= rank && (!key->applies || key->applies(ui)))
+            width += draw_hint(&pen, key->names, key->label);
+    return width;
+}
+
+static void draw_filter(const struct ui *ui, struct pen *pen)
+{
+    const char *tail = ui->filter;
+    pen_text(pen, STYLE_WARNING, "Filter: ");
+    while (*tail && paint_width(tail) >= pen->end - pen->x)
+        tail++;
+    pen_text(pen, STYLE_STRONG, tail);
+    pen_repeat(pen, ui->typing ? STYLE_TITLE : STYLE_PLAIN, " ", 1);
+    pen->x++;
+}
+
+static void draw_message(struct rect above, const char *message)
+{
+    int rows = MIN(paint_wrapped_rows(message, above.width - 2), MIN(MESSAGE_ROWS, above.height));
+    struct rect rect = { 0, above.height - rows, above.width, rows };
+    for (int row = 0; row < rows; row++)
+        pen_fill(pen_at(rect, row), STYLE_BADGE);
+    paint_paragraph((struct rect){ 1, rect.y, rect.width - 2, rows }, STYLE_BADGE, message);
+}
+
+void chrome_draw_footer(const struct ui *ui, struct rect rect)
+{
+    struct pen pen = pen_at(rect, 0);
+    pen.x += rect.width > 20;
+    if (ui->typing || (ui->filter[0] && ui->page == PAGE_MAIN))
+        draw_filter(ui, &pen);
+    if (ui->typing) {
+        if (pen.end - pen.x > 22) {
+            draw_hint(&pen, "Enter", "Keep");
+            draw_hint(&pen, "Esc", "Clear");
+        }
+    } else {
+        int rank = LAST_KEY_RANK;
+        while (rank && draw_hints(ui, (struct pen){ 0 }, rank) > pen.end - pen.x)
+            rank--;
+        draw_hints(ui, pen, rank);
+    }
+    draw_message((struct rect){ 0, 0, rect.width, rect.y },
+                 ui->message[0] ? ui->message : ui->failure);
+}

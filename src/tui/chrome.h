@@ -1,0 +1,13 @@
+/* What every page has: the header, the footer and messages. */
+#pragma once
+
+#include "tui/ui.h"
+
+int chrome_header_rows(const struct ui *ui);
+void chrome_draw_header(const struct ui *ui, struct rect rect);
+
+/* Draw it last: a message covers the rows above it. */
+void chrome_draw_footer(const struct ui *ui, struct rect rect);
+
+/* "12 s", "5 min", "3 h". */
+struct cell chrome_span(uint64_t ns);

@@ -1,0 +1,167 @@
+#include "tui/feed.h"
+
+#include "model/rates.h"
+
+enum { SNAPSHOTS = 3 + 2 * PHASES };
+
+static void list_snapshots(const struct feed *feed, struct snapshot *snapshots[SNAPSHOTS])
+{
+    struct feed *same = (struct feed *)feed;
+    *snapshots++ = &same->latest;
+    *snapshots++ = &same->interval;
+    *snapshots++ = &same->total;
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        *snapshots++ = &same->phases[phase].ops.delta;
+        *snapshots++ = &same->phases[phase].tensors.delta;
+    }
+}
+
+void feed_free(struct feed *feed)
+{
+    struct snapshot *snapshots[SNAPSHOTS];
+    list_snapshots(feed, snapshots);
+    for (size_t i = 0; i < SNAPSHOTS; i++)
+        snapshot_free(snapshots[i]);
+    *feed = (struct feed){ 0 };
+}
+
+void feed_copy(struct feed *to, const struct feed *from)
+{
+    feed_free(to);
+    *to = *from;
+    struct snapshot *copies[SNAPSHOTS], *originals[SNAPSHOTS];
+    list_snapshots(to, copies);
+    list_snapshots(from, originals);
+    for (size_t i = 0; i < SNAPSHOTS; i++) {
+        *copies[i] = (struct snapshot){ 0 };
+        snapshot_copy(copies[i], originals[i]);
+    }
+}
+
+static bool has_tensors(const struct snapshot *delta, enum phase phase)
+{
+    FOR_EACH (tensor, delta->tensors)
+        if (tensor->phase == phase && tensor->calls)
+            return true;
+    return false;
+}
+
+/* Figures replace figures. A lack of them replaces only another lack, to say why. */
+static void hold(struct held *held, const struct snapshot *parts, uint64_t now_ns, bool has_figures,
+                 bool had_figures)
+{
+    if (has_figures || !had_figures) {
+        snapshot_copy(&held->delta, parts);
+        held->at_ns = now_ns;
+    }
+}
+
+static void take_phase(struct feed *feed, const struct snapshot *interval, enum phase phase,
+                       double rate)
+{
+    struct phase_feed *of = &feed->phases[phase];
+    uint64_t now_ns = feed->latest.run.elapsed_ns;
+    bool has_steps = figure(snapshot_steps(interval, phase)->steps) > 0;
+    bool has_ops = rate_op_ns(interval, phase) > 0;
+    of->rates[feed->points % FEED_POINTS] = rate > 0 ? (float)rate : 0;
+    if (has_steps || rate > 0) {
+        of->tokens = tokens_summarise(interval);
+        of->step_at_ns = now_ns;
+        of->seen = true;
+    }
+    if (!has_steps && !has_ops)
+        return;
+    of->unsampled = !has_ops;
+    struct snapshot parts = { .run = interval->run,
+                              .steps = interval->steps,
+                              .ops = interval->ops,
+                              .tensors = interval->tensors };
+    hold(&of->ops, &parts, now_ns, has_ops, rate_op_ns(&of->ops.delta, phase) > 0);
+    parts.layers = interval->layers;
+    hold(&of->tensors, &parts, now_ns, has_tensors(interval, phase),
+         has_tensors(&of->tensors.delta, phase));
+}
+
+static void take_interval(struct feed *feed, const struct snapshot *interval)
+{
+    struct tokens_row tokens = tokens_summarise(interval);
+    take_phase(feed, interval, PHASE_DECODE, tokens.decode_per_s);
+    take_phase(feed, interval, PHASE_PREFILL, tokens.prefill_per_s);
+    take_phase(feed, interval, PHASE_GRAPH, tokens_are_graphs(&tokens) ? tokens.graphs_per_s : 0);
+    feed->points++;
+    if (!isnan(tokens.first_token_ms))
+        feed->first_token_ms = tokens.first_token_ms;
+
+    double most_ns = 0;
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        double ns = fmax(figure(snapshot_steps(interval, phase)->ns), rate_op_ns(interval, phase));
+        if (ns > most_ns) {
+            most_ns = ns;
+            feed->phase = phase;
+        }
+    }
+}
+
+void feed_take(struct feed *feed, const struct history *history, const struct findings *findings,
+               bool is_report)
+{
+    const struct run *run = &history->latest.run;
+    bool is_waiting = run->state == RUN_WAITING;
+    if (!is_report && !is_waiting)
+        feed_free(feed);
+    snapshot_copy(&feed->latest,
+                  &(struct snapshot){ .run = *run, .targets = history->latest.targets });
+    feed->started = true;
+    /* The last engine's figures stay up until there is another. */
+    if (is_waiting && feed->has_engine)
+        return;
+
+    feed->run = *run;
+    feed->has_engine = !is_waiting;
+    feed->findings = *findings;
+    history_total(history, &feed->total);
+    /* The part-interval at an exit is too short to say anything about the threads. */
+    if (run->state != RUN_EXITED || !feed->points)
+        snapshot_copy(&feed->interval, &history->interval);
+    if (is_report)
+        take_interval(feed, &history->interval);
+    else
+        feed->first_token_ms = NAN;
+}
+
+uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns)
+{
+    return feed->latest.run.elapsed_ns - MIN(at_ns, feed->latest.run.elapsed_ns);
+}
+
+uint64_t feed_idle_ns(const struct feed *feed)
+{
+    uint64_t idle_ns = UNKNOWN;
+    for (enum phase phase = 0; phase < PHASES; phase++)
+        if (feed->phases[phase].seen)
+            idle_ns = MIN(idle_ns, feed_age_ns(feed, feed->phases[phase].step_at_ns));
+    return idle_ns;
+}
+
+double feed_rate(const struct feed *feed, enum phase phase, uint64_t back)
+{
+    if (back >= MIN(feed->points, FEED_POINTS))
+        return NAN;
+    return feed->phases[phase].rates[(feed->points - 1 - back) % FEED_POINTS];
+}
+
+struct tokens_row feed_tokens(const struct feed *feed)
+{
+    const struct phase_feed *decode = &feed->phases[PHASE_DECODE];
+    const struct phase_feed *prefill = &feed->phases[PHASE_PREFILL];
+    const struct phase_feed *base = decode->seen ? decode : &feed->phases[feed->phase];
+    struct tokens_row row = base->seen ? base->tokens : tokens_summarise(&feed->interval);
+    if (prefill->seen) {
+        row.prefill = prefill->tokens.prefill;
+        row.prefill_per_s = prefill->tokens.prefill_per_s;
+        row.estimated |= prefill->tokens.estimated;
+    }
+    row.first_token_ms = feed->first_token_ms;
+    row.open_step_ms = tokens_summarise(&feed->interval).open_step_ms;
+    return row;
+}

@@ -1,0 +1,55 @@
+/* What the screen remembers of the series of snapshots. Zeroed, it has seen nothing. */
+#pragma once
+
+#include "model/history.h"
+#include "view/findings.h"
+#include "view/tokens.h"
+
+enum { FEED_POINTS = 512 };
+
+/* The last interval that had some kind of row, to show while there is no newer one. */
+struct held {
+    struct snapshot delta;
+    uint64_t at_ns; /* on the clock of run.elapsed_ns */
+};
+
+struct phase_feed {
+    struct held ops, tensors;
+    struct tokens_row tokens; /* of the last interval with a step of this phase */
+    uint64_t step_at_ns;
+    bool seen;
+    bool unsampled;           /* those steps have no op figures */
+    float rates[FEED_POINTS]; /* a ring */
+};
+
+struct feed {
+    struct snapshot latest; /* only its run and its targets */
+    struct run run;         /* of the engine whose figures these are, even after it has exited */
+    struct snapshot interval, total;
+    struct findings findings;
+    struct phase_feed phases[PHASES];
+    enum phase phase; /* that took most of the last interval with any steps */
+    double first_token_ms;
+    uint64_t points; /* intervals so far */
+    bool started, has_engine;
+};
+
+/* Takes the history's latest snapshot, which ends an interval if `is_report`. */
+void feed_take(struct feed *feed, const struct history *history, const struct findings *findings,
+               bool is_report);
+void feed_copy(struct feed *to, const struct feed *from);
+
+/* Leaves it as if zeroed. */
+void feed_free(struct feed *feed);
+
+/* The time since `at_ns`; 0 for something from the latest interval. */
+uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns);
+
+/* The time since any step, or UNKNOWN if there has been none. */
+uint64_t feed_idle_ns(const struct feed *feed);
+
+/* The rate of so many intervals ago: 0 if there were no such tokens, and NAN before the start. */
+double feed_rate(const struct feed *feed, enum phase phase, uint64_t back);
+
+/* The latest interval's figures, with each rate kept from the last one that had it. */
+struct tokens_row feed_tokens(const struct feed *feed);

@@ -1,0 +1,77 @@
+/* Text, bars and graphs, on any terminal: with or without colour and Unicode. */
+#pragma once
+
+#include "tui/layout.h"
+#include "view/format.h"
+#include "view/headline.h"
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_STRONG,
+    STYLE_DIM,
+    STYLE_WARNING,
+    STYLE_KEY,
+    STYLE_DECODE, /* these three are in the order of the phases */
+    STYLE_PREFILL,
+    STYLE_GRAPH,
+    STYLE_BUSY,
+    STYLE_BLOCKED,
+    STYLE_HISTOGRAM,
+    STYLE_TITLE,
+    STYLE_FOCUS, /* the title of the panel that the keys go to */
+    STYLE_SELECTED,
+    STYLE_BADGE,
+    STYLES,
+};
+
+enum glyph {
+    GLYPH_DOWN,
+    GLYPH_UP,
+    GLYPH_DOT,
+    GLYPH_EDGE,
+    GLYPH_RULE,
+    GLYPH_TICK,
+    GLYPH_CUT,
+    GLYPH_CURSOR,
+    GLYPH_MORE,
+};
+
+/* Moves along one row, and draws nothing from `end` on. */
+struct pen {
+    int x, y, end;
+};
+
+void paint_setup(bool color, bool unicode);
+
+/* Starts an empty frame, and returns the whole screen. */
+struct rect paint_begin(void);
+void paint_end(bool from_scratch);
+
+/* A row outside the rectangle gives a pen that draws nothing. */
+struct pen pen_at(struct rect rect, int row);
+
+/* These clean the text, and mark it where it is cut. */
+void pen_text(struct pen *pen, enum style style, const char *text);
+void pen_field(struct pen *pen, enum style style, const char *text, int width, bool to_right);
+
+void pen_repeat(struct pen *pen, enum style style, const char *text, int count);
+void pen_fill(struct pen pen, enum style style);
+
+/* Leaves out the phrases that do not fit. TONE_PLAIN is drawn in `style`. */
+void pen_headline(struct pen *pen, enum style style, const struct headline *line, bool to_right);
+
+void pen_bar(struct pen *pen, enum style style, double fraction, int width);
+
+/* One cell of an upright bar that is `rows` high; row 0 is the top. More than 0 always shows. */
+void pen_level(struct pen *pen, enum style style, double fraction, int row, int rows);
+
+const char *paint_glyph(enum glyph glyph);
+int paint_width(const char *text);
+
+/* Writes "12us" with a micro sign, where there is one. */
+struct cell paint_micro(const char *text);
+
+/* Takes the next line of at most `width` cells off the text. */
+struct cell paint_wrap(const char **text, int width);
+int paint_wrapped_rows(const char *text, int width);
+void paint_paragraph(struct rect rect, enum style style, const char *text);

@@ -1,0 +1,129 @@
+#include "tui/texts.h"
+
+#include "tui/keys.h"
+#include "util/text.h"
+
+enum { LABEL_WIDTH = 14 };
+
+/* Text is written twice: once to count its rows, and once to draw those that are in view. */
+struct document {
+    struct rect rect;
+    long row; /* the next one, counted from the top of `rect` */
+};
+
+static void add(struct document *document, const char *label, enum style style, const char *text)
+{
+    int indent = label ? MIN(LABEL_WIDTH, document->rect.width / 3) : 0;
+    do {
+        struct pen pen = pen_at(document->rect, (int)document->row++);
+        struct cell line = paint_wrap(&text, document->rect.width - indent);
+        if (pen.end > pen.x) {
+            pen_field(&pen, STYLE_KEY, label ? label : "", indent, false);
+            pen_text(&pen, style, line.text);
+        }
+        label = "";
+    } while (*text);
+}
+
+static void add_heading(struct document *document, const char *heading)
+{
+    add(document, NULL, STYLE_PLAIN, "");
+    add(document, NULL, STYLE_STRONG, heading);
+}
+
+static void add_columns(struct document *document, const struct table_class *class)
+{
+    add_heading(document, class->heading);
+    for (const struct column *column = class->columns; column->key; column++)
+        if (column->title)
+            add(document, column->title, STYLE_PLAIN, column->help);
+}
+
+void texts_write_help(struct document *document, const struct ui *ui)
+{
+    static const char *const figures[][2] = {
+        { "decode", "tokens that were their sequence's only one in a step: generation" },
+        { "prefill", "the others: prompts" },
+        { "tok/s", "tokens over the time spent on them, so idle time does not lower it" },
+        { "step", "one pass of the model: its median time, and the 99th percentile" },
+        { "first token", "from the start of a prompt to its end, on average" },
+        { "outside", "the share of generation time that goes by between the steps" },
+        { "overhead", "how much watching slows the engine, our own CPU time included" },
+        { "traced", "the share of steps whose ops were timed; --overhead sets the budget" },
+        { "lost", "ops and steps that could not be counted" },
+        { "dropped", "timeline slices that did not fit the buffer" },
+        { "~", "an estimate, from a sample" },
+        { "-", "a figure that cannot be had" },
+    };
+    static const struct table_class *const tables[] = {
+        &ops_table,       &threads_table, &syscalls_table, &layers_table, &tensors_table,
+        &functions_table, &routers_table, &experts_table,  &events_table,
+    };
+    for (const struct key *key = keys; key->names; key++)
+        if (key->help && (key->applies != key_is_for_replay || ui->options->replay))
+            add(document, key->names, STYLE_PLAIN, key->help);
+    add_heading(document, "Figures");
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        add(document, figures[i][0], STYLE_PLAIN, figures[i][1]);
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        add_columns(document, tables[i]);
+}
+
+void texts_write_findings(struct document *document, const struct ui *ui)
+{
+    const struct finding_list *findings = ui_findings(ui);
+    if (!findings->count)
+        add(document, NULL, STYLE_PLAIN, "Nothing that slows the engine has been found.");
+    FOR_EACH (finding, *findings) {
+        if (finding != findings->at)
+            add(document, NULL, STYLE_PLAIN, "");
+        add(document, NULL, STYLE_KEY, finding->id);
+        add(document, NULL, STYLE_WARNING, finding->text);
+        add(document, NULL, STYLE_PLAIN, finding->explanation);
+    }
+
+    struct reason reasons[REASONS];
+    run_reasons(&ui_feed(ui)->run, reasons);
+    bool has_heading = false;
+    for (size_t i = 0; i < REASONS; i++) {
+        if (!reason_is_new(reasons, i))
+            continue;
+        if (!has_heading)
+            add_heading(document, "What cannot be measured here");
+        has_heading = true;
+        add(document, reasons[i].key, STYLE_PLAIN, reasons[i].text);
+    }
+}
+
+void texts_write_log(struct document *document, const struct ui *ui)
+{
+    if (!log_count(&ui->log))
+        add(document, NULL, STYLE_DIM, "The command has written nothing.");
+    for (size_t i = 0; i < log_count(&ui->log); i++)
+        add(document, NULL, STYLE_PLAIN, log_line(&ui->log, i));
+}
+
+void texts_draw(struct ui *ui, struct rect rect)
+{
+    const struct page *page = &pages[ui->page];
+    struct rect body = { rect.x + 1, rect.y + 1, rect.width - 1, MAX(rect.height - 1, 0) };
+    struct document counted = { .rect.width = body.width };
+    page->write(&counted, ui);
+
+    long last = MAX(counted.row - body.height, 0), first = CLAMP(ui->scroll, 0, last);
+    ui->scroll = ui->page == PAGE_LOG && first == last ? DOCUMENT_END : first;
+    ui->last_scroll = last;
+    ui->page_rows = body.height;
+    page->write(&(struct document){ body, -first }, ui);
+
+    struct pen pen = pen_at(rect, 0);
+    pen_fill(pen, STYLE_FOCUS);
+    pen.x++;
+    pen.end--;
+    pen_text(&pen, STYLE_FOCUS, page->title);
+    struct headline place = { 0 };
+    if (last)
+        headline_add(&place, 0, TONE_PLAIN, "lines %ld-%ld of %ld", first + 1, first + body.height,
+                     counted.row);
+    pen_headline(&pen, STYLE_FOCUS, &place, true);
+}

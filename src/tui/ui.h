@@ -1,0 +1,123 @@
+/* The state of the screen. It knows nothing of sources: what it wants of one goes in `requests`. */
+#pragma once
+
+#include "model/control.h"
+#include "options.h"
+#include "tui/feed.h"
+#include "tui/log.h"
+#include "tui/pane.h"
+#include "view/tables.h"
+
+enum pane_id {
+    NO_PANE,
+    PANE_OPS, /* these three take turns as the first screen's op panel */
+    PANE_LAYERS,
+    PANE_ROLES,
+    PANE_THREADS,
+    PANE_SYSCALLS,
+    PANE_ONE_OP,
+    PANE_ONE_ROLE,
+    PANE_ONE_THREAD,
+    PANE_TENSORS,
+    PANE_THREAD_SYSCALLS,
+    PANE_FUNCTIONS,
+    PANE_DEVICE,
+    PANE_EVENTS,
+    PANE_ROUTERS,
+    PANE_EXPERTS,
+    PANE_ENGINES,
+    PANES,
+};
+
+enum page_id {
+    PAGE_MAIN,
+    PAGE_OP,
+    PAGE_ROLE,
+    PAGE_THREAD,
+    PAGE_SYSCALL,
+    PAGE_FUNCTIONS,
+    PAGE_DEVICE,
+    PAGE_ROUTERS,
+    PAGE_EXPERTS,
+    PAGE_ENGINES,
+    PAGE_FINDINGS,
+    PAGE_LOG,
+    PAGE_HELP,
+    PAGES,
+};
+
+enum { PAGE_PANES = 3, FILTER_SIZE = 128 };
+
+/* The row that a detail page is about. */
+struct subject {
+    char name[64];
+    uint64_t number;
+};
+
+struct requests {
+    LIST_OF(struct control) controls;
+    bool reset, timeline, quit;
+};
+
+struct ui {
+    const struct options *options;
+    struct feed live, frozen;
+    struct log log;
+    char status[64]; /* the source's own words */
+    bool ended;
+
+    enum page_id page;
+    size_t focus, main_focus; /* among the page's panes; the second while on another page */
+    enum pane_id grouping;
+    struct pane panes[PANES];
+    struct subject subject;
+    long scroll, last_scroll; /* of a page of text */
+    int page_rows;
+
+    bool pinned; /* to `phase`; otherwise the op panel follows the engine */
+    enum phase phase;
+    bool totals, paused, typing, redraw;
+    char filter[FILTER_SIZE];
+
+    char message[2 * MESSAGE_SIZE];
+    uint64_t message_until_ns;
+    char failure[MESSAGE_SIZE]; /* stays up */
+
+    struct requests requests;
+};
+
+struct document;
+
+struct page {
+    enum pane_id summary; /* one row about the subject, above the panes */
+    enum pane_id panes[PAGE_PANES];
+    enum page_id parent;
+    const char *title; /* of a page of text, which has no panes */
+    void (*write)(struct document *document, const struct ui *ui);
+};
+
+extern const struct page pages[PAGES];
+
+void ui_init(struct ui *ui, const struct options *options);
+void ui_free(struct ui *ui);
+
+/* The figures to show: the live ones, or those from when the screen was paused. */
+const struct feed *ui_feed(const struct ui *ui);
+enum phase ui_phase(const struct ui *ui);
+struct tokens_row ui_tokens(const struct ui *ui);
+const struct snapshot *ui_delta(const struct ui *ui); /* the interval, or the totals */
+const struct finding_list *ui_findings(const struct ui *ui);
+
+/* Lists the page's panes, less its summary, and returns how many there are. */
+size_t ui_panes(const struct ui *ui, enum pane_id panes[PAGE_PANES]);
+enum pane_id ui_focused(const struct ui *ui);
+
+/* The rows of a pane. With `age_ns`, also how long ago they were measured. */
+struct scope ui_scope(const struct ui *ui, enum pane_id pane, uint64_t *age_ns);
+
+/* The panes point into the feed: call this between any change to it and any use of them. */
+void ui_fill(struct ui *ui);
+
+void ui_open(struct ui *ui, enum page_id page);
+void ui_request(struct ui *ui, enum control_kind kind, int64_t value);
+PRINTF_LIKE(2) void ui_tell(struct ui *ui, const char *format, ...);

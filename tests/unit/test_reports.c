@@ -1,0 +1,158 @@
+#include "scene.h"
+
+#include <json_pointer.h>
+#include <json_tokener.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "output/report.h"
+#include "util/text.h"
+
+static struct snapshot delta;
+static char *output;
+
+static void write_csv(FILE *out, const struct report *report)
+{
+    struct csv csv = report_csv_columns();
+    csv_write_header(&csv, out);
+    report_write_csv(out, &csv, report);
+    csv_free(&csv);
+}
+
+static void print(void (*write)(FILE *, const struct report *), const char *sort)
+{
+    static const struct finding_list findings = { { { "cpu-quota", "", "Use -t 4.", 38 } }, 1 };
+    size_t size;
+    free(output);
+    FILE *out = open_memstream(&output, &size);
+    assert_non_null(out);
+    write(out, &(struct report){ { .delta = &delta, .findings = &findings }, sort });
+    assert_int_equal(fclose(out), 0);
+}
+
+static struct json_object *parse(void)
+{
+    struct json_tokener *tokener = json_tokener_new();
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+    struct json_object *object = json_tokener_parse_ex(tokener, output, (int)strlen(output));
+    json_tokener_free(tokener);
+    assert_non_null(object);
+    assert_string_equal(strchr(output, '\n'), "\n");
+    return object;
+}
+
+TEST(json_has_the_promised_keys)
+{
+    static const char *const expected[][2] = {
+        { "/version", "1" },
+        { "/time", "\"2026-01-31T14:02:11.004Z\"" },
+        { "/interval_s", "1.0" },
+        { "/target/pid", "100" },
+        { "/target/name", "\"engine\"" },
+        { "/target/model_bytes", "null" },
+        { "/source", "\"bpf\"" },
+        { "/tokens/decode", "40" },
+        { "/tokens/prefill_per_s", "640.0" },
+        { "/ops/0/op", "\"ADD\"" },
+        { "/ops/0/phase", "\"decode\"" },
+        { "/ops/0/total_us", "40000.0" },
+        { "/ops/0/estimated", "true" },
+        { "/threads/1/cpu_pct", "60.0" },
+        { "/syscalls/0/blocked_ms", "1300.0" },
+        { "/functions/0/library", "\"libggml-cpu.so\"" },
+        { "/events/0/count", "310" },
+        { "/findings/0/id", "\"cpu-quota\"" },
+        { "/overhead/estimate_pct", "0.2" },
+        { "/lost", "0" },
+        { "/layers/1/layer", "null" },
+        { "/why/ops", "null" },
+    };
+    scene_fill(&delta, 1);
+    print(report_write_json, "total_us");
+    assert_non_null(strstr(output, "\"ops\":[{\"op\":\"MUL_MAT\",\"phase\":\"decode\""));
+    print(report_write_json, "op");
+    struct json_object *object = parse(), *value;
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        assert_int_equal(json_pointer_get(object, expected[i][0], &value), 0);
+        assert_string_equal(json_object_to_json_string(value), expected[i][1]);
+    }
+    json_object_put(object);
+}
+
+/* Every line has as many fields as the header, and none begins a formula. */
+static void check_csv(void)
+{
+    size_t fields = 1, header_fields = 0;
+    bool quoted = false;
+    for (const char *at = output; *at; at++) {
+        quoted ^= *at == '"';
+        fields += *at == ',' && !quoted;
+        if (!quoted && *at == ',')
+            assert_null(strchr("=+@", at[1 + (at[1] == '"')]));
+        if (*at == '\n') {
+            header_fields = header_fields ? header_fields : fields;
+            assert_int_equal(fields, header_fields);
+            fields = 1;
+        }
+    }
+}
+
+TEST(csv_is_one_table_without_formulas)
+{
+    scene_fill(&delta, 1);
+    print(write_csv, NULL);
+    check_csv();
+    assert_true(text_starts_with(output, "time,pid,panel,name,"));
+    assert_non_null(strstr(output, "\n2026-01-31T14:02:11.004Z,100,op,MUL_MAT,"));
+    assert_non_null(strstr(output, ",thread,'=1+1,"));
+    assert_non_null(strstr(output, ",thread,\"x,\"\"y\"\"\","));
+    assert_non_null(strstr(output, ",layer,(no layer),"));
+}
+
+TEST(text_says_why_a_panel_is_empty)
+{
+    scene_fill(&delta, 1);
+    delta.ops.count--;
+    delta.steps.at[PHASE_PREFILL].unsampled = 1;
+    delta.tokens.inferred_steps = 1;
+    print(report_write_text, NULL);
+    assert_non_null(strstr(output, "\nOps (prefill): not sampled"));
+    assert_non_null(strstr(output, "\ndecode  ~50.0 tok/s"));
+
+    snapshot_clear(&delta);
+    TEXT_SET(delta.run.tokens_why, "no probes");
+    TEXT_SET(delta.run.ops_why, "run it with sudo");
+    print(report_write_text, NULL);
+    assert_non_null(strstr(output, "\ntokens: no probes\n"));
+    assert_non_null(strstr(output, "\nOps: run it with sudo\n"));
+    assert_null(strstr(output, "Layers"));
+}
+
+TEST(any_snapshot_gives_valid_output)
+{
+    unsigned seed = 1;
+    for (int round = 0; round < 200; round++) {
+        scene_fill(&delta, 1);
+        scene_scramble(&delta, &seed, 2 + round % 8);
+        print(report_write_json, NULL);
+        json_object_put(parse());
+        print(write_csv, NULL);
+        check_csv();
+        print(report_write_text, NULL);
+        assert_null(strstr(output, "nan"));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(json_has_the_promised_keys),
+        cmocka_unit_test(csv_is_one_table_without_formulas),
+        cmocka_unit_test(text_says_why_a_panel_is_empty),
+        cmocka_unit_test(any_snapshot_gives_valid_output),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    snapshot_free(&delta);
+    free(output);
+    return failures;
+}

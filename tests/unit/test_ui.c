@@ -1,0 +1,266 @@
+/* The screen's behaviour, drawn by the real curses into /dev/null and read back from its window. */
+#include "scene.h"
+
+#include <curses.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tui/draw.h"
+#include "tui/keys.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+static struct options options;
+static struct ui ui;
+static struct history history;
+static struct findings findings;
+static struct snapshot snapshot;
+
+static void deliver(void)
+{
+    bool is_report = history_add(&history, &snapshot);
+    feed_take(&ui.live, &history, &findings, is_report);
+}
+
+static void run_until(uint64_t seconds)
+{
+    scene_fill(&snapshot, seconds);
+    deliver();
+}
+
+static void idle_for(uint64_t seconds)
+{
+    snapshot.run.elapsed_ns += seconds * NS_PER_S;
+    deliver();
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    options = (struct options){ 0 };
+    findings = (struct findings){ 0 };
+    resize_term(24, 80);
+    ui_init(&ui, &options);
+    run_until(0);
+    run_until(1);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    ui_free(&ui);
+    history_free(&history);
+    snapshot_free(&snapshot);
+    return 0;
+}
+
+static void type(const char *text)
+{
+    for (; *text; text++)
+        keys_press(&ui, *text);
+}
+
+/* The first row that holds the text, or -1. */
+static int row_of(const char *text)
+{
+    draw_frame(&ui);
+    for (int y = 0; y < LINES; y++) {
+        char line[1024];
+        mvinnstr(y, 0, line, sizeof line - 1);
+        if (strstr(line, text))
+            return y;
+    }
+    return -1;
+}
+
+#define assert_shows(text) assert_true(row_of(text) >= 0)
+#define assert_hides(text) assert_int_equal(row_of(text), -1)
+
+static void assert_requested(enum control_kind kind, int64_t value)
+{
+    bool found = false;
+    FOR_EACH (control, ui.requests.controls)
+        found |= control->kind == kind && control->value == value;
+    assert_true(found);
+}
+
+TEST(an_idle_engine_keeps_its_figures_dimmed_with_their_age)
+{
+    assert_false(mvinch(row_of("ADD"), 2) & A_DIM);
+    idle_for(12);
+    assert_shows("50.0 tok/s");
+    assert_shows("idle for 12 s");
+    assert_shows("12 s ago");
+    assert_true(mvinch(row_of("ADD"), 2) & A_DIM);
+}
+
+TEST(a_pause_holds_the_screen_while_the_totals_grow)
+{
+    type("t ");
+    run_until(5);
+    assert_shows("totals of 1 s");
+    assert_shows("paused");
+    type(" ");
+    assert_shows("totals of 5 s");
+}
+
+TEST(the_first_screen_has_one_finding_and_a_key_lists_all)
+{
+    findings.now = (struct finding_list){
+        { { "paging", "Why one.", "Cause one", 9 }, { "thermal", "Why two.", "Cause two", 1 } }, 2
+    };
+    run_until(2);
+    assert_shows("! Cause one");
+    assert_hides("Cause two");
+    type("f");
+    assert_shows("Why two.");
+}
+
+TEST(the_selection_stays_with_its_row)
+{
+    type("j");
+    scene_fill(&snapshot, 2);
+    snapshot.ops.at[0].ns += NS_PER_S;
+    deliver();
+    assert_true(row_of("ADD") < row_of("MUL_MAT"));
+    type("\r");
+    assert_int_equal(ui.page, PAGE_OP);
+    assert_string_equal(ui.subject.name, "RMS_NORM+MUL");
+}
+
+TEST(the_phase_follows_the_engine_unless_it_is_chosen)
+{
+    assert_shows("OP (decode)");
+    type("pp");
+    assert_shows("OP (prefill)");
+    type("p");
+    assert_shows("OP (decode)");
+    snapshot.steps.at[PHASE_PREFILL].steps++;
+    snapshot.steps.at[PHASE_PREFILL].unsampled++;
+    snapshot.steps.at[PHASE_PREFILL].ns += NS_PER_S;
+    idle_for(1);
+    assert_shows("OP (prefill)");
+    assert_shows("not sampled");
+}
+
+TEST(typing_a_filter_runs_no_commands)
+{
+    type("/q,add");
+    assert_false(ui.requests.quit);
+    assert_shows("ADD");
+    assert_hides("MUL_MAT");
+    type("\r");
+    assert_hides("MUL_MAT");
+    type("\033");
+    assert_shows("MUL_MAT");
+}
+
+TEST(views_sample_only_while_they_are_open)
+{
+    type("F");
+    assert_requested(CONTROL_FUNCTIONS, 1);
+    type("L");
+    assert_requested(CONTROL_FUNCTIONS, 0);
+    assert_requested(CONTROL_TARGETS, 1);
+    type("j\r");
+    assert_requested(CONTROL_PICK, 200);
+    assert_requested(CONTROL_TARGETS, 0);
+    ui.requests.controls.count = 0;
+    options.functions = true;
+    type("FF");
+    assert_int_equal(ui.requests.controls.count, 0);
+}
+
+TEST(another_engine_brings_none_of_the_old_figures)
+{
+    snapshot_clear(&snapshot);
+    snapshot.run.state = RUN_WAITING;
+    snapshot.run.elapsed_ns = 3 * NS_PER_S;
+    deliver();
+    assert_shows("exited, waiting");
+    assert_shows("MUL_MAT");
+    snapshot.run.state = RUN_RUNNING;
+    snapshot.run.generation = 2;
+    deliver();
+    assert_hides("MUL_MAT");
+    assert_hides("50.0");
+}
+
+TEST(a_program_with_no_tokens_shows_graphs)
+{
+    for (uint64_t seconds = 0; seconds < 2; seconds++) {
+        scene_fill(&snapshot, seconds);
+        snapshot.run.generation = 2;
+        snapshot.tokens.decode = snapshot.tokens.prefill = UNKNOWN;
+        snapshot.steps.at[0].phase = PHASE_GRAPH;
+        snapshot.steps.count = 1;
+        deliver();
+    }
+    assert_shows("51.2 /s");
+    assert_hides("tok/s");
+}
+
+TEST(no_two_keys_share_a_code)
+{
+    static bool taken[KEY_MAX];
+    for (const struct key *key = keys; key->names; key++) {
+        for (int i = 0; i < KEY_CODES && key->codes[i]; i++) {
+            assert_false(taken[key->codes[i]]);
+            taken[key->codes[i]] = true;
+        }
+    }
+}
+
+/* The sanitizers are the main judge here. */
+TEST(any_keys_on_any_snapshot_at_any_size_leave_a_way_out)
+{
+    static const int sizes[][2] = { { 1, 1 },   { 2, 7 },   { 9, 20 },
+                                    { 24, 45 }, { 24, 80 }, { 50, 300 } };
+    unsigned seed = 7;
+    size_t key_count = 0;
+    while (keys[key_count].names)
+        key_count++;
+    options.command = (char *[]){ "engine", NULL };
+    for (uint64_t round = 2; round < 1500; round++) {
+        scene_fill(&snapshot, round);
+        scene_scramble(&snapshot, &seed, round % 3 ? 1000 : 5);
+        deliver();
+        const int *size = sizes[rand_r(&seed) % COUNT_OF(sizes)];
+        resize_term(size[0], size[1]);
+        for (int presses = 0; presses < 3; presses++) {
+            int code = keys[rand_r(&seed) % key_count].codes[rand_r(&seed) % 2];
+            keys_press(&ui, code == 'w' ? '\r' : code);
+        }
+        draw_frame(&ui);
+    }
+    resize_term(24, 80);
+    type("\033\033\033");
+    assert_int_equal(ui.page, PAGE_MAIN);
+    assert_int_equal(row_of("q Quit"), 23);
+}
+
+#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(an_idle_engine_keeps_its_figures_dimmed_with_their_age),
+        CASE(a_pause_holds_the_screen_while_the_totals_grow),
+        CASE(the_first_screen_has_one_finding_and_a_key_lists_all),
+        CASE(the_selection_stays_with_its_row),
+        CASE(the_phase_follows_the_engine_unless_it_is_chosen),
+        CASE(typing_a_filter_runs_no_commands),
+        CASE(views_sample_only_while_they_are_open),
+        CASE(another_engine_brings_none_of_the_old_figures),
+        CASE(a_program_with_no_tokens_shows_graphs),
+        CASE(no_two_keys_share_a_code),
+        CASE(any_keys_on_any_snapshot_at_any_size_leave_a_way_out),
+    };
+    FILE *nowhere = fopen("/dev/null", "r+");
+    if (!nowhere || !setlocale(LC_CTYPE, "C.UTF-8") || !newterm("xterm", nowhere, nowhere))
+        return 1;
+    paint_setup(true, true);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
