@@ -30,6 +30,7 @@ struct tracing {
     unsigned steps_to_save; /* for the key */
     struct recent_steps recent;
     uint64_t slices, steps, dropped;
+    uint64_t untold; /* drops that no slice has followed yet */
     LIST_OF(struct error) messages;
     bool failed;
 };
@@ -100,12 +101,17 @@ static void take(struct slice_sink *sink, const struct slice *slice, const char 
                  uint32_t pid, uint64_t dropped)
 {
     struct tracing *tracing = (struct tracing *)sink;
-    struct trace_event event = { .slice = *slice, .pid = pid, .dropped = dropped };
-    if (op_name)
-        strncpy(event.op_name, op_name, sizeof event.op_name - 1);
     if (dropped && !tracing->dropped && tracing_wanted(tracing))
         TELL(tracing, "the timeline's buffer overflowed: slices are being dropped");
     tracing->dropped += dropped;
+    tracing->untold += dropped;
+    if (!slice)
+        return;
+
+    struct trace_event event = { .slice = *slice, .pid = pid, .dropped = tracing->untold };
+    if (op_name)
+        strncpy(event.op_name, op_name, sizeof event.op_name - 1);
+    tracing->untold = 0;
     tracing->slices++;
     tracing->steps += event.slice.kind == SLICE_STEP;
 
@@ -205,6 +211,7 @@ static void save_whole(struct tracing *tracing)
         TELL(tracing, "the end of the timeline is lost: %s", strerror(errno));
         tracing->failed = true;
     }
+    trace_add_dropped(writer, tracing->untold);
     if (!trace_close(writer)) {
         tell_failure(tracing, tracing->path);
         tracing->failed = true;

@@ -140,6 +140,11 @@ void trace_add(struct trace_writer *writer, const struct trace_event *event)
         write_tracks(writer);
 }
 
+void trace_add_dropped(struct trace_writer *writer, uint64_t dropped)
+{
+    writer->dropped += dropped;
+}
+
 /* A pipe or a device cannot be emptied, and need not be. */
 static bool make_empty(const struct trace_place *place)
 {

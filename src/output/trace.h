@@ -20,7 +20,7 @@ struct trace_class {
     void *(*open)(int fd); /* owns `fd`; null and errno if it fails */
     void (*begin)(void *state, const struct trace_event *event, unsigned depth);
     void (*end)(void *state, const struct trace_event *event); /* may be null */
-    bool (*close)(void *state, uint64_t dropped);              /* sets errno */
+    bool (*close)(void *state, uint64_t dropped);              /* in all; sets errno */
 };
 
 extern const struct trace_class perfetto_class, profinfer_class, ovni_class;
@@ -51,6 +51,9 @@ struct trace_writer *trace_open(struct trace_place *place);
 
 /* Takes slices as they ended: an op before its graph, and a graph before its step. */
 void trace_add(struct trace_writer *writer, const struct trace_event *event);
+
+/* Counts slices that were lost after the last one. */
+void trace_add_dropped(struct trace_writer *writer, uint64_t dropped);
 
 /* Sets errno, and leaves no half-written file, if it fails. */
 bool trace_close(struct trace_writer *writer);

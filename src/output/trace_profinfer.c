@@ -1,5 +1,6 @@
 /* The event CSV of ProfInfer's tracer: a row for each start and each end. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "output/csv.h"
 #include "output/trace.h"
@@ -15,6 +16,12 @@ static const struct {
     [SLICE_OP] = { "ggml_compute_forward", 20 },
 };
 
+struct profinfer {
+    FILE *out;
+    uint64_t dropped;      /* that rows have told */
+    uint64_t pid, tid, ns; /* of the last row */
+};
+
 static void *profinfer_open(int fd)
 {
     FILE *out = stream_open(fd);
@@ -25,7 +32,9 @@ static void *profinfer_open(int fd)
     for (int i = 0; i < SLICE_SOURCES; i++)
         fprintf(out, ",src%d_ne0,src%d_ne1,src%d_ne2,src%d_ne3", i, i, i, i);
     fputc('\n', out);
-    return out;
+    struct profinfer *csv = xcalloc(1, sizeof *csv);
+    csv->out = out;
+    return csv;
 }
 
 static void write_shape(FILE *out, const struct slice_tensor *tensor)
@@ -52,30 +61,45 @@ static void write_row(FILE *out, uint64_t pid, const struct slice *slice, uint64
     fputc('\n', out);
 }
 
-static void profinfer_begin(void *out, const struct trace_event *event, unsigned depth)
+static void write_dropped(struct profinfer *csv, uint64_t dropped)
+{
+    if (!dropped)
+        return;
+    struct slice gap = { .tid = csv->tid, .cpu = UINT32_MAX, .tensor.shape[0] = (int64_t)dropped };
+    fputs("dropped", csv->out);
+    write_row(csv->out, csv->pid, &gap, csv->ns, TYPE_DROPPED);
+    csv->dropped += dropped;
+}
+
+static void write_edge(struct profinfer *csv, const struct trace_event *event, bool is_end)
+{
+    const struct slice *slice = &event->slice;
+    csv->pid = event->pid;
+    csv->tid = slice->tid;
+    csv->ns = is_end ? slice->end_ns : slice->start_ns;
+    write_dropped(csv, is_end ? 0 : event->dropped);
+    fprintf(csv->out, "%s (%s)", kinds[slice->kind].function, is_end ? "end" : "start");
+    write_row(csv->out, csv->pid, slice, csv->ns,
+              kinds[slice->kind].start_type + (is_end ? START_TO_END : 0));
+}
+
+static void profinfer_begin(void *csv, const struct trace_event *event, unsigned depth)
 {
     (void)depth;
-    const struct slice *slice = &event->slice;
-    if (event->dropped) {
-        struct slice gap = { .tid = slice->tid, .cpu = slice->cpu };
-        gap.tensor.shape[0] = (int64_t)event->dropped;
-        fputs("dropped", out);
-        write_row(out, event->pid, &gap, slice->start_ns, TYPE_DROPPED);
-    }
-    fprintf(out, "%s (start)", kinds[slice->kind].function);
-    write_row(out, event->pid, slice, slice->start_ns, kinds[slice->kind].start_type);
+    write_edge(csv, event, false);
 }
 
-static void profinfer_end(void *out, const struct trace_event *event)
+static void profinfer_end(void *csv, const struct trace_event *event)
 {
-    const struct slice *slice = &event->slice;
-    fprintf(out, "%s (end)", kinds[slice->kind].function);
-    write_row(out, event->pid, slice, slice->end_ns, kinds[slice->kind].start_type + START_TO_END);
+    write_edge(csv, event, true);
 }
 
-static bool profinfer_close(void *out, uint64_t dropped)
+static bool profinfer_close(void *state, uint64_t dropped)
 {
-    (void)dropped;
+    struct profinfer *csv = state;
+    FILE *out = csv->out;
+    write_dropped(csv, dropped - csv->dropped);
+    free(csv);
     return stream_close(out);
 }
 

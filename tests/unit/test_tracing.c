@@ -134,14 +134,17 @@ static void csv_rows_are_profinfers(void **state)
     start("t.csv", TRACE_CSV, 0);
     to_drop = 7;
     give_step(18, 1, 0);
+    tracing_sink(tracing)->take(tracing_sink(tracing), NULL, NULL, 40, 9);
     assert_true(tracing_close(tracing));
-    assert_int_equal(count_in("t.csv", "\n"), 12);
+    assert_int_equal(count_in("t.csv", "\n"), 13);
     assert_int_equal(count_in("t.csv",
                               "\nggml_compute_forward (end),40,41,0,1018000000,25,29,"
                               "\"'=up,\"\"0\"\"\",0|0|0|0|0|0|0|0|0|0|0|0|0|0|0|0,"
                               "0xa0,0xb0,0x0,0x0,1536,1,1,1,576,1536,8,1,0,0,0,0,0,0,0,0\n"),
                      1);
-    assert_int_equal(count_in("t.csv", "\ndropped,40,41,0,1000000000,0,"), 1);
+    assert_int_equal(count_in("t.csv", "\ndropped,40,41,-1,1000000000,0,"), 1);
+    assert_int_equal(count_in("t.csv", "\ndropped,40,41,-1,1020000000,0,"), 1);
+    assert_int_equal(count_in("t.csv", ",0x0,9,0,"), 1);
     assert_int_equal(count_in("t.csv", ",0x0,7,0,"), 1);
 }
 
