@@ -19,8 +19,8 @@ static struct pane *focused(struct ui *ui)
 
 static void move_by(struct ui *ui, long rows)
 {
-    if (focused(ui))
-        pane_move(focused(ui), rows);
+    if (ui_focused(ui))
+        pane_move(&ui->panes[ui_focused(ui)], rows);
     else
         ui->scroll = MIN(ui->scroll, ui->last_scroll) + rows;
 }
@@ -32,7 +32,7 @@ ACTION(act_row)
 
 ACTION(act_page)
 {
-    int rows = focused(ui) ? focused(ui)->page_rows : ui->page_rows;
+    int rows = ui_focused(ui) ? ui->panes[ui_focused(ui)].page_rows : ui->page_rows;
     move_by(ui, (long)direction(which) * MAX(rows, 1));
 }
 

@@ -219,7 +219,7 @@ TEST(any_keys_on_any_snapshot_at_any_size_leave_a_way_out)
     static const int sizes[][2] = { { 1, 1 },   { 2, 7 },   { 9, 20 },
                                     { 24, 45 }, { 24, 80 }, { 50, 300 } };
     unsigned seed = 7;
-    size_t key_count = 0;
+    size_t key_count = 1;
     while (keys[key_count].names)
         key_count++;
     options.command = (char *[]){ "engine", NULL };
