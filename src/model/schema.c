@@ -21,6 +21,7 @@ static const struct field tokens_fields[] = {
     COUNTER(tokens, mixed_steps), COUNTER(tokens, mixed_ns), COUNTER(tokens, inferred_steps),
     COUNTER(tokens, sequences), COUNTER(tokens, graphs), COUNTER(tokens, between_ns),
     COUNTER(tokens, first_tokens), COUNTER(tokens, first_token_ns), GAUGE(tokens, open_step_ns),
+    GAUGE(tokens, open_decode), GAUGE(tokens, open_prefill),
     { 0 },
 };
 

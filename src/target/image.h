@@ -10,6 +10,7 @@ struct image;
 struct symbol {
     const char *name; /* untrusted; good until the visit returns */
     uint64_t address, size;
+    uint64_t name_offset; /* where the name is in `fd` */
 };
 
 /* Reads the ELF file that starts `base` bytes into `fd`, which stays the caller's, and open. */
@@ -20,15 +21,27 @@ uint64_t image_base(int fd, const mapping_list *maps, const struct mapping *mapp
 
 void image_close(struct image *image);
 
+/* The part of `fd` that its segments load. */
+void image_extent(const struct image *image, uint64_t *base, uint64_t *size);
+
 /* EM_X86_64 or EM_AARCH64. */
 int image_machine(const struct image *image);
 
-/* Whether it is a program that the dynamic loader starts, or a library. */
+/* Whether it is a program that the dynamic loader starts. */
 bool image_is_dynamic(const struct image *image);
 
 /* Visits the defined functions of both symbol tables, so some of them twice. */
 void image_functions(struct image *image, void (*visit)(const struct symbol *, void *context),
                      void *context);
+
+/* Whether the name of any symbol, defined or not, holds this short text. */
+bool image_mentions(struct image *image, const char *text);
+
+/* Where a short string is among the constants. */
+bool image_find_string(struct image *image, const char *text, uint64_t *address);
+
+/* Where .eh_frame_hdr is, whose table has the start of each function even in stripped code. */
+bool image_unwind_index(const struct image *image, uint64_t *address);
 
 /* Between addresses and offsets in `fd`. False for what no segment loads from the file. */
 bool image_offset_of(const struct image *image, uint64_t address, uint64_t *offset);

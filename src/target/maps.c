@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/file.h"
@@ -67,34 +66,14 @@ void maps_free(mapping_list *maps)
     LIST_FREE(*maps);
 }
 
-/* Opening a device or a FIFO has effects, so look through O_PATH first. */
-static int open_regular(int dir, const char *path, uint64_t inode)
-{
-    int handle = openat(dir, path, O_PATH | O_CLOEXEC), fd = -1;
-    if (handle < 0)
-        return -1;
-    struct stat status;
-    int cause = ESTALE;
-    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode) &&
-        (!inode || status.st_ino == inode)) {
-        char again[32];
-        snprintf(again, sizeof again, "/proc/self/fd/%d", handle);
-        fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        cause = errno;
-    }
-    close(handle);
-    errno = cause;
-    return fd;
-}
-
 int mapping_open(const struct process *process, const struct mapping *mapping)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
-    int fd = open_regular(process->dir, path, 0);
+    int fd = file_open_regular(process->dir, path, 0);
     if (fd >= 0)
         return fd;
     /* map_files is for root. A path may name another file by now, which the inode tells. */
     snprintf(path, sizeof path, "root%s", mapping->path);
-    return open_regular(process->dir, path, mapping->inode);
+    return file_open_regular(process->dir, path, mapping->inode);
 }

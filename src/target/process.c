@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -83,6 +84,16 @@ bool proc_stat_parse(const char *line, struct proc_stat *stat)
     stat->stack_start = field[28];
     stat->core = field[39];
     return true;
+}
+
+bool proc_has_exited(const struct proc_stat *stat)
+{
+    return (stat->state == 'Z' || stat->state == 'X') && stat->threads <= 1;
+}
+
+uint64_t proc_ticks_ns(uint64_t ticks)
+{
+    return ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
 uint64_t proc_labelled(const char *text, const char *label)

@@ -32,5 +32,10 @@ bool proc_list_ids(int dir, const char *folder, pid_list *ids);
 
 bool proc_stat_parse(const char *line, struct proc_stat *stat);
 
+/* A zombie is still running if only its first thread has ended. */
+bool proc_has_exited(const struct proc_stat *stat);
+
+uint64_t proc_ticks_ns(uint64_t ticks);
+
 /* The number after `label` at the start of a line, as in status and io; UINT64_MAX if none. */
 uint64_t proc_labelled(const char *text, const char *label);

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 ssize_t file_read(int dir, const char *path, char *text, size_t size)
@@ -17,6 +19,26 @@ ssize_t file_read(int dir, const char *path, char *text, size_t size)
     errno = cause;
     text[length < 0 ? 0 : length] = '\0';
     return length;
+}
+
+/* Opening a device or a FIFO has effects, so look through O_PATH first. */
+int file_open_regular(int dir, const char *path, uint64_t inode)
+{
+    int handle = openat(dir, path, O_PATH | O_CLOEXEC), fd = -1;
+    if (handle < 0)
+        return -1;
+    struct stat status;
+    int cause = ESTALE;
+    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode) &&
+        (!inode || status.st_ino == inode)) {
+        char again[32];
+        snprintf(again, sizeof again, "/proc/self/fd/%d", handle);
+        fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        cause = errno;
+    }
+    close(handle);
+    errno = cause;
+    return fd;
 }
 
 bool file_write_all(int fd, const void *bytes, size_t size)

@@ -3,11 +3,16 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Reads up to size - 1 bytes of a procfs-like file and ends them with a NUL.
  * Returns their number, or -1 with errno set. `dir` may be AT_FDCWD. */
 ssize_t file_read(int dir, const char *path, char *text, size_t size);
+
+/* Opens a path that someone else controls, if it is a regular file and, unless that is 0, has this
+ * inode. Returns -1 with errno set, to ESTALE for another file. */
+int file_open_regular(int dir, const char *path, uint64_t inode);
 
 bool file_write_all(int fd, const void *bytes, size_t size);
 

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The detail of an op: its tensor, the work that its shapes imply, and the experts that it uses. */
+#pragma once
+
+#include "lane.h"
+
+enum { NODE_PROBES = 8, ROUTED_TOKENS = 4, EXPERTS_USED = 16 };
+
+INLINE uint64_t source_of(uint64_t tensor, uint32_t index)
+{
+    return read_pointer(tensor + TENSOR_SOURCES + index * sizeof(uint64_t));
+}
+
+INLINE uint32_t node_key(const struct node *node)
+{
+    uint64_t words[7], hash = node->slot | node->phase << 8 | node->weight_type << 16;
+    hash |= (uint64_t)(node->weight_shape[0] * 31 + node->weight_shape[1]) << 24;
+    __builtin_memcpy(words, node->name, sizeof node->name);
+    __builtin_memcpy(words + 3, node->weight, sizeof node->weight);
+    for (int i = 0; i < 7; i++) {
+        hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15;
+        hash ^= hash >> 29;
+    }
+    return (uint32_t)(hash >> 32) | 1u << 31;
+}
+
+/* Finds or claims the place of lane->sought. */
+SHARED uint32_t node_place(struct tally *tally, struct lane *lane)
+{
+    uint32_t key = node_key(&lane->sought);
+    for (uint32_t probe = 0; probe < NODE_PROBES; probe++) {
+        uint64_t place = key + probe * probe;
+        OPAQUE(place);
+        place &= NODES - 1;
+        if (!tally->node_keys[place]) {
+            __builtin_memcpy(&tally->nodes[place], &lane->sought, sizeof lane->sought);
+            __asm__ volatile("" : : : "memory");
+            tally->node_keys[place] = key;
+            ADD(tally->totals.nodes, 1);
+        }
+        if (tally->node_keys[place] == key)
+            return (uint32_t)place;
+    }
+    return lane->step.phase;
+}
+
+/* Of "blk.12.ffn_up_exps.weight". */
+INLINE uint32_t layer_of_weight(const char *name)
+{
+    uint32_t layer = 0;
+    if (name[0] != 'b' || name[3] != '.')
+        return ROUTED_LAYERS;
+    for (int i = 4; i < 8 && name[i] != '.'; i++)
+        layer = layer * 10 + (uint8_t)(name[i] - '0');
+    return layer;
+}
+
+/* The third source of MUL_MAT_ID holds each token's experts. A layer's three such ops share it. */
+SHARED int count_experts(struct tally *tally, struct lane *lane, uint64_t tensor)
+{
+    uint64_t ids = source_of(tensor, 2), layer = layer_of_weight(lane->sought.weight);
+    OPAQUE(layer);
+    if (layer >= ROUTED_LAYERS || !ids || ids == lane->step.last_router)
+        return 0;
+    lane->step.last_router = ids;
+    uint64_t data = read_pointer(ids + TENSOR_DATA);
+    struct tensor_head *head = &lane->weight;
+    host_read(head, sizeof *head, ids);
+    if (!data || head->shape[0] > EXPERTS_USED || head->strides[0] != sizeof(uint32_t))
+        return 0;
+    tally->experts[layer] = lane->sought.weight_shape[2];
+    for (int token = 0; token < ROUTED_TOKENS && token < head->shape[1]; token++) {
+        /* Spread over the batch, since a prompt's first tokens are not typical. */
+        uint64_t tokens = (uint64_t)head->shape[1];
+        uint64_t row = tokens > ROUTED_TOKENS ? (token + 1) * tokens / ROUTED_TOKENS - 1 : (uint64_t)token;
+        ADD(tally->routed[layer], 1);
+        for (int i = 0; i < EXPERTS_USED && i < head->shape[0]; i++) {
+            uint64_t expert = read_word(data + row * head->strides[1] + i * sizeof(uint32_t));
+            OPAQUE(expert);
+            if (expert < ROUTED_EXPERTS)
+                ADD(tally->chosen[layer][expert], 1);
+        }
+    }
+    return 0;
+}
+
+/* Reads a matrix product's left side, and names it if it is weights and not an earlier result. */
+INLINE void describe_weight(struct lane *lane, uint64_t weight)
+{
+    host_read(&lane->weight, sizeof lane->weight, weight);
+    if (lane->weight.op != 0)
+        return;
+    host_read(lane->sought.weight, sizeof lane->sought.weight, weight + TENSOR_NAME);
+    lane->sought.weight_type = (uint8_t)lane->weight.type;
+    for (int i = 0; i < 3; i++)
+        lane->sought.weight_shape[i] = (uint32_t)lane->weight.shape[i];
+}
+
+INLINE void count_product(struct node *node, const struct lane *lane, bool of_experts)
+{
+    const struct tensor_head *result = &lane->head, *weight = &lane->weight;
+    uint64_t columns = (uint64_t)result->shape[1] * result->shape[2] * result->shape[3];
+    uint64_t matrices = (uint64_t)weight->shape[2] * weight->shape[3];
+    /* Each column may name another expert. For one token that is exact, for more a bound. */
+    if (of_experts && columns < matrices)
+        matrices = columns;
+    ADD(node->flops, 2 * columns * weight->shape[0] * result->shape[0]);
+    if (weight->op == 0)
+        ADD(node->weight_bytes, matrices * weight->shape[1] * weight->strides[1]);
+}
+
+/* Sets lane->node for the op that begins. `tensor` is 0 for another back end's graph. */
+SHARED int open_node(struct tally *tally, struct lane *lane, uint64_t tensor)
+{
+    const struct settings *settings = &tally->settings;
+    __builtin_memset(&lane->sought, 0, sizeof lane->sought);
+    __builtin_memset(&lane->head, 0, sizeof lane->head);
+    lane->sought.slot = (uint8_t)lane->slot;
+    lane->sought.phase = (uint8_t)lane->step.phase;
+    lane->sought.previous = (uint16_t)lane->node;
+    if (tensor) {
+        host_read(&lane->head, sizeof lane->head, tensor);
+        host_read(lane->sought.name, sizeof lane->sought.name, tensor + TENSOR_NAME);
+    }
+    if (lane->slot == settings->mul_mat || lane->slot == settings->mul_mat_id ||
+        lane->slot == settings->get_rows)
+        describe_weight(lane, source_of(tensor, 0));
+
+    uint64_t place = lane->node = node_place(tally, lane);
+    OPAQUE(place);
+    if (place >= NODES)
+        return 0;
+    struct node *node = &tally->nodes[place];
+    for (int i = 0; i < 4; i++)
+        node->shape[i] = (uint32_t)lane->head.shape[i];
+    if (lane->slot == settings->mul_mat || lane->slot == settings->mul_mat_id)
+        count_product(node, lane, lane->slot == settings->mul_mat_id);
+    return lane->slot == settings->mul_mat_id ? count_experts(tally, lane, tensor) : 0;
+}

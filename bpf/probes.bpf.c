@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The uprobes. They read only registers and user memory, so they need no kernel BTF, and none is a
+ * return probe, through which a C++ exception could not unwind. */
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "account.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* The start of the kernel's struct pt_regs, which is part of its interface. */
+struct registers {
+    uint64_t at[21];
+};
+
+#if defined(__TARGET_ARCH_x86)
+#define FIRST(registers) (registers)->at[14]  /* rdi */
+#define SECOND(registers) (registers)->at[13] /* rsi */
+#define BATCH(registers) ((registers)->at[19] + 8) /* by value, above the return address */
+#else
+#define FIRST(registers) (registers)->at[0]
+#define SECOND(registers) (registers)->at[1]
+#define BATCH(registers) SECOND(registers)
+#endif
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(struct tally));
+} ggml_tally SEC(".maps");
+
+/* Threads come and go, so the lanes that have been unused longest make room. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1024);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(struct lane));
+} ggml_lanes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(struct lane));
+} ggml_blank SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ggml_slices SEC(".maps"), ggml_wakeups SEC(".maps");
+
+INLINE uint64_t host_now(void)
+{
+    return bpf_ktime_get_ns();
+}
+
+INLINE void host_read(void *to, uint32_t size, uint64_t address)
+{
+    /* Android keeps a tag in the top byte of heap pointers. */
+    bpf_probe_read_user(to, size, (const void *)(address << 8 >> 8));
+}
+
+INLINE bool host_emit(struct lane *lane)
+{
+    lane->slice.tid = lane->tid;
+    lane->slice.cpu = bpf_get_smp_processor_id();
+    return bpf_ringbuf_output(&ggml_slices, &lane->slice, sizeof lane->slice, BPF_RB_NO_WAKEUP) == 0;
+}
+
+INLINE void host_wake_monitor(void)
+{
+    uint64_t nothing = 0;
+    bpf_ringbuf_output(&ggml_wakeups, &nothing, sizeof nothing, 0);
+}
+
+INLINE void *only_entry(void *map)
+{
+    uint32_t zero = 0;
+    return bpf_map_lookup_elem(map, &zero);
+}
+
+/* A uprobe's own filter goes by address space, which a vfork child shares. */
+INLINE struct lane *lane_of_engine(const struct settings *settings)
+{
+    uint64_t outermost = bpf_get_current_pid_tgid();
+    uint32_t thread = (uint32_t)outermost;
+    struct bpf_pidns_info ids = { .pid = thread, .tgid = outermost >> 32 };
+    if (settings->namespace_inode)
+        bpf_get_ns_current_pid_tgid(settings->namespace_device, settings->namespace_inode, &ids, sizeof ids);
+    if (!ids.tgid || ids.tgid != settings->pid)
+        return NULL;
+    struct lane *lane = bpf_map_lookup_elem(&ggml_lanes, &thread), *blank;
+    if (!lane && (blank = only_entry(&ggml_blank))) {
+        bpf_map_update_elem(&ggml_lanes, &thread, blank, BPF_NOEXIST);
+        lane = bpf_map_lookup_elem(&ggml_lanes, &thread);
+    }
+    if (lane)
+        lane->tid = ids.pid;
+    return lane;
+}
+
+INLINE int on_op(struct registers *registers, bool fused)
+{
+    uint32_t params[2]; /* this thread's index, and the number of threads */
+    host_read(params, sizeof params, FIRST(registers));
+    if (params[0] != 0)
+        return 0;
+    uint64_t now = host_now();
+    uint32_t thread = (uint32_t)bpf_get_current_pid_tgid();
+    struct tally *tally = only_entry(&ggml_tally);
+    struct lane *lane = bpf_map_lookup_elem(&ggml_lanes, &thread);
+    if (!tally)
+        return 0;
+    ADD(tally->totals.hits[SITE_OP], 1);
+    if (!lane || lane->step.epoch != tally->settings.epoch)
+        return 0;
+    tally->totals.threads = params[1];
+    account_op(tally, lane, SECOND(registers), fused, now);
+    return 0;
+}
+
+INLINE int on_site(struct registers *registers, uint32_t site)
+{
+    if (site >= SITE_OP)
+        return on_op(registers, site == SITE_FUSED);
+    uint64_t now = host_now(), first = FIRST(registers), second = SECOND(registers);
+    uint64_t batch = BATCH(registers);
+    OPAQUE(second);
+    OPAQUE(batch);
+    struct tally *tally = only_entry(&ggml_tally);
+    struct lane *lane = tally ? lane_of_engine(&tally->settings) : NULL;
+    if (!lane)
+        return 0;
+    ADD(tally->totals.hits[below(site, SITE_KINDS)], 1);
+    account(tally, lane, site, first, site == SITE_DECODE ? batch : second, now);
+    return 0;
+}
+
+/* One uprobe_multi link holds all the sites of a file, and a cookie tells them apart. */
+SEC("uprobe")
+int ggml_any(struct registers *registers)
+{
+    return on_site(registers, (uint32_t)bpf_get_attach_cookie(registers));
+}
+
+/* Older kernels have no cookies, so there each kind of site has a program. */
+#define PROGRAM(name, site)                                                                        \
+    SEC("uprobe")                                                                                  \
+    int name(struct registers *registers)                                                          \
+    {                                                                                              \
+        return on_site(registers, site);                                                           \
+    }
+
+PROGRAM(ggml_decode, SITE_DECODE)
+PROGRAM(ggml_process, SITE_PROCESS)
+PROGRAM(ggml_step_end, SITE_STEP_END)
+PROGRAM(ggml_sched, SITE_SCHED)
+PROGRAM(ggml_sched_end, SITE_SCHED_END)
+PROGRAM(ggml_sync_end, SITE_SYNC_END)
+PROGRAM(ggml_split, SITE_SPLIT)
+PROGRAM(ggml_graph, SITE_GRAPH)
+PROGRAM(ggml_graph_end, SITE_GRAPH_END)
+PROGRAM(ggml_op, SITE_OP)
+PROGRAM(ggml_fused, SITE_FUSED)

@@ -1,0 +1,18 @@
+/* What an op probe costs in this engine: a first guess, corrected by comparing steps. */
+#pragma once
+
+#include <stddef.h>
+
+enum { HIT_SAMPLES = 64 };
+
+struct hit_price {
+    double guess_ns;
+    double samples[HIT_SAMPLES]; /* the latest: (traced step - plain step) / hits */
+    size_t count;
+};
+
+/* Returns the best estimate. Where steps vary more than the probes add, that is the guess. */
+double hit_price_learn(struct hit_price *price, double sample_ns);
+
+/* Sorts the values. */
+double median(double *values, size_t count);

@@ -1,0 +1,37 @@
+/* What fills a tally from inside an engine: BPF programs or the preload hook. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "bpf/slice.h"
+#include "target/engine.h"
+
+struct instrument;
+
+typedef void slice_taker(void *context, const struct slice *slice);
+
+struct instrument_class {
+    const char *name;
+    /* Each time that the engine's files change. Sets the tally's pid last, which starts it. */
+    bool (*attach)(struct instrument *instrument, const struct process *process,
+                   const struct engine *engine, struct error *error);
+    /* Stops counting, and empties the tally for the next engine. */
+    void (*release)(struct instrument *instrument);
+    void (*set_timeline)(struct instrument *instrument, bool wanted);
+    void (*drain)(struct instrument *instrument, slice_taker *take, void *context);
+    void (*close)(struct instrument *instrument);
+};
+
+struct instrument {
+    const struct instrument_class *class;
+    struct tally *tally;
+    _Atomic uint32_t price_ns[SITE_KINDS]; /* what a hit adds to a step, apart from inside_ns */
+    atomic_bool tracing;                   /* whether the op probes are in */
+};
+
+/* What the hits between two readings of the totals have cost the engine. */
+double instrument_cost_ns(const struct instrument *instrument, const struct totals *now,
+                          const struct totals *before);
+
+/* Zeroes everything but the settings. */
+void instrument_empty(struct instrument *instrument);

@@ -1,0 +1,31 @@
+/* The BPF programs, loaded. */
+#pragma once
+
+#include <stddef.h>
+
+#include "bpf/tally.h"
+#include "util/error.h"
+
+enum link_kind {
+    LINK_MULTI, /* uprobe_multi: one link a file, in and out at once */
+    LINK_PERF,  /* a perf event for each site: any kernel, but slow to go */
+};
+
+/* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers lack. */
+enum { UPROBE_MULTI = 48 };
+
+struct probes {
+    struct probes_bpf *skeleton;
+    enum link_kind link_kind;
+    struct tally *tally;
+    int slices, wakeups;     /* ring buffers */
+    double cheap_ns, slow_ns; /* a hit, as measured on ourselves */
+};
+
+/* Loads the programs and proves on our own code that this kind of link works. The error says what
+ * is missing and how to get it. */
+bool probes_open(struct probes *probes, enum link_kind kind, size_t slice_bytes,
+                 struct error *error);
+void probes_close(struct probes *probes);
+
+int probes_program(const struct probes *probes, enum site_kind kind);

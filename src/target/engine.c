@@ -1,0 +1,169 @@
+#include "target/engine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "target/model_file.h"
+#include "util/file.h"
+#include "util/text.h"
+
+enum { MAX_FILES = 64, MAX_PLAIN_FILES = 16384 };
+
+/* With the path, because an inode's number is soon used again. */
+static uint64_t identity_of(const struct mapping *mapping)
+{
+    uint64_t hash = mapping->device * 0x9e3779b97f4a7c15 + mapping->inode + (mapping->offset << 32);
+    for (const char *at = mapping->path; *at; at++)
+        hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
+    return hash;
+}
+
+static bool is_plain(const plain_files *plain, uint64_t identity)
+{
+    FOR_EACH (known, *plain)
+        if (*known == identity)
+            return true;
+    return false;
+}
+
+static bool is_program(const struct process *process, int fd)
+{
+    struct stat program, file;
+    return fstatat(process->dir, "exe", &program, 0) == 0 && fstat(fd, &file) == 0 &&
+           program.st_ino == file.st_ino && program.st_dev == file.st_dev;
+}
+
+/* Many programs map code that is no ELF file. It only matters when it was meant to be ggml. */
+static bool note_problem(struct engine *engine, const struct mapping *mapping, const char *cause)
+{
+    const char *name = text_base_name(mapping->path);
+    if (!strstr(name, "libggml") && !strstr(name, "libllama"))
+        return false;
+    TEXT_FORMAT(engine->problem, "cannot read %.64s: %s; restart the engine with a whole copy", name,
+                cause);
+    return true;
+}
+
+/* False if the file has nothing to do with ggml. */
+static bool add_file(struct engine *engine, const struct process *process, const mapping_list *maps,
+                     const struct mapping *mapping)
+{
+    struct engine_file file = { mapping->device, mapping->inode, mapping_open(process, mapping),
+                                .mapped = true };
+    if (file.fd < 0) {
+        note_problem(engine, mapping, errno == ESTALE ? "it was replaced on disk" : strerror(errno));
+        return true;
+    }
+    struct error error;
+    struct image *image = image_open(file.fd, image_base(file.fd, maps, mapping), &error);
+    bool matters = !image && note_problem(engine, mapping, error.text);
+    file.is_program = is_program(process, file.fd);
+    if (image)
+        library_inspect(&file.library, image, file.is_program);
+    image_close(image);
+    if (library_has_ggml(&file.library) && engine->files.count < MAX_FILES) {
+        *LIST_ADD(engine->files) = file;
+        return true;
+    }
+    library_free(&file.library);
+    close(file.fd);
+    return matters;
+}
+
+static void add_mapping(struct engine *engine, const struct process *process,
+                        const mapping_list *maps, const struct mapping *mapping, plain_files *plain)
+{
+    engine->has_hook |= strstr(mapping->path, HOOK_NAME) != NULL;
+    uint64_t identity = identity_of(mapping);
+    FOR_EACH (file, engine->files) {
+        /* An APK holds several libraries, which only their offsets tell apart. */
+        if (file->device == mapping->device && file->inode == mapping->inode &&
+            mapping->offset - file->library.base < file->library.extent) {
+            file->mapped = true;
+            return;
+        }
+    }
+    if (plain->count == MAX_PLAIN_FILES)
+        plain->count = 0;
+    if (!is_plain(plain, identity) && !add_file(engine, process, maps, mapping))
+        *LIST_ADD(*plain) = identity;
+}
+
+static void add_up(struct engine *engine, const struct engine_file *file, const char **program)
+{
+    const struct library *library = &file->library;
+    FOR_EACH (site, library->sites) {
+        engine->sites |= SITE_BIT(site->kind);
+        engine->ops_in_program |= site->kind == SITE_OP && file->is_program;
+    }
+    if (library->vocabulary && !engine->vocabulary)
+        engine->vocabulary = library->vocabulary;
+    engine->layout = MAX(engine->layout, library->layout);
+    engine->has_device |= library->has_device;
+    if (library->version[0])
+        TEXT_SET(engine->version, library->version);
+    if (library->simd[0])
+        TEXT_SET(engine->simd, library->simd);
+    if (library->engine && (!*program || file->is_program))
+        *program = library->engine;
+    if (library->is_stripped || library->sites.count)
+        engine->name = "ggml";
+}
+
+void engine_refresh(struct engine *engine, const struct process *process, plain_files *plain)
+{
+    mapping_list maps = { 0 };
+    if (!maps_read(process, &maps) && errno == EACCES)
+        TEXT_SET(engine->problem, "the process is another user's: run ggmltop with sudo");
+    /* A process that is on its way out has no mappings, and what we know of it stays true. */
+    if (!maps.count)
+        return;
+    engine->problem[0] = '\0';
+    FOR_EACH (file, engine->files)
+        file->mapped = false;
+    FOR_EACH (mapping, maps)
+        if (mapping->executable)
+            add_mapping(engine, process, &maps, mapping, plain);
+
+    const char *program = NULL;
+    engine->sites = 0;
+    engine->name = engine->problem[0] ? "ggml" : NULL;
+    FOR_EACH (file, engine->files)
+        if (file->mapped)
+            add_up(engine, file, &program);
+    if (engine->name && program)
+        engine->name = program;
+    if (engine->name)
+        model_file_find(process, &maps, engine->model, sizeof engine->model, &engine->model_bytes);
+    maps_free(&maps);
+}
+
+void engine_free(struct engine *engine)
+{
+    FOR_EACH (file, engine->files) {
+        library_free(&file->library);
+        close(file->fd);
+    }
+    LIST_FREE(engine->files);
+    *engine = (struct engine){ 0 };
+}
+
+const char *engine_why_no_ops(const struct engine *engine)
+{
+    bool has_site = engine->sites & SITE_BIT(SITE_OP) && engine->sites & SITE_BIT(SITE_GRAPH);
+    if (engine->problem[0] && !(has_site && engine->vocabulary))
+        return engine->problem;
+    if (!engine->name)
+        return "this process has no ggml; ggmltop -L lists the ones that have";
+    if (!has_site)
+        return "no probe site: this ggml has no ggml_cpu_extra_compute_forward that can be found; "
+               "use a build from December 2024 or later, with its symbols or shared libraries";
+    if (engine->layout == LAYOUT_UNKNOWN)
+        return "unknown tensor layout: this ggml's struct ggml_tensor differs; update ggmltop";
+    if (!engine->vocabulary)
+        return "the op names cannot be read from this ggml's ggml_op_name; update ggmltop";
+    return NULL;
+}

@@ -1,0 +1,40 @@
+/* The ggml in one process, recognised by what it maps and what those files export. */
+#pragma once
+
+#include "target/library.h"
+
+struct engine_file {
+    uint64_t device, inode;
+    int fd;
+    bool mapped; /* false after dlclose */
+    bool is_program;
+    struct library library;
+};
+
+/* Files known to have no ggml, so that each is read once however many processes map it. */
+typedef LIST_OF(uint64_t) plain_files;
+
+/* Zeroed, it has seen nothing. */
+struct engine {
+    LIST_OF(struct engine_file) files; /* only ever grows, so an index stays good */
+    unsigned sites;                    /* a bit for each kind that a mapped file has */
+    const struct vocabulary *vocabulary;
+    enum layout layout;
+    const char *name; /* "llama.cpp"; null if there is no sign of ggml */
+    char version[48], simd[96], model[128];
+    uint64_t model_bytes;
+    bool has_device, has_hook, ops_in_program;
+    char problem[MESSAGE_SIZE]; /* with reading its files */
+};
+
+#define SITE_BIT(kind) (1u << (kind))
+
+/* The name under which the preload hook is mapped. */
+#define HOOK_NAME "ggmltop-hook"
+
+/* Looks at the process's mappings again. */
+void engine_refresh(struct engine *engine, const struct process *process, plain_files *plain);
+void engine_free(struct engine *engine);
+
+/* Why no op can be timed, or null. */
+const char *engine_why_no_ops(const struct engine *engine);

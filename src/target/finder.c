@@ -1,0 +1,197 @@
+#include "target/finder.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/text.h"
+
+#define YOUTH_NS (5 * NS_PER_S)
+#define SHORTEST_CPU_SPAN_NS (150 * NS_PER_MS)
+
+static int compare_pids(const void *left, const void *right)
+{
+    return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+static struct candidate *find(const struct finder *finder, pid_t pid)
+{
+    if (!finder->candidates.count)
+        return NULL;
+    return bsearch(&pid, finder->candidates.at, finder->candidates.count, sizeof(struct candidate),
+                   compare_pids);
+}
+
+static void forget_engine(struct candidate *candidate)
+{
+    free(candidate->engine);
+    candidate->engine = NULL;
+}
+
+static void describe(struct finder *finder, struct candidate *candidate,
+                     const struct process *process)
+{
+    struct engine engine = { 0 };
+    struct stat owner;
+    engine_refresh(&engine, process, &finder->plain);
+    if (!engine.name || fstat(process->dir, &owner) != 0) {
+        forget_engine(candidate);
+    } else {
+        if (!candidate->engine) {
+            candidate->engine = xcalloc(1, sizeof *candidate->engine);
+            *candidate->engine = (struct target){ .pid = process->pid, .cpu_permille = UNKNOWN };
+        }
+        const struct passwd *user = getpwuid(owner.st_uid);
+        if (user)
+            TEXT_SET(candidate->engine->user, user->pw_name);
+        else
+            TEXT_FORMAT(candidate->engine->user, "%u", owner.st_uid);
+        TEXT_SET(candidate->engine->engine, engine.name);
+        TEXT_SET(candidate->engine->version, engine.version);
+        TEXT_SET(candidate->engine->model, engine.model);
+    }
+    engine_free(&engine);
+}
+
+static void measure_cpu(struct candidate *candidate, const struct proc_stat *stat)
+{
+    uint64_t ticks = stat->user_ticks + stat->system_ticks, now = clock_now();
+    uint64_t span = now - candidate->cpu_at_ns;
+    if (span < SHORTEST_CPU_SPAN_NS)
+        return;
+    if (candidate->cpu_at_ns && ticks >= candidate->cpu_ticks)
+        candidate->engine->cpu_permille = proc_ticks_ns(ticks - candidate->cpu_ticks) * 1000 / span;
+    candidate->cpu_ticks = ticks;
+    candidate->cpu_at_ns = now;
+}
+
+static bool descends_from_root(const struct finder *finder, const struct candidate *candidate)
+{
+    for (int depth = 0; candidate && depth < 64; depth++) {
+        if (candidate->parent == finder->root)
+            return true;
+        candidate = find(finder, candidate->parent);
+    }
+    return false;
+}
+
+static bool read_stat(pid_t pid, struct process *process, struct proc_stat *stat)
+{
+    return process_open(process, pid, &(struct error){ 0 }) && process_stat(process, stat) &&
+           !proc_has_exited(stat);
+}
+
+static void look_at(struct finder *finder, struct candidate *candidate, bool changed)
+{
+    struct process process;
+    struct proc_stat stat;
+    bool alive = read_stat(candidate->pid, &process, &stat);
+    if (!alive || stat.start_ticks != candidate->start_ticks) {
+        forget_engine(candidate);
+        *candidate = (struct candidate){ .pid = candidate->pid }; /* new, if it is seen again */
+    } else {
+        if (changed || stat.virtual_bytes != candidate->virtual_bytes)
+            describe(finder, candidate, &process);
+        candidate->virtual_bytes = stat.virtual_bytes;
+        if (candidate->engine) {
+            TEXT_SET(candidate->engine->name, stat.name);
+            measure_cpu(candidate, &stat);
+        }
+    }
+    process_close(&process);
+}
+
+static struct candidate meet(pid_t pid, uint64_t young_until_ns)
+{
+    struct process process;
+    struct proc_stat stat;
+    struct candidate candidate = { .pid = pid, .young_until_ns = young_until_ns };
+    if (read_stat(pid, &process, &stat)) {
+        candidate.parent = stat.parent;
+        candidate.start_ticks = stat.start_ticks;
+    }
+    process_close(&process);
+    return candidate;
+}
+
+static void update_candidates(struct finder *finder)
+{
+    pid_list pids = { 0 };
+    proc_list_ids(AT_FDCWD, "/proc", &pids);
+    if (pids.count)
+        qsort(pids.at, pids.count, sizeof *pids.at, compare_pids);
+    __typeof__(finder->candidates) current = { 0 };
+    uint64_t young_until_ns = finder->candidates.count ? clock_now() + YOUTH_NS : 0;
+    FOR_EACH (pid, pids) {
+        struct candidate *known = find(finder, *pid);
+        *LIST_ADD(current) = known && known->start_ticks ? *known : meet(*pid, young_until_ns);
+        if (known)
+            known->engine = NULL;
+    }
+    FOR_EACH (gone, finder->candidates)
+        forget_engine(gone);
+    LIST_FREE(finder->candidates);
+    LIST_FREE(pids);
+    finder->candidates = current;
+    FOR_EACH (candidate, finder->candidates)
+        candidate->in_scope |= !finder->root || descends_from_root(finder, candidate);
+}
+
+/* The last field of loadavg is the newest pid, so it tells that none has started. */
+static bool any_new_process(struct finder *finder)
+{
+    char text[128];
+    const char *field = file_read(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
+    uint64_t before = finder->newest_pid;
+    finder->newest_pid = field ? strtoull(field, NULL, 10) : 0;
+    return !finder->newest_pid || finder->newest_pid != before;
+}
+
+void finder_scan(struct finder *finder, bool quick, pid_t changed)
+{
+    if (any_new_process(finder) || !quick)
+        update_candidates(finder);
+    uint64_t now = clock_now();
+    FOR_EACH (candidate, finder->candidates)
+        if (candidate->in_scope && (!quick || candidate->pid == changed || candidate->engine ||
+                                    now < candidate->young_until_ns))
+            look_at(finder, candidate, candidate->pid == changed);
+}
+
+size_t finder_busiest(const struct finder *finder, pid_t *pid)
+{
+    size_t count = 0;
+    uint64_t most = 0;
+    *pid = 0;
+    FOR_EACH (candidate, finder->candidates) {
+        if (!candidate->engine)
+            continue;
+        /* An unknown use counts as none, and among equals the one with a model wins. */
+        uint64_t score = 2 * (candidate->engine->cpu_permille + 1) + !!candidate->engine->model[0];
+        if (!count++ || score > most) {
+            most = score;
+            *pid = candidate->pid;
+        }
+    }
+    return count;
+}
+
+void finder_list(const struct finder *finder, struct snapshot *snapshot)
+{
+    FOR_EACH (candidate, finder->candidates)
+        if (candidate->engine)
+            *LIST_ADD(snapshot->targets) = *candidate->engine;
+}
+
+void finder_free(struct finder *finder)
+{
+    FOR_EACH (candidate, finder->candidates)
+        forget_engine(candidate);
+    LIST_FREE(finder->candidates);
+    LIST_FREE(finder->plain);
+}

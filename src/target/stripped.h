@@ -1,0 +1,8 @@
+/* Finds ggml in a program that has it linked in and has no symbols. */
+#pragma once
+
+#include "target/image.h"
+
+/* False if it has no ggml. Visits the functions that could be told for certain, by their names. */
+bool stripped_functions(struct image *image, void (*visit)(const struct symbol *, void *context),
+                        void *context);
