@@ -31,9 +31,9 @@ struct session {
     struct recorder *recorder;
     struct tracing *tracing;
     struct error pending;
-    uint64_t reports;
+    uint64_t reports, looked_ns;
     int signals;
-    bool timeline_on, stopping, ended;
+    bool timeline_on, prometheus_fails, counted_out, stopping, ended, end_told;
 };
 
 /* Opens the files first and the source last, so that no command starts if a file is unwritable.

@@ -1,0 +1,167 @@
+#include "preload/host.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <link.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+/* Directly, so that errno stays as the engine left it. */
+static long system_call(long number, long a, long b, long c, long d, long e)
+{
+#ifdef __x86_64__
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+#else
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = 0;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+    return x0;
+#endif
+}
+
+static void *map(long size, long flags, long fd)
+{
+    long address = system_call(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, flags, fd);
+    return address < 0 ? NULL : (void *)address;
+}
+
+static struct shared *map_shared(void)
+{
+    const char *path = getenv(SHARED_VARIABLE);
+    long fd = path ? system_call(SYS_openat, AT_FDCWD, (long)path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0, 0) : -1;
+    if (fd < 0)
+        return NULL;
+    /* The path holds a pid, which may be another's by now. Only our own file is sealed so. */
+    bool ours = system_call(SYS_fcntl, fd, F_GET_SEALS, 0, 0, 0) > 0 &&
+                system_call(SYS_lseek, fd, 0, SEEK_END, 0, 0) == sizeof(struct shared);
+    struct shared *shared = ours ? map(sizeof *shared, MAP_SHARED, fd) : NULL;
+    system_call(SYS_close, fd, 0, 0, 0, 0);
+    return shared && shared->magic == SHARED_MAGIC ? shared : NULL;
+}
+
+struct shared *host_shared(void)
+{
+    static struct shared *shared;
+    static uint32_t *pid; /* on a page that fork empties, so a child does not count as its parent */
+    static int state;
+    enum { UNTRIED, TRYING, TRIED };
+    int seen = __atomic_load_n(&state, __ATOMIC_ACQUIRE);
+    if (seen == UNTRIED && __atomic_compare_exchange_n(&state, &seen, TRYING, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE)) {
+        if ((pid = map(sizeof *pid, MAP_PRIVATE | MAP_ANONYMOUS, -1))) {
+            system_call(SYS_madvise, (long)pid, sizeof *pid, MADV_WIPEONFORK, 0, 0);
+            shared = map_shared();
+        }
+        __atomic_store_n(&state, seen = TRIED, __ATOMIC_RELEASE);
+    }
+    if (seen != TRIED || !shared)
+        return NULL;
+    if (!*pid)
+        *pid = (uint32_t)system_call(SYS_getpid, 0, 0, 0, 0, 0);
+    return shared->tally.settings.pid == *pid ? shared : NULL;
+}
+
+uint32_t host_thread_id(void)
+{
+    return (uint32_t)system_call(SYS_gettid, 0, 0, 0, 0, 0);
+}
+
+struct search {
+    const char *name;
+    uintptr_t caller, found, from, to;
+};
+
+struct exports {
+    const Elf64_Sym *symbols;
+    const char *names;
+    const uint32_t *gnu_hash, *hash;
+};
+
+static struct exports exports_of(uintptr_t base, const Elf64_Dyn *entry)
+{
+    struct exports exports = { 0 };
+    for (; entry && entry->d_tag != DT_NULL; entry++) {
+        /* glibc relocates these in place, and the others do not. */
+        const void *at = (const void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? base : 0));
+        if (entry->d_tag == DT_SYMTAB)
+            exports.symbols = at;
+        else if (entry->d_tag == DT_STRTAB)
+            exports.names = at;
+        else if (entry->d_tag == DT_GNU_HASH)
+            exports.gnu_hash = at;
+        else if (entry->d_tag == DT_HASH)
+            exports.hash = at;
+    }
+    return exports;
+}
+
+static bool defines(const struct exports *exports, uint32_t index, const char *name)
+{
+    const Elf64_Sym *symbol = &exports->symbols[index];
+    const char *own = exports->names + symbol->st_name;
+    while (*name && *name == *own)
+        name++, own++;
+    return *name == *own && symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+}
+
+/* The index of a defined function, or 0. */
+static uint32_t look_up(const struct exports *exports, const char *name)
+{
+    const uint32_t *table = exports->gnu_hash;
+    if (!exports->symbols || !exports->names)
+        return 0;
+    if (!table || !table[0]) {
+        for (uint32_t index = 1; exports->hash && index < exports->hash[1]; index++)
+            if (defines(exports, index, name))
+                return index;
+        return 0;
+    }
+    uint32_t hash = 5381;
+    for (const char *at = name; *at; at++)
+        hash = hash * 33 + (unsigned char)*at;
+    const uint32_t *buckets = table + 4 + 2 * table[2], *chains = buckets + table[0];
+    for (uint32_t index = buckets[hash % table[0]]; index && index >= table[1]; index++) {
+        if (defines(exports, index, name))
+            return index;
+        if (chains[index - table[1]] & 1)
+            break;
+    }
+    return 0;
+}
+
+/* The caller's own definition wins, and otherwise the first in the order of loading. */
+static int search_object(struct dl_phdr_info *object, size_t size, void *context)
+{
+    struct search *search = context;
+    const Elf64_Dyn *dynamic = NULL;
+    bool has_caller = false, is_hook = false;
+    (void)size;
+    for (const Elf64_Phdr *at = object->dlpi_phdr; at < object->dlpi_phdr + object->dlpi_phnum; at++) {
+        uintptr_t start = object->dlpi_addr + at->p_vaddr;
+        if (at->p_type == PT_DYNAMIC)
+            dynamic = (const Elf64_Dyn *)start;
+        is_hook |= at->p_type == PT_LOAD && (uintptr_t)search_object - start < at->p_memsz;
+        if (at->p_type == PT_LOAD && search->caller - start < at->p_memsz) {
+            has_caller = true;
+            search->from = start;
+            search->to = start + at->p_memsz;
+        }
+    }
+    struct exports exports = exports_of(object->dlpi_addr, dynamic);
+    uint32_t index = is_hook ? 0 : look_up(&exports, search->name);
+    if (index && (has_caller || !search->found))
+        search->found = object->dlpi_addr + exports.symbols[index].st_value;
+    return 0;
+}
+
+void *host_real_function(const char *name, const void *caller, uintptr_t *from, uintptr_t *to)
+{
+    struct search search = { name, (uintptr_t)caller, 0, (uintptr_t)caller, (uintptr_t)caller + 1 };
+    dl_iterate_phdr(search_object, &search);
+    *from = search.from;
+    *to = search.to;
+    return (void *)search.found;
+}

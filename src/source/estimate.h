@@ -1,0 +1,28 @@
+/* A running total that is counted in traced steps, and scaled up for the others. */
+#pragma once
+
+#include "model/schema.h"
+
+struct estimate {
+    double gathered; /* since the profile was taken */
+    double profile;  /* what the latest whole traced steps counted */
+    double total;
+};
+
+/* Adds what was really counted, and `factor` times the profile for the steps that were not. */
+static inline void estimate_advance(struct estimate *estimate, double counted, bool new_profile,
+                                    double factor)
+{
+    estimate->gathered += counted;
+    if (new_profile) {
+        estimate->profile = estimate->gathered;
+        estimate->gathered = 0;
+    }
+    estimate->total += counted + estimate->profile * factor;
+}
+
+/* The tally may come from the engine's own hands, so a total is not sure to fit. */
+static inline uint64_t estimate_round(double total)
+{
+    return total < 0x1p63 ? (uint64_t)(total + 0.5) : UNKNOWN;
+}

@@ -1,0 +1,378 @@
+#include "source/live.h"
+
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "source/choice.h"
+#include "source/launch.h"
+#include "source/sensors.h"
+#include "source/watch.h"
+#include "target/finder.h"
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/text.h"
+
+#define CPU_SPAN_US 200000              /* to tell the busiest of several engines */
+#define SAMPLE_NS (100 * NS_PER_MS)     /* syscalls, at the most */
+#define SEARCH_NS (25 * NS_PER_MS)      /* ollama's runner takes little longer to its first step */
+#define FULL_SEARCH_NS (1000 * NS_PER_MS)
+#define DRAIN_NS (20 * NS_PER_MS)
+#define GATE_QUIET_NS (3 * NS_PER_S)    /* without new code, after which the gate closes */
+#define YOUNG_NS (2 * NS_PER_S)         /* a short command's threads end before the first report */
+#define SAMPLING_SHARE 0.0008           /* of a core, for each percent of the budget */
+#define SEARCH_SHARE 0.005
+
+struct live {
+    struct source source;
+    const struct options *options;
+    struct slice_sink *sink;
+    struct choice choice;
+    struct sensors *sensors;
+    struct launch launch;
+    struct finder finder;
+    struct process root; /* of -p or the command; pid 0 without */
+    struct watch watch;
+
+    uint64_t generation, watched_since_ns, cpu_origin_ns, dropped;
+    uint64_t report_ns, sample_ns, search_ns, full_search_ns, drain_ns, gate_ns; /* when next */
+    pid_t next_pid;     /* to watch, once the present one has had its last snapshot */
+    bool needs_baseline, lists_targets, lists_once, timeline, stopping, ended;
+};
+
+static bool is_watching(const struct live *live)
+{
+    return live->watch.process.pid;
+}
+
+static void listen_to(struct live *live, int fd)
+{
+    if (fd >= 0)
+        epoll_ctl(live->source.fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
+}
+
+static void stop_watching(struct live *live)
+{
+    if (!is_watching(live))
+        return;
+    sensors_attach(live->sensors, NULL);
+    epoll_ctl(live->source.fd, EPOLL_CTL_DEL, live->watch.exit_fd, NULL);
+    watch_close(&live->watch);
+    live->generation++;
+    live->needs_baseline = true;
+    live->search_ns = live->full_search_ns = 0;
+}
+
+static bool start_watching(struct live *live, pid_t pid, struct error *error)
+{
+    stop_watching(live);
+    if (!watch_open(&live->watch, pid, live->choice.instrument, &live->finder.plain, error))
+        return false;
+    sensors_attach(live->sensors, &live->watch.process);
+    listen_to(live, live->watch.exit_fd);
+    live->generation++;
+    live->needs_baseline = true;
+    live->watched_since_ns = live->sample_ns = clock_now();
+    live->dropped = 0;
+    return true;
+}
+
+/* A parent such as `ollama serve` is watched only until it has an engine below it. */
+static bool wants_engine(const struct live *live)
+{
+    return !is_watching(live) || (live->watch.process.pid == live->root.pid && !live->watch.engine.sites);
+}
+
+static void search(struct live *live, pid_t changed, bool may_pause)
+{
+    uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    bool quick = now < live->full_search_ns;
+    pid_t pid;
+    finder_scan(&live->finder, quick, changed);
+    if (finder_busiest(&live->finder, &pid) > 1 && may_pause) {
+        usleep(CPU_SPAN_US);
+        finder_scan(&live->finder, true, 0);
+        live->lists_once = finder_busiest(&live->finder, &pid) > 1;
+    }
+    uint64_t rest = (uint64_t)((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SEARCH_SHARE);
+    live->search_ns = now + (quick ? CLAMP(rest, SEARCH_NS, 4 * SEARCH_NS) : SEARCH_NS);
+    if (!quick)
+        live->full_search_ns = now + CLAMP(2 * rest, FULL_SEARCH_NS, 2 * FULL_SEARCH_NS);
+    if (pid && pid != live->watch.process.pid)
+        start_watching(live, pid, &(struct error){ "" }); /* if it has gone already, go on looking */
+}
+
+static void pass_slice(void *context, const struct slice *slice)
+{
+    struct live *live = context;
+    uint64_t dropped = live->choice.instrument->tally->totals.dropped;
+    const char *op = slice->kind == SLICE_OP ? slots_name(&live->watch.counts.slots, slice->slot) : NULL;
+    if (live->timeline)
+        live->sink->take(live->sink, slice, op, (uint32_t)live->watch.process.pid, dropped - live->dropped);
+    live->dropped = dropped;
+}
+
+static void drain(struct live *live)
+{
+    if (live->choice.instrument)
+        live->choice.instrument->class->drain(live->choice.instrument, pass_slice, live);
+    live->drain_ns = clock_now() + DRAIN_NS;
+}
+
+/* More threads make each round dearer, so the rounds grow rarer. */
+static void sample(struct live *live)
+{
+    uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    if (live->launch.pid && now - live->watched_since_ns < YOUNG_NS)
+        threads_read(&live->watch.threads, &live->watch.process);
+    threads_sample(&live->watch.threads, &live->watch.process);
+    double rest = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) /
+                  (SAMPLING_SHARE * live->options->overhead_pct);
+    /* At odd times, so as not to keep step with anything periodic in the engine. */
+    double period = now - live->watched_since_ns < YOUNG_NS && live->watch.threads.living.count < 64
+                        ? SAMPLE_NS : CLAMP(rest, SAMPLE_NS, 5 * NS_PER_S);
+    live->sample_ns = now + (uint64_t)(period * (0.75 + (double)(random() % 512) / 1024));
+}
+
+static enum source_result take_snapshot(struct live *live, struct snapshot *snapshot)
+{
+    struct run *run = &snapshot->run;
+    uint64_t interval = live->options->interval_ms * NS_PER_MS, now = clock_now();
+    snapshot_clear(snapshot);
+    run->elapsed_ns = now;
+    run->wall_ns = clock_read(CLOCK_REALTIME);
+    run->generation = live->generation;
+    run->state = RUN_WAITING;
+    if (is_watching(live)) {
+        drain(live);
+        threads_sample(&live->watch.threads, &live->watch.process);
+        watch_report(&live->watch, live->choice.why.text, snapshot);
+        snapshot->cost.monitor_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID) - live->cpu_origin_ns;
+        sensors_read(live->sensors, snapshot);
+    } else {
+        TEXT_SET(run->source, live->choice.instrument ? live->choice.instrument->class->name : "procfs");
+        TEXT_SET(run->source_why, live->choice.why.text);
+    }
+    if (live->lists_targets)
+        finder_scan(&live->finder, false, 0);
+    if (live->lists_targets || live->lists_once)
+        finder_list(&live->finder, snapshot);
+    snapshot_sort(snapshot);
+    bool on_time = !live->needs_baseline && now < live->report_ns + interval;
+    live->report_ns = (on_time ? live->report_ns : now) + interval;
+    live->needs_baseline = live->lists_once = false;
+    return SOURCE_SNAPSHOT;
+}
+
+
+
+static bool root_has_ended(const struct live *live)
+{
+    struct proc_stat stat;
+    return live->root.pid && (!process_stat(&live->root, &stat) || proc_has_exited(&stat));
+}
+
+static enum source_result last_snapshot(struct live *live, enum watch_news news,
+                                        struct snapshot *snapshot)
+{
+    pid_t pid = live->watch.process.pid;
+    take_snapshot(live, snapshot);
+    if (news != WATCH_SAME)
+        snapshot->run.state = RUN_EXITED;
+    if (news == WATCH_REPLACED)
+        TEXT_FORMAT(live->source.warning, "process %d has run another program (exec)", pid);
+    stop_watching(live);
+    if (news == WATCH_REPLACED && pid == live->root.pid)
+        live->next_pid = pid;
+    /* One report of the whole run needs an end, and with no root the engine's is the only one. */
+    live->ended = live->stopping || root_has_ended(live) ||
+                  (!live->root.pid && live->options->total && news != WATCH_SAME);
+    return SOURCE_SNAPSHOT;
+}
+
+/* Returns what has become of the watched process. The held one waits if that needs a snapshot. */
+static enum watch_news tend_gate(struct live *live)
+{
+    struct gate *gate = &live->launch.gate;
+    uint64_t now = clock_now(), cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    enum watch_news news = WATCH_SAME;
+    pid_t held = gate_held(gate);
+    if (held == live->watch.process.pid && held)
+        news = watch_check(&live->watch, true);
+    else if (held && wants_engine(live))
+        search(live, held, false);
+    if (held) {
+        gate_pass(gate);
+        live->gate_ns = now + GATE_QUIET_NS;
+        /* Reading its libraries while it is held is part of starting it, and slows no step. */
+        live->cpu_origin_ns += clock_read(CLOCK_PROCESS_CPUTIME_ID) - cpu;
+    } else if (now >= live->gate_ns) {
+        gate_close(gate);
+    }
+    return news;
+}
+
+static enum source_result do_due_work(struct live *live, struct snapshot *snapshot,
+                                      struct error *error)
+{
+    struct error unheard;
+    if (live->next_pid && is_watching(live))
+        return last_snapshot(live, WATCH_SAME, snapshot);
+    if (live->next_pid && !start_watching(live, live->next_pid, &unheard))
+        TEXT_SET(live->source.warning, unheard.text);
+    live->next_pid = 0;
+    if (live->needs_baseline)
+        return take_snapshot(live, snapshot);
+
+    enum watch_news news = tend_gate(live);
+    uint64_t now = clock_now();
+    bool reports = now >= live->report_ns, has_event = epoll_wait(live->source.fd, &(struct epoll_event){ 0 }, 1, 0) > 0;
+    bool searches = now >= live->search_ns && (wants_engine(live) || !watch_has_steps(&live->watch));
+    if (!live->needs_baseline && is_watching(live) && news == WATCH_SAME &&
+        (reports || searches || has_event || live->stopping))
+        news = watch_check(&live->watch, false);
+    if (news == WATCH_EXITED && launch_failed(&live->launch, error))
+        return SOURCE_FAILED;
+    if (!live->needs_baseline && is_watching(live) && (news != WATCH_SAME || live->stopping))
+        return last_snapshot(live, news, snapshot);
+    if (!is_watching(live) && (live->stopping || (searches && root_has_ended(live))))
+        return SOURCE_END;
+
+    if (searches && wants_engine(live))
+        search(live, 0, false);
+    else if (searches) /* an engine may load its back end at any moment before its first step */
+        live->search_ns = now + (now - live->watched_since_ns < 5 * YOUNG_NS ? SEARCH_NS : 8 * SEARCH_NS);
+    if (live->needs_baseline)
+        return take_snapshot(live, snapshot);
+    if (live->timeline && now >= live->drain_ns)
+        drain(live);
+    if (reports)
+        return take_snapshot(live, snapshot);
+    if (is_watching(live) && now >= live->sample_ns)
+        sample(live);
+    return SOURCE_NOTHING;
+}
+
+static enum source_result poll_live(struct source *source, struct snapshot *snapshot,
+                                    struct error *error)
+{
+    struct live *live = (struct live *)source;
+    enum source_result result = live->ended ? SOURCE_END : do_due_work(live, snapshot, error);
+    uint64_t next = live->report_ns;
+    if (is_watching(live))
+        next = MIN(next, live->sample_ns);
+    if (!watch_has_steps(&live->watch) && (wants_engine(live) || live->choice.instrument))
+        next = MIN(next, live->search_ns);
+    if (live->timeline)
+        next = MIN(next, live->drain_ns);
+    if (live->launch.gate.fd >= 0)
+        next = MIN(next, live->gate_ns);
+    source->deadline_ns = next;
+    return result;
+}
+
+static void control_live(struct source *source, struct control control)
+{
+    struct live *live = (struct live *)source;
+    struct instrument *instrument = live->choice.instrument;
+    if (control.kind == CONTROL_STOP) {
+        live->stopping = true;
+    } else if (control.kind == CONTROL_PICK && control.value != live->watch.process.pid) {
+        live->next_pid = (pid_t)control.value;
+    } else if (control.kind == CONTROL_TARGETS) {
+        live->lists_targets = control.value;
+    } else if (control.kind == CONTROL_FUNCTIONS) {
+        sensors_sample_functions(live->sensors, control.value || live->options->functions);
+    } else if (control.kind == CONTROL_TIMELINE && instrument) {
+        live->timeline = control.value;
+        instrument->class->set_timeline(instrument, live->timeline);
+    }
+    source->deadline_ns = 0;
+}
+
+static size_t read_log(struct source *source, char *bytes, size_t size)
+{
+    return launch_read_log(&((struct live *)source)->launch, bytes, size);
+}
+
+static int close_live(struct source *source)
+{
+    struct live *live = (struct live *)source;
+    gate_close(&live->launch.gate);
+    stop_watching(live);
+    int status = launch_finish(&live->launch);
+    if (live->choice.instrument)
+        live->choice.instrument->class->close(live->choice.instrument);
+    if (live->sensors)
+        sensors_close(live->sensors);
+    finder_free(&live->finder);
+    process_close(&live->root);
+    file_close(&source->fd);
+    free(live);
+    return status;
+}
+
+static const struct source_class live_class = { poll_live, control_live, read_log, close_live };
+
+static bool start_command(struct live *live, struct error *error)
+{
+    const struct options *options = live->options;
+    struct instrument *instrument = live->choice.instrument;
+    bool records_to_stdout = options->record && options->record[0] == '-' && !options->record[1];
+    struct launch_plan plan = {
+        .command = options->command,
+        .output = options->format == FORMAT_SCREEN        ? OUTPUT_TO_LOG
+                  : options->output && !records_to_stdout ? OUTPUT_INHERITED
+                                                          : OUTPUT_TO_STDERR,
+        .hook = live->choice.is_preload ? instrument : NULL,
+        .first_step = instrument ? &instrument->tally->totals.last_begin_ns : NULL,
+    };
+    live->gate_ns = clock_now() + GATE_QUIET_NS;
+    if (!launch_start(&live->launch, &plan, error))
+        return false;
+    listen_to(live, live->launch.gate.fd);
+    return true;
+}
+
+static bool start(struct live *live, struct error *error)
+{
+    const struct options *options = live->options;
+    if (options->pid && !process_open(&live->root, options->pid, error))
+        return false;
+    if (root_has_ended(live))
+        return fail(error, "process %d has exited; ggmltop -L lists the engines", options->pid);
+    process_close(&live->root);
+    if (!(live->sensors = sensors_open(options->events, error)) || !choice_make(&live->choice, options, error))
+        return false;
+    if (options->trace && !live->choice.instrument)
+        return fail(error, "--trace needs probes: %s", live->choice.why.text);
+    sensors_set_interval(live->sensors, options->interval_ms * NS_PER_MS);
+    sensors_sample_functions(live->sensors, options->functions);
+    if (options->trace)
+        control_live(&live->source, (struct control){ CONTROL_TIMELINE, true });
+    if (options->command && !start_command(live, error))
+        return false;
+
+    pid_t root = options->command ? live->launch.pid : options->pid;
+    if (root && (!start_watching(live, root, error) || !process_open(&live->root, live->watch.process.pid, error)))
+        return false;
+    live->finder.root = live->root.pid;
+    if (!options->command && wants_engine(live))
+        search(live, 0, true);
+    return true;
+}
+
+struct source *live_open(const struct options *options, struct slice_sink *sink,
+                         struct error *error)
+{
+    struct live *live = xcalloc(1, sizeof *live);
+    live->source = (struct source){ .class = &live_class, .fd = epoll_create1(EPOLL_CLOEXEC) };
+    live->options = options;
+    live->sink = sink;
+    live->root.dir = live->launch.gate.fd = live->launch.log = live->launch.failure = -1;
+    live->needs_baseline = true;
+    if (start(live, error))
+        return &live->source;
+    close_live(&live->source);
+    return NULL;
+}
