@@ -98,7 +98,8 @@ SHARED int begin_step(struct tally *tally, struct lane *lane, uint32_t owner, ui
     lane->node = NO_NODE;
     step->op_hits_before = tally->totals.hits[SITE_OP];
     step->window = settings->window;
-    step->traced = step->op_hits_before < settings->trace_below || tally->totals.traces_begun < settings->traces_owed;
+    step->traced = step->op_hits_before < settings->trace_below ||
+                   tally->totals.traces_begun < settings->traces_owed;
     step->sliced = step->traced & (settings->timeline != 0);
     if (step->traced)
         ADD(tally->totals.traces_begun, 1);
@@ -114,8 +115,8 @@ INLINE void start_work(struct tally *tally, struct step *step)
     if (step->decode && totals->last_end_ns >= totals->last_begin_ns && gap < LONGEST_GAP_NS)
         ADD(totals->between_ns, gap);
     totals->last_decode = step->decode;
- totals->last_prefill = step->prefill;
- totals->last_begin_ns = step->start_ns;
+    totals->last_prefill = step->prefill;
+    totals->last_begin_ns = step->start_ns;
     uint64_t number = totals->phases[below(step->phase, PHASES)].traced.count;
     step->detailed = step->traced && (step->prefill || number < STEPS_ALWAYS_DETAILED ||
                                       !(number & tally->settings.detail_mask));

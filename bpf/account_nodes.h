@@ -72,7 +72,8 @@ SHARED int count_experts(struct tally *tally, struct lane *lane, uint64_t tensor
     for (int token = 0; token < ROUTED_TOKENS && token < head->shape[1]; token++) {
         /* Spread over the batch, since a prompt's first tokens are not typical. */
         uint64_t tokens = (uint64_t)head->shape[1];
-        uint64_t row = tokens > ROUTED_TOKENS ? (token + 1) * tokens / ROUTED_TOKENS - 1 : (uint64_t)token;
+        uint64_t row =
+            tokens > ROUTED_TOKENS ? (token + 1) * tokens / ROUTED_TOKENS - 1 : (uint64_t)token;
         ADD(tally->routed[layer], 1);
         for (int i = 0; i < EXPERTS_USED && i < head->shape[0]; i++) {
             uint64_t expert = read_word(data + row * head->strides[1] + i * sizeof(uint32_t));

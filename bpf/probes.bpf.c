@@ -15,8 +15,8 @@ struct registers {
 };
 
 #if defined(__TARGET_ARCH_x86)
-#define FIRST(registers) (registers)->at[14]  /* rdi */
-#define SECOND(registers) (registers)->at[13] /* rsi */
+#define FIRST(registers) (registers)->at[14]       /* rdi */
+#define SECOND(registers) (registers)->at[13]      /* rsi */
 #define BATCH(registers) ((registers)->at[19] + 8) /* by value, above the return address */
 #else
 #define FIRST(registers) (registers)->at[0]
@@ -66,7 +66,8 @@ INLINE bool host_emit(struct lane *lane)
 {
     lane->slice.tid = lane->tid;
     lane->slice.cpu = bpf_get_smp_processor_id();
-    return bpf_ringbuf_output(&ggml_slices, &lane->slice, sizeof lane->slice, BPF_RB_NO_WAKEUP) == 0;
+    return bpf_ringbuf_output(&ggml_slices, &lane->slice, sizeof lane->slice, BPF_RB_NO_WAKEUP) ==
+           0;
 }
 
 INLINE void host_wake_monitor(void)
@@ -88,7 +89,8 @@ INLINE struct lane *lane_of_engine(const struct settings *settings)
     uint32_t thread = (uint32_t)outermost;
     struct bpf_pidns_info ids = { .pid = thread, .tgid = outermost >> 32 };
     if (settings->namespace_inode)
-        bpf_get_ns_current_pid_tgid(settings->namespace_device, settings->namespace_inode, &ids, sizeof ids);
+        bpf_get_ns_current_pid_tgid(settings->namespace_device, settings->namespace_inode, &ids,
+                                    sizeof ids);
     if (!ids.tgid || ids.tgid != settings->pid)
         return NULL;
     struct lane *lane = bpf_map_lookup_elem(&ggml_lanes, &thread), *blank;

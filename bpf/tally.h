@@ -8,14 +8,14 @@
 #include "buckets.h"
 
 enum site_kind {
-    SITE_DECODE,    /* a step begins, with a llama_batch */
-    SITE_PROCESS,   /* a step begins, and its graphs will tell the tokens */
+    SITE_DECODE,  /* a step begins, with a llama_batch */
+    SITE_PROCESS, /* a step begins, and its graphs will tell the tokens */
     SITE_STEP_END,
-    SITE_SCHED,     /* a whole graph is handed to the back ends */
+    SITE_SCHED, /* a whole graph is handed to the back ends */
     SITE_SCHED_END,
-    SITE_SYNC_END,  /* the back ends have finished */
-    SITE_SPLIT,     /* one back end's part of a graph */
-    SITE_GRAPH,     /* the CPU's part */
+    SITE_SYNC_END, /* the back ends have finished */
+    SITE_SPLIT,    /* one back end's part of a graph */
+    SITE_GRAPH,    /* the CPU's part */
     SITE_GRAPH_END,
     SITE_OP,
     SITE_FUSED,
@@ -68,10 +68,11 @@ struct settings {
 
     uint64_t trace_below; /* a step is traced if it begins with fewer op hits than this */
     uint64_t traces_owed; /* or with fewer traces begun than this */
- uint32_t window;      /* changes when the op probes go out */
+    uint32_t window;      /* changes when the op probes go out */
     uint32_t graph_ends;  /* whether the probes on splits, graphs and their ends are in */
     uint32_t hit_ns;      /* what a probe costs outside its own program */
-    uint32_t detail_mask; /* a traced decode step counts its nodes if its number has none of these */
+    uint32_t
+        detail_mask; /* a traced decode step counts its nodes if its number has none of these */
     uint32_t timeline;
 };
 
@@ -101,7 +102,7 @@ struct totals {
     uint64_t threads, nodes;
     uint64_t hits[SITE_KINDS]; /* of the ops, only on thread 0: the others pay at the same time */
     uint64_t inside_ns;
- struct phase_tally phases[PHASES];
+    struct phase_tally phases[PHASES];
 };
 
 /* The graph nodes of one name. The first PHASES of them take those that find no place. */

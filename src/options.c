@@ -41,7 +41,8 @@ static bool take_text(const struct parser *parser, const char *value)
 {
     *(const char **)member(parser) = value ? value : "";
     return !value || *value || parser->entry->letter == 'f' ||
-           fail(parser->error, "--%s needs a %s that is not empty", parser->entry->name, parser->entry->argument);
+           fail(parser->error, "--%s needs a %s that is not empty", parser->entry->name,
+                parser->entry->argument);
 }
 
 static bool read_number(const struct parser *parser, const char *value, bool whole, double *number)
@@ -52,8 +53,8 @@ static bool read_number(const struct parser *parser, const char *value, bool who
     if (*value && !*end && !value[strspn(value, whole ? "0123456789" : "0123456789.")] &&
         *number >= entry->least && *number <= entry->most)
         return true;
-    return fail(parser->error, "--%s takes a %snumber from %.10g to %.10g, not '%.40s'", entry->name,
-                whole ? "whole " : "", entry->least, entry->most, value);
+    return fail(parser->error, "--%s takes a %snumber from %.10g to %.10g, not '%.40s'",
+                entry->name, whole ? "whole " : "", entry->least, entry->most, value);
 }
 
 static bool take_decimal(const struct parser *parser, const char *value)
@@ -85,7 +86,8 @@ static bool take_choice(const struct parser *parser, const char *value)
         }
         at += length + (at[length] == '|');
     }
-    return fail(parser->error, "--%s takes %s, not '%.40s'", parser->entry->name, parser->entry->argument, value);
+    return fail(parser->error, "--%s takes %s, not '%.40s'", parser->entry->name,
+                parser->entry->argument, value);
 }
 
 static bool take_format(const struct parser *parser, const char *value)
@@ -93,7 +95,8 @@ static bool take_format(const struct parser *parser, const char *value)
     enum format format = (enum format)parser->entry->least, before = parser->options->format;
     (void)value;
     parser->options->format = format;
-    return before == FORMAT_SCREEN || before == format || fail(parser->error, "give only one of -l, -c and -J");
+    return before == FORMAT_SCREEN || before == format ||
+           fail(parser->error, "give only one of -l, -c and -J");
 }
 
 static bool take_sort(const struct parser *parser, const char *value)
@@ -111,7 +114,9 @@ static bool take_event(const struct parser *parser, const char *value)
     if (count == MAX_EVENTS)
         return fail(parser->error, "--event can be given at most %d times", MAX_EVENTS);
     events[count] = value;
-    return strchr(value, ':') || fail(parser->error, "--event takes SYSTEM:NAME, such as sched:sched_switch, not '%.40s'", value);
+    return strchr(value, ':') ||
+           fail(parser->error, "--event takes SYSTEM:NAME, such as sched:sched_switch, not '%.40s'",
+                value);
 }
 
 #define IN(member) offsetof(struct options, member)
@@ -163,13 +168,16 @@ void options_help(FILE *out)
 {
     fputs("usage: ggmltop [OPTIONS]                 watch the busiest engine, or wait for one\n"
           "       ggmltop [OPTIONS] -p PID\n"
-          "       ggmltop [OPTIONS] -- COMMAND ...  start it, and watch from its first token\n\n", out);
+          "       ggmltop [OPTIONS] -- COMMAND ...  start it, and watch from its first token\n\n",
+          out);
     for (const struct option_entry *entry = entries; entry < entries + ENTRIES; entry++) {
         int width = entry->letter ? fprintf(out, "  -%c, ", entry->letter) : fprintf(out, "      ");
-        width += fprintf(out, "--%s%s%s", entry->name, entry->argument && !is_optional(entry) ? " " : "",
-                         entry->argument ? entry->argument : "");
+        width +=
+            fprintf(out, "--%s%s%s", entry->name, entry->argument && !is_optional(entry) ? " " : "",
+                    entry->argument ? entry->argument : "");
         bool fits = width < HELP_COLUMN;
-        fprintf(out, "%s%*s%s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? width : 0), "", entry->help);
+        fprintf(out, "%s%*s%s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? width : 0), "",
+                entry->help);
     }
     fputs("\nOn the screen, h lists the keys. The reference is man ggmltop.\n", out);
 }
@@ -188,7 +196,8 @@ static bool same_file(const char *one, const char *other)
 static bool check_files(const struct options *o, struct error *error)
 {
     const char *written[] = { o->output, o->record, o->trace, o->prometheus };
-    const char *all[] = { o->output, o->record, o->trace, o->prometheus, o->replay, o->diff[0], o->diff[1] };
+    const char *all[] = { o->output, o->record,  o->trace,  o->prometheus,
+                          o->replay, o->diff[0], o->diff[1] };
     for (size_t i = 0; i < COUNT_OF(written); i++)
         for (size_t j = i + 1; j < COUNT_OF(all); j++)
             if (same_file(written[i], all[j]))
@@ -208,14 +217,17 @@ static bool check_combination(const struct options *o, struct error *error)
         { o->ssh && o->adb, "give either --ssh or --adb, not both" },
         { o->replay && o->diff[0], "give either --replay or --diff, not both" },
         { from_files && (o->pid || o->command || remote || o->list_targets || o->check),
-          "a recording is read in place of an engine: leave out -p, -L, --check, --ssh, --adb and the command" },
+          "a recording is read in place of an engine: leave out -p, -L, --check, --ssh, --adb and "
+          "the command" },
         { (o->list_targets || o->check) && o->command, "-L and --check start no command" },
         { o->method == METHOD_PRELOAD && !o->command,
           "--source preload has to start the engine: add -- COMMAND" },
         { o->run_as && !o->adb, "--run-as needs --adb" },
-        { (o->trigger_ms > 0 || o->trace_format) && !o->trace, "--trigger and --trace-format need --trace PATH" },
+        { (o->trigger_ms > 0 || o->trace_format) && !o->trace,
+          "--trigger and --trace-format need --trace PATH" },
         { o->trace && (from_files || remote), "--trace needs an engine running on this machine" },
-        { records_to_stdout && !o->output, "--record - takes standard output: add -o FILE or -o /dev/null" },
+        { records_to_stdout && !o->output,
+          "--record - takes standard output: add -o FILE or -o /dev/null" },
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (rules[i].wrong)
@@ -242,7 +254,8 @@ static bool reject(int found, const char *word, struct error *error)
 {
     const struct option_entry *entry = entry_for(optopt);
     if (entry)
-        return fail(error, found == ':' ? "--%s needs %s" : "--%s takes no value", entry->name, entry->argument);
+        return fail(error, found == ':' ? "--%s needs %s" : "--%s takes no value", entry->name,
+                    entry->argument);
     if (optopt)
         return fail(error, "there is no option -%c; see ggmltop --help", optopt);
     return fail(error, "there is no option %.60s; see ggmltop --help", word);
@@ -275,7 +288,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         }
     }
     if (optind == parsed && optind < argc)
-        return fail(error, "unexpected '%.60s': a process goes after -p, and a command after --", argv[optind]);
+        return fail(error, "unexpected '%.60s': a process goes after -p, and a command after --",
+                    argv[optind]);
     if (optind > parsed && optind == argc)
         return fail(error, "-- needs a command after it");
     options->command = optind < argc ? argv + optind : NULL;

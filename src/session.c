@@ -39,7 +39,8 @@ static int catch_signals(void)
 
 static bool open_recorder(struct session *session, const char *path, struct error *error)
 {
-    int fd = strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : file_create(path, O_TRUNC);
+    int fd = strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                                    : file_create(path, O_TRUNC);
     if (fd < 0)
         return fail(error, "cannot write %s: %s", path, strerror(errno));
     return (session->recorder = recorder_open(fd, error));
@@ -98,13 +99,15 @@ void session_save_timeline(struct session *session)
 static void keep(struct session *session)
 {
     const char *prometheus = session->options->prometheus;
-    if (session->recorder && !recorder_write(session->recorder, &session->incoming, &session->pending)) {
+    if (session->recorder &&
+        !recorder_write(session->recorder, &session->incoming, &session->pending)) {
         recorder_close(session->recorder);
         session->recorder = NULL;
         session->failed = true;
     }
     struct error error;
-    bool written = !prometheus || prometheus_write(prometheus, &session->history, &session->findings, &error);
+    bool written =
+        !prometheus || prometheus_write(prometheus, &session->history, &session->findings, &error);
     if (!written && !session->prometheus_fails)
         session->pending = error;
     session->prometheus_fails = !written;
@@ -116,7 +119,8 @@ static enum session_event take(struct session *session)
     bool is_report = history_add(&session->history, &session->incoming);
     findings_update(&session->findings, &session->history.interval);
     keep(session);
-    if (is_report && !session->source->catching_up && ++session->reports == session->options->iterations)
+    if (is_report && !session->source->catching_up &&
+        ++session->reports == session->options->iterations)
         session->counted_out = true;
     return is_report ? SESSION_REPORT : SESSION_BASELINE;
 }
@@ -138,7 +142,8 @@ static bool poll_source(struct session *session, enum session_event *event)
         session->timeline_on = !session->timeline_on;
         session_control(session, (struct control){ CONTROL_TIMELINE, session->timeline_on });
     }
-    enum source_result result = session->source->class->poll(session->source, &session->incoming, &session->pending);
+    enum source_result result =
+        session->source->class->poll(session->source, &session->incoming, &session->pending);
     if (result == SOURCE_SNAPSHOT) {
         *event = take(session);
     } else if (result == SOURCE_REWOUND) {
@@ -200,7 +205,8 @@ enum session_event session_wait(struct session *session, struct pollfd *extra, u
             continue;
         if (clock_now() >= deadline_ns)
             return SESSION_TIMEOUT;
-        if (sleep_until(session, extra, MIN(deadline_ns, session->ended ? NEVER : session->source->deadline_ns)))
+        if (sleep_until(session, extra,
+                        MIN(deadline_ns, session->ended ? NEVER : session->source->deadline_ns)))
             return SESSION_READY;
     }
 }

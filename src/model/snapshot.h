@@ -49,7 +49,7 @@ struct tokens {
     uint64_t between_ns;     /* outside the model, between the steps of a generation */
     uint64_t first_tokens, first_token_ns; /* prompts completed, and their summed time */
     uint64_t open_step_ns;                 /* the age of the step under way, or 0 */
- uint64_t open_decode, open_prefill; /* its tokens */
+    uint64_t open_decode, open_prefill;    /* its tokens */
 };
 
 /* The steps of one phase. Its ops' calls and totals are estimates when traced < steps, and its

@@ -37,7 +37,8 @@ INLINE bool host_emit(struct lane *lane)
     do {
         if (number - __atomic_load_n(&shared->read, __ATOMIC_ACQUIRE) >= RING_SLICES)
             return false;
-    } while (!__atomic_compare_exchange_n(&shared->claimed, &number, number + 1, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    } while (!__atomic_compare_exchange_n(&shared->claimed, &number, number + 1, true,
+                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED));
     lane->slice.tid = lane->tid;
     lane->slice.cpu = UINT32_MAX;
     struct ring_entry *entry = &shared->ring[number % RING_SLICES];
@@ -75,7 +76,8 @@ static struct lane *claim_lane(void)
 {
     for (int i = 0; i < LANES; i++) {
         uintptr_t free = 0;
-        if (__atomic_compare_exchange_n(&lane_owners[i], &free, this_thread(), false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        if (__atomic_compare_exchange_n(&lane_owners[i], &free, this_thread(), false,
+                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             return &lanes[i];
     }
     return NULL;

@@ -12,13 +12,19 @@ static long system_call(long number, long a, long b, long c, long d, long e)
 {
 #ifdef __x86_64__
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
     return number;
 #else
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
-    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = 0;
-    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e,
+                     x5 __asm__("x5") = 0;
+    __asm__ volatile("svc 0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
     return x0;
 #endif
 }
@@ -32,7 +38,9 @@ static void *map(long size, long flags, long fd)
 static struct shared *map_shared(void)
 {
     const char *path = getenv(SHARED_VARIABLE);
-    long fd = path ? system_call(SYS_openat, AT_FDCWD, (long)path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0, 0) : -1;
+    long fd = path ? system_call(SYS_openat, AT_FDCWD, (long)path,
+                                 O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0, 0)
+                   : -1;
     if (fd < 0)
         return NULL;
     /* The path holds a pid, which may be another's by now. Only our own file is sealed so. */
@@ -50,7 +58,8 @@ struct shared *host_shared(void)
     static int state;
     enum { UNTRIED, TRYING, TRIED };
     int seen = __atomic_load_n(&state, __ATOMIC_ACQUIRE);
-    if (seen == UNTRIED && __atomic_compare_exchange_n(&state, &seen, TRYING, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE)) {
+    if (seen == UNTRIED && __atomic_compare_exchange_n(&state, &seen, TRYING, false,
+                                                       __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE)) {
         if ((pid = map(sizeof *pid, MAP_PRIVATE | MAP_ANONYMOUS, -1))) {
             system_call(SYS_madvise, (long)pid, sizeof *pid, MADV_WIPEONFORK, 0, 0);
             shared = map_shared();
@@ -104,7 +113,8 @@ static bool defines(const struct exports *exports, uint32_t index, const char *n
     const char *own = exports->names + symbol->st_name;
     while (*name && *name == *own)
         name++, own++;
-    return *name == *own && symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+    return *name == *own && symbol->st_shndx != SHN_UNDEF &&
+           ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
 }
 
 /* The index of a defined function, or 0. */
@@ -139,7 +149,8 @@ static int search_object(struct dl_phdr_info *object, size_t size, void *context
     const Elf64_Dyn *dynamic = NULL;
     bool has_caller = false, is_hook = false;
     (void)size;
-    for (const Elf64_Phdr *at = object->dlpi_phdr; at < object->dlpi_phdr + object->dlpi_phnum; at++) {
+    for (const Elf64_Phdr *at = object->dlpi_phdr; at < object->dlpi_phdr + object->dlpi_phnum;
+         at++) {
         uintptr_t start = object->dlpi_addr + at->p_vaddr;
         if (at->p_type == PT_DYNAMIC)
             dynamic = (const Elf64_Dyn *)start;

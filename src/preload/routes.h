@@ -1,7 +1,6 @@
 /* Finds the function that an interposed call was meant for, with no lock once it is known. */
 #pragma once
 
-
 #include "preload/host.h"
 
 enum { ROUTES = 32 };
@@ -21,7 +20,8 @@ struct routes {
 
 static unsigned unloads = 1;
 
-static __attribute__((noinline)) void *add_route(struct routes *routes, const char *name, const void *caller)
+static __attribute__((noinline)) void *add_route(struct routes *routes, const char *name,
+                                                 const void *caller)
 {
     struct route found = { .valid_at = __atomic_load_n(&unloads, __ATOMIC_ACQUIRE) };
     found.function = host_real_function(name, caller, &found.from, &found.to);
@@ -29,7 +29,8 @@ static __attribute__((noinline)) void *add_route(struct routes *routes, const ch
     for (struct route *route = routes->at; found.function && route < routes->at + ROUTES; route++) {
         unsigned old = __atomic_load_n(&route->valid_at, __ATOMIC_RELAXED);
         if (old >= found.valid_at ||
-            !__atomic_compare_exchange_n(&route->valid_at, &old, BEING_WRITTEN, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            !__atomic_compare_exchange_n(&route->valid_at, &old, BEING_WRITTEN, false,
+                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
         route->from = found.from;
         route->to = found.to;
@@ -40,7 +41,8 @@ static __attribute__((noinline)) void *add_route(struct routes *routes, const ch
     return found.function;
 }
 
-static inline __attribute__((always_inline)) void *follow_route(struct routes *routes, const char *name, const void *caller)
+static inline __attribute__((always_inline)) void *
+follow_route(struct routes *routes, const char *name, const void *caller)
 {
     unsigned now = __atomic_load_n(&unloads, __ATOMIC_ACQUIRE);
     for (const struct route *route = routes->at; route < routes->at + ROUTES; route++) {

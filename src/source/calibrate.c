@@ -12,7 +12,8 @@ enum { ROUNDS = 7, CALLS = 24 };
 
 typedef void subject(const uint32_t *params);
 
-/* One starts with an instruction that the kernel emulates, and one with one that it single-steps. */
+/* One starts with an instruction that the kernel emulates, and one with one that it single-steps.
+ */
 subject ggmltop_cheap_site, ggmltop_slow_site;
 __asm__(".pushsection .text\n.balign 16\n"
 #ifdef __x86_64__
@@ -57,7 +58,8 @@ static int find_subjects(const struct process *self, struct library *library)
         fd = mapping_open(self, mapping);
         for (size_t i = 0; i < COUNT_OF(addresses); i++)
             *LIST_ADD(library->sites) =
-                (struct site){ .kind = SITE_OP, .offset = addresses[i] - mapping->start + mapping->offset };
+                (struct site){ .kind = SITE_OP,
+                               .offset = addresses[i] - mapping->start + mapping->offset };
     }
     maps_free(&maps);
     return fd;
@@ -72,8 +74,9 @@ bool calibrate(struct probes *probes, struct error *error)
     if (!process_open(&self, getpid(), error))
         return fail(error, "/proc is not that of our pid namespace: mount it again");
     int fd = find_subjects(&self, &library);
-    bool works = fd >= 0 ? links_open(probes, self.pid, fd, &library, SITE_BIT(SITE_OP), &links, error)
-                         : fail(error, "/proc is not that of our pid namespace: mount it again");
+    bool works = fd >= 0
+                     ? links_open(probes, self.pid, fd, &library, SITE_BIT(SITE_OP), &links, error)
+                     : fail(error, "/proc is not that of our pid namespace: mount it again");
     /* On a second thread, which the pid filter of uprobe_multi missed before Linux 6.10. */
     if (works && thread_start(&thread, measure, probes))
         pthread_join(thread, NULL);

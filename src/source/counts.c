@@ -81,7 +81,8 @@ static void advance_op(struct op_count *op, uint64_t ns, const uint32_t *latency
         op->seen[bucket] += counted;
         calls += counted;
         if (op->seen[bucket] || counted)
-            estimate_advance(&op->latency[bucket], counted, scaling->new_profile, scaling->of_calls);
+            estimate_advance(&op->latency[bucket], counted, scaling->new_profile,
+                             scaling->of_calls);
     }
     estimate_advance(&op->calls, calls, scaling->new_profile, scaling->of_calls);
     estimate_advance(&op->ns, (double)(ns - op->seen_ns), scaling->new_profile, scaling->of_time);
@@ -122,7 +123,8 @@ static void read_steps(struct phase_counts *phase, int index, const struct phase
                        struct snapshot *snapshot)
 {
     for (int bucket = 0; bucket < BUCKETS; bucket++)
-        phase->latency.counts[bucket] += (uint32_t)(now->latency[bucket] - phase->latency.counts[bucket]);
+        phase->latency.counts[bucket] +=
+            (uint32_t)(now->latency[bucket] - phase->latency.counts[bucket]);
     if (now->traced.count || now->plain.count)
         *LIST_ADD(snapshot->steps) = (struct steps){
             .phase = (uint64_t)index,
@@ -161,8 +163,8 @@ static void read_tokens(const struct totals *totals, struct tokens *tokens)
 
 void counts_start(struct snapshot *snapshot)
 {
-snapshot->tokens = (struct tokens){ 0 };
-snapshot->cost = (struct cost){ 0 };
+    snapshot->tokens = (struct tokens){ 0 };
+    snapshot->cost = (struct cost){ 0 };
 }
 
 void counts_read(struct counts *counts, const struct instrument *instrument,
@@ -174,7 +176,8 @@ void counts_read(struct counts *counts, const struct instrument *instrument,
     struct op_sums sums[PHASES] = { 0 };
     for (int index = 0; index < PHASES; index++) {
         struct phase_counts *phase = &counts->phases[index];
-        const struct phase_tally *now = &totals.phases[index], *before = &counts->seen.phases[index];
+        const struct phase_tally *now = &totals.phases[index],
+                                 *before = &counts->seen.phases[index];
         phase->gathered_ops += count_new_ops(phase, tally, index);
         struct scaling scaling = plan_scaling(phase, index, now, before, mid_step);
         read_ops(counts, tally, index, &scaling, &sums[index], snapshot);

@@ -109,7 +109,8 @@ void gate_open(struct gate *gate, pid_t root, const volatile uint64_t *first_ste
 {
     int ends[2] = { -1, -1 };
     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends);
-    *gate = (struct gate){ .fd = ends[0], .far_end = ends[1], .root = root, .first_step = first_step };
+    *gate =
+        (struct gate){ .fd = ends[0], .far_end = ends[1], .root = root, .first_step = first_step };
     sigaction(WAKE_SIGNAL, &(struct sigaction){ .sa_handler = interrupt }, NULL);
     if (gate->fd >= 0 && thread_start(&gate->thread, keep_gate, gate)) {
         TEMP_FAILURE_RETRY(recv(gate->fd, &(char){ 0 }, 1, 0));

@@ -20,7 +20,8 @@ void instrument_empty(struct instrument *instrument)
     memset((char *)tally + offsetof(struct tally, totals), 0, end - offsetof(struct tally, totals));
     for (int phase = 0; phase < PHASES; phase++) {
         tally->node_keys[phase] = 1; /* no real key is this small */
-        tally->nodes[phase] =
-            (struct node){ .previous = NO_NODE, .slot = OP_SLOTS - 1, .phase = phase, .name = "other" };
+        tally->nodes[phase] = (struct node){
+            .previous = NO_NODE, .slot = OP_SLOTS - 1, .phase = phase, .name = "other"
+        };
     }
 }

@@ -91,9 +91,12 @@ bool links_open(const struct probes *probes, pid_t pid, int fd, const struct lib
         }
     }
     if (probes->link_kind == LINK_MULTI && offsets.count)
-        linked = keep(links, link_multi(probes_program(probes, 0), pid, path, &offsets, &cookies), error);
+        linked = keep(links, link_multi(probes_program(probes, 0), pid, path, &offsets, &cookies),
+                      error);
     for (size_t i = 0; probes->link_kind == LINK_PERF && linked && i < offsets.count; i++)
-        linked = keep(links, link_perf(probes_program(probes, cookies.at[i]), pid, path, offsets.at[i]), error);
+        linked =
+            keep(links, link_perf(probes_program(probes, cookies.at[i]), pid, path, offsets.at[i]),
+                 error);
     LIST_FREE(offsets);
     LIST_FREE(cookies);
     return linked;

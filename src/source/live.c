@@ -13,14 +13,14 @@
 #include "util/file.h"
 #include "util/text.h"
 
-#define CPU_SPAN_US 200000              /* to tell the busiest of several engines */
-#define SAMPLE_NS (100 * NS_PER_MS)     /* syscalls, at the most */
-#define SEARCH_NS (25 * NS_PER_MS)      /* ollama's runner takes little longer to its first step */
+#define CPU_SPAN_US 200000          /* to tell the busiest of several engines */
+#define SAMPLE_NS (100 * NS_PER_MS) /* syscalls, at the most */
+#define SEARCH_NS (25 * NS_PER_MS)  /* ollama's runner takes little longer to its first step */
 #define FULL_SEARCH_NS (1000 * NS_PER_MS)
 #define DRAIN_NS (20 * NS_PER_MS)
-#define GATE_QUIET_NS (3 * NS_PER_S)    /* without new code, after which the gate closes */
-#define YOUNG_NS (2 * NS_PER_S)         /* a short command's threads end before the first report */
-#define SAMPLING_SHARE 0.0008           /* of a core, for each percent of the budget */
+#define GATE_QUIET_NS (3 * NS_PER_S) /* without new code, after which the gate closes */
+#define YOUNG_NS (2 * NS_PER_S)      /* a short command's threads end before the first report */
+#define SAMPLING_SHARE 0.0008        /* of a core, for each percent of the budget */
 #define SEARCH_SHARE 0.005
 
 struct live {
@@ -36,7 +36,7 @@ struct live {
 
     uint64_t generation, watched_since_ns, cpu_origin_ns, dropped;
     uint64_t report_ns, sample_ns, search_ns, full_search_ns, drain_ns, gate_ns; /* when next */
-    pid_t next_pid;     /* to watch, once the present one has had its last snapshot */
+    pid_t next_pid; /* to watch, once the present one has had its last snapshot */
     bool needs_baseline, lists_targets, lists_once, timeline, stopping, ended;
 };
 
@@ -80,7 +80,8 @@ static bool start_watching(struct live *live, pid_t pid, struct error *error)
 /* A parent such as `ollama serve` is watched only until it has an engine below it. */
 static bool wants_engine(const struct live *live)
 {
-    return !is_watching(live) || (live->watch.process.pid == live->root.pid && !live->watch.engine.sites);
+    return !is_watching(live) ||
+           (live->watch.process.pid == live->root.pid && !live->watch.engine.sites);
 }
 
 static void search(struct live *live, pid_t changed, bool may_pause)
@@ -99,23 +100,29 @@ static void search(struct live *live, pid_t changed, bool may_pause)
     if (!quick)
         live->full_search_ns = now + CLAMP(2 * rest, FULL_SEARCH_NS, 2 * FULL_SEARCH_NS);
     if (pid && pid != live->watch.process.pid)
-        start_watching(live, pid, &(struct error){ "" }); /* if it has gone already, go on looking */
+        start_watching(live, pid,
+                       &(struct error){ "" }); /* if it has gone already, go on looking */
 }
 
 static void pass_slice(void *context, const struct slice *slice)
 {
     struct live *live = context;
     uint64_t dropped = live->choice.instrument->tally->totals.dropped;
-    const char *op = slice->kind == SLICE_OP ? slots_name(&live->watch.counts.slots, slice->slot) : NULL;
-    if (live->timeline)
-        live->sink->take(live->sink, slice, op, (uint32_t)live->watch.process.pid, dropped - live->dropped);
+    const char *op = slice && slice->kind == SLICE_OP
+                         ? slots_name(&live->watch.counts.slots, slice->slot)
+                         : NULL;
+    if (live->timeline && (slice || dropped != live->dropped))
+        live->sink->take(live->sink, slice, op, (uint32_t)live->watch.process.pid,
+                         dropped - live->dropped);
     live->dropped = dropped;
 }
 
 static void drain(struct live *live)
 {
-    if (live->choice.instrument)
+    if (live->choice.instrument) {
         live->choice.instrument->class->drain(live->choice.instrument, pass_slice, live);
+        pass_slice(live, NULL);
+    }
     live->drain_ns = clock_now() + DRAIN_NS;
 }
 
@@ -130,7 +137,8 @@ static void sample(struct live *live)
                   (SAMPLING_SHARE * live->options->overhead_pct);
     /* At odd times, so as not to keep step with anything periodic in the engine. */
     double period = now - live->watched_since_ns < YOUNG_NS && live->watch.threads.living.count < 64
-                        ? SAMPLE_NS : CLAMP(rest, SAMPLE_NS, 5 * NS_PER_S);
+                        ? SAMPLE_NS
+                        : CLAMP(rest, SAMPLE_NS, 5 * NS_PER_S);
     live->sample_ns = now + (uint64_t)(period * (0.75 + (double)(random() % 512) / 1024));
 }
 
@@ -150,7 +158,8 @@ static enum source_result take_snapshot(struct live *live, struct snapshot *snap
         snapshot->cost.monitor_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID) - live->cpu_origin_ns;
         sensors_read(live->sensors, snapshot);
     } else {
-        TEXT_SET(run->source, live->choice.instrument ? live->choice.instrument->class->name : "procfs");
+        TEXT_SET(run->source,
+                 live->choice.instrument ? live->choice.instrument->class->name : "procfs");
         TEXT_SET(run->source_why, live->choice.why.text);
     }
     if (live->lists_targets)
@@ -163,8 +172,6 @@ static enum source_result take_snapshot(struct live *live, struct snapshot *snap
     live->needs_baseline = live->lists_once = false;
     return SOURCE_SNAPSHOT;
 }
-
-
 
 static bool root_has_ended(const struct live *live)
 {
@@ -226,8 +233,10 @@ static enum source_result do_due_work(struct live *live, struct snapshot *snapsh
 
     enum watch_news news = tend_gate(live);
     uint64_t now = clock_now();
-    bool reports = now >= live->report_ns, has_event = epoll_wait(live->source.fd, &(struct epoll_event){ 0 }, 1, 0) > 0;
-    bool searches = now >= live->search_ns && (wants_engine(live) || !watch_has_steps(&live->watch));
+    bool reports = now >= live->report_ns,
+         has_event = epoll_wait(live->source.fd, &(struct epoll_event){ 0 }, 1, 0) > 0;
+    bool searches =
+        now >= live->search_ns && (wants_engine(live) || !watch_has_steps(&live->watch));
     if (!live->needs_baseline && is_watching(live) && news == WATCH_SAME &&
         (reports || searches || has_event || live->stopping))
         news = watch_check(&live->watch, false);
@@ -241,7 +250,8 @@ static enum source_result do_due_work(struct live *live, struct snapshot *snapsh
     if (searches && wants_engine(live))
         search(live, 0, false);
     else if (searches) /* an engine may load its back end at any moment before its first step */
-        live->search_ns = now + (now - live->watched_since_ns < 5 * YOUNG_NS ? SEARCH_NS : 8 * SEARCH_NS);
+        live->search_ns =
+            now + (now - live->watched_since_ns < 5 * YOUNG_NS ? SEARCH_NS : 8 * SEARCH_NS);
     if (live->needs_baseline)
         return take_snapshot(live, snapshot);
     if (live->timeline && now >= live->drain_ns)
@@ -342,7 +352,8 @@ static bool start(struct live *live, struct error *error)
     if (root_has_ended(live))
         return fail(error, "process %d has exited; ggmltop -L lists the engines", options->pid);
     process_close(&live->root);
-    if (!(live->sensors = sensors_open(options->events, error)) || !choice_make(&live->choice, options, error))
+    if (!(live->sensors = sensors_open(options->events, error)) ||
+        !choice_make(&live->choice, options, error))
         return false;
     if (options->trace && !live->choice.instrument)
         return fail(error, "--trace needs probes: %s", live->choice.why.text);
@@ -354,7 +365,8 @@ static bool start(struct live *live, struct error *error)
         return false;
 
     pid_t root = options->command ? live->launch.pid : options->pid;
-    if (root && (!start_watching(live, root, error) || !process_open(&live->root, live->watch.process.pid, error)))
+    if (root && (!start_watching(live, root, error) ||
+                 !process_open(&live->root, live->watch.process.pid, error)))
         return false;
     live->finder.root = live->root.pid;
     if (!options->command && wants_engine(live))

@@ -25,8 +25,9 @@ static uint64_t cut_layer(char *name)
     size_t length = strlen(name), digits = length;
     while (digits > 0 && isdigit((unsigned char)name[digits - 1]))
         digits--;
-    size_t mark = digits > 1 && name[digits - 1] == '-' ? 1
-                  : digits > 2 && strncmp(name + digits - 2, "_l", 2) == 0 ? 2 : 0;
+    size_t mark = digits > 1 && name[digits - 1] == '-'                    ? 1
+                  : digits > 2 && strncmp(name + digits - 2, "_l", 2) == 0 ? 2
+                                                                           : 0;
     if (!mark || digits == length || length - digits > MAX_LAYER_DIGITS)
         return NO_LAYER;
     name[digits - mark] = '\0';

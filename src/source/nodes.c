@@ -35,9 +35,9 @@ static void format_shape(char *text, size_t size, const uint32_t *shape, int dim
 static uint16_t find_group(struct nodes *nodes, const struct node_group *wanted)
 {
     size_t index = 0;
-    while (index < nodes->groups.count &&
-           (nodes->groups.at[index].layer != wanted->layer ||
-            memcmp(&nodes->groups.at[index].tensor, &wanted->tensor, offsetof(struct tensor, shape))))
+    while (index < nodes->groups.count && (nodes->groups.at[index].layer != wanted->layer ||
+                                           memcmp(&nodes->groups.at[index].tensor, &wanted->tensor,
+                                                  offsetof(struct tensor, shape))))
         index++;
     if (index == nodes->groups.count)
         *LIST_ADD(nodes->groups) = *wanted;
@@ -85,7 +85,8 @@ static void count_nodes(struct nodes *nodes, const struct tally *tally)
         uint32_t calls = node->calls - (uint32_t)known->seen[CALLS];
         if (!calls)
             continue;
-        uint64_t now[FIGURES] = { known->seen[CALLS] + calls, node->ns, node->flops, node->weight_bytes };
+        uint64_t now[FIGURES] = { known->seen[CALLS] + calls, node->ns, node->flops,
+                                  node->weight_bytes };
         for (int i = 0; i < FIGURES; i++) {
             nodes->groups.at[known->layer_group].counted[i] += (double)(now[i] - known->seen[i]);
             nodes->groups.at[known->tensor_group].counted[i] += (double)(now[i] - known->seen[i]);
@@ -102,7 +103,8 @@ static void scale_phase(struct nodes *nodes, uint64_t phase, const struct op_sum
     bool new_profile = sums->detailed != *at_profile && (!sums->mid_step || !*at_profile);
     double missing[] = { [CALLS] = sums->calls, [TIME] = sums->ns }, profile[] = { 0, 0 };
     FOR_EACH (group, nodes->groups) {
-        for (int i = CALLS; i <= TIME && group->layer != UNKNOWN && group->tensor.phase == phase; i++) {
+        for (int i = CALLS; i <= TIME && group->layer != UNKNOWN && group->tensor.phase == phase;
+             i++) {
             const struct estimate *figure = &group->figures[i];
             missing[i] -= figure->total + group->counted[i];
             profile[i] += new_profile ? figure->gathered + group->counted[i] : figure->profile;
@@ -151,7 +153,8 @@ static void read_experts(const struct tally *tally, struct snapshot *snapshot)
             continue;
         *LIST_ADD(snapshot->routers) = (struct router){ layer, experts, routed };
         for (uint64_t expert = 0; expert < MIN(experts, ROUTED_EXPERTS); expert++)
-            *LIST_ADD(snapshot->experts) = (struct expert){ layer, expert, tally->chosen[layer][expert] };
+            *LIST_ADD(snapshot->experts) =
+                (struct expert){ layer, expert, tally->chosen[layer][expert] };
     }
 }
 

@@ -36,10 +36,13 @@ static bool attach(struct instrument *instrument, const struct process *process,
                    const struct engine *engine, struct error *error)
 {
     if (engine->ops_in_program || (engine->sites & SITE_BIT(SITE_OP) && !engine->has_hook))
-        return fail(error, engine->ops_in_program
+        return fail(
+            error,
+            engine->ops_in_program
                 ? "ggml is linked statically, so its calls cannot be intercepted by preloading: "
                   "use sudo and --source bpf, or a build with shared libraries"
-                : "the engine did not load the hook: it is setuid, or a wrapper cleared LD_PRELOAD");
+                : "the engine did not load the hook: it is setuid, or a wrapper cleared "
+                  "LD_PRELOAD");
     /* The hook reads tensors in the engine's own process, where a wrong guess would crash it. */
     if (engine->layout != LAYOUT_KNOWN)
         instrument->tally->settings.op_count = 0;
@@ -117,7 +120,8 @@ static bool make_files(struct preload *preload)
         ftruncate(preload->memory, sizeof *preload->shared) != 0 ||
         fcntl(preload->memory, F_ADD_SEALS, fixed) != 0)
         return false;
-    void *shared = mmap(NULL, sizeof *preload->shared, PROT_READ | PROT_WRITE, MAP_SHARED, preload->memory, 0);
+    void *shared =
+        mmap(NULL, sizeof *preload->shared, PROT_READ | PROT_WRITE, MAP_SHARED, preload->memory, 0);
     preload->shared = shared == MAP_FAILED ? NULL : shared;
     return preload->shared;
 }
@@ -127,7 +131,8 @@ struct instrument *preload_open(bool all_detail, struct error *error)
     struct preload *preload = xcalloc(1, sizeof *preload);
     struct instrument *instrument = &preload->instrument;
     if (!make_files(preload)) {
-        fail(error, "cannot put the preload hook in memory: %s; see sysctl vm.memfd_noexec", strerror(errno));
+        fail(error, "cannot put the preload hook in memory: %s; see sysctl vm.memfd_noexec",
+             strerror(errno));
         close_preload(instrument);
         return NULL;
     }

@@ -12,7 +12,8 @@
 
 static int print_log(enum libbpf_print_level level, const char *format, va_list arguments)
 {
-    return level != LIBBPF_DEBUG && getenv("GGMLTOP_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
+    return level != LIBBPF_DEBUG && getenv("GGMLTOP_DEBUG") ? vfprintf(stderr, format, arguments)
+                                                            : 0;
 }
 
 static struct bpf_program *program_for(const struct probes *probes, enum site_kind kind)
@@ -44,8 +45,10 @@ static bool explain_refusal(int cause, struct error *error)
                            "container --privileged");
     if (cause == ENOSYS)
         return fail(error, "the kernel has no BPF: it needs CONFIG_BPF_SYSCALL");
-    return fail(error, "the kernel refused the BPF programs (%s): they need Linux 5.8 with "
-                       "CONFIG_BPF_EVENTS; GGMLTOP_DEBUG=1 prints its log", strerror(cause));
+    return fail(error,
+                "the kernel refused the BPF programs (%s): they need Linux 5.8 with "
+                "CONFIG_BPF_EVENTS; GGMLTOP_DEBUG=1 prints its log",
+                strerror(cause));
 }
 
 static bool load(struct probes *probes, size_t slice_bytes, struct error *error)
@@ -58,7 +61,8 @@ static bool load(struct probes *probes, size_t slice_bytes, struct error *error)
     for (int kind = 0; kind < SITE_KINDS; kind++)
         bpf_program__set_autoload(program_for(probes, kind), !multi);
     bpf_program__set_autoload(skeleton->progs.ggml_any, multi);
-    bpf_program__set_expected_attach_type(skeleton->progs.ggml_any, (enum bpf_attach_type)UPROBE_MULTI);
+    bpf_program__set_expected_attach_type(skeleton->progs.ggml_any,
+                                          (enum bpf_attach_type)UPROBE_MULTI);
     bpf_map__set_max_entries(skeleton->maps.ggml_slices, (uint32_t)slice_bytes);
     bpf_map__set_max_entries(skeleton->maps.ggml_wakeups, (uint32_t)sysconf(_SC_PAGESIZE));
     if (probes_bpf__load(skeleton) != 0)

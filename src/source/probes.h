@@ -18,7 +18,7 @@ struct probes {
     struct probes_bpf *skeleton;
     enum link_kind link_kind;
     struct tally *tally;
-    int slices, wakeups;     /* ring buffers */
+    int slices, wakeups;      /* ring buffers */
     double cheap_ns, slow_ns; /* a hit, as measured on ourselves */
 };
 

@@ -40,7 +40,8 @@ static uint32_t assign_kinds(struct slots *slots, const struct name_table *ops, 
 }
 
 /* A probe knows a fusion by its first op, so fusions that start alike share a row. */
-static void assign_fused(struct slots *slots, struct settings *settings, const struct engine *engine)
+static void assign_fused(struct slots *slots, struct settings *settings,
+                         const struct engine *engine)
 {
     const struct name_table *ops = &engine->vocabulary->ops;
     uint32_t first_ops[FUSED_SLOTS], count = 0;

@@ -1,4 +1,5 @@
-/* Tells the probes which of an engine's op numbers are special, and names the slots they count in. */
+/* Tells the probes which of an engine's op numbers are special, and names the slots they count in.
+ */
 #pragma once
 
 #include "model/snapshot.h"

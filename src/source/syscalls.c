@@ -41,6 +41,7 @@ void blocked_report(const blocked_list *list, uint64_t tid, struct snapshot *sna
         if (known < COUNT_OF(names))
             TEXT_SET(row->name, names[known].name);
         else
-            TEXT_FORMAT(row->name, blocked->number == SYSCALL_NONE ? NO_SYSCALL : "syscall_%ld", blocked->number);
+            TEXT_FORMAT(row->name, blocked->number == SYSCALL_NONE ? NO_SYSCALL : "syscall_%ld",
+                        blocked->number);
     }
 }

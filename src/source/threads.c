@@ -59,7 +59,8 @@ static bool read_thread(struct threads *threads, const struct process *process,
     char text[1024], *end = text;
     bool is_new = row->start_ticks == UNKNOWN;
     bool has_times = read_file(threads, process, thread, SCHEDSTAT, text, sizeof text) > 0;
-    uint64_t run = has_times ? strtoull(text, &end, 10) : 0, wait = strtoull(has_times ? end : "", NULL, 10);
+    uint64_t run = has_times ? strtoull(text, &end, 10) : 0,
+             wait = strtoull(has_times ? end : "", NULL, 10);
     /* A thread that has not run has nothing new, though it may have been renamed. */
     bool has_run = is_new || !run || run != row->run_ns;
 
@@ -193,11 +194,14 @@ void threads_report(const struct threads *threads, struct snapshot *snapshot)
     }
     blocked_report(&threads->blocked, ALL_THREADS, snapshot);
     if (threads->read_denial && !threads->living.count)
-        TEXT_SET(snapshot->run.threads_why, "the process's threads are hidden: run ggmltop with sudo");
+        TEXT_SET(snapshot->run.threads_why,
+                 "the process's threads are hidden: run ggmltop with sudo");
     if (threads->sample_denial == ENOENT && threads->living.count)
-        TEXT_SET(snapshot->run.syscalls_why, "this kernel does not tell: it needs CONFIG_HAVE_ARCH_TRACEHOOK");
+        TEXT_SET(snapshot->run.syscalls_why,
+                 "this kernel does not tell: it needs CONFIG_HAVE_ARCH_TRACEHOOK");
     else if (threads->sample_denial || threads->read_denial)
-        TEXT_SET(snapshot->run.syscalls_why, "sampling syscalls needs ptrace rights: run ggmltop with sudo");
+        TEXT_SET(snapshot->run.syscalls_why,
+                 "sampling syscalls needs ptrace rights: run ggmltop with sudo");
 }
 
 void threads_free(struct threads *threads)

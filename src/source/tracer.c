@@ -40,11 +40,13 @@ static void *tend_windows(void *argument)
     for (;;) {
         pthread_mutex_lock(&tracer->lock);
         bool quit = tracer->quit;
-        struct timespec wait = clock_span(quit ? 0 : MIN(windows_tend(&tracer->windows), 3600 * NS_PER_S));
+        struct timespec wait =
+            clock_span(quit ? 0 : MIN(windows_tend(&tracer->windows), 3600 * NS_PER_S));
         pthread_mutex_unlock(&tracer->lock);
         if (quit)
             return NULL;
-        struct pollfd fds[] = { { tracer->probes.wakeups, POLLIN, 0 }, { tracer->nudge, POLLIN, 0 } };
+        struct pollfd fds[] = { { tracer->probes.wakeups, POLLIN, 0 },
+                                { tracer->nudge, POLLIN, 0 } };
         ppoll(fds, COUNT_OF(fds), &wait, NULL);
         ring_buffer__consume(tracer->wakeups);
         if (fds[1].revents)
@@ -102,7 +104,8 @@ static void set_timeline(struct instrument *instrument, bool wanted)
 {
     struct tracer *tracer = (struct tracer *)instrument;
     ring_buffer__free(tracer->slices);
-    tracer->slices = wanted ? ring_buffer__new(tracer->probes.slices, pass_slice, tracer, NULL) : NULL;
+    tracer->slices =
+        wanted ? ring_buffer__new(tracer->probes.slices, pass_slice, tracer, NULL) : NULL;
     drain(instrument, NULL, NULL); /* the rest of a step from the last time */
     lock(instrument);
     instrument->tally->settings.timeline = wanted;
@@ -137,7 +140,8 @@ struct instrument *tracer_open(double overhead_pct, bool long_timeline, struct e
     struct tracer *tracer = xcalloc(1, sizeof *tracer);
     size_t bytes = long_timeline ? LONG_TIMELINE_BYTES : SHORT_TIMELINE_BYTES;
     const char *only = getenv("GGMLTOP_LINK");
-    bool try_multi = !only || strcmp(only, "perf") != 0, try_perf = !only || strcmp(only, "multi") != 0;
+    bool try_multi = !only || strcmp(only, "perf") != 0,
+         try_perf = !only || strcmp(only, "multi") != 0;
     tracer->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if ((try_multi && probes_open(&tracer->probes, LINK_MULTI, bytes, error)) ||
         (try_perf && probes_open(&tracer->probes, LINK_PERF, bytes, error))) {

@@ -69,7 +69,7 @@ bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, p
     }
     watch->exit_fd = (int)syscall(SYS_pidfd_open, pid, 0);
     watch->reported = false;
- watch->instrument = instrument;
+    watch->instrument = instrument;
     watch->plain = plain;
     refresh(watch);
     threads_read(&watch->threads, &watch->process);
@@ -87,7 +87,8 @@ enum watch_news watch_check(struct watch *watch, bool mapped)
         now.stack_start = watch->stat.stack_start;
         now.code_start = watch->stat.code_start;
     }
-    bool has_execed = now.stack_start != watch->stat.stack_start || now.code_start != watch->stat.code_start;
+    bool has_execed =
+        now.stack_start != watch->stat.stack_start || now.code_start != watch->stat.code_start;
     if (has_execed && watch_has_steps(watch))
         return WATCH_REPLACED;
     watch->stat = now;
@@ -122,8 +123,9 @@ static void withhold_times(struct snapshot *snapshot)
         steps->ns = UNKNOWN;
         steps->latency = (struct histogram){ 0 };
     }
-    TEXT_SET(snapshot->run.source_why, "this engine's GPU work cannot be probed: tokens are counted, "
-                                       "steps are not timed, and the ops are the CPU's alone");
+    TEXT_SET(snapshot->run.source_why,
+             "this engine's GPU work cannot be probed: tokens are counted, "
+             "steps are not timed, and the ops are the CPU's alone");
 }
 
 static void explain_counts(const struct watch *watch, struct snapshot *snapshot)
@@ -133,8 +135,10 @@ static void explain_counts(const struct watch *watch, struct snapshot *snapshot)
     for (int phase = 0; phase < PHASES; phase++)
         traced += totals->phases[phase].traced.count;
     const char *why = engine_why_no_ops(&watch->engine);
-    if (!why && !snapshot->ops.count && (totals->bad_graphs || !watch->instrument->tally->settings.op_count))
-        why = "unknown tensor layout: this ggml's graphs cannot be read with certainty; update ggmltop";
+    if (!why && !snapshot->ops.count &&
+        (totals->bad_graphs || !watch->instrument->tally->settings.op_count))
+        why = "unknown tensor layout: this ggml's graphs cannot be read with certainty; update "
+              "ggmltop";
     if (!why && !snapshot->ops.count && traced > 2)
         why = "steps run, but no op passes the probe: ggml was built with LTO or -Bsymbolic";
     TEXT_SET(snapshot->run.ops_why, why ? why : "");
@@ -146,11 +150,12 @@ void watch_report(struct watch *watch, const char *no_probes, struct snapshot *s
 {
     struct run *run = &snapshot->run;
     bool is_first = !watch->reported;
- watch->reported = true;
- describe(watch, run);
+    watch->reported = true;
+    describe(watch, run);
     threads_read(&watch->threads, &watch->process);
     threads_report(&watch->threads, snapshot);
-    TEXT_SET(run->source_why, watch->probe_error.text[0] && !watch->probed ? watch->probe_error.text : no_probes);
+    TEXT_SET(run->source_why,
+             watch->probe_error.text[0] && !watch->probed ? watch->probe_error.text : no_probes);
     if (watch->probed) {
         /* The engine may be at work by the first report, which is to count from nothing. */
         if (is_first)

@@ -84,7 +84,8 @@ static void set_prices(struct windows *windows)
         FOR_EACH (site, file->library.sites)
             slow[site->kind] |= file->mapped && !site->cheap;
     for (int kind = 0; kind < SITE_OP; kind++)
-        windows->instrument->price_ns[kind] = (uint32_t)(cheap * STEP_CHILL + slow[kind] * stepping);
+        windows->instrument->price_ns[kind] =
+            (uint32_t)(cheap * STEP_CHILL + slow[kind] * stepping);
     windows->price = (struct hit_price){ .guess_ns = cheap * OP_CHILL + slow[SITE_OP] * stepping };
     set_op_price(windows, windows->price.guess_ns);
 }
@@ -107,13 +108,14 @@ static void account(struct windows *windows, const struct totals *totals)
                     (double)(totals->hits[SITE_OP] - windows->accounted.hits[SITE_OP]) *
                         windows->instrument->price_ns[SITE_OP];
     double own = (double)(windows->opening_cpu_ns - windows->accounted_own_ns);
-    budget_account(&windows->budget, &(struct usage){
-        .wall = (double)(now - windows->accounted_ns),
-        .busy = (double)(busy - windows->accounted_busy_ns),
-        .fixed = cost - of_ops,
-        .monitor = MAX((double)(cpu - windows->accounted_cpu_ns) - own, 0),
-        .windows = traces_everything(windows) ? 0 : of_ops + own,
-    });
+    budget_account(&windows->budget,
+                   &(struct usage){
+                       .wall = (double)(now - windows->accounted_ns),
+                       .busy = (double)(busy - windows->accounted_busy_ns),
+                       .fixed = cost - of_ops,
+                       .monitor = MAX((double)(cpu - windows->accounted_cpu_ns) - own, 0),
+                       .windows = traces_everything(windows) ? 0 : of_ops + own,
+                   });
     windows->accounted = *totals;
     windows->accounted_ns = now;
     windows->accounted_busy_ns = busy;
@@ -142,7 +144,8 @@ static bool open_window(struct windows *windows, struct error *error)
     settings_of(windows)->traces_owed = totals->traces_begun + 1;
     allow(windows, totals);
     /* Closing, on other threads, takes about as long again. */
-    windows->window_cpu_ns = settings_of(windows)->pid ? 2 * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) : 0;
+    windows->window_cpu_ns =
+        settings_of(windows)->pid ? 2 * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) : 0;
     windows->opening_cpu_ns += windows->window_cpu_ns;
     return true;
 }
@@ -167,7 +170,8 @@ static void learn_from_window(struct windows *windows, const struct totals *tota
     double price = windows->instrument->price_ns[SITE_OP];
     double strays = (double)(totals->hits[SITE_OP] - before->hits[SITE_OP]) - hits;
     if (hits > 0)
-        windows->price_with_work_ns = price + (double)(totals->inside_ns - before->inside_ns) / hits;
+        windows->price_with_work_ns =
+            price + (double)(totals->inside_ns - before->inside_ns) / hits;
     budget_learn(&windows->budget, steps > 0 ? hits / steps * windows->price_with_work_ns : 0,
                  strays * price + (double)windows->window_cpu_ns);
     windows->has_lesson = false;
@@ -217,13 +221,15 @@ uint64_t windows_tend(struct windows *windows)
         return REVIEW_NS;
     bool urgent = traces_everything(windows) || (graphs && !windows->is_in[GROUP_GRAPHS]);
     if (closing || links_are_closing())
-        return urgent ? 10 * NS_PER_MS : MAX(budget_wait_ns(&windows->budget, false), 100 * NS_PER_MS);
+        return urgent ? 10 * NS_PER_MS
+                      : MAX(budget_wait_ns(&windows->budget, false), 100 * NS_PER_MS);
     if (windows->has_lesson)
         learn_from_window(windows, &totals);
     if (graphs)
         put_in(windows, GROUP_GRAPHS, &unheard);
 
-    bool idle = totals.last_end_ns >= totals.last_begin_ns && clock_now() - totals.last_end_ns > IDLE_NS;
+    bool idle =
+        totals.last_end_ns >= totals.last_begin_ns && clock_now() - totals.last_end_ns > IDLE_NS;
     uint64_t wait = traces_everything(windows) ? 0 : budget_wait_ns(&windows->budget, idle);
     if (!wait && windows->has_ops)
         open_window(windows, &unheard);
@@ -306,7 +312,9 @@ bool windows_attach(struct windows *windows, const struct process *process,
 void windows_start(struct windows *windows, struct instrument *instrument,
                    const struct probes *probes, double overhead_pct)
 {
-    *windows = (struct windows){ .instrument = instrument, .probes = probes, .overhead_pct = overhead_pct };
+    *windows = (struct windows){ .instrument = instrument,
+                                 .probes = probes,
+                                 .overhead_pct = overhead_pct };
 }
 
 void windows_release(struct windows *windows)

@@ -31,8 +31,8 @@ struct windows {
     struct totals accounted, at_opening;
     uint64_t accounted_ns, accounted_busy_ns, accounted_cpu_ns, accounted_own_ns;
     uint64_t opening_cpu_ns, window_cpu_ns; /* on all windows, and on the last */
- double price_with_work_ns; /* of an op hit in a traced step */
- bool has_lesson; /* a window has closed, and is not yet learned from */
+    double price_with_work_ns;              /* of an op hit in a traced step */
+    bool has_lesson;                        /* a window has closed, and is not yet learned from */
     uint64_t loose_graphs, steps_at_loose_graph;
 };
 

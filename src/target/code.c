@@ -122,7 +122,8 @@ static size_t mark_last_branches(const instruction_list *code, size_t ret, bool 
         start--;
     for (size_t i = 0; i < code->count && tried < 4 * MAX_EXITS; i++) {
         successors(code, i, next);
-        bool leads_in = (next[0] >= start && next[0] <= ret) || (next[1] >= start && next[1] <= ret);
+        bool leads_in =
+            (next[0] >= start && next[0] <= ret) || (next[1] >= start && next[1] <= ret);
         if (!leads_in || !branches(&code->at[i]) || !code->at[i].emulated)
             continue;
         tried++;

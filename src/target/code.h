@@ -21,6 +21,7 @@ const struct instruction *code_entry(const instruction_list *code, bool argument
 /* Appends places of which each return passes at least one, after the function's work. */
 void code_exits(const instruction_list *code, instruction_list *exits);
 
-/* Of an accessor: the constant that it returns or adds, and the address that it reads or returns. */
+/* Of an accessor: the constant that it returns or adds, and the address that it reads or returns.
+ */
 bool code_constant(const instruction_list *code, uint64_t *constant);
 bool code_address(const instruction_list *code, uint64_t *address);

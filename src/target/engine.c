@@ -42,8 +42,8 @@ static bool note_problem(struct engine *engine, const struct mapping *mapping, c
     const char *name = text_base_name(mapping->path);
     if (!strstr(name, "libggml") && !strstr(name, "libllama"))
         return false;
-    TEXT_FORMAT(engine->problem, "cannot read %.64s: %s; restart the engine with a whole copy", name,
-                cause);
+    TEXT_FORMAT(engine->problem, "cannot read %.64s: %s; restart the engine with a whole copy",
+                name, cause);
     return true;
 }
 
@@ -54,7 +54,8 @@ static bool add_file(struct engine *engine, const struct process *process, const
     struct engine_file file = { mapping->device, mapping->inode, mapping_open(process, mapping),
                                 .mapped = true };
     if (file.fd < 0) {
-        note_problem(engine, mapping, errno == ESTALE ? "it was replaced on disk" : strerror(errno));
+        note_problem(engine, mapping,
+                     errno == ESTALE ? "it was replaced on disk" : strerror(errno));
         return true;
     }
     struct error error;

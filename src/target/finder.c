@@ -146,7 +146,8 @@ static void update_candidates(struct finder *finder)
 static bool any_new_process(struct finder *finder)
 {
     char text[128];
-    const char *field = file_read(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
+    const char *field =
+        file_read(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
     uint64_t before = finder->newest_pid;
     finder->newest_pid = field ? strtoull(field, NULL, 10) : 0;
     return !finder->newest_pid || finder->newest_pid != before;

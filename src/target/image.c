@@ -59,8 +59,8 @@ static bool read_segments(struct image *image, uint64_t file_size, struct error 
             return fail(error, "its program headers are damaged");
         image->is_dynamic |= segment.p_type == PT_INTERP;
         if (segment.p_type == PT_GNU_EH_FRAME)
- image->unwind_index = segment.p_vaddr;
- if (segment.p_type != PT_LOAD)
+            image->unwind_index = segment.p_vaddr;
+        if (segment.p_type != PT_LOAD)
             continue;
         if (segment.p_offset > file_size || segment.p_filesz > file_size - segment.p_offset)
             return fail(error, "it is cut short");
@@ -138,8 +138,8 @@ bool image_is_dynamic(const struct image *image)
 
 bool image_unwind_index(const struct image *image, uint64_t *address)
 {
-*address = image->unwind_index;
-return *address != 0;
+    *address = image->unwind_index;
+    return *address != 0;
 }
 
 /* Steps through the sections that are small enough to read. */
@@ -159,7 +159,7 @@ static Elf_Data *names_of(struct image *image, const GElf_Shdr *symbols, uint64_
     if (!section || !gelf_getshdr(section, &header) || header.sh_size > MAX_TABLE_BYTES)
         return NULL;
     *offset = image->base + header.sh_offset;
- Elf_Data *names = elf_getdata(section, NULL);
+    Elf_Data *names = elf_getdata(section, NULL);
     bool ends = names && names->d_buf && names->d_size &&
                 ((const char *)names->d_buf)[names->d_size - 1] == '\0';
     return ends ? names : NULL;
@@ -176,7 +176,7 @@ void image_functions(struct image *image, void (*visit)(const struct symbol *, v
             continue;
         seen |= 1u << header.sh_type;
         uint64_t offset = 0;
- Elf_Data *names = names_of(image, &header, &offset), *symbols = elf_getdata(section, NULL);
+        Elf_Data *names = names_of(image, &header, &offset), *symbols = elf_getdata(section, NULL);
         GElf_Sym entry;
         for (int i = 0; names && symbols && gelf_getsym(symbols, i, &entry); i++)
             if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF &&
@@ -280,7 +280,8 @@ void image_read_pointers(struct image *image, uint64_t address, uint64_t *pointe
     unsigned relative = image->machine == EM_X86_64 ? R_X86_64_RELATIVE : R_AARCH64_RELATIVE;
     GElf_Shdr header;
     int tables = 0;
-    for (Elf_Scn *section = NULL; tables < 4 && (section = next_section(image, section, &header));) {
+    for (Elf_Scn *section = NULL;
+         tables < 4 && (section = next_section(image, section, &header));) {
         if (header.sh_type != SHT_RELA || !(header.sh_flags & SHF_ALLOC))
             continue;
         tables++;

@@ -204,7 +204,9 @@ static void read_version(struct inspection *inspection)
     read_string(inspection, "ggml_commit", commit);
     /* ollama's copy says 0.0.0. */
     bool numbered = version[0] && strcmp(version, "0.0.0") != 0;
-    TEXT_SET(inspection->library->version, numbered ? version : strcmp(commit, "unknown") ? commit : "");
+    TEXT_SET(inspection->library->version, numbered                    ? version
+                                           : strcmp(commit, "unknown") ? commit
+                                                                       : "");
 }
 
 static void read_features(struct inspection *inspection)

@@ -17,8 +17,8 @@ enum layout { LAYOUT_UNCHECKED, LAYOUT_KNOWN, LAYOUT_UNKNOWN };
 
 struct library {
     uint64_t base, extent; /* the bytes that it takes in its file */
- LIST_OF(struct site) sites;
- bool is_stripped; /* a program that has ggml linked in, and no symbols */
+    LIST_OF(struct site) sites;
+    bool is_stripped;              /* a program that has ggml linked in, and no symbols */
     struct vocabulary *vocabulary; /* or null */
     enum layout layout;
     char fused[FUSED_SLOTS][NAME_SIZE]; /* "rms_norm_mul" */

@@ -65,7 +65,7 @@ static char take_opcode(struct fields *f)
     for (; one_byte[*f->at] == 'p' && f->prefixes < MAX_SIZE; f->at++, f->prefixes++) {
         f->operand16 |= *f->at == 0x66;
         f->address32 |= *f->at == 0x67;
- f->thread_local |= *f->at == 0x64;
+        f->thread_local |= *f->at == 0x64;
     }
     if ((*f->at & 0xf0) == 0x40)
         f->rex = *f->at++;
@@ -97,7 +97,9 @@ static void take_modrm(struct fields *f)
     f->rip_relative = f->mod == 0 && base == 5;
     if (f->mod != 3 && base == 4)
         base = *f->at++ & 7;
-    f->displacement = take_signed(f, f->mod == 1 ? 1 : f->mod == 2 || (!f->mod && base == 5) ? 4 : 0);
+    f->displacement = take_signed(f, f->mod == 1                             ? 1
+                                     : f->mod == 2 || (!f->mod && base == 5) ? 4
+                                                                             : 0);
 }
 
 static unsigned immediate_size(const struct fields *f, char form)
@@ -106,8 +108,14 @@ static unsigned immediate_size(const struct fields *f, char form)
     if (form == 't')
         return (f->reg & 7) > 1 ? 0 : f->opcode & 1 ? z : 1;
     const uint8_t sizes[128] = {
-        ['b'] = 1, ['B'] = 1, ['w'] = 2, ['e'] = 3, ['z'] = z, ['Z'] = z,
-        ['v'] = f->rex & REX_W ? 8 : z, ['a'] = f->address32 ? 4 : 8,
+        ['b'] = 1,
+        ['B'] = 1,
+        ['w'] = 2,
+        ['e'] = 3,
+        ['z'] = z,
+        ['Z'] = z,
+        ['v'] = f->rex & REX_W ? 8 : z,
+        ['a'] = f->address32 ? 4 : 8,
     };
     return sizes[(int)form];
 }
@@ -127,7 +135,8 @@ static enum flow flow_of(const struct fields *f)
         return FLOW_CALL;
     if (code == 0xc3 || code == 0xc2)
         return FLOW_RETURN;
-    bool away = code == 0xcc || code == 0xf4 || (code == 0xff && (extension == 4 || extension == 5));
+    bool away =
+        code == 0xcc || code == 0xf4 || (code == 0xff && (extension == 4 || extension == 5));
     return away ? FLOW_AWAY : FLOW_ON;
 }
 
@@ -141,8 +150,11 @@ static void describe(const struct fields *f, struct instruction *out)
         written = (int)f->reg;
         if (!registers) {
             bool absolute = f->rip_relative || f->displacement >= LOWEST_ADDRESS;
-            out->operand = absolute ? OPERAND_ADDRESS : code == 0x8d ? OPERAND_OFFSET : OPERAND_LOAD;
-            out->value = (uint64_t)f->displacement + (f->rip_relative ? out->address + out->size : 0);
+            out->operand = absolute       ? OPERAND_ADDRESS
+                           : code == 0x8d ? OPERAND_OFFSET
+                                          : OPERAND_LOAD;
+            out->value =
+                (uint64_t)f->displacement + (f->rip_relative ? out->address + out->size : 0);
         }
     } else if (registers && (code == 0x89 || code == 0x31)) { /* mov, xor */
         written = (int)f->rm;
@@ -163,7 +175,7 @@ static void describe(const struct fields *f, struct instruction *out)
     out->keeps_arguments =
         compares || (written >= 0 && written != RDI && written != RSI && written != RDX);
     out->moves_stack = written == RSP;
- out->reads_canary = f->thread_local && f->displacement == CANARY;
+    out->reads_canary = f->thread_local && f->displacement == CANARY;
 }
 
 bool x86_decode(const uint8_t *bytes, size_t size, uint64_t address, struct instruction *out)

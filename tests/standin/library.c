@@ -243,7 +243,7 @@ static void load_model(struct standin *standin)
     standin->model = calloc(1, sizeof *standin->model);
     struct graph *graph = &standin->model->graph;
     graph->size = (int)standin->without_tokens; /* a view has 0, as the splits of a scheduler do */
- graph->nodes = calloc((size_t)(1 + NODES_PER_LAYER * standin->layers), sizeof *graph->nodes);
+    graph->nodes = calloc((size_t)(1 + NODES_PER_LAYER * standin->layers), sizeof *graph->nodes);
     add_node(graph, GET_ROWS, "embd", -1, standin->without_tokens ? "patches" : "token_embd");
     for (long layer = 0; layer < standin->layers; layer++) {
         add_node(graph, RMS_NORM, "norm", layer, NULL);
