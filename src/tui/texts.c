@@ -3,7 +3,7 @@
 #include "tui/keys.h"
 #include "util/text.h"
 
-enum { LABEL_WIDTH = 14 };
+enum { LABEL_WIDTH = 15 };
 
 /* Text is written twice: once to count its rows, and once to draw those that are in view. */
 struct document {
@@ -18,7 +18,8 @@ static void add(struct document *document, const char *label, enum style style, 
         struct pen pen = pen_at(document->rect, (int)document->row++);
         struct cell line = paint_wrap(&text, document->rect.width - indent);
         if (pen.end > pen.x) {
-            pen_field(&pen, STYLE_KEY, label ? label : "", indent, false);
+            pen_field(&pen, STYLE_KEY, label ? label : "", indent - 1, false);
+            pen.x = document->rect.x + indent;
             pen_text(&pen, style, line.text);
         }
         label = "";

@@ -20,7 +20,7 @@ struct op_row {
 
 /* clang-format off */
 #define PHASE       DATA_COLUMN(op_row, phase, UNIT_TEXT, "decode, prefill or graph")
-#define SHARE       COLUMN(op_row, share_pct, "SHARE", UNIT_PERCENT, 6, 0, COLUMN_BAR, \
+#define SHARE       COLUMN(op_row, share_pct, "SHARE", UNIT_PERCENT, 5, 0, COLUMN_BAR, \
                            "of all op time in the phase")
 #define CALLS(rank) COLUMN(op_row, calls, "CALLS", UNIT_COUNT, 7, rank, COLUMN_SCALED, \
                            "graph nodes computed, each once however many threads share it")
@@ -34,11 +34,11 @@ struct op_row {
                            "arithmetic of a matrix multiplication, from its shapes")
 #define BYTES(rank) COLUMN(op_row, weight_gb_per_s, "GB/s", UNIT_NUMBER, 5, rank, COLUMN_OPTIONAL, \
                            "weights read; near the memory's bandwidth, decode is memory-bound")
-#define ROLE        COLUMN(op_row, role, "ROLE", UNIT_TEXT, 16, 0, 0, \
+#define ROLE        COLUMN(op_row, role, "ROLE", UNIT_TEXT, 14, 0, 0, \
                            "a tensor's job, in all layers together")
 
 static const struct column op_columns[] = {
-    COLUMN(op_row, op, "OP", UNIT_TEXT, 15, 0, 0,
+    COLUMN(op_row, op, "OP", UNIT_TEXT, 14, 0, 0,
            "the ggml op; A+B is fused, and [NAME] is time in another back end"),
     PHASE, SHARE, CALLS(8), RATE(3), TOTAL(7), MEAN(1),
     COLUMN(op_row, p50_us, "P50", UNIT_MICROS, 6, 4, 0, "half of the calls were faster"),
@@ -50,7 +50,7 @@ static const struct column op_columns[] = {
 };
 
 static const struct column layer_columns[] = {
-    COLUMN(op_row, layer, "LAYER", UNIT_ID, 15, 0, 0,
+    COLUMN(op_row, layer, "LAYER", UNIT_ID, 14, 0, 0,
            "the model's layer; the embeddings and the output are in none"),
     PHASE, SHARE, CALLS(4), RATE(2), TOTAL(1), MEAN(3), ESTIMATED_COLUMN(op_row), { 0 },
 };
