@@ -1,8 +1,8 @@
 /* Reports as text, CSV or JSON, to standard output or a file. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "modes.h"
@@ -194,6 +194,13 @@ static int run(struct batch *batch)
         complain("%s", error.text);
         return EXIT_FAILURE;
     }
+    /* Only now, so that a mistyped pid does not cost the file of an earlier run. */
+    struct stat file;
+    if (batch->fd != STDOUT_FILENO && fstat(batch->fd, &file) == 0 && S_ISREG(file.st_mode) &&
+        ftruncate(batch->fd, 0) != 0) {
+        tell_write_error(batch);
+        batch->done = true;
+    }
     while (!batch->done)
         take_event(batch);
     snapshot_free(&batch->total);
@@ -205,7 +212,7 @@ int batch_run(const struct options *options)
 {
     struct batch batch = { .options = options, .fd = STDOUT_FILENO };
     if (options->output && strcmp(options->output, "-") != 0)
-        batch.fd = file_create(options->output, O_TRUNC);
+        batch.fd = file_create(options->output, 0);
     if (batch.fd < 0) {
         tell_write_error(&batch);
         return EXIT_FAILURE;

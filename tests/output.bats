@@ -136,6 +136,15 @@ for row in rows:
     [[ ! -e started ]]
 }
 
+@test "-o replaces an earlier file, but not if the run cannot start" {
+    seq 100000 >earlier
+    cp earlier file
+    run -1 "$GGMLTOP" -J -o file -p 2147483647
+    cmp file earlier
+    replay -J --total -o file
+    replay -J --total | cmp - file
+}
+
 manual() {
     mandoc -T ascii -O width=400 "$ROOT/man/ggmltop.1" | sed 's/.\x08//g'
 }

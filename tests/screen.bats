@@ -4,7 +4,7 @@
 load helpers
 
 setup_file() {
-    need_packages tmux jq curl ncurses-base
+    need_packages tmux jq curl ncurses-base ncurses-bin
     "$GGMLTOP" -J -s 100 -n 30 --overhead 100 --record "$BATS_FILE_TMPDIR/run" -o /dev/null -- \
         "$STANDIN" --steps 0 --pause-ms 2 --prompt 8 --idle-threads 1 || [[ $? -gt 128 ]]
 }
@@ -31,6 +31,13 @@ pane_is() {
 
 exits_with() {
     eventually pane_is pane_dead_status "$1"
+}
+
+close_terminal() {
+    local tmux_pid
+    tmux_pid=$(pane pid)
+    screen kill-server
+    eventually has_ended "$tmux_pid"
 }
 
 # The names in the op panel, from the top.
@@ -237,14 +244,18 @@ is_plain() {
     done
 }
 
-@test "a dumb or unnamed terminal gets text, and an unknown one the screen" {
-    watch_replay 80 50 TERM=no-such-terminal
-    screen_shows 'q Quit'
-    for setting in TERM=dumb -uTERM; do
-        screen respawn-pane -k env "$setting" "$GGMLTOP" --replay "$BATS_FILE_TMPDIR/run" -n 1 -f add
+@test "an unknown or unnamed terminal gets the screen, and one with no cursor gets text" {
+    for setting in TERM=no-such-terminal -uTERM; do
+        watch_replay 80 24 env "$setting"
+        screen_shows 'q Quit'
+        close_terminal
+    done
+    printf 'paper|a printing terminal,\n\tcols#80, cr=\\r, ind=\\n,\n' | tic -o . -
+    for name in dumb paper; do
+        screen_start 80 200 TERMINFO="$PWD" TERM=$name "$GGMLTOP" --replay "$BATS_FILE_TMPDIR/run" -n 1
         exits_with 0
-        screen capture-pane -p -S -100 | grep -F 'Ops (decode)'
-        screen clear-history
+        screen_shows '^Ops \(decode\)'
+        close_terminal
     done
 }
 
@@ -279,10 +290,8 @@ is_restored() {
         # shellcheck disable=SC2016,SC2086 # the inner shell's; the wrapper's two words
         screen_start 80 24 $wrapper sh -c 'echo $$ >pid; exec "$@"' - "$GGMLTOP" -p "$SPAWNED" -s 600000
         screen_shows 'q Quit'
-        tmux_pid=$(pane pid)
-        screen kill-server
+        close_terminal
         PATIENCE=5 eventually has_ended "$(cat pid)"
-        eventually has_ended "$tmux_pid"
     done
 }
 
@@ -297,8 +306,6 @@ is_restored() {
         screen_shows "Cannot write ggmltop-.*: ${case#*:}"
         screen_has MUL_MAT
         [[ -z $(find "/proc/$(pane pane_pid)/cwd/" -name '*.csv') ]]
-        tmux_pid=$(pane pid)
-        screen kill-server
-        eventually has_ended "$tmux_pid"
+        close_terminal
     done
 }

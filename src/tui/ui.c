@@ -43,7 +43,7 @@ const struct page pages[PAGES] = {
 
 void ui_init(struct ui *ui, const struct options *options)
 {
-    *ui = (struct ui){ .options = options, .grouping = PANE_OPS, .totals = options->total };
+    *ui = (struct ui){ .options = options, .grouping = PANE_OPS };
     TEXT_SET(ui->filter, options->filter ? options->filter : "");
     for (enum pane_id id = PANE_OPS; id < PANES; id++) {
         pane_init(&ui->panes[id], pane_tables[id]);
