@@ -81,6 +81,7 @@ uint32_t host_thread_id(void)
 struct search {
     const char *name;
     uintptr_t caller, found, from, to;
+ bool past_hook, found_past_hook;
 };
 
 struct exports {
@@ -142,7 +143,8 @@ static uint32_t look_up(const struct exports *exports, const char *name)
     return 0;
 }
 
-/* The caller's own definition wins, and otherwise the first in the order of loading. */
+/* Of the objects loaded after us, the caller's own definition wins, and otherwise the first. One
+ * before us that calls us is another interposer, and calling it back would never end. */
 static int search_object(struct dl_phdr_info *object, size_t size, void *context)
 {
     struct search *search = context;
@@ -163,14 +165,17 @@ static int search_object(struct dl_phdr_info *object, size_t size, void *context
     }
     struct exports exports = exports_of(object->dlpi_addr, dynamic);
     uint32_t index = is_hook ? 0 : look_up(&exports, search->name);
-    if (index && (has_caller || !search->found))
+    if (index && (search->past_hook ? has_caller || !search->found_past_hook : !has_caller)) {
         search->found = object->dlpi_addr + exports.symbols[index].st_value;
+        search->found_past_hook = search->past_hook;
+    }
+    search->past_hook |= is_hook;
     return 0;
 }
 
 void *host_real_function(const char *name, const void *caller, uintptr_t *from, uintptr_t *to)
 {
-    struct search search = { name, (uintptr_t)caller, 0, (uintptr_t)caller, (uintptr_t)caller + 1 };
+    struct search search = { .name = name, .caller = (uintptr_t)caller, .from = (uintptr_t)caller, .to = (uintptr_t)caller + 1 };
     dl_iterate_phdr(search_object, &search);
     *from = search.from;
     *to = search.to;

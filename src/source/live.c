@@ -34,7 +34,8 @@ struct live {
     struct process root; /* of -p or the command; pid 0 without */
     struct watch watch;
 
-    uint64_t generation, watched_since_ns, cpu_origin_ns, dropped;
+    uint64_t generation, watched_since_ns, dropped;
+ uint64_t monitor_ns, cpu_origin_ns; /* our CPU time that counts, and the reading it is up to */
     uint64_t report_ns, sample_ns, search_ns, full_search_ns, drain_ns, gate_ns; /* when next */
     pid_t next_pid; /* to watch, once the present one has had its last snapshot */
     bool needs_baseline, lists_targets, lists_once, timeline, stopping, ended;
@@ -155,8 +156,10 @@ static enum source_result take_snapshot(struct live *live, struct snapshot *snap
         drain(live);
         threads_sample(&live->watch.threads, &live->watch.process);
         watch_report(&live->watch, live->choice.why.text, snapshot);
-        snapshot->cost.monitor_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID) - live->cpu_origin_ns;
         sensors_read(live->sensors, snapshot);
+        uint64_t cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+        snapshot->cost.monitor_ns = live->monitor_ns += cpu - live->cpu_origin_ns;
+        live->cpu_origin_ns = cpu;
     } else {
         TEXT_SET(run->source,
                  live->choice.instrument ? live->choice.instrument->class->name : "procfs");
@@ -201,8 +204,10 @@ static enum source_result last_snapshot(struct live *live, enum watch_news news,
 static enum watch_news tend_gate(struct live *live)
 {
     struct gate *gate = &live->launch.gate;
-    uint64_t now = clock_now(), cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     enum watch_news news = WATCH_SAME;
+    if (gate->fd < 0)
+        return news;
+    uint64_t now = clock_now();
     pid_t held = gate_held(gate);
     if (held == live->watch.process.pid && held)
         news = watch_check(&live->watch, true);
@@ -211,11 +216,12 @@ static enum watch_news tend_gate(struct live *live)
     if (held) {
         gate_pass(gate);
         live->gate_ns = now + GATE_QUIET_NS;
-        /* Reading its libraries while it is held is part of starting it, and slows no step. */
-        live->cpu_origin_ns += clock_read(CLOCK_PROCESS_CPUTIME_ID) - cpu;
+        
     } else if (now >= live->gate_ns) {
         gate_close(gate);
     }
+    /* All this is part of starting the command, and slows no step. */
+    live->cpu_origin_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     return news;
 }
 
