@@ -67,11 +67,11 @@ watch_replay() {
     watch_server 80 24 tiny
     screen_has "llama-server $SERVER +random-tiny.gguf +1 thread"
     screen_has 'ggml [0-9].* bpf +overhead'
-    screen_has 'decode +[0-9.]+ tok/s .*[▁-█].* step p50 [0-9.]+(µ|m)s'
+    screen_has 'decode +[0-9.]+ tok/s .*[▁▂▃▄▅▆▇█].* step p50 [0-9.]+(µ|m)s'
     screen_has 'prefill +[0-9.]+ tok/s .* first token'
     screen_keys p
     screen_shows 'OP \(decode\) .* s ago'
-    screen_has 'MUL_MAT +[0-9.]+% │█.*│ .*[▁-█]'
+    screen_has 'MUL_MAT +[0-9.]+% │█.*│ .*[▁▂▃▄▅▆▇█]'
     screen_shows "$SERVER +llama-server +[0-9.]+%"
     screen_shows 'futex +[0-9]+ +~[0-9.]+'
     screen_keys q
@@ -105,7 +105,7 @@ watch_replay() {
     watch_server 100 30 moe
     screen_keys p t / M A T _ I D Enter Enter
     screen_shows '┬─+┬'
-    screen_has 'ffn_moe_up .*q4_0 +256x512'
+    screen_has 'ffn_up_exps .*q4_0 +256x512x8'
     screen_keys Escape
     screen_shows 'Filter: MAT_ID'
     screen_keys Escape
@@ -277,7 +277,9 @@ is_restored() {
         eventually is_restored
         [[ $way == C-z ]] || eventually has_ended "$monitor"
     done
-    screen_keys fg Enter h
+    screen_keys fg Enter
+    screen_shows 'q Quit'
+    screen_keys h
     screen_shows HELP
     screen_keys q
     eventually is_restored

@@ -8,7 +8,7 @@ enum {
     BAR_RANK = 1,
     LAST_USUAL_RANK = 5, /* columns of a higher rank come only after names and bars have room */
     LAST_RANK = 10,
-    SHORTEST_BAR = 7,
+    SHORTEST_BAR = 6,
     GOOD_BAR = 18,
     LONGEST_BAR = 82,
     LONGEST_HISTOGRAM = 30,

@@ -63,11 +63,11 @@ static void add_note(struct pane_look *look, const struct ui *ui, enum pane_id i
     if (!ui->panes[id].table.rows.count || id == PANE_ENGINES)
         return;
     if (age_ns && has_phases)
-        TEXT_FORMAT(look->note, "%s%s ago",
+        TEXT_FORMAT(look->note, "(%s%s ago)",
                     feed->phases[ui_phase(ui)].unsampled ? "not sampled since " : "",
                     chrome_span(age_ns).text);
     else if (is_total && ui->page != PAGE_MAIN && id == ui_focused(ui))
-        TEXT_FORMAT(look->note, "totals of %s", chrome_span(feed->total.run.elapsed_ns).text);
+        TEXT_FORMAT(look->note, "(totals of %s)", chrome_span(feed->total.run.elapsed_ns).text);
 }
 
 static struct panel panel_of(struct ui *ui, enum pane_id id)

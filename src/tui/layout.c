@@ -2,7 +2,7 @@
 
 #include "util/list.h"
 
-enum { SIDE_BY_SIDE_WIDTH = 76, THREADS_PERCENT = 59, TALLEST_GRAPH = 8, ROWS_PER_GRAPH_ROW = 10 };
+enum { SIDE_BY_SIDE_WIDTH = 76, THREADS_PERCENT = 57, TALLEST_GRAPH = 8, ROWS_PER_GRAPH_ROW = 10 };
 
 struct plan {
     int rows[AREAS];

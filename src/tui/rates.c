@@ -30,7 +30,7 @@ static void add_state(struct headline *line, const struct ui *ui, const struct t
                      chrome_span(feed->total.run.elapsed_ns).text);
     else if (idle_ns && row->open_step_ms > 0 && feed->run.state != RUN_EXITED)
         headline_add(line, 0, TONE_PLAIN, "in one step for %s",
-                     chrome_span(feed->interval.tokens.open_step_ns).text);
+                     format_short(row->open_step_ms, UNIT_MILLIS).text);
     else if (idle_ns == UNKNOWN && feed->points && !isnan(row->steps))
         headline_add(line, 0, TONE_PLAIN, "no steps yet");
     else if (idle_ns && idle_ns != UNKNOWN)

@@ -62,7 +62,7 @@ static const struct column role_columns[] = {
 
 static const struct column tensor_columns[] = {
     ROLE,
-    COLUMN(op_row, op, "OP", UNIT_TEXT, 8, 6, 0, "the op that computes it"),
+    COLUMN(op_row, op, "OP", UNIT_TEXT, 14, 6, 0, "the op that computes it"),
     PHASE,
     COLUMN(op_row, weight_type, "TYPE", UNIT_TEXT, 5, 1, COLUMN_OPTIONAL, "of the weights"),
     COLUMN(op_row, weight_shape, "WEIGHTS", UNIT_TEXT, 9, 2, COLUMN_OPTIONAL, "their shape"),
