@@ -19,6 +19,7 @@ struct extent {
 struct op_spending {
     char name[OP_NAME_SIZE];
     struct spending spending;
+    double unspent_ns; /* counted, but not yet set against any tokens */
 };
 
 struct phase_summary {

@@ -28,13 +28,36 @@ static struct op_spending *op_named(struct phase_summary *summary, const char *n
     return op;
 }
 
+/* A step can outlast an interval. Its ops are counted as they end, and its tokens only with it. */
+static bool count_ops(struct run_summary *summary, const struct snapshot *interval)
+{
+    FOR_EACH (op, interval->ops) {
+        if (!(figure(op->ns) > 0))
+            continue;
+        struct op_spending *spending = op_named(&summary->phases[op->phase], op->name);
+        if (!spending)
+            return false;
+        spending->unspent_ns += figure(op->ns);
+    }
+    return true;
+}
+
+static double unspent_ns(const struct phase_summary *summary)
+{
+    double ns = 0;
+    FOR_EACH (op, summary->ops)
+        ns += op->unspent_ns;
+    return ns;
+}
+
 /* What the ops' times of a phase must be multiplied by to stand for `ns` of its steps. */
-static double weight_of(const struct snapshot *interval, enum phase phase, double ns)
+static double weight_of(const struct run_summary *run, const struct snapshot *interval,
+                        enum phase phase, double ns)
 {
     const struct steps *steps = snapshot_steps(interval, phase);
     if (!(ns > 0))
         return 0;
-    if (!(rate_op_ns(interval, phase) > 0))
+    if (!(unspent_ns(&run->phases[phase]) > 0))
         return NAN;
     double unsampled = steps->unsampled == UNKNOWN ? 0 : figure(steps->unsampled);
     return ratio(ns, figure(steps->ns)) *
@@ -42,27 +65,29 @@ static double weight_of(const struct snapshot *interval, enum phase phase, doubl
 }
 
 /* As in tokens/s, a decode token that shares a step with a prompt takes the whole of that step. */
-static bool add_ops(struct phase_summary *summary, const struct snapshot *interval,
-                    enum phase phase, double tokens, double ns)
+static bool add_ops(struct run_summary *run, const struct snapshot *interval, enum phase phase,
+                    double tokens, double ns)
 {
+    struct phase_summary *summary = &run->phases[phase];
     double weights[PHASES] = { 0 }, mixed_ns = 0;
     if (phase == PHASE_DECODE && interval->tokens.mixed_ns != UNKNOWN)
         mixed_ns = figure(interval->tokens.mixed_ns);
-    weights[PHASE_PREFILL] = weight_of(interval, PHASE_PREFILL, mixed_ns);
-    weights[phase] = weight_of(interval, phase, ns - mixed_ns);
+    weights[PHASE_PREFILL] = weight_of(run, interval, PHASE_PREFILL, mixed_ns);
+    weights[phase] = weight_of(run, interval, phase, ns - mixed_ns);
     const struct steps *steps = snapshot_steps(interval, phase);
     summary->estimated |= steps->traced < steps->steps;
     if (isnan(weights[phase] + weights[PHASE_PREFILL]))
         return true;
 
     double op_ns[MOST_COMPARED_OPS] = { 0 };
-    FOR_EACH (op, interval->ops) {
-        if (!(weights[op->phase] * figure(op->ns) > 0))
-            continue;
-        const struct op_spending *spending = op_named(summary, op->name);
-        if (!spending)
+    for (size_t i = 0; i < summary->ops.count; i++)
+        op_ns[i] = weights[phase] * summary->ops.at[i].unspent_ns;
+    for (size_t i = 0; mixed_ns > 0 && i < run->phases[PHASE_PREFILL].ops.count; i++) {
+        const struct op_spending *shared = &run->phases[PHASE_PREFILL].ops.at[i];
+        const struct op_spending *own = op_named(summary, shared->name);
+        if (!own)
             return false;
-        op_ns[spending - summary->ops.at] += weights[op->phase] * figure(op->ns);
+        op_ns[own - summary->ops.at] += weights[PHASE_PREFILL] * shared->unspent_ns;
     }
     for (size_t i = 0; i < summary->ops.count; i++) {
         spend(&summary->ops.at[i].spending, op_ns[i], tokens);
@@ -82,6 +107,8 @@ bool run_summary_add(struct run_summary *summary, const struct snapshot *interva
         [PHASE_GRAPH] = { graphs->steps, graphs->ns },
     };
     summary->elapsed_ns += figure(interval->run.elapsed_ns);
+    if (!count_ops(summary, interval))
+        return false;
     for (enum phase phase = 0; phase < PHASES; phase++) {
         double tokens = figure(work[phase][0]), ns = figure(work[phase][1]);
         if (!(tokens > 0 && ns > 0))
@@ -89,9 +116,13 @@ bool run_summary_add(struct run_summary *summary, const struct snapshot *interva
         summary->run = interval->run;
         spend(&summary->phases[phase].steps, ns, tokens);
         extend(&summary->phases[phase].all, tokens);
-        if (!add_ops(&summary->phases[phase], interval, phase, tokens, ns))
+        if (!add_ops(summary, interval, phase, tokens, ns))
             return false;
     }
+    for (enum phase phase = 0; phase < PHASES; phase++)
+        if (snapshot_steps(interval, phase)->steps || interval->run.state == RUN_EXITED)
+            FOR_EACH (op, summary->phases[phase].ops)
+                op->unspent_ns = 0;
     return true;
 }
 

@@ -155,6 +155,19 @@ static void a_decode_token_pays_for_the_prompt_that_shares_its_step(void **state
     assert_int_equal(comparison.tables[COMPARED_OPS].rows.count, 2);
 }
 
+static void a_step_that_outlasts_an_interval_keeps_all_its_ops(void **state)
+{
+    (void)state;
+    add(0, INTERVAL(1, { "MUL_MAT", 900 }));
+    struct snapshot first = INTERVAL(0, { "MUL_MAT", 0 }), last = INTERVAL(1, { "MUL_MAT", 900 });
+    last.ops.at[0].ns -= first.ops.at[0].ns = 600 * NS_PER_US;
+    add(1, first);
+    add(1, last);
+    add(1, INTERVAL(1, { "MUL_MAT", 900 }));
+    compare("MUL_MAT");
+    assert_near(COMPARED_OPS, 0, "new_us", 900);
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, clean_up)
 
 int main(void)
@@ -163,6 +176,7 @@ int main(void)
         TEST(ops_are_ordered_by_their_change_and_explain_all_of_it),
         TEST(one_interval_is_too_few_for_a_verdict),
         TEST(steps_that_no_op_figure_stands_for_do_not_make_ops_look_cheap),
+        TEST(a_step_that_outlasts_an_interval_keeps_all_its_ops),
         TEST(a_decode_token_pays_for_the_prompt_that_shares_its_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
