@@ -29,8 +29,16 @@ pane_is() {
     [[ $(pane "$1") == "$2" ]]
 }
 
+# As screen_start, and keeps the exit status, which tmux itself sometimes misses.
+screen_run() {
+    rm -f status
+    # shellcheck disable=SC2016 # the inner shell's
+    screen_start "$1" "$2" sh -c '"$@"; echo $? >status' - env "${@:3}"
+}
+
 exits_with() {
-    eventually pane_is pane_dead_status "$1"
+    eventually test -s status
+    [[ $(cat status) == "$1" ]]
 }
 
 close_terminal() {
@@ -52,7 +60,7 @@ ops_are() {
 # watch_server COLUMNS ROWS MODEL [OPTION...]: llama-server, after one request that was seen.
 watch_server() {
     start_server "$(model "$3")"
-    screen_start "$1" "$2" "$GGMLTOP" -p "$SERVER" -s 200 --overhead 100 "${@:4}"
+    screen_run "$1" "$2" "$GGMLTOP" -p "$SERVER" -s 200 --overhead 100 "${@:4}"
     screen_shows 'no steps yet'
     complete 32 48 >/dev/null
     screen_shows 'idle for'
@@ -134,7 +142,7 @@ watch_replay() {
 
 @test "a command has a log, the screen outlasts it, and its status is ours" {
     # shellcheck disable=SC2016 # the inner shell's
-    screen_start 80 24 "$GGMLTOP" -s 100 -- \
+    screen_run 80 24 "$GGMLTOP" -s 100 -- \
         sh -c 'printf "one \033[2J\033]0;x\007two\n"; echo three >&2; "$0" --steps 50; exit 7' "$STANDIN"
     screen_shows ' exited'
     screen_has MUL_MAT
@@ -177,7 +185,7 @@ watch_replay() {
 
 @test "a replay from standard input pauses, steps and seeks" {
     # shellcheck disable=SC2016 # the inner shell's
-    screen_start 80 24 sh -c 'cat "$1" | "$0" --replay -' "$GGMLTOP" "$BATS_FILE_TMPDIR/run"
+    screen_run 80 24 sh -c 'cat "$1" | "$0" --replay -' "$GGMLTOP" "$BATS_FILE_TMPDIR/run"
     screen_shows MUL_MAT
     screen_keys t ']'
     screen_shows 'replay 0:0[3-9] end'
@@ -194,7 +202,7 @@ watch_replay() {
 
 @test "keys answer long before the next report" {
     spawn sleep 600
-    screen_start 80 24 "$GGMLTOP" -p "$SPAWNED" -s 600000
+    screen_run 80 24 "$GGMLTOP" -p "$SPAWNED" -s 600000
     screen_shows "sleep $SPAWNED"
     screen_has 'ggml'
     screen_keys '?'
@@ -252,7 +260,7 @@ is_plain() {
     done
     printf 'paper|a printing terminal,\n\tcols#80, cr=\\r, ind=\\n,\n' | tic -o . -
     for name in dumb paper; do
-        screen_start 80 200 TERMINFO="$PWD" TERM=$name "$GGMLTOP" --replay "$BATS_FILE_TMPDIR/run" -n 1
+        screen_run 80 200 TERMINFO="$PWD" TERM=$name "$GGMLTOP" --replay "$BATS_FILE_TMPDIR/run" -n 1
         exits_with 0
         screen_shows '^Ops \(decode\)'
         close_terminal

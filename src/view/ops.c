@@ -75,16 +75,21 @@ static const struct column tensor_columns[] = {
 
 struct sums {
     double calls, ns;
-    double matmul_ns, flops, weight_bytes; /* of the tensors that have such figures */
+    double flops, flops_ns; /* each with the time of the tensors that have such a figure */
+    double weight_bytes, weights_ns;
 };
 
 static void add_matmul(struct sums *sums, const struct tensor *tensor)
 {
-    if (tensor->flops == UNKNOWN)
-        return;
-    sums->matmul_ns += figure(tensor->ns);
-    sums->flops += figure(tensor->flops);
-    sums->weight_bytes += figure(tensor->weight_bytes);
+    if (tensor->flops != UNKNOWN) {
+        sums->flops += figure(tensor->flops);
+        sums->flops_ns += figure(tensor->ns);
+    }
+    /* Attention's products have no weights. */
+    if (tensor->weight_bytes != UNKNOWN) {
+        sums->weight_bytes += figure(tensor->weight_bytes);
+        sums->weights_ns += figure(tensor->ns);
+    }
 }
 
 static void add_tensor(struct sums *sums, const struct tensor *tensor)
@@ -105,8 +110,8 @@ static struct op_row *add_row(struct table *table, const struct scope *scope, ui
     row->total_us = sums->ns / NS_PER_US;
     row->share_pct = 100 * ratio(sums->ns, whole_ns);
     row->mean_us = ratio(row->total_us, sums->calls);
-    row->gflop_per_s = ratio(sums->flops, sums->matmul_ns);
-    row->weight_gb_per_s = ratio(sums->weight_bytes, sums->matmul_ns);
+    row->gflop_per_s = ratio(sums->flops, sums->flops_ns);
+    row->weight_gb_per_s = ratio(sums->weight_bytes, sums->weights_ns);
     row->estimated = (table->class == &ops_table ? steps->traced : steps->detailed) < steps->steps;
     return row;
 }

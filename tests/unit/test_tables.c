@@ -58,6 +58,10 @@ TEST(ops_are_shares_of_their_phase)
     assert_near(number(0, "gflop_per_s"), 8);
     assert_near(number(0, "weight_gb_per_s"), 2);
     assert_true(isnan(number(2, "gflop_per_s")));
+
+    delta.tensors.at[1].weight_bytes = UNKNOWN; /* as in attention */
+    fill(&ops_table, decode);
+    assert_near(number(0, "weight_gb_per_s"), 2);
 }
 
 TEST(only_sampled_phases_are_marked)
