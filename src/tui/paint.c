@@ -6,10 +6,10 @@
 
 #include "util/text.h"
 
-enum { DEFAULT = -1, PHRASE_GAP = 2, SHORTEST_CUT = 20 };
+enum { DEFAULT = -1, DARK_GREY = 239, LIGHT_GREY = 255, PHRASE_GAP = 2, SHORTEST_CUT = 20 };
 
 /* clang-format off */
-static const struct look {
+static struct look {
     short foreground, background;
     attr_t with_color, without_color;
 } looks[STYLES] = {
@@ -52,6 +52,9 @@ void paint_setup(bool color, bool unicode)
 {
     has_unicode = unicode;
     has_color = color && has_colors() && start_color() == OK && use_default_colors() == OK;
+    /* Where there are greys, the titles need not outshine the figures. */
+    if (has_color && COLORS == 256)
+        looks[STYLE_TITLE] = (struct look){ LIGHT_GREY, DARK_GREY, A_NORMAL, A_REVERSE };
     for (short style = 0; has_color && style < STYLES; style++)
         init_pair((short)(style + 1), looks[style].foreground, looks[style].background);
 }
