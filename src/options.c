@@ -41,8 +41,27 @@ static bool take_text(const struct parser *parser, const char *value)
 {
     *(const char **)member(parser) = value ? value : "";
     return !value || *value || parser->entry->letter == 'f' ||
-           fail(parser->error, "--%s needs a %s that is not empty", parser->entry->name,
-                parser->entry->argument);
+           fail(parser->error, "--%s needs a value that is not empty", parser->entry->name);
+}
+
+/* These become words of ssh's or adb's command line, where they must not pass for options. */
+static bool take_device(const struct parser *parser, const char *value)
+{
+    if (value && (*value == '-' || strstr(value, "@-")))
+        return fail(parser->error, "--%s takes the name of a device, not '%.40s'",
+                    parser->entry->name, value);
+    return take_text(parser, value);
+}
+
+/* adb hands this one to the device's shell as it is. */
+static bool take_package(const struct parser *parser, const char *value)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+    if (value[strspn(value, allowed)])
+        return fail(parser->error, "--run-as takes a package, such as com.example.app, not '%.40s'",
+                    value);
+    return take_text(parser, value);
 }
 
 static bool read_number(const struct parser *parser, const char *value, bool whole, double *number)
@@ -139,9 +158,9 @@ static const struct option_entry entries[] = {
     { 0, "overhead", "PCT", "most slowdown of the engine (1); 100 times every op", take_decimal, IN(overhead_pct), 0.1, 100 },
     { 0, "source", "auto|bpf|preload|procfs", "how to measure (auto: the best that works)", take_choice, IN(method), 0, 0 },
     { 0, "check", NULL, "what works on this machine, and how to get the rest", take_flag, IN(check), 0, 0 },
-    { 0, "ssh", "[USER@]HOST", "measure there, show and save here", take_text, IN(ssh), 0, 0 },
-    { 0, "adb", "[=SERIAL]", "the same, on an Android device", take_text, IN(adb), 0, 0 },
-    { 0, "run-as", "PACKAGE", "with --adb: as this debuggable app", take_text, IN(run_as), 0, 0 },
+    { 0, "ssh", "[USER@]HOST", "measure there, show and save here", take_device, IN(ssh), 0, 0 },
+    { 0, "adb", "[=SERIAL]", "the same, on an Android device", take_device, IN(adb), 0, 0 },
+    { 0, "run-as", "PACKAGE", "with --adb: as this debuggable app", take_package, IN(run_as), 0, 0 },
     { 0, "record", "FILE", "also write a recording", take_text, IN(record), 0, 0 },
     { 0, "replay", "FILE", "show a recording; - is standard input", take_text, IN(replay), 0, 0 },
     { 0, "diff", "OLD NEW", "compare two recordings", take_text, IN(diff), 0, 0 },
@@ -225,7 +244,17 @@ static bool check_combination(const struct options *o, struct error *error)
         { o->run_as && !o->adb, "--run-as needs --adb" },
         { (o->trigger_ms > 0 || o->trace_format) && !o->trace,
           "--trigger and --trace-format need --trace PATH" },
-        { o->trace && (from_files || remote), "--trace needs an engine running on this machine" },
+        { o->trace && remote,
+          "timelines do not cross ssh or adb: run the static binary on the device for --trace" },
+        { o->trace && from_files, "--trace needs an engine running on this machine" },
+        { o->trace && o->method == METHOD_PROCFS,
+          "--trace needs probes: leave out --source procfs" },
+        { o->diff[0] && (o->record || o->prometheus), "--diff takes no --record or --prometheus" },
+        { o->diff[0] && strcmp(o->diff[0], "-") == 0 && strcmp(o->diff[1], "-") == 0,
+          "only one of the two recordings can come from standard input" },
+        { o->check &&
+              (o->format > FORMAT_TEXT || o->output || o->record || o->trace || o->prometheus),
+          "--check prints plain text, and writes no file" },
         { records_to_stdout && !o->output,
           "--record - takes standard output: add -o FILE or -o /dev/null" },
     };
@@ -287,6 +316,10 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
             options->diff[1] = argv[optind++];
         }
     }
+    if (optind == parsed && optind < argc && options->adb && !*options->adb)
+        return fail(error,
+                    "unexpected '%.60s': a serial is given as --adb=SERIAL, and a command after --",
+                    argv[optind]);
     if (optind == parsed && optind < argc)
         return fail(error, "unexpected '%.60s': a process goes after -p, and a command after --",
                     argv[optind]);

@@ -6,17 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "modes.h"
 #include "session.h"
 #include "source/login.h"
 #include "source/uplink.h"
+#include "target/process.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
-enum { ARGUMENTS_MAX = 8 << 20, OUTPUT_PACKETS = 32 };
+enum { ARGUMENTS_MAX = 8 << 20, OUTPUT_PACKETS = 32, SWEEP_ROUNDS = 80, SWEEP_PAUSE_US = 25000 };
 
 struct server {
     struct uplink uplink;
@@ -47,8 +50,8 @@ static bool take_request(struct server *server, struct error *error)
 {
     struct packet start;
     struct bytes *arguments = &server->arguments;
-    int shell, screen;
-    if (!await_start(server, &start) || sscanf(start.payload, "%9d %1d", &shell, &screen) != 2 ||
+    int shell;
+    if (!await_start(server, &start) || sscanf(start.payload, "%9d", &shell) != 1 ||
         !arguments->count || arguments->at[arguments->count - 1] != '\0')
         return fail(error, "no request came: --serve is for ggmltop's own --ssh and --adb");
     for (size_t at = 0; at < arguments->count; at += strlen((char *)arguments->at + at) + 1)
@@ -57,8 +60,8 @@ static bool take_request(struct server *server, struct error *error)
     if (!options_parse(&server->options, (int)server->words.count - 1, server->words.at, error))
         return false;
     /* As with -o, the command keeps our standard output, and its standard error stays apart. */
-    server->options.format = screen ? FORMAT_SCREEN : FORMAT_JSON;
-    server->options.output = screen ? NULL : "-";
+    server->options.format = FORMAT_JSON;
+    server->options.output = "-";
     return !server->options.command || login_adopt(shell, error);
 }
 
@@ -74,13 +77,11 @@ static bool capture_output(struct server *server, struct error *error)
     return true;
 }
 
-static void forward_output(struct server *server, struct source *source)
+static void forward_output(struct server *server)
 {
     char bytes[LINK_PAYLOAD_MAX];
     for (int i = 0; i < OUTPUT_PACKETS; i++) {
         ssize_t size = read(server->output, bytes, sizeof bytes);
-        if (size <= 0 && source && source->class->read_log)
-            size = (ssize_t)source->class->read_log(source, bytes, sizeof bytes);
         if (size <= 0)
             break;
         uplink_send(&server->uplink, PACKET_OUTPUT, bytes, (size_t)size);
@@ -107,7 +108,7 @@ static void take_controls(struct server *server)
         int kind;
         int64_t value;
         if (packet.kind == PACKET_CONTROL &&
-            sscanf(packet.payload, "%3d %" SCNd64, &kind, &value) == 2 && kind != CONTROL_TIMELINE)
+            sscanf(packet.payload, "%3d %" SCNd64, &kind, &value) == 2)
             session_control(&server->session, (struct control){ kind, value });
     }
 }
@@ -123,7 +124,7 @@ static void relay(struct server *server)
     while (event != SESSION_END && event != SESSION_QUIT &&
            (take_controls(server), !uplink->lost)) {
         event = session_wait(session, &either, uplink_pulse(uplink));
-        forward_output(server, session->source);
+        forward_output(server);
         if (event == SESSION_REPORT || event == SESSION_BASELINE)
             forward_snapshot(server, false);
         else if (event == SESSION_MESSAGE && session->failed)
@@ -137,6 +138,41 @@ static void relay(struct server *server)
     file_close(&either.fd);
 }
 
+static void signal_children(int signal)
+{
+    pid_list pids = { 0 };
+    proc_list_ids(AT_FDCWD, "/proc", &pids);
+    FOR_EACH (pid, pids) {
+        struct process process;
+        struct proc_stat stat;
+        if (!process_open(&process, *pid, &(struct error){ "" }))
+            continue;
+        if (process_stat(&process, &stat) && stat.parent == getpid())
+            kill(*pid, signal);
+        process_close(&process);
+    }
+    LIST_FREE(pids);
+}
+
+/* Nobody is at the device to stop a command that ignores SIGTERM, or the children that it leaves.
+ * As their reaper we get each as our own child. */
+static int close_and_sweep(struct session *session)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    int status = session_close(session);
+    for (int round = 0; round < SWEEP_ROUNDS; round++) {
+        pid_t ended = waitpid(-1, NULL, WNOHANG);
+        while (ended > 0)
+            ended = waitpid(-1, NULL, WNOHANG);
+        if (ended < 0)
+            break;
+        if (round == 0 || round >= SWEEP_ROUNDS / 2)
+            signal_children(round == 0 ? SIGTERM : SIGKILL);
+        usleep(SWEEP_PAUSE_US);
+    }
+    return status;
+}
+
 static int answer(struct server *server)
 {
     struct error error;
@@ -148,7 +184,7 @@ static int answer(struct server *server)
         return EXIT_FAILURE;
     }
     relay(server);
-    return session_close(&server->session);
+    return close_and_sweep(&server->session);
 }
 
 int serve_run(const struct options *options)
@@ -167,7 +203,7 @@ int serve_run(const struct options *options)
     char text[16];
     TEXT_FORMAT(text, "%d", status);
     fflush(stdout);
-    forward_output(server, NULL);
+    forward_output(server);
     uplink_send_text(&server->uplink, PACKET_STATUS, text);
 
     uplink_close(&server->uplink);

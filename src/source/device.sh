@@ -44,13 +44,14 @@ receive() {
     return 1
 }
 
-# run_by WAY OPTION. $limit is empty, or a command that ends a wait for someone's consent.
+# run_by WAY OPTION. $limit is empty, or a command that ends a wait for someone's consent. It gets
+# su's whole path, because toybox's timeout would prefer a su of its own.
 # shellcheck disable=SC2086
 run_by() {
     case $1 in
     sudo) sudo -n "./$name" "$2" ;;
-    su-android) $limit su 0 "./$name" "$2" ;;
-    su-magisk) $limit su -c "./$name $2" ;;
+    su-android) $limit "$(command -v su)" 0 "./$name" "$2" ;;
+    su-magisk) $limit "$(command -v su)" -c "./$name $2" ;;
     plain) "./$name" "$2" ;;
     esac
 }
@@ -59,7 +60,7 @@ run_by() {
 ways() {
     if [ "$user" != 0 ] && [ -z "$app" ]; then
         echo sudo
-        [ ! -e /system/bin/sh ] || echo su-android su-magisk
+        [ -e /system/bin/sh ] && command -v su >/dev/null && echo su-android su-magisk
     fi
     echo plain
 }

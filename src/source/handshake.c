@@ -177,7 +177,7 @@ static bool request(struct dialogue *dialogue, const struct options *options, in
     struct bytes words = { 0 };
     char start[32];
     list_arguments(&words, options);
-    snprintf(start, sizeof start, "%d %d", shell, options->format == FORMAT_SCREEN);
+    snprintf(start, sizeof start, "%d", shell);
     bool sent = say_packets(dialogue, PACKET_ARGUMENTS, words.at, words.count) &&
                 say_packets(dialogue, PACKET_START, start, strlen(start));
     bytes_free(&words);

@@ -26,7 +26,7 @@ enum packet_kind {
 
     /* To the device. */
     PACKET_ARGUMENTS = 'a', /* a piece of its command line, each word ended by a NUL */
-    PACKET_START = 'g',     /* text: the login shell's pid, and whether someone sees a screen */
+    PACKET_START = 'g',     /* text: the pid of the login's shell */
     PACKET_CONTROL = 'c',   /* text: a control's kind and value */
 
     /* From the device. */

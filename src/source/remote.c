@@ -197,11 +197,6 @@ static enum source_result remote_poll(struct source *source, struct snapshot *sn
 static void remote_control(struct source *source, struct control control)
 {
     struct remote *remote = (struct remote *)source;
-    if (control.kind == CONTROL_TIMELINE) {
-        if (control.value)
-            TEXT_SET(source->warning, "timelines do not cross ssh or adb: save one on the device");
-        return;
-    }
     char text[48];
     snprintf(text, sizeof text, "%d %" PRId64, control.kind, control.value);
     send_packet(remote->transport.to, PACKET_CONTROL, text);

@@ -33,30 +33,15 @@ static const struct advice {
     { "adb", "", "check that adb shell works" },
 };
 
-static bool is_package(const char *name)
-{
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
-    return *name && !name[strspn(name, allowed)];
-}
-
 /* The device is asked only for `sh`, which any login shell can start and which needs no quoting. */
-static bool make_command(const char **words, const struct options *options, struct error *error)
+static void make_command(const char **words, const struct options *options)
 {
     const char *device = options->ssh ? options->ssh : options->adb;
-    const char *host = options->ssh ? strrchr(device, '@') : NULL;
-    if (*device == '-' || (host && host[1] == '-') || (options->ssh && !*device))
-        return fail(error, "'%s' is not the name of a %s", device,
-                    options->ssh ? "host" : "device");
-    if (options->run_as && !is_package(options->run_as))
-        return fail(error, "'%s' is not the name of a package, such as com.example.app",
-                    options->run_as);
-
     const char *ssh[] = { "ssh",  "-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
                           device, "sh", NULL };
     if (options->ssh) {
         memcpy(words, ssh, sizeof ssh);
-        return true;
+        return;
     }
     *words++ = "adb";
     if (*device) {
@@ -70,7 +55,6 @@ static bool make_command(const char **words, const struct options *options, stru
         *words++ = options->run_as;
     }
     *words = "sh";
-    return true;
 }
 
 /* It stays in the terminal's foreground, to ask for a password. But Ctrl-C and Ctrl-Z are ours to
@@ -96,8 +80,7 @@ bool transport_start(struct transport *transport, const struct options *options,
 {
     *transport = (struct transport){ .to = -1, .from = -1, .errors = -1 };
     const char *words[MAX_WORDS] = { 0 };
-    if (!make_command(words, options, error))
-        return false;
+    make_command(words, options);
     const char *serial = options->adb && *options->adb ? options->adb : getenv("ANDROID_SERIAL");
     transport->program = words[0];
     TEXT_SET(transport->device, options->ssh        ? options->ssh
