@@ -7,6 +7,7 @@
 enum {
     BAR_RANK = 1,
     LAST_USUAL_RANK = 5, /* columns of a higher rank come only after names and bars have room */
+    LAST_CRAMPED_RANK = 6, /* and these only after the columns have been set apart */
     LAST_RANK = 10,
     SHORTEST_BAR = 6,
     GOOD_BAR = 18,
@@ -58,7 +59,7 @@ static bool admit_rank(struct fitting *fitting, int rank)
         if (rank_of(fitting, each->column) == rank) {
             int least = least_width(fitting->table, each->column);
             each->width = MAX(least, each == tried.at ? fitting->first_width : 0);
-            cost += each->width + 1;
+            cost += each->width + tried.gap;
         }
         if (rank == BAR_RANK && each->width && (each->column->flags & COLUMN_BAR)) {
             each->bar = SHORTEST_BAR;
@@ -92,13 +93,27 @@ static void shrink_texts(struct fitting *fitting)
     }
 }
 
+static int admit_ranks(struct fitting *fitting, int rank, int last)
+{
+    while (rank <= last && admit_rank(fitting, rank))
+        rank++;
+    return rank;
+}
+
+static void widen_gaps(struct fitting *fitting)
+{
+    int admitted = 0;
+    FOR_EACH (each, fitting->fit)
+        admitted += each->width > 0;
+    if (fitting->left >= admitted) {
+        fitting->left -= admitted;
+        fitting->fit.gap++;
+    }
+}
+
 static void use_spare_room(struct fitting *fitting)
 {
     struct fit *fit = &fitting->fit;
-    if (fitting->left >= (int)fit->count) {
-        fitting->left -= (int)fit->count;
-        fit->gap++;
-    }
     FOR_EACH (each, *fit)
         if (each->column->unit == UNIT_HISTOGRAM)
             grow(fitting, &each->width, MIN(each->width + fitting->left / 2, LONGEST_HISTOGRAM));
@@ -115,17 +130,16 @@ struct fit columns_fit(const struct table *table, const struct column *sorted, i
         if (fit->count < MAX_FITTED && table_shows(table, column))
             fit->at[fit->count++].column = column;
 
-    int rank = 0;
-    while (rank <= LAST_USUAL_RANK && admit_rank(&fitting, rank))
-        rank++;
+    int rank = admit_ranks(&fitting, 0, LAST_USUAL_RANK);
     shrink_texts(&fitting);
     FOR_EACH (each, *fit)
         if (each->column->unit == UNIT_TEXT)
             grow(&fitting, &each->width, content_width(table, each->column));
     FOR_EACH (each, *fit)
         grow(&fitting, &each->bar, GOOD_BAR);
-    while (rank <= LAST_RANK && admit_rank(&fitting, rank))
-        rank++;
+    rank = admit_ranks(&fitting, rank, LAST_CRAMPED_RANK);
+    widen_gaps(&fitting);
+    admit_ranks(&fitting, rank, LAST_RANK);
 
     size_t kept = 0;
     for (size_t i = 0; i < fit->count; i++)
