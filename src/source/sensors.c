@@ -10,7 +10,7 @@
 /* In the order of reading: the clock follows the busiest core, and the events follow the GPU. */
 static const struct sensor *const classes[] = {
     &cores_sensor,   &memory_sensor, &cgroup_sensor, &clock_sensor,
-    &thermal_sensor, &gpu_sensor,    &events_sensor,
+    &thermal_sensor, &gpu_sensor,    &events_sensor, &functions_sensor,
 };
 
 struct sensors {

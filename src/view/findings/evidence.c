@@ -177,7 +177,8 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
     evidence->run = interval->run;
     evidence->has_tokens = interval->tokens.decode != UNKNOWN;
     evidence->open_step_ns = figure(interval->tokens.open_step_ns);
-    evidence->open_decode = evidence->open_prefill = NAN;
+    evidence->open_decode = figure(interval->tokens.open_decode);
+    evidence->open_prefill = figure(interval->tokens.open_prefill);
     evidence->machine = interval->machine;
 }
 

@@ -36,6 +36,12 @@ static double waiting_pct(const struct window *window)
     return 100 * ratio(window->wait_ns, window->wait_ns + window->run_ns);
 }
 
+/* Waiting for a core matters little to threads that mostly sleep. */
+static bool wants_cores(const struct window *window)
+{
+    return window->run_ns + window->wait_ns >= 0.25 * window->elapsed_ns;
+}
+
 enum verdict judge_cpu_quota(const struct evidence *evidence, double bar, struct finding *finding)
 {
     double pct = throttled_pct(&evidence->window), threads = evidence_threads(evidence);
@@ -59,7 +65,8 @@ enum verdict judge_oversubscribed(const struct evidence *evidence, double bar,
     double threads = evidence_threads(evidence), cores = figure(evidence->machine.usable_cpus);
     /* One thread too many on many cores waits little, but the others wait for it. */
     double expected_pct = 100 * (1 - cores / threads), pct = waiting_pct(window);
-    if (!(threads > cores && pct >= fmin(WAITING_PCT, expected_pct / 2) * bar))
+    if (!(threads > cores && cores > 0 && wants_cores(window) &&
+          pct >= fmin(WAITING_PCT, expected_pct / 2) * bar))
         return ABSENT;
     return found(finding, fmax(pct, 50),
                  "Too many threads: %.0f on %.0f core%s, waiting for a turn %.0f%% of the time: "
@@ -77,7 +84,7 @@ enum verdict judge_contention(const struct evidence *evidence, double bar, struc
                           window->run_ns * fmax(threads / cores - 1, 0);
     double pct = 100 * ratio(window->wait_ns - explained_ns, window->wait_ns + window->run_ns);
     double spare_pct = 100 * (1 - window->run_ns / (cores * window->elapsed_ns));
-    if (!(pct >= WAITING_PCT * bar && spare_pct >= WAITING_PCT * bar / 2) ||
+    if (!(wants_cores(window) && pct >= WAITING_PCT * bar && spare_pct >= WAITING_PCT * bar / 2) ||
         throttled_pct(window) >= THROTTLED_PCT)
         return ABSENT;
     char fewer[32] = "";

@@ -136,6 +136,6 @@ enum verdict judge_stalled(const struct evidence *evidence, double bar, struct f
         TEXT_FORMAT(where, "blocked in %s", evidence->blocked_in);
     return found(finding, 100,
                  "Stalled: a step has run for %.0f s%s, with its threads %s: take a backtrace "
-                 "(gdb -p %.0f) and restart it.",
-                 open_ns / NS_PER_S, usual, where, figure(evidence->run.pid));
+                 "with gdb, and restart it.",
+                 open_ns / NS_PER_S, usual, where);
 }

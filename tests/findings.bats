@@ -1,0 +1,301 @@
+#!/usr/bin/env bats
+# Stages each cause of slowness, checks that it is named within five reports, and takes the advice.
+# Most of these need a machine on which nothing else runs.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034 # jq reads some variables, and helpers others
+
+load helpers
+load watching
+
+setup_file() {
+    need_packages mesa-vulkan-drivers
+}
+
+setup() {
+    read -r CORE_A CORE_B < <(two_cores)
+    UNDER=(taskset -c "$CORE_A,$CORE_B")
+}
+
+teardown() {
+    end_spawned
+    [[ -z ${CGROUP:-} ]] || eventually rmdir "$CGROUP"
+    rm -f "$BUILD/models/uncached-$$.gguf"
+}
+
+# make_cgroup CONTROLLER: beneath the test's own. Sets CGROUP, and starts engines inside it.
+make_cgroup() {
+    local mount own
+    if mount=$(findmnt -fn -t cgroup -O "$1" -o TARGET); then
+        own=$(sed -nE "s/^[0-9]+:([^:]*,)?$1(,[^:]*)?://p" /proc/self/cgroup)
+    else
+        mount=$(findmnt -fn -t cgroup2 -o TARGET)
+        own=$(sed -n 's/^0:://p' /proc/self/cgroup)
+        grep -qw "$1" "$mount$own/cgroup.subtree_control"
+    fi
+    CGROUP=$mount${own%/}/ggmltop-test-$$
+    mkdir "$CGROUP"
+    UNDER+=(sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$CGROUP")
+}
+
+# set_limit V1_FILE V2_FILE VALUE: the value "max" lifts it.
+set_limit() {
+    if [[ -e $CGROUP/$1 ]]; then echo "${3/max/-1}" >"$CGROUP/$1"; else echo "$3" >"$CGROUP/$2"; fi
+}
+
+decodes() {
+    eventually latest '.tokens.decode > 0'
+}
+
+# named ID [PATTERN]: within five reports from now, in words that match. Sets TEXT.
+named() {
+    local from filter='first(.[$from:$from + 5][].findings[] | select(.id == $id)).text'
+    from=$(report_count)
+    found_or_late() {
+        TEXT=$(jq -rs --argjson from "$from" --arg id "$1" "$filter" "$REPORTS") &&
+            { [[ $TEXT ]] || has_reports $((from + 6)); }
+    }
+    eventually found_or_late "$1"
+    echo "$TEXT"
+    [[ $TEXT ]] || latest '"it was named in time" | not'
+    [[ $TEXT =~ ${2:-.} ]]
+}
+
+clears() {
+    PATIENCE=15 eventually latest 'all(.findings[]; .id != $id)' --arg id "$1"
+}
+
+# raised_only [ID...]: nothing else came up, but the no-simd that is true of conda-forge's build.
+raised_only() {
+    local others
+    others=$(head -n "$(report_count)" "$REPORTS" |
+        jq -r '.findings[] | select(.id | IN("no-simd", $ARGS.positional[]) | not).text' --args "$@")
+    echo "$others"
+    [[ -z $others ]]
+}
+
+# Watches the engine generate for longer than it takes to raise a finding.
+stays_healthy() {
+    decodes
+    eventually has_reports $(($(report_count) + 3))
+    raised_only
+}
+
+@test "healthy generation raises nothing but a true no-simd" {
+    generate "$(model 135m)" -t 2
+    watch
+    local with_probes=$REPORTS
+    watch --source procfs
+    PATIENCE=90 eventually has_reports "${HEALTHY_SECONDS:-20}"
+    raised_only
+    REPORTS=$with_probes
+    raised_only
+    latest '.tokens.decode > 0 and (.findings[0].text | test("No SIMD.*GGML_NATIVE"))'
+}
+
+@test "cpu-quota: half a core, seen by every source" {
+    make_cgroup cpu
+    generate "$(model tiny)" -t 2
+    watch --source procfs
+    local without_probes=$REPORTS
+    watch
+    decodes
+    set_limit cpu.cfs_quota_us cpu.max 50000
+    named cpu-quota 'throttled (6|7|8)[0-9]% .* 0\.5 cores, the engine runs 2 threads: use -t 1'
+    REPORTS=$without_probes eventually latest 'any(.findings[]; .id == "cpu-quota")'
+    set_limit cpu.cfs_quota_us cpu.max max
+    clears cpu-quota
+    raised_only cpu-quota
+    REPORTS=$without_probes raised_only cpu-quota
+}
+
+@test "oversubscribed: two threads on one core" {
+    UNDER=(taskset -c "$CORE_A")
+    generate "$(model tiny)" -t 2
+    watch
+    named oversubscribed '2 on 1 core.*use -t 1'
+    raised_only oversubscribed
+    end_spawned
+    generate "$(model tiny)" -t 1
+    watch
+    stays_healthy
+}
+
+@test "contention: busy loops beside it" {
+    generate "$(model tiny)" -t 2
+    watch
+    decodes
+    local core loops=()
+    for core in "$CORE_A" "$CORE_B"; do
+        spawn taskset -c "$core" sh -c 'while :; do :; done'
+        loops+=("$SPAWNED")
+    done
+    named contention 'other processes'
+    kill "${loops[@]}"
+    clears contention
+    raised_only contention
+}
+
+@test "paging: a memory limit below the model's size, but not the first reading of the model" {
+    local copy=$BUILD/models/uncached-$$.gguf used
+    dd if="$(model 135m)" of="$copy" bs=4M conv=fsync status=none
+    dd if="$copy" iflag=nocache count=0 status=none
+    make_cgroup memory
+    generate "$copy" -t 1
+    watch --source procfs
+    local without_probes=$REPORTS
+    watch
+    decodes
+    raised_only
+    used=$(cat "$CGROUP/memory.usage_in_bytes" 2>/dev/null || cat "$CGROUP/memory.current")
+    set_limit memory.limit_in_bytes memory.max $((used - 40000000))
+    named paging 'reading [0-9.]+ .B/s from disk'
+    REPORTS=$without_probes eventually latest 'any(.findings[]; .id == "paging")'
+    set_limit memory.limit_in_bytes memory.max max
+    clears paging
+    raised_only paging
+}
+
+# keep_asking JSON: sends the server this request again and again. Sets CLIENT.
+keep_asking() {
+    spawn sh -c 'while curl -sf --noproxy "*" -o /dev/null -d "$0" "$1"; do :; done' "$1" \
+        "http://127.0.0.1:$PORT/completion"
+    CLIENT=$SPAWNED
+}
+
+@test "outside-model: a heavy grammar, on a server that raised nothing while idle" {
+    start_server "$(model tiny)"
+    ENGINE=$SERVER
+    watch
+    eventually has_reports 3
+    raised_only
+    # Every token is checked against each of many alternatives that stay open.
+    local grammar
+    grammar="root ::= $(seq -f '[a-z]+ "%g"' -s ' | ' 400)"
+    keep_asking "$(completion_request 4 60 | jq --arg grammar "$grammar" '.grammar = $grammar')"
+    named outside-model 'ms a step'
+    kill "$CLIENT"
+    keep_asking "$(completion_request 4 60)"
+    clears outside-model
+    decodes
+    raised_only outside-model
+}
+
+@test "long-context: attention at depth, with and without flash attention" {
+    local flash
+    for flash in 0 1; do
+        end_spawned
+        generate "$(model tiny)" -t 1 -d 1500 -fa "$flash"
+        watch
+        PATIENCE=60 decodes
+        named long-context 'attention takes [5-9][0-9]%'
+        raised_only long-context
+    done
+    end_spawned
+    generate "$(model tiny)" -t 1 -fa 1
+    watch
+    stays_healthy
+}
+
+@test "prefill-stall: a long prompt beside a client that generates" {
+    start_server "$(model tiny)" -np 2
+    ENGINE=$SERVER
+    watch
+    keep_asking "$(completion_request 4 100)"
+    decodes
+    spawn complete 1500 1 >/dev/null
+    named prefill-stall 'a prompt of 1500 tokens.*use -b ([0-9]+)'
+    local batch=${BASH_REMATCH[1]}
+    end_spawned
+    start_server "$(model tiny)" -np 2 -b "$batch"
+    ENGINE=$SERVER
+    watch
+    keep_asking "$(completion_request 4 100)"
+    decodes
+    complete 1500 1
+    eventually has_reports $(($(report_count) + 1))
+    holds "$REPORTS" '(map(.tokens.mixed_steps) | add > 1) and all(.[].findings[]; .id != "prefill-stall")'
+}
+
+@test "cpu-fallback: few layers on Vulkan" {
+    UNDER+=(env GGML_VK_VISIBLE_DEVICES=0)
+    generate "$(model tiny)" -t 1 -ngl 2
+    watch
+    PATIENCE=60 decodes
+    named cpu-fallback 'not on Vulkan.*-ngl'
+    end_spawned
+    generate "$(model tiny)" -t 1 -ngl 99
+    watch
+    PATIENCE=60 decodes
+    eventually has_reports $(($(report_count) + 3))
+    holds "$REPORTS" 'any(.[].ops[]; .op == "[Vulkan]") and all(.[].findings[]; .id != "cpu-fallback")'
+}
+
+# put FILE VALUE: in the tree that stands in for /sys.
+put() {
+    export GGMLTOP_SYSFS=$BATS_TEST_TMPDIR/sys
+    mkdir -p "$GGMLTOP_SYSFS/${1%/*}"
+    echo "$2" >"$GGMLTOP_SYSFS/$1"
+}
+
+@test "little-cores: a thread on a core with a third of the capacity" {
+    put "devices/system/cpu/cpu$CORE_A/cpu_capacity" 340
+    put "devices/system/cpu/cpu$CORE_B/cpu_capacity" 1024
+    generate "$(model tiny)" -t 2
+    watch
+    named little-cores '33% of the speed: use taskset ([0-9a-f]+) and -t 1'
+    UNDER=(taskset "${BASH_REMATCH[1]}")
+    raised_only little-cores
+    end_spawned
+    generate "$(model tiny)" -t 1
+    watch
+    stays_healthy
+}
+
+# heat MILLICELSIUS KHZ
+heat() {
+    local core file
+    put class/thermal/thermal_zone0/temp "$1"
+    for core in "$CORE_A" "$CORE_B"; do
+        for file in scaling_cur_freq scaling_max_freq; do
+            put "devices/system/cpu/cpu$core/cpufreq/$file" "$2"
+        done
+        put "devices/system/cpu/cpu$core/cpufreq/cpuinfo_max_freq" 2400000
+    done
+}
+
+@test "thermal: the clock is capped as the device heats" {
+    put class/thermal/thermal_zone0/type cpu-thermal
+    heat 50000 2400000
+    generate "$(model tiny)" -t 1
+    watch
+    decodes
+    latest '.device | INDEX(.name) | .["CPU clock"].value == 2.4e9 and .["temperature cpu-thermal"].value == 50'
+    heat 86000 1200000
+    named thermal 'at 86 C the clock is down to 1.20 GHz from 2.40'
+    heat 60000 2400000
+    clears thermal
+    raised_only thermal
+}
+
+@test "stalled: a step that sleeps, until it goes on" {
+    spawn "$STANDIN" --steps 0 --stall-at 500 --stall-ms 6000 --start-after "$BATS_TEST_TMPDIR/go"
+    ENGINE=$SPAWNED
+    watch
+    eventually has_reports 1
+    touch "$BATS_TEST_TMPDIR/go"
+    eventually latest '.tokens.open_step_ms > 100'
+    named stalled 'blocked in clock_nanosleep'
+    clears stalled
+    raised_only stalled
+}
+
+@test "findings are in text, CSV, --total and replays" {
+    cd "$BATS_TEST_TMPDIR"
+    UNDER=(taskset -c "$CORE_A")
+    generate "$(model tiny)" -t 2
+    "$GGMLTOP" -J -s 500 -n 8 -p "$ENGINE" --record run.rec >live.json
+    end_spawned
+    holds live.json 'any(.[].findings[]; .id == "oversubscribed")'
+    "$GGMLTOP" -J --replay run.rec | cmp - live.json
+    "$GGMLTOP" -l --replay run.rec | grep 'Too many threads: 2 on 1 core'
+    "$GGMLTOP" -c --total --replay run.rec | grep ',finding,oversubscribed,'
+}

@@ -1,0 +1,481 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "scenes.h"
+#include "util/clock.h"
+#include "util/text.h"
+#include "view/findings.h"
+
+#include <cmocka.h>
+
+static struct findings findings;
+static struct snapshot interval;
+static uint64_t interval_ns;
+static trouble *always; /* what holds throughout a test, or null */
+
+static const struct cause {
+    const char *id;
+    trouble *stage;
+    bool needs_probes;
+    const char *words;
+} causes[] = {
+    { "cpu-quota", scene_quota, false,
+      "throttled 50% of the time. The limit is 2 cores, the engine runs 4 threads: use -t 2." },
+    { "oversubscribed", scene_oversubscribed, false, "8 on 4 cores" },
+    { "contention", scene_contention, false, "40% of the time: stop or renice them, or use -t 2." },
+    { "no-simd", scene_no_simd, false, "AVX2" },
+    { "paging", scene_paging, false, "500 MB/s from disk. The model is 4.0 GB, the limit 3.0 GB" },
+    { "outside-model", scene_outside_model, true, "60% of the time, 30.0 ms a step" },
+    { "long-context", scene_long_context, true, "70% of each token, up from 10%" },
+    { "prefill-stall", scene_prefill_stall, true, "2000 tokens" },
+    { "cpu-fallback", scene_cpu_fallback, true, "50% of each step runs on the CPU, not on Vulkan" },
+    { "little-cores", scene_little_cores, false, "40% of the speed: use taskset f0 and -t 4." },
+    { "thermal", scene_thermal, false, "at 92 C the clock is down to 1.50 GHz from 3.00" },
+    { "stalled", scene_stalled, true, "4 s instead of 24." },
+};
+
+static void start(uint64_t ms, trouble *throughout)
+{
+    findings = (struct findings){ 0 };
+    interval_ns = ms * NS_PER_MS;
+    always = throughout;
+}
+
+static const char *ids(const struct finding_list *list)
+{
+    static char text[256];
+    char *end = text;
+    *end = '\0';
+    for (size_t i = 0; i < list->count; i++)
+        end = stpcpy(stpcpy(end, i ? " " : ""), list->at[i].id);
+    return text;
+}
+
+/* Returns the ids that are up at its end. */
+static const char *play(double seconds, trouble *stage)
+{
+    for (double ns = 0; ns < seconds * NS_PER_S; ns += (double)interval_ns) {
+        scene_healthy(&interval, interval_ns);
+        if (stage)
+            stage(&interval);
+        if (always)
+            always(&interval);
+        findings_update(&findings, &interval);
+    }
+    return ids(&findings.now);
+}
+
+static void assert_words(const char *words)
+{
+    if (!strstr(findings.now.at[0].text, words))
+        fail_msg("'%s' lacks '%s'", findings.now.at[0].text, words);
+}
+
+static void assert_silent(trouble *stage)
+{
+    start(1000, NULL);
+    play(3, NULL);
+    play(60, stage);
+    assert_string_equal(ids(&findings.ever), "");
+}
+
+static void each_cause_is_named_alone_in_time_and_clears(void **state)
+{
+    (void)state;
+    static const uint64_t lengths_ms[] = { 50, 250, 1000, 2000 };
+    for (size_t i = 0; i < COUNT_OF(lengths_ms); i++) {
+        for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
+            start(lengths_ms[i], NULL);
+            assert_string_equal(play(4, NULL), "");
+            assert_string_equal(play(4, cause->stage), cause->id);
+            assert_words(cause->words);
+            assert_true(strlen(findings.now.at[0].explanation) > 100);
+            assert_string_equal(play(4, NULL), "");
+            assert_string_equal(ids(&findings.ever), cause->id);
+        }
+    }
+}
+
+static void one_long_interval_is_enough(void **state)
+{
+    (void)state;
+    start(10000, NULL);
+    assert_string_equal(play(10, scene_contention), "contention");
+    assert_string_equal(play(10, NULL), "");
+}
+
+static void procfs_alone_names_what_it_can_see(void **state)
+{
+    (void)state;
+    for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
+        start(1000, scene_without_probes);
+        assert_string_equal(play(3, NULL), "");
+        assert_string_equal(play(4, cause->stage), cause->needs_probes ? "" : cause->id);
+    }
+}
+
+static void healthy_idle_and_loading_engines_raise_nothing(void **state)
+{
+    (void)state;
+    trouble *const stages[] = { NULL, scene_idle, scene_loading };
+    for (size_t i = 0; i < 2 * COUNT_OF(stages); i++) {
+        start(1000, i % 2 ? scene_without_probes : NULL);
+        play(30, stages[i / 2]);
+        assert_string_equal(ids(&findings.ever), "");
+    }
+}
+
+static void an_idle_engine_in_a_bad_place_raises_only_no_simd(void **state)
+{
+    (void)state;
+    for (int probes = 0; probes < 2; probes++) {
+        for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
+            start(1000, NULL);
+            for (int second = 0; second < 10; second++) {
+                scene_healthy(&interval, interval_ns);
+                cause->stage(&interval);
+                scene_idle(&interval);
+                interval.machine.major_faults = 0;
+                if (!probes)
+                    scene_without_probes(&interval);
+                findings_update(&findings, &interval);
+            }
+            assert_string_equal(ids(&findings.ever),
+                                cause->stage == scene_no_simd ? "no-simd" : "");
+        }
+    }
+}
+
+static void a_blip_raises_nothing_and_a_lull_clears_nothing(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    for (int round = 0; round < 5; round++) {
+        play(2, scene_contention);
+        play(1, NULL);
+    }
+    assert_string_equal(ids(&findings.ever), "");
+    play(3, scene_contention);
+    for (int round = 0; round < 5; round++) {
+        assert_string_equal(play(2, NULL), "contention");
+        assert_string_equal(play(1, scene_contention), "contention");
+    }
+    assert_string_equal(play(3, scene_idle), "");
+}
+
+static void slight_contention(struct snapshot *slight)
+{
+    scene_threads(slight, 4, 0.83, 0.17);
+}
+
+static void it_takes_more_to_raise_than_to_keep(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    assert_string_equal(play(20, slight_contention), "");
+    play(3, scene_contention);
+    assert_string_equal(play(20, slight_contention), "contention");
+}
+
+static void short_requests_add_up(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    for (int request = 0; request < 3; request++) {
+        play(1, scene_idle);
+        play(1, scene_quota);
+    }
+    assert_string_equal(ids(&findings.now), "cpu-quota");
+}
+
+static void untraced(struct snapshot *quiet)
+{
+    quiet->ops.count = 0;
+}
+
+static void seconds_with_no_traced_step_do_not_count_against_a_finding(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    play(1, scene_long_context);
+    play(2, untraced);
+    assert_string_equal(play(1, scene_long_context), "long-context");
+    assert_string_equal(play(10, untraced), "long-context");
+    assert_string_equal(play(10, untraced), "");
+}
+
+static double waiting;
+
+static void two_causes(struct snapshot *both)
+{
+    scene_outside_model(both); /* 60% */
+    scene_threads(both, 4, 1 - waiting, waiting);
+}
+
+static void the_most_costly_comes_first_but_close_ones_keep_their_order(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    waiting = 0.3;
+    assert_string_equal(play(3, two_causes), "outside-model contention");
+    waiting = 0.62;
+    assert_string_equal(play(3, two_causes), "outside-model contention");
+    waiting = 0.7;
+    assert_string_equal(play(1, two_causes), "contention outside-model");
+}
+
+static void another_engine_starts_afresh(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    assert_string_equal(play(3, scene_quota), "cpu-quota");
+    scene_healthy(&interval, 0);
+    findings_update(&findings, &interval);
+    assert_string_equal(ids(&findings.now), "cpu-quota");
+    interval.run.generation++;
+    findings_update(&findings, &interval);
+    assert_int_equal(findings.now.count + findings.ever.count, 0);
+}
+
+static void roomy_quota(struct snapshot *scene)
+{
+    scene_quota(scene);
+    scene_threads(scene, 4, 0.98, 0.01);
+    scene->machine.throttled_ns = scene_share(scene, 0.02);
+}
+
+static void gpu_has_every_layer(struct snapshot *scene)
+{
+    scene->ops.count = 0;
+    scene_op(scene, "GET_ROWS", 0.2);
+    scene_op(scene, "[CUDA]", 0.7);
+}
+
+static void blas_has_some_ops(struct snapshot *scene)
+{
+    scene_op(scene, "[BLAS]", 0.5);
+}
+
+static void reads_other_files(struct snapshot *scene)
+{
+    scene->machine.disk_bytes = 200000000;
+    scene->machine.lifetime_disk_bytes *= 10;
+}
+
+static void hot_at_full_speed(struct snapshot *scene)
+{
+    scene->machine.temperature_mc = 95000;
+    scene->machine.clock_khz = 2300000; /* the tokens have not slowed */
+}
+
+static void cool_and_saving_power(struct snapshot *scene)
+{
+    scene_thermal(scene);
+    scene->machine.clock_cap_khz = scene->machine.clock_khz;
+    scene->machine.temperature_mc = 45000;
+}
+
+static void many_little_cores_pay(struct snapshot *scene)
+{
+    scene_little_cores(scene);
+    scene_threads(scene, 8, 0.98, 0.01);
+    scene->machine.big_cores = 0xc0;
+    scene->machine.little_cores = 0x3f;
+}
+
+static void only_a_listener_on_a_little_core(struct snapshot *scene)
+{
+    scene_little_cores(scene);
+    scene->machine.big_cores = 0x0f;
+    scene->machine.little_cores = 0xf0;
+}
+
+static void long_prompt_alone(struct snapshot *scene)
+{
+    scene_prefill_stall(scene);
+    scene->tokens.open_decode = 0;
+    scene->tokens.open_step_ns = 60 * NS_PER_S;
+}
+
+static void stopped_in_a_step(struct snapshot *scene)
+{
+    scene_stalled(scene);
+    scene->run.state = RUN_STOPPED;
+}
+
+static void model_faster_than_any_sampler(struct snapshot *scene)
+{
+    scene_outside_model(scene);
+    scene->steps.at[0].steps = scene->tokens.decode = 4000;
+}
+
+static void unknown_build(struct snapshot *scene)
+{
+    TEXT_SET(scene->run.simd, "");
+}
+
+static void old_cpu(struct snapshot *scene)
+{
+    TEXT_SET(scene->run.simd, "none");
+    TEXT_SET(scene->machine.simd, "none");
+}
+
+static void look_alikes_raise_nothing(void **state)
+{
+    (void)state;
+    trouble *const stages[] = {
+        roomy_quota,
+        gpu_has_every_layer,
+        blas_has_some_ops,
+        reads_other_files,
+        hot_at_full_speed,
+        cool_and_saving_power,
+        many_little_cores_pay,
+        only_a_listener_on_a_little_core,
+        long_prompt_alone,
+        stopped_in_a_step,
+        model_faster_than_any_sampler,
+        unknown_build,
+        old_cpu,
+    };
+    for (size_t i = 0; i < COUNT_OF(stages); i++)
+        assert_silent(stages[i]);
+}
+
+static void phone_without_dotprod(struct snapshot *scene)
+{
+    TEXT_SET(scene->run.simd, "neon arm_fma");
+    TEXT_SET(scene->machine.simd, "neon fp16_va dotprod");
+}
+
+static void phone_capped_at_its_trip_point(struct snapshot *scene)
+{
+    scene->machine.temperature_mc = 44000;
+    scene->machine.trip_mc = 45000;
+    scene->machine.clock_khz = scene->machine.clock_cap_khz = 1800000;
+}
+
+static void gpu_lacks_an_op(struct snapshot *scene)
+{
+    gpu_has_every_layer(scene);
+    scene_op(scene, "SSM_SCAN", 0.3);
+}
+
+static void attention_without_flash(struct snapshot *scene)
+{
+    *LIST_ADD(scene->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "kq", .ns = 6 };
+    *LIST_ADD(scene->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "ffn_up", .ns = 4 };
+}
+
+static void mixed_step_has_ended(struct snapshot *scene)
+{
+    *LIST_ADD(scene->steps) = (struct steps){ .phase = PHASE_PREFILL, .steps = 1 };
+    scene->tokens.mixed_steps = 1;
+    scene->tokens.mixed_ns = 2 * NS_PER_S;
+    scene->tokens.prefill = 2048;
+}
+
+static void half_a_core(struct snapshot *scene)
+{
+    scene_quota(scene);
+    scene_threads(scene, 1, 0.5, 0);
+    scene->machine.quota_permille = 500;
+}
+
+static void spinning_for_ever(struct snapshot *scene)
+{
+    scene_stalled(scene);
+    scene_threads(scene, 3, 1, 0);
+}
+
+static void waiting_for_a_device(struct snapshot *scene)
+{
+    scene_stalled(scene);
+    *LIST_ADD(scene->syscalls) = (struct syscall){ ALL_THREADS, "accept", 9 * NS_PER_S };
+    *LIST_ADD(scene->syscalls) = (struct syscall){ ALL_THREADS, "futex", 3 * NS_PER_S };
+    *LIST_ADD(scene->syscalls) = (struct syscall){ ALL_THREADS, "ioctl", NS_PER_S };
+}
+
+static void variants_get_their_own_words(void **state)
+{
+    (void)state;
+    static const struct cause variants[] = {
+        { "no-simd", phone_without_dotprod, .words = "DOTPROD" },
+        { "thermal", phone_capped_at_its_trip_point,
+          .words = "44 C the clock is down to 1.80 GHz" },
+        { "cpu-fallback", gpu_lacks_an_op,
+          .words = "30% of each step runs on the CPU, mostly SSM" },
+        { "long-context", attention_without_flash, .words = "70% of each token" },
+        { "prefill-stall", mixed_step_has_ended, .words = "for 2.0 s: use -b 256." },
+        { "cpu-quota", half_a_core, .words = "The limit is 0.5 cores: raise it." },
+        { "stalled", spinning_for_ever, .words = "busy on 3.0 cores" },
+        { "stalled", waiting_for_a_device, .words = "blocked in ioctl" },
+    };
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        start(1000, NULL);
+        play(2, NULL);
+        assert_string_equal(play(4, variants[i].stage), variants[i].id);
+        assert_words(variants[i].words);
+    }
+}
+
+static void spoil(const struct part *part, void *row)
+{
+    for (const struct field *field = part->fields; field->name; field++)
+        if (!field->is_text && random() % 8 == 0 && strcmp(field->name, "generation") != 0)
+            *(uint64_t *)((char *)row + field->offset) = random() % 2 ? UNKNOWN : 0;
+}
+
+/* Any figure may be missing, on some kernel or in some recording. */
+static void missing_figures_never_reach_the_text(void **state)
+{
+    (void)state;
+    srandom(7);
+    size_t seen = 0;
+    start(3000, NULL);
+    for (int round = 0; round < 20000; round++) {
+        scene_healthy(&interval, interval_ns);
+        causes[random() % COUNT_OF(causes)].stage(&interval);
+        for (const struct part *part = snapshot_parts; part->name; part++) {
+            struct list *list = snapshot_part(&interval, part);
+            for (size_t i = 0; i < (part->is_list ? list->count : 1); i++)
+                spoil(part, part->is_list ? (char *)list->at + i * part->row_size : (char *)list);
+        }
+        findings_update(&findings, &interval);
+        for (size_t i = 0; i < findings.now.count; i++, seen++) {
+            const struct finding *finding = &findings.now.at[i];
+            if (strstr(finding->text, "nan") || strstr(finding->text, "inf") ||
+                strstr(finding->text, "-t 0") || strstr(finding->text, "1844674"))
+                fail_msg("%s", finding->text);
+            assert_true(finding->cost_pct >= 0 && finding->cost_pct <= 100);
+        }
+    }
+    assert_true(seen > 1000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_cause_is_named_alone_in_time_and_clears),
+        cmocka_unit_test(one_long_interval_is_enough),
+        cmocka_unit_test(procfs_alone_names_what_it_can_see),
+        cmocka_unit_test(healthy_idle_and_loading_engines_raise_nothing),
+        cmocka_unit_test(an_idle_engine_in_a_bad_place_raises_only_no_simd),
+        cmocka_unit_test(a_blip_raises_nothing_and_a_lull_clears_nothing),
+        cmocka_unit_test(it_takes_more_to_raise_than_to_keep),
+        cmocka_unit_test(short_requests_add_up),
+        cmocka_unit_test(seconds_with_no_traced_step_do_not_count_against_a_finding),
+        cmocka_unit_test(the_most_costly_comes_first_but_close_ones_keep_their_order),
+        cmocka_unit_test(another_engine_starts_afresh),
+        cmocka_unit_test(look_alikes_raise_nothing),
+        cmocka_unit_test(variants_get_their_own_words),
+        cmocka_unit_test(missing_figures_never_reach_the_text),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    snapshot_free(&interval);
+    return failures;
+}

@@ -1,0 +1,463 @@
+/* The readers, on trees laid out as the kernel's documentation has them. */
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <sched.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "source/sensors.h"
+#include "source/sensors/tracepoints.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#include <cmocka.h>
+
+static char root[64];
+static struct process process;
+static struct sensors *sensors;
+static struct snapshot snapshot;
+static const struct machine *const machine = &snapshot.machine;
+static uint64_t now_ns, core;
+
+static const char *prepare(const char *name)
+{
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    return path;
+}
+
+PRINTF_LIKE(2) static void put(const char *name, const char *format, ...)
+{
+    FILE *file = fopen(prepare(name), "w");
+    assert_non_null(file);
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(file, format, arguments);
+    va_end(arguments);
+    fclose(file);
+}
+
+static void put_link(const char *name, const char *target)
+{
+    assert_int_equal(symlink(target, prepare(name)), 0);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    strcpy(root, "/tmp/ggmltop-test.XXXXXX");
+    assert_non_null(mkdtemp(root));
+    prepare("sys/");
+    process = (struct process){ getpid(), open(prepare("proc/1/"), O_RDONLY | O_DIRECTORY) };
+    char sysfs[128], procfs[128];
+    TEXT_FORMAT(sysfs, "%s/sys", root);
+    TEXT_FORMAT(procfs, "%s/proc", root);
+    struct error error;
+    sensors = sensors_open_at(sysfs, procfs, NULL, &error);
+    now_ns = core = 0;
+    return !sensors;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    sensors_close(sensors);
+    process_close(&process);
+    snapshot_free(&snapshot);
+    return nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+static void next_second(void)
+{
+    if (!now_ns)
+        sensors_attach(sensors, &process);
+    snapshot_clear(&snapshot);
+    snapshot.run.state = RUN_RUNNING;
+    snapshot.run.elapsed_ns = now_ns += NS_PER_S;
+    *LIST_ADD(snapshot.threads) = (struct thread){ .tid = 1, .core = 63, .run_ns = 5 };
+    *LIST_ADD(snapshot.threads) =
+        (struct thread){ .tid = (uint64_t)getpid(), .core = core, .run_ns = now_ns };
+    sensors_read(sensors, &snapshot);
+}
+
+/* UNKNOWN if there is no such row. */
+static uint64_t reading(const char *name)
+{
+    FOR_EACH (row, snapshot.readings)
+        if (strcmp(row->name, name) == 0)
+            return row->level == UNKNOWN ? row->count : row->level;
+    return UNKNOWN;
+}
+
+static void what_is_missing_is_unknown(void **state)
+{
+    (void)state;
+    next_second();
+    const uint64_t figures[] = { machine->quota_permille,     machine->throttled_ns,
+                                 machine->memory_limit_bytes, machine->resident_bytes,
+                                 machine->disk_bytes,         machine->major_faults,
+                                 machine->little_cores,       machine->clock_khz,
+                                 machine->temperature_mc };
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        assert_true(figures[i] == UNKNOWN);
+    assert_int_equal(snapshot.readings.count + snapshot.events.count + snapshot.functions.count, 0);
+}
+
+static void memory_totals_outlast_the_process(void **state)
+{
+    (void)state;
+    put("proc/1/stat", "1 (a) R 1 (b) R 0 1 1 0 -1 0 700 0 9 0 5 5 0 0 20 0 1 0 3 4096 250 0 0 0 0 "
+                       "0 0 0 0 0 0 0 0 0 17 1 0 0\n");
+    put("proc/1/io", "rchar: 1\nwchar: 2\nread_bytes: 8192\nwrite_bytes: 3\n");
+    next_second();
+    assert_int_equal(reading("resident memory"), 250 * getpagesize());
+    assert_int_equal(reading("minor faults"), 700);
+    put("proc/1/stat", "%s", "");
+    put("proc/1/io", "%s", "");
+    next_second();
+    assert_true(reading("resident memory") == UNKNOWN);
+    assert_int_equal(machine->major_faults, 9);
+    assert_int_equal(machine->disk_bytes, 8192);
+}
+
+static void put_throttling(const char *name, int periods, int throttled, int us)
+{
+    put(name,
+        "usage_usec 1\nuser_usec 1\nsystem_usec 0\nnr_periods %d\nnr_throttled %d\n"
+        "throttled_usec %d\nnr_bursts 0\nburst_usec 0\n",
+        periods, throttled, us);
+}
+
+static void cgroup_2_is_read_up_the_hierarchy_and_followed(void **state)
+{
+    (void)state;
+    put("proc/self/mountinfo",
+        "22 1 0:20 / /proc rw - proc proc rw\n"
+        "30 1 0:26 / %s/c\\040g rw,nosuid shared:9 - cgroup2 cgroup2 rw,nsdelegate\n",
+        root);
+    put("proc/1/cgroup", "0::/pod/box\n");
+    put("cpu.max", "1000 100000\n"); /* above the mount */
+    put("c g/pod/cpu.max", "150000 100000\n");
+    put("c g/pod/box/cpu.max", "max 100000\n");
+    put("c g/pod/memory.max", "4000000\n");
+    put("c g/pod/box/memory.max", "max\n");
+    put("c g/pod/box/memory.high", "3000000\n");
+    put_throttling("c g/pod/cpu.stat", 100, 50, 9000);
+    next_second();
+    put_throttling("c g/pod/cpu.stat", 110, 58, 9400);
+    next_second();
+    assert_int_equal(machine->quota_permille, 1500);
+    assert_int_equal(machine->quota_periods, 10);
+    assert_int_equal(machine->throttled_periods, 8);
+    assert_int_equal(machine->throttled_ns, 400000);
+    assert_int_equal(machine->memory_limit_bytes, 3000000);
+
+    /* The parent's limit is looser, but its other children use it up. */
+    put("c g/pod/box/cpu.max", "100000 100000\n");
+    put_throttling("c g/pod/box/cpu.stat", 5, 0, 0);
+    put_throttling("c g/pod/cpu.stat", 120, 66, 9500);
+    next_second();
+    assert_int_equal(machine->quota_permille, 1500);
+
+    put("proc/1/cgroup", "0::/other\n");
+    put("c g/other/cpu.max", "25000 50000\n");
+    put_throttling("c g/other/cpu.stat", 1, 1, 1);
+    next_second();
+    assert_int_equal(machine->quota_permille, 500);
+    assert_int_equal(machine->throttled_ns, 500000);
+    assert_true(machine->memory_limit_bytes == UNKNOWN);
+
+    put("proc/1/cgroup", "0::/../c g/other\n");
+    next_second();
+    assert_true(machine->quota_permille == UNKNOWN);
+}
+
+static void cgroup_1_is_found_in_a_container(void **state)
+{
+    (void)state;
+    put("proc/self/mountinfo",
+        "1 1 0:1 / %s/unified rw - cgroup2 cgroup2 rw\n"
+        "2 1 0:2 /docker/ab %s/cpuset rw - cgroup cgroup rw,cpuset\n"
+        "3 1 0:3 /docker/a %s/wrong rw - cgroup cgroup rw,cpu,cpuacct\n"
+        "4 1 0:3 /docker/ab %s/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
+        "5 1 0:4 /docker/ab %s/memory rw - cgroup cgroup rw,memory\n",
+        root, root, root, root, root);
+    put("proc/1/cgroup", "5:cpuset:/x\n4:memory:/docker/ab\n3:cpu,cpuacct:/docker/ab\n0::/\n");
+    put("cpu/cpu.cfs_quota_us", "-1\n");
+    put("cpu/cpu.cfs_period_us", "100000\n");
+    put("cpu/cpu.stat", "nr_periods 0\nnr_throttled 0\nthrottled_time 0\n");
+    put("memory/memory.limit_in_bytes", "9223372036854771712\n");
+    next_second();
+    assert_true(machine->quota_permille == UNKNOWN);
+    assert_true(machine->memory_limit_bytes == UNKNOWN);
+    put("cpu/cpu.cfs_quota_us", "50000\n");
+    put("memory/memory.limit_in_bytes", "1048576\n");
+    next_second();
+    put("cpu/cpu.stat", "nr_periods 10\nnr_throttled 9\nthrottled_time 777\n");
+    for (int second = 0; second < 5; second++)
+        next_second();
+    assert_int_equal(machine->quota_permille, 500);
+    assert_int_equal(machine->throttled_ns, 777);
+    assert_int_equal(reading("memory limit"), 1048576);
+}
+
+/* Keeps the test on its first two cores. */
+static void take_two_cores(int cores[2])
+{
+    cpu_set_t all, two;
+    CPU_ZERO(&two);
+    assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
+    for (int cpu = 0; cpu < 64 && CPU_COUNT(&two) < 2; cpu++) {
+        if (CPU_ISSET(cpu, &all)) {
+            cores[CPU_COUNT(&two)] = cpu;
+            CPU_SET(cpu, &two);
+        }
+    }
+    assert_int_equal(sched_setaffinity(0, sizeof two, &two), 0);
+}
+
+static void cores_are_sorted_by_capacity(void **state)
+{
+    (void)state;
+    int cores[2] = { 0 };
+    take_two_cores(cores);
+    for (int i = 0; i < 2; i++) {
+        char name[64];
+        TEXT_FORMAT(name, "sys/devices/system/cpu/cpu%d/cpu_capacity", cores[i]);
+        put(name, "%d\n", i ? 1024 : 410);
+    }
+    next_second();
+    assert_int_equal(machine->usable_cpus, 2);
+    assert_int_equal(machine->little_cores, UINT64_C(1) << cores[0]);
+    assert_int_equal(machine->big_cores, UINT64_C(1) << cores[1]);
+    assert_int_equal(machine->little_capacity_pct, 40);
+
+    put("sys/devices/cpu_atom/cpus", "%d-%d,70\n", cores[1], cores[1] + 3);
+    sensors_attach(sensors, &process);
+    next_second();
+    assert_int_equal(machine->little_cores, UINT64_C(1) << cores[1]);
+}
+
+static void the_clock_is_the_busiest_threads(void **state)
+{
+    (void)state;
+    put("sys/devices/system/cpu/cpufreq/policy4/scaling_cur_freq", "1400000\n");
+    put("sys/devices/system/cpu/cpufreq/policy4/scaling_max_freq", "1500000\n");
+    put("sys/devices/system/cpu/cpufreq/policy4/cpuinfo_max_freq", "2800000\n");
+    put_link("sys/devices/system/cpu/cpu5/cpufreq", "../cpufreq/policy4");
+    put("sys/devices/system/cpu/cpu0/cpufreq/scaling_cur_freq", "300000\n");
+    next_second();
+    assert_int_equal(reading("CPU clock"), 300000000);
+    assert_true(machine->clock_cap_khz == UNKNOWN);
+    core = 5;
+    next_second();
+    assert_int_equal(machine->clock_khz, 1400000);
+    assert_int_equal(machine->clock_cap_khz, 1500000);
+    assert_int_equal(machine->clock_top_khz, 2800000);
+}
+
+static void put_zone(int number, const char *type, int mc, int trip_mc)
+{
+    static const char *const files[] = { "type",
+                                         "temp",
+                                         "trip_point_0_type",
+                                         "trip_point_0_temp",
+                                         "trip_point_1_type",
+                                         "trip_point_1_temp" };
+    char names[COUNT_OF(files)][80];
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        TEXT_FORMAT(names[i], "sys/class/thermal/thermal_zone%d/%s", number, files[i]);
+    put(names[0], "%s\n", type);
+    put(names[1], "%d\n", mc);
+    put(names[2], "active\n");
+    put(names[3], "30000\n");
+    put(names[4], "passive\n");
+    put(names[5], "%d\n", trip_mc);
+}
+
+static void the_zone_nearest_its_trip_point_counts(void **state)
+{
+    (void)state;
+    put_zone(0, "battery", 59000, 60000);
+    put_zone(1, "cpu-0-0", 70000, 95000);
+    put_zone(2, "cpu-0-1", 71000, 95000);
+    put_zone(3, "skin-therm", 43000, 45000);
+    put_zone(4, "soc", 99, 5);
+    put_zone(5, "acpitz", 27800, 28000);
+    next_second();
+    assert_int_equal(snapshot.readings.count, 2);
+    assert_int_equal(reading("temperature cpu-0-0"), 70000);
+    assert_int_equal(machine->temperature_mc, 43000);
+    assert_int_equal(machine->trip_mc, 45000);
+    put_zone(3, "skin-therm", -273000, 45000);
+    next_second();
+    assert_int_equal(machine->temperature_mc, 70000);
+}
+
+static void hwmon_stands_in_for_zones(void **state)
+{
+    (void)state;
+    put("sys/class/hwmon/hwmon0/name", "nvme\n");
+    put("sys/class/hwmon/hwmon0/temp1_input", "90000\n");
+    put("sys/class/hwmon/hwmon1/name", "k10temp\n");
+    put("sys/class/hwmon/hwmon1/temp1_input", "66250\n");
+    next_second();
+    assert_int_equal(machine->temperature_mc, 66250);
+    assert_true(machine->trip_mc == UNKNOWN);
+}
+
+static void put_amdgpu(const char *name, int client, long gfx_ns)
+{
+    put(name,
+        "pos:\t0\nflags:\t02100002\nmnt_id:\t24\ndrm-driver:\tamdgpu\ndrm-client-id:\t%d\n"
+        "drm-pdev:\t0000:03:00.0\ndrm-total-vram:\t9 MiB\ndrm-resident-vram:\t2 MiB\n"
+        "drm-memory-vram:\t2048 KiB\ndrm-memory-gtt: \t0 KiB\ndrm-engine-gfx:\t%ld ns\n"
+        "drm-engine-dec:\t0 ns\n",
+        client, gfx_ns);
+}
+
+static void drm_clients_count_once_and_never_go_back(void **state)
+{
+    (void)state;
+    const char *const busy = "amdgpu 03:00.0 gfx busy", *const vram =
+                                                            "amdgpu 03:00.0 vram resident";
+    put_link("proc/1/fd/3", "/dev/dri/renderD128");
+    put_link("proc/1/fd/4", "/dev/dri/renderD128");
+    put_link("proc/1/fd/5", "/dev/dri/card0");
+    put_link("proc/1/fd/6", "socket:[1]");
+    const long times[][2] = { { 5000, 100 }, { 5300, 120 }, { 5200, 120 }, { 5400, 120 } };
+    const uint64_t expected[] = { UNKNOWN, 320, 320, 420 };
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        put_amdgpu("proc/1/fdinfo/3", 7, times[i][0]);
+        put_amdgpu("proc/1/fdinfo/4", 7, times[i][0]);
+        put_amdgpu("proc/1/fdinfo/5", 8, times[i][1]);
+        next_second();
+        assert_int_equal(reading(busy), expected[i]);
+        assert_int_equal(reading(vram), 4 << 20);
+    }
+    assert_int_equal(snapshot.readings.count, 2);
+    put("proc/1/fdinfo/5", "pos:\t0\n");
+    next_second();
+    assert_int_equal(reading(busy), 420);
+    assert_int_equal(reading(vram), 2 << 20);
+}
+
+static void drm_cycles_become_time_and_late_files_are_found(void **state)
+{
+    (void)state;
+    next_second();
+    put_link("proc/1/fd/3", "/dev/dri/renderD128");
+    put_link("proc/1/fd/4", "/dev/dri/renderD129");
+    for (long second = 0; second < 8; second++) {
+        put("proc/1/fdinfo/3",
+            "drm-driver:\txe\ndrm-client-id:\t1\ndrm-cycles-ccs:\t%ld\n"
+            "drm-total-cycles-ccs:\t%ld\ndrm-engine-capacity-ccs:\t4\n",
+            second * 2000, second * 1000);
+        put("proc/1/fdinfo/4",
+            "drm-driver:\tmsm\ndrm-client-id:\t1\ndrm-cycles-gpu:\t%ld\n"
+            "drm-maxfreq-gpu:\t800 MHz\n",
+            second * 200000000);
+        uint64_t xe = reading("xe ccs busy"), msm = reading("msm gpu busy");
+        next_second();
+        if (second < 7)
+            continue;
+        assert_int_equal(reading("xe ccs busy") - xe, NS_PER_S / 2);
+        assert_int_equal(reading("msm gpu busy") - msm, NS_PER_S / 4);
+    }
+}
+
+static void kgsl_gives_its_last_window(void **state)
+{
+    (void)state;
+    put_link("proc/1/fd/9", "/dev/kgsl-3d0");
+    put("sys/class/kgsl/kgsl-3d0/gpubusy", " 750000 1000000\n");
+    put("sys/class/kgsl/kgsl-3d0/gpuclk", "585000000\n");
+    next_second();
+    assert_int_equal(reading("kgsl busy"), 75);
+    assert_int_equal(reading("kgsl clock"), 585000000);
+    put("sys/class/kgsl/kgsl-3d0/gpubusy", "      0       0\n");
+    next_second();
+    assert_int_equal(reading("kgsl busy"), 0);
+}
+
+static void bad_tracepoint_names_are_refused(void **state)
+{
+    (void)state;
+    put("sys/kernel/tracing/events/sched/enable", "0\n");
+    char long_name[200] = "a:";
+    memset(long_name + 2, 'b', sizeof long_name - 3);
+    const char *const cases[][2] = {
+        { "sched", "SYSTEM:NAME" },
+        { "sched:", "SYSTEM:NAME" },
+        { ":x", "SYSTEM:NAME" },
+        { "a:b:c", "SYSTEM:NAME" },
+        { "..:id", "SYSTEM:NAME" },
+        { "a/b:c", "SYSTEM:NAME" },
+        { "sched:*", "SYSTEM:NAME" },
+        { long_name, "SYSTEM:NAME" },
+        { "sched:nothing", "no tracepoint sched:nothing" },
+        { "sched:enable", "no tracepoint" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error error;
+        const char *const names[] = { cases[i][0], NULL };
+        assert_null(sensors_open_at(prepare("sys"), "/proc", names, &error));
+        assert_non_null(strstr(error.text, cases[i][1]));
+    }
+}
+
+static void gpu_tracepoints_are_those_that_exist(void **state)
+{
+    (void)state;
+    put("sys/kernel/tracing/events/gpu_scheduler/drm_sched_job_queue/id", "1701\n");
+    put("sys/kernel/tracing/events/sched/sched_switch/id", "300\n");
+    int sysfs = open(prepare("sys"), O_RDONLY | O_DIRECTORY);
+    tracepoint_list found = { 0 };
+    tracepoints_find_gpu(sysfs, &found);
+    close(sysfs);
+    assert_int_equal(found.count, 1);
+    assert_string_equal(found.at[0].name, "gpu_scheduler:drm_sched_job_queue");
+    assert_int_equal(found.at[0].id, 1701);
+    tracepoints_free(&found);
+}
+
+#define ON_TREES(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ON_TREES(what_is_missing_is_unknown),
+        ON_TREES(memory_totals_outlast_the_process),
+        ON_TREES(cgroup_2_is_read_up_the_hierarchy_and_followed),
+        ON_TREES(cgroup_1_is_found_in_a_container),
+        ON_TREES(cores_are_sorted_by_capacity),
+        ON_TREES(the_clock_is_the_busiest_threads),
+        ON_TREES(the_zone_nearest_its_trip_point_counts),
+        ON_TREES(hwmon_stands_in_for_zones),
+        ON_TREES(drm_clients_count_once_and_never_go_back),
+        ON_TREES(drm_cycles_become_time_and_late_files_are_found),
+        ON_TREES(kgsl_gives_its_last_window),
+        ON_TREES(bad_tracepoint_names_are_refused),
+        ON_TREES(gpu_tracepoints_are_those_that_exist),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
