@@ -2,9 +2,10 @@
 // Reads a trace with the engine of Chrome DevTools, installed under PREFIX, and prints how many
 // slices it finds at each path of the call tree: {"decode/graph/MUL_MAT": 928, ...}
 import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 
 const [prefix, file] = process.argv.slice(2);
-const engine = `${prefix}/node_modules/@paulirish/trace_engine`;
+const engine = `${resolve(prefix)}/node_modules/@paulirish/trace_engine`;
 const { analyzeEvents } = await import(`${engine}/analyze-trace.mjs`);
 const { parsedTrace } = await analyzeEvents(JSON.parse(readFileSync(file, 'utf8')).traceEvents);
 

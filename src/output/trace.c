@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "util/text.h"
@@ -133,11 +134,13 @@ void trace_add(struct trace_writer *writer, const struct trace_event *event)
     *kept = *event;
     text_clean(kept->slice.name, sizeof slice->name, slice->name, sizeof slice->name);
     writer->waiting++;
-    if (slice->kind == SLICE_STEP)
+    if (slice->kind == SLICE_STEP) {
+        memset(kept->slice.guid, 0, sizeof slice->guid); /* left over from its last graph */
         write_track(writer, track);
-    /* Their steps were dropped, or ended on other threads. A graph's end is the better cut. */
-    else if (writer->waiting >= (slice->kind == SLICE_GRAPH ? MOST_WAITING / 2 : MOST_WAITING))
+    } else if (writer->waiting >= (slice->kind == SLICE_GRAPH ? MOST_WAITING / 2 : MOST_WAITING)) {
+        /* Their steps were dropped, or ended on other threads. A graph's end is the better cut. */
         write_tracks(writer);
+    }
 }
 
 void trace_add_dropped(struct trace_writer *writer, uint64_t dropped)
