@@ -57,7 +57,7 @@ static void take_end(struct screen *screen)
     screen->has_to_leave = !screen->is_up || terminal_keyboard() < 0;
     /* A command that ends before its first step has usually said why. */
     if (ui->options->command && ui->page == PAGE_MAIN && !rate_steps(&ui->live.total) &&
-        log_count(&ui->log))
+        !ui->live.total.ops.count && log_count(&ui->log))
         ui_open(ui, PAGE_LOG);
 }
 

@@ -124,6 +124,7 @@ watch_replay() {
     screen_shows 'ROLE \(decode\).*GB/s'
     screen_keys Tab End Enter
     screen_shows 'TID +SYSCALL +TOTAL'
+    screen_has 'BLOCKED +VOL +FORCED'
     screen_keys e
     screen_shows '^.5 +[0-9]+ +8 '
     screen_keys Enter

@@ -28,9 +28,9 @@ static const char *source_note(const struct run *run)
     return strcmp(run->source_why, run->ops_why) != 0 ? run->source_why : "";
 }
 
-int chrome_header_rows(const struct ui *ui)
+int chrome_header_rows(const struct ui *ui, int width)
 {
-    return source_note(&ui_feed(ui)->run)[0] ? 3 : 2;
+    return 2 + paint_wrapped_rows(source_note(&ui_feed(ui)->run), width - 1);
 }
 
 /* Takes its room off the pen's end. */
@@ -79,7 +79,7 @@ static struct pen inset(struct rect rect, int row)
 void chrome_draw_header(const struct ui *ui, struct rect rect)
 {
     const struct feed *feed = ui_feed(ui);
-    struct pen first = inset(rect, 0), second = inset(rect, 1), third = inset(rect, 2);
+    struct pen first = inset(rect, 0), second = inset(rect, 1);
     if (rect.width >= NAME_FROM_WIDTH)
         pen_text(&first, STYLE_KEY, "ggmltop  ");
     if (rect.width >= CLOCK_FROM_WIDTH)
@@ -96,7 +96,8 @@ void chrome_draw_header(const struct ui *ui, struct rect rect)
     }
     pen_headline(&first, STYLE_PLAIN, &who, false);
     pen_headline(&second, STYLE_PLAIN, &how, false);
-    pen_text(&third, STYLE_DIM, source_note(&feed->run));
+    paint_paragraph((struct rect){ rect.x + 1, rect.y + 2, rect.width - 1, rect.height - 2 },
+                    STYLE_DIM, source_note(&feed->run));
 }
 
 static int draw_hint(struct pen *pen, const char *names, const char *label)

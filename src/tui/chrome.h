@@ -3,7 +3,7 @@
 
 #include "tui/ui.h"
 
-int chrome_header_rows(const struct ui *ui);
+int chrome_header_rows(const struct ui *ui, int width);
 void chrome_draw_header(const struct ui *ui, struct rect rect);
 
 /* Draw it last: a message covers the rows above it. */

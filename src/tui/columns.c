@@ -6,7 +6,7 @@
 
 enum {
     BAR_RANK = 1,
-    LAST_USUAL_RANK = 5, /* columns of a higher rank come only after names and bars have room */
+    LAST_USUAL_RANK = 5,   /* columns of a higher rank come only after names and bars have room */
     LAST_CRAMPED_RANK = 6, /* and these only after the columns have been set apart */
     LAST_RANK = 10,
     SHORTEST_BAR = 6,
@@ -121,10 +121,9 @@ static void use_spare_room(struct fitting *fitting)
         grow(fitting, &each->bar, LONGEST_BAR);
 }
 
-struct fit columns_fit(const struct table *table, const struct column *sorted, int first_width,
-                       int room)
+struct fit columns_fit(const struct table *table, struct fit_wish wish)
 {
-    struct fitting fitting = { table, sorted, { .gap = 1 }, first_width, room };
+    struct fitting fitting = { table, wish.sorted, { .gap = 1 }, wish.first_width, wish.room };
     struct fit *fit = &fitting.fit;
     for (const struct column *column = table->class->columns; column->key; column++)
         if (fit->count < MAX_FITTED && table_shows(table, column))
@@ -136,7 +135,7 @@ struct fit columns_fit(const struct table *table, const struct column *sorted, i
         if (each->column->unit == UNIT_TEXT)
             grow(&fitting, &each->width, content_width(table, each->column));
     FOR_EACH (each, *fit)
-        grow(&fitting, &each->bar, GOOD_BAR);
+        grow(&fitting, &each->bar, wish.dense ? SHORTEST_BAR : GOOD_BAR);
     rank = admit_ranks(&fitting, rank, LAST_CRAMPED_RANK);
     widen_gaps(&fitting);
     admit_ranks(&fitting, rank, LAST_RANK);

@@ -17,6 +17,11 @@ struct fit {
     int gap; /* cells after each column */
 };
 
-/* The `sorted` column never gives way. The first is at least `first_width` wide. */
-struct fit columns_fit(const struct table *table, const struct column *sorted, int first_width,
-                       int room);
+struct fit_wish {
+    int room;
+    int first_width;             /* the least for the first column */
+    const struct column *sorted; /* never gives way */
+    bool dense;                  /* more columns rather than longer bars */
+};
+
+struct fit columns_fit(const struct table *table, struct fit_wish wish);

@@ -81,6 +81,7 @@ static struct panel panel_of(struct ui *ui, enum pane_id id)
         .bars = bar_style(class, scope.phase),
         .focused = id == ui_focused(ui),
         .dimmed = age_ns > 0,
+        .dense = id == pages[ui->page].summary,
     };
     add_note(&look, ui, id, age_ns);
     return (struct panel){ &ui->panes[id], look };
@@ -101,7 +102,7 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
     const char *finding = findings->count ? findings->at[0].text : "";
     int finding_rows = paint_wrapped_rows(finding, screen.width - FINDING_INDENT);
     int wanted[AREAS] = {
-        [AREA_HEADER] = chrome_header_rows(ui),
+        [AREA_HEADER] = chrome_header_rows(ui, screen.width),
         [AREA_TOKENS] = rates_wanted_rows(ui, screen.width),
         [AREA_FINDING] = MIN(finding_rows, MOST_FINDING_ROWS),
         [AREA_FOOTER] = 1,

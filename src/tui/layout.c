@@ -53,6 +53,7 @@ static void claim_essentials(struct plan *plan, const int wanted[AREAS], enum ar
         { AREA_HEADER, 3 },
         { AREA_FINDING, wanted[AREA_FINDING] },
         { AREA_TOKENS, wanted[AREA_TOKENS] },
+        { AREA_HEADER, 4 },
     };
     for (size_t i = 0; i < COUNT_OF(claims); i++)
         claim(plan, claims[i].area, MIN(claims[i].rows, wanted[claims[i].area]));

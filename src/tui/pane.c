@@ -211,7 +211,8 @@ void pane_draw(struct pane *pane, struct rect rect, const struct pane_look *look
     if (rect.height < 1)
         return;
     int first_width = paint_width(title_of(pane, pane->table.class->columns, look).text);
-    struct fit fit = columns_fit(&pane->table, pane->sort, first_width, rect.width - MARGIN);
+    struct fit fit = columns_fit(&pane->table, (struct fit_wish){ rect.width - MARGIN, first_width,
+                                                                  pane->sort, look->dense });
     draw_titles(pane, pen_at(rect, 0), &fit, look);
 
     pane->page_rows = rect.height - 1;

@@ -18,7 +18,7 @@ struct pane_look {
     char note[48];         /* on the title bar, where there is room: "12 s ago" */
     const char *empty;     /* in place of rows */
     enum style bars;
-    bool focused, dimmed;
+    bool focused, dimmed, dense;
 };
 
 void pane_init(struct pane *pane, const struct table_class *class);

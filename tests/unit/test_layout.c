@@ -79,14 +79,15 @@ TEST(columns_give_way_but_never_the_sorted_one)
     struct table table = { .class = &ops_table };
     table_fill(&table, &(struct scope){ .delta = &delta });
     for (int room = 24; room < 500; room++) {
-        struct fit fit = columns_fit(&table, table_column(&ops_table, "total_us"), 11, room);
+        struct fit fit = columns_fit(
+            &table, (struct fit_wish){ room, .sorted = table_column(&ops_table, "total_us") });
         int used = 0;
         FOR_EACH (each, fit)
             used += each->width + (each->bar ? each->bar + 1 : 0) + fit.gap;
         assert_true(used <= room);
         assert_true(has(&fit, "op") && has(&fit, "share_pct") && has(&fit, "total_us"));
     }
-    struct fit fit = columns_fit(&table, NULL, 11, 79);
+    struct fit fit = columns_fit(&table, (struct fit_wish){ .room = 79 });
     assert_true(has(&fit, "latency") && has(&fit, "calls_per_s") && !has(&fit, "total_us"));
     table_free(&table);
     snapshot_free(&delta);
