@@ -175,9 +175,10 @@ SHARED int begin_split(struct tally *tally, struct lane *lane, uint64_t backend,
         lane->step.on_device = true;
         ADD(tally->totals.loose_graphs, 1);
     }
-    if (index != BACKEND_CPU && is_traced(tally, lane))
-        open_op(tally, lane, FIRST_BACKEND + (uint32_t)index, 0, now);
-    return 0;
+    if (index == BACKEND_CPU || !is_traced(tally, lane))
+        return 0;
+    __builtin_memset(&lane->tensor, 0, sizeof lane->tensor);
+    return open_op(tally, lane, FIRST_BACKEND + (uint32_t)index, 0, now);
 }
 
 /* The function that owns the step has returned. A device may still be at work. */

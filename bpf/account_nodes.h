@@ -6,17 +6,12 @@
 
 enum { NODE_PROBES = 8, ROUTED_TOKENS = 4, EXPERTS_USED = 16 };
 
-INLINE uint64_t source_of(uint64_t tensor, uint32_t index)
-{
-    return read_pointer(tensor + TENSOR_SOURCES + index * sizeof(uint64_t));
-}
-
 INLINE uint32_t node_key(const struct node *node)
 {
     uint64_t words[7], hash = node->slot | node->phase << 8 | node->weight_type << 16;
     hash |= (uint64_t)(node->weight_shape[0] * 31 + node->weight_shape[1]) << 24;
-    __builtin_memcpy(words, node->name, sizeof node->name);
-    __builtin_memcpy(words + 3, node->weight, sizeof node->weight);
+    __builtin_memcpy(words, __builtin_assume_aligned(node->name, 8), sizeof node->name);
+    __builtin_memcpy(words + 3, __builtin_assume_aligned(node->weight, 8), sizeof node->weight);
     for (int i = 0; i < 7; i++) {
         hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15;
         hash ^= hash >> 29;
@@ -56,16 +51,16 @@ INLINE uint32_t layer_of_weight(const char *name)
 }
 
 /* The third source of MUL_MAT_ID holds each token's experts. A layer's three such ops share it. */
-SHARED int count_experts(struct tally *tally, struct lane *lane, uint64_t tensor)
+SHARED int count_experts(struct tally *tally, struct lane *lane)
 {
-    uint64_t ids = source_of(tensor, 2), layer = layer_of_weight(lane->sought.weight);
+    uint64_t ids = lane->tensor.sources[2], layer = layer_of_weight(lane->sought.weight);
     OPAQUE(layer);
     if (layer >= ROUTED_LAYERS || !ids || ids == lane->step.last_router)
         return 0;
     lane->step.last_router = ids;
-    uint64_t data = read_pointer(ids + TENSOR_DATA);
-    struct tensor_head *head = &lane->weight;
+    struct tensor_copy *head = &lane->weight;
     host_read(head, sizeof *head, ids);
+    uint64_t data = head->data;
     if (!data || head->shape[0] > EXPERTS_USED || head->strides[0] != sizeof(uint32_t))
         return 0;
     tally->experts[layer] = lane->sought.weight_shape[2];
@@ -91,7 +86,7 @@ INLINE void describe_weight(struct lane *lane, uint64_t weight)
     host_read(&lane->weight, sizeof lane->weight, weight);
     if (lane->weight.op != 0)
         return;
-    host_read(lane->sought.weight, sizeof lane->sought.weight, weight + TENSOR_NAME);
+    COPY_WORDS(lane->sought.weight, lane->weight.name);
     lane->sought.weight_type = (uint8_t)lane->weight.type;
     for (int i = 0; i < 3; i++)
         lane->sought.weight_shape[i] = (uint32_t)lane->weight.shape[i];
@@ -99,7 +94,7 @@ INLINE void describe_weight(struct lane *lane, uint64_t weight)
 
 INLINE void count_product(struct node *node, const struct lane *lane, bool of_experts)
 {
-    const struct tensor_head *result = &lane->head, *weight = &lane->weight;
+    const struct tensor_copy *result = &lane->tensor, *weight = &lane->weight;
     uint64_t columns = (uint64_t)result->shape[1] * result->shape[2] * result->shape[3];
     uint64_t matrices = (uint64_t)weight->shape[2] * weight->shape[3];
     /* Each column may name another expert. For one token that is exact, for more a bound. */
@@ -110,22 +105,19 @@ INLINE void count_product(struct node *node, const struct lane *lane, bool of_ex
         ADD(node->weight_bytes, matrices * weight->shape[1] * weight->strides[1]);
 }
 
-/* Sets lane->node for the op that begins. `tensor` is 0 for another back end's graph. */
-SHARED int open_node(struct tally *tally, struct lane *lane, uint64_t tensor)
+/* Sets lane->node for the op that begins. */
+SHARED int open_node(struct tally *tally, struct lane *lane)
 {
     const struct settings *settings = &tally->settings;
     __builtin_memset(&lane->sought, 0, sizeof lane->sought);
-    __builtin_memset(&lane->head, 0, sizeof lane->head);
+
     lane->sought.slot = (uint8_t)lane->slot;
     lane->sought.phase = (uint8_t)lane->step.phase;
     lane->sought.previous = (uint16_t)lane->node;
-    if (tensor) {
-        host_read(&lane->head, sizeof lane->head, tensor);
-        host_read(lane->sought.name, sizeof lane->sought.name, tensor + TENSOR_NAME);
-    }
+    COPY_WORDS(lane->sought.name, lane->tensor.name);
     if (lane->slot == settings->mul_mat || lane->slot == settings->mul_mat_id ||
         lane->slot == settings->get_rows)
-        describe_weight(lane, source_of(tensor, 0));
+        describe_weight(lane, lane->tensor.sources[0]);
 
     uint64_t place = lane->node = node_place(tally, lane);
     OPAQUE(place);
@@ -133,8 +125,8 @@ SHARED int open_node(struct tally *tally, struct lane *lane, uint64_t tensor)
         return 0;
     struct node *node = &tally->nodes[place];
     for (int i = 0; i < 4; i++)
-        node->shape[i] = (uint32_t)lane->head.shape[i];
+        node->shape[i] = (uint32_t)lane->tensor.shape[i];
     if (lane->slot == settings->mul_mat || lane->slot == settings->mul_mat_id)
         count_product(node, lane, lane->slot == settings->mul_mat_id);
-    return lane->slot == settings->mul_mat_id ? count_experts(tally, lane, tensor) : 0;
+    return lane->slot == settings->mul_mat_id ? count_experts(tally, lane) : 0;
 }

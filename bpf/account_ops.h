@@ -34,11 +34,12 @@ SHARED int describe_slice(struct lane *lane, uint64_t tensor)
     lane->slice.slot = lane->slot;
     if (!tensor)
         return 0;
-    lane->slice.op = read_word(tensor + TENSOR_OP);
-    host_read(lane->slice.name, sizeof lane->slice.name, tensor + TENSOR_NAME);
-    describe_tensor(&lane->slice.tensor, tensor);
+    lane->slice.op = lane->tensor.op;
+    COPY_WORDS(lane->slice.name, lane->tensor.name);
+    lane->slice.tensor.address = tensor;
+    COPY_WORDS(lane->slice.tensor.shape, lane->tensor.shape);
     for (uint32_t i = 0; i < SLICE_SOURCES; i++)
-        describe_tensor(&lane->slice.sources[i], source_of(tensor, i));
+        describe_tensor(&lane->slice.sources[i], lane->tensor.sources[i]);
     return 0;
 }
 
@@ -55,12 +56,13 @@ SHARED int close_op(struct tally *tally, struct lane *lane, uint64_t now)
     if (!start || !is_traced(tally, lane))
         return 0;
     uint64_t whole = now - start, hit = tally->settings.hit_ns;
-    uint64_t ns = whole > hit ? whole - hit : 1;
+    /* The sums may go down: a floor under each op would inflate the smallest. */
+    uint64_t ns = whole - hit;
     uint64_t phase = below(lane->step.phase, PHASES), slot = below(lane->slot, SLOTS);
-    ADD(tally->op_latency[phase][slot][below(bucket_of(ns), BUCKETS)], 1);
+    ADD(tally->op_latency[phase][slot][below(bucket_of(whole > hit ? ns : 0), BUCKETS)], 1);
     ADD(tally->op_ns[phase][slot], ns);
     lane->step.ops++;
-    lane->step.removed_ns += whole - ns;
+    lane->step.removed_ns += hit;
 
     uint64_t place = lane->node;
     OPAQUE(place);
@@ -71,13 +73,14 @@ SHARED int close_op(struct tally *tally, struct lane *lane, uint64_t now)
     return lane->step.sliced ? emit_slice(tally, lane, SLICE_OP, start, now) : 0;
 }
 
+/* `tensor` has been read into the lane. It is 0 for another back end's graph. */
 SHARED int open_op(struct tally *tally, struct lane *lane, uint32_t slot, uint64_t tensor,
                    uint64_t now)
 {
     lane->slot = slot;
     lane->op_start_ns = now;
     if (lane->step.detailed)
-        open_node(tally, lane, tensor);
+        open_node(tally, lane);
     if (lane->step.sliced)
         describe_slice(lane, tensor);
     /* Leave our own work out of the op, unless it is less than a look at the clock. */
@@ -97,11 +100,10 @@ SHARED int close_graph(struct tally *tally, struct lane *lane, uint64_t now)
     return 0;
 }
 
-SHARED uint32_t slot_of(const struct settings *settings, uint64_t tensor, bool fused)
+SHARED uint32_t slot_of(const struct settings *settings, const struct tensor_copy *tensor,
+                        bool fused)
 {
-    uint32_t words[2]; /* the op, and its first parameter */
-    host_read(words, sizeof words, tensor + TENSOR_OP);
-    uint32_t op = words[0], kind = words[1];
+    uint32_t op = tensor->op, kind = tensor->parameters[0];
     if (op == 0 || op >= settings->op_count)
         return SLOTS;
     for (uint32_t i = 0; fused && i < FUSED_SLOTS; i++)
@@ -122,7 +124,11 @@ INLINE void account_op(struct tally *tally, struct lane *lane, uint64_t tensor, 
         return;
     lane->step.hits++;
     close_op(tally, lane, now);
-    uint32_t slot = slot_of(&tally->settings, tensor, fused);
+    if (lane->step.detailed || lane->step.sliced)
+        host_read(&lane->tensor, sizeof lane->tensor, tensor);
+    else /* the op and its first parameter */
+        host_read((char *)&lane->tensor + TENSOR_OP, 2 * sizeof(uint32_t), tensor + TENSOR_OP);
+    uint32_t slot = slot_of(&tally->settings, &lane->tensor, fused);
     if (slot < SLOTS)
         open_op(tally, lane, slot, tensor, now);
     else

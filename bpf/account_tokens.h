@@ -71,10 +71,9 @@ struct graph_head {
 };
 
 INLINE bool read_node(const struct settings *settings, const struct graph_head *graph,
-                      uint32_t index, struct tensor_head *head, uint64_t *tensor)
+                      uint32_t index, struct tensor_copy *head)
 {
-    *tensor = read_pointer(graph->nodes + index * sizeof(uint64_t));
-    host_read(head, sizeof *head, *tensor);
+    host_read(head, sizeof *head, read_pointer(graph->nodes + index * sizeof(uint64_t)));
     return head->type < MAX_TYPE && head->op < settings->op_count && head->strides[0] > 0 &&
            head->strides[0] < 4096 && head->shape[0] >= 0 && head->shape[3] >= 0;
 }
@@ -85,12 +84,12 @@ SHARED int64_t tokens_in_graph(const struct settings *settings, struct lane *lan
                                const struct graph_head *graph)
 {
     for (uint32_t i = 0; i < EMBEDDING_NODES && i < graph->count; i++) {
-        uint64_t tensor;
-        if (!read_node(settings, graph, i, &lane->head, &tensor))
+        if (!read_node(settings, graph, i, &lane->tensor))
             return -1;
-        if (lane->head.op == settings->get_rows &&
-            read_pointer(source_of(tensor, 0) + TENSOR_NAME) == 0x6d655f6e656b6f74) /* token_em */
-            return lane->head.shape[1] & (MAX_BATCH - 1);
+        if (lane->tensor.op == settings->get_rows &&
+            read_pointer(lane->tensor.sources[0] + TENSOR_NAME) ==
+                0x6d655f6e656b6f74) /* token_em */
+            return lane->tensor.shape[1] & (MAX_BATCH - 1);
     }
     return 0;
 }
@@ -101,9 +100,9 @@ SHARED int add_graph_tokens(const struct settings *settings, struct lane *lane,
                             const struct graph_head *graph, uint32_t tokens)
 {
     struct step *step = &lane->step;
-    uint64_t tensor, outputs = 1;
-    if (tokens > 1 && read_node(settings, graph, graph->count - 1, &lane->head, &tensor))
-        outputs = (uint64_t)lane->head.shape[1];
+    uint64_t outputs = 1;
+    if (tokens > 1 && read_node(settings, graph, graph->count - 1, &lane->tensor))
+        outputs = (uint64_t)lane->tensor.shape[1];
     if (!outputs || outputs > tokens || outputs > 256)
         outputs = 1;
     uint32_t decode = (uint32_t)(outputs == tokens && !step->prefill ? outputs : outputs - 1);

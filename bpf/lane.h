@@ -11,14 +11,18 @@
 /* The outermost function that we saw begin. Its end is the end of the step. */
 enum owner { OWNER_NONE, OWNER_LLAMA, OWNER_SCHED, OWNER_GRAPH, OWNER_DEVICE };
 
-/* The start of struct ggml_tensor. */
-struct tensor_head {
+/* struct ggml_tensor, up to its name. A read has a price of its own, so it is read in one piece. */
+struct tensor_copy {
     uint32_t type;
     uint64_t buffer;
     int64_t shape[4];
     uint64_t strides[4];
-    uint32_t op, kind;
+    uint32_t op, parameters[16], flags;
+    uint64_t sources[10], view_source, view_offset, data;
+    char name[TENSOR_NAME_SIZE];
 };
+
+_Static_assert(__builtin_offsetof(struct tensor_copy, name) == TENSOR_NAME, "ggml's layout");
 
 struct step {
     uint64_t start_ns, context, inside_ns, removed_ns, op_hits_before, last_router;
@@ -34,7 +38,7 @@ struct lane {
     uint32_t slot, node, tid;
     uint64_t once[4], twice[4]; /* sequences in a batch */
     /* Too large for the stack of a BPF program. */
-    struct tensor_head head, weight;
+    struct tensor_copy tensor, weight;
     struct node sought;
     struct slice slice;
 };
@@ -42,6 +46,10 @@ struct lane {
 #define INLINE static inline __attribute__((always_inline, unused))
 #define SHARED static __attribute__((noinline, unused))
 #define ADD(counter, amount) ((void)__sync_fetch_and_add(&(counter), amount))
+
+/* BPF would copy text byte by byte. */
+#define COPY_WORDS(to, from)                                                                       \
+    __builtin_memcpy(__builtin_assume_aligned(to, 8), __builtin_assume_aligned(from, 8), sizeof(to))
 
 /* Hides a value's past from the compiler, so that the verifier sees the check that follows. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))

@@ -26,8 +26,7 @@ enum site_kind {
 enum {
     TENSOR_SHAPE = 16,
     TENSOR_OP = 80,
-    TENSOR_SOURCES = 152,
-    TENSOR_DATA = 248,
+
     TENSOR_NAME = 256,
     TENSOR_SIZE = 336,
     OBJECT_HEADER_SIZE = 32,

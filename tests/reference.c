@@ -90,7 +90,8 @@ EXPORT(bool ggml_cpu_extra_compute_forward(const int *params, void *tensor))
     FIND_REAL(ggml_cpu_extra_compute_forward);
     if (params[0] == 0) {
         if (!describe)
-            describe = (const char *(*)(const void *))find("ggml_op_desc", __builtin_return_address(0));
+            describe =
+                (const char *(*)(const void *))find("ggml_op_desc", __builtin_return_address(0));
         switch_to(describe(tensor));
     }
     return real(params, tensor);

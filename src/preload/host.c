@@ -81,7 +81,7 @@ uint32_t host_thread_id(void)
 struct search {
     const char *name;
     uintptr_t caller, found, from, to;
- bool past_hook, found_past_hook;
+    bool past_hook, found_past_hook;
 };
 
 struct exports {
@@ -175,7 +175,10 @@ static int search_object(struct dl_phdr_info *object, size_t size, void *context
 
 void *host_real_function(const char *name, const void *caller, uintptr_t *from, uintptr_t *to)
 {
-    struct search search = { .name = name, .caller = (uintptr_t)caller, .from = (uintptr_t)caller, .to = (uintptr_t)caller + 1 };
+    struct search search = { .name = name,
+                             .caller = (uintptr_t)caller,
+                             .from = (uintptr_t)caller,
+                             .to = (uintptr_t)caller + 1 };
     dl_iterate_phdr(search_object, &search);
     *from = search.from;
     *to = search.to;

@@ -85,7 +85,8 @@ static void advance_op(struct op_count *op, uint64_t ns, const uint32_t *latency
                              scaling->of_calls);
     }
     estimate_advance(&op->calls, calls, scaling->new_profile, scaling->of_calls);
-    estimate_advance(&op->ns, (double)(ns - op->seen_ns), scaling->new_profile, scaling->of_time);
+    estimate_advance(&op->ns, estimate_time(ns - op->seen_ns, calls), scaling->new_profile,
+                     scaling->of_time);
     op->seen_ns = ns;
 }
 

@@ -21,6 +21,14 @@ static inline void estimate_advance(struct estimate *estimate, double counted, b
     estimate->total += counted + estimate->profile * factor;
 }
 
+/* A difference of time sums. Less the probes' cost, that of the smallest ops can come out below
+ * what any op takes. */
+static inline double estimate_time(uint64_t difference, double calls)
+{
+    const double least_ns = 10;
+    return fmax((double)(int64_t)difference, least_ns * calls);
+}
+
 /* The tally may come from the engine's own hands, so a total is not sure to fit. */
 static inline uint64_t estimate_round(double total)
 {

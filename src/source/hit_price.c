@@ -6,7 +6,8 @@
 
 #include "util/list.h"
 
-enum { FEWEST_SAMPLES = 6 };
+/* How much one step differs from the next at least, which a few samples may not yet show. */
+#define STEP_NOISE 0.05
 
 static int compare(const void *left, const void *right)
 {
@@ -20,12 +21,10 @@ double median(double *values, size_t count)
     return (values[count / 2] + values[(count - 1) / 2]) / 2;
 }
 
-double hit_price_learn(struct hit_price *price, double sample_ns)
+double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns)
 {
     price->samples[price->count++ % HIT_SAMPLES] = sample_ns;
     size_t count = MIN(price->count, HIT_SAMPLES);
-    if (count < FEWEST_SAMPLES)
-        return price->guess_ns;
 
     /* Medians, because one preempted step outweighs hundreds of probes. */
     double values[HIT_SAMPLES];
@@ -34,8 +33,10 @@ double hit_price_learn(struct hit_price *price, double sample_ns)
     for (size_t i = 0; i < count; i++)
         values[i] = fabs(values[i] - measured);
     /* The standard error of a median is 1.86 median deviations over the root of the count. */
-    double deviation = 1.86 * median(values, count), doubt = 0.25 * price->guess_ns;
+    double deviation = MAX(1.86 * median(values, count), STEP_NOISE * op_ns),
+           doubt = 0.25 * price->guess_ns;
     double weight = doubt * doubt / (doubt * doubt + deviation * deviation / (double)count);
     double estimate = price->guess_ns + (measured - price->guess_ns) * weight;
-    return CLAMP(estimate, price->guess_ns / 2, price->guess_ns * 8);
+    /* The fewer the samples, the likelier that they are all of preempted steps. */
+    return CLAMP(estimate, price->guess_ns / 2, price->guess_ns * (1 + (double)count / 4));
 }

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-enum { HIT_SAMPLES = 64 };
+enum { HIT_SAMPLES = 32 };
 
 struct hit_price {
     double guess_ns;
@@ -11,8 +11,9 @@ struct hit_price {
     size_t count;
 };
 
-/* Returns the best estimate. Where steps vary more than the probes add, that is the guess. */
-double hit_price_learn(struct hit_price *price, double sample_ns);
+/* `op_ns` is the engine's time from one op to the next.
+ * Returns the best estimate. Where steps vary more than the probes add, that is the guess. */
+double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns);
 
 /* Sorts the values. */
 double median(double *values, size_t count);

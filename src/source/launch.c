@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -58,7 +60,9 @@ static _Noreturn void run_child(const struct launch *launch, const struct launch
     redirect(launch, plan->output);
     if (plan->hook)
         preload_prepare_child(plan->hook);
-    if (read(go, &(char){ 0 }, 1) == 0 && become_caller())
+    /* Yama lets only ancestors trace, and the gate is a sibling. */
+    prctl(PR_SET_PTRACER, getppid());
+    if (write(go, "", 1) == 1 && read(go, &(char){ 0 }, 1) == 0 && become_caller())
         execvp(plan->command[0], plan->command);
     int cause = errno;
     file_write_all(failure, &cause, sizeof cause);
@@ -83,8 +87,8 @@ bool launch_start(struct launch *launch, const struct launch_plan *plan, struct 
     if (plan->output == OUTPUT_TO_LOG)
         launch->log = open_log();
     signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, there would be no status to wait for */
-    if (pipe2(go, O_CLOEXEC) != 0 || pipe2(failure, O_CLOEXEC | O_NONBLOCK) != 0 ||
-        (launch->pid = fork()) < 0) {
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, go) != 0 ||
+        pipe2(failure, O_CLOEXEC | O_NONBLOCK) != 0 || (launch->pid = fork()) < 0) {
         launch->pid = 0;
         return fail(error, "cannot start %s: %s", launch->name, strerror(errno));
     }
@@ -95,7 +99,7 @@ bool launch_start(struct launch *launch, const struct launch_plan *plan, struct 
     close(go[0]);
     close(failure[1]);
     launch->failure = failure[0];
-    if (plan->first_step)
+    if (TEMP_FAILURE_RETRY(read(go[1], &(char){ 0 }, 1)) == 1 && plan->first_step)
         gate_open(&launch->gate, launch->pid, plan->first_step);
     close(go[1]);
     return true;

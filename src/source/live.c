@@ -35,7 +35,7 @@ struct live {
     struct watch watch;
 
     uint64_t generation, watched_since_ns, dropped;
- uint64_t monitor_ns, cpu_origin_ns; /* our CPU time that counts, and the reading it is up to */
+    uint64_t monitor_ns, cpu_origin_ns; /* our CPU time that counts, and the reading it is up to */
     uint64_t report_ns, sample_ns, search_ns, full_search_ns, drain_ns, gate_ns; /* when next */
     pid_t next_pid; /* to watch, once the present one has had its last snapshot */
     bool needs_baseline, lists_targets, lists_once, timeline, stopping, ended;
@@ -216,7 +216,7 @@ static enum watch_news tend_gate(struct live *live)
     if (held) {
         gate_pass(gate);
         live->gate_ns = now + GATE_QUIET_NS;
-        
+
     } else if (now >= live->gate_ns) {
         gate_close(gate);
     }

@@ -88,8 +88,10 @@ static void count_nodes(struct nodes *nodes, const struct tally *tally)
         uint64_t now[FIGURES] = { known->seen[CALLS] + calls, node->ns, node->flops,
                                   node->weight_bytes };
         for (int i = 0; i < FIGURES; i++) {
-            nodes->groups.at[known->layer_group].counted[i] += (double)(now[i] - known->seen[i]);
-            nodes->groups.at[known->tensor_group].counted[i] += (double)(now[i] - known->seen[i]);
+            uint64_t change = now[i] - known->seen[i];
+            double counted = i == TIME ? estimate_time(change, calls) : (double)change;
+            nodes->groups.at[known->layer_group].counted[i] += counted;
+            nodes->groups.at[known->tensor_group].counted[i] += counted;
             known->seen[i] = now[i];
         }
         nodes->groups.at[known->tensor_group].example = known->place;

@@ -14,7 +14,7 @@
 #define IDLE_NS (200 * NS_PER_MS)
 /* In an engine a probe finds the caches colder than in our calibration loop, and most of all one
  * that is hit once a step. docs/performance.md has the measurements behind these. */
-#define OP_CHILL 1.25
+#define OP_CHILL 1.0
 #define STEP_CHILL 2.0
 
 /* Steps without a loose graph before the graph probes go out again, and op hits that a window may
@@ -165,7 +165,9 @@ static void learn_from_window(struct windows *windows, const struct totals *tota
             continue;
         double ns = (double)(now->traced.ns - then->traced.ns - (now->inside_ns - then->inside_ns));
         double added = ns - its_steps * (double)before->recent_step_ns;
-        set_op_price(windows, hit_price_learn(&windows->price, added / its_hits));
+        set_op_price(windows,
+                     hit_price_learn(&windows->price, added / its_hits,
+                                     its_steps * (double)before->recent_step_ns / its_hits));
     }
     double price = windows->instrument->price_ns[SITE_OP];
     double strays = (double)(totals->hits[SITE_OP] - before->hits[SITE_OP]) - hits;
@@ -320,6 +322,13 @@ void windows_start(struct windows *windows, struct instrument *instrument,
 void windows_release(struct windows *windows)
 {
     pid_t last_pid = windows->last_pid;
+
+    if (windows->pid && getenv("GGMLTOP_DEBUG"))
+        complain(
+            "a probe takes %.0f ns here, or %.0f ns single-stepped; on an op, %u ns, or %.0f ns "
+            "with its work; a window wastes %.0f ns",
+            windows->probes->cheap_ns, windows->probes->slow_ns, settings_of(windows)->hit_ns,
+            windows->price_with_work_ns, windows->budget.waste_ns);
     settings_of(windows)->pid = 0;
     for (int group = 0; group < GROUPS; group++)
         take_out(windows, group);

@@ -114,6 +114,15 @@ static bool checks_canary(const instruction_list *code, size_t branch)
     return false;
 }
 
+/* A branch with no call before it decides whether the work is done at all. */
+static bool follows_a_call(const instruction_list *code, size_t branch)
+{
+    for (size_t i = 0, tried = 0; i < code->count && tried < MAX_EXITS; i++)
+        if (code->at[i].flow == FLOW_CALL && (tried++, reaches(code, i, branch, NULL)))
+            return true;
+    return false;
+}
+
 /* Marks the branches that lead straight into the epilogue of a return, and are in no loop. */
 static size_t mark_last_branches(const instruction_list *code, size_t ret, bool *last)
 {
@@ -127,7 +136,7 @@ static size_t mark_last_branches(const instruction_list *code, size_t ret, bool 
         if (!leads_in || !branches(&code->at[i]) || !code->at[i].emulated)
             continue;
         tried++;
-        last[i] = checks_canary(code, i) || !reaches(code, i, i, NULL);
+        last[i] = checks_canary(code, i) || (!reaches(code, i, i, NULL) && follows_a_call(code, i));
         marked += last[i];
     }
     return marked;

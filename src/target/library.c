@@ -49,6 +49,7 @@ struct inspection {
     struct image *image;
     LIST_OF(struct function) functions;
     instruction_list code;
+    bool has_more; /* of ggml or llama than the functions that we probe */
 };
 
 static const struct function *find(const struct inspection *inspection, const char *name)
@@ -65,11 +66,17 @@ static bool is_fused(const char *name)
            text_ends_with(name + strlen(fused_prefix), fused_suffix);
 }
 
+static bool is_probed(const char *name)
+{
+    bool found = is_fused(name) || strcmp(name, "llama_process") == 0;
+    for (size_t i = 0; i < COUNT_OF(probed); i++)
+        found |= strcmp(name, probed[i].name) == 0;
+    return found;
+}
+
 static bool is_wanted(const char *name)
 {
-    bool wanted = is_fused(name) || text_starts_with(name, feature_prefix);
-    for (size_t i = 0; i < COUNT_OF(probed); i++)
-        wanted |= strcmp(name, probed[i].name) == 0;
+    bool wanted = is_probed(name) || text_starts_with(name, feature_prefix);
     for (size_t i = 0; i < COUNT_OF(accessors); i++)
         wanted |= strcmp(name, accessors[i]) == 0;
     return wanted;
@@ -96,6 +103,9 @@ static void collect(const struct symbol *symbol, void *context)
         if (strcmp(symbol->name, giveaways[i].function) == 0 &&
             inspection->library->engine != giveaways[0].engine)
             inspection->library->engine = giveaways[i].engine;
+    inspection->has_more |=
+        (text_starts_with(symbol->name, "ggml_") || text_starts_with(symbol->name, "llama_")) &&
+        !is_probed(symbol->name);
     inspection->library->has_device |= is_device_backend(symbol->name);
     if (!is_wanted(symbol->name) || find(inspection, symbol->name) ||
         inspection->functions.count == MAX_FUNCTIONS)
@@ -238,6 +248,11 @@ void library_inspect(struct library *library, struct image *image, bool is_progr
         image_functions(image, collect, &inspection);
     if (is_program && !inspection.functions.count && !library->engine)
         library->is_stripped = stripped_functions(image, collect, &inspection);
+    /* A library with nothing else is a hook that passes them on: probing it would count twice. */
+    if (!inspection.has_more && !is_program) {
+        inspection.functions.count = 0;
+        library->engine = NULL;
+    }
     for (size_t i = 0; i < COUNT_OF(probed); i++)
         add_sites(&inspection, &probed[i]);
     add_fused(&inspection);

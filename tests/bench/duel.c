@@ -46,9 +46,11 @@ static void pin(const char *pid, int core)
 int main(int argc, char **argv)
 {
     clockid_t monitor;
-    if ((argc != 7 && argc != 3) || clock_getcpuclockid((pid_t)strtol(argv[argc - 1], NULL, 10), &monitor) != 0) {
+    if ((argc != 7 && argc != 3) ||
+        clock_getcpuclockid((pid_t)strtol(argv[argc - 1], NULL, 10), &monitor) != 0) {
         fputs("usage: duel SECONDS PID STEPS_FILE PID STEPS_FILE MONITOR_PID\n"
-              "       duel --cpu PID    its CPU seconds, with those of threads that have ended\n", stderr);
+              "       duel --cpu PID    its CPU seconds, with those of threads that have ended\n",
+              stderr);
         return 2;
     }
     if (argc == 3)
@@ -66,7 +68,8 @@ int main(int argc, char **argv)
     }
     for (int i = 0; i < 2; i++) {
         struct progress after = read_progress(argv[3 + 2 * i]);
-        printf("%f ", 1e9 * (double)(after.steps - before[i].steps) / (double)(after.ns - before[i].ns));
+        printf("%f ",
+               1e9 * (double)(after.steps - before[i].steps) / (double)(after.ns - before[i].ns));
     }
     printf("%f\n", 100 * (seconds_on(monitor) - cpu) / (seconds_on(CLOCK_MONOTONIC) - start));
     return 0;
