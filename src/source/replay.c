@@ -3,8 +3,8 @@
 #include "source/recording.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "source/tape.h"
 #include "util/clock.h"
@@ -25,10 +25,11 @@ struct replay {
     int speed;
     LIST_OF(uint64_t) times; /* from the start, of each snapshot that was ever read */
     uint64_t last_elapsed_ns;
-    size_t shown;      /* snapshots given since the start */
-    uint64_t shown_at; /* when the last of them was due */
-    size_t goal;       /* give this many without waiting, */
-    uint64_t goal_ns;  /* and all from before this time */
+    size_t shown;                  /* snapshots given since the start */
+    uint64_t shown_at;             /* when the last of them was due */
+    size_t goal;                   /* give this many without waiting, */
+    uint64_t goal_ns;              /* and all from before this time */
+    LIST_OF(struct control) moves; /* steps and seeks that wait for the one before to land */
 };
 
 static void note_time(struct replay *replay)
@@ -81,16 +82,58 @@ static void write_status(struct replay *replay)
                 seconds % 60, speed, state);
 }
 
+static void go_to(struct replay *replay, int64_t snapshots)
+{
+    replay->goal = (size_t)MAX(snapshots, FIRST_REPORT);
+    replay->must_rewind = replay->goal < replay->shown;
+}
+
+/* It goes at least one snapshot. */
+static void seek(struct replay *replay, int64_t seconds)
+{
+    uint64_t from = time_after(replay, replay->goal), span = (uint64_t)llabs(seconds) * NS_PER_S;
+    /* Snapshots come a little early or late, and the nearest is the one that is meant. */
+    uint64_t slack = (from - time_after(replay, replay->goal - 1)) / 2;
+    uint64_t to = (seconds < 0 ? from - MIN(from, span) : from + span) + slack;
+    if (seconds > 0) {
+        go_to(replay, (int64_t)replay->goal + 1);
+        replay->goal_ns = to;
+    } else if (seconds < 0) {
+        size_t snapshots = MIN(replay->goal - 1, replay->times.count);
+        while (snapshots && time_after(replay, snapshots) > to)
+            snapshots--;
+        go_to(replay, (int64_t)snapshots);
+    }
+}
+
+/* A move counts from where the last one lands, so that quick presses add up. That is known at once
+ * unless it is a time, or lies beyond what has been read. */
+static void start_moves(struct replay *replay)
+{
+    for (;;) {
+        bool has_landed = !replay->must_rewind && !is_behind(replay);
+        if (has_landed) {
+            replay->goal = MAX(replay->shown, FIRST_REPORT);
+            replay->goal_ns = 0;
+        }
+        bool is_known = has_landed || (!replay->goal_ns && replay->goal <= replay->times.count);
+        if (!replay->moves.count || !is_known)
+            return;
+        struct control move = replay->moves.at[0];
+        memmove(replay->moves.at, replay->moves.at + 1, --replay->moves.count * sizeof move);
+        if (move.kind == CONTROL_STEP)
+            go_to(replay, (int64_t)replay->goal + move.value);
+        else
+            seek(replay, move.value);
+    }
+}
+
 static void settle(struct replay *replay)
 {
     struct source *source = &replay->source;
     note_time(replay);
+    start_moves(replay);
     source->catching_up = replay->paced && (replay->must_rewind || is_behind(replay));
-    /* A seek that runs past the end must not carry over into the next one. */
-    if (!source->catching_up && replay->shown >= FIRST_REPORT) {
-        replay->goal = replay->shown;
-        replay->goal_ns = 0;
-    }
     source->fd = replay->tape.state == TAPE_WAITING ? replay->tape.pipe : -1;
     source->deadline_ns = next_due(replay);
     if (replay->tape.state == TAPE_ENDED && !replay->warned) {
@@ -141,42 +184,14 @@ static enum source_result replay_poll(struct source *source, struct snapshot *sn
     return result;
 }
 
-static void go_to(struct replay *replay, int64_t snapshots)
-{
-    replay->goal = (size_t)MAX(snapshots, FIRST_REPORT);
-    replay->goal_ns = 0;
-    replay->must_rewind = replay->goal < replay->shown;
-}
-
-/* Moves count from the goal, so that quick presses add up, and go at least one snapshot. */
-static void seek(struct replay *replay, int64_t seconds)
-{
-    uint64_t from = replay->goal_ns ? replay->goal_ns : time_after(replay, replay->goal);
-    uint64_t span = (uint64_t)llabs(seconds) * NS_PER_S;
-    /* Snapshots come a little early or late, and the nearest is the one that is meant. */
-    uint64_t slack = replay->goal_ns ? 0 : (from - time_after(replay, replay->goal - 1)) / 2;
-    uint64_t to = (seconds < 0 ? from - MIN(from, span) : from + span) + slack;
-    if (seconds > 0) {
-        go_to(replay, (int64_t)replay->goal + 1);
-        replay->goal_ns = to;
-    } else if (seconds < 0) {
-        size_t snapshots = MIN(replay->goal - 1, replay->times.count);
-        while (snapshots && time_after(replay, snapshots) > to)
-            snapshots--;
-        go_to(replay, (int64_t)snapshots);
-    }
-}
-
 static void steer(struct replay *replay, enum control_kind kind, int64_t value)
 {
     if (kind == CONTROL_PAUSE) {
         replay->paused = value;
         replay->shown_at = clock_now();
-    } else if (kind == CONTROL_STEP) {
-        replay->paused = true;
-        go_to(replay, (int64_t)replay->goal + value);
-    } else if (kind == CONTROL_SEEK) {
-        seek(replay, value);
+    } else if (kind == CONTROL_STEP || kind == CONTROL_SEEK) {
+        replay->paused |= kind == CONTROL_STEP;
+        *LIST_ADD(replay->moves) = (struct control){ kind, value };
     } else if (kind == CONTROL_SPEED) {
         replay->speed = (int)CLAMP(replay->speed + value, SLOWEST, FASTEST);
     }
@@ -197,6 +212,7 @@ static int replay_close(struct source *source)
     struct replay *replay = (struct replay *)source;
     tape_close(&replay->tape);
     LIST_FREE(replay->times);
+    LIST_FREE(replay->moves);
     free(replay);
     return 0;
 }

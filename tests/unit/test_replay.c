@@ -163,6 +163,11 @@ static void quick_presses_add_up(void **state)
     press(player, CONTROL_STEP, -1);
     press(player, CONTROL_STEP, -1);
     assert_moves_to(player, CONTROL_SEEK, -3 * GAP_S, 5);
+    press(player, CONTROL_SEEK, 10 * GAP_S);
+    press(player, CONTROL_STEP, 1);
+    assert_moves_to(player, CONTROL_STEP, 1, 17);
+    press(player, CONTROL_STEP, 100);
+    assert_moves_to(player, CONTROL_STEP, -4, SNAPSHOTS - 4);
 }
 
 static void speed_and_pause_set_the_next_deadline(void **state)
