@@ -1,5 +1,7 @@
 /* Reports as text, CSV or JSON, to standard output or a file. */
 #include <errno.h>
+#include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,10 +14,13 @@
 #include "util/clock.h"
 #include "util/file.h"
 
+enum { READER_PATIENCE_MS = 500 }; /* once we have been asked to end */
+
 struct batch {
     const struct options *options;
     struct session session;
     int fd;
+    bool is_file;
     struct csv csv;  /* has no columns until the header is written */
     struct run told; /* the reasons that standard error has had */
 
@@ -27,7 +32,7 @@ struct batch {
     bool waiting, done, failed;
 };
 
-/* Output is put together in memory and written at once, so a reader never sees half a report. */
+/* Output is put together in memory and written at once, so a file never ends in half a report. */
 struct draft {
     FILE *out;
     char *bytes;
@@ -51,9 +56,30 @@ static void tell_write_error(struct batch *batch)
     batch->failed = true;
 }
 
+/* The session holds our signals back, so a write that blocked could never be interrupted. */
+static bool write_to_reader(struct batch *batch, const char *bytes, size_t size)
+{
+    struct pollfd fds[] = { { batch->fd, POLLOUT, 0 }, { batch->session.signals, POLLIN, 0 } };
+    for (size_t done = 0; done < size;) {
+        bool is_ending = batch->session.stopping || fds[1].revents;
+        if (poll(fds, is_ending ? 1 : 2, is_ending ? READER_PATIENCE_MS : -1) == 0) {
+            errno = EPIPE;
+            return false;
+        }
+        size_t part = fds[0].revents ? MIN(size - done, PIPE_BUF) : 0;
+        if (!file_write_all(batch->fd, bytes + done, part))
+            return false;
+        done += part;
+    }
+    return true;
+}
+
 static void draft_send(struct batch *batch, struct draft *draft)
 {
-    if (fclose(draft->out) != 0 || !file_write_all(batch->fd, draft->bytes, draft->size)) {
+    bool is_sent = fclose(draft->out) == 0 &&
+                   (batch->is_file ? file_write_all(batch->fd, draft->bytes, draft->size)
+                                   : write_to_reader(batch, draft->bytes, draft->size));
+    if (!is_sent) {
         /* A reader that has had enough, as head does, is no failure. */
         if (errno != EPIPE)
             tell_write_error(batch);
@@ -194,10 +220,11 @@ static int run(struct batch *batch)
         complain("%s", error.text);
         return EXIT_FAILURE;
     }
-    /* Only now, so that a mistyped pid does not cost the file of an earlier run. */
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     struct stat file;
-    if (batch->fd != STDOUT_FILENO && fstat(batch->fd, &file) == 0 && S_ISREG(file.st_mode) &&
-        ftruncate(batch->fd, 0) != 0) {
+    batch->is_file = fstat(batch->fd, &file) == 0 && S_ISREG(file.st_mode);
+    /* Only now, so that a mistyped pid does not cost the file of an earlier run. */
+    if (batch->is_file && batch->fd != STDOUT_FILENO && ftruncate(batch->fd, 0) != 0) {
         tell_write_error(batch);
         batch->done = true;
     }

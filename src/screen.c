@@ -1,4 +1,5 @@
 /* The screen's loop: carries a session's events to the user, and the user's wishes back. */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -195,6 +196,7 @@ static int run(struct screen *screen, const struct options *options)
         complain("%s", error.text);
         return EXIT_FAILURE;
     }
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     ui_init(&screen->ui, options);
     while (!screen->has_to_leave && !screen->ui.requests.quit)
         take_event(screen);

@@ -128,6 +128,22 @@ for row in rows:
     wait "$SPAWNED"
 }
 
+has_threads() {
+    (($(ps -o nlwp= -p "$1") >= $2))
+}
+
+@test "a signal ends the monitor although its reader has stopped reading" {
+    mkfifo pipe
+    exec {held}<>pipe
+    spawn "$STANDIN" --steps 0 --pause-ms 20 --idle-threads 600
+    eventually has_threads "$SPAWNED" 600
+    spawn "$GGMLTOP" -J -s 100 -o pipe -p "$SPAWNED"
+    # One report of so many threads is more than the pipe holds.
+    read -r -n 1 -u "$held"
+    kill -TERM "$SPAWNED"
+    PATIENCE=10 eventually has_ended "$SPAWNED"
+}
+
 @test "a full disk or an unwritable file is one line and status 1" {
     run -1 replay -J -o /dev/full
     [[ $output == 'ggmltop: cannot write /dev/full: No space left on device' ]]

@@ -67,6 +67,12 @@ static void set_modes(void)
     set_escdelay(ESCAPE_DELAY_MS);
     curs_set(0);
 
+    /* Some terminals send these whatever their terminfo says. */
+    define_key("\033[A", KEY_UP);
+    define_key("\033[B", KEY_DOWN);
+    define_key("\033[C", KEY_RIGHT);
+    define_key("\033[D", KEY_LEFT);
+
     /* Ctrl-S would stop the measuring along with the output. */
     struct termios modes;
     if (tcgetattr(STDOUT_FILENO, &modes) == 0) {
