@@ -17,8 +17,8 @@ bench() {
 
 adds_up() {
     holds total.json 'def time($phase): map(select(.phase == $phase).total_us) | add;
-        .[0] as $run | all($ARGS.positional[]; . as $phase | ($run.ops | time($phase)) as $ops |
-        all($run.layers, $run.roles; time($phase) / $ops - 1 | fabs < 0.01))' --args "$@"
+        .[0] as $run | all($phases | split(" ")[]; . as $phase | ($run.ops | time($phase)) as $ops |
+        all($run.layers, $run.roles; time($phase) / $ops - 1 | fabs < 0.01))' --arg phases "$*"
 }
 
 @test "the layers' and the roles' times add up to the ops' within 1%" {
@@ -30,7 +30,7 @@ adds_up() {
 }
 
 @test "GFLOP/s and GB/s follow from the shapes" {
-    bench 100 tiny -p 32 -n 16
+    bench 100 tiny -p 16 -n 16 # a longer prompt would go to BLAS
     # Four layers of 256x768 weights, at 18 bytes for 32 of them. llama.cpp's last layer has a
     # feed-forward part only for the tokens whose output is wanted.
     holds total.json 'def near($value): . / $value - 1 | fabs < 0.01;
@@ -38,7 +38,7 @@ adds_up() {
         all(.[]; .weight_type == "q4_0" and .weight_shape == "256x768") and
         (.decode | .gflop_per_s * .total_us * 1000 | near(2 * 256 * 768 * 4 * 16)) and
         (.decode | .weight_gb_per_s * .total_us * 1000 | near(256 * 768 * 18 / 32 * 4 * 16)) and
-        (.prefill | .gflop_per_s * .total_us * 1000 | near(2 * 256 * 768 * (3 * 32 + 1)))'
+        (.prefill | .gflop_per_s * .total_us * 1000 | near(2 * 256 * 768 * (3 * 16 + 1)))'
 }
 
 @test "each token of a mixture of experts goes to two of eight in every layer" {

@@ -10,9 +10,8 @@
 #define WORKING_CORES 0.3
 
 /* Back ends that compute on the CPU, and so are no GPU. */
-static const char *const host_backends[] = {
-    "[BLAS", "[CPU", "[AMX", "[ZenDNN", "[zDNN", "[other"
-};
+static const char *const host_backends[] = { "[BLAS",   "[CPU",  "[AMX",
+                                             "[ZenDNN", "[zDNN", "[back end" };
 static const char *const attention_ops[] = { "FLASH_ATTN_EXT", "SOFT_MAX" };
 static const char *const attention_roles[] = { "kq", "kqv" };
 
