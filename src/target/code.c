@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FUNCTION_BYTES = 128 << 10, MAX_ACCESSOR = 24, MAX_EXITS = 16 };
+enum { MAX_ACCESSOR = 24, MAX_EXITS = 16, NEAR_CALL = 16 };
 
 size_t code_index(const instruction_list *code, uint64_t address)
 {
@@ -117,10 +117,15 @@ static bool checks_canary(const instruction_list *code, size_t branch)
 /* A branch with no call before it decides whether the work is done at all. */
 static bool follows_a_call(const instruction_list *code, size_t branch)
 {
-    for (size_t i = 0, tried = 0; i < code->count && tried < MAX_EXITS; i++)
-        if (code->at[i].flow == FLOW_CALL && (tried++, reaches(code, i, branch, NULL)))
-            return true;
-    return false;
+    bool *calls = xcalloc(code->count, sizeof *calls);
+    for (size_t i = 0; i < code->count; i++)
+        calls[i] = code->at[i].flow == FLOW_CALL;
+    bool follows = branch > 0 && (calls[0] || !reaches(code, 0, branch, calls));
+    /* The one that ends a loop of calls is reached without any when the loop is empty. */
+    for (size_t i = branch; !follows && i-- > 0 && branch - i < NEAR_CALL;)
+        follows = calls[i] && reaches(code, i, branch, NULL);
+    free(calls);
+    return follows;
 }
 
 /* Marks the branches that lead straight into the epilogue of a return, and are in no loop. */

@@ -4,6 +4,8 @@
 #include "target/image.h"
 #include "target/instruction.h"
 
+enum { MAX_FUNCTION_BYTES = 128 << 10 };
+
 typedef LIST_OF(struct instruction) instruction_list;
 
 /* Replaces `code`. True only if every boundary is certain: the instructions fill the function

@@ -161,7 +161,7 @@ const char *engine_why_no_ops(const struct engine *engine)
         return "this process has no ggml; ggmltop -L lists the ones that have";
     if (!has_site)
         return "no probe site: this ggml has no ggml_cpu_extra_compute_forward that can be found; "
-               "use a build from December 2024 or later, with its symbols or shared libraries";
+               "use a build from December 2024 or later, without LTO";
     if (engine->layout == LAYOUT_UNKNOWN)
         return "unknown tensor layout: this ggml's struct ggml_tensor differs; update ggmltop";
     if (!engine->vocabulary)

@@ -15,7 +15,7 @@ static const struct probed {
     int at_entry, at_exit;
 } probed[] = {
     { "llama_decode", SITE_DECODE, SITE_STEP_END },
-    { "_ZN13llama_context6decodeERK15llama_batch_ext", SITE_PROCESS, SITE_STEP_END },
+    { LLAMA_CONTEXT_DECODE, SITE_PROCESS, SITE_STEP_END },
     { "ggml_backend_sched_graph_compute_async", SITE_SCHED, SITE_SCHED_END },
     { "ggml_backend_sched_synchronize", NO_SITE, SITE_SYNC_END },
     { "ggml_backend_graph_compute_async", SITE_SPLIT, NO_SITE },

@@ -22,7 +22,7 @@ static bool read_name(const struct image *image, uint64_t address, char name[NAM
     return is_name;
 }
 
-static bool is_named(const struct image *image, uint64_t address, const char *expected)
+bool names_is(const struct image *image, uint64_t address, const char *expected)
 {
     char name[NAME_SIZE];
     return read_name(image, address, name) && strcmp(name, expected) == 0;
@@ -37,9 +37,9 @@ bool names_read(struct image *image, const instruction_list *accessor, const cha
         return false;
     image_read_pointers(image, address, words, COUNT_OF(words));
     size_t stride = 1;
-    while (second && stride <= MAX_ENTRY_WORDS && !is_named(image, words[stride], second))
+    while (second && stride <= MAX_ENTRY_WORDS && !names_is(image, words[stride], second))
         stride++;
-    if (stride > MAX_ENTRY_WORDS || !is_named(image, words[0], first))
+    if (stride > MAX_ENTRY_WORDS || !names_is(image, words[0], first))
         return false;
     /* An array of strings ends where the names do. The types have gaps where one was retired. */
     for (size_t i = 0; i < (second ? MAX_TYPES : MAX_NAMES); i++) {

@@ -17,6 +17,8 @@ struct name_table {
 bool names_read(struct image *image, const instruction_list *accessor, const char *first,
                 const char *second, struct name_table *table);
 
+bool names_is(const struct image *image, uint64_t address, const char *expected);
+
 /* NO_OP if it is not there. */
 uint32_t names_find(const struct name_table *table, const char *name);
 
