@@ -7,7 +7,6 @@
 #include "view/findings/rules.h"
 
 /* Each is a little short of whole seconds, as intervals vary a little. */
-#define WINDOW_NS (0.9 * NS_PER_S)
 #define RAISE_NS (2.6 * NS_PER_S)
 #define CLEAR_NS (2.6 * NS_PER_S)
 /* A finding whose rule has had nothing to go by for this long is dropped. */
@@ -91,7 +90,7 @@ void findings_update(struct findings *findings, const struct snapshot *interval)
         return;
     }
     evidence_add(&findings->evidence, interval);
-    bool is_full = findings->evidence.window.elapsed_ns >= WINDOW_NS;
+    bool is_full = evidence_is_full(&findings->evidence);
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (is_full || rules[i].pace == INSTANT)
             apply(findings, &rules[i], &findings->timers[i]);

@@ -423,6 +423,34 @@ static void variants_get_their_own_words(void **state)
     }
 }
 
+static void slow_model(struct snapshot *scene)
+{
+    scene_idle(scene);
+    scene_threads(scene, 4, 1, 0);
+    *LIST_ADD(scene->steps) =
+        (struct steps){ .phase = PHASE_PREFILL, .steps = 1, .ns = 50 * NS_PER_S };
+    scene->tokens.prefill = 500;
+    scene->tokens.prefill_ns = 50 * NS_PER_S;
+}
+
+static void short_prompt_under_way(struct snapshot *scene)
+{
+    spinning_for_ever(scene);
+    scene->tokens.open_decode = 0;
+    scene->tokens.open_prefill = 2;
+}
+
+static void a_stall_is_judged_by_what_came_before(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    assert_string_equal(play(5, spinning_for_ever), "");
+    assert_string_equal(play(1, scene_stalled), "stalled");
+    start(1000, NULL);
+    play(1, slow_model);
+    assert_string_equal(play(5, short_prompt_under_way), "");
+}
+
 static void spoil(const struct part *part, void *row)
 {
     for (const struct field *field = part->fields; field->name; field++)
@@ -473,6 +501,7 @@ int main(void)
         cmocka_unit_test(another_engine_starts_afresh),
         cmocka_unit_test(look_alikes_raise_nothing),
         cmocka_unit_test(variants_get_their_own_words),
+        cmocka_unit_test(a_stall_is_judged_by_what_came_before),
         cmocka_unit_test(missing_figures_never_reach_the_text),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

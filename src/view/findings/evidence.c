@@ -6,6 +6,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 
+#define WINDOW_NS (0.9 * NS_PER_S) /* short of a second, as intervals vary a little */
 #define LOADING_BYTES_PER_S 16e6
 #define WORKING_CORES 0.3
 
@@ -179,6 +180,15 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
     evidence->open_decode = figure(interval->tokens.open_decode);
     evidence->open_prefill = figure(interval->tokens.open_prefill);
     evidence->machine = interval->machine;
+    if (evidence_is_full(evidence)) {
+        evidence->last_cores_used = evidence->window.run_ns / evidence->window.elapsed_ns;
+        evidence->last_disk_bytes = evidence->window.disk_bytes;
+    }
+}
+
+bool evidence_is_full(const struct evidence *evidence)
+{
+    return evidence->window.elapsed_ns >= WINDOW_NS;
 }
 
 static void remember(double *past, double value)
@@ -194,8 +204,6 @@ void evidence_close_window(struct evidence *evidence)
     remember(&evidence->usual_decode_step_ns, ratio(window->decode_step_ns, window->decode_steps));
     remember(&evidence->usual_prefill_token_ns, ratio(window->prefill_ns, window->prefill_tokens));
     evidence->longest_step_ns = fmax(evidence->longest_step_ns, evidence->usual_step_ns);
-    evidence->last_cores_used = window->run_ns / window->elapsed_ns;
-    evidence->last_disk_bytes = window->disk_bytes;
     if (window->op_ns > 0)
         evidence->gpu_share = window->gpu_ns / window->op_ns;
 

@@ -37,12 +37,13 @@ struct evidence {
     /* From earlier windows; 0 until seen. */
     double usual_step_ns, usual_decode_step_ns, usual_prefill_token_ns;
     double longest_step_ns, least_attention_pct;
-    double last_cores_used, last_disk_bytes; /* in the last window */
+    double last_cores_used, last_disk_bytes; /* in the latest full window */
     double gpu_share;                        /* of the ops' time */
     double best_clock_pct, decode_per_s_at_best_clock;
 };
 
 void evidence_add(struct evidence *evidence, const struct snapshot *interval);
+bool evidence_is_full(const struct evidence *evidence);
 void evidence_close_window(struct evidence *evidence);
 
 /* Whether the engine computed in the window: it was not idle, stopped or loading its model. */

@@ -101,17 +101,16 @@ enum verdict judge_cpu_fallback(const struct evidence *evidence, double bar,
     return ABSENT;
 }
 
-/* Generous: a prompt's token never takes much longer than a step of decoding. 0 if not known. */
+/* Generous: each token that is decoded gets a step's time, and no step takes less. 0 if unknown. */
 static double expected_step_ns(const struct evidence *evidence)
 {
-    double decode = evidence->open_decode;
-    double prefill = evidence->open_prefill;
-    if (!(decode + prefill > 0))
-        return !evidence->has_tokens ? evidence->longest_step_ns : 0;
-    double per_prefill = evidence->usual_prefill_token_ns,
-           per_decode = evidence->usual_decode_step_ns;
-    return prefill * (per_prefill > 0 ? per_prefill : per_decode) +
-           decode * (per_decode > 0 ? per_decode : evidence->usual_step_ns);
+    if (!(evidence->open_decode + evidence->open_prefill > 0))
+        return evidence->has_tokens ? 0 : evidence->longest_step_ns;
+    double step_ns = evidence->usual_decode_step_ns > 0 ? evidence->usual_decode_step_ns
+                                                        : evidence->usual_step_ns;
+    double token_ns =
+        evidence->usual_prefill_token_ns > 0 ? evidence->usual_prefill_token_ns : step_ns;
+    return fmax(evidence->open_decode, 1) * step_ns + evidence->open_prefill * token_ns;
 }
 
 enum verdict judge_stalled(const struct evidence *evidence, double bar, struct finding *finding)
@@ -124,8 +123,10 @@ enum verdict judge_stalled(const struct evidence *evidence, double bar, struct f
     bool is_asleep = cores < 0.05;
     if (evidence->last_disk_bytes > 1e6)
         return ABSENT; /* slow, but moving */
+    /* With nothing to go by, a prompt on a GPU may well keep the threads asleep for a while. */
+    bool only_decodes = evidence->open_decode > 0 && evidence->open_prefill == 0;
     if (expected_ns > 0 ? open_ns < STALL_FACTOR * expected_ns
-                        : !is_asleep || open_ns < STALL_UNEXPLAINED_NS)
+                        : !is_asleep || (!only_decodes && open_ns < STALL_UNEXPLAINED_NS))
         return ABSENT;
     char usual[48] = "", where[64] = "asleep";
     if (expected_ns > 0)
