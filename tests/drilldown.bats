@@ -53,7 +53,7 @@ adds_up() {
     start_server "$(model tiny)" -np 4
     ENGINE=$SERVER
     watch -s 200
-    eventually has_reports 1
+    await_reports 1
     complete 400 2 >answer.json
     eventually holds "$REPORTS" 'any(.tokens.first_token_ms)'
     holds "$REPORTS" 'map(.tokens.first_token_ms | numbers) | length == 1 and
@@ -74,7 +74,7 @@ adds_up() {
     start_server "$(model tiny)"
     ENGINE=$SERVER
     watch -s 200
-    eventually latest '.device | INDEX(.name) | .["major faults"].unit == "events/s" and
+    soon '.device | INDEX(.name) | .["major faults"].unit == "events/s" and
         (.["resident memory"].value / 1024 / $kb - 1 | fabs < 0.05)' \
         --argjson kb "$(ps -o rss= -p "$SERVER")"
 }

@@ -42,25 +42,24 @@ set_limit() {
 }
 
 decodes() {
-    eventually latest '.tokens.decode > 0'
+    soon '.tokens.decode > 0'
 }
 
-# named ID [PATTERN]: within five reports from now, in words that match. Sets TEXT.
+# named ID PATTERN: within five reports from now, in words that match.
 named() {
-    local from filter='first(.[$from:$from + 5][].findings[] | select(.id == $id)).text'
+    local from count text='' filter='first(.[$from:][].findings[] | select(.id == $id)).text'
     from=$(report_count)
-    found_or_late() {
-        TEXT=$(jq -rs --argjson from "$from" --arg id "$1" "$filter" "$REPORTS") &&
-            { [[ $TEXT ]] || has_reports $((from + 6)); }
-    }
-    eventually found_or_late "$1"
-    echo "$TEXT"
-    [[ $TEXT ]] || latest '"it was named in time" | not'
-    [[ $TEXT =~ ${2:-.} ]]
+    for ((count = from + 1; count <= from + 5 && ${#text} == 0; count++)); do
+        await_reports "$count"
+        text=$(head -n "$count" "$REPORTS" |
+            jq -rs --argjson from "$from" --arg id "$1" "$filter")
+    done
+    tail -n 1 "$REPORTS" | jq -c '{ tokens, findings, threads }'
+    [[ $text =~ $2 ]]
 }
 
 clears() {
-    PATIENCE=15 eventually latest 'all(.findings[]; .id != $id)' --arg id "$1"
+    soon 'all(.findings[]; .id != $id)' --arg id "$1"
 }
 
 # raised_only [ID...]: nothing else came up, but the no-simd that is true of conda-forge's build.
@@ -75,7 +74,7 @@ raised_only() {
 # Watches the engine generate for longer than it takes to raise a finding.
 stays_healthy() {
     decodes
-    eventually has_reports $(($(report_count) + 3))
+    await_reports $(($(report_count) + 3))
     raised_only
 }
 
@@ -84,7 +83,7 @@ stays_healthy() {
     watch
     local with_probes=$REPORTS
     watch --source procfs
-    PATIENCE=90 eventually has_reports "${HEALTHY_SECONDS:-20}"
+    await_reports "${HEALTHY_SECONDS:-20}"
     raised_only
     REPORTS=$with_probes
     raised_only
@@ -100,7 +99,7 @@ stays_healthy() {
     decodes
     set_limit cpu.cfs_quota_us cpu.max 50000
     named cpu-quota 'throttled (6|7|8)[0-9]% .* 0\.5 cores, the engine runs 2 threads: use -t 1'
-    REPORTS=$without_probes eventually latest 'any(.findings[]; .id == "cpu-quota")'
+    REPORTS=$without_probes soon 'any(.findings[]; .id == "cpu-quota")'
     set_limit cpu.cfs_quota_us cpu.max max
     clears cpu-quota
     raised_only cpu-quota
@@ -148,7 +147,7 @@ stays_healthy() {
     used=$(cat "$CGROUP/memory.usage_in_bytes" 2>/dev/null || cat "$CGROUP/memory.current")
     set_limit memory.limit_in_bytes memory.max $((used - 40000000))
     named paging 'reading [0-9.]+ .B/s from disk'
-    REPORTS=$without_probes eventually latest 'any(.findings[]; .id == "paging")'
+    REPORTS=$without_probes soon 'any(.findings[]; .id == "paging")'
     set_limit memory.limit_in_bytes memory.max max
     clears paging
     raised_only paging
@@ -165,7 +164,7 @@ keep_asking() {
     start_server "$(model tiny)"
     ENGINE=$SERVER
     watch
-    eventually has_reports 3
+    await_reports 3
     raised_only
     # Every token is checked against each of many alternatives that stay open.
     local grammar
@@ -185,7 +184,7 @@ keep_asking() {
         end_spawned
         generate "$(model tiny)" -t 1 -d 1500 -fa "$flash"
         watch
-        PATIENCE=60 decodes
+        decodes
         named long-context 'attention takes [5-9][0-9]%'
         raised_only long-context
     done
@@ -211,7 +210,7 @@ keep_asking() {
     keep_asking "$(completion_request 4 100)"
     decodes
     complete 1500 1
-    eventually has_reports $(($(report_count) + 1))
+    await_reports $(($(report_count) + 1))
     holds "$REPORTS" '(map(.tokens.mixed_steps) | add > 1) and all(.[].findings[]; .id != "prefill-stall")'
 }
 
@@ -219,13 +218,13 @@ keep_asking() {
     UNDER+=(env GGML_VK_VISIBLE_DEVICES=0)
     generate "$(model tiny)" -t 1 -ngl 2
     watch
-    PATIENCE=60 decodes
+    decodes
     named cpu-fallback 'not on Vulkan.*-ngl'
     end_spawned
     generate "$(model tiny)" -t 1 -ngl 99
     watch
-    PATIENCE=60 decodes
-    eventually has_reports $(($(report_count) + 3))
+    decodes
+    await_reports $(($(report_count) + 3))
     holds "$REPORTS" 'any(.[].ops[]; .op == "[Vulkan]") and all(.[].findings[]; .id != "cpu-fallback")'
 }
 
@@ -280,9 +279,9 @@ heat() {
     spawn "$STANDIN" --steps 0 --stall-at 500 --stall-ms 6000 --start-after "$BATS_TEST_TMPDIR/go"
     ENGINE=$SPAWNED
     watch
-    eventually has_reports 1
+    await_reports 1
     touch "$BATS_TEST_TMPDIR/go"
-    eventually latest '.tokens.open_step_ms > 100'
+    soon '.tokens.open_step_ms > 100'
     named stalled 'blocked in clock_nanosleep'
     clears stalled
     raised_only stalled

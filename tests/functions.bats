@@ -79,7 +79,7 @@ perf_events_of() {
     spawn "$STANDIN" --steps 0
     ENGINE=$SPAWNED
     watch --source procfs -s 100
-    eventually has_reports 3
+    await_reports 3
     [[ $(perf_events_of "$MONITOR") == 0 ]]
     latest '.functions | length == 0'
 }
@@ -104,7 +104,7 @@ WITHOUT_TRACEFS='umount -q -a -t tracefs; cat /proc/self/mountinfo >before; "$@"
     kill -STOP "$engine"
     spawn unshare --mount sh -c "$WITHOUT_TRACEFS" sh "$GGMLTOP" -J -o "$REPORTS" -s 100 \
         -p "$engine" --event "$event" --event "$event" --event sched:sched_switch
-    eventually has_reports 1
+    await_reports 1
     touch go
     kill -CONT "$engine"
     wait "$SPAWNED"

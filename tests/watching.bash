@@ -29,15 +29,32 @@ report_count() {
     wc -l <"$REPORTS"
 }
 
-has_reports() {
-    (($(report_count) >= $1))
+# await_reports COUNT: in all. It polls gently, as the test must not be what takes the cores.
+await_reports() {
+    local seen=-1 count deadline
+    while count=$(report_count) && ((count < $1)); do
+        ((count == seen)) || deadline=$((SECONDS + 30)) seen=$count
+        ((SECONDS < deadline)) || { echo "no report came after number $count" >&2 && return 1; }
+        sleep 0.2
+    done
 }
 
 # latest FILTER [JQ_OPTION...]: is true of the last whole report.
 latest() {
-    local count
-    count=$(report_count)
-    ((count > 0)) && holds <(sed -n "${count}p" "$REPORTS") ".[0] | $1" "${@:2}" && return
-    sed -n "${count}p" "$REPORTS" | jq -c '{ tokens, findings, threads }' >&2
+    local report
+    report=$(sed -n "$(report_count)p" "$REPORTS")
+    [[ $report ]] && jq -e "${@:2}" "$1" <<<"$report" >/dev/null
+}
+
+# soon FILTER [JQ_OPTION...]: is true of the last report, or of one of the next 30.
+soon() {
+    local first count
+    first=$(report_count)
+    for ((count = first ? first : 1; count <= first + 30; count++)); do
+        await_reports "$count" || return
+        latest "$@" && return
+    done
+    echo "never true: $1" >&2
+    tail -n 1 "$REPORTS" | jq -c '{ tokens, findings, threads, device }' >&2
     return 1
 }
