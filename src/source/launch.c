@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,22 +18,6 @@
 
 enum { NOT_FOUND = 127, NOT_RUNNABLE = 126, SIGNALLED = 128, GRACE_MS = 3000 };
 enum { LOG_KEPT_BYTES = 1 << 20 };
-
-static bool become_caller(void)
-{
-    uid_t uid;
-    gid_t gid;
-    if (!sudo_caller(&uid, &gid))
-        return true;
-    const struct passwd *user = getpwuid(uid);
-    if (user) {
-        setenv("HOME", user->pw_dir, true);
-        setenv("USER", user->pw_name, true);
-        setenv("LOGNAME", user->pw_name, true);
-    }
-    /* With no entry for the user, as on Android, the groups that we came with are the user's. */
-    return (!user || initgroups(user->pw_name, gid) == 0) && setgid(gid) == 0 && setuid(uid) == 0;
-}
 
 static void redirect(const struct launch *launch, enum launch_output output)
 {

@@ -160,6 +160,9 @@ bool stripped_functions(struct image *image, void (*visit)(const struct symbol *
     for (size_t i = 0; i < COUNT_OF(clues); i++)
         if (!image_find_string(image, clues[i].text, &search.texts[i]) && i == 0)
             return false;
+    /* Any ggmltop holds the same texts. */
+    if (image_find_string(image, "ggmltop-gate", &(uint64_t){ 0 }))
+        return false;
     unwind_functions(image, look_into, &search);
     for (size_t i = 0; i < COUNT_OF(clues); i++)
         if (search.user_counts[i] == 1)

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -74,6 +76,22 @@ bool sudo_caller(uid_t *uid, gid_t *gid)
     *uid = (uid_t)strtoul(user, NULL, 10);
     *gid = (gid_t)strtoul(group, NULL, 10);
     return *uid != 0;
+}
+
+bool become_caller(void)
+{
+    uid_t uid;
+    gid_t gid;
+    if (!sudo_caller(&uid, &gid))
+        return true;
+    const struct passwd *user = getpwuid(uid);
+    if (user) {
+        setenv("HOME", user->pw_dir, true);
+        setenv("USER", user->pw_name, true);
+        setenv("LOGNAME", user->pw_name, true);
+    }
+    /* With no entry for the user, as on Android, the groups that we came with are the user's. */
+    return (!user || initgroups(user->pw_name, gid) == 0) && setgid(gid) == 0 && setuid(uid) == 0;
 }
 
 void file_close(int *fd)

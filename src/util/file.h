@@ -23,5 +23,8 @@ int file_create(const char *path, int flags);
 /* The user behind sudo; false when we do not run under it. */
 bool sudo_caller(uid_t *uid, gid_t *gid);
 
+/* In a child that is about to run a program for that user. True also when there is none. */
+bool become_caller(void);
+
 /* Closes an open descriptor and sets it to -1. */
 void file_close(int *fd);
