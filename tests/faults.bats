@@ -130,7 +130,7 @@ END
     follow -p "$SPAWNED" -n 6
     wait "$MONITOR"
     seen 'length == 6 and all(.threads | length >= 2002)'
-    seen '[.[].threads[] | .cpu_pct, .wait_pct, .blocked_pct | values] | min >= 0 and max <= 100'
+    seen '[.[].threads[] | .cpu_pct, .runnable_pct, .blocked_pct | values] | min >= 0 and max <= 100'
     seen 'any(.syscalls[0].threads == 2000)'
 }
 

@@ -67,7 +67,7 @@ has_ended() {
 holds() {
     jq -se "${@:3}" "$2" "$1" >/dev/null && return
     echo "not true: $2" >&2
-    tail -n 2 "$1" | cut -c 1-3000 >&2
+    tail -n 2 "$1" | cut -c 1-6000 >&2
     return 1
 }
 

@@ -6,7 +6,7 @@ load measuring
 
 # counted BIN THREADS [OPTION...]: llama-bench, with tests/reference.c inside it.
 counted() {
-    total "${@:3}" -- env LD_PRELOAD="$TEST_BIN/reference-ops.so" REFERENCE_OPS=ops \
+    LD_PRELOAD=$TEST_BIN/reference-ops.so REFERENCE_OPS=ops total "${@:3}" -- \
         "$1/llama-bench" -m "$(model tiny)" -t "$2" -p 8 -n 4 -r 1
     jq --rawfile reference ops -f "$ROOT/tests/compare-ops.jq" report >errors
     holds errors '.[0] | .ops > 7 and .calls_pct == 0 and .unexpected_ops == []'

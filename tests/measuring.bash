@@ -13,7 +13,7 @@ total() {
 
 # reported FILTER [JQ_OPTION...]: is true of the one report. op(NAME) is a decode op's row.
 reported() {
-    holds report "def op(name): first(.ops[] | select(.op == name and .phase == \"decode\"));
+    holds report "def op(\$name): first(.ops[] | select(.op == \$name and .phase == \"decode\"));
         length == 1 and (.[0] | $1)" "${@:2}"
 }
 

@@ -11,17 +11,15 @@ counts_are_exact() {
     reported '.tokens | .decode == 600 and .prefill == 30 and .steps == 201 and .sequences_per_step > 2.9'
     reported '[op("GET_ROWS", "RMS_NORM+MUL", "MUL_MAT", "UNARY:SILU", "ADD").calls] == [200, 800, 800, 800, 800]'
     reported '.lost == 0 and .overhead.traced_pct == 100 and all(.ops[]; .estimated | not)'
-    reported '[op("RMS_NORM+MUL").p50_us / 50, op("MUL_MAT").p50_us / 400, op("ADD").p50_us / 100]
-        | all(. > 0.9 and . < 1.12)'
     reported '.target | .compute_threads == 2 and .version == "0.0.standin"'
 }
 
-@test "every op is counted once and timed, through uprobe_multi" {
+@test "every op is counted once, through uprobe_multi" {
     GGMLTOP_LINK=multi total --source bpf --overhead 100 -- "$STANDIN" "${WORK[@]}" --threads 2
     counts_are_exact
 }
 
-@test "every op is counted once and timed, through perf events" {
+@test "every op is counted once, through perf events" {
     GGMLTOP_LINK=perf total --source bpf --overhead 100 -- "$STANDIN" "${WORK[@]}" --threads 2
     counts_are_exact
 }
@@ -31,6 +29,15 @@ counts_are_exact() {
     as_nobody "$PUBLIC/ggmltop" -J --total -- "$PUBLIC/standin" "${WORK[@]}" --threads 2 >report
     reported '.source == "preload" and (.why.source | test("sudo"))'
     counts_are_exact
+}
+
+@test "ops are timed at their known durations" {
+    for source in bpf preload; do
+        total --source "$source" --overhead 100 -- "$STANDIN" --steps 60 --unit-us 100
+        reported '[op("RMS_NORM+MUL").p50_us / 100, op("MUL_MAT").p50_us / 800, op("ADD").p50_us / 200]
+            | all(. > 0.9 and . < 1.1)'
+        reported 'op("MUL_MAT") | .mean_us >= 795 and (.mean_us * .calls / .total_us - 1 | fabs) < 0.001'
+    done
 }
 
 @test "within the budget, tokens are exact and ops are marked estimates, with either link" {
@@ -130,10 +137,10 @@ counts_are_exact() {
 @test "threads show their CPU use, and the calls that they are blocked in" {
     spawn "$STANDIN" --steps 0 --idle-threads 3
     engine=$SPAWNED
-    eventually test -d "/proc/$engine/task/$((engine + 0))"
+    eventually grep -q libstandin "/proc/$engine/maps"
     total -p "$engine" -n 2
     reported '[.threads[].cpu_pct] | sort | length == 4 and .[2] < 1 and .[3] > 20'
-    reported 'all(.threads[]; .cpu_pct + .wait_pct + .blocked_pct | . > 98 and . < 102)'
+    reported 'all(.threads[]; .running_pct + .runnable_pct + .blocked_pct | . > 98 and . < 102)'
     # shellcheck disable=SC2016 # jq's variable
     reported '.interval_s as $s | .syscalls[0] | (.name | test("pause|ppoll")) and .threads == 3
         and (.blocked_ms / 3000 / $s - 1 | fabs) < 0.1'
