@@ -109,6 +109,27 @@ for row in rows:
     [[ $(grep -cF "$why" messages) == 1 ]]
 }
 
+is_recorded() {
+    "$GGMLTOP" --replay run -J >so-far.json
+    holds so-far.json "any(.target.name == \"$1\")"
+}
+
+@test "with no engine it says once that it waits, and --total reports each one that comes" {
+    # In a pid namespace of its own, so that no other engine on this machine is found.
+    spawn unshare --pid --kill-child --mount-proc "$GGMLTOP" -J --total -s 50 -o run.json \
+        --record run 2>messages
+    eventually grep -q 'waiting for an inference process' messages
+    monitor=$(pgrep -P "$SPAWNED")
+    for name in first second; do
+        spawn nsenter -t "$monitor" --pid --mount "$STANDIN" --steps 0 --pause-ms 5 --thread-name $name
+        eventually is_recorded $name
+        kill "$(pgrep -P "$SPAWNED")"
+        eventually holds run.json "last | .target.name == \"$name\""
+    done
+    holds run.json 'length == 2 and all(.target.state == "exited")'
+    [[ $(grep -c waiting messages) -le 3 ]]
+}
+
 @test "-L lists an engine in all three formats" {
     start_server "$(model tiny)"
     "$GGMLTOP" -L | grep -E "^ *$SERVER +root +llama-server +llama.cpp .*random-tiny.gguf"

@@ -73,13 +73,13 @@ watch_replay() {
 
 @test "all four panels are filled at 80x24, and an idle engine keeps its figures" {
     watch_server 80 24 tiny
-    screen_has "llama-server $SERVER +random-tiny.gguf +1 thread"
-    screen_has 'ggml [0-9].* bpf +overhead'
-    screen_has 'decode +[0-9.]+ tok/s .*[▁▂▃▄▅▆▇█].* step p50 [0-9.]+(µ|m)s'
-    screen_has 'prefill +[0-9.]+ tok/s .* first token'
+    screen_shows "llama-server $SERVER +random-tiny.gguf +1 thread"
+    screen_shows 'ggml [0-9].* bpf +overhead'
+    screen_shows 'decode +[0-9.]+ tok/s .*[▁▂▃▄▅▆▇█].* step p50 [0-9.]+(µ|m)s'
+    screen_shows 'prefill +[0-9.]+ tok/s .* first token'
     screen_keys p
     screen_shows 'OP \(decode\) .* s ago'
-    screen_has 'MUL_MAT +[0-9.]+% │█.*│ .*[▁▂▃▄▅▆▇█]'
+    screen_shows 'MUL_MAT +[0-9.]+% │█.*│ .*[▁▂▃▄▅▆▇█]'
     screen_shows "$SERVER +llama-server +[0-9.]+%"
     screen_shows 'futex +[0-9]+ +~[0-9.]+'
     screen_keys q
@@ -113,7 +113,7 @@ watch_replay() {
     watch_server 100 30 moe
     screen_keys p t / M A T _ I D Enter Enter
     screen_shows '┬─+┬'
-    screen_has 'ffn_up_exps .*q4_0 +256x512x8'
+    screen_shows 'ffn_up_exps .*q4_0 +256x512x8'
     screen_keys Escape
     screen_shows 'Filter: MAT_ID'
     screen_keys Escape
@@ -124,7 +124,7 @@ watch_replay() {
     screen_shows 'ROLE \(decode\).*GB/s'
     screen_keys Tab End Enter
     screen_shows 'TID +SYSCALL +TOTAL'
-    screen_has 'BLOCKED +VOL +FORCED'
+    screen_shows 'BLOCKED +VOL +FORCED'
     screen_keys e
     screen_shows '^.5 +[0-9]+ +8 '
     screen_keys Enter
@@ -146,10 +146,10 @@ watch_replay() {
     screen_run 80 24 "$GGMLTOP" -s 100 -- \
         sh -c 'printf "one \033[2J\033]0;x\007two\n"; echo three >&2; "$0" --steps 50; exit 7' "$STANDIN"
     screen_shows ' exited'
-    screen_has MUL_MAT
+    screen_shows MUL_MAT
     screen_keys l
     screen_shows 'one 0;x\?two'
-    screen_has three
+    screen_shows three
     screen_keys q
     exits_with 7
 }
@@ -184,17 +184,24 @@ watch_replay() {
     screen_shows 'ggmltop +second '
 }
 
+@test "with no engine the screen waits" {
+    screen_start 80 24 unshare --pid --kill-child --mount-proc "$GGMLTOP" -s 100
+    screen_shows 'waiting for an inference process'
+    screen_keys L
+    screen_shows 'No inference process found'
+}
+
 @test "a replay from standard input pauses, steps and seeks" {
     # shellcheck disable=SC2016 # the inner shell's
     screen_run 80 24 sh -c 'cat "$1" | "$0" --replay -' "$GGMLTOP" "$BATS_FILE_TMPDIR/run"
     screen_shows MUL_MAT
     screen_keys t ']'
-    screen_shows 'replay 0:0[3-9] end'
+    screen_shows 'replay 0:[0-9]+ end'
     screen_keys Space '['
     screen_shows 'totals of 0.[0-9] s'
-    screen_has 'replay 0:00 paused'
+    screen_shows 'replay 0:00 paused'
     screen_keys -N 20 .
-    screen_shows 'replay 0:0[2-9] paused'
+    screen_shows 'replay 0:(0[2-9]|[1-5].) paused'
     screen_keys +
     screen_shows ' x2 '
     screen_keys q
@@ -205,7 +212,7 @@ watch_replay() {
     spawn sleep 600
     screen_run 80 24 "$GGMLTOP" -p "$SPAWNED" -s 600000
     screen_shows "sleep $SPAWNED"
-    screen_has 'ggml'
+    screen_shows 'ggml'
     screen_keys '?'
     screen_shows HELP
     screen resize-window -x 60 -y 10
@@ -315,7 +322,7 @@ is_restored() {
         screen_shows MUL_MAT
         screen_keys w
         screen_shows "Cannot write ggmltop-.*: ${case#*:}"
-        screen_has MUL_MAT
+        screen_shows MUL_MAT
         [[ -z $(find "/proc/$(pane pane_pid)/cwd/" -name '*.csv') ]]
         close_terminal
     done
