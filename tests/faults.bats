@@ -35,7 +35,7 @@ visit() {
         monitor=$!
     fi
     sleep "0.$((RANDOM % 6))$((RANDOM % 10))"
-    bpf_objects "$monitor" >>held
+    bpf_objects "$monitor" >>held || true
     case $(($2 % 3)) in
     0) screen send-keys -t "visit$2" q ;;
     1) kill -TERM "$monitor" ;;
@@ -44,20 +44,31 @@ visit() {
     until has_ended "$monitor"; do sleep 0.05; done
 }
 
+visits() {
+    local round
+    RANDOM=$1
+    for round in $(seq "$1" $(($1 + 49))); do
+        visit "$SERVER" "$round" $((round % 2 ? 100 : 1))
+    done
+}
+
+answer() {
+    curl -sf --noproxy '*' --data-binary @request "http://127.0.0.1:$PORT/completion" | jq .content
+}
+
 @test "200 visits by q, SIGTERM and SIGKILL change no token, and leave nothing behind" {
     start_server "$(model tiny)"
-    RANDOM=1 && complete 16 60 | jq .content >unwatched
+    completion_request 16 60 >request
+    answer >unwatched
     [[ $(wc -c <unwatched) -gt 60 ]]
     screen new-session -d sleep 600
     visitors=()
     for visitor in 0 1 2 3; do
-        for round in $(seq $((50 * visitor)) $((50 * visitor + 49))); do
-            RANDOM=$round && visit "$SERVER" "$round" $((round % 2 ? 100 : 1))
-        done 3>&- &
-        visitors+=($!)
+        spawn visits $((50 * visitor)) 2>/dev/null
+        visitors+=("$SPAWNED")
     done
-    while kill -0 "${visitors[0]}" 2>/dev/null; do
-        RANDOM=1 && complete 16 60 | jq .content >watched
+    until has_ended "${visitors[0]}"; do
+        answer >watched
         cmp unwatched watched
     done
     wait "${visitors[@]}"
