@@ -63,6 +63,9 @@ SHARED int count_experts(struct tally *tally, struct lane *lane)
     uint64_t data = head->data;
     if (!data || head->shape[0] > EXPERTS_USED || head->strides[0] != sizeof(uint32_t))
         return 0;
+    /* Again: Linux 5.10 forgets the check of a value that was put on the stack before it. */
+    OPAQUE(layer);
+    layer &= ROUTED_LAYERS - 1;
     tally->experts[layer] = lane->sought.weight_shape[2];
     for (int token = 0; token < ROUTED_TOKENS && token < head->shape[1]; token++) {
         /* Spread over the batch, since a prompt's first tokens are not typical. */
