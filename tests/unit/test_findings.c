@@ -56,9 +56,9 @@ static const char *ids(const struct finding_list *list)
 }
 
 /* Returns the ids that are up at its end. */
-static const char *play(double seconds, trouble *stage)
+static const char *play(uint64_t seconds, trouble *stage)
 {
-    for (double ns = 0; ns < seconds * NS_PER_S; ns += (double)interval_ns) {
+    for (uint64_t ns = 0; ns < seconds * NS_PER_S; ns += interval_ns) {
         scene_healthy(&interval, interval_ns);
         if (stage)
             stage(&interval);
@@ -169,7 +169,7 @@ static void a_blip_raises_nothing_and_a_lull_clears_nothing(void **state)
 
 static void slight_contention(struct snapshot *slight)
 {
-    scene_threads(slight, 4, 0.83, 0.17);
+    scene_threads(slight, 4, 0.915, 0.085);
 }
 
 static void it_takes_more_to_raise_than_to_keep(void **state)
@@ -386,6 +386,12 @@ static void half_a_core(struct snapshot *scene)
     scene->machine.quota_permille = 500;
 }
 
+static void one_of_many_cores_is_taken(struct snapshot *scene)
+{
+    scene_threads(scene, 16, 0.95, 0.05);
+    scene->machine.usable_cpus = 16;
+}
+
 static void spinning_for_ever(struct snapshot *scene)
 {
     scene_stalled(scene);
@@ -412,6 +418,9 @@ static void variants_get_their_own_words(void **state)
         { "long-context", attention_without_flash, .words = "70% of each token" },
         { "prefill-stall", mixed_step_has_ended, .words = "for 2.0 s: use -b 256." },
         { "cpu-quota", half_a_core, .words = "The limit is 0.5 cores: raise it." },
+        { "contention", one_of_many_cores_is_taken,
+          .words =
+              "0.8 of its cores, which holds up every op: stop or renice them, or use -t 15." },
         { "stalled", spinning_for_ever, .words = "busy on 3.0 cores" },
         { "stalled", waiting_for_a_device, .words = "blocked in ioctl" },
     };

@@ -10,6 +10,8 @@
 
 #define THROTTLED_PCT 10
 #define WAITING_PCT 20
+#define LEAST_WAITING_PCT 2
+#define TAKEN_CORES 0.4
 #define PAGING_BYTES_PER_S 4e6
 #define LITTLE_PCT 10
 #define CLOCK_DROP_PCT 15
@@ -84,17 +86,23 @@ enum verdict judge_contention(const struct evidence *evidence, double bar, struc
                           window->run_ns * fmax(threads / cores - 1, 0);
     double pct = 100 * ratio(window->wait_ns - explained_ns, window->wait_ns + window->run_ns);
     double spare_pct = 100 * (1 - window->run_ns / (cores * window->elapsed_ns));
-    if (!(wants_cores(window) && pct >= WAITING_PCT * bar && spare_pct >= WAITING_PCT * bar / 2) ||
+    /* All threads wait for the slowest, so one core that is taken matters however many there are.
+     */
+    double enough_pct = CLAMP(100 * TAKEN_CORES / threads, LEAST_WAITING_PCT, WAITING_PCT) * bar;
+    if (!(wants_cores(window) && pct >= enough_pct && spare_pct >= enough_pct / 2) ||
         throttled_pct(window) >= THROTTLED_PCT)
         return ABSENT;
-    char fewer[32] = "";
-    double got = fmax(floor(window->run_ns / window->elapsed_ns), 1);
-    if (got < evidence_threads(evidence))
-        TEXT_FORMAT(fewer, ", or use -t %.0f", got);
-    return found(finding, pct,
-                 "Contention: other processes keep it off the cores %.0f%% of the time: stop or "
-                 "renice them%s.",
-                 pct, fewer);
+    char loss[80], fewer[32] = "";
+    double taken = pct / 100 * threads;
+    if (pct >= WAITING_PCT)
+        TEXT_FORMAT(loss, "keep it off the cores %.0f%% of the time", pct);
+    else
+        TEXT_FORMAT(loss, "take %.1f of its cores, which holds up every op", taken);
+    double fitting = fmax(floor(fmin(threads, cores) - taken), 1);
+    if (fitting < evidence_threads(evidence))
+        TEXT_FORMAT(fewer, ", or use -t %.0f", fitting);
+    return found(finding, fmax(pct, 25 * fmin(taken, 1)),
+                 "Contention: other processes %s: stop or renice them%s.", loss, fewer);
 }
 
 static bool has_word(const char *words, const char *word)
