@@ -1,0 +1,86 @@
+#!/usr/bin/env bats
+# The .deb, the tarball and a clone: each installs a program that works once its source is gone.
+
+load helpers
+load devices
+
+# These builds are about what gets installed, so they need not wait for the optimiser.
+QUICK=(CFLAGS=-O0)
+
+setup_file() {
+    need_packages lintian bash-completion git
+    need_static
+}
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+# is_whole PREFIX
+is_whole() {
+    ls "$1"/share/man/man1/ggmltop.1* "$1/share/bash-completion/completions/ggmltop"
+    "$1/bin/ggmltop" -J --total -o out.json -- "$(llama_bin)/llama-bench" -m "$(model tiny)" \
+        -t 1 -p 0 -n 32 -r 1 >/dev/null
+    holds out.json 'last | .source == "bpf" and .tokens.decode == 33 and any(.ops[]; .op == "MUL_MAT")'
+}
+
+# offers WORD...: what bash completes after `ggmltop WORD...`.
+offers() {
+    # shellcheck disable=SC2016 # the inner shell expands them
+    bash -c 'source /usr/share/bash-completion/bash_completion && source "$0"
+        COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE=$* && COMP_POINT=${#COMP_LINE}
+        _ggmltop "$1" 2>/dev/null
+        printf "%s\n" "${COMPREPLY[@]}" | sort -u' "$ROOT/completion/ggmltop.bash" "$GGMLTOP" "$@"
+}
+
+@test "the .deb has no lintian error, monitors llama.cpp, and finds its static binaries" {
+    DEB_BUILD_OPTIONS="noopt noautodbgsym" DEB_CFLAGS_STRIP=-g "$ROOT/scripts/build-deb" .
+    lintian --allow-root --fail-on error --show-overrides ggmltop_*.deb >lint || { cat lint && false; }
+    [[ -z $(grep '^O:' lint | grep -v usr/lib/ggmltop/ggmltop-) ]]
+    dpkg -x ggmltop_*.deb root
+    is_whole root/usr
+    diff -r root/usr/lib/ggmltop "$GGMLTOP_STATIC_DIR"
+
+    mkdir bin
+    printf '#!/bin/sh\nexec sh\n' >bin/ssh
+    chmod +x bin/ssh
+    env -u GGMLTOP_STATIC_DIR HOME="$PWD" PATH="$PWD/bin:$PATH" root/usr/bin/ggmltop --ssh here -L
+    cmp .cache/ggmltop/ggmltop-* "root/usr/lib/ggmltop/ggmltop-$(uname -m)"
+}
+
+@test "the tarball builds out of tree, installs, and uninstalls" {
+    make_in "$BUILD" dist >/dev/null
+    mkdir source source/build
+    tar xf "$BUILD/$("$GGMLTOP" --version | tr ' ' -).tar.gz" -C source --strip-components 1
+    (cd source/build && ../configure -q --prefix="$BATS_TEST_TMPDIR/prefix" "${QUICK[@]}")
+    make_in source/build install >/dev/null
+    cp -a prefix kept
+    make_in source/build uninstall >/dev/null
+    [[ -z $(find prefix -type f) ]]
+    rm -rf source
+    is_whole kept
+}
+
+@test "a clone builds in its tree, and git sees nothing new" {
+    git -c safe.directory='*' clone -q "file://$ROOT" clone
+    (cd clone && autoreconf -i && ./configure -q --prefix="$BATS_TEST_TMPDIR/prefix" "${QUICK[@]}")
+    make_in clone install >/dev/null
+    [[ -z $(git -C clone status --porcelain) ]]
+    rm -rf clone
+    is_whole prefix
+}
+
+@test "bash completes every option, and only values that the program takes" {
+    diff <(offers --) <("$GGMLTOP" --help | grep -E '^ +-' | cut -c 1-30 | grep -oE -- '--[a-z-]+' | sort -u)
+    local option value
+    for option in --source --trace-format; do
+        (($(offers "$option" '' | wc -l) >= 3))
+        for value in $(offers "$option" ''); do "$GGMLTOP" "$option" "$value" --version; done
+        run -2 "$GGMLTOP" "$option" other --version
+        for value in $(offers "$option" ''); do [[ $output == *"$value"* ]]; done
+    done
+    touch run.rec
+    [[ $(offers --replay r) == run.rec && $(offers --diff old r) == run.rec ]]
+    [[ -z $(offers --interval '') && -z $(offers -n '') ]]
+    offers -p '' | grep -x "$$"
+}

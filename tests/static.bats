@@ -1,0 +1,90 @@
+#!/usr/bin/env bats
+# The static binaries, alone on a system that has nothing else.
+# shellcheck disable=SC2016 # the inner shells expand what is in single quotes
+
+load helpers
+load devices
+
+setup_file() {
+    need_static
+}
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    STATIC=$GGMLTOP_STATIC_DIR/ggmltop-$(uname -m)
+}
+
+# alone COLUMNS ROWS SETUP [VARIABLE=VALUE...]: the screen, from a root with one file, /proc and /sys.
+alone() {
+    mkdir -p root/{proc,sys}
+    cp "$STATIC" root/ggmltop
+    spawn "$STANDIN" --steps 0 --pause-ms 20 --thread-name 'é線'
+    screen_start "$1" "$2" unshare --mount sh -ec "$3"'
+        mount -t proc proc root/proc && mount --rbind /sys root/sys
+        exec env -i "$@"' - "${@:4}" "$(command -v chroot)" root /ggmltop -p "$SPAWNED" -s 300
+}
+
+four_panels_show() {
+    screen_shows '^.MUL_MAT .*%'
+    screen_shows 'decode .*[0-9] tok/s'
+    screen_shows 'clock_nanosleep'
+    screen_has 'THREAD'
+}
+
+@test "each is one static file of at most 2 MB, which loads on 16 KiB pages" {
+    local arch file alignment
+    for arch in x86_64:X86-64 aarch64:AArch64; do
+        file=$GGMLTOP_STATIC_DIR/ggmltop-${arch%:*}
+        (($(stat -c %s "$file") <= 2000000))
+        readelf -hlW "$file" >headers
+        grep "Machine:.*${arch#*:}" headers
+        run ! grep -E 'INTERP|DYNAMIC' headers
+        alignment=$(awk '$1 == "LOAD" { print $NF }' headers | sort -u)
+        ((alignment >= 16384))
+    done
+}
+
+@test "with no terminfo, locale or libc it draws in Unicode and colour, and takes keys" {
+    alone 80 24 '' TERM=xterm-256color
+    four_panels_show
+    screen_has '█'
+    screen_has 'é線'
+    screen capture-pane -ep | grep $'\e\\[3[0-9]'
+    screen_keys F1
+    screen_shows '[Ii]nvert'
+    screen_keys Escape / s i l u Enter
+    eventually eval '! screen_has "^.MUL_MAT"'
+    screen_has '^.UNARY:SILU'
+    screen_keys q
+    screen_shows 'Pane is dead \(status 0'
+}
+
+@test "it draws the full screen on a terminal of 0x0 that has no name" {
+    alone 80 24 'stty rows 0 cols 0'
+    four_panels_show
+    screen_has 'Quit'
+}
+
+@test "LANG=C keeps it to ASCII" {
+    alone 80 24 '' TERM=tmux-256color LANG=C
+    four_panels_show
+    screen_text >text
+    run ! grep -P '[^\x00-\x7f]' text
+}
+
+@test "its hook loads into glibc and musl programs" {
+    need_packages musl-tools
+    local engine
+    for engine in "$STANDIN" "$(standin_with musl musl-gcc)/standin"; do
+        "$STATIC" --source preload -J -o out.json -- "$engine" "${KNOWN_RUN[@]}"
+        has_known_counts out.json preload
+    done
+    readelf -l "$engine" | grep ld-musl
+}
+
+@test "it names users from /etc/passwd" {
+    make_public
+    spawn "${NOBODY[@]}" "$PUBLIC/standin" --steps 0 --pause-ms 20
+    eventually grep -q libstandin "/proc/$SPAWNED/maps"
+    "$STATIC" -L | grep -E "^ *$SPAWNED .*nobody"
+}
