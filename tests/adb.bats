@@ -48,9 +48,10 @@ teardown_file() {
     [[ -z ${QEMU:-} ]] || kill "$QEMU"
 }
 
-# The first try may meet the last bytes of the connection before.
+# A port takes one connection at a time, and a new one may meet the last bytes of the one before.
 try_to_plug_in() {
-    adb connect "$1" && adb -s "$1" shell true && return
+    adb -s "$1" shell true && return
+    timeout 20 adb connect "$1" && adb -s "$1" shell true && return
     adb disconnect "$1"
     sleep 1
     false

@@ -232,6 +232,14 @@ watch_for_ever() {
     [[ $output == *"is $(setarch linux32 uname -m),"*"64-bit system"* ]]
 }
 
+@test "under sudo, ssh runs as the calling user" {
+    make_public
+    cd "$PUBLIC"
+    wrap_ssh 'id -u >&2'
+    SUDO_UID=65534 SUDO_GID=65534 run -1 "$GGMLTOP" --ssh device -L
+    [[ $output == *"(65534)"* ]]
+}
+
 @test "a name that could pass for an option or a command reaches neither ssh nor adb" {
     wrap_ssh 'touch ran'
     ln -s ssh bin/adb

@@ -63,6 +63,9 @@ static _Noreturn void become(const char **words, int pipes[3][2])
 {
     sigset_t none;
     sigemptyset(&none);
+    /* Under sudo, the keys and the configuration that matter are the caller's. */
+    if (!become_caller())
+        _exit(EXIT_FAILURE);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     signal(SIGINT, SIG_IGN);
     signal(SIGTSTP, SIG_IGN);
