@@ -4,6 +4,7 @@
 # Source lib.sh first.
 
 # The release that the static builds and the test guests take their libraries from.
+# shellcheck disable=SC2034 # for those who source this
 DEBIAN_BASE=bookworm
 
 # debian_arch ARCH: Debian's name for x86_64 or aarch64.

@@ -10,22 +10,22 @@ export ADB_EMU=0 ADB_USB=0 ADB_MDNS=0
 unset ANDROID_SERIAL ADB_SERVER_SOCKET ANDROID_ADB_SERVER_ADDRESS
 
 build_phone() {
-    local root=$1 tools program
+    local tree=$1 tools program
     tools=$(debian_tree android "$DEBIAN_BASE-backports" aarch64 adbd+ toybox+ mksh) &&
-        guest_root aarch64 "$root" && cp "$ROOT/tests/guest/android" "$root/job" || return
+        guest_root aarch64 "$tree" && cp "$ROOT/tests/guest/android" "$tree/job" || return
     for program in usr/lib/android-sdk/platform-tools/adbd bin/toybox bin/mksh; do
-        cp "$tools/$program" "$root/bin" &&
-            guest_libraries aarch64 "$root" "$tools/$program" "$tools" || return
+        cp "$tools/$program" "$tree/bin" &&
+            guest_libraries aarch64 "$tree" "$tools/$program" "$tools" || return
     done
 }
 
 setup_file() {
     need_packages adb qemu-system-arm cpio
     need_static aarch64
-    local root=$BATS_FILE_TMPDIR/phone kernel port ports=()
+    local tree=$BATS_FILE_TMPDIR/phone kernel port ports=()
     kernel=$(guest_kernel trixie aarch64 cloud-arm64)
-    build_phone "$root"
-    guest_command aarch64 "$kernel" "$root"
+    build_phone "$tree"
+    guest_command aarch64 "$kernel" "$tree"
 
     port=$(free_port)
     export HOME=$BATS_FILE_TMPDIR TMPDIR=$BATS_FILE_TMPDIR GGMLTOP_CACHE
@@ -36,7 +36,7 @@ setup_file() {
     done
     "${GUEST[@]}" -device virtio-serial-pci "${ports[@]}" </dev/null 3>&- &
     export QEMU=$!
-    PATIENCE=120 eventually grep -q 'adbd is ready' "$root.console"
+    PATIENCE=120 eventually grep -q 'adbd is ready' "$tree.console"
 
     ANDROID_ADB_SERVER_PORT=$(free_port)
     export ANDROID_ADB_SERVER_PORT

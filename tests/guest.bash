@@ -23,34 +23,34 @@ oldest_kernel() {
     guest_kernel bullseye "$@" || guest_kernel bookworm "$@"
 }
 
-# guest_libraries ARCH ROOT FILE [FOLDER...]: copies the libraries that FILE needs into ROOT/lib,
+# guest_libraries ARCH TREE FILE [FOLDER...]: copies the libraries that FILE needs into TREE/lib,
 # from the compiler's own or from the folders.
 guest_libraries() {
-    local arch=$1 root=$2 file=$3 name found
+    local arch=$1 tree=$2 file=$3 name found
     shift 3
     for name in $(readelf -d "$file" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'); do
-        [[ -e $root/lib/$name ]] && continue
+        [[ -e $tree/lib/$name ]] && continue
         found=$("$arch-linux-gnu-gcc" "-print-file-name=$name")
         [[ $found == /* ]] || found=$(find "$@" -name "$name" -print -quit)
-        cp -L "$found" "$root/lib/$name" && guest_libraries "$arch" "$root" "$found" "$@" || return
+        cp -L "$found" "$tree/lib/$name" && guest_libraries "$arch" "$tree" "$found" "$@" || return
     done
 }
 
-# guest_root ARCH ROOT: BusyBox, and the stand-in engine with the libc that it needs.
+# guest_root ARCH TREE: BusyBox, and the stand-in engine with the libc that it needs.
 guest_root() {
-    local arch=$1 root=$2 busybox standin file
+    local arch=$1 tree=$2 busybox standin file
     need_compiler "$arch" && standin=$(standin_with "$arch" "$arch-linux-gnu-gcc") || return
     busybox=$(debian_tree busybox "$DEBIAN_BASE" "$arch" busybox-static) || return
-    mkdir -p "$root"/{bin,dev,etc,lib,proc,sys,tmp} && ln -s lib "$root/lib64" &&
-        chmod 755 "$root" && chmod 1777 "$root/tmp" &&
-        cp "$busybox/bin/busybox" "$standin"/* "$root/bin" &&
-        cp "$ROOT/tests/guest/init" "$root" || return
+    mkdir -p "$tree"/{bin,dev,etc,lib,proc,sys,tmp} && ln -s lib "$tree/lib64" &&
+        chmod 755 "$tree" && chmod 1777 "$tree/tmp" &&
+        cp "$busybox/bin/busybox" "$standin"/* "$tree/bin" &&
+        cp "$ROOT/tests/guest/init" "$tree" || return
     for file in standin libstandin.so; do
-        guest_libraries "$arch" "$root" "$root/bin/$file" || return
+        guest_libraries "$arch" "$tree" "$tree/bin/$file" || return
     done
 }
 
-# guest_command ARCH KERNEL ROOT: sets $GUEST to a command that boots ROOT and runs its /job.
+# guest_command ARCH KERNEL TREE: sets $GUEST to a command that boots TREE and runs its /job.
 guest_command() {
     (cd "$3" && find . | cpio --quiet -o -H newc -R 0:0) >"$3.cpio" || return
     local machine=(-machine q35 -cpu qemu64) console=ttyS0
@@ -61,7 +61,7 @@ guest_command() {
         -append "console=$console loglevel=1 panic=-1 mitigations=off cryptomgr.notests")
 }
 
-# guest_run ARCH KERNEL ROOT: runs the job, and unpacks what it left in /out as ROOT.out.
+# guest_run ARCH KERNEL TREE: runs the job, and unpacks what it left in /out as TREE.out.
 guest_run() {
     guest_command "$@" && timeout 240 "${GUEST[@]}" </dev/null && mkdir "$3.out" &&
         tr -d '\r' <"$3.console" | sed -n 's/^out: //p' | base64 -d | tar xz -C "$3.out"

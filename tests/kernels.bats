@@ -8,18 +8,18 @@ load guest
 
 # boot NAME ARCH KERNEL [WORD...]: runs tests/guest/measure, with the words in its /etc/case.
 boot() {
-    local root=$BATS_FILE_TMPDIR/$1
-    cp -a "$BATS_FILE_TMPDIR/$2" "$root"
-    echo "${*:4}" >"$root/etc/case"
-    guest_run "$2" "$3" "$root" || tail -n 30 "$root.console" >"$root.failure"
+    local tree=$BATS_FILE_TMPDIR/$1
+    cp -a "$BATS_FILE_TMPDIR/$2" "$tree"
+    echo "${*:4}" >"$tree/etc/case"
+    guest_run "$2" "$3" "$tree" || tail -n 30 "$tree.console" >"$tree.failure"
 }
 
 prepare() {
-    local root=$BATS_FILE_TMPDIR/$1
-    guest_root "$1" "$root"
-    cp "$GGMLTOP_STATIC_DIR/ggmltop-$1" "$root/bin/ggmltop"
-    cp "$ROOT/tests/guest/measure" "$root/job"
-    echo "${KNOWN_RUN[*]}" >"$root/etc/known-run"
+    local tree=$BATS_FILE_TMPDIR/$1
+    guest_root "$1" "$tree"
+    cp "$GGMLTOP_STATIC_DIR/ggmltop-$1" "$tree/bin/ggmltop"
+    cp "$ROOT/tests/guest/measure" "$tree/job"
+    echo "${KNOWN_RUN[*]}" >"$tree/etc/known-run"
 }
 
 setup_file() {

@@ -36,7 +36,7 @@ offers() {
 @test "the .deb has no lintian error, monitors llama.cpp, and finds its static binaries" {
     DEB_BUILD_OPTIONS="noopt noautodbgsym" DEB_CFLAGS_STRIP=-g "$ROOT/scripts/build-deb" .
     lintian --allow-root --fail-on error --show-overrides ggmltop_*.deb >lint || { cat lint && false; }
-    [[ -z $(grep '^O:' lint | grep -v usr/lib/ggmltop/ggmltop-) ]]
+    run ! grep -P '^O:(?!.*usr/lib/ggmltop/ggmltop-)' lint
     dpkg -x ggmltop_*.deb root
     is_whole root/usr
     diff -r root/usr/lib/ggmltop "$GGMLTOP_STATIC_DIR"

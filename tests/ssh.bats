@@ -82,7 +82,7 @@ watch_for_ever() {
 }
 
 @test "arguments, both output streams and the exit status arrive unchanged" {
-    local words=('' 'a b' "it's" '"' '$(touch x)' '`id`' '*' '~' $'two\nlines' $'\xff\e[2J' '\' -- --ssh
+    local words=('' 'a b' "it's" '"' '$(touch x)' '`id`' '*' '~' $'two\nlines' $'\xff\e[2J' \\ -- --ssh
         "$(printf %020000d 7)") status=0
     "$GGMLTOP" --ssh admin@device -J -o out.json -- \
         sh -c 'printf "%s\0" "$@"; seq 100000; echo oh >&2; exit 42' - "${words[@]}" >said 2>errors || status=$?
@@ -194,7 +194,7 @@ watch_for_ever() {
     mkdir stopped silent
     cd stopped
     watch_for_ever -- "${FOR_EVER[@]}"
-    local stopped=$SPAWNED engine reports
+    local stopped=$SPAWNED engine
     kill -STOP "$stopped"
 
     cd ../silent
