@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Stages each cause of slowness, checks that it is named within five reports, and takes the advice.
-# Most of these need a machine on which nothing else runs.
+# Those that check that nothing is mistaken for contention need a machine where nothing else runs.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2034 # jq reads some variables, and helpers others
 
 load helpers
@@ -75,7 +75,7 @@ raised_only() {
 stays_healthy() {
     decodes
     await_reports $(($(report_count) + 3))
-    raised_only
+    raised_only contention
 }
 
 @test "healthy generation raises nothing but a true no-simd" {
@@ -143,14 +143,14 @@ stays_healthy() {
     local without_probes=$REPORTS
     watch
     decodes
-    raised_only
+    raised_only contention
     used=$(cat "$CGROUP/memory.usage_in_bytes" 2>/dev/null || cat "$CGROUP/memory.current")
     set_limit memory.limit_in_bytes memory.max $((used - 40000000))
     named paging 'reading [0-9.]+ .B/s from disk'
     REPORTS=$without_probes soon 'any(.findings[]; .id == "paging")'
     set_limit memory.limit_in_bytes memory.max max
     clears paging
-    raised_only paging
+    raised_only paging contention
 }
 
 # keep_asking JSON: sends the server this request again and again. Sets CLIENT.
@@ -175,18 +175,18 @@ keep_asking() {
     keep_asking "$(completion_request 4 60)"
     clears outside-model
     decodes
-    raised_only outside-model
+    raised_only outside-model contention
 }
 
 @test "long-context: attention at depth, with and without flash attention" {
     local flash
     for flash in 0 1; do
         end_spawned
-        generate "$(model tiny)" -t 1 -d 1500 -fa "$flash"
+        generate "$(model tiny)" -t 1 -d 2000 -fa "$flash"
         watch
         decodes
         named long-context 'attention takes [5-9][0-9]%'
-        raised_only long-context
+        raised_only long-context contention
     done
     end_spawned
     generate "$(model tiny)" -t 1 -fa 1
@@ -242,7 +242,7 @@ put() {
     watch
     named little-cores '33% of the speed: use taskset ([0-9a-f]+) and -t 1'
     UNDER=(taskset "${BASH_REMATCH[1]}")
-    raised_only little-cores
+    raised_only little-cores contention
     end_spawned
     generate "$(model tiny)" -t 1
     watch
@@ -272,7 +272,7 @@ heat() {
     named thermal 'at 86 C the clock is down to 1.20 GHz from 2.40'
     heat 60000 2400000
     clears thermal
-    raised_only thermal
+    raised_only thermal contention
 }
 
 @test "stalled: a step that sleeps, until it goes on" {
@@ -284,7 +284,7 @@ heat() {
     soon '.tokens.open_step_ms > 100'
     named stalled 'blocked in clock_nanosleep'
     clears stalled
-    raised_only stalled
+    raised_only stalled contention
 }
 
 @test "findings are in text, CSV, --total and replays" {

@@ -72,7 +72,8 @@ enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
     if (!(ns >= fmax(HOLD_UP_NS, HOLD_UP_FACTOR * evidence->usual_decode_step_ns) * bar &&
           prompt >= PROMPT_TOKENS))
         return ABSENT;
-    double batch = fmax(PROMPT_TOKENS / 2.0, exp2(floor(log2(prompt * HOLD_UP_NS / 2 / ns))));
+    /* With room to spare, as a prompt's last batch takes up to twice the mean. */
+    double batch = fmax(PROMPT_TOKENS / 2.0, exp2(floor(log2(prompt * HOLD_UP_NS / 4 / ns))));
     /* The others wait, but the engine is not stuck, so this ranks below `stalled`. */
     return found(finding, fmin(pct, 90),
                  "Prefill stall: a prompt of %.0f tokens held up the other clients for %.1f s: "
