@@ -1,0 +1,221 @@
+#!/usr/bin/env bats
+# --record, --replay, --diff and --prometheus.
+
+load helpers
+
+KEPT=$ROOT/tests/recordings/version-1.ggmltop
+DEMO=$ROOT/docs/demo.ggmltop
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+# Unpacked, because installing Debian 12's package would start a server.
+promtool() {
+    local folder=$GGMLTOP_CACHE/promtool package=prometheus
+    if [[ ! -x $folder/usr/bin/promtool ]]; then
+        apt-cache show prometheus >/dev/null 2>&1 || apt-get -qq update
+        if apt-cache show promtool 2>/dev/null | grep -q '^Package:'; then package=promtool; fi
+        (cd "$BATS_FILE_TMPDIR" && apt-get -qq download "$package") >&2
+        dpkg -x "$BATS_FILE_TMPDIR/$package"_*.deb "$BATS_FILE_TMPDIR/unpacked"
+        install -D "$BATS_FILE_TMPDIR/unpacked/usr/bin/promtool" "$folder/usr/bin/promtool"
+    fi
+    "$folder/usr/bin/promtool" "$@"
+}
+
+# fails_with TEXT ARGUMENT...: exit status 1, and one line that holds the text.
+# shellcheck disable=SC2154 # run sets stderr
+fails_with() {
+    run -1 --separate-stderr timeout 20 "$GGMLTOP" "${@:2}"
+    [[ $stderr == *"$1"* && $stderr != *$'\n'* ]]
+}
+
+has_lines() {
+    (($(wc -l <"$1") >= $2))
+}
+
+@test "a recording made as root replays as nobody with identical JSON, from either source" {
+    make_public
+    for source in bpf preload; do
+        "$GGMLTOP" --source "$source" -J -s 100 -o live.json --record "$PUBLIC/$source" -- \
+            "$(llama_bin)/llama-bench" -m "$(model moe)" -t 1 -p 32 -n 128 -r 2 >/dev/null
+        holds live.json "length > 1 and (map(.tokens.decode) | add) == 257
+            and .[-1].source == \"$source\" and any(.[].ops[]; .op == \"MUL_MAT_ID\")"
+        as_nobody "$PUBLIC/ggmltop" --replay "$PUBLIC/$source" -J >replayed.json 2>messages
+        cmp live.json replayed.json
+        [[ ! -s messages ]]
+    done
+}
+
+@test "text, CSV and totals replay byte for byte, also through a pipe and when -n ends the run" {
+    spawn "$STANDIN" --steps 0 --prompt 16 --prompt-every 20 --pause-ms 2
+    for format in -l -c '-J --total -f mul --sort calls'; do
+        # shellcheck disable=SC2086 # several options
+        "$GGMLTOP" -p "$SPAWNED" -s 150 -n 4 --overhead 100 $format --record run >live
+        grep -q MUL_MAT live
+        # shellcheck disable=SC2002,SC2086 # a pipe, not a file
+        cat run | "$GGMLTOP" --replay - $format | cmp live -
+    done
+}
+
+@test "a replay can be recorded again, to the same bytes" {
+    "$GGMLTOP" --replay "$DEMO" --record first -J >direct.json
+    "$GGMLTOP" --replay first --record second -J | cmp direct.json -
+    cmp first second
+}
+
+@test "a recording is never written over by its own replay" {
+    cp "$KEPT" run
+    for option in --record -o --prometheus; do
+        run "$GGMLTOP" --replay run -J "$option" ./run
+        ((status != 0))
+        cmp "$KEPT" run
+    done
+    run "$GGMLTOP" --diff run "$KEPT" -o run
+    ((status != 0))
+    cmp "$KEPT" run
+}
+
+@test "after a kill, the recording holds every report that was printed, and warns" {
+    spawn "$STANDIN" --steps 0 --pause-ms 2
+    spawn "$GGMLTOP" -p "$SPAWNED" -s 100 -J -o live.json --record run
+    eventually has_lines live.json 3
+    kill -KILL "$SPAWNED"
+    wait "$SPAWNED" || true
+    "$GGMLTOP" --replay run -J >replayed.json 2>messages
+    cmp -n "$(wc -c <live.json)" live.json replayed.json
+    grep -q 'run was cut short' messages
+}
+
+@test "a full disk stops the recording but not the reports, and what fitted replays" {
+    mkdir disk
+    # shellcheck disable=SC2016 # the inner shell expands them
+    run -1 unshare -m bash -c 'mount -t tmpfs -o size=8k none disk
+        "$0" --replay "$1" -J -o all.json --record disk/run; status=$?
+        cp disk/run .; exit "$status"' "$GGMLTOP" "$DEMO"
+    [[ $output == *'No space left on device'* ]]
+    "$GGMLTOP" --replay "$DEMO" -J | cmp all.json -
+    "$GGMLTOP" --replay run -J >replayed.json 2>messages
+    has_lines replayed.json 1
+    cmp -n "$(wc -c <replayed.json)" all.json replayed.json
+    grep -q 'cut short' messages
+}
+
+@test "a damaged, foreign, empty or endless file gets one clear line" {
+    fails_with 'is not a ggmltop recording' --replay "$STANDIN"
+    fails_with 'is not a ggmltop recording' --replay /dev/zero
+    fails_with 'is not a ggmltop recording' --diff "$KEPT" "$STANDIN"
+    fails_with 'standard input is empty' --replay - </dev/null
+    fails_with 'cannot open absent: No such file' --replay absent
+    fails_with 'Is a directory' --replay .
+    head -c 100 "$KEPT" >stub
+    fails_with 'cut short before its first snapshot' --replay stub
+    { head -c 3000 "$KEPT" && printf 'damage' && tail -c +3007 "$KEPT"; } >damaged
+    fails_with 'damaged is damaged' --replay damaged
+    fails_with 'damaged is damaged' --diff damaged "$KEPT"
+}
+
+@test "a recording of format version 1 opens whole, with the right values" {
+    "$GGMLTOP" --replay "$KEPT" -J --total >total.json 2>messages
+    [[ ! -s messages ]]
+    # Every measured figure that the live run printed is still there. Later releases may print more.
+    # shellcheck disable=SC2016 # jq's variables
+    holds total.json '.[0] as $now | $live[0] | . as $old | del(.findings, .overhead, .why)
+        | all(paths(numbers, strings, booleans); . as $at | ($now | getpath($at)) == ($old | getpath($at)))' \
+        --slurpfile live "${KEPT%.*}.json"
+    holds total.json '.[0] | .tokens.decode == 257 and .tokens.prefill == 96
+        and (.layers | length) > 0 and (.experts | length) > 0 and (.threads | length) > 0'
+}
+
+@test "the shipped recording has prompts, generation and all four panels" {
+    "$GGMLTOP" --replay "$DEMO" -J --total >total.json 2>messages
+    [[ ! -s messages ]]
+    holds total.json '.[0] | .tokens.decode > 100 and .tokens.prefill > 100
+        and any(.ops[]; .op == "MUL_MAT") and (.threads | length) > 1 and (.syscalls | length) > 0'
+}
+
+@test "the keys pause, step, seek and speed up a replay, also from a pipe" {
+    # shellcheck disable=SC2016 # the inner shell expands them
+    screen_start 100 30 bash -c 'cat "$1" | "$0" --replay -; echo $? >status' "$GGMLTOP" "$DEMO"
+    screen_shows MUL_MAT
+    screen_keys Space '{'
+    screen_shows 'replay 0:01 paused'
+    screen_keys . .
+    screen_shows 'replay 0:03 paused'
+    screen_text | grep MUL_MAT >forward
+    screen_keys ']'
+    screen_shows 'replay 0:13 paused'
+    screen_keys ,
+    screen_shows 'replay 0:12 paused'
+    screen_keys '[' .
+    screen_shows 'replay 0:03 paused'
+    screen_text | grep MUL_MAT | cmp forward -
+    screen_keys + + + + + Space
+    screen_shows 'replay 0:[23][0-9] x32 end'
+    screen_keys , w
+    screen_shows 'x32 paused'
+    eventually grep -q MUL_MAT -r --include='ggmltop-*.csv' .
+    screen_keys q
+    eventually grep -x 0 status
+}
+
+@test "--diff of a 1-thread and a 2-thread run puts MUL_MAT first, in every format" {
+    for threads in 1 2; do
+        "$GGMLTOP" -J -s 250 --overhead 100 --record "t$threads" -- "$(llama_bin)/llama-bench" \
+            -m "$(model 135m)" -t "$threads" -p 0 -n 16 -r 1 >/dev/null 2>&1
+    done
+    "$GGMLTOP" --diff t1 t2 -J -o diff.json
+    holds diff.json '.[0] | .ops[0].op == "MUL_MAT" and [.runs[].threads] == [1, 2]
+        and (.tokens[0] | .phase == "decode" and .old_tokens == 17 and .new_tokens == 17)
+        and ((.ops | map(.change_us) | add) - .tokens[0].change_us | fabs) < 1'
+    "$GGMLTOP" --replay t2 -J --total >total.json
+    # shellcheck disable=SC2016 # jq's variable
+    holds diff.json '.[0].tokens[0].new_per_s == $total[0].tokens.decode_per_s' \
+        --slurpfile total total.json
+    "$GGMLTOP" --diff t1 t2 | grep -A 1 '^OP ' | grep '^MUL_MAT  *decode'
+    "$GGMLTOP" --diff t1 t2 -c | grep -m 1 '^op,' | grep '^op,MUL_MAT,'
+    "$GGMLTOP" --diff t1 t2 -c -f rope | grep '^op,' | cut -d, -f2 | cmp - <(echo ROPE)
+}
+
+@test "--diff of a run with itself is all noise, and one with no steps is refused" {
+    "$GGMLTOP" --diff "$DEMO" "$KEPT" -J >other.json
+    holds other.json '.[0].ops | any(.op == "MUL_MAT_ID" and .old_us == 0 and .verdict == "slower")'
+    # shellcheck disable=SC2094 # both read it
+    "$GGMLTOP" --diff "$DEMO" - -J <"$DEMO" >same.json
+    holds same.json '.[0] | (.ops | length) > 10 and all(.tokens[], .ops[]; .verdict == "noise")'
+    "$GGMLTOP" --source procfs -J -s 100 -n 1 -p $$ --record idle >/dev/null
+    fails_with 'idle has no steps to compare' --diff idle "$KEPT"
+}
+
+@test "promtool accepts the metrics, which have the run's totals" {
+    "$GGMLTOP" -J --total -o total.json --prometheus m.prom -- \
+        "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 16 -n 32 -r 1 >/dev/null
+    promtool check metrics <m.prom
+    grep -E '^ggmltop_tokens_total\{pid="[0-9]+",phase="decode"\} 33$' m.prom
+    grep -E '^ggmltop_step_duration_seconds_count\{.*"decode"\} 33$' m.prom
+    grep -E '^ggmltop_op_duration_seconds_bucket\{.*op="MUL_MAT",le="\+Inf"\} [1-9]' m.prom
+    grep -E '^ggmltop_up\{.*\} 0$' m.prom
+    [[ $(echo m.prom*) == m.prom ]]
+}
+
+@test "the metrics are replaced whole, quote any name, and leave out what is unknown" {
+    spawn "$STANDIN" --steps 0 --pause-ms 5 --thread-name $'a"\\\n}'
+    spawn "$GGMLTOP" --source procfs -p "$SPAWNED" -s 100 -J -o live.json --prometheus m.prom
+    eventually grep -q 'thread="a' m.prom
+    ln m.prom first
+    cp first copy
+    eventually bash -c '! cmp -s copy m.prom'
+    cmp first copy
+    promtool check metrics <m.prom
+    grep -F 'thread="a\"\\?}"' m.prom
+    run -1 grep tokens_total m.prom
+}
+
+@test "a file that cannot be written is refused before the command starts" {
+    mkfifo fifo
+    fails_with 'no/such' -J --record no/such -- touch started
+    fails_with 'no/such' -J --prometheus no/such -- touch started
+    fails_with 'not a regular file' -J --prometheus fifo -- touch started
+    fails_with 'no/such' --diff "$KEPT" "$KEPT" -o no/such
+    [[ ! -e started && -p fifo ]]
+}
