@@ -27,14 +27,12 @@ standin_with() {
 # shellcheck disable=SC2034 # for the suites
 KNOWN_RUN=(--prompt 9 --steps 12 --layers 3 --threads 2 --unit-us 200)
 
-# has_known_counts FILE SOURCE
+# has_known_counts FILE SOURCE: each count is for decode, and then for prefill.
 has_known_counts() {
-    # shellcheck disable=SC2016 # jq expands them
-    holds "$1" '
-        def calls($op; $phase): [.[].ops[] | select(.op == $op and .phase == $phase).calls] | add;
-        last.source == $source and (map(.lost) | add) == 0 and
-        (map(.tokens.decode) | add) == 12 and (map(.tokens.prefill) | add) == 9 and
-        calls("GET_ROWS"; "decode") == 12 and calls("MUL_MAT"; "prefill") == 3 and
-        all("RMS_NORM+MUL", "MUL_MAT", "UNARY:SILU", "ADD"; . as $op | $all | calls($op; "decode") == 36)
-        ' --arg source "$2" --slurpfile all "$1"
+    jq -rs 'last.source, "lost \(map(.lost) | add)",
+        "tokens \(map(.tokens.decode) | add) \(map(.tokens.prefill) | add)",
+        ([.[].ops[]] | group_by(.op)[] |
+            "\(.[0].op) \(group_by(.phase) | map(map(.calls) | add | tostring) | join(" "))")' "$1" |
+        diff - <(printf '%s\n' "$2" 'lost 0' 'tokens 12 9' 'ADD 36 3' 'GET_ROWS 12 1' \
+            'MUL_MAT 36 3' 'RMS_NORM+MUL 36 3' 'UNARY:SILU 36 3')
 }

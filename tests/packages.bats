@@ -35,7 +35,8 @@ offers() {
 
 @test "the .deb has no lintian error, monitors llama.cpp, and finds its static binaries" {
     DEB_BUILD_OPTIONS="noopt noautodbgsym" DEB_CFLAGS_STRIP=-g "$ROOT/scripts/build-deb" .
-    lintian --allow-root --fail-on error --show-overrides ggmltop_*.deb >lint || { cat lint && false; }
+    lintian --allow-root --fail-on none --show-overrides ggmltop_*.deb >lint
+    run ! grep '^E:' lint
     run ! grep -P '^O:(?!.*usr/lib/ggmltop/ggmltop-)' lint
     dpkg -x ggmltop_*.deb root
     is_whole root/usr
@@ -72,12 +73,10 @@ offers() {
 
 @test "bash completes every option, and only values that the program takes" {
     diff <(offers --) <("$GGMLTOP" --help | grep -E '^ +-' | cut -c 1-30 | grep -oE -- '--[a-z-]+' | sort -u)
-    local option value
+    local option
     for option in --source --trace-format; do
-        (($(offers "$option" '' | wc -l) >= 3))
-        for value in $(offers "$option" ''); do "$GGMLTOP" "$option" "$value" --version; done
         run -2 "$GGMLTOP" "$option" other --version
-        for value in $(offers "$option" ''); do [[ $output == *"$value"* ]]; done
+        [[ $(offers "$option" '') == "$(grep -oE '[a-z]+(\|[a-z]+)+' <<<"$output" | tr '|' '\n' | sort)" ]]
     done
     touch run.rec
     [[ $(offers --replay r) == run.rec && $(offers --diff old r) == run.rec ]]
