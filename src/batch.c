@@ -180,7 +180,8 @@ static void take_baseline(struct batch *batch)
     }
     write_total(batch);
     bool waiting = latest->run.state == RUN_WAITING;
-    if (waiting && !batch->waiting)
+    /* A command whose engine has gone is most likely about to end. */
+    if (waiting && !batch->waiting && !(batch->options->command && batch->session.reports))
         complain("waiting for an inference process%s%s", latest->run.source_why[0] ? ": " : "",
                  latest->run.source_why);
     batch->waiting = waiting;

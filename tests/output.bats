@@ -114,20 +114,25 @@ is_recorded() {
     holds so-far.json "any(.target.name == \"$1\")"
 }
 
-@test "with no engine it says once that it waits, and --total reports each one that comes" {
+@test "with no engine it says once that it waits, and --total reports the one that comes" {
     # In a pid namespace of its own, so that no other engine on this machine is found.
     spawn unshare --pid --kill-child --mount-proc "$GGMLTOP" -J --total -s 50 -o run.json \
         --record run 2>messages
     eventually grep -q 'waiting for an inference process' messages
-    monitor=$(pgrep -P "$SPAWNED")
-    for name in first second; do
-        spawn nsenter -t "$monitor" --pid --mount "$STANDIN" --steps 0 --pause-ms 5 --thread-name $name
-        eventually is_recorded $name
-        kill "$(pgrep -P "$SPAWNED")"
-        eventually holds run.json "last | .target.name == \"$name\""
-    done
-    holds run.json 'length == 2 and all(.target.state == "exited")'
-    [[ $(grep -c waiting messages) -le 3 ]]
+    monitor=$SPAWNED
+    spawn nsenter -t "$(pgrep -P "$monitor")" --pid --mount "$STANDIN" --steps 0 --pause-ms 5
+    eventually is_recorded standin
+    [[ $(grep -c waiting messages) == 1 ]]
+    kill "$(pgrep -P "$SPAWNED")"
+    eventually has_ended "$monitor"
+    holds run.json 'length == 1 and .[0].target.state == "exited"'
+}
+
+@test "--total reports each of a command's engines" {
+    # shellcheck disable=SC2016 # the inner shell's
+    "$GGMLTOP" -J --total -o run.json -- sh -c '"$0" --steps 20; "$0" --steps 100 --pause-ms 10; true' "$STANDIN"
+    holds run.json 'map(select(.tokens.decode > 0)) | length == 2 and .[0].tokens.decode == 20
+        and .[0].target.pid != .[1].target.pid and .[1].tokens.decode <= 100'
 }
 
 @test "-L lists an engine in all three formats" {
