@@ -110,6 +110,13 @@ counts_are_exact() {
     [[ $stderr == "ggmltop: cannot run ./no-such-program: No such file or directory" ]]
 }
 
+@test "a command that is still running at the last report is ended, with what it started" {
+    "$GGMLTOP" -J -s 100 -n 3 -o reports -- sh -c "'$STANDIN' --steps 0; touch went-on"
+    seen 'length == 3 and last.target.name == "standin"'
+    eventually has_ended "$(jq -s last.target.pid reports)"
+    [[ ! -e went-on ]]
+}
+
 @test "the hook leaves other programs alone, and the engine outlives its monitor" {
     run -0 "$GGMLTOP" --source preload -o /dev/null -- sh -c 'ls / >/dev/null; echo "$(echo fine)"'
     [[ $output == fine ]]

@@ -194,6 +194,8 @@ EXPORT(int llama_decode(void *context, batch_argument batch))
 EXPORT(int llama_process(void *context, int type, void *batch))
 {
     FIND_REAL(llama_process);
+    if (!real) /* a program that asks dlsym whether its libllama is new enough finds this one */
+        return -1;
     note(SITE_PROCESS, context, NULL);
     int status = real(context, type, batch);
     note(SITE_STEP_END, NULL, NULL);

@@ -18,10 +18,11 @@ void budget_start(struct budget *budget, double percent, uint64_t seed)
     budget->credit_ns = FIRST_CREDIT_NS * budget->fraction;
 }
 
-/* A window spends as much on its steps as it wastes, so that at least half of it is of use. */
+/* A window spends twice as much on its steps as it wastes. Smaller ones would be more current, but
+ * each takes CPU time to open and close. */
 static double window_price(const struct budget *budget)
 {
-    return (budget->waste_ns + MAX(budget->step_cost_ns, budget->waste_ns)) * budget->jitter;
+    return (budget->waste_ns + MAX(budget->step_cost_ns, 2 * budget->waste_ns)) * budget->jitter;
 }
 
 void budget_account(struct budget *budget, const struct usage *usage)

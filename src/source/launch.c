@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "source/preload.h"
+#include "target/finder.h"
 #include "util/file.h"
 
 enum { NOT_FOUND = 127, NOT_RUNNABLE = 126, SIGNALLED = 128, GRACE_MS = 3000 };
@@ -120,6 +121,24 @@ static bool ends_within(pid_t pid, int milliseconds, int *status)
     return true;
 }
 
+static void terminate(pid_t pid)
+{
+    kill(pid, SIGTERM);
+    kill(pid, SIGCONT);
+}
+
+/* With all below it, or the engine behind a wrapper script would be left running. */
+static void terminate_tree(pid_t root)
+{
+
+    pid_list below = { 0 };
+    finder_descendants(root, &below);
+    terminate(root);
+    FOR_EACH (pid, below)
+        terminate(*pid);
+    LIST_FREE(below);
+}
+
 int launch_finish(struct launch *launch)
 {
     int status = 0;
@@ -127,10 +146,7 @@ int launch_finish(struct launch *launch)
         return 0;
     gate_close(&launch->gate);
     if (!ends_within(launch->pid, 20, &status)) {
-        /* With a group of its own, the engine behind a wrapper script ends too. */
-        pid_t whom = getpgid(launch->pid) == launch->pid ? -launch->pid : launch->pid;
-        kill(whom, SIGTERM);
-        kill(whom, SIGCONT);
+        terminate_tree(launch->pid);
         if (!ends_within(launch->pid, GRACE_MS, &status))
             complain("%s (pid %d) is still running after SIGTERM", launch->name, launch->pid);
         status = 0;

@@ -240,7 +240,8 @@ static enum source_result do_due_work(struct live *live, struct snapshot *snapsh
     enum watch_news news = tend_gate(live);
     uint64_t now = clock_now();
     bool reports = now >= live->report_ns,
-         has_event = epoll_wait(live->source.fd, &(struct epoll_event){ 0 }, 1, 0) > 0;
+         has_event = now < live->source.deadline_ns &&
+                     epoll_wait(live->source.fd, &(struct epoll_event){ 0 }, 1, 0) > 0;
     bool searches =
         now >= live->search_ns && (wants_engine(live) || !watch_has_steps(&live->watch));
     if (!live->needs_baseline && is_watching(live) && news == WATCH_SAME &&

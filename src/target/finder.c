@@ -182,6 +182,16 @@ size_t finder_busiest(const struct finder *finder, pid_t *pid)
     return count;
 }
 
+void finder_descendants(pid_t root, pid_list *pids)
+{
+    struct finder finder = { .root = root };
+    update_candidates(&finder);
+    FOR_EACH (candidate, finder.candidates)
+        if (candidate->in_scope)
+            *LIST_ADD(*pids) = candidate->pid;
+    finder_free(&finder);
+}
+
 void finder_list(const struct finder *finder, struct snapshot *snapshot)
 {
     FOR_EACH (candidate, finder->candidates)

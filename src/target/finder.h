@@ -27,5 +27,8 @@ void finder_scan(struct finder *finder, bool quick, pid_t changed);
 /* Returns the number of engines, and 0 or the one that used the most CPU between two scans. */
 size_t finder_busiest(const struct finder *finder, pid_t *pid);
 
+/* Appends the processes that are below `root` now. */
+void finder_descendants(pid_t root, pid_list *pids);
+
 void finder_list(const struct finder *finder, struct snapshot *snapshot);
 void finder_free(struct finder *finder);
