@@ -195,21 +195,21 @@ keep_asking() {
 }
 
 @test "prefill-stall: a long prompt beside a client that generates" {
-    start_server "$(model tiny)" -np 2
+    start_server "$(model tiny)" -np 2 -c 8192 -b 4096
     ENGINE=$SERVER
     watch
     keep_asking "$(completion_request 4 100)"
     decodes
-    spawn complete 1500 1 >/dev/null
-    named prefill-stall 'a prompt of 1500 tokens.*use -b ([0-9]+)'
+    spawn complete 3500 1 >/dev/null
+    named prefill-stall 'about 3[0-9]{3} prompt tokens.*use -b ([0-9]+)'
     local batch=${BASH_REMATCH[1]}
     end_spawned
-    start_server "$(model tiny)" -np 2 -b "$batch"
+    start_server "$(model tiny)" -np 2 -c 8192 -b "$batch"
     ENGINE=$SERVER
     watch
     keep_asking "$(completion_request 4 100)"
     decodes
-    complete 1500 1
+    complete 3500 1 >/dev/null
     await_reports $(($(report_count) + 1))
     holds "$REPORTS" '(map(.tokens.mixed_steps) | add > 1) and all(.[].findings[]; .id != "prefill-stall")'
 }

@@ -31,7 +31,7 @@ static const struct cause {
     { "paging", scene_paging, false, "500 MB/s from disk. The model is 4.0 GB, the limit 3.0 GB" },
     { "outside-model", scene_outside_model, true, "60% of the time, 30.0 ms a step" },
     { "long-context", scene_long_context, true, "70% of each token, up from 10%" },
-    { "prefill-stall", scene_prefill_stall, true, "2000 tokens" },
+    { "prefill-stall", scene_prefill_stall, true, "2000 prompt tokens" },
     { "cpu-fallback", scene_cpu_fallback, true, "50% of each step runs on the CPU, not on Vulkan" },
     { "little-cores", scene_little_cores, false, "40% of the speed: use taskset f0 and -t 4." },
     { "thermal", scene_thermal, false, "at 92 C the clock is down to 1.50 GHz from 3.00" },
@@ -373,10 +373,20 @@ static void attention_without_flash(struct snapshot *scene)
 
 static void mixed_step_has_ended(struct snapshot *scene)
 {
-    *LIST_ADD(scene->steps) = (struct steps){ .phase = PHASE_PREFILL, .steps = 1 };
-    scene->tokens.mixed_steps = 1;
-    scene->tokens.mixed_ns = 2 * NS_PER_S;
-    scene->tokens.prefill = 2048;
+    /* Nine short prompts beside the long one must not hide it. */
+    struct steps *steps = LIST_ADD(scene->steps);
+    *steps = (struct steps){ .phase = PHASE_PREFILL, .steps = 10 };
+    steps->latency.counts[bucket_of(2 * NS_PER_S)] = 1;
+    steps->latency.counts[bucket_of(NS_PER_MS)] = 9;
+    scene->tokens.mixed_steps = 10;
+    scene->tokens.mixed_ns = scene->tokens.prefill_ns = 2009 * NS_PER_MS;
+    scene->tokens.prefill = 2100;
+}
+
+static void mixed_step_has_just_begun(struct snapshot *scene)
+{
+    scene_prefill_stall(scene);
+    scene->tokens.open_step_ns = 600 * NS_PER_MS;
 }
 
 static void half_a_core(struct snapshot *scene)
@@ -417,6 +427,7 @@ static void variants_get_their_own_words(void **state)
           .words = "30% of each step runs on the CPU, mostly SSM" },
         { "long-context", attention_without_flash, .words = "70% of each token" },
         { "prefill-stall", mixed_step_has_ended, .words = "for 2.0 s: use -b 128." },
+        { "prefill-stall", mixed_step_has_just_begun, .words = "for 0.6 s: use -b 128." },
         { "cpu-quota", half_a_core, .words = "The limit is 0.5 cores: raise it." },
         { "contention", one_of_many_cores_is_taken,
           .words =

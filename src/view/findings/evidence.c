@@ -111,6 +111,9 @@ static void add_steps(struct window *window, const struct snapshot *interval)
     window->prefill_ns += or_zero(tokens->prefill_ns);
     window->mixed_steps += or_zero(tokens->mixed_steps);
     window->mixed_ns += or_zero(tokens->mixed_ns);
+    const struct histogram *prefills = &snapshot_steps(interval, PHASE_PREFILL)->latency;
+    window->longest_prefill_ns =
+        fmax(window->longest_prefill_ns, histogram_quantile_ns(prefills, 1));
     window->between_ns += or_zero(tokens->between_ns);
 }
 

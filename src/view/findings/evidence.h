@@ -16,7 +16,7 @@ struct window {
 
     double steps, step_ns, decode_steps, decode_step_ns;
     double decode_tokens, decode_ns, prefill_tokens, prefill_ns;
-    double mixed_steps, mixed_ns, between_ns;
+    double mixed_steps, mixed_ns, longest_prefill_ns, between_ns;
 
     double decode_op_ns, attention_ns;
     double gpu_ns, fallback_ns, fallback_matmul_ns; /* of the phases in which a GPU had ops */

@@ -12,6 +12,7 @@
 #define HOLD_UP_NS (500.0 * NS_PER_MS)
 #define HOLD_UP_FACTOR 5
 #define PROMPT_TOKENS 64
+#define CAUTIOUS_BATCH 128
 #define FALLBACK_PCT 15
 #define FALLBACK_MATMUL_PCT 2
 #define STALL_NS (3.0 * NS_PER_S)
@@ -60,12 +61,16 @@ enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
 {
     const struct window *window = &evidence->window;
     double ns = ratio(window->mixed_ns, window->mixed_steps);
-    double prompt = ratio(window->prefill_tokens, window->steps - window->decode_steps);
+    /* The longest step with a prompt was a mixed one if the others together are shorter. */
+    if (window->prefill_ns - window->mixed_ns < window->longest_prefill_ns / 2)
+        ns = fmax(ns, fmin(window->longest_prefill_ns, window->mixed_ns));
+    double prompt = window->prefill_tokens * ratio(ns, window->prefill_ns);
     double pct = 100 * window->mixed_ns / window->elapsed_ns;
     /* The step may take a minute, so do not wait for its end. */
-    double open_ns = evidence->open_step_ns;
+    double open_ns = evidence->open_step_ns, most = INFINITY;
     if (evidence->open_decode > 0 && evidence->open_prefill > 0 && open_ns > fmax(ns, 0)) {
         ns = open_ns;
+        most = CAUTIOUS_BATCH; /* its length is not known yet */
         prompt = evidence->open_prefill;
         pct += 100 * open_ns / window->elapsed_ns;
     }
@@ -73,10 +78,11 @@ enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
           prompt >= PROMPT_TOKENS))
         return ABSENT;
     /* With room to spare, as a prompt's last batch takes up to twice the mean. */
-    double batch = fmax(PROMPT_TOKENS / 2.0, exp2(floor(log2(prompt * HOLD_UP_NS / 4 / ns))));
+    double batch =
+        fmax(PROMPT_TOKENS / 2.0, exp2(floor(log2(fmin(prompt * HOLD_UP_NS / 4 / ns, most)))));
     /* The others wait, but the engine is not stuck, so this ranks below `stalled`. */
     return found(finding, fmin(pct, 90),
-                 "Prefill stall: a prompt of %.0f tokens held up the other clients for %.1f s: "
+                 "Prefill stall: about %.0f prompt tokens held up the other clients for %.1f s: "
                  "use -b %.0f.",
                  prompt, ns / NS_PER_S, batch);
 }
