@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What has broken other monitors. The terminal's faults are in screen.bats and output.bats.
+# shellcheck disable=SC2016,SC2153 # jq and sh expand their own variables; bats and helpers set others
 
 load helpers
 load measuring

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Real llama.cpp, against its own figures and an independent count.
+# shellcheck disable=SC2016,SC2153,SC2154 # jq and sh expand their own variables; bats and helpers set others
 
 load helpers
 load measuring
@@ -18,7 +19,6 @@ counted() {
     for source in bpf preload; do
         total --source "$source" -- "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 48 -n 400 -r 1 -o json
         reported '.tokens.prefill == 96 and .tokens.decode == 401 and .lost == 0'
-        # shellcheck disable=SC2016 # jq's variable
         reported '.tokens.decode_per_s / $own[0][1].avg_ts - 1 | fabs < 0.03' --slurpfile own command.out
         reported '.target | .engine == "llama.cpp" and .model == "random-tiny.gguf" and .version == "0.12.0"'
     done
@@ -57,6 +57,14 @@ counted() {
     seen 'any(.tokens.sequences_per_step > 1.5)'
 }
 
+@test "time in syscalls is no more than the scheduler says that the threads were blocked" {
+    OMP_WAIT_POLICY=passive spawn "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 2 -p 0 -n 64 -r 100000 >/dev/null
+    eventually grep -q '^Threads:.2' "/proc/$SPAWNED/status"
+    total -p "$SPAWNED" -n 2
+    reported '.syscalls[0].name == "futex"
+        and ([.syscalls[].blocked_ms] | add) <= ([.threads[].blocked_pct] | add) * 10 * .interval_s + 40'
+}
+
 @test "a step that BLAS splits is one step, and its ops add up to it" {
     total --overhead 100 -- "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 256 -n 0 -r 3
     reported '.tokens.steps == 4 and any(.ops[]; .op == "[BLAS]" and .calls > 4)'
@@ -70,7 +78,6 @@ counted() {
             -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json
         reported '.tokens.decode == 41 and op("[Vulkan]").share_pct > 90'
         # By the median: the warm-up step, which llama-bench leaves out, compiles the shaders.
-        # shellcheck disable=SC2016 # jq's variable
         reported '1000 / .tokens.step_p50_ms / $own[0][0].avg_ts | . > 0.8 and . < 1.5' --slurpfile own command.out
     done
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Counts and times against the stand-in engine, whose ops take a known time.
+# shellcheck disable=SC2016,SC2154 # jq and sh expand their own variables; bats and helpers set others
 
 load helpers
 load measuring
@@ -68,7 +69,6 @@ counts_are_exact() {
     mv report probed
     total --source preload -- "$STANDIN" --steps 300 --unit-us 1
     # What the probes add to a step is several times what is left of them in its ops.
-    # shellcheck disable=SC2016 # jq's variables
     reported '($probed[0].tokens.step_p50_ms - .tokens.step_p50_ms) * 1000 / 17
         > 1.5 * (($probed[0] | op("ADD").p50_us) - op("ADD").p50_us)' --slurpfile probed probed
 }
@@ -148,7 +148,6 @@ counts_are_exact() {
     total -p "$engine" -n 2
     reported '[.threads[].cpu_pct] | sort | length == 4 and .[2] < 1 and .[3] > 20'
     reported 'all(.threads[]; .running_pct + .runnable_pct + .blocked_pct | . > 98 and . < 102)'
-    # shellcheck disable=SC2016 # jq's variable
     reported '.interval_s as $s | .syscalls[0] | (.name | test("pause|ppoll")) and .threads == 3
         and (.blocked_ms / 3000 / $s - 1 | fabs) < 0.1'
 }

@@ -14,9 +14,11 @@
 #include <time.h>
 #include <unistd.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them */
 #define EXPORT(declaration)                                                                        \
     declaration;                                                                                   \
     declaration
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Declares `real`. */
 #define FIND_REAL(name)                                                                            \

@@ -5,9 +5,11 @@
 #include "bpf/account.h"
 #include "preload/routes.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them */
 #define EXPORT(declaration)                                                                        \
     __attribute__((visibility("default"))) declaration;                                            \
     declaration
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 enum { LANES = 64 };
 

@@ -165,7 +165,8 @@ static int search_object(struct dl_phdr_info *object, size_t size, void *context
     }
     struct exports exports = exports_of(object->dlpi_addr, dynamic);
     uint32_t index = is_hook ? 0 : look_up(&exports, search->name);
-    if (index && (search->past_hook ? has_caller || !search->found_past_hook : !has_caller)) {
+    if (index && exports.symbols &&
+        (search->past_hook ? has_caller || !search->found_past_hook : !has_caller)) {
         search->found = object->dlpi_addr + exports.symbols[index].st_value;
         search->found_past_hook = search->past_hook;
     }

@@ -37,7 +37,7 @@ static uint16_t find_group(struct nodes *nodes, const struct node_group *wanted)
     size_t index = 0;
     while (index < nodes->groups.count && (nodes->groups.at[index].layer != wanted->layer ||
                                            memcmp(&nodes->groups.at[index].tensor, &wanted->tensor,
-                                                  offsetof(struct tensor, shape))))
+                                                  offsetof(struct tensor, shape)) != 0))
         index++;
     if (index == nodes->groups.count)
         *LIST_ADD(nodes->groups) = *wanted;

@@ -1,11 +1,17 @@
 #include "source/probes.h"
 
-#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#ifdef __clang_analyzer__
+/* It takes a system header's function to free nothing, and would see a leak in the skeleton. */
+void destroy_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton destroy_skeleton
+#endif
 
 #include "probes.skel.h"
 #include "source/calibrate.h"

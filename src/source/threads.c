@@ -18,10 +18,14 @@ enum { STAT, SCHEDSTAT, STATUS, SYSCALL, FILES };
 /* A longer gap means that we were stopped, and one sample says nothing of it. */
 #define LONGEST_SAMPLE_NS (10 * NS_PER_S)
 
+/* How far the run time of a running thread may lag. */
+#define TICK_NS (10 * NS_PER_MS)
+
 struct watched_thread {
     struct thread row;
     int files[FILES];
-    blocked_list blocked;
+    blocked_list blocked, sampled; /* the second: since the last read */
+    long last_syscall;
 };
 
 static ssize_t read_file(struct threads *threads, const struct process *process,
@@ -51,6 +55,26 @@ static void read_switches(struct threads *threads, const struct process *process
     thread->row.forced = known ? proc_labelled(text, "nonvoluntary_ctxt_switches:") : UNKNOWN;
 }
 
+/* Samples tell in which calls a thread was blocked, but the scheduler knows for how long. On busy
+ * cores they overstate it: we get to run just when a thread blocks, or make its partner wait. */
+static void settle_samples(struct threads *threads, struct watched_thread *thread,
+                           double blocked_ns)
+{
+    double sampled_ns = 0;
+    if (!thread->sampled.count && thread->last_syscall != SYSCALL_RUNNING && blocked_ns > TICK_NS)
+        blocked_add(&thread->sampled, thread->last_syscall, 1);
+    FOR_EACH (sample, thread->sampled)
+        sampled_ns += (double)sample->ns;
+    FOR_EACH (sample, thread->sampled) {
+        uint64_t ns = isnan(blocked_ns)
+                          ? sample->ns
+                          : (uint64_t)(MAX(blocked_ns, 0) * (double)sample->ns / sampled_ns);
+        blocked_add(&thread->blocked, sample->number, ns);
+        blocked_add(&threads->blocked, sample->number, ns);
+    }
+    LIST_FREE(thread->sampled);
+}
+
 /* False once it has ended. */
 static bool read_thread(struct threads *threads, const struct process *process,
                         struct watched_thread *thread, uint64_t elapsed_ns)
@@ -72,6 +96,9 @@ static bool read_thread(struct threads *threads, const struct process *process,
     if (!proc_stat_parse(text, &stat) || stat.state == 'Z' || stat.state == 'X' ||
         (!is_new && stat.start_ticks != row->start_ticks))
         return false;
+    double awake_ns =
+        run && !is_new ? (double)(run + wait) - figure(row->run_ns) - figure(row->wait_ns) : NAN;
+    settle_samples(threads, thread, (double)elapsed_ns - awake_ns);
     TEXT_SET(row->name, stat.name);
     row->start_ticks = stat.start_ticks;
     row->core = stat.core;
@@ -102,6 +129,7 @@ static void close_files(struct threads *threads, struct watched_thread *thread)
 static void retire(struct threads *threads, struct watched_thread *thread)
 {
     close_files(threads, thread);
+    settle_samples(threads, thread, NAN);
     struct watched_thread *idlest = thread;
     if (thread->row.start_ticks != UNKNOWN && threads->ended.count < MAX_ENDED)
         idlest = LIST_ADD(threads->ended);
@@ -132,7 +160,8 @@ void threads_read(struct threads *threads, const struct process *process)
         while (known < threads->living.count && threads->living.at[known].row.tid < (uint64_t)*id)
             retire(threads, &threads->living.at[known++]);
         struct watched_thread thread = { .row = { .tid = (uint64_t)*id, .start_ticks = UNKNOWN },
-                                         .files = { -1, -1, -1, -1 } };
+                                         .files = { -1, -1, -1, -1 },
+                                         .last_syscall = SYSCALL_RUNNING };
         if (known < threads->living.count && threads->living.at[known].row.tid == (uint64_t)*id)
             thread = threads->living.at[known++];
         if (read_thread(threads, process, &thread, elapsed))
@@ -164,8 +193,7 @@ void threads_sample(struct threads *threads, const struct process *process)
         long number = syscall_parse(text);
         if (number == SYSCALL_RUNNING || !elapsed || elapsed > LONGEST_SAMPLE_NS)
             continue;
-        blocked_add(&thread->blocked, number, elapsed);
-        blocked_add(&threads->blocked, number, elapsed);
+        blocked_add(&thread->sampled, thread->last_syscall = number, elapsed);
     }
 }
 
@@ -209,6 +237,7 @@ void threads_free(struct threads *threads)
     FOR_EACH (thread, threads->living) {
         close_files(threads, thread);
         LIST_FREE(thread->blocked);
+        LIST_FREE(thread->sampled);
     }
     FOR_EACH (thread, threads->ended)
         LIST_FREE(thread->blocked);

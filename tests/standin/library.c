@@ -56,9 +56,11 @@ struct standin_model {
 };
 
 /* Weak, so that no compiler inlines or specialises it, also when it is linked into the program. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them */
 #define EXPORT(declaration)                                                                        \
     __attribute__((weak)) declaration;                                                             \
     declaration
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Keeps a call from becoming a jump, and a function from being emptied. */
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
