@@ -211,7 +211,8 @@ keep_asking() {
     decodes
     complete 3500 1 >/dev/null
     await_reports $(($(report_count) + 1))
-    holds "$REPORTS" '(map(.tokens.mixed_steps) | add > 1) and all(.[].findings[]; .id != "prefill-stall")'
+    holds "$REPORTS" '(map(.tokens.mixed_steps) | add > 10) and
+        all(.[].findings[]; .id != "prefill-stall")'
 }
 
 @test "cpu-fallback: few layers on Vulkan" {
