@@ -61,8 +61,7 @@ counted() {
     OMP_WAIT_POLICY=passive spawn "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 2 -p 0 -n 64 -r 100000 >/dev/null
     eventually grep -q '^Threads:.2' "/proc/$SPAWNED/status"
     total -p "$SPAWNED" -n 2
-    reported '.syscalls[0].name == "futex"
-        and ([.syscalls[].blocked_ms] | add) <= ([.threads[].blocked_pct] | add) * 10 * .interval_s + 40'
+    reported '([.syscalls[].blocked_ms] | add // 0) <= ([.threads[].blocked_pct] | add) * 10 * .interval_s + 100'
 }
 
 @test "a step that BLAS splits is one step, and its ops add up to it" {

@@ -26,6 +26,8 @@ struct watched_thread {
     int files[FILES];
     blocked_list blocked, sampled; /* the second: since the last read */
     long last_syscall;
+    double overdrawn_ns; /* a wait for a core shows only when it is over, and until then looks
+                            blocked */
 };
 
 static ssize_t read_file(struct threads *threads, const struct process *process,
@@ -61,6 +63,8 @@ static void settle_samples(struct threads *threads, struct watched_thread *threa
                            double blocked_ns)
 {
     double sampled_ns = 0;
+    blocked_ns -= thread->overdrawn_ns;
+    thread->overdrawn_ns = blocked_ns < 0 ? -blocked_ns : 0;
     if (!thread->sampled.count && thread->last_syscall != SYSCALL_RUNNING && blocked_ns > TICK_NS)
         blocked_add(&thread->sampled, thread->last_syscall, 1);
     FOR_EACH (sample, thread->sampled)
