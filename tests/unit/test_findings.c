@@ -443,6 +443,19 @@ static void variants_get_their_own_words(void **state)
     }
 }
 
+static void starved_mixed_step(struct snapshot *scene)
+{
+    mixed_step_has_just_begun(scene);
+    scene_contention(scene);
+}
+
+static void a_step_that_waits_for_a_core_is_no_prefill_stall(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    assert_string_equal(play(4, starved_mixed_step), "contention");
+}
+
 static void slow_model(struct snapshot *scene)
 {
     scene_idle(scene);
@@ -522,6 +535,7 @@ int main(void)
         cmocka_unit_test(look_alikes_raise_nothing),
         cmocka_unit_test(variants_get_their_own_words),
         cmocka_unit_test(a_stall_is_judged_by_what_came_before),
+        cmocka_unit_test(a_step_that_waits_for_a_core_is_no_prefill_stall),
         cmocka_unit_test(missing_figures_never_reach_the_text),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,6 +19,13 @@
 #define STALL_FACTOR 10
 #define STALL_UNEXPLAINED_NS (30.0 * NS_PER_S)
 
+/* What a time would have been with the cores to itself: a lack of CPU has findings of its own. */
+static double unhindered_ns(const struct window *window, double ns)
+{
+    double starved_ns = fmax(window->wait_ns, window->throttled_ns);
+    return ns * fmin(ratio(window->run_ns, window->run_ns + starved_ns), 1);
+}
+
 enum verdict judge_outside_model(const struct evidence *evidence, double bar,
                                  struct finding *finding)
 {
@@ -27,11 +34,9 @@ enum verdict judge_outside_model(const struct evidence *evidence, double bar,
     if (!(steps > 0))
         return UNSURE;
     double pct = 100 * ratio(window->between_ns, window->between_ns + window->decode_ns);
-    /* Any engine needs a moment between steps, and longer when it is short of CPU. */
-    double starved_ns = fmax(window->wait_ns, window->throttled_ns);
+    /* Any engine needs a moment between steps. */
     double gap_ns = window->between_ns / steps;
-    double own_gap_ns = gap_ns * fmin(ratio(window->run_ns, window->run_ns + starved_ns), 1);
-    if (!(pct >= OUTSIDE_PCT * bar && own_gap_ns >= GAP_NS * bar))
+    if (!(pct >= OUTSIDE_PCT * bar && unhindered_ns(window, gap_ns) >= GAP_NS * bar))
         return ABSENT;
     return found(finding, pct,
                  "Outside the model: %.0f%% of the time, %.1f ms a step, goes between steps: "
@@ -74,8 +79,8 @@ enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
         prompt = evidence->open_prefill;
         pct += 100 * open_ns / window->elapsed_ns;
     }
-    if (!(ns >= fmax(HOLD_UP_NS, HOLD_UP_FACTOR * evidence->usual_decode_step_ns) * bar &&
-          prompt >= PROMPT_TOKENS))
+    if (!(unhindered_ns(window, ns) >= HOLD_UP_NS * bar &&
+          ns >= HOLD_UP_FACTOR * evidence->usual_decode_step_ns * bar && prompt >= PROMPT_TOKENS))
         return ABSENT;
     /* With room to spare, as a prompt's last batch takes up to twice the mean. */
     double batch =
