@@ -26,6 +26,7 @@ static int is_engine(const void *code)
     return dladdr(code, &info) && strstr(info.dli_fname, "libstandin");
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): those of glibc are reserved */
 void *calloc(size_t count, size_t size)
 {
     uintptr_t memory = (uintptr_t)__libc_calloc(count, size);
@@ -68,3 +69,4 @@ void *dlopen(const char *path, int flags)
     fclose(maps);
     return handle;
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
