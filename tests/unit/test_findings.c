@@ -427,7 +427,7 @@ static void variants_get_their_own_words(void **state)
           .words = "30% of each step runs on the CPU, mostly SSM" },
         { "long-context", attention_without_flash, .words = "70% of each token" },
         { "prefill-stall", mixed_step_has_ended, .words = "for 2.0 s: use -b 128." },
-        { "prefill-stall", mixed_step_has_just_begun, .words = "for 0.6 s: use -b 64." },
+        { "prefill-stall", mixed_step_has_just_begun, .words = "for 0.6 s: use -b 128." },
         { "cpu-quota", half_a_core, .words = "The limit is 0.5 cores: raise it." },
         { "contention", one_of_many_cores_is_taken,
           .words =

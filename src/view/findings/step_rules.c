@@ -11,8 +11,10 @@
 #define ATTENTION_PCT 50
 #define HOLD_UP_NS (500.0 * NS_PER_MS)
 #define HOLD_UP_FACTOR 5
-#define PROMPT_TOKENS 64
-#define CAUTIOUS_BATCH 64
+/* With less, a prompt's share of a step can miss ggml's tiled kernels and take ten times as long.
+ */
+#define LEAST_BATCH 128
+#define PROMPT_TOKENS (2 * LEAST_BATCH)
 #define FALLBACK_PCT 15
 #define FALLBACK_MATMUL_PCT 2
 #define STALL_NS (3.0 * NS_PER_S)
@@ -75,7 +77,7 @@ enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
     double open_ns = evidence->open_step_ns, most = INFINITY;
     if (evidence->open_decode > 0 && evidence->open_prefill > 0 && open_ns > fmax(ns, 0)) {
         ns = open_ns;
-        most = CAUTIOUS_BATCH; /* its length is not known yet */
+        most = LEAST_BATCH; /* its length is not known yet */
         prompt = evidence->open_prefill;
         pct += 100 * open_ns / window->elapsed_ns;
     }
@@ -83,8 +85,7 @@ enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
           ns >= HOLD_UP_FACTOR * evidence->usual_decode_step_ns * bar && prompt >= PROMPT_TOKENS))
         return ABSENT;
     /* With room to spare, as a prompt's last batch takes up to twice the mean. */
-    double batch =
-        fmax(PROMPT_TOKENS / 2.0, exp2(floor(log2(fmin(prompt * HOLD_UP_NS / 4 / ns, most)))));
+    double batch = fmax(LEAST_BATCH, exp2(floor(log2(fmin(prompt * HOLD_UP_NS / 4 / ns, most)))));
     /* The others wait, but the engine is not stuck, so this ranks below `stalled`. */
     return found(finding, fmin(pct, 90),
                  "Prefill stall: about %.0f prompt tokens held up the other clients for %.1f s: "
