@@ -1,9 +1,9 @@
 #include "source/gate.h"
 
 #include <errno.h>
-#include <fcntl.h>
+
 #include <signal.h>
-#include <stdio.h>
+
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -25,11 +25,8 @@ static long trace(int request, pid_t tid, uintptr_t address, uintptr_t data)
 /* Ending this process lets go of everything that it traces. */
 static void hold(int monitor, pid_t tid)
 {
-    char path[48], status[1024], answer;
-    snprintf(path, sizeof path, "/proc/%d/status", tid);
-    file_read(AT_FDCWD, path, status, sizeof status);
-    uint64_t group = proc_labelled(status, "Tgid:");
-    pid_t pid = group == UINT64_MAX ? tid : (pid_t)group;
+    char answer;
+    pid_t pid = proc_group_of(tid);
     if (send(monitor, &pid, sizeof pid, MSG_NOSIGNAL) != sizeof pid ||
         recv(monitor, &answer, 1, 0) != 1)
         _exit(0);

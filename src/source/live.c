@@ -6,22 +6,18 @@
 
 #include "source/choice.h"
 #include "source/launch.h"
+#include "source/seeker.h"
 #include "source/sensors.h"
 #include "source/watch.h"
-#include "target/finder.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
-#define CPU_SPAN_US 200000          /* to tell the busiest of several engines */
 #define SAMPLE_NS (100 * NS_PER_MS) /* syscalls, at the most */
-#define SEARCH_NS (25 * NS_PER_MS)  /* ollama's runner takes little longer to its first step */
-#define FULL_SEARCH_NS (1000 * NS_PER_MS)
+#define SAMPLING_SHARE 0.0008       /* of a core, for each percent of the budget */
 #define DRAIN_NS (20 * NS_PER_MS)
 #define GATE_QUIET_NS (3 * NS_PER_S) /* without new code, after which the gate closes */
 #define YOUNG_NS (2 * NS_PER_S)      /* a short command's threads end before the first report */
-#define SAMPLING_SHARE 0.0008        /* of a core, for each percent of the budget */
-#define SEARCH_SHARE 0.005
 
 struct live {
     struct source source;
@@ -30,13 +26,12 @@ struct live {
     struct choice choice;
     struct sensors *sensors;
     struct launch launch;
-    struct finder finder;
-    struct process root; /* of -p or the command; pid 0 without */
+    struct seeker seeker;
     struct watch watch;
 
     uint64_t generation, watched_since_ns, dropped;
     uint64_t monitor_ns, cpu_origin_ns; /* our CPU time that counts, and the reading it is up to */
-    uint64_t report_ns, sample_ns, search_ns, full_search_ns, drain_ns, gate_ns; /* when next */
+    uint64_t report_ns, sample_ns, drain_ns, gate_ns; /* when next */
     pid_t next_pid; /* to watch, once the present one has had its last snapshot */
     bool needs_baseline, lists_targets, lists_once, timeline, stopping, ended;
 };
@@ -61,13 +56,13 @@ static void stop_watching(struct live *live)
     watch_close(&live->watch);
     live->generation++;
     live->needs_baseline = true;
-    live->search_ns = live->full_search_ns = 0;
+    live->seeker.next_ns = live->seeker.next_full_ns = 0;
 }
 
 static bool start_watching(struct live *live, pid_t pid, struct error *error)
 {
     stop_watching(live);
-    if (!watch_open(&live->watch, pid, live->choice.instrument, &live->finder.plain, error))
+    if (!watch_open(&live->watch, pid, live->choice.instrument, &live->seeker.finder.plain, error))
         return false;
     sensors_attach(live->sensors, &live->watch.process);
     listen_to(live, live->watch.exit_fd);
@@ -82,27 +77,14 @@ static bool start_watching(struct live *live, pid_t pid, struct error *error)
 static bool wants_engine(const struct live *live)
 {
     return !is_watching(live) ||
-           (live->watch.process.pid == live->root.pid && !live->watch.engine.sites);
+           (live->watch.process.pid == live->seeker.root.pid && !live->watch.engine.sites);
 }
 
-static void search(struct live *live, pid_t changed, bool may_pause)
+static void search(struct live *live, pid_t changed, bool *several)
 {
-    uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    bool quick = now < live->full_search_ns;
-    pid_t pid;
-    finder_scan(&live->finder, quick, changed);
-    if (finder_busiest(&live->finder, &pid) > 1 && may_pause) {
-        usleep(CPU_SPAN_US);
-        finder_scan(&live->finder, true, 0);
-        live->lists_once = finder_busiest(&live->finder, &pid) > 1;
-    }
-    uint64_t rest = (uint64_t)((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SEARCH_SHARE);
-    live->search_ns = now + (quick ? CLAMP(rest, SEARCH_NS, 4 * SEARCH_NS) : SEARCH_NS);
-    if (!quick)
-        live->full_search_ns = now + CLAMP(2 * rest, FULL_SEARCH_NS, 2 * FULL_SEARCH_NS);
+    pid_t pid = seeker_look(&live->seeker, changed, several);
     if (pid && pid != live->watch.process.pid)
-        start_watching(live, pid,
-                       &(struct error){ "" }); /* if it has gone already, go on looking */
+        start_watching(live, pid, &(struct error){ "" }); /* if it has gone, go on looking */
 }
 
 static void pass_slice(void *context, const struct slice *slice)
@@ -166,20 +148,14 @@ static enum source_result take_snapshot(struct live *live, struct snapshot *snap
         TEXT_SET(run->source_why, live->choice.why.text);
     }
     if (live->lists_targets)
-        finder_scan(&live->finder, false, 0);
+        finder_scan(&live->seeker.finder, false, 0);
     if (live->lists_targets || live->lists_once)
-        finder_list(&live->finder, snapshot);
+        finder_list(&live->seeker.finder, snapshot);
     snapshot_sort(snapshot);
     bool on_time = !live->needs_baseline && now < live->report_ns + interval;
     live->report_ns = (on_time ? live->report_ns : now) + interval;
     live->needs_baseline = live->lists_once = false;
     return SOURCE_SNAPSHOT;
-}
-
-static bool root_has_ended(const struct live *live)
-{
-    struct proc_stat stat;
-    return live->root.pid && (!process_stat(&live->root, &stat) || proc_has_exited(&stat));
 }
 
 static enum source_result last_snapshot(struct live *live, enum watch_news news,
@@ -192,11 +168,11 @@ static enum source_result last_snapshot(struct live *live, enum watch_news news,
     if (news == WATCH_REPLACED)
         TEXT_FORMAT(live->source.warning, "process %d has run another program (exec)", pid);
     stop_watching(live);
-    if (news == WATCH_REPLACED && pid == live->root.pid)
+    if (news == WATCH_REPLACED && pid == live->seeker.root.pid)
         live->next_pid = pid;
     /* One report of the whole run needs an end, and with no root the engine's is the only one. */
-    live->ended = live->stopping || root_has_ended(live) ||
-                  (!live->root.pid && live->options->total && news != WATCH_SAME);
+    live->ended = live->stopping || seeker_root_has_ended(&live->seeker) ||
+                  (!live->seeker.root.pid && live->options->total && news != WATCH_SAME);
     return SOURCE_SNAPSHOT;
 }
 
@@ -212,7 +188,7 @@ static enum watch_news tend_gate(struct live *live)
     if (held == live->watch.process.pid && held)
         news = watch_check(&live->watch, true);
     else if (held && wants_engine(live))
-        search(live, held, false);
+        search(live, held, NULL);
     if (held) {
         gate_pass(gate);
         live->gate_ns = now + GATE_QUIET_NS;
@@ -243,7 +219,7 @@ static enum source_result do_due_work(struct live *live, struct snapshot *snapsh
          has_event = now < live->source.deadline_ns &&
                      epoll_wait(live->source.fd, &(struct epoll_event){ 0 }, 1, 0) > 0;
     bool searches =
-        now >= live->search_ns && (wants_engine(live) || !watch_has_steps(&live->watch));
+        now >= live->seeker.next_ns && (wants_engine(live) || !watch_has_steps(&live->watch));
     if (!live->needs_baseline && is_watching(live) && news == WATCH_SAME &&
         (reports || searches || has_event || live->stopping))
         news = watch_check(&live->watch, false);
@@ -251,14 +227,15 @@ static enum source_result do_due_work(struct live *live, struct snapshot *snapsh
         return SOURCE_FAILED;
     if (!live->needs_baseline && is_watching(live) && (news != WATCH_SAME || live->stopping))
         return last_snapshot(live, news, snapshot);
-    if (!is_watching(live) && (live->stopping || (searches && root_has_ended(live))))
+    if (!is_watching(live) &&
+        (live->stopping || (searches && seeker_root_has_ended(&live->seeker))))
         return SOURCE_END;
 
     if (searches && wants_engine(live))
-        search(live, 0, false);
+        search(live, 0, NULL);
     else if (searches) /* an engine may load its back end at any moment before its first step */
-        live->search_ns =
-            now + (now - live->watched_since_ns < 5 * YOUNG_NS ? SEARCH_NS : 8 * SEARCH_NS);
+        live->seeker.next_ns =
+            now + (now - live->watched_since_ns < 5 * YOUNG_NS ? SEEK_NS : 8 * SEEK_NS);
     if (live->needs_baseline)
         return take_snapshot(live, snapshot);
     if (live->timeline && now >= live->drain_ns)
@@ -279,7 +256,7 @@ static enum source_result poll_live(struct source *source, struct snapshot *snap
     if (is_watching(live))
         next = MIN(next, live->sample_ns);
     if (!watch_has_steps(&live->watch) && (wants_engine(live) || live->choice.instrument))
-        next = MIN(next, live->search_ns);
+        next = MIN(next, live->seeker.next_ns);
     if (live->timeline)
         next = MIN(next, live->drain_ns);
     if (live->launch.gate.fd >= 0)
@@ -322,8 +299,7 @@ static int close_live(struct source *source)
         live->choice.instrument->class->close(live->choice.instrument);
     if (live->sensors)
         sensors_close(live->sensors);
-    finder_free(&live->finder);
-    process_close(&live->root);
+    seeker_close(&live->seeker);
     file_close(&source->fd);
     free(live);
     return status;
@@ -354,11 +330,10 @@ static bool start_command(struct live *live, struct error *error)
 static bool start(struct live *live, struct error *error)
 {
     const struct options *options = live->options;
-    if (options->pid && !process_open(&live->root, options->pid, error))
+    if (options->pid && !seeker_set_root(&live->seeker, options->pid, error))
         return false;
-    if (root_has_ended(live))
+    if (seeker_root_has_ended(&live->seeker))
         return fail(error, "process %d has exited; ggmltop -L lists the engines", options->pid);
-    process_close(&live->root);
     if (!(live->sensors = sensors_open(options->events, error)) ||
         !choice_make(&live->choice, options, error))
         return false;
@@ -368,16 +343,13 @@ static bool start(struct live *live, struct error *error)
     sensors_sample_functions(live->sensors, options->functions);
     if (options->trace)
         control_live(&live->source, (struct control){ CONTROL_TIMELINE, true });
-    if (options->command && !start_command(live, error))
+    if (options->command &&
+        !(start_command(live, error) && seeker_set_root(&live->seeker, live->launch.pid, error)))
         return false;
-
-    pid_t root = options->command ? live->launch.pid : options->pid;
-    if (root && (!start_watching(live, root, error) ||
-                 !process_open(&live->root, live->watch.process.pid, error)))
+    if (live->seeker.root.pid && !start_watching(live, live->seeker.root.pid, error))
         return false;
-    live->finder.root = live->root.pid;
     if (!options->command && wants_engine(live))
-        search(live, 0, true);
+        search(live, 0, &live->lists_once);
     return true;
 }
 
@@ -388,7 +360,7 @@ struct source *live_open(const struct options *options, struct slice_sink *sink,
     live->source = (struct source){ .class = &live_class, .fd = epoll_create1(EPOLL_CLOEXEC) };
     live->options = options;
     live->sink = sink;
-    live->root.dir = live->launch.gate.fd = live->launch.log = live->launch.failure = -1;
+    live->launch.gate.fd = live->launch.log = live->launch.failure = -1;
     live->needs_baseline = true;
     if (start(live, error))
         return &live->source;

@@ -52,16 +52,10 @@ static void forget_engine(struct watch *watch)
 bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, plain_files *plain,
                 struct error *error)
 {
-    char status[1024];
+
     if (!process_open(&watch->process, pid, error)) {
         watch->process.pid = 0;
         return false;
-    }
-    file_read(watch->process.dir, "status", status, sizeof status);
-    uint64_t group = proc_labelled(status, "Tgid:");
-    if (group != UNKNOWN && group != (uint64_t)pid) { /* a thread stands for its process */
-        process_close(&watch->process);
-        return watch_open(watch, (pid_t)group, instrument, plain, error);
     }
     if (!process_stat(&watch->process, &watch->stat)) {
         process_close(&watch->process);

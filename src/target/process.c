@@ -86,6 +86,15 @@ bool proc_stat_parse(const char *line, struct proc_stat *stat)
     return true;
 }
 
+pid_t proc_group_of(pid_t tid)
+{
+    char path[48], status[1024];
+    snprintf(path, sizeof path, "/proc/%d/status", tid);
+    file_read(AT_FDCWD, path, status, sizeof status);
+    uint64_t group = proc_labelled(status, "Tgid:");
+    return group == UINT64_MAX ? tid : (pid_t)group;
+}
+
 bool proc_has_exited(const struct proc_stat *stat)
 {
     return (stat->state == 'Z' || stat->state == 'X') && stat->threads <= 1;

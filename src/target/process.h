@@ -32,6 +32,9 @@ bool proc_list_ids(int dir, const char *folder, pid_list *ids);
 
 bool proc_stat_parse(const char *line, struct proc_stat *stat);
 
+/* The process that a thread belongs to, or `tid` itself if that cannot be read. */
+pid_t proc_group_of(pid_t tid);
+
 /* A zombie is still running if only its first thread has ended. */
 bool proc_has_exited(const struct proc_stat *stat);
 
