@@ -198,7 +198,8 @@ keep_asking() {
     start_server "$(model tiny)" -np 2 -c 8192 -b 4096
     ENGINE=$SERVER
     watch
-    keep_asking "$(completion_request 4 100)"
+    # One long answer: a prompt that came between two would hold nobody up.
+    keep_asking "$(completion_request 4 4000)"
     decodes
     spawn complete 3500 1 >/dev/null
     named prefill-stall 'about 3[0-9]{3} prompt tokens.*use -b ([0-9]+)'
@@ -207,7 +208,7 @@ keep_asking() {
     start_server "$(model tiny)" -np 2 -c 8192 -b "$batch"
     ENGINE=$SERVER
     watch
-    keep_asking "$(completion_request 4 100)"
+    keep_asking "$(completion_request 4 4000)"
     decodes
     complete 3500 1 >/dev/null
     await_reports $(($(report_count) + 1))
