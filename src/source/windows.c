@@ -286,7 +286,8 @@ bool windows_attach(struct windows *windows, const struct process *process,
         settings->namespace_inode = 0;
     windows->pid = windows->last_pid = process->pid;
     windows->has_ops = !engine_why_no_ops(engine);
-    windows->has_steps = engine->sites & SITE_BIT(SITE_STEP_END) && engine->sites & SITE_BIT(SITE_SCHED);
+    windows->has_steps =
+        engine->sites & SITE_BIT(SITE_STEP_END) && engine->sites & SITE_BIT(SITE_SCHED);
     size_t known = windows->files.count;
     copy_files(windows, engine);
     if (windows->files.count > known) {
