@@ -7,7 +7,7 @@
 #include "account_tokens.h"
 
 /* A longer pause before a decode step is idleness, not work between tokens. */
-enum { LONGEST_GAP_NS = 1000000000, STEPS_ALWAYS_DETAILED = 16 };
+enum { LONGEST_GAP_NS = 1000000000, REFUSAL_NS = 100000000, STEPS_ALWAYS_DETAILED = 16 };
 
 INLINE void end_trace(struct tally *tally, struct step *step)
 {
@@ -81,11 +81,13 @@ SHARED int begin_step(struct tally *tally, struct lane *lane, uint32_t owner, ui
 {
     const struct settings *settings = &tally->settings;
     struct step *step = &lane->step;
-    /* A device that nobody waited for has had its time. Anything else never returned: it threw. */
-    if (step->owner == OWNER_DEVICE)
-        end_step(tally, lane, now);
-    else if (step->owner != OWNER_NONE && step->graphs)
+    /* A step that never returned has thrown. A device that nobody waited for has had its time,
+     * unless the engine went idle, and then only its tokens are known. */
+    bool abandoned = step->owner != OWNER_DEVICE || now - step->returned_ns > LONGEST_GAP_NS;
+    if (step->owner != OWNER_NONE && step->graphs && abandoned)
         ADD(tally->totals.lost, 1);
+    if (step->owner == OWNER_DEVICE)
+        end_step(tally, lane, abandoned ? step->returned_ns : now);
     end_trace(tally, step);
 
     __builtin_memset(step, 0, sizeof *step);
@@ -129,7 +131,9 @@ SHARED int begin_graph(struct tally *tally, struct lane *lane, uint32_t owner, u
     const struct settings *settings = &tally->settings;
     struct totals *totals = &tally->totals;
     struct step *step = &lane->step;
-    bool loose = step->owner != OWNER_LLAMA;
+    /* A probe near a return may be passed on the way to the work too, but not long before it. */
+    bool refused = !step->graphs && step->returned_ns && now - step->returned_ns > REFUSAL_NS;
+    bool loose = step->owner != OWNER_LLAMA || refused;
     struct graph_head graph = { 0 };
     int64_t tokens = 0;
     if (settings->op_count && (loose || !step->tokens_known || step->traced)) {
@@ -138,10 +142,11 @@ SHARED int begin_graph(struct tally *tally, struct lane *lane, uint32_t owner, u
     }
     if (loose) {
         /* The rest of a step that began before we came is not a step. */
-        if (owner == OWNER_GRAPH && !graph.size && !tokens &&
-            (totals->whole_graphs || !(totals->decode | totals->prefill)))
+        bool is_part = owner == OWNER_GRAPH && settings->op_count && !graph.size && !tokens;
+        if (is_part && (totals->whole_graphs || (settings->expects_steps && !totals->sequences)))
             return 0;
-        ADD(totals->loose_graphs, 1);
+        if (totals->hits[SITE_STEP_END])
+            ADD(totals->loose_graphs, 1);
         if (!settings->graph_ends) {
             ADD(totals->lost, 1);
             host_wake_monitor();
@@ -185,7 +190,10 @@ SHARED int begin_split(struct tally *tally, struct lane *lane, uint64_t backend,
 SHARED int leave_step(struct tally *tally, struct lane *lane, uint32_t owner, uint64_t now)
 {
     struct step *step = &lane->step;
-    if (step->owner != owner || !step->graphs)
+    if (step->owner != owner)
+        return 0;
+    step->returned_ns = now;
+    if (!step->graphs)
         return 0;
     if (!step->on_device)
         return end_step(tally, lane, now);

@@ -60,7 +60,8 @@ struct settings {
     uint32_t pid;   /* in that namespace; 0: count nothing */
     uint32_t epoch; /* changes when a step under way must be forgotten */
 
-    uint32_t op_count; /* 0: the layout is not trusted, so read no tensor */
+    uint32_t op_count;      /* 0: the layout is not trusted, so read no tensor */
+    uint32_t expects_steps; /* it has a scheduler or llama, whose graphs may come in parts */
     uint32_t unary, glu, get_rows, mul_mat, mul_mat_id;
     uint32_t fused[FUSED_SLOTS];      /* the first op of each */
     uint64_t backends[BACKEND_SLOTS]; /* the first half of each one's GUID */

@@ -82,6 +82,43 @@ ALONE=(unshare --pid --fork --kill-child --mount-proc)
     seen 'sum("decode") == 20'
 }
 
+@test "a parent that has ggml but no model is left for the child that has one" {
+    PORT=$(free_port)
+    mkdir models
+    cp "$(model tiny)" models/routed.gguf
+    LLAMA_CACHE=$PWD/cache spawn "$(llama_bin)/llama-server" --models-dir models --offline --host 127.0.0.1 \
+        --port "$PORT" -t 1 >router.log 2>&1
+    router=$SPAWNED
+    eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
+    follow -p "$router"
+    seen "last.target | .pid == $router and .engine == \"llama.cpp\""
+    completion_request 8 200 | jq '.model = "routed"' |
+        curl -sf --noproxy '*' --data-binary @- "http://127.0.0.1:$PORT/completion" >answer
+    seen 'last.target.model == "routed.gguf" and sum("decode") > 0'
+}
+
+@test "the header follows an engine to its next model" {
+    follow -- "$(llama_bin)/llama-bench" -m "$(model tiny),$(model 135m)" -t 1 -p 0 -n 100 -r 3
+    seen 'any(.target.model == "random-tiny.gguf") and last.target.model == "random-135m.gguf"'
+}
+
+@test "the hook sends each of two private copies of ggml its own calls" {
+    for copy in one two; do
+        echo "int ggml_graph_compute(void *g, void *p) { return '${copy:0:1}'; }" |
+            gcc -xc -shared -fPIC -Wl,-soname,"lib$copy.so" -o "lib$copy.so" -
+        echo 'int ggml_graph_compute(void *, void *); int use(void) { return ggml_graph_compute(0, 0) + 1; }' |
+            gcc -xc - -shared -fPIC -o "user-$copy.so" -L. -l"$copy" -Wl,-rpath,"$PWD"
+    done
+    gcc -xc -fsanitize=address -o both - <<'END'
+#include <dlfcn.h>
+#include <stdio.h>
+static int use(const char *user) { return ((int (*)(void))dlsym(dlopen(user, RTLD_NOW), "use"))() - 1; }
+int main(void) { putchar(use("./user-one.so")); putchar(use("./user-two.so")); return 0; }
+END
+    ASAN_OPTIONS=detect_leaks=0 total --source preload -- ./both
+    [[ $(<command.out) == ot ]]
+}
+
 @test "with no arguments it takes the busiest engine, then waits for the next" {
     cat >scene <<END
 "$STANDIN" --steps 0 --pause-ms 300 --thread-name quiet & quiet=\$!
@@ -110,6 +147,15 @@ END
     [[ ! -e private/libstandin.so ]]
     touch go
     seen 'sum("decode") == 30 and ([.[].ops[] | select(.op == "ADD").calls] | add) == 120'
+}
+
+@test "the hook counts in a pid namespace, and says that it cannot in a library that hides ggml" {
+    total --source preload -- unshare --pid --fork "$STANDIN" --steps 20
+    reported '.tokens.decode == 20'
+    echo '{ global: standin_step; local: *; };' >exports
+    standin_library hidden.so -Wl,--version-script=exports
+    total --source preload -- "$STANDIN" --library "$PWD/hidden.so" --steps 20
+    reported '.tokens.decode == null and (.why.ops | test("linked statically"))'
 }
 
 @test "ollama is followed through both of its runners, and the counts are its own" {

@@ -78,22 +78,43 @@ uint32_t host_thread_id(void)
     return (uint32_t)system_call(SYS_gettid, 0, 0, 0, 0, 0);
 }
 
-struct search {
-    const char *name;
-    uintptr_t caller, found, from, to;
-    bool past_hook, found_past_hook;
-};
-
 struct exports {
     const Elf64_Sym *symbols;
     const char *names;
     const uint32_t *gnu_hash, *hash;
+    const Elf64_Dyn *dynamic, *soname;
 };
 
-static struct exports exports_of(uintptr_t base, const Elf64_Dyn *entry)
+/* How likely it is that a definition is the one that the caller was linked to. */
+enum rank { RANK_NONE, RANK_BEFORE_HOOK, RANK_AFTER_HOOK, RANK_DEPENDENCY, RANK_OWN };
+
+struct search {
+    const char *name;
+    uintptr_t caller, found, from, to;
+    struct exports of_caller;
+    enum rank rank;
+    bool past_hook;
+};
+
+typedef struct dl_phdr_info object;
+
+static const Elf64_Phdr *segment_holding(const object *loaded, uintptr_t address)
+{
+    for (const Elf64_Phdr *at = loaded->dlpi_phdr; at < loaded->dlpi_phdr + loaded->dlpi_phnum;
+         at++)
+        if (at->p_type == PT_LOAD && address - loaded->dlpi_addr - at->p_vaddr < at->p_memsz)
+            return at;
+    return NULL;
+}
+
+static struct exports exports_of(const object *loaded)
 {
     struct exports exports = { 0 };
-    for (; entry && entry->d_tag != DT_NULL; entry++) {
+    uintptr_t base = loaded->dlpi_addr;
+    for (int i = 0; i < loaded->dlpi_phnum; i++)
+        if (loaded->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            exports.dynamic = (const Elf64_Dyn *)(base + loaded->dlpi_phdr[i].p_vaddr);
+    for (const Elf64_Dyn *entry = exports.dynamic; entry && entry->d_tag != DT_NULL; entry++) {
         /* glibc relocates these in place, and the others do not. */
         const void *at = (const void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? base : 0));
         if (entry->d_tag == DT_SYMTAB)
@@ -104,17 +125,23 @@ static struct exports exports_of(uintptr_t base, const Elf64_Dyn *entry)
             exports.gnu_hash = at;
         else if (entry->d_tag == DT_HASH)
             exports.hash = at;
+        else if (entry->d_tag == DT_SONAME)
+            exports.soname = entry;
     }
     return exports;
+}
+
+static bool same_text(const char *one, const char *other)
+{
+    while (*one && *one == *other)
+        one++, other++;
+    return *one == *other;
 }
 
 static bool defines(const struct exports *exports, uint32_t index, const char *name)
 {
     const Elf64_Sym *symbol = &exports->symbols[index];
-    const char *own = exports->names + symbol->st_name;
-    while (*name && *name == *own)
-        name++, own++;
-    return *name == *own && symbol->st_shndx != SHN_UNDEF &&
+    return same_text(exports->names + symbol->st_name, name) && symbol->st_shndx != SHN_UNDEF &&
            ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
 }
 
@@ -143,44 +170,63 @@ static uint32_t look_up(const struct exports *exports, const char *name)
     return 0;
 }
 
-/* Of the objects loaded after us, the caller's own definition wins, and otherwise the first. One
- * before us that calls us is another interposer, and calling it back would never end. */
-static int search_object(struct dl_phdr_info *object, size_t size, void *context)
+static bool depends_on(const struct exports *user, const struct exports *library)
+{
+    if (!user->dynamic || !user->names || !library->soname)
+        return false;
+    for (const Elf64_Dyn *entry = user->dynamic; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED && same_text(user->names + entry->d_un.d_val,
+                                                   library->names + library->soname->d_un.d_val))
+            return true;
+    return false;
+}
+
+static int find_caller(object *loaded, size_t size, void *context)
 {
     struct search *search = context;
-    const Elf64_Dyn *dynamic = NULL;
-    bool has_caller = false, is_hook = false;
+    const Elf64_Phdr *segment = segment_holding(loaded, search->caller);
     (void)size;
-    for (const Elf64_Phdr *at = object->dlpi_phdr; at < object->dlpi_phdr + object->dlpi_phnum;
-         at++) {
-        uintptr_t start = object->dlpi_addr + at->p_vaddr;
-        if (at->p_type == PT_DYNAMIC)
-            dynamic = (const Elf64_Dyn *)start;
-        is_hook |= at->p_type == PT_LOAD && (uintptr_t)search_object - start < at->p_memsz;
-        if (at->p_type == PT_LOAD && search->caller - start < at->p_memsz) {
-            has_caller = true;
-            search->from = start;
-            search->to = start + at->p_memsz;
-        }
+    if (!segment)
+        return 0;
+    search->from = loaded->dlpi_addr + segment->p_vaddr;
+    search->to = search->from + segment->p_memsz;
+    search->of_caller = exports_of(loaded);
+    return 1;
+}
+
+/* A process may hold several private copies of ggml, each for its own users. An object before us
+ * that calls us is another interposer, and calling it back would never end. */
+static int find_definition(object *loaded, size_t size, void *context)
+{
+    struct search *search = context;
+    (void)size;
+    if (segment_holding(loaded, (uintptr_t)find_definition)) {
+        search->past_hook = true;
+        return 0;
     }
-    struct exports exports = exports_of(object->dlpi_addr, dynamic);
-    uint32_t index = is_hook ? 0 : look_up(&exports, search->name);
-    if (index && exports.symbols &&
-        (search->past_hook ? has_caller || !search->found_past_hook : !has_caller)) {
-        search->found = object->dlpi_addr + exports.symbols[index].st_value;
-        search->found_past_hook = search->past_hook;
+    struct exports exports = exports_of(loaded);
+    uint32_t index = look_up(&exports, search->name);
+    if (!index || !exports.symbols || !exports.names)
+        return 0;
+    bool is_caller = segment_holding(loaded, search->caller);
+    enum rank rank = is_caller ? RANK_NONE : RANK_BEFORE_HOOK;
+    if (search->past_hook)
+        rank = is_caller                                  ? RANK_OWN
+               : depends_on(&search->of_caller, &exports) ? RANK_DEPENDENCY
+                                                          : RANK_AFTER_HOOK;
+    if (rank > search->rank) {
+        search->rank = rank;
+        search->found = loaded->dlpi_addr + exports.symbols[index].st_value;
     }
-    search->past_hook |= is_hook;
     return 0;
 }
 
 void *host_real_function(const char *name, const void *caller, uintptr_t *from, uintptr_t *to)
 {
-    struct search search = { .name = name,
-                             .caller = (uintptr_t)caller,
-                             .from = (uintptr_t)caller,
-                             .to = (uintptr_t)caller + 1 };
-    dl_iterate_phdr(search_object, &search);
+    uintptr_t address = (uintptr_t)caller;
+    struct search search = { .name = name, .caller = address, .from = address, .to = address + 1 };
+    dl_iterate_phdr(find_caller, &search);
+    dl_iterate_phdr(find_definition, &search);
     *from = search.from;
     *to = search.to;
     return (void *)search.found;

@@ -17,7 +17,7 @@ static enum source_result poll_listing(struct source *source, struct snapshot *s
         return SOURCE_END;
     struct finder finder = { 0 };
     finder_scan(&finder, false, 0);
-    if (finder_busiest(&finder, &(pid_t){ 0 })) {
+    if (finder_busiest(&finder, &(const struct target *){ NULL })) {
         usleep(CPU_SPAN_US);
         finder_scan(&finder, true, 0);
     } else if (geteuid() != 0) {

@@ -73,18 +73,22 @@ static bool start_watching(struct live *live, pid_t pid, struct error *error)
     return true;
 }
 
-/* A parent such as `ollama serve` is watched only until it has an engine below it. */
+/* A parent such as `ollama serve` is watched only until it has an engine below it, and one with
+ * ggml but no model, such as llama-server's router, until there is an engine with a model. */
 static bool wants_engine(const struct live *live)
 {
-    return !is_watching(live) ||
-           (live->watch.process.pid == live->seeker.root.pid && !live->watch.engine.sites);
+    const struct watch *watch = &live->watch;
+    return !is_watching(live) || (!watch->engine.model[0] && !watch_has_steps(watch));
 }
 
 static void search(struct live *live, pid_t changed, bool *several)
 {
-    pid_t pid = seeker_look(&live->seeker, changed, several);
-    if (pid && pid != live->watch.process.pid)
-        start_watching(live, pid, &(struct error){ "" }); /* if it has gone, go on looking */
+    const struct target *found = seeker_look(&live->seeker, changed, several);
+    bool has_engine = is_watching(live) && (live->watch.engine.sites ||
+                                            live->watch.process.pid != live->seeker.root.pid);
+    /* If it has gone already, the search goes on. */
+    if (found && (pid_t)found->pid != live->watch.process.pid && (!has_engine || found->model[0]))
+        start_watching(live, (pid_t)found->pid, &(struct error){ "" });
 }
 
 static void pass_slice(void *context, const struct slice *slice)

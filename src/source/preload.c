@@ -35,10 +35,10 @@ struct preload {
 static bool attach(struct instrument *instrument, const struct process *process,
                    const struct engine *engine, struct error *error)
 {
-    if (engine->ops_in_program || (engine->sites & SITE_BIT(SITE_OP) && !engine->has_hook))
+    if (engine->ops_linked_in || (engine->sites & SITE_BIT(SITE_OP) && !engine->has_hook))
         return fail(
             error,
-            engine->ops_in_program
+            engine->ops_linked_in
                 ? "ggml is linked statically, so its calls cannot be intercepted by preloading: "
                   "use sudo and --source bpf, or a build with shared libraries"
                 : "the engine did not load the hook: it is setuid, or a wrapper cleared "
@@ -49,7 +49,7 @@ static bool attach(struct instrument *instrument, const struct process *process,
     bool has_ops = instrument->tally->settings.op_count && !engine_why_no_ops(engine);
     instrument->tally->settings.trace_below = has_ops ? UINT64_MAX : 0;
     instrument->tracing = has_ops;
-    instrument->tally->settings.pid = (uint32_t)process->pid;
+    instrument->tally->settings.pid = (uint32_t)process_inner_pid(process);
     return true;
 }
 
@@ -156,15 +156,22 @@ static char *inherited_path(int fd)
     return xasprintf("/proc/%d/fd/%d", getpid(), copy < 0 ? dup(fd) : copy);
 }
 
+static void append_to(const char *variable, const char *item)
+{
+    const char *others = getenv(variable);
+    char *all = xasprintf("%s%s%s", others ? others : "", others && *others ? ":" : "", item);
+    setenv(variable, all, true);
+    free(all);
+}
+
 void preload_prepare_child(const struct instrument *instrument)
 {
     const struct preload *preload = (const struct preload *)instrument;
-    const char *others = getenv("LD_PRELOAD");
     char *hook = inherited_path(preload->hook), *memory = inherited_path(preload->memory);
-    char *all = xasprintf("%s%s%s", others ? others : "", others && *others ? ":" : "", hook);
-    setenv("LD_PRELOAD", all, true);
+    append_to("LD_PRELOAD", hook);
+    /* Or a program built with gcc's AddressSanitizer would refuse to start after the hook. */
+    append_to("ASAN_OPTIONS", "verify_asan_link_order=0");
     setenv(SHARED_VARIABLE, memory, true);
-    free(all);
     free(hook);
     free(memory);
 }

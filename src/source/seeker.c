@@ -20,23 +20,23 @@ bool seeker_set_root(struct seeker *seeker, pid_t pid, struct error *error)
     return true;
 }
 
-pid_t seeker_look(struct seeker *seeker, pid_t changed, bool *several)
+const struct target *seeker_look(struct seeker *seeker, pid_t changed, bool *several)
 {
     uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool quick = now < seeker->next_full_ns;
-    pid_t pid;
+    const struct target *busiest;
     finder_scan(&seeker->finder, quick, changed);
-    if (finder_busiest(&seeker->finder, &pid) > 1 && several) {
+    if (finder_busiest(&seeker->finder, &busiest) > 1 && several) {
         usleep(CPU_SPAN_US);
         finder_scan(&seeker->finder, true, 0);
-        *several = finder_busiest(&seeker->finder, &pid) > 1;
+        *several = finder_busiest(&seeker->finder, &busiest) > 1;
     }
     uint64_t rest =
         (uint64_t)((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SHARE_OF_A_CORE);
     seeker->next_ns = now + (quick ? CLAMP(rest, SEEK_NS, 4 * SEEK_NS) : SEEK_NS);
     if (!quick)
         seeker->next_full_ns = now + CLAMP(2 * rest, FULL_SEEK_NS, 2 * FULL_SEEK_NS);
-    return pid;
+    return busiest;
 }
 
 void seeker_close(struct seeker *seeker)

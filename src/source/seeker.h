@@ -16,8 +16,8 @@ struct seeker {
 bool seeker_set_root(struct seeker *seeker, pid_t pid, struct error *error);
 bool seeker_root_has_ended(const struct seeker *seeker);
 
-/* The busiest engine, or 0. `changed` is known to have mapped a file. With `several` given, it
+/* The busiest engine, or null. `changed` is known to have mapped a file. With `several` given, it
  * takes a moment to compare the engines' CPU use, and tells whether there is a choice. */
-pid_t seeker_look(struct seeker *seeker, pid_t changed, bool *several);
+const struct target *seeker_look(struct seeker *seeker, pid_t changed, bool *several);
 
 void seeker_close(struct seeker *seeker);

@@ -68,6 +68,7 @@ void slots_assign(struct slots *slots, struct settings *settings, const struct e
 {
     const struct vocabulary *words = engine->vocabulary;
     assign_backends(slots, settings);
+    settings->expects_steps = !!(engine->sites & (SITE_BIT(SITE_SCHED) | SITE_BIT(SITE_STEP_END)));
     if (!words || engine->layout == LAYOUT_UNKNOWN) {
         settings->op_count = 0;
         return;

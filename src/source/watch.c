@@ -4,28 +4,38 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
+
+#define MODEL_CHECK_NS (3 * NS_PER_S)
 
 bool watch_has_steps(const struct watch *watch)
 {
     return watch->probed && watch->instrument->tally->totals.last_begin_ns;
 }
 
-/* Reading the mappings is slow, and holds up the process's own mmap calls. VmLib is their code's
- * size. Until the first step the whole size counts too, which shows the model being loaded. */
-static uint64_t code_signature(const struct watch *watch)
+/* Reading the mappings is slow, and holds up the process's own mmap calls, so it is done when the
+ * size of their code changes. Any other change of size may be a model, and can wait if it has one.
+ */
+static bool mappings_have_changed(struct watch *watch)
 {
     char status[4096];
     file_read(watch->process.dir, "status", status, sizeof status);
-    bool loading = watch->engine.name && !watch->engine.model[0] && !watch_has_steps(watch);
-    return proc_labelled(status, "VmLib:") * 31 + (loading ? watch->stat.virtual_bytes : 0) +
-           watch_has_steps(watch);
+    uint64_t code_size = proc_labelled(status, "VmLib:"), now = clock_now();
+    bool loading = !watch->engine.model[0] && !watch_has_steps(watch);
+    bool resized = watch->engine.name && watch->stat.virtual_bytes != watch->whole_size;
+    if (code_size == watch->code_size && !(resized && (loading || now >= watch->next_model_ns)))
+        return false;
+    watch->code_size = code_size;
+    watch->whole_size = watch->stat.virtual_bytes;
+    watch->next_model_ns = now + (watch->engine.model[0] ? MODEL_CHECK_NS : NS_PER_S / 2);
+    return true;
 }
 
 static void refresh(struct watch *watch)
 {
-    watch->code_signature = code_signature(watch);
+
     engine_refresh(&watch->engine, &watch->process, watch->plain);
     struct instrument *instrument = watch->instrument;
     if (!instrument || !watch->engine.sites)
@@ -35,7 +45,9 @@ static void refresh(struct watch *watch)
     bool probed = instrument->class->attach(instrument, &watch->process, &watch->engine, &error);
     /* Attaching to a process on its way out fails, and what was counted is still good. */
     watch->probed = probed || watch_has_steps(watch);
-    if (!probed)
+    struct proc_stat stat;
+    bool is_alive = !probed && process_stat(&watch->process, &stat) && stat.virtual_bytes;
+    if (is_alive || (probed && !watch_has_steps(watch)))
         watch->probe_error = error;
 }
 
@@ -65,6 +77,7 @@ bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, p
     watch->reported = false;
     watch->instrument = instrument;
     watch->plain = plain;
+    mappings_have_changed(watch);
     refresh(watch);
     threads_read(&watch->threads, &watch->process);
     threads_sample(&watch->threads, &watch->process);
@@ -88,7 +101,7 @@ enum watch_news watch_check(struct watch *watch, bool mapped)
     watch->stat = now;
     if (has_execed)
         forget_engine(watch);
-    if (has_execed || mapped || code_signature(watch) != watch->code_signature)
+    if (mappings_have_changed(watch) || has_execed || mapped)
         refresh(watch);
     return WATCH_SAME;
 }
@@ -148,8 +161,7 @@ void watch_report(struct watch *watch, const char *no_probes, struct snapshot *s
     describe(watch, run);
     threads_read(&watch->threads, &watch->process);
     threads_report(&watch->threads, snapshot);
-    TEXT_SET(run->source_why,
-             watch->probe_error.text[0] && !watch->probed ? watch->probe_error.text : no_probes);
+    TEXT_SET(run->source_why, watch->probe_error.text[0] ? watch->probe_error.text : no_probes);
     if (watch->probed) {
         /* The engine may be at work by the first report, which is to count from nothing. */
         if (is_first)

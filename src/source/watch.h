@@ -15,7 +15,7 @@ struct watch {
     struct proc_stat stat;
     int exit_fd; /* readable once it has ended; -1 on old kernels */
     struct engine engine;
-    uint64_t code_signature;
+    uint64_t code_size, whole_size, next_model_ns; /* as of the last look at its mappings */
     plain_files *plain;
     struct instrument *instrument; /* or null */
     bool probed, reported;

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
+
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -17,9 +17,8 @@
 #define OP_CHILL 1.0
 #define STEP_CHILL 2.0
 
-/* Steps without a loose graph before the graph probes go out again, and op hits that a window may
- * run over for a step that does not end. */
-enum { QUIET_STEPS = 64, MOST_HITS_OVER = 100000 };
+/* That a window may run over for a step that does not end. */
+enum { MOST_HITS_OVER = 100000 };
 
 static const unsigned group_sites[GROUPS] = {
     [GROUP_OPS] = SITE_BIT(SITE_OP) | SITE_BIT(SITE_FUSED),
@@ -45,6 +44,7 @@ static bool put_in(struct windows *windows, enum group group, struct error *erro
     FOR_EACH (file, windows->files) {
         if (!file->mapped || file->linked[group])
             continue;
+        /* Not tried again even if it fails, since some of its sites may be in. */
         file->linked[group] = true;
         linked &= links_open(windows->probes, windows->pid, file->fd, &file->library,
                              group_sites[group], &windows->links[group], error);
@@ -195,14 +195,11 @@ static void review_window(struct windows *windows, const struct totals *totals)
     }
 }
 
-static bool needs_graphs(struct windows *windows, const struct totals *totals)
+/* Until llama's own steps have shown that they hold all the work, and end with it. */
+static bool needs_graphs(const struct windows *windows, const struct totals *totals)
 {
-    uint64_t steps = count_steps(totals);
-    if (totals->loose_graphs != windows->loose_graphs)
-        windows->steps_at_loose_graph = steps;
-    windows->loose_graphs = totals->loose_graphs;
-    return !windows->has_steps || windows->is_in[GROUP_OPS] || !steps ||
-           (windows->loose_graphs && steps - windows->steps_at_loose_graph < QUIET_STEPS);
+    return !windows->has_steps || windows->is_in[GROUP_OPS] || totals->loose_graphs ||
+           !totals->hits[SITE_STEP_END] || !count_steps(totals);
 }
 
 uint64_t windows_tend(struct windows *windows)
@@ -239,22 +236,13 @@ uint64_t windows_tend(struct windows *windows)
 }
 
 /* BPF sees the outermost ids, unless it is told a namespace. The engine's own always serves. */
-static bool identify(const struct process *process, struct settings *settings, uint32_t *pid)
+static void name_namespace(const struct process *process, struct settings *settings)
 {
-    char status[4096];
-    struct stat namespace;
-    *pid = (uint32_t)process->pid;
-    if (fstatat(process->dir, "ns/pid", &namespace, 0) != 0)
-        return false;
+    struct stat namespace = { 0 }; /* as it stays on a kernel without pid namespaces */
+    fstatat(process->dir, "ns/pid", &namespace, 0);
     /* In the kernel's own encoding, which is not that of stat. */
     settings->namespace_device = (uint64_t)major(namespace.st_dev) << 20 | minor(namespace.st_dev);
     settings->namespace_inode = namespace.st_ino;
-    file_read(process->dir, "status", status, sizeof status);
-    char *line = strstr(status, "\nNStgid:"), *end = line ? strchr(line + 1, '\n') : NULL;
-    const char *innermost = end ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
-    if (innermost)
-        *pid = (uint32_t)strtoul(innermost, NULL, 10);
-    return true;
 }
 
 static void copy_files(struct windows *windows, const struct engine *engine)
@@ -275,15 +263,12 @@ bool windows_attach(struct windows *windows, const struct process *process,
                     const struct engine *engine, struct error *error)
 {
     struct settings *settings = settings_of(windows);
-    uint32_t pid;
     if (!windows->pid) {
         for (int i = 0; process->pid == windows->last_pid && links_are_closing() && i < 400; i++)
             usleep(5000);
         budget_start(&windows->budget, windows->overhead_pct, clock_now());
+        name_namespace(process, settings);
     }
-    /* A kernel without pid namespaces has only the outermost ids. */
-    if (!identify(process, settings, &pid))
-        settings->namespace_inode = 0;
     windows->pid = windows->last_pid = process->pid;
     windows->has_ops = !engine_why_no_ops(engine);
     windows->has_steps =
@@ -308,7 +293,11 @@ bool windows_attach(struct windows *windows, const struct process *process,
         windows->accounted_cpu_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
         windows->accounted_own_ns = windows->opening_cpu_ns;
     }
-    settings->pid = linked ? pid : 0;
+    /* What has been counting goes on. What never began leaves no probe in. */
+    if (!linked && !settings->pid)
+        windows_release(windows);
+    else if (!settings->pid)
+        settings->pid = (uint32_t)process_inner_pid(process);
     return linked;
 }
 

@@ -33,7 +33,6 @@ struct windows {
     uint64_t opening_cpu_ns, window_cpu_ns; /* on all windows, and on the last */
     double price_with_work_ns;              /* of an op hit in a traced step */
     bool has_lesson;                        /* a window has closed, and is not yet learned from */
-    uint64_t loose_graphs, steps_at_loose_graph;
 };
 
 void windows_start(struct windows *windows, struct instrument *instrument,

@@ -98,7 +98,8 @@ static void add_up(struct engine *engine, const struct engine_file *file, const 
     const struct library *library = &file->library;
     FOR_EACH (site, library->sites) {
         engine->sites |= SITE_BIT(site->kind);
-        engine->ops_in_program |= site->kind == SITE_OP && file->is_program;
+        engine->ops_linked_in |=
+            site->kind == SITE_OP && (file->is_program || !library->exports_ops);
     }
     if (library->vocabulary && !engine->vocabulary)
         engine->vocabulary = library->vocabulary;

@@ -23,8 +23,8 @@ struct engine {
     const char *name; /* "llama.cpp"; null if there is no sign of ggml */
     char version[48], simd[96], model[128];
     uint64_t model_bytes;
-    bool has_device, has_hook, ops_in_program;
-    char problem[MESSAGE_SIZE]; /* with reading its files */
+    bool has_device, has_hook, ops_linked_in; /* the last: called with no dynamic symbol between */
+    char problem[MESSAGE_SIZE];               /* with reading its files */
 };
 
 #define SITE_BIT(kind) (1u << (kind))

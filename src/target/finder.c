@@ -29,17 +29,23 @@ static struct candidate *find(const struct finder *finder, pid_t pid)
 
 static void forget_engine(struct candidate *candidate)
 {
+    if (candidate->inspected)
+        engine_free(candidate->inspected);
+    free(candidate->inspected);
     free(candidate->engine);
+    candidate->inspected = NULL;
     candidate->engine = NULL;
 }
 
 static void describe(struct finder *finder, struct candidate *candidate,
                      const struct process *process)
 {
-    struct engine engine = { 0 };
+    if (!candidate->inspected)
+        candidate->inspected = xcalloc(1, sizeof *candidate->inspected);
+    struct engine *engine = candidate->inspected;
     struct stat owner;
-    engine_refresh(&engine, process, &finder->plain);
-    if (!engine.name || fstat(process->dir, &owner) != 0) {
+    engine_refresh(engine, process, &finder->plain);
+    if (!engine->name || fstat(process->dir, &owner) != 0) {
         forget_engine(candidate);
     } else {
         if (!candidate->engine) {
@@ -51,11 +57,10 @@ static void describe(struct finder *finder, struct candidate *candidate,
             TEXT_SET(candidate->engine->user, user->pw_name);
         else
             TEXT_FORMAT(candidate->engine->user, "%u", owner.st_uid);
-        TEXT_SET(candidate->engine->engine, engine.name);
-        TEXT_SET(candidate->engine->version, engine.version);
-        TEXT_SET(candidate->engine->model, engine.model);
+        TEXT_SET(candidate->engine->engine, engine->name);
+        TEXT_SET(candidate->engine->version, engine->version);
+        TEXT_SET(candidate->engine->model, engine->model);
     }
-    engine_free(&engine);
 }
 
 static void measure_cpu(struct candidate *candidate, const struct proc_stat *stat)
@@ -131,7 +136,7 @@ static void update_candidates(struct finder *finder)
         struct candidate *known = find(finder, *pid);
         *LIST_ADD(current) = known && known->start_ticks ? *known : meet(*pid, young_until_ns);
         if (known)
-            known->engine = NULL;
+            *known = (struct candidate){ .pid = *pid };
     }
     FOR_EACH (gone, finder->candidates)
         forget_engine(gone);
@@ -164,11 +169,11 @@ void finder_scan(struct finder *finder, bool quick, pid_t changed)
             look_at(finder, candidate, candidate->pid == changed);
 }
 
-size_t finder_busiest(const struct finder *finder, pid_t *pid)
+size_t finder_busiest(const struct finder *finder, const struct target **busiest)
 {
     size_t count = 0;
     uint64_t most = 0;
-    *pid = 0;
+    *busiest = NULL;
     FOR_EACH (candidate, finder->candidates) {
         if (!candidate->engine)
             continue;
@@ -176,7 +181,7 @@ size_t finder_busiest(const struct finder *finder, pid_t *pid)
         uint64_t score = 2 * (candidate->engine->cpu_permille + 1) + !!candidate->engine->model[0];
         if (!count++ || score > most) {
             most = score;
-            *pid = candidate->pid;
+            *busiest = candidate->engine;
         }
     }
     return count;

@@ -10,7 +10,8 @@ struct candidate {
     uint64_t young_until_ns;
     uint64_t cpu_ticks, cpu_at_ns;
     bool in_scope;
-    struct target *engine; /* or null */
+    struct target *engine;    /* or null */
+    struct engine *inspected; /* likewise: its files, which are read only once */
 };
 
 /* Zeroed, it looks at the whole machine. */
@@ -24,8 +25,8 @@ struct finder {
 /* A quick scan looks only at new and young processes. `changed` is known to have mapped a file. */
 void finder_scan(struct finder *finder, bool quick, pid_t changed);
 
-/* Returns the number of engines, and 0 or the one that used the most CPU between two scans. */
-size_t finder_busiest(const struct finder *finder, pid_t *pid);
+/* Returns the number of engines, and null or the one that used the most CPU between two scans. */
+size_t finder_busiest(const struct finder *finder, const struct target **busiest);
 
 /* Appends the processes that are below `root` now. */
 void finder_descendants(pid_t root, pid_list *pids);

@@ -13,10 +13,13 @@
 /* libelf reads a section whole, so a file that claims more than this is not read. */
 enum { MAX_TABLE_BYTES = 128 << 20, MAX_EMBEDDED_BYTES = 512 << 20, MAX_SEGMENTS = 256 };
 
+/* In all the searches of one file. */
+enum { MAX_RELOCATIONS = 100000000 };
+
 struct image {
     Elf *elf;
     int fd, copy; /* libelf wants a file to itself, so one inside an APK is copied */
-    uint64_t base, unwind_index;
+    uint64_t base, unwind_index, relocations_read;
     int machine;
     bool is_dynamic;
     LIST_OF(GElf_Phdr) loads;
@@ -182,7 +185,8 @@ void image_functions(struct image *image, void (*visit)(const struct symbol *, v
             if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF &&
                 entry.st_name < names->d_size)
                 visit(&(struct symbol){ (const char *)names->d_buf + entry.st_name, entry.st_value,
-                                        entry.st_size, offset + entry.st_name },
+                                        entry.st_size, offset + entry.st_name,
+                                        header.sh_type == SHT_DYNSYM },
                       context);
     }
 }
@@ -287,7 +291,9 @@ void image_read_pointers(struct image *image, uint64_t address, uint64_t *pointe
         tables++;
         Elf_Data *data = elf_getdata(section, NULL);
         GElf_Rela entry;
-        for (int i = 0; data && gelf_getrela(data, i, &entry); i++) {
+        for (int i = 0;
+             data && image->relocations_read++ < MAX_RELOCATIONS && gelf_getrela(data, i, &entry);
+             i++) {
             uint64_t index = (entry.r_offset - address) / sizeof *pointers;
             if (index < count && GELF_R_TYPE(entry.r_info) == relative)
                 pointers[index] = (uint64_t)entry.r_addend;

@@ -11,6 +11,7 @@ struct symbol {
     const char *name; /* untrusted; good until the visit returns */
     uint64_t address, size;
     uint64_t name_offset; /* where the name is in `fd` */
+    bool is_exported;
 };
 
 /* Reads the ELF file that starts `base` bytes into `fd`, which stays the caller's, and open. */

@@ -20,7 +20,7 @@ static const struct probed {
     { "ggml_backend_sched_synchronize", NO_SITE, SITE_SYNC_END },
     { "ggml_backend_graph_compute_async", SITE_SPLIT, NO_SITE },
     { "ggml_graph_compute", SITE_GRAPH, SITE_GRAPH_END },
-    { "ggml_cpu_extra_compute_forward", SITE_OP, NO_SITE },
+    { OP_FUNCTION, SITE_OP, NO_SITE },
 };
 
 static const struct {
@@ -106,6 +106,8 @@ static void collect(const struct symbol *symbol, void *context)
     inspection->has_more |=
         (text_starts_with(symbol->name, "ggml_") || text_starts_with(symbol->name, "llama_")) &&
         !is_probed(symbol->name);
+    inspection->library->exports_ops |=
+        symbol->is_exported && strcmp(symbol->name, OP_FUNCTION) == 0;
     inspection->library->has_device |= is_device_backend(symbol->name);
     if (!is_wanted(symbol->name) || find(inspection, symbol->name) ||
         inspection->functions.count == MAX_FUNCTIONS)

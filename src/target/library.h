@@ -24,7 +24,8 @@ struct library {
     char fused[FUSED_SLOTS][NAME_SIZE]; /* "rms_norm_mul" */
     char version[48], simd[96];
     const char *engine; /* the program that this file gives away, or null */
-    bool has_device;    /* a back end that runs apart from the CPU */
+    bool exports_ops;
+    bool has_device; /* a back end that runs apart from the CPU */
 };
 
 void library_inspect(struct library *library, struct image *image, bool is_program);

@@ -86,6 +86,15 @@ bool proc_stat_parse(const char *line, struct proc_stat *stat)
     return true;
 }
 
+pid_t process_inner_pid(const struct process *process)
+{
+    char status[4096];
+    file_read(process->dir, "status", status, sizeof status);
+    const char *line = strstr(status, "\nNStgid:"), *end = line ? strchr(line + 1, '\n') : NULL;
+    const char *innermost = end ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
+    return innermost ? (pid_t)strtol(innermost, NULL, 10) : process->pid;
+}
+
 pid_t proc_group_of(pid_t tid)
 {
     char path[48], status[1024];

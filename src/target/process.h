@@ -32,6 +32,9 @@ bool proc_list_ids(int dir, const char *folder, pid_list *ids);
 
 bool proc_stat_parse(const char *line, struct proc_stat *stat);
 
+/* Its id in its own pid namespace. */
+pid_t process_inner_pid(const struct process *process);
+
 /* The process that a thread belongs to, or `tid` itself if that cannot be read. */
 pid_t proc_group_of(pid_t tid);
 

@@ -1,5 +1,6 @@
 #include "target/stripped.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "target/names.h"
@@ -105,12 +106,16 @@ static void look_into(const struct symbol *function, void *context)
         try_accessor(search, function);
 }
 
+static int compare_address(const void *address, const void *function)
+{
+    uint64_t a = *(const uint64_t *)address, b = ((const struct symbol *)function)->address;
+    return (a > b) - (a < b);
+}
+
 static const struct symbol *function_at(const struct search *search, uint64_t address)
 {
-    FOR_EACH (function, search->functions)
-        if (function->address == address)
-            return function;
-    return NULL;
+    return bsearch(&address, search->functions.at, search->functions.count, sizeof(struct symbol),
+                   compare_address);
 }
 
 static size_t count_calls(const instruction_list *code, bool direct)
@@ -132,7 +137,7 @@ static bool is_op_hook(struct search *search, const instruction_list *caller, si
     if (next == caller->count || caller->at[next].flow != FLOW_AWAY)
         return false;
     const struct symbol *callee = function_at(search, caller->at[call].target);
-    return callee && callee->size <= MAX_DISPATCHER_BYTES &&
+    return callee && search->visits++ < MAX_VISITS && callee->size <= MAX_DISPATCHER_BYTES &&
            code_read(search->image, callee, &search->code) &&
            count_calls(&search->code, true) == 1 && count_calls(&search->code, false) >= 2;
 }
@@ -174,7 +179,7 @@ bool stripped_functions(struct image *image, void (*visit)(const struct symbol *
     if (search.user_counts[0] == 1 && (!search.texts[fused] || search.user_counts[fused] == 1))
         find_op_hook(&search, &search.users[0], 2, &hook);
     FOR_EACH (function, hook)
-        name(&search, *function, "ggml_cpu_extra_compute_forward");
+        name(&search, *function, OP_FUNCTION);
     for (size_t i = 0; i < COUNT_OF(device_clues); i++)
         if (image_find_string(image, device_clues[i], &(uint64_t){ 0 }))
             name(&search, (struct symbol){ 0 }, "ggml_backend_device_reg");

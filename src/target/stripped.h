@@ -3,6 +3,8 @@
 
 #include "target/image.h"
 
+#define OP_FUNCTION "ggml_cpu_extra_compute_forward"
+
 /* llama_context::decode(const llama_batch_ext &) */
 #define LLAMA_CONTEXT_DECODE "_ZN13llama_context6decodeERK15llama_batch_ext"
 

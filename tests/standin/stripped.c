@@ -74,7 +74,7 @@ int main(void)
 {
     struct tensor add = { .ne = { 1, 1, 1, 1 }, .nb = { 4, 4, 4, 4 }, .op = 2 }, dup = add;
     dup.op = 1;
-    struct graph graph = { 3, 3, 0, (struct tensor *[]){ &add, &dup, &add } };
+    struct graph graph = { 0, 3, 0, (struct tensor *[]){ &add, &dup, &add } };
     for (int i = 0; i < 25; i++)
         graph_compute(&graph, 1);
     return puts(op_name(2)) < 0;

@@ -191,6 +191,34 @@ TEST(a_step_that_never_returns_is_lost_and_not_counted)
     assert_int_equal(world->snapshot.tokens.decode_ns, 4 * MS + 2 * HIT_NS);
 }
 
+TEST(a_refused_batch_lends_nothing_to_a_later_graph)
+{
+    static const struct graph_head graph = { .size = 1 };
+    const uint64_t batch[7] = { 9 };
+    event(SITE_DECODE, world, batch);
+    event(SITE_STEP_END, NULL, NULL);
+    world->now += 500 * MS;
+    event(SITE_SCHED, NULL, &graph);
+    world->now += MS;
+    event(SITE_SCHED_END, NULL, NULL);
+    assert_int_equal(snapshot_steps(report(), PHASE_GRAPH)->ns, MS);
+    assert_int_equal(world->tally.totals.prefill, 0);
+}
+
+TEST(idleness_after_a_step_on_a_device_is_not_part_of_it)
+{
+    const uint64_t guid[2] = { 0x1234 }, *backend = guid;
+    begin("00", false);
+    event(SITE_SPLIT, &backend, NULL);
+    world->now += MS;
+    event(SITE_STEP_END, NULL, NULL);
+    world->now += 60000 * (uint64_t)MS;
+    step("0", false);
+    assert_int_equal(report()->tokens.prefill, 2);
+    assert_int_equal(world->snapshot.tokens.prefill_ns, MS);
+    assert_int_equal(world->snapshot.cost.lost, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -204,6 +232,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_prompt_unlike_any_sample_is_not_sampled, make_world,
                                         end_world),
         cmocka_unit_test_setup_teardown(a_step_that_never_returns_is_lost_and_not_counted,
+                                        make_world, end_world),
+        cmocka_unit_test_setup_teardown(a_refused_batch_lends_nothing_to_a_later_graph, make_world,
+                                        end_world),
+        cmocka_unit_test_setup_teardown(idleness_after_a_step_on_a_device_is_not_part_of_it,
                                         make_world, end_world),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,15 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "target/image.h"
+#include "target/unwind.h"
 #include "util/file.h"
 #include "util/text.h"
 
 enum {
     MAX_EXTENTS = 200000, /* of each kind; the functions past it are shown as offsets */
     MAX_MANGLED = 1024,
-    MAX_UNNAMED = 256 * 1024, /* a wider gap in the unwind table is code that it leaves out */
-    BLOCK = 1024,             /* code that no table describes is grouped in blocks of this size */
+    BLOCK = 1024, /* code that no table describes is grouped in blocks of this size */
 };
 
 struct loading {
@@ -49,31 +48,12 @@ static void add_symbol(const struct symbol *symbol, void *context)
     extent->rank = (uint32_t)strspn(symbol->name, "_"); /* malloc, not __libc_malloc */
 }
 
-/* A stripped file still has .eh_frame_hdr, which lists where each function starts. */
-static void add_unwound(const struct loading *loading)
+static void add_unwound(const struct symbol *function, void *context)
 {
-    static const uint8_t usual_encodings[] = { 1, 0x1b, 0x03, 0x3b };
-    struct {
-        uint8_t encodings[4];
-        uint32_t frames, count;
-    } header;
-    uint64_t index;
-    if (!image_unwind_index(loading->image, &index) ||
-        image_read(loading->image, index, &header, sizeof header) != sizeof header ||
-        memcmp(header.encodings, usual_encodings, sizeof usual_encodings) != 0)
-        return;
-    struct {
-        int32_t start, frame;
-    } entries[512];
-    for (size_t done = 0, count; done < MIN(header.count, MAX_EXTENTS); done += count) {
-        size_t size = MIN(COUNT_OF(entries), header.count - done) * sizeof *entries;
-        uint64_t at = index + sizeof header + done * sizeof *entries;
-        count = image_read(loading->image, at, entries, size) / sizeof *entries;
-        if (!count)
-            return;
-        for (size_t i = 0; i < count; i++)
-            add(loading, &loading->symbols->unnamed, index + (uint64_t)entries[i].start);
-    }
+    const struct loading *loading = context;
+    struct extent *extent = add(loading, &loading->symbols->unnamed, function->address);
+    if (extent)
+        extent->size = (uint32_t)function->size;
 }
 
 static int by_offset(const void *left, const void *right)
@@ -98,15 +78,6 @@ static void sort(extent_list *extents)
     extents->count = extents->any.capacity = kept;
 }
 
-/* Each function ends where the next starts, and nothing tells where the last one does. */
-static void size_unnamed(extent_list *extents)
-{
-    for (size_t i = 0; i + 1 < extents->count; i++) {
-        uint32_t gap = extents->at[i + 1].offset - extents->at[i].offset;
-        extents->at[i].size = gap <= MAX_UNNAMED ? gap : 0;
-    }
-}
-
 void symbols_load(struct symbols *symbols, int fd, uint64_t base, uint64_t code_offset,
                   const char *path)
 {
@@ -120,11 +91,10 @@ void symbols_load(struct symbols *symbols, int fd, uint64_t base, uint64_t code_
     if (image_address_of(loading.image, code_offset, &address))
         symbols->address_less_offset = address - code_offset;
     image_functions(loading.image, add_symbol, &loading);
-    add_unwound(&loading);
+    unwind_functions(loading.image, add_unwound, &loading);
     image_close(loading.image);
     sort(&symbols->named);
     sort(&symbols->unnamed);
-    size_unnamed(&symbols->unnamed);
 }
 
 void symbols_free(struct symbols *symbols)
