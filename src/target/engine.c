@@ -58,8 +58,17 @@ static bool add_file(struct engine *engine, const struct process *process, const
                      errno == ESTALE ? "it was replaced on disk" : strerror(errno));
         return true;
     }
+    /* While the loader is at work, code may be mapped from past the end of a file that we know. */
+    uint64_t base = image_base(file.fd, maps, mapping);
+    FOR_EACH (known, engine->files) {
+        if (known->device == file.device && known->inode == file.inode &&
+            known->library.base == base) {
+            close(file.fd);
+            return known->mapped = true;
+        }
+    }
     struct error error;
-    struct image *image = image_open(file.fd, image_base(file.fd, maps, mapping), &error);
+    struct image *image = image_open(file.fd, base, &error);
     bool matters = !image && note_problem(engine, mapping, error.text);
     file.is_program = is_program(process, file.fd);
     if (image)
