@@ -11,8 +11,8 @@
 
 #include "modes.h"
 #include "session.h"
-#include "source/preload.h"
-#include "source/probes.h"
+#include "source/live/preload.h"
+#include "source/live/probes.h"
 #include "source/sensors/perf.h"
 #include "source/sensors/tracepoints.h"
 #include "util/clock.h"

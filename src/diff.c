@@ -12,7 +12,7 @@
 #include "output/plain.h"
 #include "output/report.h"
 #include "output/stream.h"
-#include "source/tape.h"
+#include "source/recording/tape.h"
 #include "util/file.h"
 #include "util/text.h"
 #include "view/comparison.h"

@@ -1,4 +1,4 @@
-/* --serve: the far end of --ssh and --adb. source/link.h has what it says and hears. */
+/* --serve: the far end of --ssh and --adb. source/remote/link.h has what it says and hears. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,8 +12,8 @@
 
 #include "modes.h"
 #include "session.h"
-#include "source/login.h"
-#include "source/uplink.h"
+#include "source/remote/login.h"
+#include "source/remote/uplink.h"
 #include "target/process.h"
 #include "util/clock.h"
 #include "util/file.h"

@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "output/prometheus.h"
-#include "source/listing.h"
-#include "source/live.h"
-#include "source/recording.h"
-#include "source/remote.h"
+#include "source/live/listing.h"
+#include "source/live/live.h"
+#include "source/recording/recording.h"
+#include "source/remote/remote.h"
 #include "tracing.h"
 #include "util/clock.h"
 #include "util/file.h"

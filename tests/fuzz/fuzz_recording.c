@@ -10,8 +10,8 @@
 #include "output/plain.h"
 #include "output/prometheus.h"
 #include "output/report.h"
-#include "source/decoder.h"
-#include "source/encoder.h"
+#include "source/recording/decoder.h"
+#include "source/recording/encoder.h"
 #include "util/text.h"
 #include "view/comparison.h"
 

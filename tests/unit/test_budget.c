@@ -1,5 +1,5 @@
-#include "source/budget.h"
-#include "source/hit_price.h"
+#include "source/live/budget.h"
+#include "source/live/hit_price.h"
 #include "util/clock.h"
 #include "util/list.h"
 
@@ -15,7 +15,7 @@ struct outcome {
     double shortest_gap_ns, longest_gap_ns;
 };
 
-/* Ten minutes of an engine on a fake clock, with windows run as source/windows.c runs them. */
+/* Ten minutes of an engine on a fake clock, with windows run as source/live/windows.c runs them. */
 static struct outcome simulate(struct scene scene)
 {
     struct budget budget;

@@ -4,7 +4,7 @@
 
 #include "bpf/account.h"
 #include "model/rates.h"
-#include "source/counts.h"
+#include "source/live/counts.h"
 
 #include "unit.h"
 

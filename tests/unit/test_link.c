@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "source/link.h"
+#include "source/remote/link.h"
 
 static void arrive(struct inbox *inbox, const void *bytes, size_t size)
 {

@@ -2,8 +2,8 @@
 
 #include "model/history.h"
 #include "model/rates.h"
-#include "source/node_names.h"
-#include "source/syscalls.h"
+#include "source/live/node_names.h"
+#include "source/live/syscalls.h"
 #include "target/maps.h"
 #include "util/clock.h"
 #include "util/text.h"

@@ -10,9 +10,9 @@
 #undef fail /* ours words an error */
 
 #include "busy_engine.h"
-#include "source/decoder.h"
-#include "source/numbers.h"
-#include "source/recording.h"
+#include "source/recording/decoder.h"
+#include "source/recording/numbers.h"
+#include "source/recording/recording.h"
 
 static struct error error;
 

@@ -1,5 +1,5 @@
-#include "source/encoder.h"
-#include "source/recording.h"
+#include "source/recording/encoder.h"
+#include "source/recording/recording.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"

@@ -1,0 +1,34 @@
+/* Turns a tally into the tokens, steps and ops of a snapshot, with untraced steps scaled in. */
+#pragma once
+
+#include "source/live/estimate.h"
+#include "source/live/instrument.h"
+#include "source/live/nodes.h"
+
+struct op_count;
+
+struct phase_counts {
+    struct op_count *ops[SLOTS]; /* null until it has run */
+    struct phase_tally at_profile;
+    double gathered_ops;
+    /* The traced steps that the profile stands for. */
+    double profile_steps, profile_ns, profile_tokens_per_step;
+    uint64_t unsampled;
+    struct histogram latency;
+};
+
+/* Zeroed, it goes with an empty tally. */
+struct counts {
+    struct slots slots;
+    struct totals seen;
+    struct phase_counts phases[PHASES];
+    struct nodes nodes;
+    double probes_ns;
+};
+
+/* The figures of an empty tally. */
+void counts_start(struct snapshot *snapshot);
+
+void counts_read(struct counts *counts, const struct instrument *instrument,
+                 const struct engine *engine, struct snapshot *snapshot);
+void counts_free(struct counts *counts);

@@ -1,0 +1,42 @@
+#include "source/live/hit_price.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/list.h"
+
+/* How much one step differs from the next at least, which a few samples may not yet show. */
+#define STEP_NOISE 0.05
+
+static int compare(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare);
+    return (values[count / 2] + values[(count - 1) / 2]) / 2;
+}
+
+double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns)
+{
+    price->samples[price->count++ % HIT_SAMPLES] = sample_ns;
+    size_t count = MIN(price->count, HIT_SAMPLES);
+
+    /* Medians, because one preempted step outweighs hundreds of probes. */
+    double values[HIT_SAMPLES];
+    memcpy(values, price->samples, sizeof values);
+    double measured = median(values, count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = fabs(values[i] - measured);
+    /* The standard error of a median is 1.86 median deviations over the root of the count. */
+    double deviation = MAX(1.86 * median(values, count), STEP_NOISE * op_ns),
+           doubt = 0.25 * price->guess_ns;
+    double weight = doubt * doubt / (doubt * doubt + deviation * deviation / (double)count);
+    double estimate = price->guess_ns + (measured - price->guess_ns) * weight;
+    /* The fewer the samples, the likelier that they are all of preempted steps. */
+    return CLAMP(estimate, price->guess_ns / 2, price->guess_ns * (1 + (double)count / 4));
+}

@@ -1,0 +1,27 @@
+#include "source/live/instrument.h"
+
+#include <string.h>
+
+double instrument_cost_ns(const struct instrument *instrument, const struct totals *now,
+                          const struct totals *before)
+{
+    double ns = (double)(now->inside_ns - before->inside_ns);
+    for (int kind = 0; kind < SITE_KINDS; kind++)
+        ns += (double)(now->hits[kind] - before->hits[kind]) * instrument->price_ns[kind];
+    return ns;
+}
+
+void instrument_empty(struct instrument *instrument)
+{
+    struct tally *tally = instrument->tally;
+    tally->settings.epoch++;
+    /* A tally that never saw a step is left alone, so that its pages stay out of our memory. */
+    size_t end = tally->totals.last_begin_ns ? sizeof *tally : offsetof(struct tally, op_ns);
+    memset((char *)tally + offsetof(struct tally, totals), 0, end - offsetof(struct tally, totals));
+    for (int phase = 0; phase < PHASES; phase++) {
+        tally->node_keys[phase] = 1; /* no real key is this small */
+        tally->nodes[phase] = (struct node){
+            .previous = NO_NODE, .slot = OP_SLOTS - 1, .phase = phase, .name = "other"
+        };
+    }
+}

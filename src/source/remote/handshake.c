@@ -1,0 +1,217 @@
+#include "source/remote/handshake.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "source/recording/frame.h"
+#include "source/remote/payload.h"
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/text.h"
+
+/* A login that is quiet this long may be waiting for something that it told the user to do. */
+enum { PROMPT_AFTER_MS = 3000 };
+
+extern const char device_script[]; /* device.sh */
+
+struct dialogue {
+    struct transport *transport;
+    struct error *error;
+    int signals;
+    uint64_t patience_ms; /* 0 until the device has answered: a password takes any time */
+    char line[MESSAGE_SIZE];
+};
+
+static void tell_what_was_said(struct transport *transport)
+{
+    char *rest = transport->said;
+    for (const char *line; (line = strsep(&rest, "\r\n"));)
+        if (*line)
+            complain("%s: %s", transport->program, line);
+    transport->said[0] = '\0';
+}
+
+static bool await(struct dialogue *dialogue, int fd, short events)
+{
+    struct transport *transport = dialogue->transport;
+    for (uint64_t quiet_ms = 0; !dialogue->patience_ms || quiet_ms < dialogue->patience_ms;) {
+        struct pollfd watched[] = { { dialogue->signals, POLLIN, 0 },
+                                    { transport->errors, POLLIN, 0 },
+                                    { fd, events, 0 } };
+        char bytes[1024];
+        if (poll(watched, COUNT_OF(watched), PROMPT_AFTER_MS) == 0) {
+            quiet_ms += PROMPT_AFTER_MS;
+            tell_what_was_said(transport);
+        } else if (watched[0].revents) {
+            return fail(dialogue->error, "interrupted while connecting to %s", transport->device);
+        } else if (watched[1].revents) {
+            transport_read_errors(transport, bytes, sizeof bytes);
+        } else if (watched[2].revents) {
+            return true;
+        }
+    }
+    return fail(dialogue->error, "%s has stopped answering: check the connection",
+                transport->device);
+}
+
+/* If the other end has gone, the next hear() finds out why. */
+static bool say(struct dialogue *dialogue, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        if (!await(dialogue, dialogue->transport->to, POLLOUT))
+            return false;
+        ssize_t written = write(dialogue->transport->to, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EAGAIN && errno != EINTR)
+            break;
+        done += (size_t)MAX(written, 0);
+    }
+    return true;
+}
+
+static bool say_text(struct dialogue *dialogue, const char *text)
+{
+    return say(dialogue, text, strlen(text));
+}
+
+static bool say_packets(struct dialogue *dialogue, enum packet_kind kind, const void *bytes,
+                        size_t size)
+{
+    char packed[LINK_PACKET_MAX];
+    for (size_t done = 0; done < size; done += LINK_PAYLOAD_MAX)
+        if (!say(dialogue, packed,
+                 packet_pack(packed, kind, (const char *)bytes + done, size - done)))
+            return false;
+    return true;
+}
+
+static bool hear(struct dialogue *dialogue)
+{
+    struct transport *transport = dialogue->transport;
+    while (!inbox_take_line(&transport->inbox, dialogue->line, sizeof dialogue->line)) {
+        if (!await(dialogue, transport->from, POLLIN))
+            return false;
+        if (inbox_fill(&transport->inbox, transport->from) == 0) {
+            /* Its reason may come after it has closed its output. */
+            struct pollfd errors = { transport->errors, POLLIN, 0 };
+            char bytes[1024];
+            for (int i = 0; i < 16 && transport->errors >= 0 && poll(&errors, 1, 500) > 0; i++)
+                transport_read_errors(transport, bytes, sizeof bytes);
+            return transport_explain(transport, dialogue->error);
+        }
+    }
+    if (text_starts_with(dialogue->line, "error "))
+        return fail(dialogue->error, "%s: %s", transport->device,
+                    dialogue->line + strlen("error "));
+    return true;
+}
+
+static bool unexpected(const struct dialogue *dialogue)
+{
+    return fail(dialogue->error,
+                "%s answered '%.40s': use static binaries of this ggmltop's version",
+                dialogue->transport->device, dialogue->line);
+}
+
+static bool deliver(struct dialogue *dialogue, const char *machine)
+{
+    struct payload payload;
+    if (!payload_open(&payload, dialogue->transport->device, machine, dialogue->error))
+        return false;
+    char offer[64];
+    snprintf(offer, sizeof offer, "%s %zu\n", payload.name, payload.size);
+    bool heard = say_text(dialogue, offer) && hear(dialogue);
+    if (heard && strcmp(dialogue->line, "send") == 0) {
+        /* The buffers on the way may hold all of it, and a slow link is then silent for long. */
+        dialogue->patience_ms = 0;
+        heard = say(dialogue, payload.bytes, payload.size) && hear(dialogue);
+    }
+    payload_close(&payload);
+    return heard && (strcmp(dialogue->line, LINK_SERVING) == 0 || unexpected(dialogue));
+}
+
+static PRINTF_LIKE(2) void add_word(struct bytes *words, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    va_start(arguments, format);
+    vsnprintf((char *)bytes_extend(words, (size_t)length + 1), (size_t)length + 1, format,
+              arguments);
+    va_end(arguments);
+}
+
+/* The options that say what to measure. Those that say what to show and save stay here. */
+static void list_arguments(struct bytes *words, const struct options *options)
+{
+    static const char *const methods[] = { "auto", "bpf", "preload", "procfs" };
+    add_word(words, "ggmltop");
+    add_word(words, "--interval=%" PRIu64, options->interval_ms);
+    add_word(words, "--overhead=%.17g", options->overhead_pct);
+    add_word(words, "--source=%s", methods[options->method]);
+    if (options->pid)
+        add_word(words, "--pid=%d", options->pid);
+    if (options->functions)
+        add_word(words, "--functions");
+    if (options->list_targets)
+        add_word(words, "--list-targets");
+    if (options->check)
+        add_word(words, "--check");
+    for (const char *const *event = options->events; *event; event++)
+        add_word(words, "--event=%s", *event);
+    if (options->command && *options->command)
+        add_word(words, "--");
+    for (char **word = options->command; word && *word; word++)
+        add_word(words, "%s", *word);
+}
+
+/* The arguments travel as data, so that no shell on the way can change them. */
+static bool request(struct dialogue *dialogue, const struct options *options, int shell)
+{
+    struct bytes words = { 0 };
+    char start[32];
+    list_arguments(&words, options);
+    snprintf(start, sizeof start, "%d", shell);
+    bool sent = say_packets(dialogue, PACKET_ARGUMENTS, words.at, words.count) &&
+                say_packets(dialogue, PACKET_START, start, strlen(start));
+    bytes_free(&words);
+    return sent;
+}
+
+static bool converse(struct dialogue *dialogue, const struct options *options)
+{
+    char *script = xasprintf("app=%s\n%s", options->run_as ? options->run_as : "", device_script);
+    bool answered = say_text(dialogue, script) && hear(dialogue);
+    free(script);
+    if (!answered)
+        return false;
+    char machine[32];
+    int shell;
+    if (sscanf(dialogue->line, "machine %31s %9d", machine, &shell) != 2)
+        return unexpected(dialogue);
+    dialogue->transport->said[0] = '\0'; /* a banner */
+    dialogue->patience_ms = 3 * LINK_PATIENCE_S * 1000;
+    return deliver(dialogue, machine) && request(dialogue, options, shell);
+}
+
+bool handshake(struct transport *transport, const struct options *options, struct error *error)
+{
+    sigset_t leave;
+    sigemptyset(&leave);
+    sigaddset(&leave, SIGINT);
+    sigaddset(&leave, SIGTERM);
+    sigaddset(&leave, SIGHUP);
+    sigaddset(&leave, SIGQUIT);
+    struct dialogue dialogue = { .transport = transport,
+                                 .error = error,
+                                 .signals = signalfd(-1, &leave, SFD_CLOEXEC) };
+    bool serving = converse(&dialogue, options);
+    file_close(&dialogue.signals);
+    return serving;
+}

@@ -1,0 +1,7 @@
+/* From a shell on the device to a static ggmltop that watches what the options say. */
+#pragma once
+
+#include "source/remote/transport.h"
+
+/* It blocks for as long as a login takes, or until a signal asks us to leave. */
+bool handshake(struct transport *transport, const struct options *options, struct error *error);

@@ -1,0 +1,288 @@
+#include "source/remote/remote.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "source/recording/decoder.h"
+#include "source/remote/handshake.h"
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/text.h"
+
+enum {
+    LOG_MAX = 1 << 16,
+    SUSPICIOUS_S = 2 * LINK_PULSE_S + 1, /* of silence, before the header tells of it */
+    READS_PER_POLL = 64,
+};
+
+struct remote {
+    struct source source;
+    const struct options *options;
+    struct transport transport;
+    struct decoder *decoder;
+    struct bytes log;
+    pid_t pulse;
+    uint64_t heard_ns;
+    int status;
+    bool stopping, ended, finished; /* we have asked for the end; it has come; all has come */
+};
+
+static void send_packet(int fd, enum packet_kind kind, const char *text)
+{
+    char packed[LINK_PACKET_MAX];
+    /* A packet this small goes into a pipe whole or not at all, and a full pipe is a dead link. */
+    file_write_all(fd, packed, packet_pack(packed, kind, text, strlen(text)));
+}
+
+/* A process of its own, so that the device does not give us up while we are stopped. */
+static pid_t start_pulse(int fd)
+{
+    pid_t parent = getpid(), pid = fork();
+    if (pid != 0)
+        return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "ggmltop-pulse");
+    setsid();
+    dup2(fd, STDIN_FILENO);
+    closefrom(STDOUT_FILENO);
+    for (; getppid() == parent; sleep(LINK_PULSE_S))
+        send_packet(STDIN_FILENO, PACKET_PULSE, "");
+    _exit(0);
+}
+
+/* The command's output goes where it would if the command ran here. */
+static void pass_on(struct remote *remote, int fd, const char *bytes, size_t size)
+{
+    const struct options *options = remote->options;
+    if (options->check || options->format != FORMAT_SCREEN) {
+        file_write_all(options->check || options->output ? fd : STDERR_FILENO, bytes, size);
+    } else if (size) {
+        if (remote->log.count > LOG_MAX) /* nobody has been reading */
+            remote->log.count = 0;
+        bytes_append(&remote->log, bytes, size);
+    }
+}
+
+static void pass_errors_on(struct remote *remote)
+{
+    char bytes[4096];
+    size_t size = 1;
+    for (int i = 0; i < READS_PER_POLL && size && remote->transport.errors >= 0; i++) {
+        size = transport_read_errors(&remote->transport, bytes, sizeof bytes);
+        pass_on(remote, STDERR_FILENO, bytes, size);
+    }
+}
+
+static enum source_result lose(struct remote *remote, const char *how, struct error *error)
+{
+    const char *device = remote->transport.device;
+    remote->finished = true;
+    remote->status = EXIT_FAILURE;
+    TEXT_FORMAT(remote->source.status, "%s: connection lost", device);
+    fail(error, "lost the connection to %s: %s; the figures so far are kept", device, how);
+    return SOURCE_FAILED;
+}
+
+static enum source_result obey(struct remote *remote, const struct packet *packet,
+                               struct error *error)
+{
+    switch (packet->kind) {
+    case PACKET_RECORDING:
+        decoder_feed(remote->decoder, packet->payload, packet->size);
+        break;
+    case PACKET_OUTPUT:
+        pass_on(remote, STDOUT_FILENO, packet->payload, packet->size);
+        break;
+    case PACKET_WARNING:
+        TEXT_FORMAT(remote->source.warning, "%s: %s", remote->transport.device, packet->payload);
+        break;
+    case PACKET_FAILURE:
+        fail(error, "%s: %s", remote->transport.device, packet->payload);
+        return SOURCE_FAILED;
+    case PACKET_STATUS:
+        remote->status = (int)(strtol(packet->payload, NULL, 10) & 0xff);
+        remote->finished = true;
+        return SOURCE_END;
+    case PACKET_END:
+        return SOURCE_END;
+    default:
+        break;
+    }
+    return SOURCE_NOTHING;
+}
+
+static enum source_result judge_silence(struct remote *remote, struct error *error)
+{
+    uint64_t silent_s = (clock_now() - remote->heard_ns) / NS_PER_S;
+    /* Someone who has asked to leave is not kept for a link that looks dead. */
+    if (silent_s >= (remote->stopping && !remote->ended ? SUSPICIOUS_S : LINK_PATIENCE_S))
+        return lose(remote, "it has stopped answering", error);
+    if (silent_s >= SUSPICIOUS_S)
+        TEXT_FORMAT(remote->source.status, "%s: no answer for %" PRIu64 " s",
+                    remote->transport.device, silent_s);
+    else
+        TEXT_SET(remote->source.status, remote->transport.device);
+    remote->source.deadline_ns = remote->heard_ns + MAX(silent_s + 1, SUSPICIOUS_S) * NS_PER_S;
+    return SOURCE_NOTHING;
+}
+
+/* Takes packets until one of them is news, or there are no more for now. */
+static enum source_result receive(struct remote *remote, struct snapshot *snapshot,
+                                  struct error *error)
+{
+    struct transport *transport = &remote->transport;
+    enum source_result result = SOURCE_NOTHING;
+    remote->source.deadline_ns = 0;
+    for (int reads = 0; result == SOURCE_NOTHING && reads < READS_PER_POLL;) {
+        struct packet packet;
+        struct error damage;
+        enum decoded decoded = decoder_next(remote->decoder, snapshot, &damage);
+        if (decoded == DECODED_SNAPSHOT)
+            return SOURCE_SNAPSHOT;
+        enum inbox_result taken = inbox_take_packet(&transport->inbox, &packet);
+        if (decoded == DECODED_FAILED || taken == INBOX_GARBLED)
+            return lose(remote, "something else has written into it", error);
+        if (taken == INBOX_PACKET) {
+            result = obey(remote, &packet, error);
+            if (packet.kind == PACKET_WARNING)
+                break;
+            continue;
+        }
+        ssize_t size = inbox_fill(&transport->inbox, transport->from);
+        if (size < 0 && errno == EAGAIN)
+            return judge_silence(remote, error);
+        if (size <= 0)
+            return lose(remote, "it was closed", error);
+        remote->heard_ns = clock_now();
+        reads++;
+    }
+    return result;
+}
+
+static void hang_up(struct remote *remote)
+{
+    if (remote->pulse > 0 && kill(remote->pulse, SIGKILL) == 0)
+        waitpid(remote->pulse, NULL, 0);
+    remote->pulse = 0;
+    transport_close(&remote->transport);
+}
+
+static enum source_result remote_poll(struct source *source, struct snapshot *snapshot,
+                                      struct error *error)
+{
+    struct remote *remote = (struct remote *)source;
+    if (remote->ended)
+        return SOURCE_END;
+    enum source_result result = receive(remote, snapshot, error);
+    pass_errors_on(remote);
+    remote->ended = result == SOURCE_END || result == SOURCE_FAILED;
+    if (remote->ended) {
+        file_close(&source->fd);
+        source->deadline_ns = NEVER;
+    }
+    /* The screen may stay up for hours; a link that comes back must find us gone. */
+    if (remote->finished)
+        hang_up(remote);
+    return result;
+}
+
+static void remote_control(struct source *source, struct control control)
+{
+    struct remote *remote = (struct remote *)source;
+    char text[48];
+    snprintf(text, sizeof text, "%d %" PRId64, control.kind, control.value);
+    send_packet(remote->transport.to, PACKET_CONTROL, text);
+    remote->stopping |= control.kind == CONTROL_STOP;
+}
+
+static size_t remote_read_log(struct source *source, char *bytes, size_t size)
+{
+    struct bytes *log = &((struct remote *)source)->log;
+    size = MIN(size, log->count);
+    if (size) {
+        memcpy(bytes, log->at, size);
+        memmove(log->at, log->at + size, log->count -= size);
+    }
+    return size;
+}
+
+/* The command's last words and its status come after the last snapshot. */
+static void await_status(struct remote *remote)
+{
+    struct transport *transport = &remote->transport;
+    struct snapshot unwanted = { 0 };
+    struct error error;
+    remote_control(&remote->source, (struct control){ CONTROL_STOP, 0 });
+    while (!remote->finished) {
+        struct pollfd streams[] = { { transport->from, POLLIN, 0 },
+                                    { transport->errors, POLLIN, 0 } };
+        enum source_result result = receive(remote, &unwanted, &error);
+        remote->ended |= result == SOURCE_END;
+        if (result == SOURCE_FAILED)
+            complain("%s", error.text);
+        else if (result == SOURCE_NOTHING && remote->source.deadline_ns)
+            poll(streams, COUNT_OF(streams), 1000);
+        pass_errors_on(remote);
+    }
+    snapshot_free(&unwanted);
+}
+
+static void remote_free(struct remote *remote)
+{
+    hang_up(remote);
+    file_close(&remote->source.fd);
+    decoder_close(remote->decoder);
+    bytes_free(&remote->log);
+    free(remote);
+}
+
+static int remote_close(struct source *source)
+{
+    struct remote *remote = (struct remote *)source;
+    await_status(remote);
+    int status = remote->status;
+    remote_free(remote);
+    return status;
+}
+
+static const struct source_class remote_class = {
+    .poll = remote_poll,
+    .control = remote_control,
+    .read_log = remote_read_log,
+    .close = remote_close,
+};
+
+static bool watch_streams(struct remote *remote, struct error *error)
+{
+    struct epoll_event readable = { .events = EPOLLIN };
+    int errors = remote->transport.errors, fd = remote->source.fd = epoll_create1(EPOLL_CLOEXEC);
+    if (epoll_ctl(fd, EPOLL_CTL_ADD, remote->transport.from, &readable) != 0 ||
+        (errors >= 0 && epoll_ctl(fd, EPOLL_CTL_ADD, errors, &readable) != 0))
+        return fail(error, "cannot wait for %s: %s", remote->transport.program, strerror(errno));
+    return true;
+}
+
+struct source *remote_open(const struct options *options, struct error *error)
+{
+    struct remote *remote = xcalloc(1, sizeof *remote);
+    remote->source = (struct source){ .class = &remote_class, .fd = -1 };
+    remote->options = options;
+    remote->decoder = decoder_open();
+    if (!transport_start(&remote->transport, options, error) ||
+        !handshake(&remote->transport, options, error) || !watch_streams(remote, error)) {
+        remote_free(remote);
+        return NULL;
+    }
+    remote->pulse = start_pulse(remote->transport.to);
+    remote->heard_ns = clock_now();
+    TEXT_SET(remote->source.status, remote->transport.device);
+    return &remote->source;
+}
