@@ -172,7 +172,7 @@ SHARED int begin_split(struct tally *tally, struct lane *lane, uint64_t backend,
     close_graph(tally, lane, now);
     uint64_t guid, index = 0;
     host_read(lane->slice.guid, sizeof lane->slice.guid, read_pointer(backend));
-    __builtin_memcpy(&guid, __builtin_assume_aligned(lane->slice.guid, 8), sizeof guid);
+    __builtin_memcpy(&guid, WORDS(lane->slice.guid), sizeof guid);
     while (index < BACKEND_SLOTS - 1 && tally->settings.backends[index] != guid)
         index++;
     lane->graph_start_ns = now;

@@ -10,8 +10,8 @@ INLINE uint32_t node_key(const struct node *node)
 {
     uint64_t words[7], hash = node->slot | node->phase << 8 | node->weight_type << 16;
     hash |= (uint64_t)(node->weight_shape[0] * 31 + node->weight_shape[1]) << 24;
-    __builtin_memcpy(words, __builtin_assume_aligned(node->name, 8), sizeof node->name);
-    __builtin_memcpy(words + 3, __builtin_assume_aligned(node->weight, 8), sizeof node->weight);
+    __builtin_memcpy(words, WORDS(node->name), sizeof node->name);
+    __builtin_memcpy(words + 3, WORDS(node->weight), sizeof node->weight);
     for (int i = 0; i < 7; i++) {
         hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15;
         hash ^= hash >> 29;

@@ -47,9 +47,9 @@ struct lane {
 #define SHARED static __attribute__((noinline, unused))
 #define ADD(counter, amount) ((void)__sync_fetch_and_add(&(counter), amount))
 
-/* BPF would copy text byte by byte. */
-#define COPY_WORDS(to, from)                                                                       \
-    __builtin_memcpy(__builtin_assume_aligned(to, 8), __builtin_assume_aligned(from, 8), sizeof(to))
+/* For arrays that are aligned, which BPF would otherwise copy byte by byte. */
+#define WORDS(array) ((uint64_t *)(array))
+#define COPY_WORDS(to, from) __builtin_memcpy(WORDS(to), WORDS(from), sizeof(to))
 
 /* Hides a value's past from the compiler, so that the verifier sees the check that follows. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))

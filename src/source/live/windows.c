@@ -12,13 +12,13 @@
 
 #define REVIEW_NS (250 * NS_PER_MS)
 #define IDLE_NS (200 * NS_PER_MS)
-/* In an engine a probe finds the caches colder than in our calibration loop, and most of all one
- * that is hit once a step. docs/performance.md has the measurements behind these. */
-#define OP_CHILL 1.0
+/* A probe that is hit once a step does more, and finds the caches colder, than one in our
+ * calibration loop. scripts/bench holds the overhead that this gives against the measured one. */
 #define STEP_CHILL 2.0
 
 /* That a window may run over for a step that does not end. */
 enum { MOST_HITS_OVER = 100000 };
+enum { FIRST_PROMPT_STEPS = 4 };
 
 static const unsigned group_sites[GROUPS] = {
     [GROUP_OPS] = SITE_BIT(SITE_OP) | SITE_BIT(SITE_FUSED),
@@ -86,7 +86,7 @@ static void set_prices(struct windows *windows)
     for (int kind = 0; kind < SITE_OP; kind++)
         windows->instrument->price_ns[kind] =
             (uint32_t)(cheap * STEP_CHILL + slow[kind] * stepping);
-    windows->price = (struct hit_price){ .guess_ns = cheap * OP_CHILL + slow[SITE_OP] * stepping };
+    windows->price = (struct hit_price){ .guess_ns = cheap + slow[SITE_OP] * stepping };
     set_op_price(windows, windows->price.guess_ns);
 }
 
@@ -179,16 +179,25 @@ static void learn_from_window(struct windows *windows, const struct totals *tota
     windows->has_lesson = false;
 }
 
+/* The next window may be far off, and generation would have no figures until then. */
+static bool awaits_first_decode(const struct totals *totals)
+{
+    uint64_t prompts = totals->phases[PHASE_PREFILL].traced.count;
+    return !totals->phases[PHASE_DECODE].traced.count && prompts && prompts <= FIRST_PROMPT_STEPS;
+}
+
 /* The probes wake us at the end of the step that uses up the allowance. */
 static void review_window(struct windows *windows, const struct totals *totals)
 {
-    const struct settings *settings = settings_of(windows);
+    struct settings *settings = settings_of(windows);
     uint64_t hits = totals->hits[SITE_OP];
     uint64_t unended = windows->at_opening.traces_begun - windows->at_opening.traces_ended;
     bool under_way = totals->traces_begun - totals->traces_ended > unended ||
                      totals->traces_begun < settings->traces_owed;
     if (hits < settings->trace_below || traces_everything(windows)) {
         allow(windows, totals);
+    } else if (!under_way && awaits_first_decode(totals)) {
+        settings->traces_owed = totals->traces_begun + 1;
     } else if (!under_way || hits - settings->trace_below > MOST_HITS_OVER) {
         take_out(windows, GROUP_OPS);
         windows->has_lesson = true;
