@@ -4,11 +4,12 @@
 #include "util/list.h"
 
 /* Costs are estimates, so aim below the limit. */
-#define AIM 0.75
+#define AIM 0.7
 /* If counting steps alone takes the budget, still trace a little, and show what it comes to. */
 #define LEAST_SHARE 0.1
 #define FIRST_CREDIT_NS (0.4 * NS_PER_S)
 #define MOST_CREDIT_NS (1.0 * NS_PER_S)
+#define USUAL_GAP_NS (1.0 * NS_PER_S)
 #define LONGEST_WAIT_NS (0.5 * NS_PER_S)
 #define SHORTEST_WAIT_NS (0.02 * NS_PER_S)
 
@@ -18,11 +19,12 @@ void budget_start(struct budget *budget, double percent, uint64_t seed)
     budget->credit_ns = FIRST_CREDIT_NS * budget->fraction;
 }
 
-/* A window spends twice as much on its steps as it wastes. Smaller ones would be more current, but
- * each takes CPU time to open and close. */
+/* A window spends at least twice as much on its steps as it wastes. More and smaller ones would be
+ * more current, but each takes CPU time to open and close. */
 static double window_price(const struct budget *budget)
 {
-    return (budget->waste_ns + MAX(budget->step_cost_ns, 2 * budget->waste_ns)) * budget->jitter;
+    double worthwhile = budget->waste_ns + MAX(budget->step_cost_ns, 2 * budget->waste_ns);
+    return MAX(worthwhile, budget->income * USUAL_GAP_NS) * budget->jitter;
 }
 
 void budget_account(struct budget *budget, const struct usage *usage)

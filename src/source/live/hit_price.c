@@ -40,3 +40,10 @@ double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns)
     /* The fewer the samples, the likelier that they are all of preempted steps. */
     return CLAMP(estimate, price->guess_ns / 2, price->guess_ns * (1 + (double)count / 4));
 }
+
+/* Fitted to what scripts/bench measures at --overhead 100, where steps cannot be compared. */
+double hit_price_when_cold(const struct hit_price *price, double op_ns)
+{
+    const double half_cold_ns = 80000;
+    return price->guess_ns * (1 + 2 * op_ns / (op_ns + half_cold_ns));
+}

@@ -15,5 +15,9 @@ struct hit_price {
  * Returns the best estimate. Where steps vary more than the probes add, that is the guess. */
 double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns);
 
+/* Long ops push the kernel's code out of the caches, so that a hit costs up to three times the
+ * guess. */
+double hit_price_when_cold(const struct hit_price *price, double op_ns);
+
 /* Sorts the values. */
 double median(double *values, size_t count);

@@ -12,7 +12,7 @@
 #include "util/text.h"
 
 /* Opening costs more than reading, but descriptors are limited. */
-enum { MAX_OPEN_FILES = 256, MAX_ENDED = 64 };
+enum { MAX_OPEN_FILES = 256, MAX_ENDED = 64, NAME_READS = 8 };
 enum { STAT, SCHEDSTAT, STATUS, SYSCALL, FILES };
 
 /* A longer gap means that we were stopped, and one sample says nothing of it. */
@@ -89,8 +89,13 @@ static bool read_thread(struct threads *threads, const struct process *process,
     bool has_times = read_file(threads, process, thread, SCHEDSTAT, text, sizeof text) > 0;
     uint64_t run = has_times ? strtoull(text, &end, 10) : 0,
              wait = strtoull(has_times ? end : "", NULL, 10);
-    /* A thread that has not run has nothing new, though it may have been renamed. */
+    /* A thread that has not run has nothing new, unless another has renamed it. */
     bool has_run = is_new || !run || run != row->run_ns;
+    if (!has_run && (threads->reads + row->tid) % NAME_READS != 0) {
+        settle_samples(threads, thread, (double)elapsed_ns);
+        row->seen_ns += elapsed_ns;
+        return true;
+    }
 
     struct proc_stat stat;
     if (read_file(threads, process, thread, STAT, text, sizeof text) < 0) {
@@ -154,6 +159,7 @@ void threads_read(struct threads *threads, const struct process *process)
     uint64_t now = clock_now(), elapsed = threads->read_ns ? now - threads->read_ns : 0;
     pid_list ids = { 0 };
     threads->read_ns = now;
+    threads->reads++;
     threads->read_denial = proc_list_ids(process->dir, "task", &ids) || errno != EACCES ? 0 : errno;
     if (ids.count)
         qsort(ids.at, ids.count, sizeof *ids.at, compare_ids);

@@ -9,7 +9,7 @@ struct threads {
     LIST_OF(struct watched_thread) living; /* by id */
     LIST_OF(struct watched_thread) ended;  /* the busiest, for a report of the whole run */
     blocked_list blocked;
-    uint64_t read_ns, sampled_ns;
+    uint64_t reads, read_ns, sampled_ns;
     int read_denial, sample_denial; /* an errno, or 0 */
     unsigned open_files;
 };

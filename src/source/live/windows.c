@@ -98,6 +98,19 @@ static uint64_t count_steps(const struct totals *totals)
     return steps;
 }
 
+/* Only the warm price is taken out of the ops: the rest falls on those that are too long to feel
+ * it. */
+static void charge_for_cold_caches(struct windows *windows, const struct totals *totals)
+{
+    double ns = 0, hits = 0;
+    for (int phase = 0; phase < PHASES; phase++) {
+        ns += (double)(totals->phases[phase].traced.ns - totals->phases[phase].removed_ns);
+        hits += (double)totals->phases[phase].hits;
+    }
+    double cold = hit_price_when_cold(&windows->price, hits > 0 ? ns / hits : 0);
+    windows->instrument->price_ns[SITE_OP] = (uint32_t)MAX(cold, settings_of(windows)->hit_ns);
+}
+
 static void account(struct windows *windows, const struct totals *totals)
 {
     uint64_t now = clock_now(), busy = 0, cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
@@ -169,6 +182,7 @@ static void learn_from_window(struct windows *windows, const struct totals *tota
                      hit_price_learn(&windows->price, added / its_hits,
                                      its_steps * (double)before->recent_step_ns / its_hits));
     }
+    charge_for_cold_caches(windows, totals);
     double price = windows->instrument->price_ns[SITE_OP];
     double strays = (double)(totals->hits[SITE_OP] - before->hits[SITE_OP]) - hits;
     if (hits > 0)
@@ -217,6 +231,7 @@ uint64_t windows_tend(struct windows *windows)
         return NEVER;
     struct error unheard; /* a link that worked at first fails only when the engine has gone */
     struct totals totals = windows->instrument->tally->totals;
+    charge_for_cold_caches(windows, &totals);
     account(windows, &totals);
     if (windows->is_in[GROUP_OPS])
         review_window(windows, &totals);
