@@ -14,17 +14,12 @@
 #define YOUTH_NS (5 * NS_PER_S)
 #define SHORTEST_CPU_SPAN_NS (150 * NS_PER_MS)
 
-static int compare_pids(const void *left, const void *right)
-{
-    return *(const pid_t *)left - *(const pid_t *)right;
-}
-
 static struct candidate *find(const struct finder *finder, pid_t pid)
 {
     if (!finder->candidates.count)
         return NULL;
     return bsearch(&pid, finder->candidates.at, finder->candidates.count, sizeof(struct candidate),
-                   compare_pids);
+                   proc_compare_ids);
 }
 
 static void forget_engine(struct candidate *candidate)
@@ -128,8 +123,6 @@ static void update_candidates(struct finder *finder)
 {
     pid_list pids = { 0 };
     proc_list_ids(AT_FDCWD, "/proc", &pids);
-    if (pids.count)
-        qsort(pids.at, pids.count, sizeof *pids.at, compare_pids);
     __typeof__(finder->candidates) current = { 0 };
     uint64_t young_until_ns = finder->candidates.count ? clock_now() + YOUTH_NS : 0;
     FOR_EACH (pid, pids) {

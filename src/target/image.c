@@ -21,7 +21,6 @@ struct image {
     int fd, copy; /* libelf wants a file to itself, so one inside an APK is copied */
     uint64_t base, unwind_index, relocations_read;
     int machine;
-    bool is_dynamic;
     LIST_OF(GElf_Phdr) loads;
 };
 
@@ -60,7 +59,6 @@ static bool read_segments(struct image *image, uint64_t file_size, struct error 
         GElf_Phdr segment;
         if (!gelf_getphdr(image->elf, (int)i, &segment))
             return fail(error, "its program headers are damaged");
-        image->is_dynamic |= segment.p_type == PT_INTERP;
         if (segment.p_type == PT_GNU_EH_FRAME)
             image->unwind_index = segment.p_vaddr;
         if (segment.p_type != PT_LOAD)
@@ -132,11 +130,6 @@ void image_extent(const struct image *image, uint64_t *base, uint64_t *size)
 int image_machine(const struct image *image)
 {
     return image->machine;
-}
-
-bool image_is_dynamic(const struct image *image)
-{
-    return image->is_dynamic;
 }
 
 bool image_unwind_index(const struct image *image, uint64_t *address)

@@ -28,9 +28,6 @@ void image_extent(const struct image *image, uint64_t *base, uint64_t *size);
 /* EM_X86_64 or EM_AARCH64. */
 int image_machine(const struct image *image);
 
-/* Whether it is a program that the dynamic loader starts. */
-bool image_is_dynamic(const struct image *image);
-
 /* Visits the defined functions of both symbol tables, so some of them twice. */
 void image_functions(struct image *image, void (*visit)(const struct symbol *, void *context),
                      void *context);

@@ -37,6 +37,11 @@ bool process_stat(const struct process *process, struct proc_stat *stat)
     return file_read(process->dir, "stat", line, sizeof line) > 0 && proc_stat_parse(line, stat);
 }
 
+int proc_compare_ids(const void *left, const void *right)
+{
+    return *(const pid_t *)left - *(const pid_t *)right;
+}
+
 bool proc_list_ids(int dir, const char *folder, pid_list *ids)
 {
     ids->count = 0;
@@ -50,6 +55,8 @@ bool proc_list_ids(int dir, const char *folder, pid_list *ids)
         if (isdigit((unsigned char)entry->d_name[0]))
             *LIST_ADD(*ids) = (pid_t)strtol(entry->d_name, NULL, 10);
     closedir(entries);
+    if (ids->count)
+        qsort(ids->at, ids->count, sizeof *ids->at, proc_compare_ids);
     return true;
 }
 

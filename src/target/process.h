@@ -27,8 +27,9 @@ bool process_open(struct process *process, pid_t pid, struct error *error);
 void process_close(struct process *process);
 bool process_stat(const struct process *process, struct proc_stat *stat);
 
-/* Replaces `ids` with the numbers in a folder: "task" of a process, or "/proc". */
+/* Replaces `ids` with the numbers in a folder, in order: "task" of a process, or "/proc". */
 bool proc_list_ids(int dir, const char *folder, pid_list *ids);
+int proc_compare_ids(const void *left, const void *right);
 
 bool proc_stat_parse(const char *line, struct proc_stat *stat);
 

@@ -149,11 +149,6 @@ static void retire(struct threads *threads, struct watched_thread *thread)
     *idlest = *thread;
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    return *(const pid_t *)left - *(const pid_t *)right;
-}
-
 void threads_read(struct threads *threads, const struct process *process)
 {
     uint64_t now = clock_now(), elapsed = threads->read_ns ? now - threads->read_ns : 0;
@@ -161,8 +156,6 @@ void threads_read(struct threads *threads, const struct process *process)
     threads->read_ns = now;
     threads->reads++;
     threads->read_denial = proc_list_ids(process->dir, "task", &ids) || errno != EACCES ? 0 : errno;
-    if (ids.count)
-        qsort(ids.at, ids.count, sizeof *ids.at, compare_ids);
 
     __typeof__(threads->living) living = { 0 };
     size_t known = 0;
