@@ -163,6 +163,24 @@ END
     reported '.tokens.decode == 100 and op("ADD").calls == 400'
 }
 
+@test "the hook counts one thread's steps while another is held up in its first call" {
+    gcc -xc -shared -fPIC -o slow.so - <<'END'
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <string.h>
+#include <unistd.h>
+char *getenv(const char *name) {
+    static int calls;
+    if (!strcmp(name, "GGMLTOP_TALLY") && !__sync_fetch_and_add(&calls, 1))
+        write(1, "held\n", 5), usleep(300000);
+    return ((char *(*)(const char *))dlsym(RTLD_NEXT, "getenv"))(name);
+}
+END
+    LD_PRELOAD=$PWD/slow.so total --source preload -- "$STANDIN" --steps 50 --models 2
+    grep -qx held command.out
+    reported '.tokens.decode == 100 and op("ADD").calls == 400'
+}
+
 @test "an engine that has our hook in it is not counted twice by BPF" {
     spawn "$GGMLTOP" --source preload -o /dev/null -- "$STANDIN" --start-after go --steps 30 --linger 1
     follow -p "$SPAWNED" --overhead 100

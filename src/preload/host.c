@@ -51,22 +51,32 @@ static struct shared *map_shared(void)
     return shared && shared->magic == SHARED_MAGIC ? shared : NULL;
 }
 
+/* Of the mappings that threads offer, the first is kept. */
+static void keep_first(void **kept, void *offered, long size)
+{
+    if (offered && !__atomic_compare_exchange_n(kept, &(void *){ NULL }, offered, false,
+                                                __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+        system_call(SYS_munmap, (long)offered, size, 0, 0, 0);
+}
+
 struct shared *host_shared(void)
 {
-    static struct shared *shared;
-    static uint32_t *pid; /* on a page that fork empties, so a child does not count as its parent */
-    static int state;
-    enum { UNTRIED, TRYING, TRIED };
-    int seen = __atomic_load_n(&state, __ATOMIC_ACQUIRE);
-    if (seen == UNTRIED && __atomic_compare_exchange_n(&state, &seen, TRYING, false,
-                                                       __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE)) {
-        if ((pid = map(sizeof *pid, MAP_PRIVATE | MAP_ANONYMOUS, -1))) {
-            system_call(SYS_madvise, (long)pid, sizeof *pid, MADV_WIPEONFORK, 0, 0);
-            shared = map_shared();
-        }
-        __atomic_store_n(&state, seen = TRIED, __ATOMIC_RELEASE);
+    static void *shared_pages, *pid_page;
+    static bool tried;
+    /* Every thread that comes before the first has finished does the work itself. It may not wait
+     * for that one, and would miss steps if it went on without. */
+    if (!__atomic_load_n(&tried, __ATOMIC_ACQUIRE)) {
+        /* fork empties this page, so that a child does not count as its parent. */
+        void *page = map(sizeof(uint32_t), MAP_PRIVATE | MAP_ANONYMOUS, -1);
+        if (page)
+            system_call(SYS_madvise, (long)page, sizeof(uint32_t), MADV_WIPEONFORK, 0, 0);
+        keep_first(&pid_page, page, sizeof(uint32_t));
+        keep_first(&shared_pages, map_shared(), sizeof(struct shared));
+        __atomic_store_n(&tried, true, __ATOMIC_RELEASE);
     }
-    if (seen != TRIED || !shared)
+    struct shared *shared = __atomic_load_n(&shared_pages, __ATOMIC_ACQUIRE);
+    uint32_t *pid = __atomic_load_n(&pid_page, __ATOMIC_ACQUIRE);
+    if (!shared || !pid)
         return NULL;
     if (!*pid)
         *pid = (uint32_t)system_call(SYS_getpid, 0, 0, 0, 0, 0);
