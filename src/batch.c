@@ -59,13 +59,17 @@ static void tell_write_error(struct batch *batch)
 /* The session holds our signals back, so a write that blocked could never be interrupted. */
 static bool write_to_reader(struct batch *batch, const char *bytes, size_t size)
 {
-    struct pollfd fds[] = { { batch->fd, POLLOUT, 0 }, { batch->session.signals, POLLIN, 0 } };
+    struct pollfd fds[] = { { batch->fd, POLLOUT, 0 },
+                            { batch->session.signals, POLLIN, 0 },
+                            { batch->session.stops, POLLIN, 0 } };
     for (size_t done = 0; done < size;) {
         bool is_ending = batch->session.stopping || fds[1].revents;
-        if (poll(fds, is_ending ? 1 : 2, is_ending ? READER_PATIENCE_MS : -1) == 0) {
+        if (poll(fds, is_ending ? 1 : 3, is_ending ? READER_PATIENCE_MS : -1) == 0) {
             errno = EPIPE;
             return false;
         }
+        if (!is_ending && fds[2].revents)
+            session_suspend(&batch->session);
         size_t part = fds[0].revents ? MIN(size - done, PIPE_BUF) : 0;
         if (!file_write_all(batch->fd, bytes + done, part))
             return false;

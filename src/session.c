@@ -37,6 +37,22 @@ static int catch_signals(void)
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
+/* `how` is SIG_BLOCK or SIG_UNBLOCK. */
+static sigset_t mask_stops(int how)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTSTP);
+    sigprocmask(how, &set, NULL);
+    return set;
+}
+
+static int catch_stops(void)
+{
+    const sigset_t set = mask_stops(SIG_BLOCK);
+    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
 static bool open_recorder(struct session *session, const char *path, struct error *error)
 {
     int fd = strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -60,7 +76,8 @@ static struct source *open_source(struct session *session, struct error *error)
 
 bool session_open(struct session *session, const struct options *options, struct error *error)
 {
-    *session = (struct session){ .options = options, .signals = catch_signals() };
+    *session =
+        (struct session){ .options = options, .signals = catch_signals(), .stops = catch_stops() };
     session->timeline_on = options->trace;
     if ((!options->record || open_recorder(session, options->record, error)) &&
         (!options->prometheus ||
@@ -75,6 +92,15 @@ bool session_open(struct session *session, const struct options *options, struct
 void session_control(struct session *session, struct control control)
 {
     session->source->class->control(session->source, control);
+}
+
+/* The signal is still pending, and takes its usual course, through curses if the screen is up. */
+void session_suspend(struct session *session)
+{
+    session_control(session, (struct control){ CONTROL_REST, true });
+    mask_stops(SIG_UNBLOCK);
+    mask_stops(SIG_BLOCK);
+    session_control(session, (struct control){ CONTROL_REST, false });
 }
 
 static void stop(struct session *session)
@@ -164,6 +190,7 @@ static bool sleep_until(struct session *session, struct pollfd *extra, uint64_t 
         { session->signals, POLLIN, 0 },
         { session->ended ? -1 : session->source->fd, POLLIN, 0 },
         extra ? *extra : (struct pollfd){ -1, 0, 0 },
+        { session->stops, POLLIN, 0 },
     };
     uint64_t now = clock_now();
     struct timespec wait = clock_span(deadline_ns > now ? deadline_ns - now : 0);
@@ -175,9 +202,11 @@ static bool sleep_until(struct session *session, struct pollfd *extra, uint64_t 
         session->ended |= session->stopping;
         stop(session);
     }
+    if (fds[3].revents)
+        session_suspend(session);
     if (extra)
         extra->revents = fds[2].revents;
-    return ready < 0 || fds[2].revents;
+    return ready < 0 || fds[2].revents || fds[3].revents;
 }
 
 enum session_event session_wait(struct session *session, struct pollfd *extra, uint64_t deadline_ns)
@@ -221,5 +250,6 @@ int session_close(struct session *session)
     history_free(&session->history);
     snapshot_free(&session->incoming);
     file_close(&session->signals);
+    file_close(&session->stops);
     return status ? status : session->failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -32,12 +32,12 @@ struct session {
     struct tracing *tracing;
     struct error pending;
     uint64_t reports, looked_ns;
-    int signals;
+    int signals, stops; /* ready when we are asked to end, and at Ctrl-Z */
     bool timeline_on, prometheus_fails, counted_out, stopping, ended, end_told;
 };
 
 /* Opens the files first and the source last, so that no command starts if a file is unwritable.
- * From here on SIGINT, SIGTERM, SIGHUP and SIGQUIT are blocked, and SIGPIPE is ignored. */
+ * From here on SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGTSTP are blocked, and SIGPIPE is ignored. */
 bool session_open(struct session *session, const struct options *options, struct error *error);
 
 /* Runs the source until something happens. `extra` may be null, and `deadline_ns` NEVER. */
@@ -45,6 +45,9 @@ enum session_event session_wait(struct session *session, struct pollfd *extra,
                                 uint64_t deadline_ns);
 
 void session_control(struct session *session, struct control control);
+
+/* For when `stops` is ready. Returns once the process has been stopped and continued. */
+void session_suspend(struct session *session);
 
 /* Saves a timeline of the next few steps, and tells of it in messages. */
 void session_save_timeline(struct session *session);

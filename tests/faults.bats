@@ -98,6 +98,36 @@ answer() {
     eventually grep -q 'done' second.log
 }
 
+@test "Ctrl-Z takes the op probes out first, also while the reader of the output lags" {
+    # Whether the start of the function differs between the engine's memory and the file.
+    has_op_probe() {
+        local base offset
+        base=$(awk -F- '/libstandin/ { print $1; exit }' "/proc/$engine/maps")
+        offset=$(nm -D "$TEST_BIN/libstandin.so" | awk '/cpu_extra_compute/ { print $1 }')
+        ! cmp -s <(tail -c +$((16#$offset + 1)) "$TEST_BIN/libstandin.so" | head -c 32) \
+            <(dd if="/proc/$engine/mem" bs=1 skip=$((16#$base + 16#$offset)) count=32 status=none)
+    }
+    spawn "$STANDIN" --start-after go --steps 0 --idle-threads 100
+    engine=$SPAWNED
+    eventually grep -q libstandin "/proc/$engine/maps"
+    mkfifo unread
+    exec 8<>unread
+    for output in reports unread; do
+        set -m # a group of its own: an orphaned one is not stopped
+        spawn "$GGMLTOP" -J -s 50 -o $output -p "$engine"
+        set +m
+        eventually has_op_probe
+        sleep 0.5
+        kill -TSTP "$SPAWNED"
+        eventually grep -q '^State:.T' "/proc/$SPAWNED/status"
+        run ! has_op_probe
+        kill -CONT "$SPAWNED"
+        eventually has_op_probe
+        kill "$SPAWNED"
+        wait "$SPAWNED"
+    done
+}
+
 @test "an exit, an exec and a stop are said, and no figure crosses to another program" {
     spawn "$STANDIN" --start-after go --steps 40 --pause-ms 5 -- "$STANDIN" --thread-name second --start-after again --steps 7 --linger 1
     engine=$SPAWNED

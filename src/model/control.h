@@ -13,6 +13,7 @@ enum control_kind {
     CONTROL_STEP,      /* a replay; value: snapshots forward or back */
     CONTROL_SEEK,      /* a replay; value: seconds forward or back */
     CONTROL_SPEED,     /* a replay; value: doublings, up or down */
+    CONTROL_REST,      /* value: whether we are about to be stopped, and so can keep no budget */
 };
 
 struct control {

@@ -18,6 +18,8 @@ struct instrument_class {
     /* Stops counting, and empties the tally for the next engine. */
     void (*release)(struct instrument *instrument);
     void (*set_timeline)(struct instrument *instrument, bool wanted);
+    /* While resting, nothing is left in the engine that needs us to keep its cost down. */
+    void (*set_resting)(struct instrument *instrument, bool resting);
     void (*drain)(struct instrument *instrument, slice_taker *take, void *context);
     void (*close)(struct instrument *instrument);
 };

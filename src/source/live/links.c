@@ -123,3 +123,9 @@ bool links_are_closing(void)
 {
     return closing > 0;
 }
+
+void links_await_closing(void)
+{
+    for (int i = 0; links_are_closing() && i < 400; i++)
+        usleep(5000);
+}

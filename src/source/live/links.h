@@ -14,3 +14,6 @@ bool links_open(const struct probes *probes, pid_t pid, int fd, const struct lib
 /* Empties the list. The links close in the background, since each takes up to a quarter second. */
 void links_close(link_list *links);
 bool links_are_closing(void);
+
+/* For two seconds at most. */
+void links_await_closing(void);

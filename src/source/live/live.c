@@ -284,6 +284,8 @@ static void control_live(struct source *source, struct control control)
     } else if (control.kind == CONTROL_TIMELINE && instrument) {
         live->timeline = control.value;
         instrument->class->set_timeline(instrument, live->timeline);
+    } else if (control.kind == CONTROL_REST && instrument) {
+        instrument->class->set_resting(instrument, control.value);
     }
     source->deadline_ns = 0;
 }

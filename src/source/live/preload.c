@@ -64,6 +64,12 @@ static void set_timeline(struct instrument *instrument, bool wanted)
     instrument->tally->settings.timeline = wanted;
 }
 
+/* The hook costs the same whether we run or not. */
+static void set_resting(struct instrument *instrument, bool resting)
+{
+    (void)instrument, (void)resting;
+}
+
 static void drain(struct instrument *instrument, slice_taker *take, void *context)
 {
     struct preload *preload = (struct preload *)instrument;
@@ -91,7 +97,7 @@ static void close_preload(struct instrument *instrument)
 }
 
 static const struct instrument_class preload_class = {
-    "preload", attach, release, set_timeline, drain, close_preload,
+    "preload", attach, release, set_timeline, set_resting, drain, close_preload,
 };
 
 static double time_clock(void)

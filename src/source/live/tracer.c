@@ -112,6 +112,12 @@ static void set_timeline(struct instrument *instrument, bool wanted)
     unlock(instrument);
 }
 
+static void set_resting(struct instrument *instrument, bool resting)
+{
+    windows_rest(lock(instrument), resting);
+    unlock(instrument);
+}
+
 static void free_tracer(struct tracer *tracer)
 {
     ring_buffer__free(tracer->slices);
@@ -132,7 +138,7 @@ static void close_tracer(struct instrument *instrument)
 }
 
 static const struct instrument_class tracer_class = {
-    "bpf", attach, release, set_timeline, drain, close_tracer,
+    "bpf", attach, release, set_timeline, set_resting, drain, close_tracer,
 };
 
 struct instrument *tracer_open(double overhead_pct, bool long_timeline, struct error *error)

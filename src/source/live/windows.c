@@ -163,6 +163,12 @@ static bool open_window(struct windows *windows, struct error *error)
     return true;
 }
 
+static void close_window(struct windows *windows)
+{
+    take_out(windows, GROUP_OPS);
+    windows->has_lesson = true;
+}
+
 /* Once the probes are quite gone, so that the hits on their way out are known too. */
 static void learn_from_window(struct windows *windows, const struct totals *totals)
 {
@@ -213,8 +219,7 @@ static void review_window(struct windows *windows, const struct totals *totals)
     } else if (!under_way && awaits_first_decode(totals)) {
         settings->traces_owed = totals->traces_begun + 1;
     } else if (!under_way || hits - settings->trace_below > MOST_HITS_OVER) {
-        take_out(windows, GROUP_OPS);
-        windows->has_lesson = true;
+        close_window(windows);
     }
 }
 
@@ -227,7 +232,7 @@ static bool needs_graphs(const struct windows *windows, const struct totals *tot
 
 uint64_t windows_tend(struct windows *windows)
 {
-    if (!windows->pid)
+    if (!windows->pid || windows->resting)
         return NEVER;
     struct error unheard; /* a link that worked at first fails only when the engine has gone */
     struct totals totals = windows->instrument->tally->totals;
@@ -259,6 +264,19 @@ uint64_t windows_tend(struct windows *windows)
     return wait ? wait : REVIEW_NS;
 }
 
+void windows_rest(struct windows *windows, bool resting)
+{
+    windows->resting = resting;
+    if (!resting || traces_everything(windows))
+        return;
+    if (windows->is_in[GROUP_OPS])
+        close_window(windows);
+    if (!needs_graphs(windows, &windows->instrument->tally->totals))
+        take_out(windows, GROUP_GRAPHS);
+    /* The threads that close links stop with the rest of us. */
+    links_await_closing();
+}
+
 /* BPF sees the outermost ids, unless it is told a namespace. The engine's own always serves. */
 static void name_namespace(const struct process *process, struct settings *settings)
 {
@@ -288,8 +306,8 @@ bool windows_attach(struct windows *windows, const struct process *process,
 {
     struct settings *settings = settings_of(windows);
     if (!windows->pid) {
-        for (int i = 0; process->pid == windows->last_pid && links_are_closing() && i < 400; i++)
-            usleep(5000);
+        if (process->pid == windows->last_pid)
+            links_await_closing();
         budget_start(&windows->budget, windows->overhead_pct, clock_now());
         name_namespace(process, settings);
     }

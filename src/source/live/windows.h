@@ -33,6 +33,7 @@ struct windows {
     uint64_t opening_cpu_ns, window_cpu_ns; /* on all windows, and on the last */
     double price_with_work_ns;              /* of an op hit in a traced step */
     bool has_lesson;                        /* a window has closed, and is not yet learned from */
+    bool resting;
 };
 
 void windows_start(struct windows *windows, struct instrument *instrument,
@@ -40,6 +41,9 @@ void windows_start(struct windows *windows, struct instrument *instrument,
 bool windows_attach(struct windows *windows, const struct process *process,
                     const struct engine *engine, struct error *error);
 void windows_release(struct windows *windows);
+
+/* While resting no window is open, since nobody would close it. */
+void windows_rest(struct windows *windows, bool resting);
 
 /* Does what is due, and returns how long it may sleep unless the probes wake it. */
 uint64_t windows_tend(struct windows *windows);

@@ -198,6 +198,8 @@ static void remote_control(struct source *source, struct control control)
 {
     struct remote *remote = (struct remote *)source;
     char text[48];
+    if (control.kind == CONTROL_REST) /* the device's monitor runs on */
+        return;
     snprintf(text, sizeof text, "%d %" PRId64, control.kind, control.value);
     send_packet(remote->transport.to, PACKET_CONTROL, text);
     remote->stopping |= control.kind == CONTROL_STOP;
