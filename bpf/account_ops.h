@@ -73,6 +73,14 @@ SHARED int close_op(struct tally *tally, struct lane *lane, uint64_t now)
     return lane->step.sliced ? emit_slice(tally, lane, SLICE_OP, start, now) : 0;
 }
 
+/* The open op starts now, and the time since it was opened is ours. */
+INLINE void leave_out_own_work(struct lane *lane)
+{
+    uint64_t opened_ns = lane->op_start_ns;
+    lane->op_start_ns = host_now();
+    lane->step.inside_ns += lane->op_start_ns - opened_ns;
+}
+
 /* `tensor` has been read into the lane. It is 0 for another back end's graph. */
 SHARED int open_op(struct tally *tally, struct lane *lane, uint32_t slot, uint64_t tensor,
                    uint64_t now)
@@ -83,11 +91,9 @@ SHARED int open_op(struct tally *tally, struct lane *lane, uint32_t slot, uint64
         open_node(tally, lane);
     if (lane->step.sliced)
         describe_slice(lane, tensor);
-    /* Leave our own work out of the op, unless it is less than a look at the clock. */
-    if (lane->step.detailed || lane->step.sliced) {
-        lane->op_start_ns = host_now();
-        lane->step.inside_ns += lane->op_start_ns - now;
-    }
+    /* Otherwise our work is less than the look at the clock would be. */
+    if (lane->step.detailed || lane->step.sliced)
+        leave_out_own_work(lane);
     return 0;
 }
 

@@ -44,7 +44,11 @@ struct lane {
 };
 
 #define INLINE static inline __attribute__((always_inline, unused))
+#ifdef __bpf__
 #define SHARED static __attribute__((noinline, unused))
+#else
+#define SHARED static inline __attribute__((unused))
+#endif
 #define ADD(counter, amount) ((void)__sync_fetch_and_add(&(counter), amount))
 
 /* For arrays that are aligned, which BPF would otherwise copy byte by byte. */

@@ -41,6 +41,18 @@ counts_are_exact() {
     done
 }
 
+@test "the hook times ops alike by the processor's counter and by the clock, also in a long graph" {
+    # Most of these steps are not detailed, and each has more ops than the hook jots down at once.
+    work=("$GGMLTOP" -J --total -o report --source preload -- "$STANDIN" --steps 60 --layers 300 --unit-us 2)
+    for hidden in /mnt /sys/devices/system/clocksource; do
+        unshare --mount sh -c 'mount -t tmpfs none "$0" && exec "$@"' $hidden "${work[@]}"
+        reported '.steps[0].detailed < 20 and .lost == 0 and .target.compute_threads == 1'
+        reported '[op("GET_ROWS", "RMS_NORM+MUL", "MUL_MAT", "ADD").calls] == [60, 18000, 18000, 18000]'
+        reported '[op("MUL_MAT").p50_us / 16, op("UNARY:SILU").p50_us / 8] | all(. > 0.9 and . < 1.15)'
+        reported '([.ops[].total_us] | add) / 1000 / .steps[0].total_ms | . > 0.8 and . <= 1'
+    done
+}
+
 @test "within the budget, tokens are exact and ops are marked estimates, with either link" {
     for link in multi perf; do
         GGMLTOP_LINK=$link total -- "$STANDIN" --steps 1500 --layers 30 --unit-us 3

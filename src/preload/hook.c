@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "bpf/account.h"
+#include "preload/jottings.h"
 #include "preload/routes.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them */
@@ -11,11 +12,21 @@
     declaration
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-enum { LANES = 64 };
+enum { LANES = 64, CACHE_LINE = 64 };
+
+/* All that a jotted op touches. The thread's lane and its pad have the same index. */
+struct seat {
+    _Alignas(CACHE_LINE) uintptr_t thread; /* 0: free */
+    struct jottings jottings;
+    uint32_t threads;
+};
+
+_Static_assert(sizeof(struct seat) == CACHE_LINE, "one line");
 
 static struct shared *shared;
-static uintptr_t lane_owners[LANES];
+static struct seat seats[LANES];
 static struct lane lanes[LANES];
+static struct jotted_op pads[LANES][JOTTED_OPS];
 
 INLINE uint64_t host_now(void)
 {
@@ -65,57 +76,92 @@ INLINE uintptr_t this_thread(void)
     return pointer;
 }
 
-INLINE struct lane *own_lane(void)
+INLINE struct seat *own_seat(void)
 {
     uintptr_t thread = this_thread();
-    for (int i = 0; i < LANES; i++)
-        if (__atomic_load_n(&lane_owners[i], __ATOMIC_RELAXED) == thread)
-            return &lanes[i];
+    for (struct seat *seat = seats; seat < seats + LANES; seat++)
+        if (__atomic_load_n(&seat->thread, __ATOMIC_RELAXED) == thread)
+            return seat;
     return NULL;
 }
 
-static struct lane *claim_lane(void)
+static struct seat *claim_seat(const struct shared *watched)
 {
-    for (int i = 0; i < LANES; i++) {
+    for (struct seat *seat = seats; seat < seats + LANES; seat++) {
         uintptr_t free = 0;
-        if (__atomic_compare_exchange_n(&lane_owners[i], &free, this_thread(), false,
-                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-            return &lanes[i];
+        if (!__atomic_compare_exchange_n(&seat->thread, &free, this_thread(), false,
+                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            continue;
+        seat->jottings.first = pads[seat - seats];
+        seat->jottings.by_tsc = watched->trusts_tsc;
+        jottings_start(&seat->jottings, false);
+        return seat;
     }
     return NULL;
+}
+
+static void count_hits(const struct seat *seat, uint32_t ops)
+{
+    ADD(shared->tally.totals.hits[SITE_OP], ops);
+    shared->tally.totals.threads = seat->threads;
 }
 
 static void note(uint32_t site, const void *first, const void *second)
 {
     struct shared *watched = host_shared();
-    struct lane *lane = own_lane();
-    if (watched && !lane && !(lane = claim_lane()))
+    struct seat *seat = own_seat();
+    if (watched && !seat && !(seat = claim_seat(watched)))
         ADD(watched->tally.totals.lost, site == SITE_SCHED);
-    if (!lane)
+    if (!seat)
         return;
+    struct lane *lane = &lanes[seat - seats];
+    struct step *step = &lane->step;
     if (watched) {
+        uint64_t now = host_now();
         shared = watched;
-        bool was_sliced = lane->step.sliced && lane->step.owner != OWNER_NONE;
+        uint32_t ops = jottings_count(&seat->jottings, &watched->tally, lane, now);
+        if (ops) {
+            count_hits(seat, ops);
+            step->inside_ns += host_now() - now;
+        }
+        bool was_sliced = step->sliced && step->owner != OWNER_NONE;
         watched->tally.totals.hits[site]++;
-        account(&watched->tally, lane, site, (uintptr_t)first, (uintptr_t)second, host_now());
-        if (lane->step.sliced && lane->step.owner != OWNER_NONE && !was_sliced)
+        account(&watched->tally, lane, site, (uintptr_t)first, (uintptr_t)second, now);
+        if (step->sliced && step->owner != OWNER_NONE && !was_sliced)
             lane->tid = host_thread_id();
+        jottings_start(&seat->jottings,
+                       site == SITE_GRAPH && step->traced && !step->detailed && !step->sliced);
     } else {
-        lane->step.owner = OWNER_NONE;
+        step->owner = OWNER_NONE;
     }
-    /* A lane is held only for a step, so threads may come and go. */
-    if (lane->step.owner == OWNER_NONE)
-        __atomic_store_n(&lane_owners[lane - lanes], 0, __ATOMIC_RELEASE);
+    /* A seat is held only for a step, so threads may come and go. */
+    if (step->owner == OWNER_NONE)
+        __atomic_store_n(&seat->thread, 0, __ATOMIC_RELEASE);
+}
+
+/* For an op whose step needs details, or that finds the pad full. */
+static __attribute__((noinline)) void count_op(struct seat *seat, const void *tensor, bool fused)
+{
+    struct lane *lane = &lanes[seat - seats];
+    if (!lane->step.traced)
+        return;
+    uint64_t now = host_now();
+    uint32_t earlier = jottings_count(&seat->jottings, &shared->tally, lane, now);
+    count_hits(seat, earlier + 1);
+    account_op(&shared->tally, lane, (uintptr_t)tensor, fused, now);
+    if (earlier && lane->op_start_ns)
+        leave_out_own_work(lane);
+    jottings_start(&seat->jottings, earlier);
 }
 
 INLINE void note_op(const int *params, const void *tensor, bool fused)
 {
-    struct lane *lane = params[0] == 0 ? own_lane() : NULL;
-    if (!lane || !lane->step.traced)
+    struct seat *seat = params[0] == 0 ? own_seat() : NULL;
+    if (!seat)
         return;
-    shared->tally.totals.hits[SITE_OP]++;
-    shared->tally.totals.threads = (uint32_t)params[1];
-    account_op(&shared->tally, lane, (uintptr_t)tensor, fused, host_now());
+    seat->threads = (uint32_t)params[1];
+    if (!jot(&seat->jottings, tensor, fused))
+        count_op(seat, tensor, fused);
 }
 
 EXPORT(int dlclose(void *handle))

@@ -17,6 +17,8 @@ struct ring_entry {
 
 struct shared {
     uint64_t magic;
+    uint64_t
+        trusts_tsc; /* the kernel keeps time by it, so it is steady and the same on all cores */
     struct tally tally;
     uint64_t claimed, read; /* slices */
     struct ring_entry ring[RING_SLICES];

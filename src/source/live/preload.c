@@ -18,9 +18,6 @@ enum { FIRST_DESCRIPTOR = 200, DETAIL_ONE_IN = 32 };
 /* MFD_EXEC, from Linux 6.3. */
 enum { MEMFD_EXECUTABLE = 0x10 };
 
-/* What an op costs beside its look at the clock, in such looks. See docs/performance.md. */
-#define CLOCKS_PER_OP 2.0
-
 extern const char hook_start[], hook_end[];
 __asm__(".pushsection .rodata\n.balign 16\n"
         "hook_start: .incbin \"generated/hook.so\"\nhook_end:\n.popsection");
@@ -112,6 +109,14 @@ static double time_clock(void)
     return median(rounds, COUNT_OF(rounds));
 }
 
+static bool kernel_trusts_tsc(void)
+{
+    char name[16];
+    return file_read(AT_FDCWD, "/sys/devices/system/clocksource/clocksource0/current_clocksource",
+                     name, sizeof name) > 0 &&
+           strcmp(name, "tsc\n") == 0;
+}
+
 /* Sealed, so that neither side can cut the other's mapping short. */
 static bool make_files(struct preload *preload)
 {
@@ -143,10 +148,12 @@ struct instrument *preload_open(bool all_detail, struct error *error)
         return NULL;
     }
     preload->shared->magic = SHARED_MAGIC;
+    preload->shared->trusts_tsc = kernel_trusts_tsc();
     instrument->class = &preload_class;
     instrument->tally = &preload->shared->tally;
     instrument_empty(instrument);
-    uint32_t price = (uint32_t)(CLOCKS_PER_OP * time_clock());
+    /* The hook measures the rest of its work. */
+    uint32_t price = (uint32_t)time_clock();
     for (int kind = 0; kind < SITE_KINDS; kind++)
         instrument->price_ns[kind] = price;
     instrument->tally->settings.hit_ns = price;
