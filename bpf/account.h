@@ -34,21 +34,22 @@ INLINE void count_tokens(struct totals *totals, const struct step *step, uint64_
         ADD(totals->inferred_steps, 1);
 }
 
-INLINE void count_step(struct step_sums *sums, const struct step *step, uint64_t ns)
+INLINE void count_step(struct step_sums *sums, const struct step *step, uint64_t now)
 {
-    ADD(sums->ns, ns);
+    ADD(sums->ns, now - step->start_ns);
+    ADD(sums->work_ns, now - step->first_graph_ns);
     ADD(sums->tokens, step->decode + step->prefill);
     ADD(sums->count, 1);
 }
 
-INLINE void count_trace(struct phase_tally *phase, const struct step *step, uint64_t ns)
+INLINE void count_trace(struct phase_tally *phase, const struct step *step, uint64_t now)
 {
     ADD(phase->ops, step->ops);
     ADD(phase->hits, step->hits);
     ADD(phase->inside_ns, step->inside_ns);
     ADD(phase->removed_ns, step->removed_ns + step->inside_ns);
     ADD(phase->detailed, step->detailed);
-    count_step(&phase->traced, step, ns);
+    count_step(&phase->traced, step, now);
 }
 
 SHARED int end_step(struct tally *tally, struct lane *lane, uint64_t now)
@@ -64,12 +65,13 @@ SHARED int end_step(struct tally *tally, struct lane *lane, uint64_t now)
     ADD(totals->graphs, step->graphs);
     ADD(phase->latency[below(bucket_of(ns), BUCKETS)], 1);
     if (is_traced(tally, lane))
-        count_trace(phase, step, ns);
+        count_trace(phase, step, now);
     else
-        count_step(&phase->plain, step, ns);
+        count_step(&phase->plain, step, now);
     ADD(totals->inside_ns, step->inside_ns);
     if (step->op_hits_before == totals->hits[SITE_OP] && !step->prefill)
-        totals->recent_step_ns += (int64_t)(ns - totals->recent_step_ns) >> 1;
+        totals->recent_work_ns +=
+            (int64_t)(now - step->first_graph_ns - totals->recent_work_ns) >> 1;
     totals->last_end_ns = now;
     step->owner = OWNER_NONE;
     end_trace(tally, step);
@@ -109,10 +111,11 @@ SHARED int begin_step(struct tally *tally, struct lane *lane, uint32_t owner, ui
 }
 
 /* A step is real from its first graph: the engine may still refuse a batch. */
-INLINE void start_work(struct tally *tally, struct step *step)
+INLINE void start_work(struct tally *tally, struct step *step, uint64_t now)
 {
     struct totals *totals = &tally->totals;
     set_phase(step);
+    step->first_graph_ns = now;
     uint64_t gap = step->start_ns - totals->last_end_ns;
     if (step->decode && totals->last_end_ns >= totals->last_begin_ns && gap < LONGEST_GAP_NS)
         ADD(totals->between_ns, gap);
@@ -161,7 +164,7 @@ SHARED int begin_graph(struct tally *tally, struct lane *lane, uint32_t owner, u
         add_graph_tokens(settings, lane, &graph, (uint32_t)tokens);
     }
     if (!step->graphs++)
-        start_work(tally, step);
+        start_work(tally, step, now);
     return 0;
 }
 

@@ -25,7 +25,8 @@ struct tensor_copy {
 _Static_assert(__builtin_offsetof(struct tensor_copy, name) == TENSOR_NAME, "ggml's layout");
 
 struct step {
-    uint64_t start_ns, returned_ns, context, inside_ns, removed_ns, op_hits_before, last_router;
+    uint64_t start_ns, first_graph_ns, returned_ns;
+    uint64_t context, inside_ns, removed_ns, op_hits_before, last_router;
     uint32_t owner, epoch, window, phase;
     uint32_t decode, prefill, sequences, decoding, prefilling; /* the last two: a bit a sequence */
     uint32_t graphs, ops, hits;

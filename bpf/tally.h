@@ -78,6 +78,7 @@ struct settings {
 
 struct step_sums {
     uint64_t count, ns, tokens;
+    uint64_t work_ns; /* from the first graph on: building it takes far longer in some steps */
 };
 
 struct phase_tally {
@@ -98,7 +99,7 @@ struct totals {
     uint64_t loose_graphs; /* outside any llama step, or on a device: these need graph_ends */
     uint64_t traces_begun, traces_ended;
     uint64_t last_begin_ns, last_end_ns, last_decode, last_prefill;
-    uint64_t recent_step_ns; /* of the last decode step or graph that met no op probe */
+    uint64_t recent_work_ns; /* of the last decode steps or graphs that met no op probe */
     uint64_t threads, nodes;
     uint64_t hits[SITE_KINDS]; /* of the ops, only on thread 0: the others pay at the same time */
     uint64_t inside_ns;

@@ -17,6 +17,7 @@ static struct world {
     struct counts counts;
     struct snapshot snapshot;
     uint64_t now;
+    uint64_t building_ns, op_ns[2], hit_ns; /* what the next steps take */
 } * world;
 
 INLINE uint64_t host_now(void)
@@ -46,6 +47,9 @@ static int make_world(void **state)
     (void)state;
     world = xcalloc(1, sizeof *world);
     world->now = UINT64_C(5000) * MS;
+    world->op_ns[0] = 3 * MS;
+    world->op_ns[1] = MS;
+    world->hit_ns = HIT_NS;
     world->instrument.tally = &world->tally;
     world->tally.settings = (struct settings){ .op_count = 3,
                                                .unary = NO_OP,
@@ -87,11 +91,12 @@ static void begin(const char *sequences, bool traced)
     }
     world->tally.settings.trace_below = traced ? UINT64_MAX : 0;
     event(SITE_DECODE, world, batch);
+    world->now += world->building_ns;
     event(SITE_SCHED, NULL, &graph);
     event(SITE_GRAPH, &graph, NULL);
 }
 
-/* Three milliseconds of MUL_MAT in layer 0, and one of ADD in layer 1. */
+/* A MUL_MAT in layer 0, and an ADD in layer 1. */
 static void step(const char *sequences, bool traced)
 {
     static const struct tensor_copy nodes[] = { { .op = MUL_MAT_OP, .name = "a-0" },
@@ -100,7 +105,7 @@ static void step(const char *sequences, bool traced)
     for (int i = 0; i < 2; i++) {
         if (traced)
             account_op(&world->tally, &world->lane, (uintptr_t)&nodes[i], false, world->now);
-        world->now += (i ? 1 : 3) * MS + (traced ? HIT_NS : 0);
+        world->now += world->op_ns[i] + (traced ? world->hit_ns : 0);
     }
     event(SITE_GRAPH_END, NULL, NULL);
     event(SITE_STEP_END, NULL, NULL);
@@ -168,6 +173,50 @@ TEST(untraced_steps_are_scaled_in_and_the_probes_cost_is_left_out)
     assert_between(rate_traced_pct(snapshot), 5, 5);
 }
 
+static const struct snapshot *report_after_plain_steps(int count)
+{
+    for (int i = 0; i < count; i++)
+        step("0", false);
+    return report();
+}
+
+TEST(a_sample_that_built_its_graph_stands_only_for_the_time_in_graphs)
+{
+    world->building_ns = 4 * MS;
+    step("0", true);
+    world->building_ns = 0;
+    assert_int_equal(report_after_plain_steps(9)->ops.at[1].ns, 30 * MS);
+}
+
+TEST(a_hit_that_was_dearer_than_its_price_does_not_inflate_small_ops)
+{
+    world->op_ns[0] = 900;
+    world->op_ns[1] = 100;
+    world->hit_ns = HIT_NS + 400;
+    step("0", true);
+    const struct snapshot *snapshot = report_after_plain_steps(999);
+    assert_between((double)snapshot->ops.at[0].ns / 1000, 100, 105);
+    assert_between((double)snapshot->layers.at[1].ns / 1000, 100, 105);
+}
+
+TEST(one_stall_in_a_sample_is_counted_once_and_a_second_is_believed)
+{
+    step("0", true);
+    report_after_plain_steps(9);
+    for (int stalls = 1; stalls <= 2; stalls++) {
+        world->op_ns[1] = 9 * MS;
+        step("0", true);
+        world->op_ns[1] = MS;
+        const struct snapshot *snapshot = report_after_plain_steps(9);
+        /* Believed, ADD is three quarters of the nine steps. */
+        uint64_t add_ms = stalls == 1 ? 10 + 9 + 9 : 28 + 9 + 27;
+        assert_int_equal(snapshot->ops.at[0].ns, add_ms * MS);
+        assert_int_equal(snapshot->layers.at[1].ns, add_ms * MS);
+        assert_int_equal(snapshot->ops.at[0].latency.counts[bucket_of(9 * MS)],
+                         stalls == 1 ? 1 : 11);
+    }
+}
+
 TEST(a_prompt_unlike_any_sample_is_not_sampled)
 {
     step("0", true);
@@ -219,24 +268,22 @@ TEST(idleness_after_a_step_on_a_device_is_not_part_of_it)
     assert_int_equal(world->snapshot.cost.lost, 1);
 }
 
+#define IN_WORLD(test) cmocka_unit_test_setup_teardown(test, make_world, end_world)
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_token_is_decode_when_it_is_alone_in_its_sequence,
-                                        make_world, end_world),
-        cmocka_unit_test_setup_teardown(idle_time_does_not_lower_the_rate, make_world, end_world),
-        cmocka_unit_test_setup_teardown(the_first_token_waits_for_all_of_its_prompt, make_world,
-                                        end_world),
-        cmocka_unit_test_setup_teardown(
-            untraced_steps_are_scaled_in_and_the_probes_cost_is_left_out, make_world, end_world),
-        cmocka_unit_test_setup_teardown(a_prompt_unlike_any_sample_is_not_sampled, make_world,
-                                        end_world),
-        cmocka_unit_test_setup_teardown(a_step_that_never_returns_is_lost_and_not_counted,
-                                        make_world, end_world),
-        cmocka_unit_test_setup_teardown(a_refused_batch_lends_nothing_to_a_later_graph, make_world,
-                                        end_world),
-        cmocka_unit_test_setup_teardown(idleness_after_a_step_on_a_device_is_not_part_of_it,
-                                        make_world, end_world),
+        IN_WORLD(a_token_is_decode_when_it_is_alone_in_its_sequence),
+        IN_WORLD(idle_time_does_not_lower_the_rate),
+        IN_WORLD(the_first_token_waits_for_all_of_its_prompt),
+        IN_WORLD(untraced_steps_are_scaled_in_and_the_probes_cost_is_left_out),
+        IN_WORLD(a_sample_that_built_its_graph_stands_only_for_the_time_in_graphs),
+        IN_WORLD(a_hit_that_was_dearer_than_its_price_does_not_inflate_small_ops),
+        IN_WORLD(one_stall_in_a_sample_is_counted_once_and_a_second_is_believed),
+        IN_WORLD(a_prompt_unlike_any_sample_is_not_sampled),
+        IN_WORLD(a_step_that_never_returns_is_lost_and_not_counted),
+        IN_WORLD(a_refused_batch_lends_nothing_to_a_later_graph),
+        IN_WORLD(idleness_after_a_step_on_a_device_is_not_part_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

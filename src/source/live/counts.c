@@ -12,64 +12,19 @@ struct op_count {
     struct estimate calls, ns, latency[BUCKETS];
 };
 
-/* How one reading of a phase is scaled. */
-struct scaling {
-    bool new_profile;
-    double of_calls, of_time;
-};
-
-static double count_new_ops(struct phase_counts *phase, const struct tally *tally, int index)
+static void count_new_ops(struct phase_counts *phase, const struct tally *tally, int index,
+                          struct phase_reading *reading)
 {
-    double calls = 0;
     for (int slot = 0; slot < SLOTS; slot++) {
         struct op_count *op = phase->ops[slot];
         if (tally->op_ns[index][slot] == (op ? op->seen_ns : 0))
             continue;
         if (!op)
             op = phase->ops[slot] = xcalloc(1, sizeof *op);
+        reading->ns += (double)(int64_t)(tally->op_ns[index][slot] - op->seen_ns);
         for (int bucket = 0; bucket < BUCKETS; bucket++)
-            calls += (uint32_t)(tally->op_latency[index][slot][bucket] - op->seen[bucket]);
+            reading->calls += (uint32_t)(tally->op_latency[index][slot][bucket] - op->seen[bucket]);
     }
-    return calls;
-}
-
-/* A profile is taken between traced steps, so that it holds whole ones. The first cannot wait. */
-static bool take_profile(struct phase_counts *phase, const struct phase_tally *now, bool mid_step)
-{
-    const struct phase_tally *then = &phase->at_profile;
-    double steps = (double)(now->traced.count - then->traced.count);
-    double ops = (double)(now->ops - then->ops);
-    if (!steps || !ops || !phase->gathered_ops || (mid_step && phase->profile_steps))
-        return false;
-    double share = phase->gathered_ops / ops;
-    phase->profile_steps = steps * share;
-    phase->profile_ns =
-        share * (double)(now->traced.ns - then->traced.ns - (now->removed_ns - then->removed_ns));
-    phase->profile_tokens_per_step = (double)(now->traced.tokens - then->traced.tokens) / steps;
-    phase->at_profile = *now;
-    phase->gathered_ops = 0;
-    return true;
-}
-
-static struct scaling plan_scaling(struct phase_counts *phase, int index,
-                                   const struct phase_tally *now, const struct phase_tally *before,
-                                   bool mid_step)
-{
-    struct scaling scaling = { .new_profile = take_profile(phase, now, mid_step) };
-    uint64_t steps = now->plain.count - before->plain.count;
-    if (!steps)
-        return scaling;
-    /* Prompts differ, so only a sample of about the same size stands for them. */
-    double size = (double)(now->plain.tokens - before->plain.tokens) / (double)steps;
-    bool alike = index != PHASE_PREFILL || (size <= 2 * phase->profile_tokens_per_step &&
-                                            2 * size >= phase->profile_tokens_per_step);
-    if (phase->profile_steps && phase->profile_ns > 0 && alike) {
-        scaling.of_calls = (double)steps / phase->profile_steps;
-        scaling.of_time = (double)(now->plain.ns - before->plain.ns) / phase->profile_ns;
-    } else {
-        phase->unsampled += steps;
-    }
-    return scaling;
 }
 
 static void advance_op(struct op_count *op, uint64_t ns, const uint32_t *latency,
@@ -81,12 +36,11 @@ static void advance_op(struct op_count *op, uint64_t ns, const uint32_t *latency
         op->seen[bucket] += counted;
         calls += counted;
         if (op->seen[bucket] || counted)
-            estimate_advance(&op->latency[bucket], counted, scaling->new_profile,
-                             scaling->of_calls);
+            estimate_advance(&op->latency[bucket], counted, scaling->fate, scaling->of_calls);
     }
-    estimate_advance(&op->calls, calls, scaling->new_profile, scaling->of_calls);
-    estimate_advance(&op->ns, estimate_time(ns - op->seen_ns, calls), scaling->new_profile,
-                     scaling->of_time);
+    estimate_advance(&op->calls, calls, scaling->fate, scaling->of_calls);
+    estimate_advance(&op->ns, estimate_time(ns - op->seen_ns, calls, scaling->excess_ns),
+                     scaling->fate, scaling->of_time);
     op->seen_ns = ns;
 }
 
@@ -133,7 +87,7 @@ static void read_steps(struct phase_counts *phase, int index, const struct phase
             .ns = now->traced.ns + now->plain.ns,
             .traced = now->traced.count,
             .detailed = now->detailed,
-            .unsampled = phase->unsampled,
+            .unsampled = phase->profile.unsampled,
             .latency = phase->latency,
         };
 }
@@ -177,13 +131,18 @@ void counts_read(struct counts *counts, const struct instrument *instrument,
     struct op_sums sums[PHASES] = { 0 };
     for (int index = 0; index < PHASES; index++) {
         struct phase_counts *phase = &counts->phases[index];
-        const struct phase_tally *now = &totals.phases[index],
-                                 *before = &counts->seen.phases[index];
-        phase->gathered_ops += count_new_ops(phase, tally, index);
-        struct scaling scaling = plan_scaling(phase, index, now, before, mid_step);
+        const struct phase_tally *now = &totals.phases[index];
+        struct phase_reading reading = { .now = now,
+                                         .before = &counts->seen.phases[index],
+                                         .price_ns = tally->settings.hit_ns,
+                                         .mid_step = mid_step };
+        count_new_ops(phase, tally, index, &reading);
+        struct scaling scaling = profile_advance(&phase->profile, index, &reading);
         read_ops(counts, tally, index, &scaling, &sums[index], snapshot);
         read_steps(phase, index, now, snapshot);
         sums[index].detailed = now->detailed;
+        sums[index].excess_ns = scaling.excess_ns;
+        sums[index].is_dropped = scaling.fate == SAMPLE_IS_DROPPED;
         sums[index].all_detailed = !now->plain.count && now->detailed == now->traced.count;
         sums[index].mid_step = mid_step && !tally->settings.detail_mask;
     }

@@ -1,19 +1,15 @@
 /* Turns a tally into the tokens, steps and ops of a snapshot, with untraced steps scaled in. */
 #pragma once
 
-#include "source/live/estimate.h"
 #include "source/live/instrument.h"
 #include "source/live/nodes.h"
+#include "source/live/profile.h"
 
 struct op_count;
 
 struct phase_counts {
     struct op_count *ops[SLOTS]; /* null until it has run */
-    struct phase_tally at_profile;
-    double gathered_ops;
-    /* The traced steps that the profile stands for. */
-    double profile_steps, profile_ns, profile_tokens_per_step;
-    uint64_t unsampled;
+    struct profile profile;
     struct histogram latency;
 };
 

@@ -8,6 +8,8 @@
 
 /* How much one step differs from the next at least, which a few samples may not yet show. */
 #define STEP_NOISE 0.05
+/* How far the price of a hit strays from its estimate. */
+#define PRICE_DOUBT 0.25
 
 static int compare(const void *left, const void *right)
 {
@@ -34,11 +36,20 @@ double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns)
         values[i] = fabs(values[i] - measured);
     /* The standard error of a median is 1.86 median deviations over the root of the count. */
     double deviation = MAX(1.86 * median(values, count), STEP_NOISE * op_ns),
-           doubt = 0.25 * price->guess_ns;
+           doubt = PRICE_DOUBT * price->guess_ns;
     double weight = doubt * doubt / (doubt * doubt + deviation * deviation / (double)count);
     double estimate = price->guess_ns + (measured - price->guess_ns) * weight;
     /* The fewer the samples, the likelier that they are all of preempted steps. */
     return CLAMP(estimate, price->guess_ns / 2, price->guess_ns * (1 + (double)count / 4));
+}
+
+struct price_check hit_price_check(double price_ns, double traced_op_ns, double plain_op_ns)
+{
+    double excess = traced_op_ns - plain_op_ns, doubt = PRICE_DOUBT * price_ns;
+    double spread = hypot(doubt, STEP_NOISE * plain_op_ns);
+    if (!(fabs(excess) < 3 * spread))
+        return (struct price_check){ .disturbed = true };
+    return (struct price_check){ .excess_ns = excess * doubt * doubt / (spread * spread) };
 }
 
 /* Fitted to what scripts/bench measures at --overhead 100, where steps cannot be compared. */

@@ -1,6 +1,7 @@
 /* What an op probe costs in this engine: a first guess, corrected by comparing steps. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { HIT_SAMPLES = 32 };
@@ -14,6 +15,15 @@ struct hit_price {
 /* `op_ns` is the engine's time from one op to the next.
  * Returns the best estimate. Where steps vary more than the probes add, that is the guess. */
 double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns);
+
+/* What one window's steps say of the price that was taken out of their ops. */
+struct price_check {
+    double excess_ns; /* that is probably still in each op; negative if too much was taken */
+    bool disturbed;   /* no price explains their time: they were preempted, or unlike the others */
+};
+
+/* The times are from one op to the next: in the traced steps less `price_ns`, and in the others. */
+struct price_check hit_price_check(double price_ns, double traced_op_ns, double plain_op_ns);
 
 /* Long ops push the kernel's code out of the caches, so that a hit costs up to three times the
  * guess. */

@@ -78,18 +78,20 @@ static void meet_node(struct nodes *nodes, const struct tally *tally, uint16_t p
     nodes->is_known[place] = true;
 }
 
-static void count_nodes(struct nodes *nodes, const struct tally *tally)
+static void count_nodes(struct nodes *nodes, const struct tally *tally,
+                        const struct op_sums sums[PHASES])
 {
     FOR_EACH (known, nodes->known) {
         const struct node *node = &tally->nodes[known->place];
         uint32_t calls = node->calls - (uint32_t)known->seen[CALLS];
         if (!calls)
             continue;
+        double excess_ns = sums[nodes->groups.at[known->layer_group].tensor.phase].excess_ns;
         uint64_t now[FIGURES] = { known->seen[CALLS] + calls, node->ns, node->flops,
                                   node->weight_bytes };
         for (int i = 0; i < FIGURES; i++) {
             uint64_t change = now[i] - known->seen[i];
-            double counted = i == TIME ? estimate_time(change, calls) : (double)change;
+            double counted = i == TIME ? estimate_time(change, calls, excess_ns) : (double)change;
             nodes->groups.at[known->layer_group].counted[i] += counted;
             nodes->groups.at[known->tensor_group].counted[i] += counted;
             known->seen[i] = now[i];
@@ -102,26 +104,30 @@ static void count_nodes(struct nodes *nodes, const struct tally *tally)
 static void scale_phase(struct nodes *nodes, uint64_t phase, const struct op_sums *sums)
 {
     uint64_t *at_profile = &nodes->detailed_at_profile[phase];
-    bool new_profile = sums->detailed != *at_profile && (!sums->mid_step || !*at_profile);
+    bool is_whole = sums->detailed != *at_profile && (!sums->mid_step || !*at_profile);
+    enum sample_fate fate = !is_whole          ? SAMPLE_GROWS
+                            : sums->is_dropped ? SAMPLE_IS_DROPPED
+                                               : SAMPLE_IS_PROFILE;
     double missing[] = { [CALLS] = sums->calls, [TIME] = sums->ns }, profile[] = { 0, 0 };
     FOR_EACH (group, nodes->groups) {
         for (int i = CALLS; i <= TIME && group->layer != UNKNOWN && group->tensor.phase == phase;
              i++) {
             const struct estimate *figure = &group->figures[i];
             missing[i] -= figure->total + group->counted[i];
-            profile[i] += new_profile ? figure->gathered + group->counted[i] : figure->profile;
+            profile[i] +=
+                fate == SAMPLE_IS_PROFILE ? figure->gathered + group->counted[i] : figure->profile;
         }
     }
     FOR_EACH (group, nodes->groups) {
         for (int i = 0; i < FIGURES && group->tensor.phase == phase; i++) {
             int by = i == TIME ? TIME : CALLS;
             bool scales = !sums->all_detailed && missing[by] > 0 && profile[by] > 0;
-            estimate_advance(&group->figures[i], group->counted[i], new_profile,
+            estimate_advance(&group->figures[i], group->counted[i], fate,
                              scales ? missing[by] / profile[by] : 0);
             group->counted[i] = 0;
         }
     }
-    if (new_profile)
+    if (is_whole)
         *at_profile = sums->detailed;
 }
 
@@ -169,7 +175,7 @@ void nodes_read(struct nodes *nodes, const struct tally *tally, const struct slo
         if (tally->node_keys[place] && !nodes->is_known[place])
             meet_node(nodes, tally, place, slots, vocabulary);
     nodes->claimed = claimed;
-    count_nodes(nodes, tally);
+    count_nodes(nodes, tally, sums);
     for (uint64_t phase = 0; phase < PHASES; phase++)
         scale_phase(nodes, phase, &sums[phase]);
     FOR_EACH (group, nodes->groups)

@@ -8,6 +8,8 @@ struct op_sums {
     double calls, ns;
     uint64_t detailed;
     bool all_detailed, mid_step;
+    double excess_ns; /* of the probes, in each new call */
+    bool is_dropped;  /* the new traced steps are not to stand for others */
 };
 
 struct nodes {

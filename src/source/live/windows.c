@@ -71,11 +71,6 @@ static void take_out(struct windows *windows, enum group group)
         file->linked[group] = false;
 }
 
-static void set_op_price(struct windows *windows, double ns)
-{
-    windows->instrument->price_ns[SITE_OP] = settings_of(windows)->hit_ns = (uint32_t)ns;
-}
-
 static void set_prices(struct windows *windows)
 {
     double cheap = windows->probes->cheap_ns, stepping = MAX(windows->probes->slow_ns - cheap, 0);
@@ -87,7 +82,7 @@ static void set_prices(struct windows *windows)
         windows->instrument->price_ns[kind] =
             (uint32_t)(cheap * STEP_CHILL + slow[kind] * stepping);
     windows->price = (struct hit_price){ .guess_ns = cheap + slow[SITE_OP] * stepping };
-    set_op_price(windows, windows->price.guess_ns);
+    settings_of(windows)->hit_ns = (uint32_t)windows->price.guess_ns;
 }
 
 static uint64_t count_steps(const struct totals *totals)
@@ -180,13 +175,14 @@ static void learn_from_window(struct windows *windows, const struct totals *tota
         double its_hits = (double)(now->hits - then->hits);
         steps += its_steps;
         hits += its_hits;
-        if (phase == PHASE_PREFILL || !its_hits || !before->recent_step_ns)
+        if (phase == PHASE_PREFILL || !its_hits || !before->recent_work_ns)
             continue;
-        double ns = (double)(now->traced.ns - then->traced.ns - (now->inside_ns - then->inside_ns));
-        double added = ns - its_steps * (double)before->recent_step_ns;
-        set_op_price(windows,
-                     hit_price_learn(&windows->price, added / its_hits,
-                                     its_steps * (double)before->recent_step_ns / its_hits));
+        double ns = (double)(now->traced.work_ns - then->traced.work_ns -
+                             (now->inside_ns - then->inside_ns));
+        double added = ns - its_steps * (double)before->recent_work_ns;
+        settings_of(windows)->hit_ns =
+            (uint32_t)hit_price_learn(&windows->price, added / its_hits,
+                                      its_steps * (double)before->recent_work_ns / its_hits);
     }
     charge_for_cold_caches(windows, totals);
     double price = windows->instrument->price_ns[SITE_OP];
@@ -319,6 +315,7 @@ bool windows_attach(struct windows *windows, const struct process *process,
     copy_files(windows, engine);
     if (windows->files.count > known) {
         set_prices(windows);
+        charge_for_cold_caches(windows, &windows->instrument->tally->totals);
         windows->price_with_work_ns = 1.25 * windows->price.guess_ns;
     }
 
