@@ -58,3 +58,11 @@ double hit_price_when_cold(const struct hit_price *price, double op_ns)
     const double half_cold_ns = 80000;
     return price->guess_ns * (1 + 2 * op_ns / (op_ns + half_cold_ns));
 }
+
+/* The first factor is fitted to scripts/bench on the thin shape, and the second to the kernel's own
+ * timing of the program (bpf_stats_enabled) on all three. */
+double hit_price_once_a_step(double calibrated_ns, double step_ns)
+{
+    const double half_cold_ns = 16e6;
+    return calibrated_ns * 2 * (1 + 2 * step_ns / (step_ns + half_cold_ns));
+}

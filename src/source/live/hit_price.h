@@ -29,5 +29,9 @@ struct price_check hit_price_check(double price_ns, double traced_op_ns, double 
  * guess. */
 double hit_price_when_cold(const struct hit_price *price, double op_ns);
 
+/* A probe that is hit once a step does more than one in the calibration loop, and the longer the
+ * step, the colder it finds the caches. `step_ns` is 0 if that is not known. */
+double hit_price_once_a_step(double calibrated_ns, double step_ns);
+
 /* Sorts the values. */
 double median(double *values, size_t count);

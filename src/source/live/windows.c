@@ -12,9 +12,6 @@
 
 #define REVIEW_NS (250 * NS_PER_MS)
 #define IDLE_NS (200 * NS_PER_MS)
-/* A probe that is hit once a step does more, and finds the caches colder, than one in our
- * calibration loop. scripts/bench holds the overhead that this gives against the measured one. */
-#define STEP_CHILL 2.0
 
 /* That a window may run over for a step that does not end. */
 enum { MOST_HITS_OVER = 100000 };
@@ -79,8 +76,7 @@ static void set_prices(struct windows *windows)
         FOR_EACH (site, file->library.sites)
             slow[site->kind] |= file->mapped && !site->cheap;
     for (int kind = 0; kind < SITE_OP; kind++)
-        windows->instrument->price_ns[kind] =
-            (uint32_t)(cheap * STEP_CHILL + slow[kind] * stepping);
+        windows->stepping_ns[kind] = slow[kind] * stepping;
     windows->price = (struct hit_price){ .guess_ns = cheap + slow[SITE_OP] * stepping };
     settings_of(windows)->hit_ns = (uint32_t)windows->price.guess_ns;
 }
@@ -104,6 +100,10 @@ static void charge_for_cold_caches(struct windows *windows, const struct totals 
     }
     double cold = hit_price_when_cold(&windows->price, hits > 0 ? ns / hits : 0);
     windows->instrument->price_ns[SITE_OP] = (uint32_t)MAX(cold, settings_of(windows)->hit_ns);
+    double on_step =
+        hit_price_once_a_step(windows->probes->cheap_ns, (double)totals->recent_work_ns);
+    for (int kind = 0; kind < SITE_OP; kind++)
+        windows->instrument->price_ns[kind] = (uint32_t)(on_step + windows->stepping_ns[kind]);
 }
 
 static void account(struct windows *windows, const struct totals *totals)

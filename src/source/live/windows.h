@@ -28,6 +28,7 @@ struct windows {
 
     struct budget budget;
     struct hit_price price;
+    double stepping_ns[SITE_OP]; /* what it adds that a kind of site is single-stepped */
     struct totals accounted, at_opening;
     uint64_t accounted_ns, accounted_busy_ns, accounted_cpu_ns, accounted_own_ns;
     uint64_t opening_cpu_ns, window_cpu_ns; /* on all windows, and on the last */
