@@ -62,6 +62,13 @@ counts_are_exact() {
     done
 }
 
+@test "steps too short to count within the budget are told of once, and others not at all" {
+    "$GGMLTOP" -J -s 400 -n 5 -o reports -- "$STANDIN" --steps 0 --layers 1 --unit-us 3 2>messages
+    [[ $(grep -c 'short steps costs [0-9.]*%, over the budget' messages) == 1 ]]
+    "$GGMLTOP" -J -s 400 -n 5 -o reports -- "$STANDIN" --steps 0 --unit-us 300 2>messages
+    [[ ! -s messages ]]
+}
+
 @test "the op probes are out of the engine most of the time, and all of them afterwards" {
     spawn "$STANDIN" --steps 0 --layers 30 --unit-us 3
     engine=$SPAWNED

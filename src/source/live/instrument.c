@@ -2,6 +2,16 @@
 
 #include <string.h>
 
+#include "util/clock.h"
+
+uint64_t totals_busy_ns(const struct totals *totals)
+{
+    uint64_t ns = 0;
+    for (int phase = 0; phase < PHASES; phase++)
+        ns += totals->phases[phase].traced.ns + totals->phases[phase].plain.ns;
+    return ns;
+}
+
 double instrument_cost_ns(const struct instrument *instrument, const struct totals *now,
                           const struct totals *before)
 {
@@ -9,6 +19,15 @@ double instrument_cost_ns(const struct instrument *instrument, const struct tota
     for (int kind = 0; kind < SITE_KINDS; kind++)
         ns += (double)(now->hits[kind] - before->hits[kind]) * instrument->price_ns[kind];
     return ns;
+}
+
+double instrument_counting_pct(const struct instrument *instrument)
+{
+    const struct totals *totals = &instrument->tally->totals;
+    double busy_ns = (double)totals_busy_ns(totals), cost_ns = 0;
+    for (int kind = 0; kind < SITE_OP; kind++)
+        cost_ns += (double)totals->hits[kind] * instrument->price_ns[kind];
+    return busy_ns < NS_PER_S ? 0 : 100 * cost_ns / busy_ns;
 }
 
 void instrument_empty(struct instrument *instrument)

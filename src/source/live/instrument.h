@@ -31,9 +31,16 @@ struct instrument {
     atomic_bool tracing;                   /* whether the op probes are in */
 };
 
+/* The engine's time in steps. */
+uint64_t totals_busy_ns(const struct totals *totals);
+
 /* What the hits between two readings of the totals have cost the engine. */
 double instrument_cost_ns(const struct instrument *instrument, const struct totals *now,
                           const struct totals *before);
+
+/* How much the probes on steps and graphs have slowed the engine. 0 until it has worked a second.
+ */
+double instrument_counting_pct(const struct instrument *instrument);
 
 /* Zeroes everything but the settings. */
 void instrument_empty(struct instrument *instrument);

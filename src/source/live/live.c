@@ -33,7 +33,7 @@ struct live {
     uint64_t monitor_ns, cpu_origin_ns; /* our CPU time that counts, and the reading it is up to */
     uint64_t report_ns, sample_ns, drain_ns, gate_ns; /* when next */
     pid_t next_pid; /* to watch, once the present one has had its last snapshot */
-    bool needs_baseline, lists_targets, lists_once, timeline, stopping, ended;
+    bool needs_baseline, lists_targets, lists_once, timeline, stopping, ended, told_over_budget;
 };
 
 static bool is_watching(const struct live *live)
@@ -129,6 +129,20 @@ static void sample(struct live *live)
     live->sample_ns = now + (uint64_t)(period * (0.75 + (double)(random() % 512) / 1024));
 }
 
+/* Steps are counted whatever it costs, so this is the one way in which the budget can be passed. */
+static void tell_if_over_budget(struct live *live)
+{
+    if (!live->watch.probed || live->choice.is_preload || live->told_over_budget)
+        return;
+    double percent = instrument_counting_pct(live->choice.instrument);
+    live->told_over_budget = percent > live->options->overhead_pct;
+    if (live->told_over_budget)
+        TEXT_FORMAT(live->source.warning,
+                    "counting such short steps costs %.1f%%, over the budget; --source procfs puts "
+                    "no probe in",
+                    percent);
+}
+
 static enum source_result take_snapshot(struct live *live, struct snapshot *snapshot)
 {
     struct run *run = &snapshot->run;
@@ -143,6 +157,7 @@ static enum source_result take_snapshot(struct live *live, struct snapshot *snap
         threads_sample(&live->watch.threads, &live->watch.process);
         watch_report(&live->watch, live->choice.why.text, snapshot);
         sensors_read(live->sensors, snapshot);
+        tell_if_over_budget(live);
         uint64_t cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
         snapshot->cost.monitor_ns = live->monitor_ns += cpu - live->cpu_origin_ns;
         live->cpu_origin_ns = cpu;

@@ -108,9 +108,8 @@ static void charge_for_cold_caches(struct windows *windows, const struct totals 
 
 static void account(struct windows *windows, const struct totals *totals)
 {
-    uint64_t now = clock_now(), busy = 0, cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    for (int phase = 0; phase < PHASES; phase++)
-        busy += totals->phases[phase].traced.ns + totals->phases[phase].plain.ns;
+    uint64_t now = clock_now(), busy = totals_busy_ns(totals),
+             cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     double cost = instrument_cost_ns(windows->instrument, totals, &windows->accounted);
     double of_ops = (double)(totals->inside_ns - windows->accounted.inside_ns) +
                     (double)(totals->hits[SITE_OP] - windows->accounted.hits[SITE_OP]) *
