@@ -8,6 +8,9 @@
 
 /* How much one step differs from the next at least, which a few samples may not yet show. */
 #define STEP_NOISE 0.05
+/* Tracing also slows the long ops themselves a little, which no number of samples tells from the
+ * price. Taken for it, that would come out of the short ops. */
+#define STEP_BIAS 0.1
 /* How far the price of a hit strays from its estimate. */
 #define PRICE_DOUBT 0.25
 
@@ -23,6 +26,13 @@ double median(double *values, size_t count)
     return (values[count / 2] + values[(count - 1) / 2]) / 2;
 }
 
+/* How far to move from a price towards what comparing steps gave, with that random error. */
+static double trust(double price_ns, double op_ns, double error_ns)
+{
+    double doubt = PRICE_DOUBT * price_ns, bias = STEP_BIAS * op_ns;
+    return doubt * doubt / (doubt * doubt + bias * bias + error_ns * error_ns);
+}
+
 double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns)
 {
     price->samples[price->count++ % HIT_SAMPLES] = sample_ns;
@@ -35,9 +45,8 @@ double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns)
     for (size_t i = 0; i < count; i++)
         values[i] = fabs(values[i] - measured);
     /* The standard error of a median is 1.86 median deviations over the root of the count. */
-    double deviation = MAX(1.86 * median(values, count), STEP_NOISE * op_ns),
-           doubt = PRICE_DOUBT * price->guess_ns;
-    double weight = doubt * doubt / (doubt * doubt + deviation * deviation / (double)count);
+    double deviation = MAX(1.86 * median(values, count), STEP_NOISE * op_ns);
+    double weight = trust(price->guess_ns, op_ns, deviation / sqrt((double)count));
     double estimate = price->guess_ns + (measured - price->guess_ns) * weight;
     /* The fewer the samples, the likelier that they are all of preempted steps. */
     return CLAMP(estimate, price->guess_ns / 2, price->guess_ns * (1 + (double)count / 4));
@@ -45,18 +54,17 @@ double hit_price_learn(struct hit_price *price, double sample_ns, double op_ns)
 
 struct price_check hit_price_check(double price_ns, double traced_op_ns, double plain_op_ns)
 {
-    double excess = traced_op_ns - plain_op_ns, doubt = PRICE_DOUBT * price_ns;
-    double spread = hypot(doubt, STEP_NOISE * plain_op_ns);
-    if (!(fabs(excess) < 3 * spread))
+    double excess = traced_op_ns - plain_op_ns, noise = STEP_NOISE * plain_op_ns;
+    if (!(fabs(excess) < 3 * hypot(PRICE_DOUBT * price_ns, noise)))
         return (struct price_check){ .disturbed = true };
-    return (struct price_check){ .excess_ns = excess * doubt * doubt / (spread * spread) };
+    return (struct price_check){ .excess_ns = excess * trust(price_ns, plain_op_ns, noise) };
 }
 
 /* Fitted to what scripts/bench measures at --overhead 100, where steps cannot be compared. */
 double hit_price_when_cold(const struct hit_price *price, double op_ns)
 {
     const double half_cold_ns = 80000;
-    return price->guess_ns * (1 + 2 * op_ns / (op_ns + half_cold_ns));
+    return price->guess_ns * (1 + op_ns / (op_ns + half_cold_ns));
 }
 
 /* The first factor is fitted to scripts/bench on the thin shape, and the second to the kernel's own

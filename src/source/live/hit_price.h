@@ -25,8 +25,7 @@ struct price_check {
 /* The times are from one op to the next: in the traced steps less `price_ns`, and in the others. */
 struct price_check hit_price_check(double price_ns, double traced_op_ns, double plain_op_ns);
 
-/* Long ops push the kernel's code out of the caches, so that a hit costs up to three times the
- * guess. */
+/* Long ops push the kernel's code out of the caches, so that a hit costs up to twice the guess. */
 double hit_price_when_cold(const struct hit_price *price, double op_ns);
 
 /* A probe that is hit once a step does more than one in the calibration loop, and the longer the
