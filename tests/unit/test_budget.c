@@ -134,8 +134,8 @@ static double learn(double true_ns, double op_ns)
 
 TEST(a_hits_price_is_measured_where_steps_are_steady_enough)
 {
-    assert_between(learn(1600, 1000), 1480, 1700);
-    assert_between(learn(1600, 12000), 1000, 1100);
+    assert_between(learn(1600, 1000), 1500, 1700);
+    assert_between(learn(1600, 12000), 1000, 1300); /* not half way: long ops are slowed too */
     assert_between(learn(1600, 1000000), 950, 1100);
 }
 

@@ -10,7 +10,7 @@
 #define STEP_NOISE 0.05
 /* Tracing also slows the long ops themselves a little, which no number of samples tells from the
  * price. Taken for it, that would come out of the short ops. */
-#define STEP_BIAS 0.1
+#define STEP_BIAS 0.04
 /* How far the price of a hit strays from its estimate. */
 #define PRICE_DOUBT 0.25
 
