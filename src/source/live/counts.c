@@ -148,7 +148,8 @@ void counts_read(struct counts *counts, const struct instrument *instrument,
     }
     nodes_read(&counts->nodes, tally, &counts->slots, engine->vocabulary, sums, snapshot);
     read_tokens(&totals, &snapshot->tokens);
-    counts->probes_ns += instrument_cost_ns(instrument, &totals, &counts->seen);
+    counts->probes_ns += instrument_counting_ns(instrument, &totals, &counts->seen) +
+                         instrument_tracing_ns(instrument, &totals, &counts->seen);
     counts->seen = totals;
     snapshot->cost.probes_ns = estimate_round(counts->probes_ns);
     snapshot->cost.lost = totals.lost;

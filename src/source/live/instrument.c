@@ -12,22 +12,29 @@ uint64_t totals_busy_ns(const struct totals *totals)
     return ns;
 }
 
-double instrument_cost_ns(const struct instrument *instrument, const struct totals *now,
-                          const struct totals *before)
+double instrument_counting_ns(const struct instrument *instrument, const struct totals *now,
+                              const struct totals *before)
 {
-    double ns = (double)(now->inside_ns - before->inside_ns);
-    for (int kind = 0; kind < SITE_KINDS; kind++)
+    double ns = 0;
+    for (int kind = 0; kind < SITE_OP; kind++)
         ns += (double)(now->hits[kind] - before->hits[kind]) * instrument->price_ns[kind];
     return ns;
 }
 
+double instrument_tracing_ns(const struct instrument *instrument, const struct totals *now,
+                             const struct totals *before)
+{
+    return (double)(now->inside_ns - before->inside_ns) +
+           (double)(now->hits[SITE_OP] - before->hits[SITE_OP]) * instrument->price_ns[SITE_OP];
+}
+
 double instrument_counting_pct(const struct instrument *instrument)
 {
+    static const struct totals none;
     const struct totals *totals = &instrument->tally->totals;
-    double busy_ns = (double)totals_busy_ns(totals), cost_ns = 0;
-    for (int kind = 0; kind < SITE_OP; kind++)
-        cost_ns += (double)totals->hits[kind] * instrument->price_ns[kind];
-    return busy_ns < NS_PER_S ? 0 : 100 * cost_ns / busy_ns;
+    double busy_ns = (double)totals_busy_ns(totals);
+    return busy_ns < NS_PER_S ? 0
+                              : 100 * instrument_counting_ns(instrument, totals, &none) / busy_ns;
 }
 
 void instrument_empty(struct instrument *instrument)

@@ -34,12 +34,14 @@ struct instrument {
 /* The engine's time in steps. */
 uint64_t totals_busy_ns(const struct totals *totals);
 
-/* What the hits between two readings of the totals have cost the engine. */
-double instrument_cost_ns(const struct instrument *instrument, const struct totals *now,
-                          const struct totals *before);
+/* What the hits between two readings of the totals have cost the engine: those on steps and graphs,
+ * and those on ops, fused or not, with their work. */
+double instrument_counting_ns(const struct instrument *instrument, const struct totals *now,
+                              const struct totals *before);
+double instrument_tracing_ns(const struct instrument *instrument, const struct totals *now,
+                             const struct totals *before);
 
-/* How much the probes on steps and graphs have slowed the engine. 0 until it has worked a second.
- */
+/* How much counting has slowed the engine. 0 until it has worked for a second. */
 double instrument_counting_pct(const struct instrument *instrument);
 
 /* Zeroes everything but the settings. */

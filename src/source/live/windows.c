@@ -110,16 +110,14 @@ static void account(struct windows *windows, const struct totals *totals)
 {
     uint64_t now = clock_now(), busy = totals_busy_ns(totals),
              cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    double cost = instrument_cost_ns(windows->instrument, totals, &windows->accounted);
-    double of_ops = (double)(totals->inside_ns - windows->accounted.inside_ns) +
-                    (double)(totals->hits[SITE_OP] - windows->accounted.hits[SITE_OP]) *
-                        windows->instrument->price_ns[SITE_OP];
+    double counting = instrument_counting_ns(windows->instrument, totals, &windows->accounted);
+    double of_ops = instrument_tracing_ns(windows->instrument, totals, &windows->accounted);
     double own = (double)(windows->opening_cpu_ns - windows->accounted_own_ns);
     budget_account(&windows->budget,
                    &(struct usage){
                        .wall = (double)(now - windows->accounted_ns),
                        .busy = (double)(busy - windows->accounted_busy_ns),
-                       .fixed = cost - of_ops,
+                       .fixed = counting,
                        .monitor = MAX((double)(cpu - windows->accounted_cpu_ns) - own, 0),
                        .windows = traces_everything(windows) ? 0 : of_ops + own,
                    });
