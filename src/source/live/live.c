@@ -129,7 +129,7 @@ static void sample(struct live *live)
     live->sample_ns = now + (uint64_t)(period * (0.75 + (double)(random() % 512) / 1024));
 }
 
-/* Steps are counted whatever it costs, so this is the one way in which the budget can be passed. */
+/* Steps are counted whatever it costs, so no window that we leave out makes up for this. */
 static void tell_if_over_budget(struct live *live)
 {
     if (!live->watch.probed || live->choice.is_preload || live->told_over_budget)

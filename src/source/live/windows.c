@@ -108,22 +108,21 @@ static void charge_for_cold_caches(struct windows *windows, const struct totals 
 
 static void account(struct windows *windows, const struct totals *totals)
 {
-    uint64_t now = clock_now(), busy = totals_busy_ns(totals),
-             cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t now = clock_now(), cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     double counting = instrument_counting_ns(windows->instrument, totals, &windows->accounted);
     double of_ops = instrument_tracing_ns(windows->instrument, totals, &windows->accounted);
     double own = (double)(windows->opening_cpu_ns - windows->accounted_own_ns);
-    budget_account(&windows->budget,
-                   &(struct usage){
-                       .wall = (double)(now - windows->accounted_ns),
-                       .busy = (double)(busy - windows->accounted_busy_ns),
-                       .fixed = counting,
-                       .monitor = MAX((double)(cpu - windows->accounted_cpu_ns) - own, 0),
-                       .windows = traces_everything(windows) ? 0 : of_ops + own,
-                   });
+    budget_account(
+        &windows->budget,
+        &(struct usage){
+            .wall = (double)(now - windows->accounted_ns),
+            .busy = (double)(totals_busy_ns(totals) - totals_busy_ns(&windows->accounted)),
+            .fixed = counting,
+            .monitor = MAX((double)(cpu - windows->accounted_cpu_ns) - own, 0),
+            .windows = traces_everything(windows) ? 0 : of_ops + own,
+        });
     windows->accounted = *totals;
     windows->accounted_ns = now;
-    windows->accounted_busy_ns = busy;
     windows->accounted_cpu_ns = cpu;
     windows->accounted_own_ns = windows->opening_cpu_ns;
 }

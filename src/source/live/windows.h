@@ -30,7 +30,7 @@ struct windows {
     struct hit_price price;
     double stepping_ns[SITE_OP]; /* what it adds that a kind of site is single-stepped */
     struct totals accounted, at_opening;
-    uint64_t accounted_ns, accounted_busy_ns, accounted_cpu_ns, accounted_own_ns;
+    uint64_t accounted_ns, accounted_cpu_ns, accounted_own_ns;
     uint64_t opening_cpu_ns, window_cpu_ns; /* on all windows, and on the last */
     double price_with_work_ns;              /* of an op hit in a traced step */
     bool has_lesson;                        /* a window has closed, and is not yet learned from */
