@@ -1,4 +1,4 @@
-# The files in mk/ each add one area of the product to these lists.
+# Each file in mk/ adds one folder to these lists.
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/src -isystem generated \
 	$(LIBBPF_CFLAGS) $(LIBELF_CFLAGS) $(JSON_C_CFLAGS) $(ZLIB_CFLAGS) $(NCURSES_CFLAGS)
@@ -18,21 +18,33 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md docs scripts .ci .clang-format .clang-tidy
 
-# `make check` builds and runs the units. It also builds the programs that the bats suites use.
-check_PROGRAMS =
-UNITS =
-UNIT_LIBS = $(LDADD) $(CMOCKA_LIBS)
-if HAVE_CMOCKA
-check_PROGRAMS += $(UNITS)
-TESTS = $(UNITS)
-endif
-
-include mk/measuring.am
-include mk/showing.am
-include mk/recording.am
+include mk/app.am
+include mk/tui.am
+include mk/output.am
+include mk/view.am
 include mk/findings.am
-include mk/devices.am
-include mk/testing.am
+include mk/source.am
+include mk/recording.am
+include mk/measure.am
+include mk/sensors.am
+include mk/target.am
+include mk/hook.am
+include mk/bpf.am
+include mk/model.am
+include mk/util.am
+include mk/static.am
+include mk/tests.am
+
+dist_man_MANS = man/ggmltop.1
+
+# bash-completion finds a command's file by its name.
+COMPLETIONS = $(DESTDIR)$(datadir)/bash-completion/completions
+EXTRA_DIST += completion/ggmltop.bash debian
+install-data-local:
+	$(MKDIR_P) "$(COMPLETIONS)"
+	$(INSTALL_DATA) $(srcdir)/completion/ggmltop.bash "$(COMPLETIONS)/ggmltop"
+uninstall-local:
+	rm -f "$(COMPLETIONS)/ggmltop"
 
 # The test folder goes in whole, less anything that a build in the source tree has left there.
 dist-hook:

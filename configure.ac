@@ -1,5 +1,5 @@
 AC_INIT([ggmltop], [0.1.0])
-AC_CONFIG_SRCDIR([src/options.h])
+AC_CONFIG_SRCDIR([src/app/options.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])

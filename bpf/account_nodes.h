@@ -2,7 +2,7 @@
 /* The detail of an op: its tensor, the work that its shapes imply, and the experts that it uses. */
 #pragma once
 
-#include "lane.h"
+#include "thread_state.h"
 
 enum { NODE_PROBES = 8, ROUTED_TOKENS = 4, EXPERTS_USED = 16 };
 

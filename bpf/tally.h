@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "buckets.h"
+#include "model/buckets.h"
 
 enum site_kind {
     SITE_DECODE,  /* a step begins, with a llama_batch */

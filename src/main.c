@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
+#include "app/modes.h"
 #include "config.h"
-#include "modes.h"
 
 int main(int argc, char **argv)
 {

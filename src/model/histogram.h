@@ -1,7 +1,7 @@
-/* Latency histograms. bpf/buckets.h defines the buckets. */
+/* Latency histograms. src/model/buckets.h defines the buckets. */
 #pragma once
 
-#include "bpf/buckets.h"
+#include "model/buckets.h"
 
 struct histogram {
     uint64_t counts[BUCKETS];

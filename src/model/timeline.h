@@ -1,7 +1,7 @@
 /* How the slices of a timeline leave their source. */
 #pragma once
 
-#include "bpf/slice.h"
+#include "model/slice.h"
 
 struct slice_sink {
     /* The slice is untrusted, and its name need not end. `op_name` is clean, and null unless the

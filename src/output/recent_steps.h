@@ -1,7 +1,7 @@
 /* The slices of the last few steps, in memory, and what made the last one slow. */
 #pragma once
 
-#include "output/trace.h"
+#include "output/timeline.h"
 
 enum { RECENT_STEPS = 5 };
 

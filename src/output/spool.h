@@ -1,7 +1,7 @@
 /* Keeps a long timeline in a nameless file, at little cost, until there is time to format it. */
 #pragma once
 
-#include "output/trace.h"
+#include "output/timeline.h"
 
 struct spool;
 

@@ -1,8 +1,8 @@
 /* What the screen remembers of the series of snapshots. Zeroed, it has seen nothing. */
 #pragma once
 
+#include "findings/findings.h"
 #include "model/history.h"
-#include "view/findings.h"
 #include "view/tokens.h"
 
 enum { FEED_POINTS = 512 };

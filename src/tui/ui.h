@@ -1,8 +1,8 @@
 /* The state of the screen. It knows nothing of sources: what it wants of one goes in `requests`. */
 #pragma once
 
+#include "app/options.h"
 #include "model/control.h"
-#include "options.h"
 #include "tui/feed.h"
 #include "tui/log.h"
 #include "tui/pane.h"

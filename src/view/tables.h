@@ -1,8 +1,8 @@
 /* The tables of a delta. Their rows point into it, so it must outlast them. */
 #pragma once
 
+#include "findings/findings.h"
 #include "model/snapshot.h"
-#include "view/findings.h"
 #include "view/ops.h"
 #include "view/table.h"
 

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "source/live/slots.h"
+#include "measure/slots.h"
 #include "target/unwind.h"
 #include "util/file.h"
 

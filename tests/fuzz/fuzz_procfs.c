@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "source/live/node_names.h"
-#include "source/live/syscalls.h"
+#include "measure/estimate/node_names.h"
+#include "sensors/syscalls.h"
 #include "target/maps.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

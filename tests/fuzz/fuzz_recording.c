@@ -10,8 +10,8 @@
 #include "output/plain.h"
 #include "output/prometheus.h"
 #include "output/report.h"
-#include "source/recording/decoder.h"
-#include "source/recording/encoder.h"
+#include "recording/decoder.h"
+#include "recording/encoder.h"
 #include "util/text.h"
 #include "view/comparison.h"
 

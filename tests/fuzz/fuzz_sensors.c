@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "source/sensors/cgroup_path.h"
-#include "source/sensors/drm.h"
-#include "source/sensors/sensor.h"
-#include "source/sensors/symbols.h"
+#include "sensors/cgroup_path.h"
+#include "sensors/drm.h"
+#include "sensors/sensor.h"
+#include "sensors/symbols.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,5 +1,5 @@
-#include "source/live/budget.h"
-#include "source/live/hit_price.h"
+#include "measure/estimate/hit_price.h"
+#include "measure/probes/budget.h"
 #include "util/clock.h"
 #include "util/list.h"
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "bpf/account.h"
+#include "measure/estimate/counts.h"
 #include "model/rates.h"
-#include "source/live/counts.h"
 
 #include "unit.h"
 

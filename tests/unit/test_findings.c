@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "scenes.h"
+#include "findings/findings.h"
+#include "troubles.h"
 #include "util/clock.h"
 #include "util/text.h"
-#include "view/findings.h"
 
 #include <cmocka.h>
 

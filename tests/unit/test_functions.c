@@ -10,9 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "source/sensors.h"
-#include "source/sensors/counters.h"
-#include "source/sensors/places.h"
+#include "sensors/counters.h"
+#include "sensors/places.h"
+#include "sensors/sensors.h"
 #include "util/clock.h"
 #include "util/text.h"
 

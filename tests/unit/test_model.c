@@ -1,9 +1,9 @@
 #include <string.h>
 
+#include "measure/estimate/node_names.h"
 #include "model/history.h"
 #include "model/rates.h"
-#include "source/live/node_names.h"
-#include "source/live/syscalls.h"
+#include "sensors/syscalls.h"
 #include "target/maps.h"
 #include "util/clock.h"
 #include "util/text.h"

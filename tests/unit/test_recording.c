@@ -10,9 +10,9 @@
 #undef fail /* ours words an error */
 
 #include "busy_engine.h"
-#include "source/recording/decoder.h"
-#include "source/recording/numbers.h"
-#include "source/recording/recording.h"
+#include "recording/decoder.h"
+#include "recording/numbers.h"
+#include "recording/recorder.h"
 
 static struct error error;
 

@@ -1,5 +1,5 @@
-#include "source/recording/encoder.h"
-#include "source/recording/recording.h"
+#include "recording/encoder.h"
+#include "source/replay.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"

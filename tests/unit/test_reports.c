@@ -1,4 +1,4 @@
-#include "scene.h"
+#include "example.h"
 
 #include <json_pointer.h>
 #include <json_tokener.h>

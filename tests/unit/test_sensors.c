@@ -13,8 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "source/sensors.h"
-#include "source/sensors/tracepoints.h"
+#include "sensors/sensors.h"
+#include "sensors/tracepoints.h"
 #include "util/clock.h"
 #include "util/text.h"
 

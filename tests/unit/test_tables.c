@@ -1,4 +1,4 @@
-#include "scene.h"
+#include "example.h"
 
 #include <string.h>
 

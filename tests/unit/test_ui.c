@@ -1,5 +1,5 @@
 /* The screen's behaviour, drawn by the real curses into /dev/null and read back from its window. */
-#include "scene.h"
+#include "example.h"
 
 #include <curses.h>
 #include <locale.h>

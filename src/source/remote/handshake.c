@@ -9,7 +9,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "source/recording/frame.h"
+#include "recording/frame.h"
 #include "source/remote/payload.h"
 #include "util/clock.h"
 #include "util/file.h"

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "source/recording/decoder.h"
+#include "recording/decoder.h"
 #include "source/remote/handshake.h"
 #include "util/clock.h"
 #include "util/file.h"

@@ -1,8 +1,8 @@
 /* The user's own ssh or adb, with a shell on the device at its other end. */
 #pragma once
 
-#include "options.h"
-#include "source/remote/link.h"
+#include "app/options.h"
+#include "source/remote/protocol.h"
 
 struct transport {
     const char *program; /* "ssh" or "adb" */

@@ -1,0 +1,256 @@
+/* Reports as text, CSV or JSON, to standard output or a file. */
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "app/modes.h"
+#include "app/session.h"
+#include "output/plain.h"
+#include "output/report.h"
+#include "util/clock.h"
+#include "util/file.h"
+
+enum { READER_PATIENCE_MS = 500 }; /* once we have been asked to end */
+
+struct batch {
+    const struct options *options;
+    struct session session;
+    int fd;
+    bool is_file;
+    struct csv csv;  /* has no columns until the header is written */
+    struct run told; /* the reasons that standard error has had */
+
+    /* With --total: the generation so far, kept because the next one replaces the history. */
+    struct snapshot total;
+    struct finding_list total_findings;
+    bool total_due;
+
+    bool waiting, done, failed;
+};
+
+/* Output is put together in memory and written at once, so a file never ends in half a report. */
+struct draft {
+    FILE *out;
+    char *bytes;
+    size_t size;
+};
+
+static bool draft_open(struct batch *batch, struct draft *draft)
+{
+    draft->out = batch->done ? NULL : open_memstream(&draft->bytes, &draft->size);
+    if (!draft->out && !batch->done) {
+        complain("out of memory");
+        batch->done = batch->failed = true;
+    }
+    return draft->out != NULL;
+}
+
+static void tell_write_error(struct batch *batch)
+{
+    const char *path = batch->options->output;
+    complain("cannot write %s: %s", path ? path : "to standard output", strerror(errno));
+    batch->failed = true;
+}
+
+/* The session holds our signals back, so a write that blocked could never be interrupted. */
+static bool write_to_reader(struct batch *batch, const char *bytes, size_t size)
+{
+    struct pollfd fds[] = { { batch->fd, POLLOUT, 0 },
+                            { batch->session.signals, POLLIN, 0 },
+                            { batch->session.stops, POLLIN, 0 } };
+    for (size_t done = 0; done < size;) {
+        bool is_ending = batch->session.stopping || fds[1].revents;
+        if (poll(fds, is_ending ? 1 : 3, is_ending ? READER_PATIENCE_MS : -1) == 0) {
+            errno = EPIPE;
+            return false;
+        }
+        if (!is_ending && fds[2].revents)
+            session_suspend(&batch->session);
+        size_t part = fds[0].revents ? MIN(size - done, PIPE_BUF) : 0;
+        if (!file_write_all(batch->fd, bytes + done, part))
+            return false;
+        done += part;
+    }
+    return true;
+}
+
+static void draft_send(struct batch *batch, struct draft *draft)
+{
+    bool is_sent = fclose(draft->out) == 0 &&
+                   (batch->is_file ? file_write_all(batch->fd, draft->bytes, draft->size)
+                                   : write_to_reader(batch, draft->bytes, draft->size));
+    if (!is_sent) {
+        /* A reader that has had enough, as head does, is no failure. */
+        if (errno != EPIPE)
+            tell_write_error(batch);
+        batch->done = true;
+    }
+    free(draft->bytes);
+}
+
+/* CSV has no place for them. */
+static void tell_reasons(struct batch *batch, const struct run *run)
+{
+    struct reason reasons[REASONS], told[REASONS];
+    run_reasons(run, reasons);
+    run_reasons(&batch->told, told);
+    for (size_t i = 0; i < REASONS; i++)
+        if (reason_is_new(reasons, i) && strcmp(reasons[i].text, told[i].text) != 0)
+            complain("%s: %s", reasons[i].key, reasons[i].text);
+    batch->told = *run;
+}
+
+static void write_csv(struct batch *batch, FILE *out, const struct report *report)
+{
+    if (!batch->csv.keys.count) {
+        batch->csv = report_csv_columns();
+        csv_write_header(&batch->csv, out);
+    }
+    report_write_csv(out, &batch->csv, report);
+    tell_reasons(batch, &report->scope.delta->run);
+}
+
+static void write_report(struct batch *batch, const struct snapshot *delta,
+                         const struct finding_list *findings)
+{
+    const struct options *options = batch->options;
+    struct report report = {
+        .scope = { .delta = delta, .findings = findings, .filter = options->filter },
+        .sort = options->sort,
+    };
+    struct draft draft;
+    if (!draft_open(batch, &draft))
+        return;
+    if (options->format == FORMAT_JSON)
+        report_write_json(draft.out, &report);
+    else if (options->format == FORMAT_CSV)
+        write_csv(batch, draft.out, &report);
+    else
+        report_write_text(draft.out, &report);
+    draft_send(batch, &draft);
+}
+
+static void write_targets(struct batch *batch, const struct snapshot *snapshot)
+{
+    struct draft draft;
+    if (!draft_open(batch, &draft))
+        return;
+    struct table table = { .class = &targets_table };
+    table_fill(&table, &(struct scope){ .delta = snapshot });
+    if (batch->options->format == FORMAT_JSON)
+        report_write_json_targets(draft.out, &table, &snapshot->run);
+    else if (batch->options->format == FORMAT_CSV)
+        csv_write_table(draft.out, &table);
+    else if (table.rows.count)
+        plain_write_table(draft.out, &table);
+    else
+        complain("no inference process found%s", geteuid() ? "; sudo shows other users' too" : "");
+    table_free(&table);
+    draft_send(batch, &draft);
+    batch->done = true;
+}
+
+static void write_total(struct batch *batch)
+{
+    if (batch->total_due)
+        write_report(batch, &batch->total, &batch->total_findings);
+    batch->total_due = false;
+}
+
+static void take_report(struct batch *batch)
+{
+    const struct session *session = &batch->session;
+    if (!batch->options->total) {
+        write_report(batch, &session->history.interval, &session->findings.now);
+        return;
+    }
+    history_total(&session->history, &batch->total);
+    batch->total_findings = session->findings.ever;
+    batch->total_due = true;
+    if (batch->total.run.state == RUN_EXITED)
+        write_total(batch);
+}
+
+static void take_baseline(struct batch *batch)
+{
+    const struct snapshot *latest = &batch->session.history.latest;
+    if (batch->options->list_targets) {
+        write_targets(batch, latest);
+        return;
+    }
+    write_total(batch);
+    bool waiting = latest->run.state == RUN_WAITING;
+    /* A command whose engine has gone is most likely about to end. */
+    if (waiting && !batch->waiting && !(batch->options->command && batch->session.reports))
+        complain("waiting for an inference process%s%s", latest->run.source_why[0] ? ": " : "",
+                 latest->run.source_why);
+    batch->waiting = waiting;
+}
+
+static void take_event(struct batch *batch)
+{
+    /* With no events asked for, it is ready only when a pipe's reader or the terminal has gone. */
+    struct pollfd output = { .fd = batch->fd };
+    switch (session_wait(&batch->session, &output, NEVER)) {
+    case SESSION_REPORT:
+        take_report(batch);
+        break;
+    case SESSION_BASELINE:
+        take_baseline(batch);
+        break;
+    case SESSION_MESSAGE:
+        complain("%s", batch->session.message);
+        break;
+    case SESSION_READY:
+        batch->done = output.revents != 0;
+        break;
+    case SESSION_END:
+    case SESSION_QUIT:
+        write_total(batch);
+        batch->done = true;
+        break;
+    default:
+        break;
+    }
+}
+
+static int run(struct batch *batch)
+{
+    struct error error;
+    if (!session_open(&batch->session, batch->options, &error)) {
+        complain("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+    struct stat file;
+    batch->is_file = fstat(batch->fd, &file) == 0 && S_ISREG(file.st_mode);
+    /* Only now, so that a mistyped pid does not cost the file of an earlier run. */
+    if (batch->is_file && batch->fd != STDOUT_FILENO && ftruncate(batch->fd, 0) != 0) {
+        tell_write_error(batch);
+        batch->done = true;
+    }
+    while (!batch->done)
+        take_event(batch);
+    snapshot_free(&batch->total);
+    csv_free(&batch->csv);
+    return session_close(&batch->session);
+}
+
+int batch_run(const struct options *options)
+{
+    struct batch batch = { .options = options, .fd = STDOUT_FILENO };
+    if (options->output && strcmp(options->output, "-") != 0)
+        batch.fd = file_create(options->output, 0);
+    if (batch.fd < 0) {
+        tell_write_error(&batch);
+        return EXIT_FAILURE;
+    }
+    int status = run(&batch);
+    if (batch.fd != STDOUT_FILENO && close(batch.fd) != 0 && !batch.failed)
+        tell_write_error(&batch);
+    return batch.failed ? EXIT_FAILURE : status;
+}

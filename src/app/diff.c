@@ -1,0 +1,121 @@
+/* --diff: reads two recordings to their ends, and prints the comparison. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "app/modes.h"
+#include "model/history.h"
+#include "output/csv.h"
+#include "output/json.h"
+#include "output/plain.h"
+#include "output/report.h"
+#include "output/stream.h"
+#include "recording/reader.h"
+#include "util/file.h"
+#include "util/text.h"
+#include "view/comparison.h"
+
+static bool summarize_tape(struct run_summary *summary, struct tape *tape, struct error *error)
+{
+    struct history history = { 0 };
+    bool fits = true;
+    for (; fits && (tape->state == TAPE_WAITING || tape->state == TAPE_READY); tape_advance(tape)) {
+        if (tape->state == TAPE_WAITING)
+            poll(&(struct pollfd){ .fd = tape->pipe, .events = POLLIN }, 1, -1);
+        else if (history_add(&history, &tape->next))
+            fits = run_summary_add(summary, &history.interval);
+    }
+    history_free(&history);
+    if (!fits)
+        return fail(error, "%s has more than %d ops", tape->name, MOST_COMPARED_OPS);
+    if (tape->state == TAPE_FAILED)
+        return fail(error, "%s", tape->note.text);
+    if (tape->note.text[0])
+        complain("%s", tape->note.text);
+    return run_summary_has_steps(summary) ||
+           fail(error, "%s has no steps to compare: the engine was idle, or not probed",
+                tape->name);
+}
+
+static bool summarize(struct run_summary *summary, const char *path, struct error *error)
+{
+    struct tape tape;
+    if (!tape_open(&tape, path, false, error))
+        return false;
+    bool summarized = summarize_tape(summary, &tape, error);
+    tape_close(&tape);
+    return summarized;
+}
+
+static void write_text(FILE *out, const struct table *tables)
+{
+    for (int i = 0; i < COMPARED_TABLES; i++) {
+        if (i)
+            fputc('\n', out);
+        plain_write_table(out, &tables[i]);
+    }
+}
+
+static void write_csv(FILE *out, const struct table *tables)
+{
+    struct csv csv = { 0 };
+    csv_add_key(&csv, "panel");
+    csv_add_key(&csv, "name");
+    for (int i = COMPARED_TABLES; i--;)
+        csv_add_columns(&csv, tables[i].class);
+    csv_write_header(&csv, out);
+    for (int i = 0; i < COMPARED_TABLES; i++)
+        csv_write_rows(&csv, out, &tables[i], NULL);
+    csv_free(&csv);
+}
+
+static void write_json(FILE *out, const struct table *tables)
+{
+    struct json_object *root = json_object_new_object();
+    json_add(root, "version", json_from_number(JSON_VERSION, UNIT_ID));
+    for (int i = 0; i < COMPARED_TABLES; i++)
+        json_add(root, tables[i].class->key, json_from_table(&tables[i]));
+    json_write_line(out, root);
+}
+
+static bool write_comparison(const struct options *options, const struct run_summary runs[2],
+                             struct error *error)
+{
+    static void (*const writers[])(FILE *, const struct table *) = {
+        [FORMAT_SCREEN] = write_text,
+        [FORMAT_TEXT] = write_text,
+        [FORMAT_CSV] = write_csv,
+        [FORMAT_JSON] = write_json,
+    };
+    bool to_file = options->output && strcmp(options->output, "-") != 0;
+    const char *name = to_file ? options->output : "to standard output";
+    FILE *out = to_file ? stream_open(file_create(name, O_TRUNC)) : stdout;
+    if (!out)
+        return fail(error, "cannot write %s: %s", name, strerror(errno));
+
+    char paths[2][MESSAGE_SIZE];
+    TEXT_SET(paths[0], options->diff[0]);
+    TEXT_SET(paths[1], options->diff[1]);
+    struct comparison comparison;
+    comparison_fill(&comparison, (const char *[]){ paths[0], paths[1] }, runs, options->filter);
+    writers[options->format](out, comparison.tables);
+    comparison_free(&comparison);
+
+    return stream_close(out) || fail(error, "cannot write %s: %s", name, strerror(errno));
+}
+
+int diff_run(const struct options *options)
+{
+    struct run_summary runs[2] = { 0 };
+    struct error error;
+    bool done = summarize(&runs[0], options->diff[0], &error) &&
+                summarize(&runs[1], options->diff[1], &error) &&
+                write_comparison(options, runs, &error);
+    if (!done)
+        complain("%s", error.text);
+    run_summary_free(&runs[0]);
+    run_summary_free(&runs[1]);
+    return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,10 @@
+/* The things that main() can do. Each returns the exit status, and has told of any failure. */
+#pragma once
+
+#include "app/options.h"
+
+int screen_run(const struct options *options);
+int batch_run(const struct options *options); /* -l, -c, -J and -L */
+int diff_run(const struct options *options);
+int check_run(const struct options *options);
+int serve_run(const struct options *options);

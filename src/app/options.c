@@ -1,0 +1,332 @@
+#include "app/options.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/list.h"
+#include "view/ops.h"
+
+struct parser;
+
+struct option_entry {
+    char letter;
+    const char *name, *argument, *help;
+    bool (*take)(const struct parser *parser, const char *value);
+    size_t member;
+    double least, most; /* of a number; `least` is also a format's value */
+};
+
+struct parser {
+    struct options *options;
+    const struct option_entry *entry;
+    struct error *error;
+};
+
+static void *member(const struct parser *parser)
+{
+    return (char *)parser->options + parser->entry->member;
+}
+
+static bool take_flag(const struct parser *parser, const char *value)
+{
+    (void)value;
+    return *(bool *)member(parser) = true;
+}
+
+static bool take_text(const struct parser *parser, const char *value)
+{
+    *(const char **)member(parser) = value ? value : "";
+    return !value || *value || parser->entry->letter == 'f' ||
+           fail(parser->error, "--%s needs a value that is not empty", parser->entry->name);
+}
+
+/* These become words of ssh's or adb's command line, where they must not pass for options. */
+static bool take_device(const struct parser *parser, const char *value)
+{
+    if (value && (*value == '-' || strstr(value, "@-")))
+        return fail(parser->error, "--%s takes the name of a device, not '%.40s'",
+                    parser->entry->name, value);
+    return take_text(parser, value);
+}
+
+/* adb hands this one to the device's shell as it is. */
+static bool take_package(const struct parser *parser, const char *value)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+    if (value[strspn(value, allowed)])
+        return fail(parser->error, "--run-as takes a package, such as com.example.app, not '%.40s'",
+                    value);
+    return take_text(parser, value);
+}
+
+static bool read_number(const struct parser *parser, const char *value, bool whole, double *number)
+{
+    const struct option_entry *entry = parser->entry;
+    char *end;
+    *number = strtod(value, &end);
+    if (*value && !*end && !value[strspn(value, whole ? "0123456789" : "0123456789.")] &&
+        *number >= entry->least && *number <= entry->most)
+        return true;
+    return fail(parser->error, "--%s takes a %snumber from %.10g to %.10g, not '%.40s'",
+                entry->name, whole ? "whole " : "", entry->least, entry->most, value);
+}
+
+static bool take_decimal(const struct parser *parser, const char *value)
+{
+    return read_number(parser, value, false, member(parser));
+}
+
+static bool take_whole(const struct parser *parser, const char *value)
+{
+    double number;
+    if (!read_number(parser, value, true, &number))
+        return false;
+    if (parser->entry->letter == 'p')
+        parser->options->pid = (pid_t)number;
+    else
+        *(uint64_t *)member(parser) = (uint64_t)number;
+    return true;
+}
+
+/* The argument's help lists the choices in the order of their enum. */
+static bool take_choice(const struct parser *parser, const char *value)
+{
+    unsigned index = 0;
+    for (const char *at = parser->entry->argument; *at; index++) {
+        size_t length = strcspn(at, "|");
+        if (length == strlen(value) && strncmp(at, value, length) == 0) {
+            *(unsigned *)member(parser) = index;
+            return true;
+        }
+        at += length + (at[length] == '|');
+    }
+    return fail(parser->error, "--%s takes %s, not '%.40s'", parser->entry->name,
+                parser->entry->argument, value);
+}
+
+static bool take_format(const struct parser *parser, const char *value)
+{
+    enum format format = (enum format)parser->entry->least, before = parser->options->format;
+    (void)value;
+    parser->options->format = format;
+    return before == FORMAT_SCREEN || before == format ||
+           fail(parser->error, "give only one of -l, -c and -J");
+}
+
+static bool take_sort(const struct parser *parser, const char *value)
+{
+    const char *keys = ops_sort_keys_check(parser->options->sort = value);
+    return !keys || fail(parser->error, "--sort takes no '%.24s', only %s", value, keys);
+}
+
+static bool take_event(const struct parser *parser, const char *value)
+{
+    const char **events = parser->options->events;
+    size_t count = 0;
+    while (events[count] && strcmp(events[count], value) != 0)
+        count++;
+    if (count == MAX_EVENTS)
+        return fail(parser->error, "--event can be given at most %d times", MAX_EVENTS);
+    events[count] = value;
+    return strchr(value, ':') ||
+           fail(parser->error, "--event takes SYSTEM:NAME, such as sched:sched_switch, not '%.40s'",
+                value);
+}
+
+#define IN(member) offsetof(struct options, member)
+
+/* clang-format off */
+static const struct option_entry entries[] = {
+    { 'p', "pid", "PID", "watch this process, or the engine that it starts", take_whole, 0, 1, INT_MAX },
+    { 's', "interval", "MS", "refresh period (1000)", take_whole, IN(interval_ms), 10, 3600000 },
+    { 'n', "iterations", "N", "stop after N reports", take_whole, IN(iterations), 1, 1e9 },
+    { 'f', "filter", "TEXT", "only ops that contain TEXT; commas separate choices", take_text, IN(filter), 0, 0 },
+    { 0, "sort", "COLUMN", "sort ops by a column's JSON key", take_sort, 0, 0, 0 },
+    { 'l', "list", NULL, "plain text in place of the screen", take_format, 0, FORMAT_TEXT, 0 },
+    { 'c', "csv", NULL, "CSV in place of the screen", take_format, 0, FORMAT_CSV, 0 },
+    { 'J', "json", NULL, "JSON Lines in place of the screen", take_format, 0, FORMAT_JSON, 0 },
+    { 'o', "output", "FILE", "write those to FILE", take_text, IN(output), 0, 0 },
+    { 0, "total", NULL, "one report for the whole run, at its end", take_flag, IN(total), 0, 0 },
+    { 'L', "list-targets", NULL, "list the inference processes", take_flag, IN(list_targets), 0, 0 },
+    { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), 0, 0 },
+    { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), 0, 0 },
+    { 0, "overhead", "PCT", "most slowdown of the engine (1); 100 times every op", take_decimal, IN(overhead_pct), 0.1, 100 },
+    { 0, "source", "auto|bpf|preload|procfs", "how to measure (auto: the best that works)", take_choice, IN(method), 0, 0 },
+    { 0, "check", NULL, "what works on this machine, and how to get the rest", take_flag, IN(check), 0, 0 },
+    { 0, "ssh", "[USER@]HOST", "measure there, show and save here", take_device, IN(ssh), 0, 0 },
+    { 0, "adb", "[=SERIAL]", "the same, on an Android device", take_device, IN(adb), 0, 0 },
+    { 0, "run-as", "PACKAGE", "with --adb: as this debuggable app", take_package, IN(run_as), 0, 0 },
+    { 0, "record", "FILE", "also write a recording", take_text, IN(record), 0, 0 },
+    { 0, "replay", "FILE", "show a recording; - is standard input", take_text, IN(replay), 0, 0 },
+    { 0, "diff", "OLD NEW", "compare two recordings", take_text, IN(diff), 0, 0 },
+    { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_text, IN(trace), 0, 0 },
+    { 0, "trace-format", "perfetto|csv|ovni", "its format (perfetto)", take_choice, IN(trace_format), 0, 0 },
+    { 0, "trigger", "MS", "with --trace: only around steps longer than MS", take_decimal, IN(trigger_ms), 0.001, 3600000 },
+    { 0, "prometheus", "FILE", "keep FILE current for a textfile collector", take_text, IN(prometheus), 0, 0 },
+    { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, 0, 0 },
+    { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(functions), 0, 0 },
+    { 0, "serve", NULL, "be the far end of --ssh or --adb", take_flag, IN(serve), 0, 0 },
+    { 'h', "help", NULL, "this text", take_flag, IN(help), 0, 0 },
+    { 'V', "version", NULL, "the version", take_flag, IN(version), 0, 0 },
+};
+/* clang-format on */
+
+enum { ENTRIES = COUNT_OF(entries), FIRST_LONG = 256, HELP_COLUMN = 27 };
+
+static bool is_optional(const struct option_entry *entry)
+{
+    return entry->argument && entry->argument[1] == '=';
+}
+
+void options_help(FILE *out)
+{
+    fputs("usage: ggmltop [OPTIONS]                 watch the busiest engine, or wait for one\n"
+          "       ggmltop [OPTIONS] -p PID\n"
+          "       ggmltop [OPTIONS] -- COMMAND ...  start it, and watch from its first token\n\n",
+          out);
+    for (const struct option_entry *entry = entries; entry < entries + ENTRIES; entry++) {
+        int width = entry->letter ? fprintf(out, "  -%c, ", entry->letter) : fprintf(out, "      ");
+        width +=
+            fprintf(out, "--%s%s%s", entry->name, entry->argument && !is_optional(entry) ? " " : "",
+                    entry->argument ? entry->argument : "");
+        bool fits = width < HELP_COLUMN;
+        fprintf(out, "%s%*s%s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? width : 0), "",
+                entry->help);
+    }
+    fputs("\nOn the screen, h lists the keys. The reference is man ggmltop.\n", out);
+}
+
+static bool same_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    if (!one || !other)
+        return false;
+    if (stat(one, &a) != 0 || stat(other, &b) != 0)
+        return strcmp(one, other) == 0 && strcmp(one, "-") != 0;
+    return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/* Writing over a file that is also read or written would lose it. */
+static bool check_files(const struct options *o, struct error *error)
+{
+    const char *written[] = { o->output, o->record, o->trace, o->prometheus };
+    const char *all[] = { o->output, o->record,  o->trace,  o->prometheus,
+                          o->replay, o->diff[0], o->diff[1] };
+    for (size_t i = 0; i < COUNT_OF(written); i++)
+        for (size_t j = i + 1; j < COUNT_OF(all); j++)
+            if (same_file(written[i], all[j]))
+                return fail(error, "%s is named twice, and would be written over", written[i]);
+    return true;
+}
+
+static bool check_combination(const struct options *o, struct error *error)
+{
+    bool remote = o->ssh || o->adb, from_files = o->replay || o->diff[0];
+    bool records_to_stdout = o->record && strcmp(o->record, "-") == 0;
+    const struct {
+        bool wrong;
+        const char *message;
+    } rules[] = {
+        { o->pid && o->command, "give either -p or a command, not both" },
+        { o->ssh && o->adb, "give either --ssh or --adb, not both" },
+        { o->replay && o->diff[0], "give either --replay or --diff, not both" },
+        { from_files && (o->pid || o->command || remote || o->list_targets || o->check),
+          "a recording is read in place of an engine: leave out -p, -L, --check, --ssh, --adb and "
+          "the command" },
+        { (o->list_targets || o->check) && o->command, "-L and --check start no command" },
+        { o->method == METHOD_PRELOAD && !o->command,
+          "--source preload has to start the engine: add -- COMMAND" },
+        { o->run_as && !o->adb, "--run-as needs --adb" },
+        { (o->trigger_ms > 0 || o->trace_format) && !o->trace,
+          "--trigger and --trace-format need --trace PATH" },
+        { o->trace && remote,
+          "timelines do not cross ssh or adb: run the static binary on the device for --trace" },
+        { o->trace && from_files, "--trace needs an engine running on this machine" },
+        { o->trace && o->method == METHOD_PROCFS,
+          "--trace needs probes: leave out --source procfs" },
+        { o->diff[0] && (o->record || o->prometheus), "--diff takes no --record or --prometheus" },
+        { o->diff[0] && strcmp(o->diff[0], "-") == 0 && strcmp(o->diff[1], "-") == 0,
+          "only one of the two recordings can come from standard input" },
+        { o->check &&
+              (o->format > FORMAT_TEXT || o->output || o->record || o->trace || o->prometheus),
+          "--check prints plain text, and writes no file" },
+        { records_to_stdout && !o->output,
+          "--record - takes standard output: add -o FILE or -o /dev/null" },
+    };
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (rules[i].wrong)
+            return fail(error, "%s", rules[i].message);
+    return check_files(o, error);
+}
+
+static bool has_screen(const struct options *options)
+{
+    const char *terminal = getenv("TERM");
+    return !options->output && !options->total && !options->list_targets && !options->serve &&
+           isatty(STDOUT_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+static const struct option_entry *entry_for(int found)
+{
+    for (int i = 0; i < ENTRIES; i++)
+        if (found == FIRST_LONG + i || (found && found == entries[i].letter))
+            return &entries[i];
+    return NULL;
+}
+
+static bool reject(int found, const char *word, struct error *error)
+{
+    const struct option_entry *entry = entry_for(optopt);
+    if (entry)
+        return fail(error, found == ':' ? "--%s needs %s" : "--%s takes no value", entry->name,
+                    entry->argument);
+    if (optopt)
+        return fail(error, "there is no option -%c; see ggmltop --help", optopt);
+    return fail(error, "there is no option %.60s; see ggmltop --help", word);
+}
+
+bool options_parse(struct options *options, int argc, char **argv, struct error *error)
+{
+    struct option longs[ENTRIES + 1] = { 0 };
+    char letters[2 * ENTRIES + 3] = "+:", *end = letters + 2;
+    for (int i = 0; i < ENTRIES; i++) {
+        int has = is_optional(&entries[i]) ? optional_argument : entries[i].argument != NULL;
+        longs[i] = (struct option){ entries[i].name, has, NULL, FIRST_LONG + i };
+        if (entries[i].letter)
+            end += sprintf(end, "%c%s", entries[i].letter, has ? ":" : "");
+    }
+
+    *options = (struct options){ .interval_ms = 1000, .overhead_pct = 1 };
+    optind = 0;
+    int parsed = 1;
+    for (int found; (found = getopt_long(argc, argv, letters, longs, NULL)) >= 0; parsed = optind) {
+        struct parser parser = { options, entry_for(found), error };
+        if (!parser.entry)
+            return reject(found, argv[optind - 1], error);
+        if (!parser.entry->take(&parser, optarg))
+            return false;
+        if (options->diff[0] && !options->diff[1]) {
+            if (optind == argc || (argv[optind][0] == '-' && argv[optind][1]))
+                return fail(error, "--diff needs two recordings: OLD NEW");
+            options->diff[1] = argv[optind++];
+        }
+    }
+    if (optind == parsed && optind < argc && options->adb && !*options->adb)
+        return fail(error,
+                    "unexpected '%.60s': a serial is given as --adb=SERIAL, and a command after --",
+                    argv[optind]);
+    if (optind == parsed && optind < argc)
+        return fail(error, "unexpected '%.60s': a process goes after -p, and a command after --",
+                    argv[optind]);
+    if (optind > parsed && optind == argc)
+        return fail(error, "-- needs a command after it");
+    options->command = optind < argc ? argv + optind : NULL;
+    if (options->format == FORMAT_SCREEN && !has_screen(options))
+        options->format = FORMAT_TEXT;
+    return check_combination(options, error);
+}

@@ -1,0 +1,228 @@
+/* The screen's loop: carries a session's events to the user, and the user's wishes back. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "app/modes.h"
+#include "app/session.h"
+#include "model/rates.h"
+#include "tui/draw.h"
+#include "tui/keys.h"
+#include "tui/terminal.h"
+#include "tui/ui.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#define FRAME_NS (33 * NS_PER_MS)     /* snapshots draw no more often; keys draw at once */
+#define LOG_POLL_NS (200 * NS_PER_MS) /* while the log is open */
+#define LAST_WORD_NS (500 * NS_PER_MS)
+
+enum { KEYS_AT_ONCE = 256, LOG_READS_AT_ONCE = 64, EMPTY_READS = 16 };
+
+struct screen {
+    struct session session;
+    struct ui ui;
+    uint64_t drawn_at_ns;
+    int empty_reads;
+    bool is_up; /* until the first snapshot the terminal is left to ssh's prompts and to errors */
+    bool is_stale, has_to_leave;
+};
+
+static void take_snapshot(struct screen *screen, bool is_report)
+{
+    struct ui *ui = &screen->ui;
+    const struct options *options = ui->options;
+    feed_take(&ui->live, &screen->session.history, &screen->session.findings, is_report);
+    bool is_free_to_choose = !options->pid && !options->command && !options->replay;
+    if (!screen->is_up && is_free_to_choose && ui->live.latest.targets.count > 1)
+        ui_open(ui, PAGE_ENGINES);
+    screen->is_up = true;
+}
+
+static void take_message(struct screen *screen)
+{
+    struct ui *ui = &screen->ui;
+    const char *message = screen->session.message;
+    if (!screen->is_up)
+        complain("%s", message);
+    if (screen->session.failed && screen->is_up)
+        TEXT_SET(ui->failure, ui->failure[0] ? ui->failure : message);
+    ui_tell(ui, "%s", message);
+}
+
+static void take_end(struct screen *screen)
+{
+    struct ui *ui = &screen->ui;
+    ui->ended = true;
+    screen->has_to_leave = !screen->is_up || terminal_keyboard() < 0;
+    /* A command that ends before its first step has usually said why. */
+    if (ui->options->command && ui->page == PAGE_MAIN && !rate_steps(&ui->live.total) &&
+        !ui->live.total.ops.count && log_count(&ui->log))
+        ui_open(ui, PAGE_LOG);
+}
+
+static void read_log(struct screen *screen)
+{
+    struct source *source = screen->session.source;
+    char bytes[4096];
+    for (int reads = 0; source->class->read_log && reads < LOG_READS_AT_ONCE; reads++) {
+        size_t size = source->class->read_log(source, bytes, sizeof bytes);
+        if (!size)
+            break;
+        log_add(&screen->ui.log, bytes, size);
+        screen->is_stale |= screen->ui.page == PAGE_LOG;
+    }
+}
+
+static void carry_out_requests(struct screen *screen)
+{
+    struct requests *requests = &screen->ui.requests;
+    struct history *history = &screen->session.history;
+    FOR_EACH (control, requests->controls)
+        session_control(&screen->session, *control);
+    if (requests->timeline)
+        session_save_timeline(&screen->session);
+    if (requests->reset && history->latest.run.state != RUN_WAITING) {
+        history_reset(history);
+        history_total(history, &screen->ui.live.total);
+    }
+    requests->controls.count = 0;
+    requests->timeline = requests->reset = false;
+}
+
+/* Curses tells of a resize as a key, so this runs whether or not the keyboard is ready. */
+static void read_keys(struct screen *screen, short keyboard_events)
+{
+    int count = 0;
+    for (int code; count < KEYS_AT_ONCE && (code = terminal_read_key()) != NO_KEY; count++) {
+        keys_press(&screen->ui, code);
+        carry_out_requests(screen);
+        screen->is_stale = true;
+        screen->drawn_at_ns = 0;
+        /* What was typed after it is for the shell. */
+        if (screen->ui.requests.quit)
+            break;
+    }
+    /* A terminal that has gone is always ready, and never has a key. */
+    screen->empty_reads = !count && (keyboard_events & POLLIN) ? screen->empty_reads + 1 : 0;
+    if ((keyboard_events & ~POLLIN) || screen->empty_reads > EMPTY_READS)
+        screen->has_to_leave = true;
+}
+
+static void draw_if_due(struct screen *screen)
+{
+    struct ui *ui = &screen->ui;
+    const struct source *source = screen->session.source;
+    uint64_t now = clock_now();
+    if (ui->message[0] && now >= ui->message_until_ns) {
+        ui->message[0] = '\0';
+        screen->is_stale = true;
+    }
+    if (strcmp(ui->status, source->status) != 0) {
+        TEXT_SET(ui->status, source->status);
+        screen->is_stale = true;
+    }
+    if (screen->is_stale && !source->catching_up && now >= screen->drawn_at_ns + FRAME_NS) {
+        draw_frame(ui);
+        screen->drawn_at_ns = now;
+        screen->is_stale = false;
+    }
+}
+
+static uint64_t next_deadline(const struct screen *screen)
+{
+    uint64_t deadline = NEVER;
+    if (!screen->is_up || screen->session.source->catching_up)
+        return deadline;
+    if (screen->is_stale)
+        deadline = screen->drawn_at_ns + FRAME_NS;
+    if (screen->ui.message[0])
+        deadline = MIN(deadline, screen->ui.message_until_ns);
+    if (screen->ui.page == PAGE_LOG && !screen->ui.ended)
+        deadline = MIN(deadline, clock_now() + LOG_POLL_NS);
+    /* A remote source changes its status without an event when the link goes quiet. */
+    if (screen->ui.status[0] && !screen->ui.ended)
+        deadline = MIN(deadline, clock_now() + NS_PER_S);
+    return deadline;
+}
+
+static void take_event(struct screen *screen)
+{
+    struct pollfd keyboard = { .fd = terminal_keyboard(), .events = POLLIN };
+    if (!screen->is_up || keyboard.fd < 0)
+        keyboard = (struct pollfd){ .fd = STDOUT_FILENO };
+    enum session_event event = session_wait(&screen->session, &keyboard, next_deadline(screen));
+    read_log(screen);
+    if (event == SESSION_REPORT || event == SESSION_BASELINE)
+        take_snapshot(screen, event == SESSION_REPORT);
+    else if (event == SESSION_REWOUND)
+        feed_free(&screen->ui.live);
+    else if (event == SESSION_MESSAGE)
+        take_message(screen);
+    else if (event == SESSION_END)
+        take_end(screen);
+    else if (event == SESSION_QUIT)
+        screen->has_to_leave = screen->ui.ended = true;
+    screen->is_stale |= event != SESSION_TIMEOUT;
+
+    if (!screen->is_up) {
+        screen->has_to_leave |= keyboard.revents != 0;
+    } else if (!screen->has_to_leave) {
+        read_keys(screen, keyboard.revents);
+        carry_out_requests(screen);
+        draw_if_due(screen);
+    }
+}
+
+/* The last part-interval belongs in a recording too. */
+static void hear_last_word(struct screen *screen)
+{
+    uint64_t deadline = clock_now() + LAST_WORD_NS;
+    session_control(&screen->session, (struct control){ .kind = CONTROL_STOP });
+    for (;;) {
+        enum session_event event = session_wait(&screen->session, NULL, deadline);
+        if (event == SESSION_MESSAGE)
+            complain("%s", screen->session.message);
+        if (event == SESSION_END || event == SESSION_QUIT || clock_now() >= deadline)
+            return;
+    }
+}
+
+static int run(struct screen *screen, const struct options *options)
+{
+    struct error error;
+    if (!session_open(&screen->session, options, &error)) {
+        complain("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+    ui_init(&screen->ui, options);
+    while (!screen->has_to_leave && !screen->ui.requests.quit)
+        take_event(screen);
+    terminal_close();
+    if (screen->ui.failure[0])
+        complain("%s", screen->ui.failure);
+    if (!screen->ui.ended)
+        hear_last_word(screen);
+    ui_free(&screen->ui);
+    return session_close(&screen->session);
+}
+
+int screen_run(const struct options *options)
+{
+    struct error error;
+    if (!terminal_open(&error)) {
+        struct options as_text = *options;
+        as_text.format = FORMAT_TEXT;
+        complain("%s", error.text);
+        return batch_run(&as_text);
+    }
+    const char *no_color = getenv("NO_COLOR");
+    paint_setup(!options->no_color && !(no_color && no_color[0]),
+                !options->no_unicode && terminal_has_unicode());
+    struct screen *screen = xcalloc(1, sizeof *screen);
+    int status = run(screen, options);
+    free(screen);
+    return status;
+}

@@ -1,0 +1,256 @@
+#include "app/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "app/timeline_capture.h"
+#include "output/prometheus.h"
+#include "recording/recorder.h"
+#include "source/listing.h"
+#include "source/live.h"
+#include "source/remote/remote.h"
+#include "source/replay.h"
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/text.h"
+
+/* A source that is never idle, such as a replay, still leaves time for keys and signals. */
+#define LONGEST_STRETCH_NS (20 * NS_PER_MS)
+
+static int catch_signals(void)
+{
+    static const int endings[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        struct sigaction inherited;
+        sigaction(endings[i], NULL, &inherited);
+        if (endings[i] != SIGHUP || inherited.sa_handler != SIG_IGN) /* nohup */
+            sigaddset(&set, endings[i]);
+    }
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* `how` is SIG_BLOCK or SIG_UNBLOCK. */
+static sigset_t mask_stops(int how)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTSTP);
+    sigprocmask(how, &set, NULL);
+    return set;
+}
+
+static int catch_stops(void)
+{
+    const sigset_t set = mask_stops(SIG_BLOCK);
+    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static bool open_recorder(struct session *session, const char *path, struct error *error)
+{
+    int fd = strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                                    : file_create(path, O_TRUNC);
+    if (fd < 0)
+        return fail(error, "cannot write %s: %s", path, strerror(errno));
+    return (session->recorder = recorder_open(fd, error));
+}
+
+static struct source *open_source(struct session *session, struct error *error)
+{
+    const struct options *options = session->options;
+    if (options->replay)
+        return replay_open(options->replay, options->format == FORMAT_SCREEN, error);
+    if (options->ssh || options->adb)
+        return remote_open(options, error);
+    if (options->list_targets)
+        return listing_open();
+    return live_open(options, tracing_sink(session->tracing), error);
+}
+
+bool session_open(struct session *session, const struct options *options, struct error *error)
+{
+    *session =
+        (struct session){ .options = options, .signals = catch_signals(), .stops = catch_stops() };
+    session->timeline_on = options->trace;
+    if ((!options->record || open_recorder(session, options->record, error)) &&
+        (!options->prometheus ||
+         prometheus_write(options->prometheus, &session->history, &session->findings, error)) &&
+        (session->tracing = tracing_open(options, error)) &&
+        (session->source = open_source(session, error)))
+        return true;
+    session_close(session);
+    return false;
+}
+
+void session_control(struct session *session, struct control control)
+{
+    session->source->class->control(session->source, control);
+}
+
+/* The signal is still pending, and takes its usual course, through curses if the screen is up. */
+void session_suspend(struct session *session)
+{
+    session_control(session, (struct control){ CONTROL_REST, true });
+    mask_stops(SIG_UNBLOCK);
+    mask_stops(SIG_BLOCK);
+    session_control(session, (struct control){ CONTROL_REST, false });
+}
+
+static void stop(struct session *session)
+{
+    session->stopping = true;
+    if (!session->ended)
+        session_control(session, (struct control){ .kind = CONTROL_STOP });
+}
+
+void session_save_timeline(struct session *session)
+{
+    const struct options *options = session->options;
+    if (options->replay || options->ssh || options->adb)
+        fail(&session->pending, "a timeline needs an engine running on this machine");
+    else if (session->history.latest.tokens.graphs == UNKNOWN || session->ended)
+        fail(&session->pending, "a timeline needs a running engine with probes in it");
+    else
+        tracing_save_next_steps(session->tracing);
+}
+
+/* A file that fails is told of once, and the rest goes on. */
+static void keep(struct session *session)
+{
+    const char *prometheus = session->options->prometheus;
+    if (session->recorder &&
+        !recorder_write(session->recorder, &session->incoming, &session->pending)) {
+        recorder_close(session->recorder);
+        session->recorder = NULL;
+        session->failed = true;
+    }
+    struct error error;
+    bool written =
+        !prometheus || prometheus_write(prometheus, &session->history, &session->findings, &error);
+    if (!written && !session->prometheus_fails)
+        session->pending = error;
+    session->prometheus_fails = !written;
+    session->failed |= !written;
+}
+
+static enum session_event take(struct session *session)
+{
+    bool is_report = history_add(&session->history, &session->incoming);
+    findings_update(&session->findings, &session->history.interval);
+    keep(session);
+    if (is_report && !session->source->catching_up &&
+        ++session->reports == session->options->iterations)
+        session->counted_out = true;
+    return is_report ? SESSION_REPORT : SESSION_BASELINE;
+}
+
+static bool next_message(struct session *session)
+{
+    char *waiting = session->pending.text[0] ? session->pending.text : session->source->warning;
+    if (!waiting[0])
+        return tracing_next_message(session->tracing, session->message);
+    TEXT_SET(session->message, waiting);
+    waiting[0] = '\0';
+    return true;
+}
+
+/* False if there is nothing to tell. */
+static bool poll_source(struct session *session, enum session_event *event)
+{
+    if (tracing_wanted(session->tracing) != session->timeline_on) {
+        session->timeline_on = !session->timeline_on;
+        session_control(session, (struct control){ CONTROL_TIMELINE, session->timeline_on });
+    }
+    enum source_result result =
+        session->source->class->poll(session->source, &session->incoming, &session->pending);
+    if (result == SOURCE_SNAPSHOT) {
+        *event = take(session);
+    } else if (result == SOURCE_REWOUND) {
+        history_free(&session->history);
+        session->findings = (struct findings){ 0 };
+        *event = SESSION_REWOUND;
+    } else if (result != SOURCE_NOTHING) {
+        session->failed |= result == SOURCE_FAILED;
+        session->ended = true;
+    }
+    return result == SOURCE_SNAPSHOT || result == SOURCE_REWOUND;
+}
+
+/* True if the caller has something to attend to. */
+static bool sleep_until(struct session *session, struct pollfd *extra, uint64_t deadline_ns)
+{
+    struct pollfd fds[] = {
+        { session->signals, POLLIN, 0 },
+        { session->ended ? -1 : session->source->fd, POLLIN, 0 },
+        extra ? *extra : (struct pollfd){ -1, 0, 0 },
+        { session->stops, POLLIN, 0 },
+    };
+    uint64_t now = clock_now();
+    struct timespec wait = clock_span(deadline_ns > now ? deadline_ns - now : 0);
+    int ready = ppoll(fds, COUNT_OF(fds), deadline_ns == NEVER ? NULL : &wait, NULL);
+    session->looked_ns = clock_now();
+    struct signalfd_siginfo signal;
+    if (fds[0].revents && read(session->signals, &signal, sizeof signal) > 0) {
+        /* A second signal does not wait for a source that is slow to stop. */
+        session->ended |= session->stopping;
+        stop(session);
+    }
+    if (fds[3].revents)
+        session_suspend(session);
+    if (extra)
+        extra->revents = fds[2].revents;
+    return ready < 0 || fds[2].revents || fds[3].revents;
+}
+
+enum session_event session_wait(struct session *session, struct pollfd *extra, uint64_t deadline_ns)
+{
+    if (extra)
+        extra->revents = 0;
+    if (clock_now() - session->looked_ns > LONGEST_STRETCH_NS && sleep_until(session, extra, 0))
+        return SESSION_READY;
+    for (enum session_event event;;) {
+        if (next_message(session))
+            return SESSION_MESSAGE;
+        if (session->counted_out || (session->ended && session->stopping))
+            return SESSION_QUIT;
+        if (session->ended && !session->end_told) {
+            session->end_told = true;
+            return SESSION_END;
+        }
+        if (!session->ended) {
+            if (poll_source(session, &event))
+                return event;
+            if (next_message(session))
+                return SESSION_MESSAGE;
+        }
+        if (session->ended && !session->end_told)
+            continue;
+        if (clock_now() >= deadline_ns)
+            return SESSION_TIMEOUT;
+        if (sleep_until(session, extra,
+                        MIN(deadline_ns, session->ended ? NEVER : session->source->deadline_ns)))
+            return SESSION_READY;
+    }
+}
+
+int session_close(struct session *session)
+{
+    int status = session->source ? session->source->class->close(session->source) : 0;
+    if (session->tracing && !tracing_close(session->tracing))
+        session->failed = true;
+    if (session->recorder)
+        recorder_close(session->recorder);
+    history_free(&session->history);
+    snapshot_free(&session->incoming);
+    file_close(&session->signals);
+    file_close(&session->stops);
+    return status ? status : session->failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

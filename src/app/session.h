@@ -1,0 +1,56 @@
+/* One run of the monitor: a source, and everything that each of its snapshots goes to. */
+#pragma once
+
+#include <poll.h>
+
+#include "app/options.h"
+#include "findings/findings.h"
+#include "model/history.h"
+#include "source/source.h"
+
+enum session_event {
+    SESSION_REPORT,   /* history.interval is a new interval */
+    SESSION_BASELINE, /* a snapshot that ends no interval: a new engine, waiting, or -L's list */
+    SESSION_REWOUND,  /* a replay starts again, and the history is empty */
+    SESSION_MESSAGE,  /* `message` is to be told */
+    SESSION_READY,    /* the caller's descriptor has events, or a signal such as SIGWINCH came */
+    SESSION_TIMEOUT,  /* the caller's deadline has passed */
+    SESSION_END,      /* the source has no more; told once, and waiting may go on */
+    SESSION_QUIT,     /* leave: a signal or -n has stopped the source, after its last report */
+};
+
+struct session {
+    const struct options *options;
+    struct source *source;
+    struct history history;
+    struct findings findings;
+    char message[MESSAGE_SIZE];
+    bool failed; /* a message has told why, and the exit status will be 1 */
+
+    struct snapshot incoming;
+    struct recorder *recorder;
+    struct tracing *tracing;
+    struct error pending;
+    uint64_t reports, looked_ns;
+    int signals, stops; /* ready when we are asked to end, and at Ctrl-Z */
+    bool timeline_on, prometheus_fails, counted_out, stopping, ended, end_told;
+};
+
+/* Opens the files first and the source last, so that no command starts if a file is unwritable.
+ * From here on SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGTSTP are blocked, and SIGPIPE is ignored. */
+bool session_open(struct session *session, const struct options *options, struct error *error);
+
+/* Runs the source until something happens. `extra` may be null, and `deadline_ns` NEVER. */
+enum session_event session_wait(struct session *session, struct pollfd *extra,
+                                uint64_t deadline_ns);
+
+void session_control(struct session *session, struct control control);
+
+/* For when `stops` is ready. Returns once the process has been stopped and continued. */
+void session_suspend(struct session *session);
+
+/* Saves a timeline of the next few steps, and tells of it in messages. */
+void session_save_timeline(struct session *session);
+
+/* Returns the exit status. It may complain, so give the terminal back first. */
+int session_close(struct session *session);

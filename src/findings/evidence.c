@@ -1,0 +1,273 @@
+#include "findings/evidence.h"
+
+#include <string.h>
+
+#include "model/rates.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#define WINDOW_NS (0.9 * NS_PER_S) /* short of a second, as intervals vary a little */
+#define LOADING_BYTES_PER_S 16e6
+#define WORKING_CORES 0.3
+
+/* Back ends that compute on the CPU, and so are no GPU. */
+static const char *const host_backends[] = { "[BLAS",   "[CPU",  "[AMX",
+                                             "[ZenDNN", "[zDNN", "[back end" };
+static const char *const attention_ops[] = { "FLASH_ATTN_EXT", "SOFT_MAX" };
+static const char *const attention_roles[] = { "kq", "kqv" };
+
+static bool is_gpu(const struct op *op)
+{
+    for (size_t i = 0; i < COUNT_OF(host_backends); i++)
+        if (text_starts_with(op->name, host_backends[i]))
+            return false;
+    return op->name[0] == '[';
+}
+
+static bool is_among(const char *name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static double or_zero(uint64_t value)
+{
+    return value == UNKNOWN ? 0 : (double)value;
+}
+
+static double demand_ns(const struct thread *thread)
+{
+    return or_zero(thread->run_ns) + or_zero(thread->wait_ns);
+}
+
+static void add_threads(struct evidence *evidence, const struct snapshot *interval)
+{
+    struct window *window = &evidence->window;
+    double most = 0, elapsed_ns = or_zero(interval->run.elapsed_ns);
+    FOR_EACH (thread, interval->threads) {
+        most = fmax(most, demand_ns(thread));
+        window->run_ns += or_zero(thread->run_ns);
+        window->wait_ns += or_zero(thread->wait_ns);
+    }
+    uint64_t little =
+        interval->machine.little_cores == UNKNOWN ? 0 : interval->machine.little_cores;
+    bool on_little = false;
+    FOR_EACH (thread, interval->threads) {
+        if (demand_ns(thread) <= most / 2)
+            continue;
+        window->busy_threads_ns += elapsed_ns;
+        on_little |= thread->core < 64 && little >> thread->core & 1;
+    }
+    window->on_little_ns += on_little ? elapsed_ns : 0;
+}
+
+/* Only the threads that compute count: a server's others wait for requests all the time. */
+static void note_blocking(struct evidence *evidence, const struct snapshot *interval)
+{
+    static const char *const usual_waits[] = { "accept",     "accept4", "poll",     "ppoll",
+                                               "epoll_wait", "select",  "pselect6", "epoll_pwait" };
+    double most = 0;
+    TEXT_SET(evidence->blocked_in, "");
+    FOR_EACH (syscall, interval->syscalls) {
+        double ns = or_zero(syscall->blocked_ns);
+        if (syscall->tid != ALL_THREADS ||
+            is_among(syscall->name, usual_waits, COUNT_OF(usual_waits)))
+            continue;
+        /* Threads that wait for one another are in futex, so anything else says more. */
+        ns = strcmp(syscall->name, "futex") == 0 ? fmin(ns, 1) : ns;
+        if (ns > most) {
+            most = ns;
+            TEXT_SET(evidence->blocked_in, syscall->name);
+        }
+    }
+}
+
+static void add_machine(struct evidence *evidence, const struct machine *machine)
+{
+    struct window *window = &evidence->window;
+    window->quota_periods += or_zero(machine->quota_periods);
+    window->throttled_periods += or_zero(machine->throttled_periods);
+    window->throttled_ns += or_zero(machine->throttled_ns);
+    window->disk_bytes += or_zero(machine->disk_bytes);
+    window->major_faults += or_zero(machine->major_faults);
+    if (or_zero(machine->resident_bytes) > 0 && or_zero(evidence->machine.resident_bytes) > 0)
+        window->resident_growth +=
+            figure(machine->resident_bytes) - figure(evidence->machine.resident_bytes);
+}
+
+static void add_steps(struct window *window, const struct snapshot *interval)
+{
+    const struct steps *decode = snapshot_steps(interval, PHASE_DECODE);
+    const struct tokens *tokens = &interval->tokens;
+    window->steps += (double)rate_steps(interval);
+    window->step_ns += rate_busy_ns(interval);
+    window->decode_steps += or_zero(decode->steps);
+    window->decode_step_ns += or_zero(decode->ns);
+    window->decode_tokens += or_zero(tokens->decode);
+    window->decode_ns += or_zero(tokens->decode_ns);
+    window->prefill_tokens += or_zero(tokens->prefill);
+    window->prefill_ns += or_zero(tokens->prefill_ns);
+    window->mixed_steps += or_zero(tokens->mixed_steps);
+    window->mixed_ns += or_zero(tokens->mixed_ns);
+    const struct histogram *prefills = &snapshot_steps(interval, PHASE_PREFILL)->latency;
+    window->longest_prefill_ns =
+        fmax(window->longest_prefill_ns, histogram_quantile_ns(prefills, 1));
+    window->between_ns += or_zero(tokens->between_ns);
+}
+
+/* Without flash attention, most of it is two matrix multiplications that only their names tell. */
+static void add_attention(struct window *window, const struct snapshot *interval)
+{
+    window->decode_op_ns += rate_op_ns(interval, PHASE_DECODE);
+    FOR_EACH (op, interval->ops)
+        if (op->phase == PHASE_DECODE && is_among(op->name, attention_ops, COUNT_OF(attention_ops)))
+            window->attention_ns += or_zero(op->ns);
+    double all_ns = 0, products_ns = 0;
+    FOR_EACH (tensor, interval->tensors) {
+        if (tensor->phase != PHASE_DECODE)
+            continue;
+        all_ns += or_zero(tensor->ns);
+        if (strcmp(tensor->op, "MUL_MAT") == 0 &&
+            is_among(tensor->role, attention_roles, COUNT_OF(attention_roles)))
+            products_ns += or_zero(tensor->ns);
+    }
+    if (products_ns > 0)
+        window->attention_ns += products_ns / all_ns * rate_op_ns(interval, PHASE_DECODE);
+}
+
+static void add_fallback(struct evidence *evidence, const struct snapshot *interval, uint64_t phase)
+{
+    struct window *window = &evidence->window;
+    double gpu_ns = 0, most = 0;
+    FOR_EACH (op, interval->ops) {
+        if (op->phase == phase && is_gpu(op) && or_zero(op->ns) > 0) {
+            gpu_ns += or_zero(op->ns);
+            text_clean(evidence->gpu, sizeof evidence->gpu, op->name + 1,
+                       strcspn(op->name + 1, "]"));
+        }
+    }
+    window->gpu_ns += gpu_ns;
+    FOR_EACH (op, interval->ops) {
+        /* The CPU looks up the input embeddings even when every layer is offloaded. */
+        if (!(gpu_ns > 0) || op->phase != phase || is_gpu(op) || strcmp(op->name, "GET_ROWS") == 0)
+            continue;
+        double ns = or_zero(op->ns);
+        window->fallback_ns += ns;
+        window->fallback_matmul_ns += text_starts_with(op->name, "MUL_MAT") ? ns : 0;
+        if (ns > most) {
+            most = ns;
+            TEXT_SET(evidence->fallback_op, op->name);
+        }
+    }
+}
+
+void evidence_add(struct evidence *evidence, const struct snapshot *interval)
+{
+    if (or_zero(interval->run.elapsed_ns) > 0) {
+        evidence->window.elapsed_ns += or_zero(interval->run.elapsed_ns);
+        add_threads(evidence, interval);
+        note_blocking(evidence, interval);
+        add_machine(evidence, &interval->machine);
+        add_steps(&evidence->window, interval);
+        add_attention(&evidence->window, interval);
+        for (enum phase phase = 0; phase < PHASES; phase++) {
+            evidence->window.op_ns += rate_op_ns(interval, phase);
+            add_fallback(evidence, interval, phase);
+        }
+    }
+    evidence->run = interval->run;
+    evidence->has_tokens = interval->tokens.decode != UNKNOWN;
+    evidence->open_step_ns = figure(interval->tokens.open_step_ns);
+    evidence->open_decode = figure(interval->tokens.open_decode);
+    evidence->open_prefill = figure(interval->tokens.open_prefill);
+    evidence->machine = interval->machine;
+    if (evidence_is_full(evidence)) {
+        evidence->last_cores_used = evidence->window.run_ns / evidence->window.elapsed_ns;
+        evidence->last_disk_bytes = evidence->window.disk_bytes;
+    }
+}
+
+bool evidence_is_full(const struct evidence *evidence)
+{
+    return evidence->window.elapsed_ns >= WINDOW_NS;
+}
+
+static void remember(double *past, double value)
+{
+    if (value > 0)
+        *past = value;
+}
+
+void evidence_close_window(struct evidence *evidence)
+{
+    const struct window *window = &evidence->window;
+    remember(&evidence->usual_step_ns, ratio(window->step_ns, window->steps));
+    remember(&evidence->usual_decode_step_ns, ratio(window->decode_step_ns, window->decode_steps));
+    remember(&evidence->usual_prefill_token_ns, ratio(window->prefill_ns, window->prefill_tokens));
+    evidence->longest_step_ns = fmax(evidence->longest_step_ns, evidence->usual_step_ns);
+    if (window->op_ns > 0)
+        evidence->gpu_share = window->gpu_ns / window->op_ns;
+
+    double attention_pct = evidence_attention_pct(evidence);
+    if (!(evidence->least_attention_pct > 0) || attention_pct < evidence->least_attention_pct)
+        remember(&evidence->least_attention_pct, attention_pct);
+
+    /* The best clock is that of a window full of work: an idle core's boost does not count. */
+    bool is_comparable = evidence_has_steps(evidence) ? window->decode_ns > window->elapsed_ns / 2
+                                                      : evidence_of_work(evidence);
+    if (is_comparable && evidence_clock_pct(evidence) >= evidence->best_clock_pct) {
+        evidence->best_clock_pct = evidence_clock_pct(evidence);
+        evidence->decode_per_s_at_best_clock = evidence_decode_per_s(evidence);
+    }
+    evidence->window = (struct window){ 0 };
+}
+
+bool evidence_has_steps(const struct evidence *evidence)
+{
+    return !isnan(evidence->open_step_ns);
+}
+
+bool evidence_of_work(const struct evidence *evidence)
+{
+    const struct window *window = &evidence->window;
+    if (evidence->run.state == RUN_STOPPED)
+        return false;
+    if (evidence_has_steps(evidence))
+        return window->steps > 0 || evidence->open_step_ns > 0;
+    double seconds = window->elapsed_ns / NS_PER_S;
+    if (window->resident_growth > LOADING_BYTES_PER_S * seconds)
+        return false;
+    /* An engine that waits for its quota or for its weights may use very little CPU. */
+    double enough = fmin(WORKING_CORES, figure(evidence->machine.quota_permille) / 1000 / 4);
+    return window->run_ns + window->wait_ns > enough * window->elapsed_ns ||
+           window->major_faults > 0;
+}
+
+double evidence_busy_threads(const struct evidence *evidence)
+{
+    return round(ratio(evidence->window.busy_threads_ns, evidence->window.elapsed_ns));
+}
+
+double evidence_threads(const struct evidence *evidence)
+{
+    double known = or_zero(evidence->run.compute_threads);
+    return known > 0 ? known : evidence_busy_threads(evidence);
+}
+
+double evidence_attention_pct(const struct evidence *evidence)
+{
+    return 100 * ratio(evidence->window.attention_ns, evidence->window.decode_op_ns);
+}
+
+double evidence_clock_pct(const struct evidence *evidence)
+{
+    return 100 *
+           ratio(figure(evidence->machine.clock_khz), figure(evidence->machine.clock_top_khz));
+}
+
+double evidence_decode_per_s(const struct evidence *evidence)
+{
+    return ratio(evidence->window.decode_tokens, evidence->window.decode_ns / NS_PER_S);
+}

@@ -1,0 +1,36 @@
+/* Why inference is slow: a function of the series of deltas, and of nothing else. */
+#pragma once
+
+#include "findings/evidence.h"
+#include "model/snapshot.h"
+
+enum { MAX_FINDINGS = 12 };
+
+struct finding {
+    const char *id;          /* "cpu-quota" */
+    const char *explanation; /* a few sentences */
+    char text[MESSAGE_SIZE]; /* one line: the evidence, and what to change */
+    double cost_pct;         /* roughly how much of the engine's time it takes */
+};
+
+struct finding_list {
+    struct finding at[MAX_FINDINGS]; /* the most costly first */
+    size_t count;
+};
+
+/* For how long a rule's cause has been there, and for how long gone. */
+struct finding_timer {
+    double present_ns, absent_ns;
+};
+
+/* Zeroed, it has seen nothing. It owns no memory, so it may be copied. */
+struct findings {
+    struct finding_list now;
+    struct finding_list ever; /* the latest wording of each that was raised: for --total */
+
+    uint64_t generation;
+    struct evidence evidence;
+    struct finding_timer timers[MAX_FINDINGS];
+};
+
+void findings_update(struct findings *findings, const struct snapshot *interval);

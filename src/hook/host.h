@@ -1,0 +1,21 @@
+/* All that the hook asks of the process. It links no C library, and calls only functions that
+ * glibc, musl and Android's all have, so one file serves them all. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "hook/shared.h"
+
+#pragma GCC visibility push(hidden)
+
+/* The shared memory, if this is the process that the monitor watches; otherwise null. */
+struct shared *host_shared(void);
+
+uint32_t host_thread_id(void);
+
+/* The function of that name that `caller` would have reached without us, or null. Not RTLD_NEXT,
+ * which does not see a back end that was loaded with dlopen. */
+void *host_real_function(const char *name, const void *caller, uintptr_t *from, uintptr_t *to);
+
+#pragma GCC visibility pop

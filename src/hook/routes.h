@@ -1,0 +1,63 @@
+/* Finds the function that an interposed call was meant for, with no lock once it is known. */
+#pragma once
+
+#include "hook/host.h"
+
+enum { ROUTES = 32 };
+
+#define BEING_WRITTEN UINT32_MAX
+
+/* Calls from this range of code go to this function, until a library is unloaded. */
+struct route {
+    uintptr_t from, to;
+    void *function;
+    unsigned valid_at; /* the value of `unloads`, or BEING_WRITTEN */
+};
+
+struct routes {
+    struct route at[ROUTES];
+};
+
+static unsigned unloads = 1;
+
+static __attribute__((noinline)) void *add_route(struct routes *routes, const char *name,
+                                                 const void *caller)
+{
+    struct route found = { .valid_at = __atomic_load_n(&unloads, __ATOMIC_ACQUIRE) };
+    found.function = host_real_function(name, caller, &found.from, &found.to);
+    /* Only a route that is out of date is written over, and by one thread. */
+    for (struct route *route = routes->at; found.function && route < routes->at + ROUTES; route++) {
+        unsigned old = __atomic_load_n(&route->valid_at, __ATOMIC_RELAXED);
+        if (old >= found.valid_at ||
+            !__atomic_compare_exchange_n(&route->valid_at, &old, BEING_WRITTEN, false,
+                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            continue;
+        route->from = found.from;
+        route->to = found.to;
+        route->function = found.function;
+        __atomic_store_n(&route->valid_at, found.valid_at, __ATOMIC_RELEASE);
+        break;
+    }
+    return found.function;
+}
+
+static inline __attribute__((always_inline)) void *
+follow_route(struct routes *routes, const char *name, const void *caller)
+{
+    unsigned now = __atomic_load_n(&unloads, __ATOMIC_ACQUIRE);
+    for (const struct route *route = routes->at; route < routes->at + ROUTES; route++) {
+        if (__atomic_load_n(&route->valid_at, __ATOMIC_ACQUIRE) != now)
+            continue;
+        struct route copy = *route;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        if ((uintptr_t)caller - copy.from < copy.to - copy.from &&
+            __atomic_load_n(&route->valid_at, __ATOMIC_RELAXED) == now)
+            return copy.function;
+    }
+    return add_route(routes, name, caller);
+}
+
+/* Declares `real`, the function that this one stands in for. */
+#define FIND_REAL(function)                                                                        \
+    static struct routes routes;                                                                   \
+    __typeof__(function) *real = follow_route(&routes, #function, __builtin_return_address(0))

@@ -1,0 +1,10 @@
+/* The preload instrument: the monitor's side of the hook in src/preload/. */
+#pragma once
+
+#include "measure/instrument.h"
+
+/* With `all_detail`, every step counts its layers and tensors, and not one in many. */
+struct instrument *preload_open(bool all_detail, struct error *error);
+
+/* In the child, before it runs the command. */
+void preload_prepare_child(const struct instrument *instrument);

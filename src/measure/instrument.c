@@ -1,0 +1,53 @@
+#include "measure/instrument.h"
+
+#include <string.h>
+
+#include "util/clock.h"
+
+uint64_t totals_busy_ns(const struct totals *totals)
+{
+    uint64_t ns = 0;
+    for (int phase = 0; phase < PHASES; phase++)
+        ns += totals->phases[phase].traced.ns + totals->phases[phase].plain.ns;
+    return ns;
+}
+
+double instrument_counting_ns(const struct instrument *instrument, const struct totals *now,
+                              const struct totals *before)
+{
+    double ns = 0;
+    for (int kind = 0; kind < SITE_OP; kind++)
+        ns += (double)(now->hits[kind] - before->hits[kind]) * instrument->price_ns[kind];
+    return ns;
+}
+
+double instrument_tracing_ns(const struct instrument *instrument, const struct totals *now,
+                             const struct totals *before)
+{
+    return (double)(now->inside_ns - before->inside_ns) +
+           (double)(now->hits[SITE_OP] - before->hits[SITE_OP]) * instrument->price_ns[SITE_OP];
+}
+
+double instrument_counting_pct(const struct instrument *instrument)
+{
+    static const struct totals none;
+    const struct totals *totals = &instrument->tally->totals;
+    double busy_ns = (double)totals_busy_ns(totals);
+    return busy_ns < NS_PER_S ? 0
+                              : 100 * instrument_counting_ns(instrument, totals, &none) / busy_ns;
+}
+
+void instrument_empty(struct instrument *instrument)
+{
+    struct tally *tally = instrument->tally;
+    tally->settings.epoch++;
+    /* A tally that never saw a step is left alone, so that its pages stay out of our memory. */
+    size_t end = tally->totals.last_begin_ns ? sizeof *tally : offsetof(struct tally, op_ns);
+    memset((char *)tally + offsetof(struct tally, totals), 0, end - offsetof(struct tally, totals));
+    for (int phase = 0; phase < PHASES; phase++) {
+        tally->node_keys[phase] = 1; /* no real key is this small */
+        tally->nodes[phase] = (struct node){
+            .previous = NO_NODE, .slot = OP_SLOTS - 1, .phase = phase, .name = "other"
+        };
+    }
+}

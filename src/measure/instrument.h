@@ -1,0 +1,48 @@
+/* What fills a tally from inside an engine: BPF programs or the preload hook. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "model/slice.h"
+#include "target/engine.h"
+
+struct instrument;
+
+typedef void slice_taker(void *context, const struct slice *slice);
+
+struct instrument_class {
+    const char *name;
+    /* Each time that the engine's files change. Sets the tally's pid last, which starts it. */
+    bool (*attach)(struct instrument *instrument, const struct process *process,
+                   const struct engine *engine, struct error *error);
+    /* Stops counting, and empties the tally for the next engine. */
+    void (*release)(struct instrument *instrument);
+    void (*set_timeline)(struct instrument *instrument, bool wanted);
+    /* While resting, nothing is left in the engine that needs us to keep its cost down. */
+    void (*set_resting)(struct instrument *instrument, bool resting);
+    void (*drain)(struct instrument *instrument, slice_taker *take, void *context);
+    void (*close)(struct instrument *instrument);
+};
+
+struct instrument {
+    const struct instrument_class *class;
+    struct tally *tally;
+    _Atomic uint32_t price_ns[SITE_KINDS]; /* what a hit adds to a step, apart from inside_ns */
+    atomic_bool tracing;                   /* whether the op probes are in */
+};
+
+/* The engine's time in steps. */
+uint64_t totals_busy_ns(const struct totals *totals);
+
+/* What the hits between two readings of the totals have cost the engine: those on steps and graphs,
+ * and those on ops, fused or not, with their work. */
+double instrument_counting_ns(const struct instrument *instrument, const struct totals *now,
+                              const struct totals *before);
+double instrument_tracing_ns(const struct instrument *instrument, const struct totals *now,
+                             const struct totals *before);
+
+/* How much counting has slowed the engine. 0 until it has worked for a second. */
+double instrument_counting_pct(const struct instrument *instrument);
+
+/* Zeroes everything but the settings. */
+void instrument_empty(struct instrument *instrument);

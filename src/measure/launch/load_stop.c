@@ -1,0 +1,124 @@
+#include "measure/launch/load_stop.h"
+
+#include <errno.h>
+
+#include <signal.h>
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "target/process.h"
+#include "util/file.h"
+
+enum { SYSCALL_STOP = SIGTRAP | 0x80, LONGEST_HOLD_S = 2 };
+
+static long trace(int request, pid_t tid, uintptr_t address, uintptr_t data)
+{
+    return syscall(SYS_ptrace, request, tid, address, data);
+}
+
+/* Ending this process lets go of everything that it traces. */
+static void hold(int monitor, pid_t tid)
+{
+    char answer;
+    pid_t pid = proc_group_of(tid);
+    if (send(monitor, &pid, sizeof pid, MSG_NOSIGNAL) != sizeof pid ||
+        recv(monitor, &answer, 1, 0) != 1)
+        _exit(0);
+}
+
+/* A call is seen on its way in and again on its way out, when its work is done. */
+static bool has_mapped_code(pid_t tid, pid_list *mapping)
+{
+    struct __ptrace_syscall_info call;
+    if (trace(PTRACE_GET_SYSCALL_INFO, tid, sizeof call, (uintptr_t)&call) <= 0)
+        return false;
+    FOR_EACH (waiting, *mapping) {
+        if (*waiting == tid) {
+            *waiting = mapping->at[--mapping->count];
+            return true;
+        }
+    }
+    if (call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr == SYS_mmap &&
+        call.entry.args[2] & PROT_EXEC && !(call.entry.args[3] & MAP_ANONYMOUS))
+        *LIST_ADD(*mapping) = tid;
+    return false;
+}
+
+static void resume(int monitor, pid_t tid, int status, pid_list *mapping)
+{
+    int signal = WSTOPSIG(status), event = status >> 16;
+    if (event == PTRACE_EVENT_EXEC || (signal == SYSCALL_STOP && has_mapped_code(tid, mapping)))
+        hold(monitor, tid);
+    if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
+        trace(PTRACE_LISTEN, tid, 0, 0); /* stopped by job control, and so it stays */
+    else
+        trace(PTRACE_SYSCALL, tid, 0, event || signal == SYSCALL_STOP ? 0 : (uintptr_t)signal);
+}
+
+static _Noreturn void keep_gate(int monitor, pid_t root, const volatile uint64_t *first_step)
+{
+    const uintptr_t options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
+                              PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+    /* Out of reach of Ctrl-Z, and with nothing of the monitor's kept open. */
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "ggmltop-gate");
+    monitor = dup2(monitor, 0);
+    closefrom(1);
+    setsockopt(monitor, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = LONGEST_HOLD_S },
+               sizeof(struct timeval));
+    bool seized = trace(PTRACE_SEIZE, root, 0, options) == 0;
+    send(monitor, "", 1, MSG_NOSIGNAL);
+
+    pid_list mapping = { 0 };
+    int status;
+    for (pid_t tid; seized && !*first_step && (tid = waitpid(-1, &status, __WALL)) > 0;)
+        if (WIFSTOPPED(status))
+            resume(monitor, tid, status, &mapping);
+    _exit(0);
+}
+
+void gate_open(struct gate *gate, pid_t root, const volatile uint64_t *first_step)
+{
+    int ends[2];
+    *gate = (struct gate){ .fd = -1 };
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return;
+    if ((gate->keeper = fork()) == 0)
+        keep_gate(ends[1], root, first_step);
+    close(ends[1]);
+    gate->fd = ends[0];
+    if (gate->keeper < 0)
+        file_close(&gate->fd);
+    else
+        TEMP_FAILURE_RETRY(recv(gate->fd, &(char){ 0 }, 1, 0));
+}
+
+pid_t gate_held(struct gate *gate)
+{
+    pid_t pid = 0;
+    ssize_t got = gate->fd < 0 ? -1 : recv(gate->fd, &pid, sizeof pid, MSG_DONTWAIT);
+    if (got == 0 || (got < 0 && errno == ECONNRESET))
+        gate_close(gate);
+    return pid;
+}
+
+void gate_pass(struct gate *gate)
+{
+    send(gate->fd, "", 1, MSG_NOSIGNAL);
+}
+
+void gate_close(struct gate *gate)
+{
+    if (gate->fd < 0)
+        return;
+    kill(gate->keeper, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(gate->keeper, NULL, 0));
+    file_close(&gate->fd);
+}

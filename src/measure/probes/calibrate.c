@@ -1,0 +1,90 @@
+#include "measure/probes/calibrate.h"
+
+#include <unistd.h>
+
+#include "measure/estimate/hit_price.h"
+#include "measure/probes/links.h"
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/thread.h"
+
+enum { ROUNDS = 7, CALLS = 24 };
+
+typedef void subject(const uint32_t *params);
+
+/* One starts with an instruction that the kernel emulates, and one with one that it single-steps.
+ */
+subject ggmltop_cheap_site, ggmltop_slow_site;
+__asm__(".pushsection .text\n.balign 16\n"
+#ifdef __x86_64__
+        "ggmltop_cheap_site: push %rbx; pop %rbx; ret\n"
+        "ggmltop_slow_site: mov %rdi, %rax; ret\n"
+#else
+        "ggmltop_cheap_site: b 1f; 1: ret\n"
+        "ggmltop_slow_site: mov x1, x0; ret\n"
+#endif
+        ".popsection");
+
+static double time_hits(subject *function)
+{
+    double rounds[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t start = clock_now();
+        for (int call = 0; call < CALLS; call++)
+            function((const uint32_t[]){ 0, 1 });
+        rounds[round] = (double)(clock_now() - start) / CALLS;
+    }
+    return median(rounds, ROUNDS);
+}
+
+static void *measure(void *argument)
+{
+    struct probes *probes = argument;
+    probes->cheap_ns = time_hits(ggmltop_cheap_site);
+    probes->slow_ns = time_hits(ggmltop_slow_site);
+    return NULL;
+}
+
+/* Returns our own file, open. */
+static int find_subjects(const struct process *self, struct library *library)
+{
+    const uintptr_t addresses[] = { (uintptr_t)ggmltop_cheap_site, (uintptr_t)ggmltop_slow_site };
+    mapping_list maps = { 0 };
+    int fd = -1;
+    maps_read(self, &maps);
+    FOR_EACH (mapping, maps) {
+        if (addresses[0] < mapping->start || addresses[1] >= mapping->end)
+            continue;
+        fd = mapping_open(self, mapping);
+        for (size_t i = 0; i < COUNT_OF(addresses); i++)
+            *LIST_ADD(library->sites) =
+                (struct site){ .kind = SITE_OP,
+                               .offset = addresses[i] - mapping->start + mapping->offset };
+    }
+    maps_free(&maps);
+    return fd;
+}
+
+bool calibrate(struct probes *probes, struct error *error)
+{
+    struct process self;
+    struct library library = { 0 };
+    link_list links = { 0 };
+    pthread_t thread;
+    if (!process_open(&self, getpid(), error))
+        return fail(error, "/proc is not that of our pid namespace: mount it again");
+    int fd = find_subjects(&self, &library);
+    bool works = fd >= 0
+                     ? links_open(probes, self.pid, fd, &library, SITE_BIT(SITE_OP), &links, error)
+                     : fail(error, "/proc is not that of our pid namespace: mount it again");
+    /* On a second thread, which the pid filter of uprobe_multi missed before Linux 6.10. */
+    if (works && thread_start(&thread, measure, probes))
+        pthread_join(thread, NULL);
+    if (works && probes->tally->totals.hits[SITE_OP] != 2 * ROUNDS * CALLS)
+        works = fail(error, "this kernel's uprobes miss some threads");
+    links_close(&links);
+    library_free(&library);
+    file_close(&fd);
+    process_close(&self);
+    return works;
+}

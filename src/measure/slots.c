@@ -1,0 +1,91 @@
+#include "measure/slots.h"
+
+#include <byteswap.h>
+#include <string.h>
+
+#include "util/text.h"
+
+/* The first eight bytes of each back end's GUID, as written in ggml. */
+static const struct {
+    const char *name;
+    uint64_t guid;
+} backends[] = {
+    [BACKEND_CPU] = { "CPU", 0xaa67c74396e6a38a },
+    [BACKEND_BLAS] = { "BLAS", 0x12a8aef4c01e6197 },
+    { "Vulkan", 0xb8f74f86403ce102 },
+    { "CUDA", 0x2cdde81c65b36573 }, /* also under ROCm and MUSA */
+    { "SYCL", 0x5805138fcd3a619d },
+    { "OpenCL", 0xdee070a2734e4dbc },
+    { "Hexagon", 0x7b57dcafde121d49 },
+    { "CANN", 0xa194afacbd4f4734 },
+    { "RPC", 0x99685b6cd2833d24 },
+    { "WebGPU", 0x67c7a4b178744f51 },
+};
+
+static void assign_backends(struct slots *slots, struct settings *settings)
+{
+    for (size_t i = 0; i < BACKEND_SLOTS; i++) {
+        bool known = i < COUNT_OF(backends);
+        settings->backends[i] = known ? bswap_64(backends[i].guid) : UINT64_MAX;
+        TEXT_FORMAT(slots->names[FIRST_BACKEND + i], "[%s]", known ? backends[i].name : "back end");
+    }
+}
+
+static uint32_t assign_kinds(struct slots *slots, const struct name_table *ops, const char *op,
+                             const struct name_table *kinds, uint32_t first, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        TEXT_FORMAT(slots->names[first + i], i < kinds->count ? "%s:%s" : "%s", op, kinds->at[i]);
+    return names_find(ops, op);
+}
+
+/* A probe knows a fusion by its first op, so fusions that start alike share a row. */
+static void assign_fused(struct slots *slots, struct settings *settings,
+                         const struct engine *engine)
+{
+    const struct name_table *ops = &engine->vocabulary->ops;
+    uint32_t first_ops[FUSED_SLOTS], count = 0;
+    memset(first_ops, 0xff, sizeof first_ops);
+    FOR_EACH (file, engine->files) {
+        for (size_t i = 0; i < FUSED_SLOTS && file->library.fused[i][0]; i++) {
+            char name[OP_NAME_SIZE];
+            uint32_t op = names_fuse(ops, file->library.fused[i], name, sizeof name), slot = 0;
+            while (slot < count && first_ops[slot] != op)
+                slot++;
+            if (op == NO_OP || slot == FUSED_SLOTS)
+                continue;
+            if (slot < count && strcmp(slots->names[FIRST_FUSED + slot], name) != 0)
+                TEXT_FORMAT(name, "%s+...", ops->at[op]);
+            TEXT_SET(slots->names[FIRST_FUSED + slot], name);
+            first_ops[slot] = op;
+            count += slot == count;
+        }
+    }
+    memcpy(settings->fused, first_ops, sizeof first_ops);
+}
+
+void slots_assign(struct slots *slots, struct settings *settings, const struct engine *engine)
+{
+    const struct vocabulary *words = engine->vocabulary;
+    assign_backends(slots, settings);
+    settings->expects_steps = !!(engine->sites & (SITE_BIT(SITE_SCHED) | SITE_BIT(SITE_STEP_END)));
+    if (!words || engine->layout == LAYOUT_UNKNOWN) {
+        settings->op_count = 0;
+        return;
+    }
+    for (uint32_t op = 0; op < OP_SLOTS - 1; op++)
+        TEXT_SET(slots->names[op], words->ops.at[op]);
+    const struct name_table *ops = &words->ops;
+    settings->unary = assign_kinds(slots, ops, "UNARY", &words->unary, FIRST_UNARY, UNARY_SLOTS);
+    settings->glu = assign_kinds(slots, ops, "GLU", &words->glu, FIRST_GLU, GLU_SLOTS);
+    settings->get_rows = names_find(ops, "GET_ROWS");
+    settings->mul_mat = names_find(ops, "MUL_MAT");
+    settings->mul_mat_id = names_find(ops, "MUL_MAT_ID");
+    assign_fused(slots, settings, engine);
+    settings->op_count = ops->count;
+}
+
+const char *slots_name(const struct slots *slots, uint32_t slot)
+{
+    return slot < SLOTS && slots->names[slot][0] ? slots->names[slot] : "(other)";
+}

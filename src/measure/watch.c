@@ -1,0 +1,187 @@
+#include "measure/watch.h"
+
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/text.h"
+
+#define MODEL_CHECK_NS (3 * NS_PER_S)
+
+bool watch_has_steps(const struct watch *watch)
+{
+    return watch->probed && watch->instrument->tally->totals.last_begin_ns;
+}
+
+/* Reading the mappings is slow, and holds up the process's own mmap calls, so it is done when the
+ * size of their code changes. Any other change of size may be a model, and can wait if it has one.
+ */
+static bool mappings_have_changed(struct watch *watch)
+{
+    char status[4096];
+    file_read(watch->process.dir, "status", status, sizeof status);
+    uint64_t code_size = proc_labelled(status, "VmLib:"), now = clock_now();
+    bool loading = !watch->engine.model[0] && !watch_has_steps(watch);
+    bool resized = watch->engine.name && watch->stat.virtual_bytes != watch->whole_size;
+    if (code_size == watch->code_size && !(resized && (loading || now >= watch->next_model_ns)))
+        return false;
+    watch->code_size = code_size;
+    watch->whole_size = watch->stat.virtual_bytes;
+    watch->next_model_ns = now + (watch->engine.model[0] ? MODEL_CHECK_NS : NS_PER_S / 2);
+    return true;
+}
+
+static void refresh(struct watch *watch)
+{
+
+    engine_refresh(&watch->engine, &watch->process, watch->plain);
+    struct instrument *instrument = watch->instrument;
+    if (!instrument || !watch->engine.sites)
+        return;
+    slots_assign(&watch->counts.slots, &instrument->tally->settings, &watch->engine);
+    struct error error = { "" };
+    bool probed = instrument->class->attach(instrument, &watch->process, &watch->engine, &error);
+    /* Attaching to a process on its way out fails, and what was counted is still good. */
+    watch->probed = probed || watch_has_steps(watch);
+    struct proc_stat stat;
+    bool is_alive = !probed && process_stat(&watch->process, &stat) && stat.virtual_bytes;
+    if (is_alive || (probed && !watch_has_steps(watch)))
+        watch->probe_error = error;
+}
+
+static void forget_engine(struct watch *watch)
+{
+    if (watch->instrument)
+        watch->instrument->class->release(watch->instrument);
+    engine_free(&watch->engine);
+    counts_free(&watch->counts);
+    watch->probed = false;
+    watch->probe_error.text[0] = '\0';
+}
+
+bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, plain_files *plain,
+                struct error *error)
+{
+
+    if (!process_open(&watch->process, pid, error)) {
+        watch->process.pid = 0;
+        return false;
+    }
+    if (!process_stat(&watch->process, &watch->stat)) {
+        process_close(&watch->process);
+        return fail(error, "cannot read /proc/%d/stat: run ggmltop with sudo", pid);
+    }
+    watch->exit_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    watch->reported = false;
+    watch->instrument = instrument;
+    watch->plain = plain;
+    mappings_have_changed(watch);
+    refresh(watch);
+    threads_read(&watch->threads, &watch->process);
+    threads_sample(&watch->threads, &watch->process);
+    return true;
+}
+
+enum watch_news watch_check(struct watch *watch, bool mapped)
+{
+    struct proc_stat now;
+    if (!process_stat(&watch->process, &now) || proc_has_exited(&now))
+        return WATCH_EXITED;
+    /* Both are 0 in the middle of an exec or an exit, and without the right to see them. */
+    if (!now.stack_start || !now.code_start) {
+        now.stack_start = watch->stat.stack_start;
+        now.code_start = watch->stat.code_start;
+    }
+    bool has_execed =
+        now.stack_start != watch->stat.stack_start || now.code_start != watch->stat.code_start;
+    if (has_execed && watch_has_steps(watch))
+        return WATCH_REPLACED;
+    watch->stat = now;
+    if (has_execed)
+        forget_engine(watch);
+    if (mappings_have_changed(watch) || has_execed || mapped)
+        refresh(watch);
+    return WATCH_SAME;
+}
+
+static void describe(const struct watch *watch, struct run *run)
+{
+    const struct engine *engine = &watch->engine;
+    run->pid = (uint64_t)watch->process.pid;
+    run->state = watch->stat.state == 'T' ? RUN_STOPPED : RUN_RUNNING;
+    run->model_bytes = engine->model_bytes ? engine->model_bytes : UNKNOWN;
+    TEXT_SET(run->name, watch->stat.name);
+    TEXT_SET(run->engine, engine->name ? engine->name : "");
+    TEXT_SET(run->version, engine->version);
+    TEXT_SET(run->model, engine->model);
+    TEXT_SET(run->simd, engine->simd);
+    TEXT_SET(run->source, watch->probed ? watch->instrument->class->name : "procfs");
+}
+
+/* ollama keeps its scheduler in its stripped program, so we see only the CPU's part of a step. */
+static void withhold_times(struct snapshot *snapshot)
+{
+    struct tokens *tokens = &snapshot->tokens;
+    tokens->decode_ns = tokens->prefill_ns = tokens->mixed_ns = tokens->between_ns = UNKNOWN;
+    tokens->first_token_ns = UNKNOWN;
+    FOR_EACH (steps, snapshot->steps) {
+        steps->ns = UNKNOWN;
+        steps->latency = (struct histogram){ 0 };
+    }
+    TEXT_SET(snapshot->run.source_why,
+             "this engine's GPU work cannot be probed: tokens are counted, "
+             "steps are not timed, and the ops are the CPU's alone");
+}
+
+static void explain_counts(const struct watch *watch, struct snapshot *snapshot)
+{
+    const struct totals *totals = &watch->counts.seen;
+    uint64_t traced = 0;
+    for (int phase = 0; phase < PHASES; phase++)
+        traced += totals->phases[phase].traced.count;
+    const char *why = engine_why_no_ops(&watch->engine);
+    if (!why && !snapshot->ops.count &&
+        (totals->bad_graphs || !watch->instrument->tally->settings.op_count))
+        why = "unknown tensor layout: this ggml's graphs cannot be read with certainty; update "
+              "ggmltop";
+    if (!why && !snapshot->ops.count && traced > 2)
+        why = "steps run, but no op passes the probe: ggml was built with LTO or -Bsymbolic";
+    TEXT_SET(snapshot->run.ops_why, why ? why : "");
+    if (watch->engine.has_device && totals->graphs && !totals->whole_graphs)
+        withhold_times(snapshot);
+}
+
+void watch_report(struct watch *watch, const char *no_probes, struct snapshot *snapshot)
+{
+    struct run *run = &snapshot->run;
+    bool is_first = !watch->reported;
+    watch->reported = true;
+    describe(watch, run);
+    threads_read(&watch->threads, &watch->process);
+    threads_report(&watch->threads, snapshot);
+    TEXT_SET(run->source_why, watch->probe_error.text[0] ? watch->probe_error.text : no_probes);
+    if (watch->probed) {
+        /* The engine may be at work by the first report, which is to count from nothing. */
+        if (is_first)
+            counts_start(snapshot);
+        else
+            counts_read(&watch->counts, watch->instrument, &watch->engine, snapshot);
+        explain_counts(watch, snapshot);
+        return;
+    }
+    const char *why = watch->engine.sites ? run->source_why : engine_why_no_ops(&watch->engine);
+    TEXT_SET(run->tokens_why, why);
+    TEXT_SET(run->ops_why, why);
+}
+
+void watch_close(struct watch *watch)
+{
+    if (!watch->process.pid)
+        return;
+    forget_engine(watch);
+    threads_free(&watch->threads);
+    file_close(&watch->exit_fd);
+    process_close(&watch->process);
+}

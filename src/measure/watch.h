@@ -1,0 +1,38 @@
+/* Everything that is measured of one process, from attaching to it until it ends. */
+#pragma once
+
+#include "measure/estimate/counts.h"
+#include "sensors/threads.h"
+
+enum watch_news {
+    WATCH_SAME,
+    WATCH_EXITED,
+    WATCH_REPLACED, /* it ran another program, after steps that must not be added to that one's */
+};
+
+struct watch {
+    struct process process; /* pid 0: nothing is watched */
+    struct proc_stat stat;
+    int exit_fd; /* readable once it has ended; -1 on old kernels */
+    struct engine engine;
+    uint64_t code_size, whole_size, next_model_ns; /* as of the last look at its mappings */
+    plain_files *plain;
+    struct instrument *instrument; /* or null */
+    bool probed, reported;
+    struct error probe_error;
+    struct threads threads;
+    struct counts counts;
+};
+
+bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, plain_files *plain,
+                struct error *error);
+
+/* Looks for an exit, an exec and new libraries. `mapped`: it is known to have one. */
+enum watch_news watch_check(struct watch *watch, bool mapped);
+
+bool watch_has_steps(const struct watch *watch);
+
+/* `no_probes` is why there is no instrument. */
+void watch_report(struct watch *watch, const char *no_probes, struct snapshot *snapshot);
+
+void watch_close(struct watch *watch);

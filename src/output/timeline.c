@@ -1,0 +1,180 @@
+/* Slices arrive as they end, and every format wants them as they begin. So each thread's slices
+ * wait here for their step, and are then sorted and made to nest. */
+#include "output/timeline.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/text.h"
+
+enum { MOST_WAITING = 65536, MOST_TRACKS = 4096, MOST_DEPTH = 8 };
+
+struct track {
+    uint64_t pid, tid;
+    uint64_t clock_ns; /* nothing may begin before this */
+    LIST_OF(struct trace_event) waiting;
+};
+
+struct trace_writer {
+    struct trace_place *place;
+    void *state;
+    int cause; /* of a failure to open */
+    LIST_OF(struct track) tracks;
+    size_t waiting;
+    uint64_t dropped;
+};
+
+const char *trace_name(const struct trace_event *event)
+{
+    if (event->slice.kind == SLICE_OP)
+        return event->op_name;
+    return phase_names[event->slice.kind == SLICE_STEP ? event->slice.phase : PHASE_GRAPH];
+}
+
+struct shape_text trace_shape(const struct slice_tensor *tensor)
+{
+    struct shape_text shape;
+    size_t dimensions = COUNT_OF(tensor->shape), used = 0;
+    while (dimensions > 2 && tensor->shape[dimensions - 1] == 1)
+        dimensions--;
+    for (size_t i = 0; i < dimensions; i++)
+        used += snprintf(shape.text + used, sizeof shape.text - used, "%s%" PRId64, i ? "x" : "",
+                         tensor->shape[i]);
+    return shape;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct slice *a = &(*(const struct trace_event *const *)left)->slice;
+    const struct slice *b = &(*(const struct trace_event *const *)right)->slice;
+    if (a->start_ns != b->start_ns)
+        return a->start_ns < b->start_ns ? -1 : 1;
+    if (a->kind != b->kind)
+        return a->kind < b->kind ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+static bool holds(const struct slice *outer, const struct slice *inner)
+{
+    if (outer->kind == SLICE_OP)
+        return false;
+    return inner->end_ns <= outer->end_ns
+               ? outer->kind < inner->kind || inner->start_ns < outer->end_ns
+               : outer->kind < inner->kind && inner->start_ns < outer->end_ns;
+}
+
+static void end_slice(struct trace_writer *writer, struct track *track,
+                      const struct trace_event *event)
+{
+    track->clock_ns = event->slice.end_ns;
+    if (writer->place->class->end)
+        writer->place->class->end(writer->state, event);
+}
+
+static void write_track(struct trace_writer *writer, struct track *track)
+{
+    size_t count = track->waiting.count;
+    struct trace_event **order = xcalloc(count, sizeof *order), *open[MOST_DEPTH];
+    for (size_t i = 0; i < count; i++)
+        order[i] = &track->waiting.at[i];
+    qsort(order, count, sizeof *order, compare_starts);
+
+    unsigned depth = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct slice *slice = &order[i]->slice;
+        while (depth && (depth == MOST_DEPTH || !holds(&open[depth - 1]->slice, slice)))
+            end_slice(writer, track, open[--depth]);
+        uint64_t latest = depth ? open[depth - 1]->slice.end_ns : UINT64_MAX;
+        track->clock_ns = slice->start_ns = CLAMP(slice->start_ns, track->clock_ns, latest);
+        slice->end_ns = CLAMP(slice->end_ns, slice->start_ns, latest);
+        writer->place->class->begin(writer->state, order[i], depth);
+        open[depth++] = order[i];
+    }
+    while (depth)
+        end_slice(writer, track, open[--depth]);
+    free(order);
+    writer->waiting -= count;
+    LIST_FREE(track->waiting);
+}
+
+static void write_tracks(struct trace_writer *writer)
+{
+    FOR_EACH (track, writer->tracks)
+        write_track(writer, track);
+}
+
+static struct track *track_of(struct trace_writer *writer, const struct trace_event *event)
+{
+    for (size_t i = writer->tracks.count; i--;) {
+        struct track *track = &writer->tracks.at[i];
+        if (track->tid == event->slice.tid && track->pid == event->pid)
+            return track;
+    }
+    if (writer->tracks.count == MOST_TRACKS)
+        return NULL;
+    struct track *track = LIST_ADD(writer->tracks);
+    *track = (struct track){ .pid = event->pid, .tid = event->slice.tid };
+    return track;
+}
+
+void trace_add(struct trace_writer *writer, const struct trace_event *event)
+{
+    const struct slice *slice = &event->slice;
+    bool is_sound = slice->kind <= SLICE_OP && slice->phase < PHASES && slice->tid <= INT32_MAX &&
+                    slice->start_ns <= slice->end_ns && slice->end_ns <= INT64_MAX;
+    struct track *track = is_sound && writer->state ? track_of(writer, event) : NULL;
+    writer->dropped += event->dropped + !track;
+    if (!track)
+        return;
+    struct trace_event *kept = LIST_ADD(track->waiting);
+    *kept = *event;
+    text_clean(kept->slice.name, sizeof slice->name, slice->name, sizeof slice->name);
+    writer->waiting++;
+    if (slice->kind == SLICE_STEP) {
+        memset(kept->slice.guid, 0, sizeof slice->guid); /* left over from its last graph */
+        write_track(writer, track);
+    } else if (writer->waiting >= (slice->kind == SLICE_GRAPH ? MOST_WAITING / 2 : MOST_WAITING)) {
+        /* Their steps were dropped, or ended on other threads. A graph's end is the better cut. */
+        write_tracks(writer);
+    }
+}
+
+void trace_add_dropped(struct trace_writer *writer, uint64_t dropped)
+{
+    writer->dropped += dropped;
+}
+
+/* A pipe or a device cannot be emptied, and need not be. */
+static bool make_empty(const struct trace_place *place)
+{
+    return ftruncate(place->fd, 0) == 0 || errno == EINVAL;
+}
+
+struct trace_writer *trace_open(struct trace_place *place)
+{
+    struct trace_writer *writer = xcalloc(1, sizeof *writer);
+    writer->place = place;
+    if (place->class->is_folder || make_empty(place))
+        writer->state = place->class->open(fcntl(place->fd, F_DUPFD_CLOEXEC, 0));
+    writer->cause = errno;
+    return writer;
+}
+
+bool trace_close(struct trace_writer *writer)
+{
+    write_tracks(writer);
+    bool written = writer->state && writer->place->class->close(writer->state, writer->dropped);
+    int cause = writer->state ? errno : writer->cause;
+    if (written)
+        writer->place->is_new = false;
+    else
+        make_empty(writer->place);
+    LIST_FREE(writer->tracks);
+    free(writer);
+    errno = cause;
+    return written;
+}

@@ -1,0 +1,284 @@
+/* An ovni trace: a folder with a stream of events for each thread. Slices are ovni's "marks". */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "output/json.h"
+#include "output/timeline.h"
+#include "util/file.h"
+#include "util/text.h"
+
+#define LOOM "ggmltop"
+
+enum { MARK_TENSOR = SLICE_OP + 1, MARKS, MOST_LABELS = 65536, STREAM_VERSION = 1 };
+
+static const char *const mark_titles[MARKS] = { "Step", "Graph", "Op", "Tensor" };
+
+struct label {
+    char *text;
+    int64_t value;
+};
+
+struct labels {
+    void *tree;
+    LIST_OF(struct label *) all;
+};
+
+struct stream {
+    uint64_t pid, tid, clock_ns;
+};
+
+struct ovni {
+    int dir;
+    int cause; /* of the first failure */
+    struct labels labels[MARKS];
+    LIST_OF(struct stream) streams;
+    struct stream *current; /* only its file is open */
+    FILE *out;
+};
+
+static void *ovni_open(int fd)
+{
+    struct ovni *ovni = xcalloc(1, sizeof *ovni);
+    ovni->dir = fd;
+    return ovni;
+}
+
+static int compare_labels(const void *left, const void *right)
+{
+    return strcmp(((const struct label *)left)->text, ((const struct label *)right)->text);
+}
+
+static int64_t value_of(struct labels *labels, const char *text)
+{
+    struct label wanted = { .text = (char *)text };
+    struct label **found = tfind(&wanted, &labels->tree, compare_labels);
+    if (!found && labels->all.count >= MOST_LABELS) {
+        wanted.text = "(other)";
+        found = tfind(&wanted, &labels->tree, compare_labels);
+    }
+    if (found)
+        return (*found)->value;
+    struct label *label = xcalloc(1, sizeof *label);
+    *LIST_ADD(labels->all) = label;
+    *label = (struct label){ xstrdup(wanted.text), (int64_t)labels->all.count };
+    tsearch(label, &labels->tree, compare_labels);
+    return label->value;
+}
+
+static void note_failure(struct ovni *ovni)
+{
+    if (!ovni->cause)
+        ovni->cause = errno ? errno : EIO;
+}
+
+/* A step at a time, following no link: the folders may belong to another user than we are. */
+static FILE *open_file(struct ovni *ovni, const struct stream *stream, const char *name, int flags)
+{
+    char folders[3][32] = { "loom." LOOM };
+    TEXT_FORMAT(folders[1], "proc.%" PRIu64, stream->pid);
+    TEXT_FORMAT(folders[2], "thread.%" PRIu64, stream->tid);
+    int fd = fcntl(ovni->dir, F_DUPFD_CLOEXEC, 0);
+    for (size_t i = 0; i <= COUNT_OF(folders) && fd >= 0; i++) {
+        int dir = fd;
+        fd = i < COUNT_OF(folders)
+                 ? trace_open_folder(dir, folders[i], &(bool){ false })
+                 : openat(dir, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC | flags, 0666);
+        close(dir);
+    }
+    if (flags & O_EXCL)
+        trace_give_to_caller(fd);
+    FILE *file = stream_open(fd);
+    if (!file)
+        note_failure(ovni);
+    return file;
+}
+
+static void close_file(struct ovni *ovni, FILE *file)
+{
+    if (file && !stream_close(file))
+        note_failure(ovni);
+}
+
+/* ovni keeps the machine's byte order. */
+static void put_event(struct ovni *ovni, const char code[3], const void *payload, size_t size)
+{
+    if (!ovni->out)
+        return;
+    fputc(size ? (int)size - 1 : 0, ovni->out);
+    fwrite(code, 1, 3, ovni->out);
+    fwrite(&ovni->current->clock_ns, sizeof ovni->current->clock_ns, 1, ovni->out);
+    if (size)
+        fwrite(payload, 1, size, ovni->out);
+}
+
+static void switch_to(struct ovni *ovni, struct stream *stream, int flags)
+{
+    close_file(ovni, ovni->out);
+    ovni->current = stream;
+    ovni->out = open_file(ovni, stream, "stream.obs", flags);
+}
+
+static void start_stream(struct ovni *ovni, const struct trace_event *event)
+{
+    struct stream *stream = LIST_ADD(ovni->streams);
+    *stream = (struct stream){ event->pid, event->slice.tid, event->slice.start_ns };
+    switch_to(ovni, stream, O_CREAT | O_EXCL);
+    if (!ovni->out)
+        return;
+    fputs("ovni", ovni->out);
+    fwrite(&(uint32_t){ STREAM_VERSION }, sizeof(uint32_t), 1, ovni->out);
+    /* On no CPU in particular, started by no known thread, with no tag. */
+    const int32_t start[4] = { -1, -1, 0, 0 };
+    put_event(ovni, "OHx", start, sizeof start);
+}
+
+static void select_stream(struct ovni *ovni, const struct trace_event *event)
+{
+    if (ovni->current && ovni->current->pid == event->pid && ovni->current->tid == event->slice.tid)
+        return;
+    FOR_EACH (stream, ovni->streams) {
+        if (stream->pid == event->pid && stream->tid == event->slice.tid) {
+            switch_to(ovni, stream, 0);
+            return;
+        }
+    }
+    start_stream(ovni, event);
+}
+
+static void put_mark(struct ovni *ovni, const char code[3], int32_t type, const char *label)
+{
+    struct __attribute__((packed)) {
+        int64_t value;
+        int32_t type;
+    } mark = { value_of(&ovni->labels[type], label), type };
+    put_event(ovni, code, &mark, sizeof mark);
+}
+
+static void put_marks(struct ovni *ovni, const struct trace_event *event, const char code[3],
+                      uint64_t ns)
+{
+    const struct slice *slice = &event->slice;
+    select_stream(ovni, event);
+    ovni->current->clock_ns = ns;
+    put_mark(ovni, code, (int32_t)slice->kind, trace_name(event));
+    if (slice->kind != SLICE_OP || !slice->tensor.address)
+        return;
+    char label[TENSOR_NAME_SIZE + (SLICE_SOURCES + 1) * sizeof(struct shape_text)];
+    int used = sprintf(label, "%s %s", slice->name, trace_shape(&slice->tensor).text);
+    for (int i = 0; i < SLICE_SOURCES; i++)
+        if (slice->sources[i].address)
+            used += sprintf(label + used, "%s %s", i ? "," : " from",
+                            trace_shape(&slice->sources[i]).text);
+    put_mark(ovni, code, MARK_TENSOR, label);
+}
+
+static void ovni_begin(void *ovni, const struct trace_event *event, unsigned depth)
+{
+    (void)depth;
+    put_marks(ovni, event, "OM[", event->slice.start_ns);
+}
+
+static void ovni_end(void *ovni, const struct trace_event *event)
+{
+    put_marks(ovni, event, "OM]", event->slice.end_ns);
+}
+
+static struct json_object *add_object(struct json_object *parent, const char *key)
+{
+    struct json_object *object = json_object_new_object();
+    json_object_object_add(parent, key, object);
+    return object;
+}
+
+static void add_number(struct json_object *object, const char *key, uint64_t number)
+{
+    json_add(object, key, json_object_new_uint64(number));
+}
+
+/* The emulator merges these over the streams, so one of them says it for all. */
+static void describe_trace(const struct ovni *ovni, struct json_object *about)
+{
+    struct json_object *cpus = json_object_new_array(), *cpu = json_object_new_object();
+    add_number(cpu, "index", 0);
+    add_number(cpu, "phyid", 0);
+    json_object_array_add(cpus, cpu);
+    json_add(about, "loom_cpus", cpus);
+
+    struct json_object *marks = add_object(about, "mark");
+    for (int type = 0; type < MARKS; type++) {
+        char key[24];
+        TEXT_FORMAT(key, "%d", type);
+        struct json_object *mark = add_object(marks, key);
+        json_add(mark, "title", json_from_text(mark_titles[type]));
+        json_add(mark, "chan_type", json_from_text("stack"));
+        struct json_object *labels = add_object(mark, "labels");
+        FOR_EACH (label, ovni->labels[type].all) {
+            TEXT_FORMAT(key, "%" PRId64, (*label)->value);
+            json_object_object_add(labels, key, json_object_new_string((*label)->text));
+        }
+    }
+}
+
+static void finish_stream(struct ovni *ovni, struct stream *stream, uint64_t dropped)
+{
+    switch_to(ovni, stream, 0);
+    put_event(ovni, "OHe", NULL, 0);
+    FILE *out = open_file(ovni, stream, "stream.json", O_CREAT | O_EXCL);
+    if (!out)
+        return;
+    struct json_object *root = json_object_new_object();
+    add_number(root, "version", 3);
+    add_number(add_object(root, "ggmltop"), "dropped", dropped);
+    struct json_object *about = add_object(root, "ovni"), *library = add_object(about, "lib");
+    json_add(library, "version", json_from_text("1.14.0"));
+    json_add(library, "commit", json_from_text("ggmltop"));
+    json_add(add_object(about, "require"), "ovni", json_from_text("1.1.0"));
+    json_add(about, "part", json_from_text("thread"));
+    json_add(about, "loom", json_from_text(LOOM));
+    add_number(about, "pid", stream->pid);
+    add_number(about, "tid", stream->tid);
+    add_number(about, "app_id", 1);
+    add_number(about, "finished", 1);
+    if (stream == ovni->streams.at)
+        describe_trace(ovni, about);
+    json_write_line(out, root);
+    close_file(ovni, out);
+}
+
+static void free_label(void *label)
+{
+    free(((struct label *)label)->text);
+    free(label);
+}
+
+static bool ovni_close(void *state, uint64_t dropped)
+{
+    struct ovni *ovni = state;
+    FOR_EACH (stream, ovni->streams)
+        finish_stream(ovni, stream, dropped);
+    close_file(ovni, ovni->out);
+    file_close(&ovni->dir);
+    for (int type = 0; type < MARKS; type++) {
+        tdestroy(ovni->labels[type].tree, free_label);
+        LIST_FREE(ovni->labels[type].all);
+    }
+    LIST_FREE(ovni->streams);
+    int cause = ovni->cause;
+    free(ovni);
+    errno = cause;
+    return !cause;
+}
+
+const struct trace_class ovni_class = {
+    .extension = "",
+    .is_folder = true,
+    .open = ovni_open,
+    .begin = ovni_begin,
+    .end = ovni_end,
+    .close = ovni_close,
+};

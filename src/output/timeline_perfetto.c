@@ -1,0 +1,124 @@
+/* Chrome's trace-event JSON, an event to a line. There are millions, so they are not built as
+ * objects: json-c only quotes their text. */
+#include <inttypes.h>
+#include <json_object.h>
+#include <stdlib.h>
+
+#include "output/timeline.h"
+#include "util/clock.h"
+#include "view/format.h"
+
+/* Readers add a start and a length in floating point, and slices that touch would then overlap. */
+enum { MARGIN_NS = 4 };
+
+struct perfetto {
+    FILE *out;
+    struct json_object *text;
+    uint64_t named_pid;
+    const char *separator;
+};
+
+static void *perfetto_open(int fd)
+{
+    FILE *out = stream_open(fd);
+    if (!out)
+        return NULL;
+    struct perfetto *perfetto = xcalloc(1, sizeof *perfetto);
+    *perfetto = (struct perfetto){ out, json_object_new_string(""), UNKNOWN, "" };
+    fputs("{\"traceEvents\":[", out);
+    return perfetto;
+}
+
+static const char *quoted(struct perfetto *perfetto, const char *text)
+{
+    if (!*text)
+        return "\"\"";
+    json_object_set_string(perfetto->text, text);
+    return json_object_to_json_string_ext(perfetto->text, JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+static void start_event(struct perfetto *perfetto, const struct trace_event *event, char type,
+                        const char *category, const char *name)
+{
+    uint64_t start = event->slice.start_ns;
+    fprintf(perfetto->out,
+            "%s\n{\"name\":%s,\"cat\":\"%s\",\"ph\":\"%c\",\"pid\":%" PRIu64
+            ",\"tid\":%u,\"ts\":%" PRIu64 ".%03" PRIu64,
+            perfetto->separator, quoted(perfetto, name), category, type, event->pid,
+            event->slice.tid, start / NS_PER_US, start % NS_PER_US);
+    perfetto->separator = ",";
+}
+
+static void write_step(struct perfetto *perfetto, const struct trace_event *event)
+{
+    const struct slice *step = &event->slice;
+    if (step->phase == PHASE_GRAPH) {
+        fputs("}}", perfetto->out);
+        return;
+    }
+    fprintf(perfetto->out, "\"decode\":%u,\"prefill\":%u}}", step->decode, step->prefill);
+    if (step->end_ns == step->start_ns)
+        return;
+    double per_s = (double)NS_PER_S / (double)(step->end_ns - step->start_ns);
+    start_event(perfetto, event, 'C', "tokens", "tokens/s");
+    fprintf(perfetto->out, ",\"args\":{\"decode\":%s,\"prefill\":%s}}",
+            format_exact(step->decode * per_s, UNIT_NUMBER).text,
+            format_exact(step->prefill * per_s, UNIT_NUMBER).text);
+}
+
+static void write_tensors(struct perfetto *perfetto, const struct slice *op)
+{
+    if (op->tensor.address) {
+        fprintf(perfetto->out, "\"tensor\":%s,\"shape\":\"%s\"", quoted(perfetto, op->name),
+                trace_shape(&op->tensor).text);
+        for (int i = 0; i < SLICE_SOURCES; i++)
+            if (op->sources[i].address)
+                fprintf(perfetto->out, ",\"src%d\":\"%s\"", i, trace_shape(&op->sources[i]).text);
+    }
+}
+
+static void perfetto_begin(void *state, const struct trace_event *event, unsigned depth)
+{
+    static const char *const categories[] = { "step", "graph", "op" };
+    struct perfetto *perfetto = state;
+    const struct slice *slice = &event->slice;
+    if (perfetto->named_pid != event->pid) {
+        perfetto->named_pid = event->pid;
+        start_event(perfetto, event, 'M', "__metadata", "process_name");
+        fputs(",\"args\":{\"name\":\"ggml engine\"}}", perfetto->out);
+    }
+    if (event->dropped) {
+        start_event(perfetto, event, 'i', "dropped", "dropped");
+        fprintf(perfetto->out, ",\"s\":\"p\",\"args\":{\"slices\":%" PRIu64 "}}", event->dropped);
+    }
+    uint64_t ns = slice->end_ns - slice->start_ns;
+    ns -= MIN(ns, MARGIN_NS * (depth + 1));
+    start_event(perfetto, event, 'X', categories[slice->kind], trace_name(event));
+    fprintf(perfetto->out, ",\"dur\":%" PRIu64 ".%03" PRIu64 ",\"args\":{", ns / NS_PER_US,
+            ns % NS_PER_US);
+    if (slice->kind == SLICE_STEP) {
+        write_step(perfetto, event);
+        return;
+    }
+    if (slice->kind == SLICE_OP)
+        write_tensors(perfetto, slice);
+    fputs("}}", perfetto->out);
+}
+
+static bool perfetto_close(void *state, uint64_t dropped)
+{
+    struct perfetto *perfetto = state;
+    FILE *out = perfetto->out;
+    fprintf(out, "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"dropped\":%" PRIu64 "}}\n",
+            dropped);
+    json_object_put(perfetto->text);
+    free(perfetto);
+    return stream_close(out);
+}
+
+const struct trace_class perfetto_class = {
+    .extension = ".json",
+    .open = perfetto_open,
+    .begin = perfetto_begin,
+    .close = perfetto_close,
+};

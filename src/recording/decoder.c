@@ -1,0 +1,291 @@
+#include "recording/decoder.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "recording/numbers.h"
+
+/* The file's parts and fields, each with ours of the same name and form, or null if we have none.
+ */
+struct stored_field {
+    const struct field *ours;
+    size_t width; /* in numbers; 0 for text */
+};
+
+struct stored_part {
+    const struct part *ours;
+    bool is_list;
+    size_t row_bytes; /* what a row counts for against MAX_SNAPSHOT_BYTES */
+    LIST_OF(struct stored_field) fields;
+};
+
+struct decoder {
+    struct bytes input;
+    size_t used;
+    bool has_signature, has_layout, ended, failed;
+    struct error failure;
+    struct frame frame;
+    LIST_OF(struct stored_part) parts;
+    struct snapshot current; /* with rows in the file's order */
+    struct snapshot spare;   /* memory for the next rows */
+};
+
+/* The figures that later code indexes by, loops over or keeps in a narrower type. */
+static const struct bound {
+    const char *part; /* null for any */
+    const char *field;
+    uint64_t most;
+    bool may_be_unknown;
+} bounds[] = {
+    { NULL, "phase", PHASES - 1, false },       { "run", "state", RUN_EXITED, true },
+    { "run", "pid", INT32_MAX, true },          { "targets", "pid", INT32_MAX, false },
+    { NULL, "tid", INT32_MAX, false },          { NULL, "layer", NO_LAYER, false },
+    { "routers", "experts", UINT16_MAX, true }, { "experts", "expert", UINT16_MAX, false },
+};
+
+static const struct field *find_field(const struct part *part, const char *name)
+{
+    for (const struct field *field = part->fields; field->name; field++)
+        if (strcmp(field->name, name) == 0)
+            return field;
+    return NULL;
+}
+
+static const struct part *find_part(const struct decoder *decoder, const char *name, bool is_list)
+{
+    FOR_EACH (stored, decoder->parts)
+        if (stored->ours && strcmp(stored->ours->name, name) == 0)
+            return NULL;
+    for (const struct part *part = snapshot_parts; part->name; part++)
+        if (strcmp(part->name, name) == 0 && part->is_list == is_list)
+            return part;
+    return NULL;
+}
+
+static void get_field(struct number_reader *reader, struct stored_part *part)
+{
+    char name[LAYOUT_NAME_SIZE] = "";
+    get_text(reader, name, sizeof name);
+    uint64_t width = get_number(reader);
+    reader->failed |= width > MAX_FIELD_WIDTH;
+    const struct field *ours = part->ours ? find_field(part->ours, name) : NULL;
+    if (ours && width != (ours->is_text ? 0 : ours->size / sizeof(uint64_t)))
+        ours = NULL;
+    *LIST_ADD(part->fields) = (struct stored_field){ ours, width };
+    part->row_bytes += MAX(width, 1) * sizeof(uint64_t);
+}
+
+/* Stored figures count from zero, and the others stay unknown. */
+static void start_row(const struct stored_part *part, void *row)
+{
+    part_blank(part->ours, row);
+    FOR_EACH (field, part->fields)
+        if (field->ours)
+            memset((char *)row + field->ours->offset, 0, field->ours->size);
+}
+
+static bool get_layout(struct decoder *decoder, struct number_reader *reader, struct error *error)
+{
+    uint64_t parts = get_number(reader), all_fields = 0;
+    reader->failed |= decoder->has_layout || parts > MAX_LAYOUT_PARTS;
+    for (; parts && !reader->failed; parts--) {
+        char name[LAYOUT_NAME_SIZE] = "";
+        get_text(reader, name, sizeof name);
+        bool is_list = get_number(reader);
+        const struct part *ours = find_part(decoder, name, is_list);
+        struct stored_part *part = LIST_ADD(decoder->parts);
+        *part = (struct stored_part){ .ours = ours, .is_list = is_list };
+        for (uint64_t fields = get_number(reader); fields && !reader->failed; fields--) {
+            get_field(reader, part);
+            reader->failed |= ++all_fields > MAX_LAYOUT_FIELDS;
+        }
+        part->row_bytes = MAX(part->row_bytes, ours ? ours->row_size : sizeof(uint64_t));
+        if (ours && !is_list)
+            start_row(part, snapshot_part(&decoder->current, ours));
+    }
+    decoder->has_layout = true;
+    return get_finish(reader) || fail(error, "is damaged: its list of figures makes no sense");
+}
+
+/* Lays out a list's rows, each as it was in the snapshot before. */
+static void get_origins(struct decoder *decoder, struct number_reader *reader,
+                        const struct stored_part *part, size_t count)
+{
+    struct list *earlier = snapshot_part(&decoder->current, part->ours);
+    struct list *rows = snapshot_part(&decoder->spare, part->ours);
+    size_t size = part->ours->row_size;
+    rows->count = 0;
+    for (size_t next = 0; rows->count < count && !reader->failed;) {
+        uint64_t origin = get_number(reader), passed = origin == ROW_NEXT ? 0 : origin - 1;
+        if (origin == ROW_NEW) {
+            start_row(part, list_add(rows, size));
+        } else if (passed < earlier->count - next) {
+            next += passed + 1;
+            memcpy(list_add(rows, size), (char *)earlier->at + (next - 1) * size, size);
+        } else {
+            reader->failed = true;
+        }
+    }
+    struct list swapped = *earlier;
+    *earlier = *rows;
+    *rows = swapped;
+}
+
+static struct list rows_of(const struct snapshot *snapshot, const struct part *part)
+{
+    void *member = snapshot_part(snapshot, part);
+    return part->is_list ? *(struct list *)member : (struct list){ .at = member, .count = 1 };
+}
+
+static void get_part(struct decoder *decoder, struct number_reader *reader,
+                     const struct stored_part *part, size_t count)
+{
+    if (part->is_list && part->ours)
+        get_origins(decoder, reader, part, count);
+    else if (part->is_list)
+        get_changes(reader, NULL, count);
+    char *rows = part->ours ? rows_of(&decoder->current, part->ours).at : NULL;
+    FOR_EACH (field, part->fields) {
+        bool kept = rows && field->ours;
+        for (size_t i = 0; i < count && !reader->failed; i++) {
+            void *value = kept ? rows + i * part->ours->row_size + field->ours->offset : NULL;
+            if (field->width)
+                get_changes(reader, value, field->width);
+            else
+                get_text(reader, value, kept ? field->ours->size : 0);
+        }
+    }
+}
+
+static bool within_bounds(const struct part *part, struct list rows, struct error *error)
+{
+    for (const struct bound *bound = bounds; bound < bounds + COUNT_OF(bounds); bound++) {
+        const struct field *field = find_field(part, bound->field);
+        if (!field || (bound->part && strcmp(bound->part, part->name) != 0))
+            continue;
+        for (size_t i = 0; i < rows.count; i++) {
+            uint64_t value = *(uint64_t *)((char *)rows.at + i * part->row_size + field->offset);
+            if (value > bound->most && !(value == UNKNOWN && bound->may_be_unknown))
+                return fail(error, "is damaged: %s.%s is %" PRIu64, part->name, field->name, value);
+        }
+    }
+    return true;
+}
+
+static bool in_order(const struct part *part, struct list rows)
+{
+    const char *row = rows.at;
+    for (size_t i = 1; i < rows.count; i++, row += part->row_size)
+        if (part_compare(part, row, row + part->row_size) > 0)
+            return false;
+    return true;
+}
+
+static bool get_snapshot(struct decoder *decoder, struct number_reader *reader,
+                         struct snapshot *snapshot, struct error *error)
+{
+    size_t room = MAX_SNAPSHOT_BYTES;
+    FOR_EACH (part, decoder->parts) {
+        uint64_t count = part->is_list ? get_number(reader) : 1;
+        if (count > room / part->row_bytes)
+            return fail(error, "is damaged: it claims a snapshot of more than 32 MiB");
+        room -= count * part->row_bytes;
+        get_part(decoder, reader, part, count);
+    }
+    if (!decoder->has_layout || !get_finish(reader))
+        return fail(error, "is damaged: a snapshot does not fit its list of figures");
+
+    bool sorted = true;
+    for (const struct part *part = snapshot_parts; part->name; part++) {
+        struct list rows = rows_of(&decoder->current, part);
+        if (!within_bounds(part, rows, error))
+            return false;
+        sorted = sorted && in_order(part, rows);
+    }
+    snapshot_copy(snapshot, &decoder->current);
+    /* Another release may order its rows by keys that we lack, or by longer text. */
+    if (!sorted)
+        snapshot_sort(snapshot);
+    return true;
+}
+
+static enum frame_result next_frame(struct decoder *decoder)
+{
+    if (!decoder_unread(decoder))
+        return FRAME_PARTIAL;
+    enum frame_result result;
+    if (!decoder->has_signature) {
+        result = signature_read(decoder->input.at, decoder->input.count, &decoder->failure);
+        if (result != FRAME_WHOLE)
+            return result;
+        decoder->has_signature = true;
+        decoder->used = SIGNATURE_SIZE;
+    }
+    result = frame_read(&decoder->frame, decoder->input.at + decoder->used, decoder_unread(decoder),
+                        &decoder->failure);
+    if (result == FRAME_WHOLE)
+        decoder->used += decoder->frame.stored_size;
+    return result;
+}
+
+enum decoded decoder_next(struct decoder *decoder, struct snapshot *snapshot, struct error *error)
+{
+    while (!decoder->failed && !decoder->ended) {
+        enum frame_result result = next_frame(decoder);
+        if (result == FRAME_PARTIAL)
+            return DECODED_NOTHING;
+        if ((decoder->failed = result == FRAME_BAD))
+            break;
+        const struct bytes *body = &decoder->frame.body;
+        struct number_reader reader = { .at = body->at, .end = body->at + body->count };
+        decoder->ended = decoder->frame.kind == FRAME_END;
+        if (decoder->frame.kind == FRAME_LAYOUT) {
+            decoder->failed = !get_layout(decoder, &reader, &decoder->failure);
+        } else if (decoder->frame.kind == FRAME_SNAPSHOT) {
+            if (get_snapshot(decoder, &reader, snapshot, &decoder->failure))
+                return DECODED_SNAPSHOT;
+            decoder->failed = true;
+        }
+    }
+    if (!decoder->failed)
+        return DECODED_END;
+    *error = decoder->failure;
+    return DECODED_FAILED;
+}
+
+struct decoder *decoder_open(void)
+{
+    struct decoder *decoder = xcalloc(1, sizeof *decoder);
+    snapshot_clear(&decoder->current);
+    return decoder;
+}
+
+void decoder_feed(struct decoder *decoder, const void *bytes, size_t size)
+{
+    if (decoder->used) {
+        decoder->input.count -= decoder->used;
+        memmove(decoder->input.at, decoder->input.at + decoder->used, decoder->input.count);
+        decoder->used = 0;
+    }
+    bytes_append(&decoder->input, bytes, size);
+}
+
+size_t decoder_unread(const struct decoder *decoder)
+{
+    return decoder->input.count - decoder->used;
+}
+
+void decoder_close(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    FOR_EACH (part, decoder->parts)
+        LIST_FREE(part->fields);
+    LIST_FREE(decoder->parts);
+    bytes_free(&decoder->input);
+    bytes_free(&decoder->frame.body);
+    snapshot_free(&decoder->current);
+    snapshot_free(&decoder->spare);
+    free(decoder);
+}

@@ -1,0 +1,124 @@
+#include "sensors/sensor.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/text.h"
+
+static int open_formatted(int dir, const char *format, va_list arguments)
+{
+    char path[PATH_MAX];
+    if (vsnprintf(path, sizeof path, format, arguments) >= (int)sizeof path)
+        return -1;
+    return openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+int sensor_open(int dir, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int fd = open_formatted(dir, format, arguments);
+    va_end(arguments);
+    return fd;
+}
+
+bool sensor_text(int fd, char *text, size_t size)
+{
+    ssize_t length = fd < 0 ? 0 : pread(fd, text, size - 1, 0);
+    text[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+uint64_t sensor_number(int fd)
+{
+    char text[32];
+    return sensor_text(fd, text, sizeof text) ? sensor_parse_number(text) : UNKNOWN;
+}
+
+uint64_t sensor_number_at(int dir, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int fd = open_formatted(dir, format, arguments);
+    va_end(arguments);
+    uint64_t number = sensor_number(fd);
+    file_close(&fd);
+    return number;
+}
+
+uint64_t sensor_parse_number(const char *text)
+{
+    while (*text == ' ' || *text == '\t')
+        text++;
+    return isdigit((unsigned char)*text) ? strtoull(text, NULL, 10) : UNKNOWN;
+}
+
+void sensor_parse_cpus(const char *text, cpu_set_t *cpus)
+{
+    CPU_ZERO(cpus);
+    while (isdigit((unsigned char)*text)) {
+        char *end;
+        uint64_t first = strtoull(text, &end, 10);
+        uint64_t last = *end == '-' ? strtoull(end + 1, &end, 10) : first;
+        for (uint64_t cpu = first; cpu <= last && cpu < CPU_SETSIZE; cpu++)
+            CPU_SET(cpu, cpus);
+        text = end + (*end == ',');
+    }
+}
+
+size_t sensor_each_entry(int dir, const char *folder, const char *prefix,
+                         void (*visit)(int folder, const char *name, void *context), void *context)
+{
+    int fd = sensor_open(dir, "%s/", folder);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries) {
+        file_close(&fd);
+        return 0;
+    }
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        if (entry->d_name[0] == '.' || !text_starts_with(entry->d_name, prefix))
+            continue;
+        visit(fd, entry->d_name, context);
+        count++;
+    }
+    closedir(entries);
+    return count;
+}
+
+uint64_t sensor_growth(uint64_t *last, uint64_t now)
+{
+    if (now == UNKNOWN || (*last != UNKNOWN && now < *last))
+        return 0;
+    uint64_t growth = *last == UNKNOWN ? 0 : now - *last;
+    *last = now;
+    return growth;
+}
+
+static void add_reading(struct snapshot *snapshot, const char *name, const char *unit,
+                        uint64_t level, uint64_t count)
+{
+    if (level == UNKNOWN && count == UNKNOWN)
+        return;
+    struct reading *reading = LIST_ADD(snapshot->readings);
+    TEXT_SET(reading->name, name);
+    TEXT_SET(reading->unit, unit);
+    reading->level = level;
+    reading->count = count;
+}
+
+void sensor_add_level(struct snapshot *snapshot, const char *name, const char *unit, uint64_t level)
+{
+    add_reading(snapshot, name, unit, level, UNKNOWN);
+}
+
+void sensor_add_count(struct snapshot *snapshot, const char *name, const char *unit, uint64_t count)
+{
+    add_reading(snapshot, name, unit, UNKNOWN, count);
+}

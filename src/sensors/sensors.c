@@ -1,0 +1,97 @@
+#include "sensors/sensors.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "sensors/sensor.h"
+#include "util/clock.h"
+#include "util/file.h"
+
+/* In the order of reading: the clock follows the busiest core, and the events follow the GPU. */
+static const struct sensor *const classes[] = {
+    &cores_sensor,   &memory_sensor, &cgroup_sensor, &clock_sensor,
+    &thermal_sensor, &gpu_sensor,    &events_sensor, &functions_sensor,
+};
+
+struct sensors {
+    struct scene scene;
+    tracepoint_list events;
+    void *states[COUNT_OF(classes)]; /* null while there is no process */
+};
+
+struct sensors *sensors_open(const char *const *events, struct error *error)
+{
+    const char *sysfs = getenv("GGMLTOP_SYSFS");
+    return sensors_open_at(sysfs && *sysfs ? sysfs : "/sys", "/proc", events, error);
+}
+
+struct sensors *sensors_open_at(const char *sysfs, const char *procfs, const char *const *events,
+                                struct error *error)
+{
+    struct sensors *sensors = xcalloc(1, sizeof *sensors);
+    sensors->scene = (struct scene){
+        .sysfs = open(sysfs, O_PATH | O_DIRECTORY | O_CLOEXEC),
+        .procfs = open(procfs, O_PATH | O_DIRECTORY | O_CLOEXEC),
+        .events = &sensors->events,
+        .interval_ns = NS_PER_S,
+    };
+    if (tracepoints_find(sensors->scene.sysfs, events, &sensors->events, error))
+        return sensors;
+    sensors_close(sensors);
+    return NULL;
+}
+
+void sensors_set_interval(struct sensors *sensors, uint64_t interval_ns)
+{
+    sensors->scene.interval_ns = interval_ns;
+}
+
+static void detach(struct sensors *sensors)
+{
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        if (sensors->states[i] && classes[i]->detach)
+            classes[i]->detach(sensors->states[i]);
+        free(sensors->states[i]);
+        sensors->states[i] = NULL;
+    }
+}
+
+void sensors_attach(struct sensors *sensors, const struct process *process)
+{
+    detach(sensors);
+    sensors->scene.process = process;
+    sensors->scene.uses_gpu = false;
+    for (size_t i = 0; process && i < COUNT_OF(classes); i++) {
+        sensors->states[i] = xcalloc(1, classes[i]->state_size);
+        if (classes[i]->attach)
+            classes[i]->attach(sensors->states[i], &sensors->scene);
+    }
+    sensors_sample_functions(sensors, sensors->scene.wants_functions);
+}
+
+void sensors_sample_functions(struct sensors *sensors, bool wanted)
+{
+    sensors->scene.wants_functions = wanted;
+    for (size_t i = 0; i < COUNT_OF(classes); i++)
+        if (sensors->states[i] && classes[i]->adjust)
+            classes[i]->adjust(sensors->states[i], &sensors->scene);
+}
+
+void sensors_read(struct sensors *sensors, struct snapshot *snapshot)
+{
+    sensors->scene.now_ns = snapshot->run.elapsed_ns;
+    for (size_t i = 0; i < COUNT_OF(classes); i++)
+        if (sensors->states[i])
+            classes[i]->read(sensors->states[i], &sensors->scene, snapshot);
+}
+
+void sensors_close(struct sensors *sensors)
+{
+    if (!sensors)
+        return;
+    detach(sensors);
+    tracepoints_free(&sensors->events);
+    file_close(&sensors->scene.sysfs);
+    file_close(&sensors->scene.procfs);
+    free(sensors);
+}

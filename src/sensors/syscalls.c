@@ -1,0 +1,47 @@
+#include "sensors/syscalls.h"
+
+#include <stdlib.h>
+
+#include "util/text.h"
+
+/* From the C library's headers for the architecture that we are built for. */
+static const struct {
+    uint16_t number;
+    char name[26];
+} names[] = {
+#include "syscall_names.h"
+};
+
+long syscall_parse(const char *text)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    return end == text || *end != ' ' ? SYSCALL_RUNNING : MAX(number, SYSCALL_NONE);
+}
+
+void blocked_add(blocked_list *list, long number, uint64_t ns)
+{
+    FOR_EACH (blocked, *list) {
+        if (blocked->number == number) {
+            blocked->ns += ns;
+            return;
+        }
+    }
+    *LIST_ADD(*list) = (struct blocked){ number, ns };
+}
+
+void blocked_report(const blocked_list *list, uint64_t tid, struct snapshot *snapshot)
+{
+    FOR_EACH (blocked, *list) {
+        struct syscall *row = LIST_ADD(snapshot->syscalls);
+        *row = (struct syscall){ .tid = tid, .blocked_ns = blocked->ns };
+        size_t known = 0;
+        while (known < COUNT_OF(names) && names[known].number != blocked->number)
+            known++;
+        if (known < COUNT_OF(names))
+            TEXT_SET(row->name, names[known].name);
+        else
+            TEXT_FORMAT(row->name, blocked->number == SYSCALL_NONE ? NO_SYSCALL : "syscall_%ld",
+                        blocked->number);
+    }
+}

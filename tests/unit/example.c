@@ -1,0 +1,126 @@
+#include "example.h"
+
+#include <stdlib.h>
+
+#include "util/clock.h"
+#include "util/text.h"
+
+#define MS(count) (n * NS_PER_MS * (count))
+
+static void add_op(struct snapshot *to, enum phase phase, const char *name, uint64_t calls,
+                   uint64_t ns)
+{
+    struct op *op = LIST_ADD(to->ops);
+    *op = (struct op){ .phase = phase, .calls = calls, .ns = ns };
+    TEXT_SET(op->name, name);
+    op->latency.counts[bucket_of(calls ? ns / calls : 0)] = calls;
+}
+
+static void add_model(struct snapshot *to, uint64_t n)
+{
+    to->tokens = (struct tokens){ .decode = 40 * n,
+                                  .decode_ns = MS(800),
+                                  .prefill = 64 * n,
+                                  .prefill_ns = MS(100),
+                                  .sequences = 82 * n,
+                                  .graphs = 41 * n,
+                                  .between_ns = MS(200),
+                                  .first_tokens = n,
+                                  .first_token_ns = MS(110) };
+    struct steps *steps = LIST_ADD(to->steps);
+    *steps = (struct steps){ PHASE_DECODE, 40 * n, MS(800), .traced = 4 * n, .detailed = 4 * n };
+    steps->latency.counts[bucket_of(20 * NS_PER_MS)] = 40 * n;
+    *LIST_ADD(to->steps) = (struct steps){ PHASE_PREFILL, n, MS(100), .traced = n, .detailed = n };
+
+    add_op(to, PHASE_DECODE, "MUL_MAT", 6000 * n, MS(600));
+    add_op(to, PHASE_DECODE, "ADD", 8000 * n, MS(40));
+    add_op(to, PHASE_DECODE, "RMS_NORM+MUL", 400 * n, MS(160));
+    add_op(to, PHASE_DECODE, "IDLE", 0, 0);
+    add_op(to, PHASE_PREFILL, "MUL_MAT", 100 * n, MS(100));
+    *LIST_ADD(to->layers) = (struct layer){ PHASE_DECODE, 0, 100 * n, MS(600) };
+    *LIST_ADD(to->layers) = (struct layer){ PHASE_DECODE, NO_LAYER, 10 * n, MS(200) };
+    *LIST_ADD(to->tensors) =
+        (struct tensor){ PHASE_DECODE, "MUL_MAT", "ffn_up", "q4_0",   "576x1536", "1536",
+                         30,           3000 * n,  MS(400),  MS(4000), MS(800) };
+    *LIST_ADD(to->tensors) =
+        (struct tensor){ PHASE_DECODE, "MUL_MAT", "attn_q", "q4_0",  "576x576", "576",
+                         30,           3000 * n,  MS(200),  MS(800), MS(400) };
+    *LIST_ADD(to->tensors) =
+        (struct tensor){ PHASE_DECODE, "ADD",    "ffn_up", "",      "",     "1536",
+                         30,           8000 * n, MS(200),  UNKNOWN, UNKNOWN };
+    *LIST_ADD(to->routers) = (struct router){ 3, 4, 10 * n };
+    *LIST_ADD(to->experts) = (struct expert){ 3, 1, 5 * n };
+    *LIST_ADD(to->experts) = (struct expert){ 3, 2, 10 * n };
+}
+
+static void add_threads(struct snapshot *to, uint64_t n)
+{
+    *LIST_ADD(to->threads) = (struct thread){ 100,     1,       "main",  0,     MS(1000), MS(600),
+                                              MS(100), MS(450), MS(150), 5 * n, 7 * n };
+    *LIST_ADD(to->threads) =
+        (struct thread){ 101, 1, "=1+1", 1, MS(1000), MS(1004), MS(50), MS(1000), 0, 0, 0 };
+    *LIST_ADD(to->threads) = (struct thread){ 102, 1, "x,\"y\"", 1, MS(1000), 0, 0, 0, 0, 0, 0 };
+    *LIST_ADD(to->threads) = (struct thread){ .tid = 103, .name = "ended" };
+    *LIST_ADD(to->syscalls) = (struct syscall){ ALL_THREADS, "futex", MS(1300) };
+    *LIST_ADD(to->syscalls) = (struct syscall){ 100, "futex", MS(300) };
+    *LIST_ADD(to->syscalls) = (struct syscall){ 102, "futex", MS(1000) };
+    *LIST_ADD(to->profiles) = (struct thread_profile){ 100, 80 * n, 20 * n, 300 * n, 100 * n, n };
+    *LIST_ADD(to->functions) = (struct function){ "ggml_barrier", "libggml-cpu.so", 20 * n };
+    *LIST_ADD(to->functions) = (struct function){ "ggml_vec_dot", "libggml-cpu.so", 60 * n };
+}
+
+void scene_fill(struct snapshot *snapshot, uint64_t seconds)
+{
+    uint64_t n = seconds;
+    snapshot_clear(snapshot);
+    snapshot->run = (struct run){ MS(1000),
+                                  1769868131004 * NS_PER_MS,
+                                  1,
+                                  RUN_RUNNING,
+                                  100,
+                                  2,
+                                  UNKNOWN,
+                                  .name = "engine",
+                                  .model = "model.gguf",
+                                  .source = "bpf" };
+    snapshot->cost = (struct cost){ .monitor_ns = MS(2) };
+    add_model(snapshot, n);
+    add_threads(snapshot, n);
+    *LIST_ADD(snapshot->readings) = (struct reading){ "cpu", "millicelsius", 61500, UNKNOWN };
+    *LIST_ADD(snapshot->readings) = (struct reading){ "gpu", "ns", UNKNOWN, MS(250) };
+    *LIST_ADD(snapshot->events) = (struct event){ "sched:sched_switch", 310 * n };
+    *LIST_ADD(snapshot->targets) = (struct target){ .pid = 100, "engine", .cpu_permille = 1500 };
+    *LIST_ADD(snapshot->targets) = (struct target){ .pid = 200, "other", .cpu_permille = 10 };
+    snapshot_sort(snapshot);
+}
+
+static void scramble_row(const struct part *part, char *row, unsigned *seed, unsigned one_in)
+{
+    static const uint64_t figures[] = {
+        0, 1, 2, 3, 65, 1000, UINT64_MAX / 3, UNKNOWN - 1, UNKNOWN
+    };
+    static const char *const texts[] = { "",        "=1+1", "x,\"y\"", "模型模型模型模型模型模型",
+                                         "e\u0301", "  " };
+    for (const struct field *field = part->fields; field->name; field++) {
+        if (rand_r(seed) % one_in)
+            continue;
+        if (field->is_text)
+            text_clean(row + field->offset, field->size, texts[rand_r(seed) % COUNT_OF(texts)],
+                       SIZE_MAX);
+        else
+            ((uint64_t *)(row + field->offset))[rand_r(seed) % (field->size / sizeof(uint64_t))] =
+                figures[rand_r(seed) % COUNT_OF(figures)];
+    }
+}
+
+void scene_scramble(struct snapshot *snapshot, unsigned *seed, unsigned one_in)
+{
+    for (const struct part *part = snapshot_parts; part->name; part++) {
+        struct list rows = { snapshot_part(snapshot, part), 1, 1 };
+        if (part->is_list)
+            rows = *(struct list *)rows.at;
+        for (size_t i = 0; i < rows.count; i++)
+            scramble_row(part, (char *)rows.at + i * part->row_size, seed, one_in);
+    }
+    snapshot_sort(snapshot);
+}
