@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Turns the events of a lane into the tally. The BPF programs and the preload hook both compile
+/* Turns the events of a thread into the tally. The BPF programs and the preload hook both compile
  * this, so they cannot disagree. */
 #pragma once
 
@@ -52,19 +52,19 @@ INLINE void count_trace(struct phase_tally *phase, const struct step *step, uint
     count_step(&phase->traced, step, now);
 }
 
-SHARED int end_step(struct tally *tally, struct lane *lane, uint64_t now)
+SHARED int end_step(struct tally *tally, struct thread_state *thread, uint64_t now)
 {
     struct totals *totals = &tally->totals;
-    struct step *step = &lane->step;
+    struct step *step = &thread->step;
     struct phase_tally *phase = &totals->phases[below(step->phase, PHASES)];
     uint64_t ns = now - step->start_ns;
-    close_graph(tally, lane, now);
+    close_graph(tally, thread, now);
     if (step->sliced)
-        emit_slice(tally, lane, SLICE_STEP, step->start_ns, now);
+        emit_slice(tally, thread, SLICE_STEP, step->start_ns, now);
     count_tokens(totals, step, ns);
     ADD(totals->graphs, step->graphs);
     ADD(phase->latency[below(bucket_of(ns), BUCKETS)], 1);
-    if (is_traced(tally, lane))
+    if (is_traced(tally, thread))
         count_trace(phase, step, now);
     else
         count_step(&phase->plain, step, now);
@@ -78,18 +78,18 @@ SHARED int end_step(struct tally *tally, struct lane *lane, uint64_t now)
     return time_prompts(tally, step, now);
 }
 
-SHARED int begin_step(struct tally *tally, struct lane *lane, uint32_t owner, uint64_t context,
-                      uint64_t now)
+SHARED int begin_step(struct tally *tally, struct thread_state *thread, uint32_t owner,
+                      uint64_t context, uint64_t now)
 {
     const struct settings *settings = &tally->settings;
-    struct step *step = &lane->step;
+    struct step *step = &thread->step;
     /* A step that never returned has thrown. A device that nobody waited for has had its time,
      * unless the engine went idle, and then only its tokens are known. */
     bool abandoned = step->owner != OWNER_DEVICE || now - step->returned_ns > LONGEST_GAP_NS;
     if (step->owner != OWNER_NONE && step->graphs && abandoned)
         ADD(tally->totals.lost, 1);
     if (step->owner == OWNER_DEVICE)
-        end_step(tally, lane, abandoned ? step->returned_ns : now);
+        end_step(tally, thread, abandoned ? step->returned_ns : now);
     end_trace(tally, step);
 
     __builtin_memset(step, 0, sizeof *step);
@@ -98,8 +98,8 @@ SHARED int begin_step(struct tally *tally, struct lane *lane, uint32_t owner, ui
     step->start_ns = now;
     step->phase = PHASE_GRAPH;
     step->epoch = settings->epoch;
-    lane->op_start_ns = lane->graph_start_ns = 0;
-    lane->node = NO_NODE;
+    thread->op_start_ns = thread->graph_start_ns = 0;
+    thread->node = NO_NODE;
     step->op_hits_before = tally->totals.hits[SITE_OP];
     step->window = settings->window;
     step->traced = step->op_hits_before < settings->trace_below ||
@@ -128,12 +128,12 @@ INLINE void start_work(struct tally *tally, struct step *step, uint64_t now)
 }
 
 /* `owner` is the function that the graph came through. */
-SHARED int begin_graph(struct tally *tally, struct lane *lane, uint32_t owner, uint64_t address,
-                       uint64_t now)
+SHARED int begin_graph(struct tally *tally, struct thread_state *thread, uint32_t owner,
+                       uint64_t address, uint64_t now)
 {
     const struct settings *settings = &tally->settings;
     struct totals *totals = &tally->totals;
-    struct step *step = &lane->step;
+    struct step *step = &thread->step;
     /* A probe near a return may be passed on the way to the work too, but not long before it. */
     bool refused = !step->graphs && step->returned_ns && now - step->returned_ns > REFUSAL_NS;
     bool loose = step->owner != OWNER_LLAMA || refused;
@@ -141,7 +141,7 @@ SHARED int begin_graph(struct tally *tally, struct lane *lane, uint32_t owner, u
     int64_t tokens = 0;
     if (settings->op_count && (loose || !step->tokens_known || step->traced)) {
         host_read(&graph, sizeof graph, address);
-        tokens = tokens_in_graph(settings, lane, &graph);
+        tokens = tokens_in_graph(settings, thread, &graph);
     }
     if (loose) {
         /* The rest of a step that began before we came is not a step. */
@@ -155,97 +155,99 @@ SHARED int begin_graph(struct tally *tally, struct lane *lane, uint32_t owner, u
             host_wake_monitor();
             return 0;
         }
-        begin_step(tally, lane, owner, 0, now);
+        begin_step(tally, thread, owner, 0, now);
     }
     if (tokens < 0) {
         ADD(totals->bad_graphs, 1);
         end_trace(tally, step);
     } else if (tokens && !step->tokens_known) {
-        add_graph_tokens(settings, lane, &graph, (uint32_t)tokens);
+        add_graph_tokens(settings, thread, &graph, (uint32_t)tokens);
     }
     if (!step->graphs++)
         start_work(tally, step, now);
     return 0;
 }
 
-SHARED int begin_split(struct tally *tally, struct lane *lane, uint64_t backend, uint64_t now)
+SHARED int begin_split(struct tally *tally, struct thread_state *thread, uint64_t backend,
+                       uint64_t now)
 {
-    if (!lane->step.graphs || lane->step.owner == OWNER_NONE)
+    if (!thread->step.graphs || thread->step.owner == OWNER_NONE)
         return 0;
-    close_graph(tally, lane, now);
+    close_graph(tally, thread, now);
     uint64_t guid, index = 0;
-    host_read(lane->slice.guid, sizeof lane->slice.guid, read_pointer(backend));
-    __builtin_memcpy(&guid, WORDS(lane->slice.guid), sizeof guid);
+    host_read(thread->slice.guid, sizeof thread->slice.guid, read_pointer(backend));
+    __builtin_memcpy(&guid, WORDS(thread->slice.guid), sizeof guid);
     while (index < BACKEND_SLOTS - 1 && tally->settings.backends[index] != guid)
         index++;
-    lane->graph_start_ns = now;
-    if (index > BACKEND_BLAS && !lane->step.on_device) {
-        lane->step.on_device = true;
+    thread->graph_start_ns = now;
+    if (index > BACKEND_BLAS && !thread->step.on_device) {
+        thread->step.on_device = true;
         ADD(tally->totals.loose_graphs, 1);
     }
-    if (index == BACKEND_CPU || !is_traced(tally, lane))
+    if (index == BACKEND_CPU || !is_traced(tally, thread))
         return 0;
-    __builtin_memset(&lane->tensor, 0, sizeof lane->tensor);
-    return open_op(tally, lane, FIRST_BACKEND + (uint32_t)index, 0, now);
+    __builtin_memset(&thread->tensor, 0, sizeof thread->tensor);
+    return open_op(tally, thread, FIRST_BACKEND + (uint32_t)index, 0, now);
 }
 
 /* The function that owns the step has returned. A device may still be at work. */
-SHARED int leave_step(struct tally *tally, struct lane *lane, uint32_t owner, uint64_t now)
+SHARED int leave_step(struct tally *tally, struct thread_state *thread, uint32_t owner,
+                      uint64_t now)
 {
-    struct step *step = &lane->step;
+    struct step *step = &thread->step;
     if (step->owner != owner)
         return 0;
     step->returned_ns = now;
     if (!step->graphs)
         return 0;
     if (!step->on_device)
-        return end_step(tally, lane, now);
+        return end_step(tally, thread, now);
     step->owner = OWNER_DEVICE;
     tally->totals.last_end_ns = now;
     return 0;
 }
 
 /* Every event but an op. `first` and `second` are the function's arguments. */
-INLINE void account(struct tally *tally, struct lane *lane, uint32_t site, uint64_t first,
+INLINE void account(struct tally *tally, struct thread_state *thread, uint32_t site, uint64_t first,
                     uint64_t second, uint64_t now)
 {
-    struct step *step = &lane->step;
+    struct step *step = &thread->step;
     if (step->epoch != tally->settings.epoch) {
         __builtin_memset(step, 0, sizeof *step);
-        lane->op_start_ns = lane->graph_start_ns = 0;
+        thread->op_start_ns = thread->graph_start_ns = 0;
         step->epoch = tally->settings.epoch;
     }
     bool in_step = step->owner == OWNER_LLAMA || step->owner == OWNER_SCHED;
 
     if (site == SITE_DECODE) {
-        begin_step(tally, lane, OWNER_LLAMA, first, now);
-        tokens_from_batch(lane, second);
+        begin_step(tally, thread, OWNER_LLAMA, first, now);
+        tokens_from_batch(thread, second);
     } else if (site == SITE_PROCESS) {
         /* The newest llama_decode passes its batch on through here. */
         if (step->owner != OWNER_LLAMA || step->graphs || step->context != first ||
             !step->tokens_known)
-            begin_step(tally, lane, OWNER_LLAMA, first, now);
+            begin_step(tally, thread, OWNER_LLAMA, first, now);
     } else if (site == SITE_STEP_END) {
-        leave_step(tally, lane, OWNER_LLAMA, now);
+        leave_step(tally, thread, OWNER_LLAMA, now);
     } else if (site == SITE_SCHED) {
         ADD(tally->totals.whole_graphs, 1);
-        begin_graph(tally, lane, OWNER_SCHED, second, now);
+        begin_graph(tally, thread, OWNER_SCHED, second, now);
     } else if (site == SITE_SCHED_END) {
         if (!step->on_device)
-            close_graph(tally, lane, now);
-        leave_step(tally, lane, OWNER_SCHED, now);
+            close_graph(tally, thread, now);
+        leave_step(tally, thread, OWNER_SCHED, now);
     } else if (site == SITE_SYNC_END) {
         if (step->owner == OWNER_DEVICE)
-            end_step(tally, lane, now);
+            end_step(tally, thread, now);
     } else if (site == SITE_SPLIT) {
-        begin_split(tally, lane, first, now);
+        begin_split(tally, thread, first, now);
     } else if (site == SITE_GRAPH) {
         if (!in_step || !step->graphs)
-            begin_graph(tally, lane, OWNER_GRAPH, first, now);
-        if (step->owner != OWNER_NONE && !lane->graph_start_ns)
-            lane->graph_start_ns = now;
+            begin_graph(tally, thread, OWNER_GRAPH, first, now);
+        if (step->owner != OWNER_NONE && !thread->graph_start_ns)
+            thread->graph_start_ns = now;
     } else if (site == SITE_GRAPH_END) {
-        close_graph(tally, lane, now);
-        leave_step(tally, lane, OWNER_GRAPH, now);
+        close_graph(tally, thread, now);
+        leave_step(tally, thread, OWNER_GRAPH, now);
     }
 }

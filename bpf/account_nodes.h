@@ -19,16 +19,16 @@ INLINE uint32_t node_key(const struct node *node)
     return (uint32_t)(hash >> 32) | 1u << 31;
 }
 
-/* Finds or claims the place of lane->sought. */
-SHARED uint32_t node_place(struct tally *tally, struct lane *lane)
+/* Finds or claims the place of thread->sought. */
+SHARED uint32_t node_place(struct tally *tally, struct thread_state *thread)
 {
-    uint32_t key = node_key(&lane->sought);
+    uint32_t key = node_key(&thread->sought);
     for (uint32_t probe = 0; probe < NODE_PROBES; probe++) {
         uint64_t place = key + probe * probe;
         OPAQUE(place);
         place &= NODES - 1;
         if (!tally->node_keys[place]) {
-            __builtin_memcpy(&tally->nodes[place], &lane->sought, sizeof lane->sought);
+            __builtin_memcpy(&tally->nodes[place], &thread->sought, sizeof thread->sought);
             __asm__ volatile("" : : : "memory");
             tally->node_keys[place] = key;
             ADD(tally->totals.nodes, 1);
@@ -36,7 +36,7 @@ SHARED uint32_t node_place(struct tally *tally, struct lane *lane)
         if (tally->node_keys[place] == key)
             return (uint32_t)place;
     }
-    return lane->step.phase;
+    return thread->step.phase;
 }
 
 /* Of "blk.12.ffn_up_exps.weight". */
@@ -51,14 +51,14 @@ INLINE uint32_t layer_of_weight(const char *name)
 }
 
 /* The third source of MUL_MAT_ID holds each token's experts. A layer's three such ops share it. */
-SHARED int count_experts(struct tally *tally, struct lane *lane)
+SHARED int count_experts(struct tally *tally, struct thread_state *thread)
 {
-    uint64_t ids = lane->tensor.sources[2], layer = layer_of_weight(lane->sought.weight);
+    uint64_t ids = thread->tensor.sources[2], layer = layer_of_weight(thread->sought.weight);
     OPAQUE(layer);
-    if (layer >= ROUTED_LAYERS || !ids || ids == lane->step.last_router)
+    if (layer >= ROUTED_LAYERS || !ids || ids == thread->step.last_router)
         return 0;
-    lane->step.last_router = ids;
-    struct tensor_copy *head = &lane->weight;
+    thread->step.last_router = ids;
+    struct tensor_copy *head = &thread->weight;
     host_read(head, sizeof *head, ids);
     uint64_t data = head->data;
     if (!data || head->shape[0] > EXPERTS_USED || head->strides[0] != sizeof(uint32_t))
@@ -66,7 +66,7 @@ SHARED int count_experts(struct tally *tally, struct lane *lane)
     /* Again: Linux 5.10 forgets the check of a value that was put on the stack before it. */
     OPAQUE(layer);
     layer &= ROUTED_LAYERS - 1;
-    tally->experts[layer] = lane->sought.weight_shape[2];
+    tally->experts[layer] = thread->sought.weight_shape[2];
     for (int token = 0; token < ROUTED_TOKENS && token < head->shape[1]; token++) {
         /* Spread over the batch, since a prompt's first tokens are not typical. */
         uint64_t tokens = (uint64_t)head->shape[1];
@@ -84,20 +84,20 @@ SHARED int count_experts(struct tally *tally, struct lane *lane)
 }
 
 /* Reads a matrix product's left side, and names it if it is weights and not an earlier result. */
-INLINE void describe_weight(struct lane *lane, uint64_t weight)
+INLINE void describe_weight(struct thread_state *thread, uint64_t weight)
 {
-    host_read(&lane->weight, sizeof lane->weight, weight);
-    if (lane->weight.op != 0)
+    host_read(&thread->weight, sizeof thread->weight, weight);
+    if (thread->weight.op != 0)
         return;
-    COPY_WORDS(lane->sought.weight, lane->weight.name);
-    lane->sought.weight_type = (uint8_t)lane->weight.type;
+    COPY_WORDS(thread->sought.weight, thread->weight.name);
+    thread->sought.weight_type = (uint8_t)thread->weight.type;
     for (int i = 0; i < 3; i++)
-        lane->sought.weight_shape[i] = (uint32_t)lane->weight.shape[i];
+        thread->sought.weight_shape[i] = (uint32_t)thread->weight.shape[i];
 }
 
-INLINE void count_product(struct node *node, const struct lane *lane, bool of_experts)
+INLINE void count_product(struct node *node, const struct thread_state *thread, bool of_experts)
 {
-    const struct tensor_copy *result = &lane->tensor, *weight = &lane->weight;
+    const struct tensor_copy *result = &thread->tensor, *weight = &thread->weight;
     uint64_t columns = (uint64_t)result->shape[1] * result->shape[2] * result->shape[3];
     uint64_t matrices = (uint64_t)weight->shape[2] * weight->shape[3];
     /* Each column may name another expert. For one token that is exact, for more a bound. */
@@ -108,28 +108,28 @@ INLINE void count_product(struct node *node, const struct lane *lane, bool of_ex
         ADD(node->weight_bytes, matrices * weight->shape[1] * weight->strides[1]);
 }
 
-/* Sets lane->node for the op that begins. */
-SHARED int open_node(struct tally *tally, struct lane *lane)
+/* Sets thread->node for the op that begins. */
+SHARED int open_node(struct tally *tally, struct thread_state *thread)
 {
     const struct settings *settings = &tally->settings;
-    __builtin_memset(&lane->sought, 0, sizeof lane->sought);
+    __builtin_memset(&thread->sought, 0, sizeof thread->sought);
 
-    lane->sought.slot = (uint8_t)lane->slot;
-    lane->sought.phase = (uint8_t)lane->step.phase;
-    lane->sought.previous = (uint16_t)lane->node;
-    COPY_WORDS(lane->sought.name, lane->tensor.name);
-    if (lane->slot == settings->mul_mat || lane->slot == settings->mul_mat_id ||
-        lane->slot == settings->get_rows)
-        describe_weight(lane, lane->tensor.sources[0]);
+    thread->sought.slot = (uint8_t)thread->slot;
+    thread->sought.phase = (uint8_t)thread->step.phase;
+    thread->sought.previous = (uint16_t)thread->node;
+    COPY_WORDS(thread->sought.name, thread->tensor.name);
+    if (thread->slot == settings->mul_mat || thread->slot == settings->mul_mat_id ||
+        thread->slot == settings->get_rows)
+        describe_weight(thread, thread->tensor.sources[0]);
 
-    uint64_t place = lane->node = node_place(tally, lane);
+    uint64_t place = thread->node = node_place(tally, thread);
     OPAQUE(place);
     if (place >= NODES)
         return 0;
     struct node *node = &tally->nodes[place];
     for (int i = 0; i < 4; i++)
-        node->shape[i] = (uint32_t)lane->tensor.shape[i];
-    if (lane->slot == settings->mul_mat || lane->slot == settings->mul_mat_id)
-        count_product(node, lane, lane->slot == settings->mul_mat_id);
-    return lane->slot == settings->mul_mat_id ? count_experts(tally, lane) : 0;
+        node->shape[i] = (uint32_t)thread->tensor.shape[i];
+    if (thread->slot == settings->mul_mat || thread->slot == settings->mul_mat_id)
+        count_product(node, thread, thread->slot == settings->mul_mat_id);
+    return thread->slot == settings->mul_mat_id ? count_experts(tally, thread) : 0;
 }

@@ -1,24 +1,24 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* An op lasts from its start to the next event on its lane. */
+/* An op lasts from its start to the next event on its thread. */
 #pragma once
 
 #include "account_nodes.h"
 
-SHARED int emit_slice(struct tally *tally, struct lane *lane, uint32_t kind, uint64_t start_ns,
-                      uint64_t end_ns)
+SHARED int emit_slice(struct tally *tally, struct thread_state *thread, uint32_t kind,
+                      uint64_t start_ns, uint64_t end_ns)
 {
-    lane->slice.kind = kind;
-    lane->slice.phase = lane->step.phase;
-    lane->slice.decode = lane->step.decode;
-    lane->slice.prefill = lane->step.prefill;
-    lane->slice.start_ns = start_ns;
-    lane->slice.end_ns = end_ns;
-    if (!host_emit(lane))
+    thread->slice.kind = kind;
+    thread->slice.phase = thread->step.phase;
+    thread->slice.decode = thread->step.decode;
+    thread->slice.prefill = thread->step.prefill;
+    thread->slice.start_ns = start_ns;
+    thread->slice.end_ns = end_ns;
+    if (!host_emit(thread))
         ADD(tally->totals.dropped, 1);
-    lane->slice.op = lane->slice.slot = 0;
-    __builtin_memset(lane->slice.name, 0, sizeof lane->slice.name);
-    __builtin_memset(&lane->slice.tensor, 0, sizeof lane->slice.tensor);
-    __builtin_memset(lane->slice.sources, 0, sizeof lane->slice.sources);
+    thread->slice.op = thread->slice.slot = 0;
+    __builtin_memset(thread->slice.name, 0, sizeof thread->slice.name);
+    __builtin_memset(&thread->slice.tensor, 0, sizeof thread->slice.tensor);
+    __builtin_memset(thread->slice.sources, 0, sizeof thread->slice.sources);
     return 0;
 }
 
@@ -29,80 +29,80 @@ INLINE void describe_tensor(struct slice_tensor *to, uint64_t tensor)
         host_read(to->shape, sizeof to->shape, tensor + TENSOR_SHAPE);
 }
 
-SHARED int describe_slice(struct lane *lane, uint64_t tensor)
+SHARED int describe_slice(struct thread_state *thread, uint64_t tensor)
 {
-    lane->slice.slot = lane->slot;
+    thread->slice.slot = thread->slot;
     if (!tensor)
         return 0;
-    lane->slice.op = lane->tensor.op;
-    COPY_WORDS(lane->slice.name, lane->tensor.name);
-    lane->slice.tensor.address = tensor;
-    COPY_WORDS(lane->slice.tensor.shape, lane->tensor.shape);
+    thread->slice.op = thread->tensor.op;
+    COPY_WORDS(thread->slice.name, thread->tensor.name);
+    thread->slice.tensor.address = tensor;
+    COPY_WORDS(thread->slice.tensor.shape, thread->tensor.shape);
     for (uint32_t i = 0; i < SLICE_SOURCES; i++)
-        describe_tensor(&lane->slice.sources[i], lane->tensor.sources[i]);
+        describe_tensor(&thread->slice.sources[i], thread->tensor.sources[i]);
     return 0;
 }
 
 /* A step whose probes were taken out under it is no longer a whole sample. */
-INLINE bool is_traced(const struct tally *tally, const struct lane *lane)
+INLINE bool is_traced(const struct tally *tally, const struct thread_state *thread)
 {
-    return lane->step.traced && lane->step.window == tally->settings.window;
+    return thread->step.traced && thread->step.window == tally->settings.window;
 }
 
-SHARED int close_op(struct tally *tally, struct lane *lane, uint64_t now)
+SHARED int close_op(struct tally *tally, struct thread_state *thread, uint64_t now)
 {
-    uint64_t start = lane->op_start_ns;
-    lane->op_start_ns = 0;
-    if (!start || !is_traced(tally, lane))
+    uint64_t start = thread->op_start_ns;
+    thread->op_start_ns = 0;
+    if (!start || !is_traced(tally, thread))
         return 0;
     uint64_t whole = now - start, hit = tally->settings.hit_ns;
     /* The sums may go down: a floor under each op would inflate the smallest. */
     uint64_t ns = whole - hit;
-    uint64_t phase = below(lane->step.phase, PHASES), slot = below(lane->slot, SLOTS);
+    uint64_t phase = below(thread->step.phase, PHASES), slot = below(thread->slot, SLOTS);
     ADD(tally->op_latency[phase][slot][below(bucket_of(whole > hit ? ns : 0), BUCKETS)], 1);
     ADD(tally->op_ns[phase][slot], ns);
-    lane->step.ops++;
-    lane->step.removed_ns += hit;
+    thread->step.ops++;
+    thread->step.removed_ns += hit;
 
-    uint64_t place = lane->node;
+    uint64_t place = thread->node;
     OPAQUE(place);
     if (place < NODES) {
         ADD(tally->nodes[place].ns, ns);
         ADD(tally->nodes[place].calls, 1);
     }
-    return lane->step.sliced ? emit_slice(tally, lane, SLICE_OP, start, now) : 0;
+    return thread->step.sliced ? emit_slice(tally, thread, SLICE_OP, start, now) : 0;
 }
 
 /* The open op starts now, and the time since it was opened is ours. */
-INLINE void leave_out_own_work(struct lane *lane)
+INLINE void leave_out_own_work(struct thread_state *thread)
 {
-    uint64_t opened_ns = lane->op_start_ns;
-    lane->op_start_ns = host_now();
-    lane->step.inside_ns += lane->op_start_ns - opened_ns;
+    uint64_t opened_ns = thread->op_start_ns;
+    thread->op_start_ns = host_now();
+    thread->step.inside_ns += thread->op_start_ns - opened_ns;
 }
 
-/* `tensor` has been read into the lane. It is 0 for another back end's graph. */
-SHARED int open_op(struct tally *tally, struct lane *lane, uint32_t slot, uint64_t tensor,
+/* `tensor` has been read into the thread. It is 0 for another back end's graph. */
+SHARED int open_op(struct tally *tally, struct thread_state *thread, uint32_t slot, uint64_t tensor,
                    uint64_t now)
 {
-    lane->slot = slot;
-    lane->op_start_ns = now;
-    if (lane->step.detailed)
-        open_node(tally, lane);
-    if (lane->step.sliced)
-        describe_slice(lane, tensor);
+    thread->slot = slot;
+    thread->op_start_ns = now;
+    if (thread->step.detailed)
+        open_node(tally, thread);
+    if (thread->step.sliced)
+        describe_slice(thread, tensor);
     /* Otherwise our work is less than the look at the clock would be. */
-    if (lane->step.detailed || lane->step.sliced)
-        leave_out_own_work(lane);
+    if (thread->step.detailed || thread->step.sliced)
+        leave_out_own_work(thread);
     return 0;
 }
 
-SHARED int close_graph(struct tally *tally, struct lane *lane, uint64_t now)
+SHARED int close_graph(struct tally *tally, struct thread_state *thread, uint64_t now)
 {
-    close_op(tally, lane, now);
-    if (lane->graph_start_ns && lane->step.sliced)
-        emit_slice(tally, lane, SLICE_GRAPH, lane->graph_start_ns, now);
-    lane->graph_start_ns = 0;
+    close_op(tally, thread, now);
+    if (thread->graph_start_ns && thread->step.sliced)
+        emit_slice(tally, thread, SLICE_GRAPH, thread->graph_start_ns, now);
+    thread->graph_start_ns = 0;
     return 0;
 }
 
@@ -123,20 +123,20 @@ SHARED uint32_t slot_of(const struct settings *settings, const struct tensor_cop
 }
 
 /* For thread 0 only. */
-INLINE void account_op(struct tally *tally, struct lane *lane, uint64_t tensor, bool fused,
-                       uint64_t now)
+INLINE void account_op(struct tally *tally, struct thread_state *thread, uint64_t tensor,
+                       bool fused, uint64_t now)
 {
-    if (!lane->graph_start_ns || !is_traced(tally, lane))
+    if (!thread->graph_start_ns || !is_traced(tally, thread))
         return;
-    lane->step.hits++;
-    close_op(tally, lane, now);
-    if (lane->step.detailed || lane->step.sliced)
-        host_read(&lane->tensor, sizeof lane->tensor, tensor);
+    thread->step.hits++;
+    close_op(tally, thread, now);
+    if (thread->step.detailed || thread->step.sliced)
+        host_read(&thread->tensor, sizeof thread->tensor, tensor);
     else /* the op and its first parameter */
-        host_read((char *)&lane->tensor + TENSOR_OP, 2 * sizeof(uint32_t), tensor + TENSOR_OP);
-    uint32_t slot = slot_of(&tally->settings, &lane->tensor, fused);
+        host_read((char *)&thread->tensor + TENSOR_OP, 2 * sizeof(uint32_t), tensor + TENSOR_OP);
+    uint32_t slot = slot_of(&tally->settings, &thread->tensor, fused);
     if (slot < SLOTS)
-        open_op(tally, lane, slot, tensor, now);
+        open_op(tally, thread, slot, tensor, now);
     else
         ADD(tally->totals.lost, 1);
 }

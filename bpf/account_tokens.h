@@ -20,7 +20,7 @@ INLINE void set_phase(struct step *step)
     step->phase = step->prefill ? PHASE_PREFILL : step->decode ? PHASE_DECODE : PHASE_GRAPH;
 }
 
-SHARED int mark_sequences(struct lane *lane, uint64_t ids, uint32_t tokens)
+SHARED int mark_sequences(struct thread_state *thread, uint64_t ids, uint32_t tokens)
 {
     for (uint32_t i = 0; i < BATCH_TOKENS_READ; i++) {
         uint64_t left = tokens - i;
@@ -30,35 +30,35 @@ SHARED int mark_sequences(struct lane *lane, uint64_t ids, uint32_t tokens)
         uint64_t list = read_pointer(ids + i * sizeof(uint64_t));
         uint32_t sequence = read_word(list);
         uint64_t bit = (uint64_t)1 << (sequence & 63), word = sequence >> 6 & 3;
-        lane->twice[word] |= lane->once[word] & bit;
-        lane->once[word] |= bit;
+        thread->twice[word] |= thread->once[word] & bit;
+        thread->once[word] |= bit;
     }
     return 0;
 }
 
 /* A token is decode when it is its sequence's only one in the step. */
-SHARED int tokens_from_batch(struct lane *lane, uint64_t batch)
+SHARED int tokens_from_batch(struct thread_state *thread, uint64_t batch)
 {
-    struct step *step = &lane->step;
+    struct step *step = &thread->step;
     uint32_t tokens = read_word(batch);
     if (!tokens || tokens > MAX_BATCH)
         return 0;
     for (int i = 0; i < 4; i++)
-        lane->once[i] = lane->twice[i] = 0;
+        thread->once[i] = thread->twice[i] = 0;
     uint64_t ids = read_pointer(batch + BATCH_SEQUENCES);
     if (ids) {
-        mark_sequences(lane, ids, tokens);
+        mark_sequences(thread, ids, tokens);
     } else {
-        lane->once[0] = 1;
-        lane->twice[0] = tokens > 1;
+        thread->once[0] = 1;
+        thread->twice[0] = tokens > 1;
     }
     for (int i = 0; i < 4; i++) {
-        step->decode += count_bits(lane->once[i] & ~lane->twice[i]);
-        step->sequences += count_bits(lane->once[i]);
+        step->decode += count_bits(thread->once[i] & ~thread->twice[i]);
+        step->sequences += count_bits(thread->once[i]);
     }
     step->prefill = tokens - step->decode;
-    step->prefilling = (uint32_t)lane->twice[0];
-    step->decoding = (uint32_t)(lane->once[0] & ~lane->twice[0]);
+    step->prefilling = (uint32_t)thread->twice[0];
+    step->decoding = (uint32_t)(thread->once[0] & ~thread->twice[0]);
     step->tokens_known = true;
     set_phase(step);
     return 0;
@@ -80,29 +80,29 @@ INLINE bool read_node(const struct settings *settings, const struct graph_head *
 
 /* A model's pass starts by looking its tokens up in token_embd.weight. Returns how many, or -1 if
  * the memory does not look like a graph. */
-SHARED int64_t tokens_in_graph(const struct settings *settings, struct lane *lane,
+SHARED int64_t tokens_in_graph(const struct settings *settings, struct thread_state *thread,
                                const struct graph_head *graph)
 {
     for (uint32_t i = 0; i < EMBEDDING_NODES && i < graph->count; i++) {
-        if (!read_node(settings, graph, i, &lane->tensor))
+        if (!read_node(settings, graph, i, &thread->tensor))
             return -1;
-        if (lane->tensor.op == settings->get_rows &&
-            read_pointer(lane->tensor.sources[0] + TENSOR_NAME) ==
+        if (thread->tensor.op == settings->get_rows &&
+            read_pointer(thread->tensor.sources[0] + TENSOR_NAME) ==
                 0x6d655f6e656b6f74) /* token_em */
-            return lane->tensor.shape[1] & (MAX_BATCH - 1);
+            return thread->tensor.shape[1] & (MAX_BATCH - 1);
     }
     return 0;
 }
 
 /* The last node has a row for each token that is sampled from: every generating sequence's, and
  * the last of a prompt. Which are which can only be inferred when there are several. */
-SHARED int add_graph_tokens(const struct settings *settings, struct lane *lane,
+SHARED int add_graph_tokens(const struct settings *settings, struct thread_state *thread,
                             const struct graph_head *graph, uint32_t tokens)
 {
-    struct step *step = &lane->step;
+    struct step *step = &thread->step;
     uint64_t outputs = 1;
-    if (tokens > 1 && read_node(settings, graph, graph->count - 1, &lane->tensor))
-        outputs = (uint64_t)lane->tensor.shape[1];
+    if (tokens > 1 && read_node(settings, graph, graph->count - 1, &thread->tensor))
+        outputs = (uint64_t)thread->tensor.shape[1];
     if (!outputs || outputs > tokens || outputs > 256)
         outputs = 1;
     uint32_t decode = (uint32_t)(outputs == tokens && !step->prefill ? outputs : outputs - 1);

@@ -32,19 +32,19 @@ struct {
     __uint(value_size, sizeof(struct tally));
 } ggml_tally SEC(".maps");
 
-/* Threads come and go, so the lanes that have been unused longest make room. */
+/* Threads come and go, so the states that have been unused longest make room. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1024);
     __uint(key_size, sizeof(uint32_t));
-    __uint(value_size, sizeof(struct lane));
-} ggml_lanes SEC(".maps");
+    __uint(value_size, sizeof(struct thread_state));
+} ggml_threads SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(uint32_t));
-    __uint(value_size, sizeof(struct lane));
+    __uint(value_size, sizeof(struct thread_state));
 } ggml_blank SEC(".maps");
 
 struct {
@@ -62,12 +62,12 @@ INLINE void host_read(void *to, uint32_t size, uint64_t address)
     bpf_probe_read_user(to, size, (const void *)(address << 8 >> 8));
 }
 
-INLINE bool host_emit(struct lane *lane)
+INLINE bool host_emit(struct thread_state *thread)
 {
-    lane->slice.tid = lane->tid;
-    lane->slice.cpu = bpf_get_smp_processor_id();
-    return bpf_ringbuf_output(&ggml_slices, &lane->slice, sizeof lane->slice, BPF_RB_NO_WAKEUP) ==
-           0;
+    thread->slice.tid = thread->tid;
+    thread->slice.cpu = bpf_get_smp_processor_id();
+    return bpf_ringbuf_output(&ggml_slices, &thread->slice, sizeof thread->slice,
+                              BPF_RB_NO_WAKEUP) == 0;
 }
 
 INLINE void host_wake_monitor(void)
@@ -83,24 +83,24 @@ INLINE void *only_entry(void *map)
 }
 
 /* A uprobe's own filter goes by address space, which a vfork child shares. */
-INLINE struct lane *lane_of_engine(const struct settings *settings)
+INLINE struct thread_state *engine_thread(const struct settings *settings)
 {
     uint64_t outermost = bpf_get_current_pid_tgid();
-    uint32_t thread = (uint32_t)outermost;
-    struct bpf_pidns_info ids = { .pid = thread, .tgid = outermost >> 32 };
+    uint32_t tid = (uint32_t)outermost;
+    struct bpf_pidns_info ids = { .pid = tid, .tgid = outermost >> 32 };
     if (settings->namespace_inode)
         bpf_get_ns_current_pid_tgid(settings->namespace_device, settings->namespace_inode, &ids,
                                     sizeof ids);
     if (!ids.tgid || ids.tgid != settings->pid)
         return NULL;
-    struct lane *lane = bpf_map_lookup_elem(&ggml_lanes, &thread), *blank;
-    if (!lane && (blank = only_entry(&ggml_blank))) {
-        bpf_map_update_elem(&ggml_lanes, &thread, blank, BPF_NOEXIST);
-        lane = bpf_map_lookup_elem(&ggml_lanes, &thread);
+    struct thread_state *thread = bpf_map_lookup_elem(&ggml_threads, &tid), *blank;
+    if (!thread && (blank = only_entry(&ggml_blank))) {
+        bpf_map_update_elem(&ggml_threads, &tid, blank, BPF_NOEXIST);
+        thread = bpf_map_lookup_elem(&ggml_threads, &tid);
     }
-    if (lane)
-        lane->tid = ids.pid;
-    return lane;
+    if (thread)
+        thread->tid = ids.pid;
+    return thread;
 }
 
 INLINE int on_op(struct registers *registers, bool fused)
@@ -110,16 +110,16 @@ INLINE int on_op(struct registers *registers, bool fused)
     if (params[0] != 0)
         return 0;
     uint64_t now = host_now();
-    uint32_t thread = (uint32_t)bpf_get_current_pid_tgid();
+    uint32_t tid = (uint32_t)bpf_get_current_pid_tgid();
     struct tally *tally = only_entry(&ggml_tally);
-    struct lane *lane = bpf_map_lookup_elem(&ggml_lanes, &thread);
+    struct thread_state *thread = bpf_map_lookup_elem(&ggml_threads, &tid);
     if (!tally)
         return 0;
     ADD(tally->totals.hits[SITE_OP], 1);
-    if (!lane || lane->step.epoch != tally->settings.epoch)
+    if (!thread || thread->step.epoch != tally->settings.epoch)
         return 0;
     tally->totals.threads = params[1];
-    account_op(tally, lane, SECOND(registers), fused, now);
+    account_op(tally, thread, SECOND(registers), fused, now);
     return 0;
 }
 
@@ -132,11 +132,11 @@ INLINE int on_site(struct registers *registers, uint32_t site)
     OPAQUE(second);
     OPAQUE(batch);
     struct tally *tally = only_entry(&ggml_tally);
-    struct lane *lane = tally ? lane_of_engine(&tally->settings) : NULL;
-    if (!lane)
+    struct thread_state *thread = tally ? engine_thread(&tally->settings) : NULL;
+    if (!thread)
         return 0;
     ADD(tally->totals.hits[below(site, SITE_KINDS)], 1);
-    account(tally, lane, site, first, site == SITE_DECODE ? batch : second, now);
+    account(tally, thread, site, first, site == SITE_DECODE ? batch : second, now);
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* The state of one engine thread that drives steps, and what the accounting needs from its host.
- * ggml's thread 0 is the thread that called it, so a step's events all come on one lane. */
+ * ggml's thread 0 is the thread that called it, so a step's events all come on one thread. */
 #pragma once
 
 #include <stdbool.h>
@@ -33,7 +33,7 @@ struct step {
     bool tokens_known, inferred, on_device, traced, detailed, sliced;
 };
 
-struct lane {
+struct thread_state {
     struct step step;
     uint64_t op_start_ns, graph_start_ns; /* 0: none is open */
     uint32_t slot, node, tid;
@@ -62,7 +62,7 @@ struct lane {
 /* The host defines these. A failed host_read leaves zeros. */
 INLINE uint64_t host_now(void);
 INLINE void host_read(void *to, uint32_t size, uint64_t address);
-INLINE bool host_emit(struct lane *lane);
+INLINE bool host_emit(struct thread_state *thread);
 INLINE void host_wake_monitor(void);
 
 INLINE uint64_t read_pointer(uint64_t address)

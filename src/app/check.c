@@ -69,7 +69,7 @@ static bool try_uprobe_multi(struct error *error)
 static int map_hook(const void *instrument)
 {
     unsetenv("LD_PRELOAD");
-    preload_prepare_child(instrument);
+    hook_prepare_child(instrument);
     const char *path = getenv("LD_PRELOAD");
     int fd = open(path ? path : "", O_RDONLY);
     return fd < 0 || mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED ? errno
@@ -78,7 +78,7 @@ static int map_hook(const void *instrument)
 
 static bool try_preload(struct error *error)
 {
-    struct instrument *instrument = preload_open(false, error);
+    struct instrument *instrument = hook_instrument_open(false, error);
     if (!instrument)
         return false;
     int cause = in_child(map_hook, instrument);

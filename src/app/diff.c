@@ -17,35 +17,37 @@
 #include "util/text.h"
 #include "view/comparison.h"
 
-static bool summarize_tape(struct run_summary *summary, struct tape *tape, struct error *error)
+static bool summarize_reader(struct run_summary *summary, struct reader *reader,
+                             struct error *error)
 {
     struct history history = { 0 };
     bool fits = true;
-    for (; fits && (tape->state == TAPE_WAITING || tape->state == TAPE_READY); tape_advance(tape)) {
-        if (tape->state == TAPE_WAITING)
-            poll(&(struct pollfd){ .fd = tape->pipe, .events = POLLIN }, 1, -1);
-        else if (history_add(&history, &tape->next))
+    for (; fits && (reader->state == READER_WAITING || reader->state == READER_READY);
+         reader_advance(reader)) {
+        if (reader->state == READER_WAITING)
+            poll(&(struct pollfd){ .fd = reader->pipe, .events = POLLIN }, 1, -1);
+        else if (history_add(&history, &reader->next))
             fits = run_summary_add(summary, &history.interval);
     }
     history_free(&history);
     if (!fits)
-        return fail(error, "%s has more than %d ops", tape->name, MOST_COMPARED_OPS);
-    if (tape->state == TAPE_FAILED)
-        return fail(error, "%s", tape->note.text);
-    if (tape->note.text[0])
-        complain("%s", tape->note.text);
+        return fail(error, "%s has more than %d ops", reader->name, MOST_COMPARED_OPS);
+    if (reader->state == READER_FAILED)
+        return fail(error, "%s", reader->note.text);
+    if (reader->note.text[0])
+        complain("%s", reader->note.text);
     return run_summary_has_steps(summary) ||
            fail(error, "%s has no steps to compare: the engine was idle, or not probed",
-                tape->name);
+                reader->name);
 }
 
 static bool summarize(struct run_summary *summary, const char *path, struct error *error)
 {
-    struct tape tape;
-    if (!tape_open(&tape, path, false, error))
+    struct reader reader;
+    if (!reader_open(&reader, path, false, error))
         return false;
-    bool summarized = summarize_tape(summary, &tape, error);
-    tape_close(&tape);
+    bool summarized = summarize_reader(summary, &reader, error);
+    reader_close(&reader);
     return summarized;
 }
 

@@ -156,7 +156,7 @@ static const struct option_entry entries[] = {
     { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), 0, 0 },
     { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), 0, 0 },
     { 0, "overhead", "PCT", "most slowdown of the engine (1); 100 times every op", take_decimal, IN(overhead_pct), 0.1, 100 },
-    { 0, "source", "auto|bpf|preload|procfs", "how to measure (auto: the best that works)", take_choice, IN(method), 0, 0 },
+    { 0, "source", "auto|bpf|preload|procfs", "how to measure (auto: the best that works)", take_choice, IN(instrument), 0, 0 },
     { 0, "check", NULL, "what works on this machine, and how to get the rest", take_flag, IN(check), 0, 0 },
     { 0, "ssh", "[USER@]HOST", "measure there, show and save here", take_device, IN(ssh), 0, 0 },
     { 0, "adb", "[=SERIAL]", "the same, on an Android device", take_device, IN(adb), 0, 0 },
@@ -164,8 +164,8 @@ static const struct option_entry entries[] = {
     { 0, "record", "FILE", "also write a recording", take_text, IN(record), 0, 0 },
     { 0, "replay", "FILE", "show a recording; - is standard input", take_text, IN(replay), 0, 0 },
     { 0, "diff", "OLD NEW", "compare two recordings", take_text, IN(diff), 0, 0 },
-    { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_text, IN(trace), 0, 0 },
-    { 0, "trace-format", "perfetto|csv|ovni", "its format (perfetto)", take_choice, IN(trace_format), 0, 0 },
+    { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_text, IN(timeline), 0, 0 },
+    { 0, "trace-format", "perfetto|csv|ovni", "its format (perfetto)", take_choice, IN(timeline_format), 0, 0 },
     { 0, "trigger", "MS", "with --trace: only around steps longer than MS", take_decimal, IN(trigger_ms), 0.001, 3600000 },
     { 0, "prometheus", "FILE", "keep FILE current for a textfile collector", take_text, IN(prometheus), 0, 0 },
     { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, 0, 0 },
@@ -214,8 +214,8 @@ static bool same_file(const char *one, const char *other)
 /* Writing over a file that is also read or written would lose it. */
 static bool check_files(const struct options *o, struct error *error)
 {
-    const char *written[] = { o->output, o->record, o->trace, o->prometheus };
-    const char *all[] = { o->output, o->record,  o->trace,  o->prometheus,
+    const char *written[] = { o->output, o->record, o->timeline, o->prometheus };
+    const char *all[] = { o->output, o->record,  o->timeline, o->prometheus,
                           o->replay, o->diff[0], o->diff[1] };
     for (size_t i = 0; i < COUNT_OF(written); i++)
         for (size_t j = i + 1; j < COUNT_OF(all); j++)
@@ -239,21 +239,21 @@ static bool check_combination(const struct options *o, struct error *error)
           "a recording is read in place of an engine: leave out -p, -L, --check, --ssh, --adb and "
           "the command" },
         { (o->list_targets || o->check) && o->command, "-L and --check start no command" },
-        { o->method == METHOD_PRELOAD && !o->command,
+        { o->instrument == INSTRUMENT_PRELOAD && !o->command,
           "--source preload has to start the engine: add -- COMMAND" },
         { o->run_as && !o->adb, "--run-as needs --adb" },
-        { (o->trigger_ms > 0 || o->trace_format) && !o->trace,
+        { (o->trigger_ms > 0 || o->timeline_format) && !o->timeline,
           "--trigger and --trace-format need --trace PATH" },
-        { o->trace && remote,
+        { o->timeline && remote,
           "timelines do not cross ssh or adb: run the static binary on the device for --trace" },
-        { o->trace && from_files, "--trace needs an engine running on this machine" },
-        { o->trace && o->method == METHOD_PROCFS,
+        { o->timeline && from_files, "--trace needs an engine running on this machine" },
+        { o->timeline && o->instrument == INSTRUMENT_PROCFS,
           "--trace needs probes: leave out --source procfs" },
         { o->diff[0] && (o->record || o->prometheus), "--diff takes no --record or --prometheus" },
         { o->diff[0] && strcmp(o->diff[0], "-") == 0 && strcmp(o->diff[1], "-") == 0,
           "only one of the two recordings can come from standard input" },
         { o->check &&
-              (o->format > FORMAT_TEXT || o->output || o->record || o->trace || o->prometheus),
+              (o->format > FORMAT_TEXT || o->output || o->record || o->timeline || o->prometheus),
           "--check prints plain text, and writes no file" },
         { records_to_stdout && !o->output,
           "--record - takes standard output: add -o FILE or -o /dev/null" },

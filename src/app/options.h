@@ -10,8 +10,8 @@
 enum { MAX_EVENTS = 16 };
 
 enum format { FORMAT_SCREEN, FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
-enum method { METHOD_AUTO, METHOD_BPF, METHOD_PRELOAD, METHOD_PROCFS };
-enum trace_format { TRACE_PERFETTO, TRACE_CSV, TRACE_OVNI };
+enum instrument_kind { INSTRUMENT_AUTO, INSTRUMENT_BPF, INSTRUMENT_PRELOAD, INSTRUMENT_PROCFS };
+enum timeline_format { TIMELINE_PERFETTO, TIMELINE_CSV, TIMELINE_OVNI };
 
 struct options {
     /* What to watch, and how. */
@@ -20,7 +20,7 @@ struct options {
     uint64_t interval_ms;
     uint64_t iterations; /* 0: no limit */
     double overhead_pct;
-    enum method method;
+    enum instrument_kind instrument;
     bool functions;
     const char *events[MAX_EVENTS + 1]; /* ends with a null */
 
@@ -36,8 +36,8 @@ struct options {
     bool total, no_color, no_unicode;
 
     /* What else to write. */
-    const char *record, *prometheus, *trace;
-    enum trace_format trace_format;
+    const char *record, *prometheus, *timeline;
+    enum timeline_format timeline_format;
     double trigger_ms; /* 0: none */
 
     /* Things to do in place of watching. */

@@ -141,7 +141,7 @@ static uint64_t next_deadline(const struct screen *screen)
         deadline = MIN(deadline, screen->ui.message_until_ns);
     if (screen->ui.page == PAGE_LOG && !screen->ui.ended)
         deadline = MIN(deadline, clock_now() + LOG_POLL_NS);
-    /* A remote source changes its status without an event when the link goes quiet. */
+    /* A remote source changes its status without an event when the connection goes quiet. */
     if (screen->ui.status[0] && !screen->ui.ended)
         deadline = MIN(deadline, clock_now() + NS_PER_S);
     return deadline;

@@ -1,4 +1,4 @@
-/* --serve: the far end of --ssh and --adb. source/remote/link.h has what it says and hears. */
+/* --serve: the far end of --ssh and --adb. source/remote/protocol.h has what it says and hears. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -22,7 +22,7 @@
 enum { ARGUMENTS_MAX = 8 << 20, OUTPUT_PACKETS = 32, SWEEP_ROUNDS = 80, SWEEP_PAUSE_US = 25000 };
 
 struct server {
-    struct uplink uplink;
+    struct device_end device_end;
     struct bytes arguments;
     LIST_OF(char *) words;
     struct options options;
@@ -34,10 +34,10 @@ struct server {
 
 static bool await_start(struct server *server, struct packet *packet)
 {
-    struct uplink *uplink = &server->uplink;
-    while (!uplink->lost && server->arguments.count < ARGUMENTS_MAX) {
-        if (!uplink_take(uplink, packet))
-            poll(&(struct pollfd){ uplink->in, POLLIN, 0 }, 1, uplink->lost ? 0 : 1000);
+    struct device_end *device_end = &server->device_end;
+    while (!device_end->lost && server->arguments.count < ARGUMENTS_MAX) {
+        if (!device_end_take(device_end, packet))
+            poll(&(struct pollfd){ device_end->in, POLLIN, 0 }, 1, device_end->lost ? 0 : 1000);
         else if (packet->kind == PACKET_ARGUMENTS)
             bytes_append(&server->arguments, packet->payload, packet->size);
         else
@@ -79,12 +79,12 @@ static bool capture_output(struct server *server, struct error *error)
 
 static void forward_output(struct server *server)
 {
-    char bytes[LINK_PAYLOAD_MAX];
+    char bytes[PROTOCOL_PAYLOAD_MAX];
     for (int i = 0; i < OUTPUT_PACKETS; i++) {
         ssize_t size = read(server->output, bytes, sizeof bytes);
         if (size <= 0)
             break;
-        uplink_send(&server->uplink, PACKET_OUTPUT, bytes, (size_t)size);
+        device_end_send(&server->device_end, PACKET_OUTPUT, bytes, (size_t)size);
     }
 }
 
@@ -92,19 +92,19 @@ static void forward_output(struct server *server)
 static void forward_snapshot(struct server *server, bool is_last)
 {
     const struct snapshot *latest = &server->session.history.latest;
-    server->behind = !is_last && !uplink_has_room(&server->uplink) &&
+    server->behind = !is_last && !device_end_has_room(&server->device_end) &&
                      latest->run.generation == server->sent.generation &&
                      latest->run.state == server->sent.state;
     if (server->behind)
         return;
-    uplink_send_snapshot(&server->uplink, latest);
+    device_end_send_snapshot(&server->device_end, latest);
     server->sent = latest->run;
 }
 
 static void take_controls(struct server *server)
 {
     struct packet packet;
-    while (uplink_take(&server->uplink, &packet)) {
+    while (device_end_take(&server->device_end, &packet)) {
         int kind;
         int64_t value;
         if (packet.kind == PACKET_CONTROL &&
@@ -116,25 +116,26 @@ static void take_controls(struct server *server)
 static void relay(struct server *server)
 {
     struct session *session = &server->session;
-    struct uplink *uplink = &server->uplink;
+    struct device_end *device_end = &server->device_end;
     struct pollfd either = { epoll_create1(EPOLL_CLOEXEC), POLLIN, 0 };
-    epoll_ctl(either.fd, EPOLL_CTL_ADD, uplink->in, &(struct epoll_event){ .events = EPOLLIN });
+    epoll_ctl(either.fd, EPOLL_CTL_ADD, device_end->in, &(struct epoll_event){ .events = EPOLLIN });
     epoll_ctl(either.fd, EPOLL_CTL_ADD, server->output, &(struct epoll_event){ .events = EPOLLIN });
     enum session_event event = SESSION_READY;
     while (event != SESSION_END && event != SESSION_QUIT &&
-           (take_controls(server), !uplink->lost)) {
-        event = session_wait(session, &either, uplink_pulse(uplink));
+           (take_controls(server), !device_end->lost)) {
+        event = session_wait(session, &either, device_end_pulse(device_end));
         forward_output(server);
         if (event == SESSION_REPORT || event == SESSION_BASELINE)
             forward_snapshot(server, false);
         else if (event == SESSION_MESSAGE && session->failed)
             break;
         else if (event == SESSION_MESSAGE)
-            uplink_send_text(uplink, PACKET_WARNING, session->message);
+            device_end_send_text(device_end, PACKET_WARNING, session->message);
     }
     if (server->behind)
         forward_snapshot(server, true);
-    uplink_send_text(uplink, session->failed ? PACKET_FAILURE : PACKET_END, session->message);
+    device_end_send_text(device_end, session->failed ? PACKET_FAILURE : PACKET_END,
+                         session->message);
     file_close(&either.fd);
 }
 
@@ -180,7 +181,7 @@ static int answer(struct server *server)
     if (understood && server->options.check)
         return check_run(&server->options);
     if (!understood || !session_open(&server->session, &server->options, &error)) {
-        uplink_send_text(&server->uplink, PACKET_FAILURE, error.text);
+        device_end_send_text(&server->device_end, PACKET_FAILURE, error.text);
         return EXIT_FAILURE;
     }
     relay(server);
@@ -189,7 +190,7 @@ static int answer(struct server *server)
 
 int serve_run(const struct options *options)
 {
-    (void)options; /* the real ones come over the link */
+    (void)options; /* the real ones come over the connection */
     if (isatty(STDIN_FILENO)) {
         complain("--serve is for ggmltop's own --ssh and --adb: use one of those");
         return EXIT_USAGE;
@@ -197,16 +198,16 @@ int serve_run(const struct options *options)
     struct server *server = xcalloc(1, sizeof *server);
     server->sent.state = UNKNOWN;
     signal(SIGPIPE, SIG_IGN);
-    uplink_open(&server->uplink);
+    device_end_open(&server->device_end);
 
     int status = answer(server);
     char text[16];
     TEXT_FORMAT(text, "%d", status);
     fflush(stdout);
     forward_output(server);
-    uplink_send_text(&server->uplink, PACKET_STATUS, text);
+    device_end_send_text(&server->device_end, PACKET_STATUS, text);
 
-    uplink_close(&server->uplink);
+    device_end_close(&server->device_end);
     bytes_free(&server->arguments);
     LIST_FREE(server->words);
     free(server);

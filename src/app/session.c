@@ -72,18 +72,18 @@ static struct source *open_source(struct session *session, struct error *error)
         return remote_open(options, error);
     if (options->list_targets)
         return listing_open();
-    return live_open(options, tracing_sink(session->tracing), error);
+    return live_open(options, capture_sink(session->capture), error);
 }
 
 bool session_open(struct session *session, const struct options *options, struct error *error)
 {
     *session =
         (struct session){ .options = options, .signals = catch_signals(), .stops = catch_stops() };
-    session->timeline_on = options->trace;
+    session->timeline_on = options->timeline;
     if ((!options->record || open_recorder(session, options->record, error)) &&
         (!options->prometheus ||
          prometheus_write(options->prometheus, &session->history, &session->findings, error)) &&
-        (session->tracing = tracing_open(options, error)) &&
+        (session->capture = capture_open(options, error)) &&
         (session->source = open_source(session, error)))
         return true;
     session_close(session);
@@ -119,7 +119,7 @@ void session_save_timeline(struct session *session)
     else if (session->history.latest.tokens.graphs == UNKNOWN || session->ended)
         fail(&session->pending, "a timeline needs a running engine with probes in it");
     else
-        tracing_save_next_steps(session->tracing);
+        capture_save_next_steps(session->capture);
 }
 
 /* A file that fails is told of once, and the rest goes on. */
@@ -156,7 +156,7 @@ static bool next_message(struct session *session)
 {
     char *waiting = session->pending.text[0] ? session->pending.text : session->source->warning;
     if (!waiting[0])
-        return tracing_next_message(session->tracing, session->message);
+        return capture_next_message(session->capture, session->message);
     TEXT_SET(session->message, waiting);
     waiting[0] = '\0';
     return true;
@@ -165,7 +165,7 @@ static bool next_message(struct session *session)
 /* False if there is nothing to tell. */
 static bool poll_source(struct session *session, enum session_event *event)
 {
-    if (tracing_wanted(session->tracing) != session->timeline_on) {
+    if (capture_wanted(session->capture) != session->timeline_on) {
         session->timeline_on = !session->timeline_on;
         session_control(session, (struct control){ CONTROL_TIMELINE, session->timeline_on });
     }
@@ -244,7 +244,7 @@ enum session_event session_wait(struct session *session, struct pollfd *extra, u
 int session_close(struct session *session)
 {
     int status = session->source ? session->source->class->close(session->source) : 0;
-    if (session->tracing && !tracing_close(session->tracing))
+    if (session->capture && !capture_close(session->capture))
         session->failed = true;
     if (session->recorder)
         recorder_close(session->recorder);

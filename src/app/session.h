@@ -29,7 +29,7 @@ struct session {
 
     struct snapshot incoming;
     struct recorder *recorder;
-    struct tracing *tracing;
+    struct timeline_capture *capture;
     struct error pending;
     uint64_t reports, looked_ns;
     int signals, stops; /* ready when we are asked to end, and at Ctrl-Z */

@@ -12,18 +12,18 @@
 
 enum { MOST_TRIGGER_FILES = 10 };
 
-static const struct trace_class *const classes[] = {
-    [TRACE_PERFETTO] = &perfetto_class,
-    [TRACE_CSV] = &profinfer_class,
-    [TRACE_OVNI] = &ovni_class,
+static const struct timeline_class *const classes[] = {
+    [TIMELINE_PERFETTO] = &perfetto_class,
+    [TIMELINE_CSV] = &profinfer_class,
+    [TIMELINE_OVNI] = &ovni_class,
 };
 
-struct tracing {
+struct timeline_capture {
     struct slice_sink sink;
-    const struct trace_class *class;
+    const struct timeline_class *class;
     const char *path;
-    struct trace_place place; /* of `path`, until that is written */
-    struct spool *spool;      /* for --trace without --trigger */
+    struct timeline_place place; /* of `path`, until that is written */
+    struct spool *spool;         /* for --trace without --trigger */
     bool spooling;
     double trigger_ms;
     unsigned triggers_left;
@@ -35,205 +35,206 @@ struct tracing {
     bool failed;
 };
 
-#define TELL(tracing, ...) fail(LIST_ADD((tracing)->messages), __VA_ARGS__)
+#define TELL(capture, ...) fail(LIST_ADD((capture)->messages), __VA_ARGS__)
 
-static void tell_failure(struct tracing *tracing, const char *path)
+static void tell_failure(struct timeline_capture *capture, const char *path)
 {
-    TELL(tracing, "cannot write the timeline %s: %s", path, strerror(errno));
+    TELL(capture, "cannot write the timeline %s: %s", path, strerror(errno));
 }
 
 /* Writes the recent steps to `place`, or if that is not open, to a free name like `path`. */
-static bool save_recent(struct tracing *tracing, struct trace_place *place, const char *path)
+static bool save_recent(struct timeline_capture *capture, struct timeline_place *place,
+                        const char *path)
 {
-    if (!place->path && !trace_place_open_free(place, tracing->class, path)) {
-        tell_failure(tracing, path);
+    if (!place->path && !timeline_place_open_free(place, capture->class, path)) {
+        tell_failure(capture, path);
         return false;
     }
-    struct trace_writer *writer = trace_open(place);
-    recent_steps_play(&tracing->recent, writer);
-    if (trace_close(writer))
+    struct timeline_writer *writer = timeline_open(place);
+    recent_steps_play(&capture->recent, writer);
+    if (timeline_close(writer))
         return true;
-    tell_failure(tracing, place->path);
+    tell_failure(capture, place->path);
     return false;
 }
 
-static void save_slow_step(struct tracing *tracing, double ms)
+static void save_slow_step(struct timeline_capture *capture, double ms)
 {
-    if (save_recent(tracing, &tracing->place, tracing->path)) {
+    if (save_recent(capture, &capture->place, capture->path)) {
         char blame[MESSAGE_SIZE];
-        recent_steps_blame(&tracing->recent, blame, sizeof blame);
-        TELL(tracing, "a step took %.1f ms, %s: saved %s", ms, blame, tracing->place.path);
-        if (!--tracing->triggers_left)
-            TELL(tracing, "that was the last of %d timelines: the trigger is off",
+        recent_steps_blame(&capture->recent, blame, sizeof blame);
+        TELL(capture, "a step took %.1f ms, %s: saved %s", ms, blame, capture->place.path);
+        if (!--capture->triggers_left)
+            TELL(capture, "that was the last of %d timelines: the trigger is off",
                  MOST_TRIGGER_FILES);
     } else {
-        tracing->triggers_left = 0;
-        tracing->failed = true;
+        capture->triggers_left = 0;
+        capture->failed = true;
     }
-    trace_place_close(&tracing->place);
+    timeline_place_close(&capture->place);
 }
 
-static void save_asked_steps(struct tracing *tracing)
+static void save_asked_steps(struct timeline_capture *capture)
 {
     char date[32] = "", name[64];
     struct tm parts;
     if (localtime_r(&(time_t){ time(NULL) }, &parts))
         strftime(date, sizeof date, "%Y%m%d-%H%M%S", &parts);
-    TEXT_FORMAT(name, "ggmltop-%s-timeline%s", date, tracing->class->extension);
-    struct trace_place place = { 0 };
-    if (save_recent(tracing, &place, name))
-        TELL(tracing, "saved %s", place.path);
-    trace_place_close(&place);
+    TEXT_FORMAT(name, "ggmltop-%s-timeline%s", date, capture->class->extension);
+    struct timeline_place place = { 0 };
+    if (save_recent(capture, &place, name))
+        TELL(capture, "saved %s", place.path);
+    timeline_place_close(&place);
 }
 
-static void end_step(struct tracing *tracing, const struct slice *step)
+static void end_step(struct timeline_capture *capture, const struct slice *step)
 {
     double ms = (double)(int64_t)(step->end_ns - step->start_ns) / NS_PER_MS;
-    if (tracing->triggers_left && ms > tracing->trigger_ms)
-        save_slow_step(tracing, ms);
-    if (tracing->steps_to_save && !--tracing->steps_to_save)
-        save_asked_steps(tracing);
-    if (!tracing->triggers_left && !tracing->steps_to_save)
-        recent_steps_free(&tracing->recent);
+    if (capture->triggers_left && ms > capture->trigger_ms)
+        save_slow_step(capture, ms);
+    if (capture->steps_to_save && !--capture->steps_to_save)
+        save_asked_steps(capture);
+    if (!capture->triggers_left && !capture->steps_to_save)
+        recent_steps_free(&capture->recent);
 }
 
 static void take(struct slice_sink *sink, const struct slice *slice, const char *op_name,
                  uint32_t pid, uint64_t dropped)
 {
-    struct tracing *tracing = (struct tracing *)sink;
-    if (dropped && !tracing->dropped && tracing_wanted(tracing))
-        TELL(tracing, "the timeline's buffer overflowed: slices are being dropped");
-    tracing->dropped += dropped;
-    tracing->untold += dropped;
+    struct timeline_capture *capture = (struct timeline_capture *)sink;
+    if (dropped && !capture->dropped && capture_wanted(capture))
+        TELL(capture, "the timeline's buffer overflowed: slices are being dropped");
+    capture->dropped += dropped;
+    capture->untold += dropped;
     if (!slice)
         return;
 
-    struct trace_event event = { .slice = *slice, .pid = pid, .dropped = tracing->untold };
+    struct timeline_event event = { .slice = *slice, .pid = pid, .dropped = capture->untold };
     if (op_name)
         strncpy(event.op_name, op_name, sizeof event.op_name - 1);
-    tracing->untold = 0;
-    tracing->slices++;
-    tracing->steps += event.slice.kind == SLICE_STEP;
+    capture->untold = 0;
+    capture->slices++;
+    capture->steps += event.slice.kind == SLICE_STEP;
 
-    if (tracing->spooling && !spool_add(tracing->spool, &event)) {
-        TELL(tracing, "the timeline stops here: %s", strerror(errno));
-        tracing->spooling = false;
-        tracing->failed = true;
+    if (capture->spooling && !spool_add(capture->spool, &event)) {
+        TELL(capture, "the timeline stops here: %s", strerror(errno));
+        capture->spooling = false;
+        capture->failed = true;
     }
-    if (tracing->triggers_left || tracing->steps_to_save) {
-        recent_steps_add(&tracing->recent, &event);
+    if (capture->triggers_left || capture->steps_to_save) {
+        recent_steps_add(&capture->recent, &event);
         if (event.slice.kind == SLICE_STEP)
-            end_step(tracing, &event.slice);
+            end_step(capture, &event.slice);
     }
 }
 
-static void release(struct tracing *tracing)
+static void release(struct timeline_capture *capture)
 {
-    trace_place_close(&tracing->place);
-    spool_close(tracing->spool);
-    recent_steps_free(&tracing->recent);
-    LIST_FREE(tracing->messages);
-    free(tracing);
+    timeline_place_close(&capture->place);
+    spool_close(capture->spool);
+    recent_steps_free(&capture->recent);
+    LIST_FREE(capture->messages);
+    free(capture);
 }
 
-struct tracing *tracing_open(const struct options *options, struct error *error)
+struct timeline_capture *capture_open(const struct options *options, struct error *error)
 {
-    struct tracing *tracing = xcalloc(1, sizeof *tracing);
-    tracing->sink.take = take;
-    tracing->class = classes[options->trace_format];
-    tracing->path = options->trace;
-    tracing->trigger_ms = options->trigger_ms;
-    if (!options->trace)
-        return tracing;
+    struct timeline_capture *capture = xcalloc(1, sizeof *capture);
+    capture->sink.take = take;
+    capture->class = classes[options->timeline_format];
+    capture->path = options->timeline;
+    capture->trigger_ms = options->trigger_ms;
+    if (!options->timeline)
+        return capture;
 
     bool is_whole = !(options->trigger_ms > 0);
-    if (!trace_place_open(&tracing->place, tracing->class, options->trace, false) ||
-        (is_whole && !(tracing->spool = spool_open(options->trace)))) {
-        fail(error, "cannot write the timeline %s: %s", options->trace, strerror(errno));
-        release(tracing);
+    if (!timeline_place_open(&capture->place, capture->class, options->timeline, false) ||
+        (is_whole && !(capture->spool = spool_open(options->timeline)))) {
+        fail(error, "cannot write the timeline %s: %s", options->timeline, strerror(errno));
+        release(capture);
         return NULL;
     }
-    tracing->spooling = is_whole;
-    tracing->triggers_left = is_whole ? 0 : MOST_TRIGGER_FILES;
+    capture->spooling = is_whole;
+    capture->triggers_left = is_whole ? 0 : MOST_TRIGGER_FILES;
     if (is_whole)
-        TELL(tracing, "--trace times every op, which sets the overhead budget aside");
+        TELL(capture, "--trace times every op, which sets the overhead budget aside");
     else
-        TELL(tracing,
+        TELL(capture,
              "--trigger times every op, which sets the overhead budget aside; it saves up to %d "
              "timelines",
              MOST_TRIGGER_FILES);
-    return tracing;
+    return capture;
 }
 
-struct slice_sink *tracing_sink(struct tracing *tracing)
+struct slice_sink *capture_sink(struct timeline_capture *capture)
 {
-    return &tracing->sink;
+    return &capture->sink;
 }
 
-void tracing_save_next_steps(struct tracing *tracing)
+void capture_save_next_steps(struct timeline_capture *capture)
 {
-    if (tracing->steps_to_save) {
-        TELL(tracing, "the timeline is still waiting for the engine's steps");
+    if (capture->steps_to_save) {
+        TELL(capture, "the timeline is still waiting for the engine's steps");
         return;
     }
     /* One more, because the step under way may have begun unseen. */
-    tracing->steps_to_save = RECENT_STEPS + 1;
-    TELL(tracing, "saving a timeline of the next %d steps", RECENT_STEPS);
+    capture->steps_to_save = RECENT_STEPS + 1;
+    TELL(capture, "saving a timeline of the next %d steps", RECENT_STEPS);
 }
 
-bool tracing_wanted(const struct tracing *tracing)
+bool capture_wanted(const struct timeline_capture *capture)
 {
-    return tracing->spooling || tracing->triggers_left || tracing->steps_to_save;
+    return capture->spooling || capture->triggers_left || capture->steps_to_save;
 }
 
-bool tracing_next_message(struct tracing *tracing, char message[MESSAGE_SIZE])
+bool capture_next_message(struct timeline_capture *capture, char message[MESSAGE_SIZE])
 {
-    if (!tracing->messages.count)
+    if (!capture->messages.count)
         return false;
-    struct error *oldest = tracing->messages.at;
+    struct error *oldest = capture->messages.at;
     memcpy(message, oldest->text, MESSAGE_SIZE);
-    memmove(oldest, oldest + 1, --tracing->messages.count * sizeof *oldest);
+    memmove(oldest, oldest + 1, --capture->messages.count * sizeof *oldest);
     return true;
 }
 
-static void print_messages(struct tracing *tracing)
+static void print_messages(struct timeline_capture *capture)
 {
-    for (char message[MESSAGE_SIZE]; tracing_next_message(tracing, message);)
+    for (char message[MESSAGE_SIZE]; capture_next_message(capture, message);)
         complain("%s", message);
 }
 
-static void save_whole(struct tracing *tracing)
+static void save_whole(struct timeline_capture *capture)
 {
     complain("writing %" PRIu64 " steps (%" PRIu64 " slices, %" PRIu64 " dropped) to %s",
-             tracing->steps, tracing->slices, tracing->dropped, tracing->path);
-    struct trace_writer *writer = trace_open(&tracing->place);
-    if (!spool_play(tracing->spool, writer) && tracing->spooling) {
-        TELL(tracing, "the end of the timeline is lost: %s", strerror(errno));
-        tracing->failed = true;
+             capture->steps, capture->slices, capture->dropped, capture->path);
+    struct timeline_writer *writer = timeline_open(&capture->place);
+    if (!spool_play(capture->spool, writer) && capture->spooling) {
+        TELL(capture, "the end of the timeline is lost: %s", strerror(errno));
+        capture->failed = true;
     }
-    trace_add_dropped(writer, tracing->untold);
-    if (!trace_close(writer)) {
-        tell_failure(tracing, tracing->path);
-        tracing->failed = true;
+    timeline_add_dropped(writer, capture->untold);
+    if (!timeline_close(writer)) {
+        tell_failure(capture, capture->path);
+        capture->failed = true;
     }
 }
 
-bool tracing_close(struct tracing *tracing)
+bool capture_close(struct timeline_capture *capture)
 {
-    if (!tracing)
+    if (!capture)
         return true;
-    print_messages(tracing);
-    if (tracing->steps_to_save && tracing->steps_to_save <= RECENT_STEPS)
-        save_asked_steps(tracing);
-    if (tracing->path && !tracing->slices)
-        TELL(tracing, "no step was traced, so nothing was written to %s", tracing->path);
-    else if (tracing->spool)
-        save_whole(tracing);
-    else if (tracing->triggers_left == MOST_TRIGGER_FILES)
-        TELL(tracing, "no step took longer than %g ms, so nothing was written to %s",
-             tracing->trigger_ms, tracing->path);
-    print_messages(tracing);
-    bool failed = tracing->failed;
-    release(tracing);
+    print_messages(capture);
+    if (capture->steps_to_save && capture->steps_to_save <= RECENT_STEPS)
+        save_asked_steps(capture);
+    if (capture->path && !capture->slices)
+        TELL(capture, "no step was traced, so nothing was written to %s", capture->path);
+    else if (capture->spool)
+        save_whole(capture);
+    else if (capture->triggers_left == MOST_TRIGGER_FILES)
+        TELL(capture, "no step took longer than %g ms, so nothing was written to %s",
+             capture->trigger_ms, capture->path);
+    print_messages(capture);
+    bool failed = capture->failed;
+    release(capture);
     return !failed;
 }

@@ -4,19 +4,19 @@
 #include "app/options.h"
 #include "model/timeline.h"
 
-struct tracing;
+struct timeline_capture;
 
 /* Works without --trace too, for the key. */
-struct tracing *tracing_open(const struct options *options, struct error *error);
+struct timeline_capture *capture_open(const struct options *options, struct error *error);
 
-struct slice_sink *tracing_sink(struct tracing *tracing);
-void tracing_save_next_steps(struct tracing *tracing);
+struct slice_sink *capture_sink(struct timeline_capture *capture);
+void capture_save_next_steps(struct timeline_capture *capture);
 
 /* Whether slices are wanted now. */
-bool tracing_wanted(const struct tracing *tracing);
+bool capture_wanted(const struct timeline_capture *capture);
 
 /* Takes the oldest thing that the user is still to be told. */
-bool tracing_next_message(struct tracing *tracing, char message[MESSAGE_SIZE]);
+bool capture_next_message(struct timeline_capture *capture, char message[MESSAGE_SIZE]);
 
 /* Completes the files, and prints what is left to tell. False if any could not be written. */
-bool tracing_close(struct tracing *tracing);
+bool capture_close(struct timeline_capture *capture);

@@ -6,7 +6,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-#define WINDOW_NS (0.9 * NS_PER_S) /* short of a second, as intervals vary a little */
+#define PERIOD_NS (0.9 * NS_PER_S) /* short of a second, as intervals vary a little */
 #define LOADING_BYTES_PER_S 16e6
 #define WORKING_CORES 0.3
 
@@ -44,12 +44,12 @@ static double demand_ns(const struct thread *thread)
 
 static void add_threads(struct evidence *evidence, const struct snapshot *interval)
 {
-    struct window *window = &evidence->window;
+    struct period *period = &evidence->period;
     double most = 0, elapsed_ns = or_zero(interval->run.elapsed_ns);
     FOR_EACH (thread, interval->threads) {
         most = fmax(most, demand_ns(thread));
-        window->run_ns += or_zero(thread->run_ns);
-        window->wait_ns += or_zero(thread->wait_ns);
+        period->run_ns += or_zero(thread->run_ns);
+        period->wait_ns += or_zero(thread->wait_ns);
     }
     uint64_t little =
         interval->machine.little_cores == UNKNOWN ? 0 : interval->machine.little_cores;
@@ -57,10 +57,10 @@ static void add_threads(struct evidence *evidence, const struct snapshot *interv
     FOR_EACH (thread, interval->threads) {
         if (demand_ns(thread) <= most / 2)
             continue;
-        window->busy_threads_ns += elapsed_ns;
+        period->busy_threads_ns += elapsed_ns;
         on_little |= thread->core < 64 && little >> thread->core & 1;
     }
-    window->on_little_ns += on_little ? elapsed_ns : 0;
+    period->on_little_ns += on_little ? elapsed_ns : 0;
 }
 
 /* Only the threads that compute count: a server's others wait for requests all the time. */
@@ -86,44 +86,44 @@ static void note_blocking(struct evidence *evidence, const struct snapshot *inte
 
 static void add_machine(struct evidence *evidence, const struct machine *machine)
 {
-    struct window *window = &evidence->window;
-    window->quota_periods += or_zero(machine->quota_periods);
-    window->throttled_periods += or_zero(machine->throttled_periods);
-    window->throttled_ns += or_zero(machine->throttled_ns);
-    window->disk_bytes += or_zero(machine->disk_bytes);
-    window->major_faults += or_zero(machine->major_faults);
+    struct period *period = &evidence->period;
+    period->quota_periods += or_zero(machine->quota_periods);
+    period->throttled_periods += or_zero(machine->throttled_periods);
+    period->throttled_ns += or_zero(machine->throttled_ns);
+    period->disk_bytes += or_zero(machine->disk_bytes);
+    period->major_faults += or_zero(machine->major_faults);
     if (or_zero(machine->resident_bytes) > 0 && or_zero(evidence->machine.resident_bytes) > 0)
-        window->resident_growth +=
+        period->resident_growth +=
             figure(machine->resident_bytes) - figure(evidence->machine.resident_bytes);
 }
 
-static void add_steps(struct window *window, const struct snapshot *interval)
+static void add_steps(struct period *period, const struct snapshot *interval)
 {
     const struct steps *decode = snapshot_steps(interval, PHASE_DECODE);
     const struct tokens *tokens = &interval->tokens;
-    window->steps += (double)rate_steps(interval);
-    window->step_ns += rate_busy_ns(interval);
-    window->decode_steps += or_zero(decode->steps);
-    window->decode_step_ns += or_zero(decode->ns);
-    window->decode_tokens += or_zero(tokens->decode);
-    window->decode_ns += or_zero(tokens->decode_ns);
-    window->prefill_tokens += or_zero(tokens->prefill);
-    window->prefill_ns += or_zero(tokens->prefill_ns);
-    window->mixed_steps += or_zero(tokens->mixed_steps);
-    window->mixed_ns += or_zero(tokens->mixed_ns);
+    period->steps += (double)rate_steps(interval);
+    period->step_ns += rate_busy_ns(interval);
+    period->decode_steps += or_zero(decode->steps);
+    period->decode_step_ns += or_zero(decode->ns);
+    period->decode_tokens += or_zero(tokens->decode);
+    period->decode_ns += or_zero(tokens->decode_ns);
+    period->prefill_tokens += or_zero(tokens->prefill);
+    period->prefill_ns += or_zero(tokens->prefill_ns);
+    period->mixed_steps += or_zero(tokens->mixed_steps);
+    period->mixed_ns += or_zero(tokens->mixed_ns);
     const struct histogram *prefills = &snapshot_steps(interval, PHASE_PREFILL)->latency;
-    window->longest_prefill_ns =
-        fmax(window->longest_prefill_ns, histogram_quantile_ns(prefills, 1));
-    window->between_ns += or_zero(tokens->between_ns);
+    period->longest_prefill_ns =
+        fmax(period->longest_prefill_ns, histogram_quantile_ns(prefills, 1));
+    period->between_ns += or_zero(tokens->between_ns);
 }
 
 /* Without flash attention, most of it is two matrix multiplications that only their names tell. */
-static void add_attention(struct window *window, const struct snapshot *interval)
+static void add_attention(struct period *period, const struct snapshot *interval)
 {
-    window->decode_op_ns += rate_op_ns(interval, PHASE_DECODE);
+    period->decode_op_ns += rate_op_ns(interval, PHASE_DECODE);
     FOR_EACH (op, interval->ops)
         if (op->phase == PHASE_DECODE && is_among(op->name, attention_ops, COUNT_OF(attention_ops)))
-            window->attention_ns += or_zero(op->ns);
+            period->attention_ns += or_zero(op->ns);
     double all_ns = 0, products_ns = 0;
     FOR_EACH (tensor, interval->tensors) {
         if (tensor->phase != PHASE_DECODE)
@@ -134,12 +134,12 @@ static void add_attention(struct window *window, const struct snapshot *interval
             products_ns += or_zero(tensor->ns);
     }
     if (products_ns > 0)
-        window->attention_ns += products_ns / all_ns * rate_op_ns(interval, PHASE_DECODE);
+        period->attention_ns += products_ns / all_ns * rate_op_ns(interval, PHASE_DECODE);
 }
 
 static void add_fallback(struct evidence *evidence, const struct snapshot *interval, uint64_t phase)
 {
-    struct window *window = &evidence->window;
+    struct period *period = &evidence->period;
     double gpu_ns = 0, most = 0;
     FOR_EACH (op, interval->ops) {
         if (op->phase == phase && is_gpu(op) && or_zero(op->ns) > 0) {
@@ -148,14 +148,14 @@ static void add_fallback(struct evidence *evidence, const struct snapshot *inter
                        strcspn(op->name + 1, "]"));
         }
     }
-    window->gpu_ns += gpu_ns;
+    period->gpu_ns += gpu_ns;
     FOR_EACH (op, interval->ops) {
         /* The CPU looks up the input embeddings even when every layer is offloaded. */
         if (!(gpu_ns > 0) || op->phase != phase || is_gpu(op) || strcmp(op->name, "GET_ROWS") == 0)
             continue;
         double ns = or_zero(op->ns);
-        window->fallback_ns += ns;
-        window->fallback_matmul_ns += text_starts_with(op->name, "MUL_MAT") ? ns : 0;
+        period->fallback_ns += ns;
+        period->fallback_matmul_ns += text_starts_with(op->name, "MUL_MAT") ? ns : 0;
         if (ns > most) {
             most = ns;
             TEXT_SET(evidence->fallback_op, op->name);
@@ -166,14 +166,14 @@ static void add_fallback(struct evidence *evidence, const struct snapshot *inter
 void evidence_add(struct evidence *evidence, const struct snapshot *interval)
 {
     if (or_zero(interval->run.elapsed_ns) > 0) {
-        evidence->window.elapsed_ns += or_zero(interval->run.elapsed_ns);
+        evidence->period.elapsed_ns += or_zero(interval->run.elapsed_ns);
         add_threads(evidence, interval);
         note_blocking(evidence, interval);
         add_machine(evidence, &interval->machine);
-        add_steps(&evidence->window, interval);
-        add_attention(&evidence->window, interval);
+        add_steps(&evidence->period, interval);
+        add_attention(&evidence->period, interval);
         for (enum phase phase = 0; phase < PHASES; phase++) {
-            evidence->window.op_ns += rate_op_ns(interval, phase);
+            evidence->period.op_ns += rate_op_ns(interval, phase);
             add_fallback(evidence, interval, phase);
         }
     }
@@ -184,14 +184,14 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
     evidence->open_prefill = figure(interval->tokens.open_prefill);
     evidence->machine = interval->machine;
     if (evidence_is_full(evidence)) {
-        evidence->last_cores_used = evidence->window.run_ns / evidence->window.elapsed_ns;
-        evidence->last_disk_bytes = evidence->window.disk_bytes;
+        evidence->last_cores_used = evidence->period.run_ns / evidence->period.elapsed_ns;
+        evidence->last_disk_bytes = evidence->period.disk_bytes;
     }
 }
 
 bool evidence_is_full(const struct evidence *evidence)
 {
-    return evidence->window.elapsed_ns >= WINDOW_NS;
+    return evidence->period.elapsed_ns >= PERIOD_NS;
 }
 
 static void remember(double *past, double value)
@@ -200,28 +200,28 @@ static void remember(double *past, double value)
         *past = value;
 }
 
-void evidence_close_window(struct evidence *evidence)
+void evidence_close_period(struct evidence *evidence)
 {
-    const struct window *window = &evidence->window;
-    remember(&evidence->usual_step_ns, ratio(window->step_ns, window->steps));
-    remember(&evidence->usual_decode_step_ns, ratio(window->decode_step_ns, window->decode_steps));
-    remember(&evidence->usual_prefill_token_ns, ratio(window->prefill_ns, window->prefill_tokens));
+    const struct period *period = &evidence->period;
+    remember(&evidence->usual_step_ns, ratio(period->step_ns, period->steps));
+    remember(&evidence->usual_decode_step_ns, ratio(period->decode_step_ns, period->decode_steps));
+    remember(&evidence->usual_prefill_token_ns, ratio(period->prefill_ns, period->prefill_tokens));
     evidence->longest_step_ns = fmax(evidence->longest_step_ns, evidence->usual_step_ns);
-    if (window->op_ns > 0)
-        evidence->gpu_share = window->gpu_ns / window->op_ns;
+    if (period->op_ns > 0)
+        evidence->gpu_share = period->gpu_ns / period->op_ns;
 
     double attention_pct = evidence_attention_pct(evidence);
     if (!(evidence->least_attention_pct > 0) || attention_pct < evidence->least_attention_pct)
         remember(&evidence->least_attention_pct, attention_pct);
 
-    /* The best clock is that of a window full of work: an idle core's boost does not count. */
-    bool is_comparable = evidence_has_steps(evidence) ? window->decode_ns > window->elapsed_ns / 2
+    /* The best clock is that of a period full of work: an idle core's boost does not count. */
+    bool is_comparable = evidence_has_steps(evidence) ? period->decode_ns > period->elapsed_ns / 2
                                                       : evidence_of_work(evidence);
     if (is_comparable && evidence_clock_pct(evidence) >= evidence->best_clock_pct) {
         evidence->best_clock_pct = evidence_clock_pct(evidence);
         evidence->decode_per_s_at_best_clock = evidence_decode_per_s(evidence);
     }
-    evidence->window = (struct window){ 0 };
+    evidence->period = (struct period){ 0 };
 }
 
 bool evidence_has_steps(const struct evidence *evidence)
@@ -231,23 +231,23 @@ bool evidence_has_steps(const struct evidence *evidence)
 
 bool evidence_of_work(const struct evidence *evidence)
 {
-    const struct window *window = &evidence->window;
+    const struct period *period = &evidence->period;
     if (evidence->run.state == RUN_STOPPED)
         return false;
     if (evidence_has_steps(evidence))
-        return window->steps > 0 || evidence->open_step_ns > 0;
-    double seconds = window->elapsed_ns / NS_PER_S;
-    if (window->resident_growth > LOADING_BYTES_PER_S * seconds)
+        return period->steps > 0 || evidence->open_step_ns > 0;
+    double seconds = period->elapsed_ns / NS_PER_S;
+    if (period->resident_growth > LOADING_BYTES_PER_S * seconds)
         return false;
     /* An engine that waits for its quota or for its weights may use very little CPU. */
     double enough = fmin(WORKING_CORES, figure(evidence->machine.quota_permille) / 1000 / 4);
-    return window->run_ns + window->wait_ns > enough * window->elapsed_ns ||
-           window->major_faults > 0;
+    return period->run_ns + period->wait_ns > enough * period->elapsed_ns ||
+           period->major_faults > 0;
 }
 
 double evidence_busy_threads(const struct evidence *evidence)
 {
-    return round(ratio(evidence->window.busy_threads_ns, evidence->window.elapsed_ns));
+    return round(ratio(evidence->period.busy_threads_ns, evidence->period.elapsed_ns));
 }
 
 double evidence_threads(const struct evidence *evidence)
@@ -258,7 +258,7 @@ double evidence_threads(const struct evidence *evidence)
 
 double evidence_attention_pct(const struct evidence *evidence)
 {
-    return 100 * ratio(evidence->window.attention_ns, evidence->window.decode_op_ns);
+    return 100 * ratio(evidence->period.attention_ns, evidence->period.decode_op_ns);
 }
 
 double evidence_clock_pct(const struct evidence *evidence)
@@ -269,5 +269,5 @@ double evidence_clock_pct(const struct evidence *evidence)
 
 double evidence_decode_per_s(const struct evidence *evidence)
 {
-    return ratio(evidence->window.decode_tokens, evidence->window.decode_ns / NS_PER_S);
+    return ratio(evidence->period.decode_tokens, evidence->period.decode_ns / NS_PER_S);
 }

@@ -1,10 +1,10 @@
-/* What the rules go by: short intervals summed into a window of a second or more, the latest
+/* What the rules go by: short intervals summed into a period of a second or more, the latest
  * state of things, and a little of the past. A figure that cannot be had is NAN. */
 #pragma once
 
 #include "model/snapshot.h"
 
-struct window {
+struct period {
     double elapsed_ns;
 
     double run_ns, wait_ns; /* of all threads */
@@ -24,7 +24,7 @@ struct window {
 };
 
 struct evidence {
-    struct window window;
+    struct period period;
 
     /* As of the latest interval. */
     struct run run;
@@ -34,19 +34,19 @@ struct evidence {
     char gpu[OP_NAME_SIZE], fallback_op[OP_NAME_SIZE]; /* the CPU's costliest beside the GPU */
     char blocked_in[32];                               /* where most time was spent blocked */
 
-    /* From earlier windows; 0 until seen. */
+    /* From earlier periods; 0 until seen. */
     double usual_step_ns, usual_decode_step_ns, usual_prefill_token_ns;
     double longest_step_ns, least_attention_pct;
-    double last_cores_used, last_disk_bytes; /* in the latest full window */
+    double last_cores_used, last_disk_bytes; /* in the latest full period */
     double gpu_share;                        /* of the ops' time */
     double best_clock_pct, decode_per_s_at_best_clock;
 };
 
 void evidence_add(struct evidence *evidence, const struct snapshot *interval);
 bool evidence_is_full(const struct evidence *evidence);
-void evidence_close_window(struct evidence *evidence);
+void evidence_close_period(struct evidence *evidence);
 
-/* Whether the engine computed in the window: it was not idle, stopped or loading its model. */
+/* Whether the engine computed in the period: it was not idle, stopped or loading its model. */
 bool evidence_of_work(const struct evidence *evidence);
 
 bool evidence_has_steps(const struct evidence *evidence); /* whether the source can see them */

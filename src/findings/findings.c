@@ -61,7 +61,7 @@ static void apply(struct findings *findings, const struct rule *rule, struct fin
     enum verdict verdict = rule->pace != INSTANT && !evidence_of_work(evidence)
                                ? IDLE
                                : rule->judge(evidence, raised ? KEEP_FACTOR : 1, &finding);
-    double span_ns = evidence->window.elapsed_ns;
+    double span_ns = evidence->period.elapsed_ns;
     if (verdict == PRESENT) {
         *timer = (struct finding_timer){ .present_ns = timer->present_ns + span_ns };
         if (raised || rule->pace != LASTING || timer->present_ns >= RAISE_NS) {
@@ -95,7 +95,7 @@ void findings_update(struct findings *findings, const struct snapshot *interval)
         if (is_full || rules[i].pace == INSTANT)
             apply(findings, &rules[i], &findings->timers[i]);
     if (is_full)
-        evidence_close_window(&findings->evidence);
+        evidence_close_period(&findings->evidence);
     reorder(&findings->now);
     reorder(&findings->ever);
 }

@@ -25,28 +25,28 @@ static const char *plural(double count)
 }
 
 /* A sum over the cores can pass the time that went by, and over a cgroup it has the others' too. */
-static double throttled_pct(const struct window *window)
+static double throttled_pct(const struct period *period)
 {
-    if (!(window->throttled_periods > 0))
+    if (!(period->throttled_periods > 0))
         return 0;
-    return 100 * fmin(ratio(window->throttled_ns, window->throttled_ns + window->run_ns),
-                      ratio(window->throttled_periods, window->quota_periods));
+    return 100 * fmin(ratio(period->throttled_ns, period->throttled_ns + period->run_ns),
+                      ratio(period->throttled_periods, period->quota_periods));
 }
 
-static double waiting_pct(const struct window *window)
+static double waiting_pct(const struct period *period)
 {
-    return 100 * ratio(window->wait_ns, window->wait_ns + window->run_ns);
+    return 100 * ratio(period->wait_ns, period->wait_ns + period->run_ns);
 }
 
 /* Waiting for a core matters little to threads that mostly sleep. */
-static bool wants_cores(const struct window *window)
+static bool wants_cores(const struct period *period)
 {
-    return window->run_ns + window->wait_ns >= 0.25 * window->elapsed_ns;
+    return period->run_ns + period->wait_ns >= 0.25 * period->elapsed_ns;
 }
 
 enum verdict judge_cpu_quota(const struct evidence *evidence, double bar, struct finding *finding)
 {
-    double pct = throttled_pct(&evidence->window), threads = evidence_threads(evidence);
+    double pct = throttled_pct(&evidence->period), threads = evidence_threads(evidence);
     double cores = figure(evidence->machine.quota_permille) / 1000, fitting = fmax(floor(cores), 1);
     if (!(pct >= THROTTLED_PCT * bar && cores > 0))
         return ABSENT;
@@ -63,11 +63,11 @@ enum verdict judge_cpu_quota(const struct evidence *evidence, double bar, struct
 enum verdict judge_oversubscribed(const struct evidence *evidence, double bar,
                                   struct finding *finding)
 {
-    const struct window *window = &evidence->window;
+    const struct period *period = &evidence->period;
     double threads = evidence_threads(evidence), cores = figure(evidence->machine.usable_cpus);
     /* One thread too many on many cores waits little, but the others wait for it. */
-    double expected_pct = 100 * (1 - cores / threads), pct = waiting_pct(window);
-    if (!(threads > cores && cores > 0 && wants_cores(window) &&
+    double expected_pct = 100 * (1 - cores / threads), pct = waiting_pct(period);
+    if (!(threads > cores && cores > 0 && wants_cores(period) &&
           pct >= fmin(WAITING_PCT, expected_pct / 2) * bar))
         return ABSENT;
     return found(finding, fmax(pct, 50),
@@ -78,19 +78,19 @@ enum verdict judge_oversubscribed(const struct evidence *evidence, double bar,
 
 enum verdict judge_contention(const struct evidence *evidence, double bar, struct finding *finding)
 {
-    const struct window *window = &evidence->window;
+    const struct period *period = &evidence->period;
     double threads = fmax(evidence_threads(evidence), evidence_busy_threads(evidence));
     double cores = figure(evidence->machine.usable_cpus);
     /* Throttled time counts as waiting too, as does the time that its own threads have a core. */
-    double explained_ns = window->throttled_ns * fmax(threads / cores, 1) +
-                          window->run_ns * fmax(threads / cores - 1, 0);
-    double pct = 100 * ratio(window->wait_ns - explained_ns, window->wait_ns + window->run_ns);
-    double spare_pct = 100 * (1 - window->run_ns / (cores * window->elapsed_ns));
+    double explained_ns = period->throttled_ns * fmax(threads / cores, 1) +
+                          period->run_ns * fmax(threads / cores - 1, 0);
+    double pct = 100 * ratio(period->wait_ns - explained_ns, period->wait_ns + period->run_ns);
+    double spare_pct = 100 * (1 - period->run_ns / (cores * period->elapsed_ns));
     /* All threads wait for the slowest, so one core that is taken matters however many there are.
      */
     double enough_pct = CLAMP(100 * TAKEN_CORES / threads, LEAST_WAITING_PCT, WAITING_PCT) * bar;
-    if (!(wants_cores(window) && pct >= enough_pct && spare_pct >= enough_pct / 2) ||
-        throttled_pct(window) >= THROTTLED_PCT)
+    if (!(wants_cores(period) && pct >= enough_pct && spare_pct >= enough_pct / 2) ||
+        throttled_pct(period) >= THROTTLED_PCT)
         return ABSENT;
     char loss[80], fewer[32] = "";
     double taken = pct / 100 * threads;
@@ -151,15 +151,15 @@ static const char *format_bytes(char text[16], double bytes)
 
 enum verdict judge_paging(const struct evidence *evidence, double bar, struct finding *finding)
 {
-    const struct window *window = &evidence->window;
+    const struct period *period = &evidence->period;
     const struct machine *machine = &evidence->machine;
-    double per_s = window->disk_bytes / window->elapsed_ns * NS_PER_S;
+    double per_s = period->disk_bytes / period->elapsed_ns * NS_PER_S;
     double model = figure(evidence->run.model_bytes), limit = figure(machine->memory_limit_bytes);
     /* What is read for the first time stays, and reading other files causes no faults. */
-    bool is_dropped = window->resident_growth < window->disk_bytes / 4;
+    bool is_dropped = period->resident_growth < period->disk_bytes / 4;
     bool is_again = figure(machine->lifetime_disk_bytes) >
                     1.2 * (model > 0 ? model : 2 * figure(machine->resident_bytes));
-    bool is_weights = window->major_faults > 0 || model > limit;
+    bool is_weights = period->major_faults > 0 || model > limit;
     /* Swapped weights are read without the file, and the steps tell that from loading. */
     if (!(per_s >= PAGING_BYTES_PER_S * bar && is_dropped && is_weights &&
           (is_again || (evidence_has_steps(evidence) && evidence->usual_step_ns > 0))))
@@ -168,8 +168,8 @@ enum verdict judge_paging(const struct evidence *evidence, double bar, struct fi
     if (model > 0 && limit < 2 * model)
         TEXT_FORMAT(sizes, "The model is %s, the limit %s", format_bytes(size, model),
                     format_bytes(room, limit));
-    double awake_pct = 100 * (window->run_ns + window->wait_ns) /
-                       (evidence_threads(evidence) * window->elapsed_ns);
+    double awake_pct = 100 * (period->run_ns + period->wait_ns) /
+                       (evidence_threads(evidence) * period->elapsed_ns);
     return found(finding, fmax(100 - awake_pct, 50),
                  "Paging: reading %s/s from disk. %s: add memory or use a smaller quantization.",
                  format_bytes(rate, per_s), sizes);
@@ -179,7 +179,7 @@ enum verdict judge_little_cores(const struct evidence *evidence, double bar,
                                 struct finding *finding)
 {
     const struct machine *machine = &evidence->machine;
-    double share = evidence->window.on_little_ns / evidence->window.elapsed_ns;
+    double share = evidence->period.on_little_ns / evidence->period.elapsed_ns;
     if (!(share >= 0.5 * bar) || machine->big_cores == UNKNOWN)
         return ABSENT;
     /* Enough slow cores do outrun a few fast ones. */

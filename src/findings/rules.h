@@ -1,4 +1,4 @@
-/* The rules. Each judges one window, and knows nothing of the list or of its own last verdict. */
+/* The rules. Each judges one period, and knows nothing of the list or of its own last verdict. */
 #pragma once
 
 #include "findings/findings.h"
@@ -12,7 +12,7 @@ enum verdict {
 
 enum pace {
     LASTING, /* raised once it has lasted */
-    SUDDEN,  /* raised at once, as one window is proof */
+    SUDDEN,  /* raised at once, as one period is proof */
     INSTANT, /* a state, judged at every interval, also an idle one, and cleared at once */
 };
 

@@ -22,23 +22,23 @@
 #define STALL_UNEXPLAINED_NS (30.0 * NS_PER_S)
 
 /* What a time would have been with the cores to itself: a lack of CPU has findings of its own. */
-static double unhindered_ns(const struct window *window, double ns)
+static double unhindered_ns(const struct period *period, double ns)
 {
-    double starved_ns = fmax(window->wait_ns, window->throttled_ns);
-    return ns * fmin(ratio(window->run_ns, window->run_ns + starved_ns), 1);
+    double starved_ns = fmax(period->wait_ns, period->throttled_ns);
+    return ns * fmin(ratio(period->run_ns, period->run_ns + starved_ns), 1);
 }
 
 enum verdict judge_outside_model(const struct evidence *evidence, double bar,
                                  struct finding *finding)
 {
-    const struct window *window = &evidence->window;
-    double steps = window->decode_steps + window->mixed_steps;
+    const struct period *period = &evidence->period;
+    double steps = period->decode_steps + period->mixed_steps;
     if (!(steps > 0))
         return UNSURE;
-    double pct = 100 * ratio(window->between_ns, window->between_ns + window->decode_ns);
+    double pct = 100 * ratio(period->between_ns, period->between_ns + period->decode_ns);
     /* Any engine needs a moment between steps. */
-    double gap_ns = window->between_ns / steps;
-    if (!(pct >= OUTSIDE_PCT * bar && unhindered_ns(window, gap_ns) >= GAP_NS * bar))
+    double gap_ns = period->between_ns / steps;
+    if (!(pct >= OUTSIDE_PCT * bar && unhindered_ns(period, gap_ns) >= GAP_NS * bar))
         return ABSENT;
     return found(finding, pct,
                  "Outside the model: %.0f%% of the time, %.1f ms a step, goes between steps: "
@@ -66,22 +66,22 @@ enum verdict judge_long_context(const struct evidence *evidence, double bar,
 enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
                                  struct finding *finding)
 {
-    const struct window *window = &evidence->window;
-    double ns = ratio(window->mixed_ns, window->mixed_steps);
+    const struct period *period = &evidence->period;
+    double ns = ratio(period->mixed_ns, period->mixed_steps);
     /* The longest step with a prompt was a mixed one if the others together are shorter. */
-    if (window->prefill_ns - window->mixed_ns < window->longest_prefill_ns / 2)
-        ns = fmax(ns, fmin(window->longest_prefill_ns, window->mixed_ns));
-    double prompt = window->prefill_tokens * ratio(ns, window->prefill_ns);
-    double pct = 100 * window->mixed_ns / window->elapsed_ns;
+    if (period->prefill_ns - period->mixed_ns < period->longest_prefill_ns / 2)
+        ns = fmax(ns, fmin(period->longest_prefill_ns, period->mixed_ns));
+    double prompt = period->prefill_tokens * ratio(ns, period->prefill_ns);
+    double pct = 100 * period->mixed_ns / period->elapsed_ns;
     /* The step may take a minute, so do not wait for its end. */
     double open_ns = evidence->open_step_ns, most = INFINITY;
     if (evidence->open_decode > 0 && evidence->open_prefill > 0 && open_ns > fmax(ns, 0)) {
         ns = open_ns;
         most = LEAST_BATCH; /* its length is not known yet */
         prompt = evidence->open_prefill;
-        pct += 100 * open_ns / window->elapsed_ns;
+        pct += 100 * open_ns / period->elapsed_ns;
     }
-    if (!(unhindered_ns(window, ns) >= HOLD_UP_NS * bar &&
+    if (!(unhindered_ns(period, ns) >= HOLD_UP_NS * bar &&
           ns >= HOLD_UP_FACTOR * evidence->usual_decode_step_ns * bar && prompt >= PROMPT_TOKENS))
         return ABSENT;
     /* With room to spare, as a prompt's last batch takes up to twice the mean. */
@@ -96,12 +96,12 @@ enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
 enum verdict judge_cpu_fallback(const struct evidence *evidence, double bar,
                                 struct finding *finding)
 {
-    const struct window *window = &evidence->window;
-    if (!(window->op_ns > 0))
+    const struct period *period = &evidence->period;
+    if (!(period->op_ns > 0))
         return UNSURE;
-    double all_ns = window->gpu_ns + window->fallback_ns;
-    double pct = 100 * ratio(window->fallback_ns, all_ns);
-    if (100 * ratio(window->fallback_matmul_ns, all_ns) >= FALLBACK_MATMUL_PCT * bar)
+    double all_ns = period->gpu_ns + period->fallback_ns;
+    double pct = 100 * ratio(period->fallback_ns, all_ns);
+    if (100 * ratio(period->fallback_matmul_ns, all_ns) >= FALLBACK_MATMUL_PCT * bar)
         return found(finding, pct,
                      "CPU fallback: %.0f%% of each step runs on the CPU, not on %s: offload more "
                      "layers with -ngl 99.",

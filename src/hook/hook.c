@@ -12,21 +12,21 @@
     declaration
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-enum { LANES = 64, CACHE_LINE = 64 };
+enum { THREAD_SLOTS = 64, CACHE_LINE = 64 };
 
-/* All that a jotted op touches. The thread's lane and its pad have the same index. */
-struct seat {
+/* All that a logged op touches. The thread's state and its log have the same index. */
+struct thread_slot {
     _Alignas(CACHE_LINE) uintptr_t thread; /* 0: free */
-    struct jottings jottings;
+    struct op_log log;
     uint32_t threads;
 };
 
-_Static_assert(sizeof(struct seat) == CACHE_LINE, "one line");
+_Static_assert(sizeof(struct thread_slot) == CACHE_LINE, "one line");
 
 static struct shared *shared;
-static struct seat seats[LANES];
-static struct lane lanes[LANES];
-static struct jotted_op pads[LANES][JOTTED_OPS];
+static struct thread_slot slots[THREAD_SLOTS];
+static struct thread_state states[THREAD_SLOTS];
+static struct logged_op logs[THREAD_SLOTS][LOGGED_OPS];
 
 INLINE uint64_t host_now(void)
 {
@@ -44,7 +44,7 @@ INLINE void host_read(void *to, uint32_t size, uint64_t address)
         __builtin_memcpy(to, (const void *)address, size);
 }
 
-INLINE bool host_emit(struct lane *lane)
+INLINE bool host_emit(struct thread_state *state)
 {
     uint64_t number = __atomic_load_n(&shared->claimed, __ATOMIC_RELAXED);
     do {
@@ -52,10 +52,10 @@ INLINE bool host_emit(struct lane *lane)
             return false;
     } while (!__atomic_compare_exchange_n(&shared->claimed, &number, number + 1, true,
                                           __ATOMIC_RELAXED, __ATOMIC_RELAXED));
-    lane->slice.tid = lane->tid;
-    lane->slice.cpu = UINT32_MAX;
+    state->slice.tid = state->tid;
+    state->slice.cpu = UINT32_MAX;
     struct ring_entry *entry = &shared->ring[number % RING_SLICES];
-    entry->slice = lane->slice;
+    entry->slice = state->slice;
     __atomic_store_n(&entry->ready, number + 1, __ATOMIC_RELEASE);
     return true;
 }
@@ -76,92 +76,93 @@ INLINE uintptr_t this_thread(void)
     return pointer;
 }
 
-INLINE struct seat *own_seat(void)
+INLINE struct thread_slot *own_slot(void)
 {
     uintptr_t thread = this_thread();
-    for (struct seat *seat = seats; seat < seats + LANES; seat++)
-        if (__atomic_load_n(&seat->thread, __ATOMIC_RELAXED) == thread)
-            return seat;
+    for (struct thread_slot *slot = slots; slot < slots + THREAD_SLOTS; slot++)
+        if (__atomic_load_n(&slot->thread, __ATOMIC_RELAXED) == thread)
+            return slot;
     return NULL;
 }
 
-static struct seat *claim_seat(const struct shared *watched)
+static struct thread_slot *claim_slot(const struct shared *watched)
 {
-    for (struct seat *seat = seats; seat < seats + LANES; seat++) {
+    for (struct thread_slot *slot = slots; slot < slots + THREAD_SLOTS; slot++) {
         uintptr_t free = 0;
-        if (!__atomic_compare_exchange_n(&seat->thread, &free, this_thread(), false,
+        if (!__atomic_compare_exchange_n(&slot->thread, &free, this_thread(), false,
                                          __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
-        seat->jottings.first = pads[seat - seats];
-        seat->jottings.by_tsc = watched->trusts_tsc;
-        jottings_start(&seat->jottings, false);
-        return seat;
+        slot->log.first = logs[slot - slots];
+        slot->log.by_tsc = watched->trusts_tsc;
+        op_log_start(&slot->log, false);
+        return slot;
     }
     return NULL;
 }
 
-static void count_hits(const struct seat *seat, uint32_t ops)
+static void count_hits(const struct thread_slot *slot, uint32_t ops)
 {
     ADD(shared->tally.totals.hits[SITE_OP], ops);
-    shared->tally.totals.threads = seat->threads;
+    shared->tally.totals.threads = slot->threads;
 }
 
 static void note(uint32_t site, const void *first, const void *second)
 {
     struct shared *watched = host_shared();
-    struct seat *seat = own_seat();
-    if (watched && !seat && !(seat = claim_seat(watched)))
+    struct thread_slot *slot = own_slot();
+    if (watched && !slot && !(slot = claim_slot(watched)))
         ADD(watched->tally.totals.lost, site == SITE_SCHED);
-    if (!seat)
+    if (!slot)
         return;
-    struct lane *lane = &lanes[seat - seats];
-    struct step *step = &lane->step;
+    struct thread_state *state = &states[slot - slots];
+    struct step *step = &state->step;
     if (watched) {
         uint64_t now = host_now();
         shared = watched;
-        uint32_t ops = jottings_count(&seat->jottings, &watched->tally, lane, now);
+        uint32_t ops = op_log_count(&slot->log, &watched->tally, state, now);
         if (ops) {
-            count_hits(seat, ops);
+            count_hits(slot, ops);
             step->inside_ns += host_now() - now;
         }
         bool was_sliced = step->sliced && step->owner != OWNER_NONE;
         watched->tally.totals.hits[site]++;
-        account(&watched->tally, lane, site, (uintptr_t)first, (uintptr_t)second, now);
+        account(&watched->tally, state, site, (uintptr_t)first, (uintptr_t)second, now);
         if (step->sliced && step->owner != OWNER_NONE && !was_sliced)
-            lane->tid = host_thread_id();
-        jottings_start(&seat->jottings,
-                       site == SITE_GRAPH && step->traced && !step->detailed && !step->sliced);
+            state->tid = host_thread_id();
+        op_log_start(&slot->log,
+                     site == SITE_GRAPH && step->traced && !step->detailed && !step->sliced);
     } else {
         step->owner = OWNER_NONE;
     }
-    /* A seat is held only for a step, so threads may come and go. */
+    /* A slot is held only for a step, so threads may come and go. */
     if (step->owner == OWNER_NONE)
-        __atomic_store_n(&seat->thread, 0, __ATOMIC_RELEASE);
+        __atomic_store_n(&slot->thread, 0, __ATOMIC_RELEASE);
 }
 
-/* For an op whose step needs details, or that finds the pad full. */
-static __attribute__((noinline)) void count_op(struct seat *seat, const void *tensor, bool fused)
+/* For an op whose step needs details, or that finds the log full. */
+static __attribute__((noinline)) void count_op(struct thread_slot *slot, const void *tensor,
+                                               bool fused)
 {
-    struct lane *lane = &lanes[seat - seats];
-    if (!lane->step.traced)
+    struct thread_state *state = &states[slot - slots];
+    if (!state->step.traced)
         return;
     uint64_t now = host_now();
-    uint32_t earlier = jottings_count(&seat->jottings, &shared->tally, lane, now);
-    count_hits(seat, earlier + 1);
-    account_op(&shared->tally, lane, (uintptr_t)tensor, fused, now);
-    if (earlier && lane->op_start_ns)
-        leave_out_own_work(lane);
-    jottings_start(&seat->jottings, earlier);
+    uint32_t earlier = op_log_count(&slot->log, &shared->tally, state, now);
+    count_hits(slot, earlier + 1);
+    account_op(&shared->tally, state, (uintptr_t)tensor, fused, now);
+    if (earlier && state->op_start_ns)
+        leave_out_own_work(state);
+    op_log_start(&slot->log, earlier);
 }
 
 INLINE void note_op(const int *params, const void *tensor, bool fused)
 {
-    struct seat *seat = params[0] == 0 ? own_seat() : NULL;
-    if (!seat)
+    struct thread_slot *slot = params[0] == 0 ? own_slot() : NULL;
+    if (!slot)
         return;
-    seat->threads = (uint32_t)params[1];
-    if (!jot(&seat->jottings, tensor, fused))
-        count_op(seat, tensor, fused);
+    slot->threads = (uint32_t)params[1];
+    if (!op_log_add(&slot->log, tensor, fused))
+        count_op(slot, tensor, fused);
 }
 
 EXPORT(int dlclose(void *handle))

@@ -1,71 +1,71 @@
 /* A matrix product's weights push all else out of the caches, so the price of timing an op is the
- * number of lines that it touches. Unless a step needs details, its ops are only jotted down, and
+ * number of lines that it touches. Unless a step needs details, its ops are only logged, and
  * counted together when the graph ends. */
 #pragma once
 
 #include "bpf/account_ops.h"
 
-enum { JOTTED_OPS = 1024 };
+enum { LOGGED_OPS = 1024 };
 
-struct jotted_op {
+struct logged_op {
     uint64_t ticks : 63, fused : 1;
     uint32_t op_and_kind[2];
 };
 
-struct jottings {
-    struct jotted_op *first, *next, *end;
+struct op_log {
+    struct logged_op *first, *next, *end;
     uint64_t since_ns, since_ticks;
     bool by_tsc;
 };
 
 /* The processor's counter needs none of the clock's code and data. Its rate need not be known: the
  * clock is read before and after, and the ticks divide up the time between. */
-INLINE uint64_t read_ticks(const struct jottings *jottings)
+INLINE uint64_t read_ticks(const struct op_log *log)
 {
 #ifdef __x86_64__
-    if (jottings->by_tsc)
+    if (log->by_tsc)
         return __builtin_ia32_rdtsc() & INT64_MAX;
 #endif
-    (void)jottings;
+    (void)log;
     return host_now();
 }
 
-INLINE void jottings_start(struct jottings *jottings, bool wanted)
+INLINE void op_log_start(struct op_log *log, bool wanted)
 {
-    jottings->next = jottings->first;
-    jottings->end = jottings->first + (wanted ? JOTTED_OPS : 0);
+    log->next = log->first;
+    log->end = log->first + (wanted ? LOGGED_OPS : 0);
     if (!wanted)
         return;
-    jottings->since_ns = host_now();
-    jottings->since_ticks = read_ticks(jottings);
+    log->since_ns = host_now();
+    log->since_ticks = read_ticks(log);
 }
 
 /* False if the op has to be counted at once. */
-INLINE bool jot(struct jottings *jottings, const void *tensor, bool fused)
+INLINE bool op_log_add(struct op_log *log, const void *tensor, bool fused)
 {
-    if (__builtin_expect(jottings->next == jottings->end, false))
+    if (__builtin_expect(log->next == log->end, false))
         return false;
-    struct jotted_op op = { .ticks = read_ticks(jottings), .fused = fused };
+    struct logged_op op = { .ticks = read_ticks(log), .fused = fused };
     __builtin_memcpy(op.op_and_kind, (const char *)tensor + TENSOR_OP, sizeof op.op_and_kind);
-    *jottings->next++ = op;
+    *log->next++ = op;
     return true;
 }
 
 /* `now` is the clock's latest reading. Returns how many there were. */
-SHARED uint32_t jottings_count(const struct jottings *jottings, struct tally *tally,
-                               struct lane *lane, uint64_t now)
+SHARED uint32_t op_log_count(const struct op_log *log, struct tally *tally,
+                             struct thread_state *state, uint64_t now)
 {
-    if (jottings->next == jottings->first)
+    if (log->next == log->first)
         return 0;
-    int64_t ticks = (int64_t)(read_ticks(jottings) - jottings->since_ticks), reached = 0;
-    double ns_per_tick = ticks > 0 ? (double)(now - jottings->since_ns) / (double)ticks : 0;
-    for (const struct jotted_op *op = jottings->first; op < jottings->next; op++) {
+    int64_t ticks = (int64_t)(read_ticks(log) - log->since_ticks), reached = 0;
+    double ns_per_tick = ticks > 0 ? (double)(now - log->since_ns) / (double)ticks : 0;
+    for (const struct logged_op *op = log->first; op < log->next; op++) {
         /* A suspend may set the counter back. */
-        int64_t at = (int64_t)(op->ticks - jottings->since_ticks);
+        int64_t at = (int64_t)(op->ticks - log->since_ticks);
         reached = at > reached && at <= ticks ? at : reached;
         /* In such a step these two words are all that is read of a tensor. */
-        account_op(tally, lane, (uintptr_t)op->op_and_kind - TENSOR_OP, op->fused,
-                   jottings->since_ns + (uint64_t)(int64_t)((double)reached * ns_per_tick));
+        account_op(tally, state, (uintptr_t)op->op_and_kind - TENSOR_OP, op->fused,
+                   log->since_ns + (uint64_t)(int64_t)((double)reached * ns_per_tick));
     }
-    return (uint32_t)(jottings->next - jottings->first);
+    return (uint32_t)(log->next - log->first);
 }

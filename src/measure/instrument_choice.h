@@ -4,11 +4,12 @@
 #include "app/options.h"
 #include "measure/instrument.h"
 
-struct choice {
+struct instrument_choice {
     struct instrument *instrument; /* null: procfs alone */
     bool is_preload;
     struct error why; /* nothing better is in use; empty with BPF, or with preload on request */
 };
 
 /* Fails only when the source that was asked for by name cannot be had. */
-bool choice_make(struct choice *choice, const struct options *options, struct error *error);
+bool instrument_choose(struct instrument_choice *choice, const struct options *options,
+                       struct error *error);

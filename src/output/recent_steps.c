@@ -7,14 +7,14 @@
 
 enum { MOST_SLICES_A_STEP = 32768, MOST_OP_NAMES = 512, LAST = RECENT_STEPS - 1 };
 
-static const struct trace_event *step_at(const struct recent_steps *recent, size_t index)
+static const struct timeline_event *step_at(const struct recent_steps *recent, size_t index)
 {
     size_t count = recent->steps[index].count;
-    const struct trace_event *last = count ? &recent->steps[index].at[count - 1] : NULL;
+    const struct timeline_event *last = count ? &recent->steps[index].at[count - 1] : NULL;
     return last && last->slice.kind == SLICE_STEP ? last : NULL;
 }
 
-void recent_steps_add(struct recent_steps *recent, const struct trace_event *event)
+void recent_steps_add(struct recent_steps *recent, const struct timeline_event *event)
 {
     if (step_at(recent, LAST)) {
         struct list oldest = recent->steps[0].any;
@@ -27,17 +27,17 @@ void recent_steps_add(struct recent_steps *recent, const struct trace_event *eve
         recent->dropped++;
         return;
     }
-    struct trace_event *kept = LIST_ADD(recent->steps[LAST]);
+    struct timeline_event *kept = LIST_ADD(recent->steps[LAST]);
     *kept = *event;
     kept->dropped = recent->dropped;
     recent->dropped = 0;
 }
 
-void recent_steps_play(const struct recent_steps *recent, struct trace_writer *writer)
+void recent_steps_play(const struct recent_steps *recent, struct timeline_writer *writer)
 {
     for (size_t i = 0; i < RECENT_STEPS; i++)
         FOR_EACH (event, recent->steps[i])
-            trace_add(writer, event);
+            timeline_add(writer, event);
 }
 
 void recent_steps_free(struct recent_steps *recent)
@@ -115,7 +115,7 @@ void recent_steps_blame(const struct recent_steps *recent, char *text, size_t si
     const struct slice *slow = &step_at(recent, LAST)->slice;
     unsigned alike = 0;
     for (size_t i = 0; i < RECENT_STEPS; i++) {
-        const struct trace_event *step = step_at(recent, i);
+        const struct timeline_event *step = step_at(recent, i);
         accounts.is_like_last[i] =
             step && step->slice.phase == slow->phase && step->slice.tid == slow->tid;
         if (accounts.is_like_last[i])

@@ -7,12 +7,12 @@ enum { RECENT_STEPS = 5 };
 
 /* Zeroed, it is empty. */
 struct recent_steps {
-    LIST_OF(struct trace_event) steps[RECENT_STEPS]; /* the oldest first */
-    uint64_t dropped;                                /* not yet told by a slice that was kept */
+    LIST_OF(struct timeline_event) steps[RECENT_STEPS]; /* the oldest first */
+    uint64_t dropped;                                   /* not yet told by a slice that was kept */
 };
 
-void recent_steps_add(struct recent_steps *recent, const struct trace_event *event);
-void recent_steps_play(const struct recent_steps *recent, struct trace_writer *writer);
+void recent_steps_add(struct recent_steps *recent, const struct timeline_event *event);
+void recent_steps_play(const struct recent_steps *recent, struct timeline_writer *writer);
 void recent_steps_free(struct recent_steps *recent);
 
 /* Says where the step that was just added spent more time than the earlier ones of its phase. */

@@ -11,8 +11,8 @@
 enum {
     PLACES = 4096,
     BUFFER_SIZE = 65536,
-    TIMES_SIZE = offsetof(struct trace_event, slice.tid),
-    DETAIL_SIZE = sizeof(struct trace_event) - TIMES_SIZE,
+    TIMES_SIZE = offsetof(struct timeline_event, slice.tid),
+    DETAIL_SIZE = sizeof(struct timeline_event) - TIMES_SIZE,
 };
 
 struct spool {
@@ -40,12 +40,12 @@ struct spool *spool_open(const char *path)
     return spool;
 }
 
-static void advance(struct spool *spool, const struct trace_event *event)
+static void advance(struct spool *spool, const struct timeline_event *event)
 {
     spool->place = event->slice.kind == SLICE_STEP ? 0 : (spool->place + 1) % PLACES;
 }
 
-bool spool_add(struct spool *spool, const struct trace_event *event)
+bool spool_add(struct spool *spool, const struct timeline_event *event)
 {
     const char *detail = (const char *)event + TIMES_SIZE;
     bool differs = memcmp(spool->details[spool->place], detail, DETAIL_SIZE) != 0;
@@ -57,13 +57,13 @@ bool spool_add(struct spool *spool, const struct trace_event *event)
            fwrite_unlocked(event, differs ? sizeof *event : TIMES_SIZE, 1, spool->file) == 1;
 }
 
-bool spool_play(struct spool *spool, struct trace_writer *writer)
+bool spool_play(struct spool *spool, struct timeline_writer *writer)
 {
     int cause = fflush(spool->file) == 0 ? EIO : errno;
     rewind(spool->file);
     memset(spool->details, 0, MIN(spool->count, (uint64_t)PLACES) * DETAIL_SIZE);
     spool->place = 0;
-    for (struct trace_event event; spool->count; spool->count--) {
+    for (struct timeline_event event; spool->count; spool->count--) {
         int differs = getc_unlocked(spool->file);
         char *detail = spool->details[spool->place];
         if (differs == EOF || fread_unlocked(&event, TIMES_SIZE, 1, spool->file) != 1 ||
@@ -71,7 +71,7 @@ bool spool_play(struct spool *spool, struct trace_writer *writer)
             break;
         memcpy((char *)&event + TIMES_SIZE, detail, DETAIL_SIZE);
         advance(spool, &event);
-        trace_add(writer, &event);
+        timeline_add(writer, &event);
     }
     errno = cause;
     return !spool->count;

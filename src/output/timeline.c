@@ -16,11 +16,11 @@ enum { MOST_WAITING = 65536, MOST_TRACKS = 4096, MOST_DEPTH = 8 };
 struct track {
     uint64_t pid, tid;
     uint64_t clock_ns; /* nothing may begin before this */
-    LIST_OF(struct trace_event) waiting;
+    LIST_OF(struct timeline_event) waiting;
 };
 
-struct trace_writer {
-    struct trace_place *place;
+struct timeline_writer {
+    struct timeline_place *place;
     void *state;
     int cause; /* of a failure to open */
     LIST_OF(struct track) tracks;
@@ -28,14 +28,14 @@ struct trace_writer {
     uint64_t dropped;
 };
 
-const char *trace_name(const struct trace_event *event)
+const char *timeline_name(const struct timeline_event *event)
 {
     if (event->slice.kind == SLICE_OP)
         return event->op_name;
     return phase_names[event->slice.kind == SLICE_STEP ? event->slice.phase : PHASE_GRAPH];
 }
 
-struct shape_text trace_shape(const struct slice_tensor *tensor)
+struct shape_text timeline_shape(const struct slice_tensor *tensor)
 {
     struct shape_text shape;
     size_t dimensions = COUNT_OF(tensor->shape), used = 0;
@@ -49,8 +49,8 @@ struct shape_text trace_shape(const struct slice_tensor *tensor)
 
 static int compare_starts(const void *left, const void *right)
 {
-    const struct slice *a = &(*(const struct trace_event *const *)left)->slice;
-    const struct slice *b = &(*(const struct trace_event *const *)right)->slice;
+    const struct slice *a = &(*(const struct timeline_event *const *)left)->slice;
+    const struct slice *b = &(*(const struct timeline_event *const *)right)->slice;
     if (a->start_ns != b->start_ns)
         return a->start_ns < b->start_ns ? -1 : 1;
     if (a->kind != b->kind)
@@ -67,18 +67,18 @@ static bool holds(const struct slice *outer, const struct slice *inner)
                : outer->kind < inner->kind && inner->start_ns < outer->end_ns;
 }
 
-static void end_slice(struct trace_writer *writer, struct track *track,
-                      const struct trace_event *event)
+static void end_slice(struct timeline_writer *writer, struct track *track,
+                      const struct timeline_event *event)
 {
     track->clock_ns = event->slice.end_ns;
     if (writer->place->class->end)
         writer->place->class->end(writer->state, event);
 }
 
-static void write_track(struct trace_writer *writer, struct track *track)
+static void write_track(struct timeline_writer *writer, struct track *track)
 {
     size_t count = track->waiting.count;
-    struct trace_event **order = xcalloc(count, sizeof *order), *open[MOST_DEPTH];
+    struct timeline_event **order = xcalloc(count, sizeof *order), *open[MOST_DEPTH];
     for (size_t i = 0; i < count; i++)
         order[i] = &track->waiting.at[i];
     qsort(order, count, sizeof *order, compare_starts);
@@ -101,13 +101,13 @@ static void write_track(struct trace_writer *writer, struct track *track)
     LIST_FREE(track->waiting);
 }
 
-static void write_tracks(struct trace_writer *writer)
+static void write_tracks(struct timeline_writer *writer)
 {
     FOR_EACH (track, writer->tracks)
         write_track(writer, track);
 }
 
-static struct track *track_of(struct trace_writer *writer, const struct trace_event *event)
+static struct track *track_of(struct timeline_writer *writer, const struct timeline_event *event)
 {
     for (size_t i = writer->tracks.count; i--;) {
         struct track *track = &writer->tracks.at[i];
@@ -121,7 +121,7 @@ static struct track *track_of(struct trace_writer *writer, const struct trace_ev
     return track;
 }
 
-void trace_add(struct trace_writer *writer, const struct trace_event *event)
+void timeline_add(struct timeline_writer *writer, const struct timeline_event *event)
 {
     const struct slice *slice = &event->slice;
     bool is_sound = slice->kind <= SLICE_OP && slice->phase < PHASES && slice->tid <= INT32_MAX &&
@@ -130,7 +130,7 @@ void trace_add(struct trace_writer *writer, const struct trace_event *event)
     writer->dropped += event->dropped + !track;
     if (!track)
         return;
-    struct trace_event *kept = LIST_ADD(track->waiting);
+    struct timeline_event *kept = LIST_ADD(track->waiting);
     *kept = *event;
     text_clean(kept->slice.name, sizeof slice->name, slice->name, sizeof slice->name);
     writer->waiting++;
@@ -143,20 +143,20 @@ void trace_add(struct trace_writer *writer, const struct trace_event *event)
     }
 }
 
-void trace_add_dropped(struct trace_writer *writer, uint64_t dropped)
+void timeline_add_dropped(struct timeline_writer *writer, uint64_t dropped)
 {
     writer->dropped += dropped;
 }
 
 /* A pipe or a device cannot be emptied, and need not be. */
-static bool make_empty(const struct trace_place *place)
+static bool make_empty(const struct timeline_place *place)
 {
     return ftruncate(place->fd, 0) == 0 || errno == EINVAL;
 }
 
-struct trace_writer *trace_open(struct trace_place *place)
+struct timeline_writer *timeline_open(struct timeline_place *place)
 {
-    struct trace_writer *writer = xcalloc(1, sizeof *writer);
+    struct timeline_writer *writer = xcalloc(1, sizeof *writer);
     writer->place = place;
     if (place->class->is_folder || make_empty(place))
         writer->state = place->class->open(fcntl(place->fd, F_DUPFD_CLOEXEC, 0));
@@ -164,7 +164,7 @@ struct trace_writer *trace_open(struct trace_place *place)
     return writer;
 }
 
-bool trace_close(struct trace_writer *writer)
+bool timeline_close(struct timeline_writer *writer)
 {
     write_tracks(writer);
     bool written = writer->state && writer->place->class->close(writer->state, writer->dropped);

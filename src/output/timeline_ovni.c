@@ -86,12 +86,12 @@ static FILE *open_file(struct ovni *ovni, const struct stream *stream, const cha
     for (size_t i = 0; i <= COUNT_OF(folders) && fd >= 0; i++) {
         int dir = fd;
         fd = i < COUNT_OF(folders)
-                 ? trace_open_folder(dir, folders[i], &(bool){ false })
+                 ? timeline_open_folder(dir, folders[i], &(bool){ false })
                  : openat(dir, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC | flags, 0666);
         close(dir);
     }
     if (flags & O_EXCL)
-        trace_give_to_caller(fd);
+        timeline_give_to_caller(fd);
     FILE *file = stream_open(fd);
     if (!file)
         note_failure(ovni);
@@ -123,7 +123,7 @@ static void switch_to(struct ovni *ovni, struct stream *stream, int flags)
     ovni->out = open_file(ovni, stream, "stream.obs", flags);
 }
 
-static void start_stream(struct ovni *ovni, const struct trace_event *event)
+static void start_stream(struct ovni *ovni, const struct timeline_event *event)
 {
     struct stream *stream = LIST_ADD(ovni->streams);
     *stream = (struct stream){ event->pid, event->slice.tid, event->slice.start_ns };
@@ -137,7 +137,7 @@ static void start_stream(struct ovni *ovni, const struct trace_event *event)
     put_event(ovni, "OHx", start, sizeof start);
 }
 
-static void select_stream(struct ovni *ovni, const struct trace_event *event)
+static void select_stream(struct ovni *ovni, const struct timeline_event *event)
 {
     if (ovni->current && ovni->current->pid == event->pid && ovni->current->tid == event->slice.tid)
         return;
@@ -159,31 +159,31 @@ static void put_mark(struct ovni *ovni, const char code[3], int32_t type, const 
     put_event(ovni, code, &mark, sizeof mark);
 }
 
-static void put_marks(struct ovni *ovni, const struct trace_event *event, const char code[3],
+static void put_marks(struct ovni *ovni, const struct timeline_event *event, const char code[3],
                       uint64_t ns)
 {
     const struct slice *slice = &event->slice;
     select_stream(ovni, event);
     ovni->current->clock_ns = ns;
-    put_mark(ovni, code, (int32_t)slice->kind, trace_name(event));
+    put_mark(ovni, code, (int32_t)slice->kind, timeline_name(event));
     if (slice->kind != SLICE_OP || !slice->tensor.address)
         return;
     char label[TENSOR_NAME_SIZE + (SLICE_SOURCES + 1) * sizeof(struct shape_text)];
-    int used = sprintf(label, "%s %s", slice->name, trace_shape(&slice->tensor).text);
+    int used = sprintf(label, "%s %s", slice->name, timeline_shape(&slice->tensor).text);
     for (int i = 0; i < SLICE_SOURCES; i++)
         if (slice->sources[i].address)
             used += sprintf(label + used, "%s %s", i ? "," : " from",
-                            trace_shape(&slice->sources[i]).text);
+                            timeline_shape(&slice->sources[i]).text);
     put_mark(ovni, code, MARK_TENSOR, label);
 }
 
-static void ovni_begin(void *ovni, const struct trace_event *event, unsigned depth)
+static void ovni_begin(void *ovni, const struct timeline_event *event, unsigned depth)
 {
     (void)depth;
     put_marks(ovni, event, "OM[", event->slice.start_ns);
 }
 
-static void ovni_end(void *ovni, const struct trace_event *event)
+static void ovni_end(void *ovni, const struct timeline_event *event)
 {
     put_marks(ovni, event, "OM]", event->slice.end_ns);
 }
@@ -274,7 +274,7 @@ static bool ovni_close(void *state, uint64_t dropped)
     return !cause;
 }
 
-const struct trace_class ovni_class = {
+const struct timeline_class ovni_class = {
     .extension = "",
     .is_folder = true,
     .open = ovni_open,

@@ -37,7 +37,7 @@ static const char *quoted(struct perfetto *perfetto, const char *text)
     return json_object_to_json_string_ext(perfetto->text, JSON_C_TO_STRING_NOSLASHESCAPE);
 }
 
-static void start_event(struct perfetto *perfetto, const struct trace_event *event, char type,
+static void start_event(struct perfetto *perfetto, const struct timeline_event *event, char type,
                         const char *category, const char *name)
 {
     uint64_t start = event->slice.start_ns;
@@ -49,7 +49,7 @@ static void start_event(struct perfetto *perfetto, const struct trace_event *eve
     perfetto->separator = ",";
 }
 
-static void write_step(struct perfetto *perfetto, const struct trace_event *event)
+static void write_step(struct perfetto *perfetto, const struct timeline_event *event)
 {
     const struct slice *step = &event->slice;
     if (step->phase == PHASE_GRAPH) {
@@ -70,14 +70,15 @@ static void write_tensors(struct perfetto *perfetto, const struct slice *op)
 {
     if (op->tensor.address) {
         fprintf(perfetto->out, "\"tensor\":%s,\"shape\":\"%s\"", quoted(perfetto, op->name),
-                trace_shape(&op->tensor).text);
+                timeline_shape(&op->tensor).text);
         for (int i = 0; i < SLICE_SOURCES; i++)
             if (op->sources[i].address)
-                fprintf(perfetto->out, ",\"src%d\":\"%s\"", i, trace_shape(&op->sources[i]).text);
+                fprintf(perfetto->out, ",\"src%d\":\"%s\"", i,
+                        timeline_shape(&op->sources[i]).text);
     }
 }
 
-static void perfetto_begin(void *state, const struct trace_event *event, unsigned depth)
+static void perfetto_begin(void *state, const struct timeline_event *event, unsigned depth)
 {
     static const char *const categories[] = { "step", "graph", "op" };
     struct perfetto *perfetto = state;
@@ -93,7 +94,7 @@ static void perfetto_begin(void *state, const struct trace_event *event, unsigne
     }
     uint64_t ns = slice->end_ns - slice->start_ns;
     ns -= MIN(ns, MARGIN_NS * (depth + 1));
-    start_event(perfetto, event, 'X', categories[slice->kind], trace_name(event));
+    start_event(perfetto, event, 'X', categories[slice->kind], timeline_name(event));
     fprintf(perfetto->out, ",\"dur\":%" PRIu64 ".%03" PRIu64 ",\"args\":{", ns / NS_PER_US,
             ns % NS_PER_US);
     if (slice->kind == SLICE_STEP) {
@@ -116,7 +117,7 @@ static bool perfetto_close(void *state, uint64_t dropped)
     return stream_close(out);
 }
 
-const struct trace_class perfetto_class = {
+const struct timeline_class perfetto_class = {
     .extension = ".json",
     .open = perfetto_open,
     .begin = perfetto_begin,

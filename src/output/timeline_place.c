@@ -13,7 +13,7 @@
 
 enum { MOST_NUMBERS = 10000 };
 
-void trace_give_to_caller(int fd)
+void timeline_give_to_caller(int fd)
 {
     uid_t uid;
     gid_t gid;
@@ -22,14 +22,14 @@ void trace_give_to_caller(int fd)
         errno = 0;
 }
 
-int trace_open_folder(int dir, const char *path, bool *is_new)
+int timeline_open_folder(int dir, const char *path, bool *is_new)
 {
     *is_new = mkdirat(dir, path, 0777) == 0;
     if (!*is_new && errno != EEXIST)
         return -1;
     int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (*is_new)
-        trace_give_to_caller(fd);
+        timeline_give_to_caller(fd);
     return fd;
 }
 
@@ -46,10 +46,10 @@ static bool is_empty_and_writable(const char *path)
     return !entries && eaccess(path, W_OK) == 0;
 }
 
-bool trace_place_open(struct trace_place *place, const struct trace_class *class, const char *path,
-                      bool must_be_new)
+bool timeline_place_open(struct timeline_place *place, const struct timeline_class *class,
+                         const char *path, bool must_be_new)
 {
-    *place = (struct trace_place){ .class = class, .fd = -1 };
+    *place = (struct timeline_place){ .class = class, .fd = -1 };
     bool exists = lstat(path, &(struct stat){ 0 }) == 0;
     if (exists && must_be_new) {
         errno = EEXIST;
@@ -59,31 +59,31 @@ bool trace_place_open(struct trace_place *place, const struct trace_class *class
     if (!class->is_folder)
         place->fd = file_create(path, exists ? 0 : O_EXCL);
     else if (!exists || is_empty_and_writable(path))
-        place->fd = trace_open_folder(AT_FDCWD, path, &place->is_new);
+        place->fd = timeline_open_folder(AT_FDCWD, path, &place->is_new);
     if (place->fd >= 0)
         place->path = xstrdup(path);
     return place->fd >= 0;
 }
 
-bool trace_place_open_free(struct trace_place *place, const struct trace_class *class,
-                           const char *path)
+bool timeline_place_open_free(struct timeline_place *place, const struct timeline_class *class,
+                              const char *path)
 {
     char *whole = xstrdup(path);
     for (size_t length = strlen(whole); length > 1 && whole[length - 1] == '/';)
         whole[--length] = '\0';
     const char *name = text_base_name(whole), *dot = strrchr(name, '.');
     const char *extension = dot && dot != name ? dot : strchr(name, '\0');
-    bool opened = trace_place_open(place, class, whole, true);
+    bool opened = timeline_place_open(place, class, whole, true);
     for (unsigned number = 2; !opened && errno == EEXIST && number < MOST_NUMBERS; number++) {
         char *numbered = xasprintf("%.*s-%u%s", (int)(extension - whole), whole, number, extension);
-        opened = trace_place_open(place, class, numbered, true);
+        opened = timeline_place_open(place, class, numbered, true);
         free(numbered);
     }
     free(whole);
     return opened;
 }
 
-void trace_place_close(struct trace_place *place)
+void timeline_place_close(struct timeline_place *place)
 {
     if (!place->path)
         return;

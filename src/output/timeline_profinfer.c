@@ -71,7 +71,7 @@ static void write_dropped(struct profinfer *csv, uint64_t dropped)
     csv->dropped += dropped;
 }
 
-static void write_edge(struct profinfer *csv, const struct trace_event *event, bool is_end)
+static void write_edge(struct profinfer *csv, const struct timeline_event *event, bool is_end)
 {
     const struct slice *slice = &event->slice;
     csv->pid = event->pid;
@@ -83,13 +83,13 @@ static void write_edge(struct profinfer *csv, const struct trace_event *event, b
               kinds[slice->kind].start_type + (is_end ? START_TO_END : 0));
 }
 
-static void profinfer_begin(void *csv, const struct trace_event *event, unsigned depth)
+static void profinfer_begin(void *csv, const struct timeline_event *event, unsigned depth)
 {
     (void)depth;
     write_edge(csv, event, false);
 }
 
-static void profinfer_end(void *csv, const struct trace_event *event)
+static void profinfer_end(void *csv, const struct timeline_event *event)
 {
     write_edge(csv, event, true);
 }
@@ -103,7 +103,7 @@ static bool profinfer_close(void *state, uint64_t dropped)
     return stream_close(out);
 }
 
-const struct trace_class profinfer_class = {
+const struct timeline_class profinfer_class = {
     .extension = ".csv",
     .open = profinfer_open,
     .begin = profinfer_begin,

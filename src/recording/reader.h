@@ -5,15 +5,15 @@
 
 #include "recording/decoder.h"
 
-enum tape_state {
-    TAPE_WAITING, /* for `pipe` to be readable */
-    TAPE_READY,   /* `next` is filled */
-    TAPE_ENDED,   /* `note` is a warning, or empty */
-    TAPE_FAILED,  /* `note` is the error */
+enum reader_state {
+    READER_WAITING, /* for `pipe` to be readable */
+    READER_READY,   /* `next` is filled */
+    READER_ENDED,   /* `note` is a warning, or empty */
+    READER_FAILED,  /* `note` is the error */
 };
 
-struct tape {
-    enum tape_state state;
+struct reader {
+    enum reader_state state;
     struct snapshot next;
     struct error note;
     int pipe; /* -1 for a file, and once the pipe has closed */
@@ -26,10 +26,10 @@ struct tape {
 };
 
 /* "-" is standard input. To be rewindable, a pipe is copied as it is read. */
-bool tape_open(struct tape *tape, const char *path, bool rewindable, struct error *error);
+bool reader_open(struct reader *reader, const char *path, bool rewindable, struct error *error);
 
 /* Moves on from a state of waiting or ready. */
-void tape_advance(struct tape *tape);
+void reader_advance(struct reader *reader);
 
-void tape_rewind(struct tape *tape);
-void tape_close(struct tape *tape);
+void reader_rewind(struct reader *reader);
+void reader_close(struct reader *reader);

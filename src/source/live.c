@@ -16,22 +16,22 @@
 #define SAMPLE_NS (100 * NS_PER_MS) /* syscalls, at the most */
 #define SAMPLING_SHARE 0.0008       /* of a core, for each percent of the budget */
 #define DRAIN_NS (20 * NS_PER_MS)
-#define GATE_QUIET_NS (3 * NS_PER_S) /* without new code, after which the gate closes */
-#define YOUNG_NS (2 * NS_PER_S)      /* a short command's threads end before the first report */
+#define LOAD_STOP_QUIET_NS (3 * NS_PER_S) /* without new code, after which the load stop closes */
+#define YOUNG_NS (2 * NS_PER_S) /* a short command's threads end before the first report */
 
 struct live {
     struct source source;
     const struct options *options;
     struct slice_sink *sink;
-    struct choice choice;
+    struct instrument_choice choice;
     struct sensors *sensors;
     struct launch launch;
-    struct seeker seeker;
+    struct discovery discovery;
     struct watch watch;
 
     uint64_t generation, watched_since_ns, dropped;
     uint64_t monitor_ns, cpu_origin_ns; /* our CPU time that counts, and the reading it is up to */
-    uint64_t report_ns, sample_ns, drain_ns, gate_ns; /* when next */
+    uint64_t report_ns, sample_ns, drain_ns, load_stop_ns; /* when next */
     pid_t next_pid; /* to watch, once the present one has had its last snapshot */
     bool needs_baseline, lists_targets, lists_once, timeline, stopping, ended, told_over_budget;
 };
@@ -56,13 +56,14 @@ static void stop_watching(struct live *live)
     watch_close(&live->watch);
     live->generation++;
     live->needs_baseline = true;
-    live->seeker.next_ns = live->seeker.next_full_ns = 0;
+    live->discovery.next_ns = live->discovery.next_full_ns = 0;
 }
 
 static bool start_watching(struct live *live, pid_t pid, struct error *error)
 {
     stop_watching(live);
-    if (!watch_open(&live->watch, pid, live->choice.instrument, &live->seeker.finder.plain, error))
+    if (!watch_open(&live->watch, pid, live->choice.instrument, &live->discovery.finder.plain,
+                    error))
         return false;
     sensors_attach(live->sensors, &live->watch.process);
     listen_to(live, live->watch.exit_fd);
@@ -83,9 +84,9 @@ static bool wants_engine(const struct live *live)
 
 static void search(struct live *live, pid_t changed, bool *several)
 {
-    const struct target *found = seeker_look(&live->seeker, changed, several);
+    const struct target *found = discovery_look(&live->discovery, changed, several);
     bool has_engine = is_watching(live) && (live->watch.engine.sites ||
-                                            live->watch.process.pid != live->seeker.root.pid);
+                                            live->watch.process.pid != live->discovery.root.pid);
     /* If it has gone already, the search goes on. */
     if (found && (pid_t)found->pid != live->watch.process.pid && (!has_engine || found->model[0]))
         start_watching(live, (pid_t)found->pid, &(struct error){ "" });
@@ -167,9 +168,9 @@ static enum source_result take_snapshot(struct live *live, struct snapshot *snap
         TEXT_SET(run->source_why, live->choice.why.text);
     }
     if (live->lists_targets)
-        finder_scan(&live->seeker.finder, false, 0);
+        finder_scan(&live->discovery.finder, false, 0);
     if (live->lists_targets || live->lists_once)
-        finder_list(&live->seeker.finder, snapshot);
+        finder_list(&live->discovery.finder, snapshot);
     snapshot_sort(snapshot);
     bool on_time = !live->needs_baseline && now < live->report_ns + interval;
     live->report_ns = (on_time ? live->report_ns : now) + interval;
@@ -187,33 +188,33 @@ static enum source_result last_snapshot(struct live *live, enum watch_news news,
     if (news == WATCH_REPLACED)
         TEXT_FORMAT(live->source.warning, "process %d has run another program (exec)", pid);
     stop_watching(live);
-    if (news == WATCH_REPLACED && pid == live->seeker.root.pid)
+    if (news == WATCH_REPLACED && pid == live->discovery.root.pid)
         live->next_pid = pid;
     /* One report of the whole run needs an end, and with no root the engine's is the only one. */
-    live->ended = live->stopping || seeker_root_has_ended(&live->seeker) ||
-                  (!live->seeker.root.pid && live->options->total && news != WATCH_SAME);
+    live->ended = live->stopping || discovery_root_has_ended(&live->discovery) ||
+                  (!live->discovery.root.pid && live->options->total && news != WATCH_SAME);
     return SOURCE_SNAPSHOT;
 }
 
 /* Returns what has become of the watched process. The held one waits if that needs a snapshot. */
-static enum watch_news tend_gate(struct live *live)
+static enum watch_news tend_load_stop(struct live *live)
 {
-    struct gate *gate = &live->launch.gate;
+    struct load_stop *load_stop = &live->launch.load_stop;
     enum watch_news news = WATCH_SAME;
-    if (gate->fd < 0)
+    if (load_stop->fd < 0)
         return news;
     uint64_t now = clock_now();
-    pid_t held = gate_held(gate);
+    pid_t held = load_stop_held(load_stop);
     if (held == live->watch.process.pid && held)
         news = watch_check(&live->watch, true);
     else if (held && wants_engine(live))
         search(live, held, NULL);
     if (held) {
-        gate_pass(gate);
-        live->gate_ns = now + GATE_QUIET_NS;
+        load_stop_pass(load_stop);
+        live->load_stop_ns = now + LOAD_STOP_QUIET_NS;
 
-    } else if (now >= live->gate_ns) {
-        gate_close(gate);
+    } else if (now >= live->load_stop_ns) {
+        load_stop_close(load_stop);
     }
     /* All this is part of starting the command, and slows no step. */
     live->cpu_origin_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
@@ -232,13 +233,13 @@ static enum source_result do_due_work(struct live *live, struct snapshot *snapsh
     if (live->needs_baseline)
         return take_snapshot(live, snapshot);
 
-    enum watch_news news = tend_gate(live);
+    enum watch_news news = tend_load_stop(live);
     uint64_t now = clock_now();
     bool reports = now >= live->report_ns,
          has_event = now < live->source.deadline_ns &&
                      epoll_wait(live->source.fd, &(struct epoll_event){ 0 }, 1, 0) > 0;
     bool searches =
-        now >= live->seeker.next_ns && (wants_engine(live) || !watch_has_steps(&live->watch));
+        now >= live->discovery.next_ns && (wants_engine(live) || !watch_has_steps(&live->watch));
     if (!live->needs_baseline && is_watching(live) && news == WATCH_SAME &&
         (reports || searches || has_event || live->stopping))
         news = watch_check(&live->watch, false);
@@ -247,14 +248,14 @@ static enum source_result do_due_work(struct live *live, struct snapshot *snapsh
     if (!live->needs_baseline && is_watching(live) && (news != WATCH_SAME || live->stopping))
         return last_snapshot(live, news, snapshot);
     if (!is_watching(live) &&
-        (live->stopping || (searches && seeker_root_has_ended(&live->seeker))))
+        (live->stopping || (searches && discovery_root_has_ended(&live->discovery))))
         return SOURCE_END;
 
     if (searches && wants_engine(live))
         search(live, 0, NULL);
     else if (searches) /* an engine may load its back end at any moment before its first step */
-        live->seeker.next_ns =
-            now + (now - live->watched_since_ns < 5 * YOUNG_NS ? SEEK_NS : 8 * SEEK_NS);
+        live->discovery.next_ns =
+            now + (now - live->watched_since_ns < 5 * YOUNG_NS ? SEARCH_NS : 8 * SEARCH_NS);
     if (live->needs_baseline)
         return take_snapshot(live, snapshot);
     if (live->timeline && now >= live->drain_ns)
@@ -275,11 +276,11 @@ static enum source_result poll_live(struct source *source, struct snapshot *snap
     if (is_watching(live))
         next = MIN(next, live->sample_ns);
     if (!watch_has_steps(&live->watch) && (wants_engine(live) || live->choice.instrument))
-        next = MIN(next, live->seeker.next_ns);
+        next = MIN(next, live->discovery.next_ns);
     if (live->timeline)
         next = MIN(next, live->drain_ns);
-    if (live->launch.gate.fd >= 0)
-        next = MIN(next, live->gate_ns);
+    if (live->launch.load_stop.fd >= 0)
+        next = MIN(next, live->load_stop_ns);
     source->deadline_ns = next;
     return result;
 }
@@ -313,14 +314,14 @@ static size_t read_log(struct source *source, char *bytes, size_t size)
 static int close_live(struct source *source)
 {
     struct live *live = (struct live *)source;
-    gate_close(&live->launch.gate);
+    load_stop_close(&live->launch.load_stop);
     stop_watching(live);
     int status = launch_finish(&live->launch);
     if (live->choice.instrument)
         live->choice.instrument->class->close(live->choice.instrument);
     if (live->sensors)
         sensors_close(live->sensors);
-    seeker_close(&live->seeker);
+    discovery_close(&live->discovery);
     file_close(&source->fd);
     free(live);
     return status;
@@ -341,33 +342,33 @@ static bool start_command(struct live *live, struct error *error)
         .hook = live->choice.is_preload ? instrument : NULL,
         .first_step = instrument ? &instrument->tally->totals.last_begin_ns : NULL,
     };
-    live->gate_ns = clock_now() + GATE_QUIET_NS;
+    live->load_stop_ns = clock_now() + LOAD_STOP_QUIET_NS;
     if (!launch_start(&live->launch, &plan, error))
         return false;
-    listen_to(live, live->launch.gate.fd);
+    listen_to(live, live->launch.load_stop.fd);
     return true;
 }
 
 static bool start(struct live *live, struct error *error)
 {
     const struct options *options = live->options;
-    if (options->pid && !seeker_set_root(&live->seeker, options->pid, error))
+    if (options->pid && !discovery_set_root(&live->discovery, options->pid, error))
         return false;
-    if (seeker_root_has_ended(&live->seeker))
+    if (discovery_root_has_ended(&live->discovery))
         return fail(error, "process %d has exited; ggmltop -L lists the engines", options->pid);
     if (!(live->sensors = sensors_open(options->events, error)) ||
-        !choice_make(&live->choice, options, error))
+        !instrument_choose(&live->choice, options, error))
         return false;
-    if (options->trace && !live->choice.instrument)
+    if (options->timeline && !live->choice.instrument)
         return fail(error, "--trace needs probes: %s", live->choice.why.text);
     sensors_set_interval(live->sensors, options->interval_ms * NS_PER_MS);
     sensors_sample_functions(live->sensors, options->functions);
-    if (options->trace)
+    if (options->timeline)
         control_live(&live->source, (struct control){ CONTROL_TIMELINE, true });
-    if (options->command &&
-        !(start_command(live, error) && seeker_set_root(&live->seeker, live->launch.pid, error)))
+    if (options->command && !(start_command(live, error) &&
+                              discovery_set_root(&live->discovery, live->launch.pid, error)))
         return false;
-    if (live->seeker.root.pid && !start_watching(live, live->seeker.root.pid, error))
+    if (live->discovery.root.pid && !start_watching(live, live->discovery.root.pid, error))
         return false;
     if (!options->command && wants_engine(live))
         search(live, 0, &live->lists_once);
@@ -381,7 +382,7 @@ struct source *live_open(const struct options *options, struct slice_sink *sink,
     live->source = (struct source){ .class = &live_class, .fd = epoll_create1(EPOLL_CLOEXEC) };
     live->options = options;
     live->sink = sink;
-    live->launch.gate.fd = live->launch.log = live->launch.failure = -1;
+    live->launch.load_stop.fd = live->launch.log = live->launch.failure = -1;
     live->needs_baseline = true;
     if (start(live, error))
         return &live->source;

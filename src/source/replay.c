@@ -20,7 +20,7 @@ enum {
 
 struct replay {
     struct source source;
-    struct tape tape;
+    struct reader reader;
     bool paced, paused, stopped, must_rewind, warned;
     int speed;
     LIST_OF(uint64_t) times; /* from the start, of each snapshot that was ever read */
@@ -34,9 +34,9 @@ struct replay {
 
 static void note_time(struct replay *replay)
 {
-    if (replay->tape.state != TAPE_READY || replay->shown < replay->times.count)
+    if (replay->reader.state != READER_READY || replay->shown < replay->times.count)
         return;
-    uint64_t elapsed = replay->tape.next.run.elapsed_ns, time = 0;
+    uint64_t elapsed = replay->reader.next.run.elapsed_ns, time = 0;
     if (replay->shown) {
         uint64_t gap = elapsed - MIN(elapsed, replay->last_elapsed_ns);
         time = replay->times.at[replay->shown - 1] + MIN(gap, LONGEST_GAP_S * NS_PER_S);
@@ -53,7 +53,7 @@ static uint64_t time_after(const struct replay *replay, size_t snapshots)
 
 static bool is_behind(const struct replay *replay)
 {
-    return replay->tape.state == TAPE_READY &&
+    return replay->reader.state == READER_READY &&
            (replay->shown < replay->goal || replay->times.at[replay->shown] < replay->goal_ns);
 }
 
@@ -61,11 +61,11 @@ static uint64_t next_due(const struct replay *replay)
 {
     if (replay->stopped || replay->must_rewind)
         return 0;
-    if (replay->tape.state == TAPE_WAITING)
+    if (replay->reader.state == READER_WAITING)
         return NEVER;
-    if (!replay->paced || replay->tape.state == TAPE_FAILED || is_behind(replay))
+    if (!replay->paced || replay->reader.state == READER_FAILED || is_behind(replay))
         return 0;
-    if (replay->paused || replay->tape.state == TAPE_ENDED)
+    if (replay->paused || replay->reader.state == READER_ENDED)
         return NEVER;
     uint64_t gap = time_after(replay, replay->shown + 1) - time_after(replay, replay->shown);
     return replay->shown_at + (replay->speed < 0 ? gap << -replay->speed : gap >> replay->speed);
@@ -77,7 +77,9 @@ static void write_status(struct replay *replay)
     if (replay->speed)
         TEXT_FORMAT(speed, " x%g", ldexp(1, replay->speed));
     uint64_t seconds = (time_after(replay, replay->shown) + NS_PER_S / 2) / NS_PER_S;
-    const char *state = replay->tape.state == TAPE_ENDED ? " end" : replay->paused ? " paused" : "";
+    const char *state = replay->reader.state == READER_ENDED ? " end"
+                        : replay->paused                     ? " paused"
+                                                             : "";
     TEXT_FORMAT(replay->source.status, "replay %" PRIu64 ":%02" PRIu64 "%s%s", seconds / 60,
                 seconds % 60, speed, state);
 }
@@ -134,10 +136,10 @@ static void settle(struct replay *replay)
     note_time(replay);
     start_moves(replay);
     source->catching_up = replay->paced && (replay->must_rewind || is_behind(replay));
-    source->fd = replay->tape.state == TAPE_WAITING ? replay->tape.pipe : -1;
+    source->fd = replay->reader.state == READER_WAITING ? replay->reader.pipe : -1;
     source->deadline_ns = next_due(replay);
-    if (replay->tape.state == TAPE_ENDED && !replay->warned) {
-        TEXT_SET(source->warning, replay->tape.note.text);
+    if (replay->reader.state == READER_ENDED && !replay->warned) {
+        TEXT_SET(source->warning, replay->reader.note.text);
         replay->warned = true;
     }
     write_status(replay);
@@ -151,18 +153,18 @@ static enum source_result play(struct replay *replay, struct snapshot *snapshot,
     if (replay->must_rewind) {
         replay->must_rewind = false;
         replay->shown = 0;
-        tape_rewind(&replay->tape);
+        reader_rewind(&replay->reader);
         return SOURCE_REWOUND;
     }
-    if (replay->tape.state == TAPE_WAITING) {
-        tape_advance(&replay->tape);
+    if (replay->reader.state == READER_WAITING) {
+        reader_advance(&replay->reader);
         return SOURCE_NOTHING;
     }
-    if (replay->tape.state == TAPE_FAILED) {
-        *error = replay->tape.note;
+    if (replay->reader.state == READER_FAILED) {
+        *error = replay->reader.note;
         return SOURCE_FAILED;
     }
-    if (replay->tape.state == TAPE_ENDED)
+    if (replay->reader.state == READER_ENDED)
         return replay->paced ? SOURCE_NOTHING : SOURCE_END;
 
     uint64_t now = clock_now(), due = next_due(replay);
@@ -171,8 +173,8 @@ static enum source_result play(struct replay *replay, struct snapshot *snapshot,
     /* Keep the beat, but do not rush after a stop. */
     replay->shown_at = now - due < NS_PER_S / 10 ? due : now;
     replay->shown++;
-    snapshot_copy(snapshot, &replay->tape.next);
-    tape_advance(&replay->tape);
+    snapshot_copy(snapshot, &replay->reader.next);
+    reader_advance(&replay->reader);
     return SOURCE_SNAPSHOT;
 }
 
@@ -210,7 +212,7 @@ static void replay_control(struct source *source, struct control control)
 static int replay_close(struct source *source)
 {
     struct replay *replay = (struct replay *)source;
-    tape_close(&replay->tape);
+    reader_close(&replay->reader);
     LIST_FREE(replay->times);
     LIST_FREE(replay->moves);
     free(replay);
@@ -225,7 +227,7 @@ struct source *replay_open(const char *path, bool paced, struct error *error)
         .close = replay_close,
     };
     struct replay *replay = xcalloc(1, sizeof *replay);
-    if (!tape_open(&replay->tape, path, paced, error)) {
+    if (!reader_open(&replay->reader, path, paced, error)) {
         free(replay);
         return NULL;
     }

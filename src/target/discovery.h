@@ -5,19 +5,19 @@
 #include "util/clock.h"
 
 /* ollama's runner takes little longer than this from its start to its first step. */
-#define SEEK_NS (25 * NS_PER_MS)
+#define SEARCH_NS (25 * NS_PER_MS)
 
-struct seeker {
+struct discovery {
     struct finder finder;
     struct process root;            /* of -p or the command, below which it looks; pid 0 for none */
     uint64_t next_ns, next_full_ns; /* when to look again: at new processes, and at all */
 };
 
-bool seeker_set_root(struct seeker *seeker, pid_t pid, struct error *error);
-bool seeker_root_has_ended(const struct seeker *seeker);
+bool discovery_set_root(struct discovery *discovery, pid_t pid, struct error *error);
+bool discovery_root_has_ended(const struct discovery *discovery);
 
 /* The busiest engine, or null. `changed` is known to have mapped a file. With `several` given, it
  * takes a moment to compare the engines' CPU use, and tells whether there is a choice. */
-const struct target *seeker_look(struct seeker *seeker, pid_t changed, bool *several);
+const struct target *discovery_look(struct discovery *discovery, pid_t changed, bool *several);
 
-void seeker_close(struct seeker *seeker);
+void discovery_close(struct discovery *discovery);

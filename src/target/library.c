@@ -25,7 +25,7 @@ static const struct probed {
 
 static const struct {
     const char *function, *engine;
-} giveaways[] = {
+} engine_signatures[] = {
     { "llamaProgressCallback", "ollama" },
     { "llama_decode", "llama.cpp" },
     { "whisper_full", "whisper.cpp" },
@@ -99,10 +99,10 @@ static void collect(const struct symbol *symbol, void *context)
     if (strnlen(symbol->name, sizeof inspection->functions.at->name) ==
         sizeof inspection->functions.at->name)
         return;
-    for (size_t i = 0; i < COUNT_OF(giveaways); i++)
-        if (strcmp(symbol->name, giveaways[i].function) == 0 &&
-            inspection->library->engine != giveaways[0].engine)
-            inspection->library->engine = giveaways[i].engine;
+    for (size_t i = 0; i < COUNT_OF(engine_signatures); i++)
+        if (strcmp(symbol->name, engine_signatures[i].function) == 0 &&
+            inspection->library->engine != engine_signatures[0].engine)
+            inspection->library->engine = engine_signatures[i].engine;
     inspection->has_more |=
         (text_starts_with(symbol->name, "ggml_") || text_starts_with(symbol->name, "llama_")) &&
         !is_probed(symbol->name);
@@ -246,7 +246,7 @@ void library_inspect(struct library *library, struct image *image, bool is_progr
 {
     struct inspection inspection = { .library = library, .image = image };
     image_extent(image, &library->base, &library->extent);
-    if (image_mentions(image, "ggml_") || image_mentions(image, giveaways[0].function))
+    if (image_mentions(image, "ggml_") || image_mentions(image, engine_signatures[0].function))
         image_functions(image, collect, &inspection);
     if (is_program && !inspection.functions.count && !library->engine)
         library->is_stripped = stripped_functions(image, collect, &inspection);

@@ -69,7 +69,7 @@ static void add_threads(struct snapshot *to, uint64_t n)
     *LIST_ADD(to->functions) = (struct function){ "ggml_vec_dot", "libggml-cpu.so", 60 * n };
 }
 
-void scene_fill(struct snapshot *snapshot, uint64_t seconds)
+void example_fill(struct snapshot *snapshot, uint64_t seconds)
 {
     uint64_t n = seconds;
     snapshot_clear(snapshot);
@@ -113,7 +113,7 @@ static void scramble_row(const struct part *part, char *row, unsigned *seed, uns
     }
 }
 
-void scene_scramble(struct snapshot *snapshot, unsigned *seed, unsigned one_in)
+void example_scramble(struct snapshot *snapshot, unsigned *seed, unsigned one_in)
 {
     for (const struct part *part = snapshot_parts; part->name; part++) {
         struct list rows = { snapshot_part(snapshot, part), 1, 1 };

@@ -15,8 +15,8 @@
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) < 1e-6)
 
 /* The totals of an engine that has done the same thing in each of so many seconds. */
-void scene_fill(struct snapshot *snapshot, uint64_t seconds);
+void example_fill(struct snapshot *snapshot, uint64_t seconds);
 
 /* Replaces about one figure in `one_in` with a small, a huge or an unknown one, and texts with
  * awkward ones, as a damaged recording might. */
-void scene_scramble(struct snapshot *snapshot, unsigned *seed, unsigned one_in);
+void example_scramble(struct snapshot *snapshot, unsigned *seed, unsigned one_in);

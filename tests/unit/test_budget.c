@@ -5,7 +5,7 @@
 
 #include "unit.h"
 
-struct scene {
+struct example {
     double percent, step_ns, trace_ns; /* trace_ns: what tracing adds to a step */
     double waste_ns, fixed_ns, monitor_share, duty;
 };
@@ -16,19 +16,19 @@ struct outcome {
 };
 
 /* Ten minutes of an engine on a fake clock, with windows run as source/live/windows.c runs them. */
-static struct outcome simulate(struct scene scene)
+static struct outcome simulate(struct example example)
 {
     struct budget budget;
     struct outcome outcome = { .shortest_gap_ns = 1e18 };
     double now = 0, busy = 0, spent = 0, steps = 0, traced = 0, opened = 0, allowance = 0,
            reviewed = 0;
     bool open = false;
-    budget_start(&budget, scene.percent, 42);
+    budget_start(&budget, example.percent, 42);
     for (; now < 600e9; steps++) {
-        struct usage usage = { .wall = scene.step_ns / scene.duty,
-                               .busy = scene.step_ns,
-                               .fixed = scene.fixed_ns };
-        usage.monitor = usage.wall * scene.monitor_share;
+        struct usage usage = { .wall = example.step_ns / example.duty,
+                               .busy = example.step_ns,
+                               .fixed = example.fixed_ns };
+        usage.monitor = usage.wall * example.monitor_share;
         if (!open && budget_wait_ns(&budget, false) == 0) {
             if (outcome.windows++ > 10) {
                 outcome.shortest_gap_ns = MIN(outcome.shortest_gap_ns, now - opened);
@@ -37,17 +37,17 @@ static struct outcome simulate(struct scene scene)
             open = true;
             opened = reviewed = now;
             allowance = budget_allowance_ns(&budget);
-            usage.windows = scene.waste_ns;
+            usage.windows = example.waste_ns;
         }
-        usage.windows += open * scene.trace_ns;
+        usage.windows += open * example.trace_ns;
         traced += open;
         budget_account(&budget, &usage);
         now += usage.wall;
         busy += usage.busy;
-        spent += usage.windows + usage.fixed + usage.monitor * scene.duty;
-        if (open && (allowance -= scene.trace_ns) <= 0) {
+        spent += usage.windows + usage.fixed + usage.monitor * example.duty;
+        if (open && (allowance -= example.trace_ns) <= 0) {
             open = false;
-            budget_learn(&budget, scene.trace_ns, scene.waste_ns);
+            budget_learn(&budget, example.trace_ns, example.waste_ns);
         } else if (open && now - reviewed > 250e6) {
             allowance = budget_allowance_ns(&budget);
             reviewed = now;
@@ -58,44 +58,44 @@ static struct outcome simulate(struct scene scene)
     return outcome;
 }
 
-static const struct scene small = { 1, 2e6, 1e6, 1e6, 4e3, 0.002, 1 };
+static const struct example small = { 1, 2e6, 1e6, 1e6, 4e3, 0.002, 1 };
 
 TEST(the_budget_holds_on_any_engine_and_is_put_to_use)
 {
     uint64_t seed = 3;
     for (int round = 0; round < 40; round++) {
-        struct scene scene = small;
-        scene.percent = 1 + 9 * (round % 2) * seeded_random(&seed);
-        scene.step_ns = 2e6 * (1 + 20 * seeded_random(&seed));
-        scene.waste_ns = round % 3 ? 1e6 : 40e6; /* the two kinds of link */
-        scene.duty = 0.2 + 0.8 * seeded_random(&seed);
-        struct outcome outcome = simulate(scene);
-        assert_between(outcome.slowdown_pct, MIN(0.5 * scene.percent, 1), scene.percent);
+        struct example example = small;
+        example.percent = 1 + 9 * (round % 2) * seeded_random(&seed);
+        example.step_ns = 2e6 * (1 + 20 * seeded_random(&seed));
+        example.waste_ns = round % 3 ? 1e6 : 40e6; /* the two kinds of link */
+        example.duty = 0.2 + 0.8 * seeded_random(&seed);
+        struct outcome outcome = simulate(example);
+        assert_between(outcome.slowdown_pct, MIN(0.5 * example.percent, 1), example.percent);
         assert_true(outcome.traced_pct > 0);
     }
 }
 
 TEST(every_step_is_traced_when_that_fits)
 {
-    struct scene scene = small;
-    scene.step_ns = 400e6;
-    struct outcome outcome = simulate(scene);
+    struct example example = small;
+    example.step_ns = 400e6;
+    struct outcome outcome = simulate(example);
     assert_between(outcome.traced_pct, 100, 100);
     assert_between(outcome.windows, 1, 1);
 }
 
 TEST(our_own_cpu_use_comes_out_of_the_budget)
 {
-    struct scene heavy = small;
+    struct example heavy = small;
     heavy.monitor_share = 0.004;
     assert_between(simulate(heavy).traced_pct / simulate(small).traced_pct, 0.3, 0.6);
 }
 
 TEST(a_few_steps_are_traced_even_when_counting_takes_it_all)
 {
-    struct scene scene = small;
-    scene.fixed_ns = 0.02 * scene.step_ns;
-    struct outcome outcome = simulate(scene);
+    struct example example = small;
+    example.fixed_ns = 0.02 * example.step_ns;
+    struct outcome outcome = simulate(example);
     assert_true(outcome.windows > 100);
     assert_between(outcome.slowdown_pct, 2.2, 2.35);
 }

@@ -12,7 +12,7 @@ enum { ADD_OP = 1, MUL_MAT_OP = 2, HIT_NS = 1000, MS = 1000000 };
 
 static struct world {
     struct tally tally;
-    struct lane lane;
+    struct thread_state thread;
     struct instrument instrument;
     struct counts counts;
     struct snapshot snapshot;
@@ -33,9 +33,9 @@ INLINE void host_read(void *to, uint32_t size, uint64_t address)
         memcpy(to, (const void *)address, size);
 }
 
-INLINE bool host_emit(struct lane *lane)
+INLINE bool host_emit(struct thread_state *thread)
 {
-    return !lane;
+    return !thread;
 }
 
 INLINE void host_wake_monitor(void)
@@ -76,7 +76,7 @@ static int end_world(void **state)
 
 static void event(enum site_kind site, const void *first, const void *second)
 {
-    account(&world->tally, &world->lane, site, (uintptr_t)first, (uintptr_t)second, world->now);
+    account(&world->tally, &world->thread, site, (uintptr_t)first, (uintptr_t)second, world->now);
 }
 
 /* `sequences` has a digit for each token. */
@@ -104,7 +104,7 @@ static void step(const char *sequences, bool traced)
     begin(sequences, traced);
     for (int i = 0; i < 2; i++) {
         if (traced)
-            account_op(&world->tally, &world->lane, (uintptr_t)&nodes[i], false, world->now);
+            account_op(&world->tally, &world->thread, (uintptr_t)&nodes[i], false, world->now);
         world->now += world->op_ns[i] + (traced ? world->hit_ns : 0);
     }
     event(SITE_GRAPH_END, NULL, NULL);

@@ -23,19 +23,22 @@ static const struct cause {
     bool needs_probes;
     const char *words;
 } causes[] = {
-    { "cpu-quota", scene_quota, false,
+    { "cpu-quota", interval_quota, false,
       "throttled 50% of the time. The limit is 2 cores, the engine runs 4 threads: use -t 2." },
-    { "oversubscribed", scene_oversubscribed, false, "8 on 4 cores" },
-    { "contention", scene_contention, false, "40% of the time: stop or renice them, or use -t 2." },
-    { "no-simd", scene_no_simd, false, "AVX2" },
-    { "paging", scene_paging, false, "500 MB/s from disk. The model is 4.0 GB, the limit 3.0 GB" },
-    { "outside-model", scene_outside_model, true, "60% of the time, 30.0 ms a step" },
-    { "long-context", scene_long_context, true, "70% of each token, up from 10%" },
-    { "prefill-stall", scene_prefill_stall, true, "2000 prompt tokens" },
-    { "cpu-fallback", scene_cpu_fallback, true, "50% of each step runs on the CPU, not on Vulkan" },
-    { "little-cores", scene_little_cores, false, "40% of the speed: use taskset f0 and -t 4." },
-    { "thermal", scene_thermal, false, "at 92 C the clock is down to 1.50 GHz from 3.00" },
-    { "stalled", scene_stalled, true, "4 s instead of 24." },
+    { "oversubscribed", interval_oversubscribed, false, "8 on 4 cores" },
+    { "contention", interval_contention, false,
+      "40% of the time: stop or renice them, or use -t 2." },
+    { "no-simd", interval_no_simd, false, "AVX2" },
+    { "paging", interval_paging, false,
+      "500 MB/s from disk. The model is 4.0 GB, the limit 3.0 GB" },
+    { "outside-model", interval_outside_model, true, "60% of the time, 30.0 ms a step" },
+    { "long-context", interval_long_context, true, "70% of each token, up from 10%" },
+    { "prefill-stall", interval_prefill_stall, true, "2000 prompt tokens" },
+    { "cpu-fallback", interval_cpu_fallback, true,
+      "50% of each step runs on the CPU, not on Vulkan" },
+    { "little-cores", interval_little_cores, false, "40% of the speed: use taskset f0 and -t 4." },
+    { "thermal", interval_thermal, false, "at 92 C the clock is down to 1.50 GHz from 3.00" },
+    { "stalled", interval_stalled, true, "4 s instead of 24." },
 };
 
 static void start(uint64_t ms, trouble *throughout)
@@ -59,7 +62,7 @@ static const char *ids(const struct finding_list *list)
 static const char *play(uint64_t seconds, trouble *stage)
 {
     for (uint64_t ns = 0; ns < seconds * NS_PER_S; ns += interval_ns) {
-        scene_healthy(&interval, interval_ns);
+        interval_healthy(&interval, interval_ns);
         if (stage)
             stage(&interval);
         if (always)
@@ -104,7 +107,7 @@ static void one_long_interval_is_enough(void **state)
 {
     (void)state;
     start(10000, NULL);
-    assert_string_equal(play(10, scene_contention), "contention");
+    assert_string_equal(play(10, interval_contention), "contention");
     assert_string_equal(play(10, NULL), "");
 }
 
@@ -112,7 +115,7 @@ static void procfs_alone_names_what_it_can_see(void **state)
 {
     (void)state;
     for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
-        start(1000, scene_without_probes);
+        start(1000, interval_without_probes);
         assert_string_equal(play(3, NULL), "");
         assert_string_equal(play(4, cause->stage), cause->needs_probes ? "" : cause->id);
     }
@@ -121,9 +124,9 @@ static void procfs_alone_names_what_it_can_see(void **state)
 static void healthy_idle_and_loading_engines_raise_nothing(void **state)
 {
     (void)state;
-    trouble *const stages[] = { NULL, scene_idle, scene_loading };
+    trouble *const stages[] = { NULL, interval_idle, interval_loading };
     for (size_t i = 0; i < 2 * COUNT_OF(stages); i++) {
-        start(1000, i % 2 ? scene_without_probes : NULL);
+        start(1000, i % 2 ? interval_without_probes : NULL);
         play(30, stages[i / 2]);
         assert_string_equal(ids(&findings.ever), "");
     }
@@ -136,16 +139,16 @@ static void an_idle_engine_in_a_bad_place_raises_only_no_simd(void **state)
         for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
             start(1000, NULL);
             for (int second = 0; second < 10; second++) {
-                scene_healthy(&interval, interval_ns);
+                interval_healthy(&interval, interval_ns);
                 cause->stage(&interval);
-                scene_idle(&interval);
+                interval_idle(&interval);
                 interval.machine.major_faults = 0;
                 if (!probes)
-                    scene_without_probes(&interval);
+                    interval_without_probes(&interval);
                 findings_update(&findings, &interval);
             }
             assert_string_equal(ids(&findings.ever),
-                                cause->stage == scene_no_simd ? "no-simd" : "");
+                                cause->stage == interval_no_simd ? "no-simd" : "");
         }
     }
 }
@@ -155,21 +158,21 @@ static void a_blip_raises_nothing_and_a_lull_clears_nothing(void **state)
     (void)state;
     start(1000, NULL);
     for (int round = 0; round < 5; round++) {
-        play(2, scene_contention);
+        play(2, interval_contention);
         play(1, NULL);
     }
     assert_string_equal(ids(&findings.ever), "");
-    play(3, scene_contention);
+    play(3, interval_contention);
     for (int round = 0; round < 5; round++) {
         assert_string_equal(play(2, NULL), "contention");
-        assert_string_equal(play(1, scene_contention), "contention");
+        assert_string_equal(play(1, interval_contention), "contention");
     }
-    assert_string_equal(play(3, scene_idle), "");
+    assert_string_equal(play(3, interval_idle), "");
 }
 
 static void slight_contention(struct snapshot *slight)
 {
-    scene_threads(slight, 4, 0.915, 0.085);
+    interval_threads(slight, 4, 0.915, 0.085);
 }
 
 static void it_takes_more_to_raise_than_to_keep(void **state)
@@ -177,7 +180,7 @@ static void it_takes_more_to_raise_than_to_keep(void **state)
     (void)state;
     start(1000, NULL);
     assert_string_equal(play(20, slight_contention), "");
-    play(3, scene_contention);
+    play(3, interval_contention);
     assert_string_equal(play(20, slight_contention), "contention");
 }
 
@@ -186,8 +189,8 @@ static void short_requests_add_up(void **state)
     (void)state;
     start(1000, NULL);
     for (int request = 0; request < 3; request++) {
-        play(1, scene_idle);
-        play(1, scene_quota);
+        play(1, interval_idle);
+        play(1, interval_quota);
     }
     assert_string_equal(ids(&findings.now), "cpu-quota");
 }
@@ -201,9 +204,9 @@ static void seconds_with_no_traced_step_do_not_count_against_a_finding(void **st
 {
     (void)state;
     start(1000, NULL);
-    play(1, scene_long_context);
+    play(1, interval_long_context);
     play(2, untraced);
-    assert_string_equal(play(1, scene_long_context), "long-context");
+    assert_string_equal(play(1, interval_long_context), "long-context");
     assert_string_equal(play(10, untraced), "long-context");
     assert_string_equal(play(10, untraced), "");
 }
@@ -212,8 +215,8 @@ static double waiting;
 
 static void two_causes(struct snapshot *both)
 {
-    scene_outside_model(both); /* 60% */
-    scene_threads(both, 4, 1 - waiting, waiting);
+    interval_outside_model(both); /* 60% */
+    interval_threads(both, 4, 1 - waiting, waiting);
 }
 
 static void the_most_costly_comes_first_but_close_ones_keep_their_order(void **state)
@@ -232,8 +235,8 @@ static void another_engine_starts_afresh(void **state)
 {
     (void)state;
     start(1000, NULL);
-    assert_string_equal(play(3, scene_quota), "cpu-quota");
-    scene_healthy(&interval, 0);
+    assert_string_equal(play(3, interval_quota), "cpu-quota");
+    interval_healthy(&interval, 0);
     findings_update(&findings, &interval);
     assert_string_equal(ids(&findings.now), "cpu-quota");
     interval.run.generation++;
@@ -241,87 +244,87 @@ static void another_engine_starts_afresh(void **state)
     assert_int_equal(findings.now.count + findings.ever.count, 0);
 }
 
-static void roomy_quota(struct snapshot *scene)
+static void roomy_quota(struct snapshot *staged)
 {
-    scene_quota(scene);
-    scene_threads(scene, 4, 0.98, 0.01);
-    scene->machine.throttled_ns = scene_share(scene, 0.02);
+    interval_quota(staged);
+    interval_threads(staged, 4, 0.98, 0.01);
+    staged->machine.throttled_ns = interval_share(staged, 0.02);
 }
 
-static void gpu_has_every_layer(struct snapshot *scene)
+static void gpu_has_every_layer(struct snapshot *staged)
 {
-    scene->ops.count = 0;
-    scene_op(scene, "GET_ROWS", 0.2);
-    scene_op(scene, "[CUDA]", 0.7);
+    staged->ops.count = 0;
+    interval_op(staged, "GET_ROWS", 0.2);
+    interval_op(staged, "[CUDA]", 0.7);
 }
 
-static void blas_has_some_ops(struct snapshot *scene)
+static void blas_has_some_ops(struct snapshot *staged)
 {
-    scene_op(scene, "[BLAS]", 0.5);
+    interval_op(staged, "[BLAS]", 0.5);
 }
 
-static void reads_other_files(struct snapshot *scene)
+static void reads_other_files(struct snapshot *staged)
 {
-    scene->machine.disk_bytes = 200000000;
-    scene->machine.lifetime_disk_bytes *= 10;
+    staged->machine.disk_bytes = 200000000;
+    staged->machine.lifetime_disk_bytes *= 10;
 }
 
-static void hot_at_full_speed(struct snapshot *scene)
+static void hot_at_full_speed(struct snapshot *staged)
 {
-    scene->machine.temperature_mc = 95000;
-    scene->machine.clock_khz = 2300000; /* the tokens have not slowed */
+    staged->machine.temperature_mc = 95000;
+    staged->machine.clock_khz = 2300000; /* the tokens have not slowed */
 }
 
-static void cool_and_saving_power(struct snapshot *scene)
+static void cool_and_saving_power(struct snapshot *staged)
 {
-    scene_thermal(scene);
-    scene->machine.clock_cap_khz = scene->machine.clock_khz;
-    scene->machine.temperature_mc = 45000;
+    interval_thermal(staged);
+    staged->machine.clock_cap_khz = staged->machine.clock_khz;
+    staged->machine.temperature_mc = 45000;
 }
 
-static void many_little_cores_pay(struct snapshot *scene)
+static void many_little_cores_pay(struct snapshot *staged)
 {
-    scene_little_cores(scene);
-    scene_threads(scene, 8, 0.98, 0.01);
-    scene->machine.big_cores = 0xc0;
-    scene->machine.little_cores = 0x3f;
+    interval_little_cores(staged);
+    interval_threads(staged, 8, 0.98, 0.01);
+    staged->machine.big_cores = 0xc0;
+    staged->machine.little_cores = 0x3f;
 }
 
-static void only_a_listener_on_a_little_core(struct snapshot *scene)
+static void only_a_listener_on_a_little_core(struct snapshot *staged)
 {
-    scene_little_cores(scene);
-    scene->machine.big_cores = 0x0f;
-    scene->machine.little_cores = 0xf0;
+    interval_little_cores(staged);
+    staged->machine.big_cores = 0x0f;
+    staged->machine.little_cores = 0xf0;
 }
 
-static void long_prompt_alone(struct snapshot *scene)
+static void long_prompt_alone(struct snapshot *staged)
 {
-    scene_prefill_stall(scene);
-    scene->tokens.open_decode = 0;
-    scene->tokens.open_step_ns = 60 * NS_PER_S;
+    interval_prefill_stall(staged);
+    staged->tokens.open_decode = 0;
+    staged->tokens.open_step_ns = 60 * NS_PER_S;
 }
 
-static void stopped_in_a_step(struct snapshot *scene)
+static void stopped_in_a_step(struct snapshot *staged)
 {
-    scene_stalled(scene);
-    scene->run.state = RUN_STOPPED;
+    interval_stalled(staged);
+    staged->run.state = RUN_STOPPED;
 }
 
-static void model_faster_than_any_sampler(struct snapshot *scene)
+static void model_faster_than_any_sampler(struct snapshot *staged)
 {
-    scene_outside_model(scene);
-    scene->steps.at[0].steps = scene->tokens.decode = 4000;
+    interval_outside_model(staged);
+    staged->steps.at[0].steps = staged->tokens.decode = 4000;
 }
 
-static void unknown_build(struct snapshot *scene)
+static void unknown_build(struct snapshot *staged)
 {
-    TEXT_SET(scene->run.simd, "");
+    TEXT_SET(staged->run.simd, "");
 }
 
-static void old_cpu(struct snapshot *scene)
+static void old_cpu(struct snapshot *staged)
 {
-    TEXT_SET(scene->run.simd, "none");
-    TEXT_SET(scene->machine.simd, "none");
+    TEXT_SET(staged->run.simd, "none");
+    TEXT_SET(staged->machine.simd, "none");
 }
 
 static void look_alikes_raise_nothing(void **state)
@@ -346,74 +349,74 @@ static void look_alikes_raise_nothing(void **state)
         assert_silent(stages[i]);
 }
 
-static void phone_without_dotprod(struct snapshot *scene)
+static void phone_without_dotprod(struct snapshot *staged)
 {
-    TEXT_SET(scene->run.simd, "neon arm_fma");
-    TEXT_SET(scene->machine.simd, "neon fp16_va dotprod");
+    TEXT_SET(staged->run.simd, "neon arm_fma");
+    TEXT_SET(staged->machine.simd, "neon fp16_va dotprod");
 }
 
-static void phone_capped_at_its_trip_point(struct snapshot *scene)
+static void phone_capped_at_its_trip_point(struct snapshot *staged)
 {
-    scene->machine.temperature_mc = 44000;
-    scene->machine.trip_mc = 45000;
-    scene->machine.clock_khz = scene->machine.clock_cap_khz = 1800000;
+    staged->machine.temperature_mc = 44000;
+    staged->machine.trip_mc = 45000;
+    staged->machine.clock_khz = staged->machine.clock_cap_khz = 1800000;
 }
 
-static void gpu_lacks_an_op(struct snapshot *scene)
+static void gpu_lacks_an_op(struct snapshot *staged)
 {
-    gpu_has_every_layer(scene);
-    scene_op(scene, "SSM_SCAN", 0.3);
+    gpu_has_every_layer(staged);
+    interval_op(staged, "SSM_SCAN", 0.3);
 }
 
-static void attention_without_flash(struct snapshot *scene)
+static void attention_without_flash(struct snapshot *staged)
 {
-    *LIST_ADD(scene->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "kq", .ns = 6 };
-    *LIST_ADD(scene->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "ffn_up", .ns = 4 };
+    *LIST_ADD(staged->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "kq", .ns = 6 };
+    *LIST_ADD(staged->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "ffn_up", .ns = 4 };
 }
 
-static void mixed_step_has_ended(struct snapshot *scene)
+static void mixed_step_has_ended(struct snapshot *staged)
 {
     /* Nine short prompts beside the long one must not hide it. */
-    struct steps *steps = LIST_ADD(scene->steps);
+    struct steps *steps = LIST_ADD(staged->steps);
     *steps = (struct steps){ .phase = PHASE_PREFILL, .steps = 10 };
     steps->latency.counts[bucket_of(2 * NS_PER_S)] = 1;
     steps->latency.counts[bucket_of(NS_PER_MS)] = 9;
-    scene->tokens.mixed_steps = 10;
-    scene->tokens.mixed_ns = scene->tokens.prefill_ns = 2009 * NS_PER_MS;
-    scene->tokens.prefill = 2100;
+    staged->tokens.mixed_steps = 10;
+    staged->tokens.mixed_ns = staged->tokens.prefill_ns = 2009 * NS_PER_MS;
+    staged->tokens.prefill = 2100;
 }
 
-static void mixed_step_has_just_begun(struct snapshot *scene)
+static void mixed_step_has_just_begun(struct snapshot *staged)
 {
-    scene_prefill_stall(scene);
-    scene->tokens.open_step_ns = 600 * NS_PER_MS;
+    interval_prefill_stall(staged);
+    staged->tokens.open_step_ns = 600 * NS_PER_MS;
 }
 
-static void half_a_core(struct snapshot *scene)
+static void half_a_core(struct snapshot *staged)
 {
-    scene_quota(scene);
-    scene_threads(scene, 1, 0.5, 0);
-    scene->machine.quota_permille = 500;
+    interval_quota(staged);
+    interval_threads(staged, 1, 0.5, 0);
+    staged->machine.quota_permille = 500;
 }
 
-static void one_of_many_cores_is_taken(struct snapshot *scene)
+static void one_of_many_cores_is_taken(struct snapshot *staged)
 {
-    scene_threads(scene, 16, 0.95, 0.05);
-    scene->machine.usable_cpus = 16;
+    interval_threads(staged, 16, 0.95, 0.05);
+    staged->machine.usable_cpus = 16;
 }
 
-static void spinning_for_ever(struct snapshot *scene)
+static void spinning_for_ever(struct snapshot *staged)
 {
-    scene_stalled(scene);
-    scene_threads(scene, 3, 1, 0);
+    interval_stalled(staged);
+    interval_threads(staged, 3, 1, 0);
 }
 
-static void waiting_for_a_device(struct snapshot *scene)
+static void waiting_for_a_device(struct snapshot *staged)
 {
-    scene_stalled(scene);
-    *LIST_ADD(scene->syscalls) = (struct syscall){ ALL_THREADS, "accept", 9 * NS_PER_S };
-    *LIST_ADD(scene->syscalls) = (struct syscall){ ALL_THREADS, "futex", 3 * NS_PER_S };
-    *LIST_ADD(scene->syscalls) = (struct syscall){ ALL_THREADS, "ioctl", NS_PER_S };
+    interval_stalled(staged);
+    *LIST_ADD(staged->syscalls) = (struct syscall){ ALL_THREADS, "accept", 9 * NS_PER_S };
+    *LIST_ADD(staged->syscalls) = (struct syscall){ ALL_THREADS, "futex", 3 * NS_PER_S };
+    *LIST_ADD(staged->syscalls) = (struct syscall){ ALL_THREADS, "ioctl", NS_PER_S };
 }
 
 static void variants_get_their_own_words(void **state)
@@ -443,10 +446,10 @@ static void variants_get_their_own_words(void **state)
     }
 }
 
-static void starved_mixed_step(struct snapshot *scene)
+static void starved_mixed_step(struct snapshot *staged)
 {
-    mixed_step_has_just_begun(scene);
-    scene_contention(scene);
+    mixed_step_has_just_begun(staged);
+    interval_contention(staged);
 }
 
 static void a_step_that_waits_for_a_core_is_no_prefill_stall(void **state)
@@ -456,21 +459,21 @@ static void a_step_that_waits_for_a_core_is_no_prefill_stall(void **state)
     assert_string_equal(play(4, starved_mixed_step), "contention");
 }
 
-static void slow_model(struct snapshot *scene)
+static void slow_model(struct snapshot *staged)
 {
-    scene_idle(scene);
-    scene_threads(scene, 4, 1, 0);
-    *LIST_ADD(scene->steps) =
+    interval_idle(staged);
+    interval_threads(staged, 4, 1, 0);
+    *LIST_ADD(staged->steps) =
         (struct steps){ .phase = PHASE_PREFILL, .steps = 1, .ns = 50 * NS_PER_S };
-    scene->tokens.prefill = 500;
-    scene->tokens.prefill_ns = 50 * NS_PER_S;
+    staged->tokens.prefill = 500;
+    staged->tokens.prefill_ns = 50 * NS_PER_S;
 }
 
-static void short_prompt_under_way(struct snapshot *scene)
+static void short_prompt_under_way(struct snapshot *staged)
 {
-    spinning_for_ever(scene);
-    scene->tokens.open_decode = 0;
-    scene->tokens.open_prefill = 2;
+    spinning_for_ever(staged);
+    staged->tokens.open_decode = 0;
+    staged->tokens.open_prefill = 2;
 }
 
 static void a_stall_is_judged_by_what_came_before(void **state)
@@ -478,7 +481,7 @@ static void a_stall_is_judged_by_what_came_before(void **state)
     (void)state;
     start(1000, NULL);
     assert_string_equal(play(5, spinning_for_ever), "");
-    assert_string_equal(play(1, scene_stalled), "stalled");
+    assert_string_equal(play(1, interval_stalled), "stalled");
     start(1000, NULL);
     play(1, slow_model);
     assert_string_equal(play(5, short_prompt_under_way), "");
@@ -499,7 +502,7 @@ static void missing_figures_never_reach_the_text(void **state)
     size_t seen = 0;
     start(3000, NULL);
     for (int round = 0; round < 20000; round++) {
-        scene_healthy(&interval, interval_ns);
+        interval_healthy(&interval, interval_ns);
         causes[random() % COUNT_OF(causes)].stage(&interval);
         for (const struct part *part = snapshot_parts; part->name; part++) {
             struct list *list = snapshot_part(&interval, part);

@@ -75,7 +75,7 @@ static bool has(const struct fit *fit, const char *key)
 TEST(columns_give_way_but_never_the_sorted_one)
 {
     struct snapshot delta = { 0 };
-    scene_fill(&delta, 1);
+    example_fill(&delta, 1);
     struct table table = { .class = &ops_table };
     table_fill(&table, &(struct scope){ .delta = &delta });
     for (int room = 24; room < 500; room++) {

@@ -24,7 +24,7 @@ static void packets_survive_any_cuts(void **state)
     (void)state;
     static struct inbox inbox;
     static struct packet packet;
-    static char payload[LINK_PAYLOAD_MAX], packed[LINK_PACKET_MAX];
+    static char payload[PROTOCOL_PAYLOAD_MAX], packed[PROTOCOL_PACKET_MAX];
     unsigned seed = 6;
     for (int round = 0; round < 200; round++) {
         size_t size = round == 0 ? 0 : round == 1 ? sizeof payload : rand_r(&seed) % sizeof payload;
@@ -57,7 +57,7 @@ static void only_marked_lines_are_taken(void **state)
     (void)state;
     static struct inbox inbox;
     static char endless[sizeof inbox.bytes];
-    static const char rest[] = "\0 " LINK_MARK "no\n\n" LINK_MARK "a\033b\n.\0\0";
+    static const char rest[] = "\0 " PROTOCOL_MARK "no\n\n" PROTOCOL_MARK "a\033b\n.\0\0";
     static struct packet packet;
     char line[16];
     arrive(&inbox, endless, sizeof endless);

@@ -67,7 +67,7 @@ TEST(json_has_the_promised_keys)
         { "/layers/1/layer", "null" },
         { "/why/ops", "null" },
     };
-    scene_fill(&delta, 1);
+    example_fill(&delta, 1);
     print(report_write_json, "total_us");
     assert_non_null(strstr(output, "\"ops\":[{\"op\":\"MUL_MAT\",\"phase\":\"decode\""));
     print(report_write_json, "op");
@@ -99,7 +99,7 @@ static void check_csv(void)
 
 TEST(csv_is_one_table_without_formulas)
 {
-    scene_fill(&delta, 1);
+    example_fill(&delta, 1);
     print(write_csv, NULL);
     check_csv();
     assert_true(text_starts_with(output, "time,pid,panel,name,"));
@@ -111,7 +111,7 @@ TEST(csv_is_one_table_without_formulas)
 
 TEST(text_says_why_a_panel_is_empty)
 {
-    scene_fill(&delta, 1);
+    example_fill(&delta, 1);
     delta.ops.count--;
     delta.steps.at[PHASE_PREFILL].unsampled = 1;
     delta.tokens.inferred_steps = 1;
@@ -132,8 +132,8 @@ TEST(any_snapshot_gives_valid_output)
 {
     unsigned seed = 1;
     for (int round = 0; round < 200; round++) {
-        scene_fill(&delta, 1);
-        scene_scramble(&delta, &seed, 2 + round % 8);
+        example_fill(&delta, 1);
+        example_scramble(&delta, &seed, 2 + round % 8);
         print(report_write_json, NULL);
         json_object_put(parse());
         print(write_csv, NULL);

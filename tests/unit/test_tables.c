@@ -11,7 +11,7 @@ static struct table table;
 static int set_up(void **state)
 {
     (void)state;
-    scene_fill(&delta, 2);
+    example_fill(&delta, 2);
     return 0;
 }
 

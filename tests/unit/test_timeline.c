@@ -18,7 +18,7 @@
 #include <cmocka.h>
 
 static struct options options;
-static struct tracing *tracing;
+static struct timeline_capture *capture;
 static struct error error;
 static uint64_t now_ns, to_drop;
 static char folder[64];
@@ -26,7 +26,7 @@ static char folder[64];
 static int enter_folder(void **state)
 {
     (void)state;
-    strcpy(folder, "/tmp/ggmltop-tracing.XXXXXX");
+    strcpy(folder, "/tmp/ggmltop-capture.XXXXXX");
     now_ns = NS_PER_S;
     return mkdtemp(folder) ? chdir(folder) : -1;
 }
@@ -43,15 +43,16 @@ static int remove_folder(void **state)
     return chdir("/") || nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-static void start(const char *path, enum trace_format format, double trigger_ms)
+static void start(const char *path, enum timeline_format format, double trigger_ms)
 {
-    options = (struct options){ .trace = path, .trace_format = format, .trigger_ms = trigger_ms };
-    tracing = tracing_open(&options, &error);
+    options =
+        (struct options){ .timeline = path, .timeline_format = format, .trigger_ms = trigger_ms };
+    capture = capture_open(&options, &error);
 }
 
 static void give(struct slice slice, const char *op_name)
 {
-    struct slice_sink *sink = tracing_sink(tracing);
+    struct slice_sink *sink = capture_sink(capture);
     sink->take(sink, &slice, op_name, 40, to_drop);
     to_drop = 0;
 }
@@ -80,7 +81,7 @@ static void give_step(uint64_t matrix_ms, uint64_t rope_ms, uint64_t outside_ms)
 static void assert_told(const char *wanted)
 {
     char message[MESSAGE_SIZE] = "";
-    while (tracing_next_message(tracing, message) && !strstr(message, wanted))
+    while (capture_next_message(capture, message) && !strstr(message, wanted))
         continue;
     if (!strstr(message, wanted))
         assert_string_equal(message, wanted);
@@ -109,14 +110,14 @@ static size_t files_like(const char *pattern)
 static void a_trace_has_each_slice_and_each_drop(void **state)
 {
     (void)state;
-    start("t.json", TRACE_PERFETTO, 0);
+    start("t.json", TIMELINE_PERFETTO, 0);
     assert_told("sets the overhead budget aside");
     give_step(18, 1, 0);
     to_drop = 7;
     give_step(18, 1, 0);
     give_step(18, 1, 0);
     assert_told("dropped");
-    assert_true(tracing_close(tracing));
+    assert_true(capture_close(capture));
     assert_int_equal(files_like("*"), 1);
     assert_int_equal(count_in("t.json", "\"ph\":\"X\""), 15);
     assert_int_equal(count_in("t.json", "{\"tensor\":\"=up,\\\"0\\\"\",\"shape\":\"1536x1\","
@@ -131,11 +132,11 @@ static void a_trace_has_each_slice_and_each_drop(void **state)
 static void csv_rows_are_profinfers(void **state)
 {
     (void)state;
-    start("t.csv", TRACE_CSV, 0);
+    start("t.csv", TIMELINE_CSV, 0);
     to_drop = 7;
     give_step(18, 1, 0);
-    tracing_sink(tracing)->take(tracing_sink(tracing), NULL, NULL, 40, 9);
-    assert_true(tracing_close(tracing));
+    capture_sink(capture)->take(capture_sink(capture), NULL, NULL, 40, 9);
+    assert_true(capture_close(capture));
     assert_int_equal(count_in("t.csv", "\n"), 13);
     assert_int_equal(count_in("t.csv",
                               "\nggml_compute_forward (end),40,41,0,1018000000,25,29,"
@@ -180,7 +181,7 @@ static void whatever_slices_come_they_nest_or_count_as_dropped(void **state)
     (void)state;
     enum { SLICES = 6000, THREADS = 3 };
     uint64_t seed = 5;
-    start("t.json", TRACE_PERFETTO, 0);
+    start("t.json", TIMELINE_PERFETTO, 0);
     for (unsigned i = 0; i < SLICES; i++) {
         struct slice slice;
         for (size_t at = 0; at < sizeof slice; at++)
@@ -192,7 +193,7 @@ static void whatever_slices_come_they_nest_or_count_as_dropped(void **state)
         slice.kind = slice.kind % 8 < 4 ? slice.kind % 8 : SLICE_OP;
         give(slice, slice.kind == SLICE_OP ? "ADD" : NULL);
     }
-    assert_true(tracing_close(tracing));
+    assert_true(capture_close(capture));
     struct json_object *trace = json_object_from_file("t.json");
     assert_non_null(trace);
     size_t kept = 0;
@@ -206,7 +207,7 @@ static void whatever_slices_come_they_nest_or_count_as_dropped(void **state)
 static void a_trigger_blames_the_op_that_grew_and_not_the_largest(void **state)
 {
     (void)state;
-    start("slow.json", TRACE_PERFETTO, 100);
+    start("slow.json", TIMELINE_PERFETTO, 100);
     for (int i = 0; i < 50; i++)
         give_step(80, 1, 0);
     give_step(80, 41, 0);
@@ -218,8 +219,8 @@ static void a_trigger_blames_the_op_that_grew_and_not_the_largest(void **state)
     for (int i = 0; i < 20; i++)
         give_step(200, 1, 0);
     assert_told("the trigger is off");
-    assert_false(tracing_wanted(tracing));
-    assert_true(tracing_close(tracing));
+    assert_false(capture_wanted(capture));
+    assert_true(capture_close(capture));
     assert_int_equal(files_like("*"), 10);
 }
 
@@ -235,54 +236,54 @@ static void other_files_are_left_alone(void **state)
     (void)state;
     put_file("old.json");
     put_file("slow-2.json");
-    start("old.json", TRACE_PERFETTO, 0);
-    assert_true(tracing_close(tracing));
-    start("never.json", TRACE_PERFETTO, 100);
+    start("old.json", TIMELINE_PERFETTO, 0);
+    assert_true(capture_close(capture));
+    start("never.json", TIMELINE_PERFETTO, 100);
     give_step(1, 1, 0);
-    assert_true(tracing_close(tracing));
+    assert_true(capture_close(capture));
     assert_int_equal(files_like("*"), 2);
 
-    start("slow.json", TRACE_PERFETTO, 100);
+    start("slow.json", TIMELINE_PERFETTO, 100);
     give_step(200, 1, 0);
     assert_told("200.0 ms of it in MUL_MAT");
     give_step(200, 1, 0);
     assert_told("saved slow-3.json");
-    assert_true(tracing_close(tracing));
+    assert_true(capture_close(capture));
     assert_int_equal(count_in("old.json", "precious") + count_in("slow-2.json", "precious"), 2);
 
-    start(".", TRACE_OVNI, 0);
-    assert_null(tracing);
+    start(".", TIMELINE_OVNI, 0);
+    assert_null(capture);
     assert_non_null(strstr(error.text, "not empty"));
 }
 
 static void a_path_that_cannot_be_written_fails(void **state)
 {
     (void)state;
-    for (enum trace_format format = TRACE_PERFETTO; format <= TRACE_OVNI; format++) {
+    for (enum timeline_format format = TIMELINE_PERFETTO; format <= TIMELINE_OVNI; format++) {
         start("no/such", format, 0);
-        assert_null(tracing);
+        assert_null(capture);
         assert_string_equal(error.text,
                             "cannot write the timeline no/such: No such file or directory");
     }
     assert_int_equal(symlink("/dev/full", "full"), 0);
-    start("full", TRACE_PERFETTO, 0);
+    start("full", TIMELINE_PERFETTO, 0);
     give_step(1, 1, 0);
-    assert_false(tracing_close(tracing));
+    assert_false(capture_close(capture));
 }
 
 static void the_key_saves_the_next_whole_steps(void **state)
 {
     (void)state;
-    start(NULL, TRACE_PERFETTO, 0);
+    start(NULL, TIMELINE_PERFETTO, 0);
     for (size_t presses = 1; presses <= 2; presses++) {
-        assert_false(tracing_wanted(tracing));
-        tracing_save_next_steps(tracing);
-        while (tracing_wanted(tracing))
+        assert_false(capture_wanted(capture));
+        capture_save_next_steps(capture);
+        while (capture_wanted(capture))
             give_step(1, 1, 0);
         assert_told("saved ggmltop-");
         assert_int_equal(files_like("ggmltop-*-timeline*.json"), presses);
     }
-    assert_true(tracing_close(tracing));
+    assert_true(capture_close(capture));
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_folder, remove_folder)

@@ -25,7 +25,7 @@ static void deliver(void)
 
 static void run_until(uint64_t seconds)
 {
-    scene_fill(&snapshot, seconds);
+    example_fill(&snapshot, seconds);
     deliver();
 }
 
@@ -121,7 +121,7 @@ TEST(the_first_screen_has_one_finding_and_a_key_lists_all)
 TEST(the_selection_stays_with_its_row)
 {
     type("j");
-    scene_fill(&snapshot, 2);
+    example_fill(&snapshot, 2);
     snapshot.ops.at[0].ns += NS_PER_S;
     deliver();
     assert_true(row_of("ADD") < row_of("MUL_MAT"));
@@ -191,7 +191,7 @@ TEST(another_engine_brings_none_of_the_old_figures)
 TEST(a_program_with_no_tokens_shows_graphs)
 {
     for (uint64_t seconds = 0; seconds < 2; seconds++) {
-        scene_fill(&snapshot, seconds);
+        example_fill(&snapshot, seconds);
         snapshot.run.generation = 2;
         snapshot.tokens.decode = snapshot.tokens.prefill = UNKNOWN;
         snapshot.steps.at[0].phase = PHASE_GRAPH;
@@ -224,8 +224,8 @@ TEST(any_keys_on_any_snapshot_at_any_size_leave_a_way_out)
         key_count++;
     options.command = (char *[]){ "engine", NULL };
     for (uint64_t round = 2; round < 1500; round++) {
-        scene_fill(&snapshot, round);
-        scene_scramble(&snapshot, &seed, round % 3 ? 1000 : 5);
+        example_fill(&snapshot, round);
+        example_scramble(&snapshot, &seed, round % 3 ? 1000 : 5);
         deliver();
         const int *size = sizes[rand_r(&seed) % COUNT_OF(sizes)];
         resize_term(size[0], size[1]);

@@ -5,7 +5,7 @@
 
 #define GB UINT64_C(1000000000)
 
-uint64_t scene_share(const struct snapshot *interval, double share)
+uint64_t interval_share(const struct snapshot *interval, double share)
 {
     return (uint64_t)(share * (double)interval->run.elapsed_ns);
 }
@@ -15,7 +15,7 @@ static uint64_t per_second(const struct snapshot *interval, double rate)
     return (uint64_t)ceil(rate * (double)interval->run.elapsed_ns / NS_PER_S);
 }
 
-void scene_threads(struct snapshot *interval, size_t count, double running, double waiting)
+void interval_threads(struct snapshot *interval, size_t count, double running, double waiting)
 {
     interval->run.compute_threads = count;
     interval->threads.count = 0;
@@ -23,29 +23,29 @@ void scene_threads(struct snapshot *interval, size_t count, double running, doub
         *LIST_ADD(interval->threads) = (struct thread){
             .tid = 100 + i,
             .core = i,
-            .run_ns = scene_share(interval, i < count ? running : 0.001),
-            .wait_ns = scene_share(interval, i < count ? waiting : 0),
+            .run_ns = interval_share(interval, i < count ? running : 0.001),
+            .wait_ns = interval_share(interval, i < count ? waiting : 0),
         };
 }
 
-void scene_op(struct snapshot *interval, const char *name, double share)
+void interval_op(struct snapshot *interval, const char *name, double share)
 {
     struct op *op = LIST_ADD(interval->ops);
     TEXT_SET(op->name, name);
     op->phase = PHASE_DECODE;
-    op->ns = scene_share(interval, share);
+    op->ns = interval_share(interval, share);
 }
 
 static void decode(struct snapshot *interval, double per_s, double share)
 {
-    uint64_t steps = per_second(interval, per_s), ns = scene_share(interval, share);
+    uint64_t steps = per_second(interval, per_s), ns = interval_share(interval, share);
     interval->steps.count = 0;
     *LIST_ADD(interval->steps) = (struct steps){ .phase = PHASE_DECODE, .steps = steps, .ns = ns };
     interval->tokens = (struct tokens){ .decode = steps, .decode_ns = ns };
     interval->tokens.between_ns = steps ? interval->run.elapsed_ns - ns : 0;
 }
 
-void scene_healthy(struct snapshot *interval, uint64_t ns)
+void interval_healthy(struct snapshot *interval, uint64_t ns)
 {
     snapshot_clear(interval);
     interval->run = (struct run){ .elapsed_ns = ns,
@@ -55,9 +55,9 @@ void scene_healthy(struct snapshot *interval, uint64_t ns)
                                   .model_bytes = 4 * GB,
                                   .simd = "sse3 avx avx2 fma" };
     decode(interval, 40, 0.97);
-    scene_threads(interval, 4, 0.98, 0.01);
-    scene_op(interval, "MUL_MAT", 0.87);
-    scene_op(interval, "FLASH_ATTN_EXT", 0.1);
+    interval_threads(interval, 4, 0.98, 0.01);
+    interval_op(interval, "MUL_MAT", 0.87);
+    interval_op(interval, "FLASH_ATTN_EXT", 0.1);
     struct machine *machine = &interval->machine;
     TEXT_SET(machine->simd, "avx avx2 fma avx512");
     machine->usable_cpus = 4;
@@ -67,25 +67,25 @@ void scene_healthy(struct snapshot *interval, uint64_t ns)
     machine->temperature_mc = 60000;
 }
 
-void scene_idle(struct snapshot *interval)
+void interval_idle(struct snapshot *interval)
 {
     decode(interval, 0, 0);
-    scene_threads(interval, 4, 0.001, 0.002);
+    interval_threads(interval, 4, 0.001, 0.002);
     interval->ops.count = 0;
 }
 
-void scene_loading(struct snapshot *interval)
+void interval_loading(struct snapshot *interval)
 {
     static uint64_t loaded = GB / 10;
-    scene_idle(interval);
-    scene_threads(interval, 1, 0.4, 0.3);
+    interval_idle(interval);
+    interval_threads(interval, 1, 0.4, 0.3);
     interval->machine.disk_bytes = per_second(interval, 1e8);
     interval->machine.major_faults = 5;
     loaded += interval->machine.disk_bytes;
     interval->machine.resident_bytes = interval->machine.lifetime_disk_bytes = loaded;
 }
 
-void scene_without_probes(struct snapshot *interval)
+void interval_without_probes(struct snapshot *interval)
 {
     for (const struct part *part = snapshot_parts; part->name; part++)
         if (snapshot_part(interval, part) == &interval->tokens)
@@ -95,51 +95,51 @@ void scene_without_probes(struct snapshot *interval)
 }
 
 /* Throttled threads count as waiting, so this looks like contention too. */
-void scene_quota(struct snapshot *interval)
+void interval_quota(struct snapshot *interval)
 {
-    scene_threads(interval, 4, 0.5, 0.5);
+    interval_threads(interval, 4, 0.5, 0.5);
     interval->machine.quota_permille = 2000;
     interval->machine.quota_periods = per_second(interval, 10);
     interval->machine.throttled_periods = per_second(interval, 10);
-    interval->machine.throttled_ns = scene_share(interval, 2);
+    interval->machine.throttled_ns = interval_share(interval, 2);
 }
 
-void scene_oversubscribed(struct snapshot *interval)
+void interval_oversubscribed(struct snapshot *interval)
 {
-    scene_threads(interval, 8, 0.5, 0.5);
+    interval_threads(interval, 8, 0.5, 0.5);
 }
 
-void scene_contention(struct snapshot *interval)
+void interval_contention(struct snapshot *interval)
 {
-    scene_threads(interval, 4, 0.6, 0.4);
+    interval_threads(interval, 4, 0.6, 0.4);
 }
 
-void scene_no_simd(struct snapshot *interval)
+void interval_no_simd(struct snapshot *interval)
 {
     TEXT_SET(interval->run.simd, "sse3 avx512_vbmi");
 }
 
-void scene_paging(struct snapshot *interval)
+void interval_paging(struct snapshot *interval)
 {
-    scene_threads(interval, 4, 0.02, 0);
+    interval_threads(interval, 4, 0.02, 0);
     interval->machine.memory_limit_bytes = interval->machine.resident_bytes = 3 * GB;
     interval->machine.disk_bytes = per_second(interval, 5e8);
     interval->machine.lifetime_disk_bytes = 9 * GB;
     interval->machine.major_faults = 2;
 }
 
-void scene_outside_model(struct snapshot *interval)
+void interval_outside_model(struct snapshot *interval)
 {
     decode(interval, 20, 0.4);
 }
 
-void scene_long_context(struct snapshot *interval)
+void interval_long_context(struct snapshot *interval)
 {
-    interval->ops.at[0].ns = scene_share(interval, 0.3);
-    interval->ops.at[1].ns = scene_share(interval, 0.7);
+    interval->ops.at[0].ns = interval_share(interval, 0.3);
+    interval->ops.at[1].ns = interval_share(interval, 0.7);
 }
 
-void scene_prefill_stall(struct snapshot *interval)
+void interval_prefill_stall(struct snapshot *interval)
 {
     decode(interval, 0, 0);
     interval->ops.count = 0;
@@ -148,12 +148,12 @@ void scene_prefill_stall(struct snapshot *interval)
     interval->tokens.open_prefill = 2000;
 }
 
-void scene_cpu_fallback(struct snapshot *interval)
+void interval_cpu_fallback(struct snapshot *interval)
 {
-    scene_op(interval, "[Vulkan]", 0.97);
+    interval_op(interval, "[Vulkan]", 0.97);
 }
 
-void scene_little_cores(struct snapshot *interval)
+void interval_little_cores(struct snapshot *interval)
 {
     interval->machine.usable_cpus = 8;
     interval->machine.big_cores = 0xf0;
@@ -161,16 +161,16 @@ void scene_little_cores(struct snapshot *interval)
     interval->machine.little_capacity_pct = 40;
 }
 
-void scene_thermal(struct snapshot *interval)
+void interval_thermal(struct snapshot *interval)
 {
     decode(interval, 20, 0.97);
     interval->machine.temperature_mc = 92000;
     interval->machine.clock_khz = 1500000;
 }
 
-void scene_stalled(struct snapshot *interval)
+void interval_stalled(struct snapshot *interval)
 {
-    scene_idle(interval);
+    interval_idle(interval);
     interval->tokens.open_step_ns = 4 * NS_PER_S;
     interval->tokens.open_decode = 1;
 }

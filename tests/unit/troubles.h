@@ -7,13 +7,13 @@
 typedef void trouble(struct snapshot *interval);
 
 /* Four threads on four cores, decoding 40 tokens a second. */
-void scene_healthy(struct snapshot *interval, uint64_t ns);
+void interval_healthy(struct snapshot *interval, uint64_t ns);
 
-uint64_t scene_share(const struct snapshot *interval, double share);
-void scene_threads(struct snapshot *interval, size_t count, double running, double waiting);
-void scene_op(struct snapshot *interval, const char *name, double share);
+uint64_t interval_share(const struct snapshot *interval, double share);
+void interval_threads(struct snapshot *interval, size_t count, double running, double waiting);
+void interval_op(struct snapshot *interval, const char *name, double share);
 
-trouble scene_idle, scene_loading, scene_without_probes;
-trouble scene_quota, scene_oversubscribed, scene_contention, scene_no_simd, scene_paging,
-    scene_outside_model, scene_long_context, scene_prefill_stall, scene_cpu_fallback,
-    scene_little_cores, scene_thermal, scene_stalled;
+trouble interval_idle, interval_loading, interval_without_probes;
+trouble interval_quota, interval_oversubscribed, interval_contention, interval_no_simd,
+    interval_paging, interval_outside_model, interval_long_context, interval_prefill_stall,
+    interval_cpu_fallback, interval_little_cores, interval_thermal, interval_stalled;

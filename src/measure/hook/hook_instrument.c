@@ -137,7 +137,7 @@ static bool make_files(struct preload *preload)
     return preload->shared;
 }
 
-struct instrument *preload_open(bool all_detail, struct error *error)
+struct instrument *hook_instrument_open(bool all_detail, struct error *error)
 {
     struct preload *preload = xcalloc(1, sizeof *preload);
     struct instrument *instrument = &preload->instrument;
@@ -177,7 +177,7 @@ static void append_to(const char *variable, const char *item)
     free(all);
 }
 
-void preload_prepare_child(const struct instrument *instrument)
+void hook_prepare_child(const struct instrument *instrument)
 {
     const struct preload *preload = (const struct preload *)instrument;
     char *hook = inherited_path(preload->hook), *memory = inherited_path(preload->memory);

@@ -4,7 +4,7 @@
 #include "measure/instrument.h"
 
 /* With `all_detail`, every step counts its layers and tensors, and not one in many. */
-struct instrument *preload_open(bool all_detail, struct error *error);
+struct instrument *hook_instrument_open(bool all_detail, struct error *error);
 
 /* In the child, before it runs the command. */
-void preload_prepare_child(const struct instrument *instrument);
+void hook_prepare_child(const struct instrument *instrument);

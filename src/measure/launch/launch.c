@@ -42,8 +42,8 @@ static _Noreturn void run_child(const struct launch *launch, const struct launch
     sigprocmask(SIG_SETMASK, &none, NULL);
     redirect(launch, plan->output);
     if (plan->hook)
-        preload_prepare_child(plan->hook);
-    /* Yama lets only ancestors trace, and the gate is a sibling. */
+        hook_prepare_child(plan->hook);
+    /* Yama lets only ancestors trace, and the load stop is a sibling. */
     prctl(PR_SET_PTRACER, getppid());
     if (write(go, "", 1) == 1 && read(go, &(char){ 0 }, 1) == 0 && become_caller())
         execvp(plan->command[0], plan->command);
@@ -66,7 +66,8 @@ static int open_log(void)
 bool launch_start(struct launch *launch, const struct launch_plan *plan, struct error *error)
 {
     int go[2], failure[2];
-    *launch = (struct launch){ .log = -1, .failure = -1, .gate.fd = -1, .name = plan->command[0] };
+    *launch =
+        (struct launch){ .log = -1, .failure = -1, .load_stop.fd = -1, .name = plan->command[0] };
     if (plan->output == OUTPUT_TO_LOG)
         launch->log = open_log();
     signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, there would be no status to wait for */
@@ -83,7 +84,7 @@ bool launch_start(struct launch *launch, const struct launch_plan *plan, struct 
     close(failure[1]);
     launch->failure = failure[0];
     if (TEMP_FAILURE_RETRY(read(go[1], &(char){ 0 }, 1)) == 1 && plan->first_step)
-        gate_open(&launch->gate, launch->pid, plan->first_step);
+        load_stop_open(&launch->load_stop, launch->pid, plan->first_step);
     close(go[1]);
     return true;
 }
@@ -144,7 +145,7 @@ int launch_finish(struct launch *launch)
     int status = 0;
     if (!launch->pid)
         return 0;
-    gate_close(&launch->gate);
+    load_stop_close(&launch->load_stop);
     if (!ends_within(launch->pid, 20, &status)) {
         terminate_tree(launch->pid);
         if (!ends_within(launch->pid, GRACE_MS, &status))

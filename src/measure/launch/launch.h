@@ -16,7 +16,7 @@ struct launch_plan {
     char **command;
     enum launch_output output;
     const struct instrument *hook;       /* to preload, or null */
-    const volatile uint64_t *first_step; /* null: no gate */
+    const volatile uint64_t *first_step; /* null: no load stop */
 };
 
 struct launch {
@@ -24,7 +24,7 @@ struct launch {
     int log, failure;
     uint64_t log_read;
     const char *name;
-    struct gate gate;
+    struct load_stop load_stop;
 };
 
 bool launch_start(struct launch *launch, const struct launch_plan *plan, struct error *error);

@@ -61,7 +61,7 @@ static void resume(int monitor, pid_t tid, int status, pid_list *mapping)
         trace(PTRACE_SYSCALL, tid, 0, event || signal == SYSCALL_STOP ? 0 : (uintptr_t)signal);
 }
 
-static _Noreturn void keep_gate(int monitor, pid_t root, const volatile uint64_t *first_step)
+static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile uint64_t *first_step)
 {
     const uintptr_t options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
                               PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
@@ -84,41 +84,41 @@ static _Noreturn void keep_gate(int monitor, pid_t root, const volatile uint64_t
     _exit(0);
 }
 
-void gate_open(struct gate *gate, pid_t root, const volatile uint64_t *first_step)
+void load_stop_open(struct load_stop *load_stop, pid_t root, const volatile uint64_t *first_step)
 {
     int ends[2];
-    *gate = (struct gate){ .fd = -1 };
+    *load_stop = (struct load_stop){ .fd = -1 };
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return;
-    if ((gate->keeper = fork()) == 0)
-        keep_gate(ends[1], root, first_step);
+    if ((load_stop->keeper = fork()) == 0)
+        keep_load_stop(ends[1], root, first_step);
     close(ends[1]);
-    gate->fd = ends[0];
-    if (gate->keeper < 0)
-        file_close(&gate->fd);
+    load_stop->fd = ends[0];
+    if (load_stop->keeper < 0)
+        file_close(&load_stop->fd);
     else
-        TEMP_FAILURE_RETRY(recv(gate->fd, &(char){ 0 }, 1, 0));
+        TEMP_FAILURE_RETRY(recv(load_stop->fd, &(char){ 0 }, 1, 0));
 }
 
-pid_t gate_held(struct gate *gate)
+pid_t load_stop_held(struct load_stop *load_stop)
 {
     pid_t pid = 0;
-    ssize_t got = gate->fd < 0 ? -1 : recv(gate->fd, &pid, sizeof pid, MSG_DONTWAIT);
+    ssize_t got = load_stop->fd < 0 ? -1 : recv(load_stop->fd, &pid, sizeof pid, MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno == ECONNRESET))
-        gate_close(gate);
+        load_stop_close(load_stop);
     return pid;
 }
 
-void gate_pass(struct gate *gate)
+void load_stop_pass(struct load_stop *load_stop)
 {
-    send(gate->fd, "", 1, MSG_NOSIGNAL);
+    send(load_stop->fd, "", 1, MSG_NOSIGNAL);
 }
 
-void gate_close(struct gate *gate)
+void load_stop_close(struct load_stop *load_stop)
 {
-    if (gate->fd < 0)
+    if (load_stop->fd < 0)
         return;
-    kill(gate->keeper, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(gate->keeper, NULL, 0));
-    file_close(&gate->fd);
+    kill(load_stop->keeper, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(load_stop->keeper, NULL, 0));
+    file_close(&load_stop->fd);
 }

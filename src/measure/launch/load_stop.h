@@ -6,17 +6,18 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct gate {
-    int fd; /* readable when a process is held, or the gate has ended; -1 once it is closed */
+struct load_stop {
+    int fd; /* readable when a process is held, or the load stop has ended; -1 once it is closed */
     pid_t keeper;
 };
 
-/* Takes hold of a child that has not yet run its command. The gate ends when `first_step` is no
- * longer 0, and at once without ptrace. */
-void gate_open(struct gate *gate, pid_t root, const volatile uint64_t *first_step);
+/* Takes hold of a child that has not yet run its command. The load stop ends when `first_step` is
+ * no longer 0, and at once without ptrace. */
+void load_stop_open(struct load_stop *load_stop, pid_t root, const volatile uint64_t *first_step);
 
-/* The process that is held, or 0. It waits until gate_pass. Closes the gate if that has ended. */
-pid_t gate_held(struct gate *gate);
-void gate_pass(struct gate *gate);
+/* The process that is held, or 0. It waits until load_stop_pass. Closes the load stop if that has
+ * ended. */
+pid_t load_stop_held(struct load_stop *load_stop);
+void load_stop_pass(struct load_stop *load_stop);
 
-void gate_close(struct gate *gate);
+void load_stop_close(struct load_stop *load_stop);

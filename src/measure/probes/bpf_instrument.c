@@ -141,7 +141,7 @@ static const struct instrument_class tracer_class = {
     "bpf", attach, release, set_timeline, set_resting, drain, close_tracer,
 };
 
-struct instrument *tracer_open(double overhead_pct, bool long_timeline, struct error *error)
+struct instrument *bpf_instrument_open(double overhead_pct, bool long_timeline, struct error *error)
 {
     struct tracer *tracer = xcalloc(1, sizeof *tracer);
     size_t bytes = long_timeline ? LONG_TIMELINE_BYTES : SHORT_TIMELINE_BYTES;

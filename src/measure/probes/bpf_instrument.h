@@ -4,4 +4,5 @@
 
 #include "measure/instrument.h"
 
-struct instrument *tracer_open(double overhead_pct, bool long_timeline, struct error *error);
+struct instrument *bpf_instrument_open(double overhead_pct, bool long_timeline,
+                                       struct error *error);

@@ -25,96 +25,97 @@ static bool is_ready(int fd, short events, int within_ms)
     return poll(&(struct pollfd){ fd, events, 0 }, 1, within_ms) > 0;
 }
 
-static void listen_to(struct uplink *uplink)
+static void listen_to(struct device_end *device_end)
 {
-    struct inbox *inbox = &uplink->inbox;
-    if (inbox->used < sizeof inbox->bytes && is_ready(uplink->in, POLLIN, 0)) {
-        uplink->lost |= inbox_fill(inbox, uplink->in) <= 0;
-        uplink->heard_ns = clock_now();
+    struct inbox *inbox = &device_end->inbox;
+    if (inbox->used < sizeof inbox->bytes && is_ready(device_end->in, POLLIN, 0)) {
+        device_end->lost |= inbox_fill(inbox, device_end->in) <= 0;
+        device_end->heard_ns = clock_now();
     }
-    uplink->lost |= clock_now() - uplink->heard_ns > LINK_PATIENCE_S * NS_PER_S;
+    device_end->lost |= clock_now() - device_end->heard_ns > PROTOCOL_PATIENCE_S * NS_PER_S;
 }
 
 /* The descriptors are shared with the shell and with sudo, so they stay blocking. A pipe or socket
  * that has any room takes a packet whole. */
-static void send_bytes(struct uplink *uplink, const void *bytes, size_t size)
+static void send_bytes(struct device_end *device_end, const void *bytes, size_t size)
 {
-    while (!uplink->lost && !is_ready(uplink->out, POLLOUT, 1000))
-        listen_to(uplink);
-    uplink->lost = uplink->lost || !file_write_all(uplink->out, bytes, size);
-    uplink->spoke_ns = clock_now();
+    while (!device_end->lost && !is_ready(device_end->out, POLLOUT, 1000))
+        listen_to(device_end);
+    device_end->lost = device_end->lost || !file_write_all(device_end->out, bytes, size);
+    device_end->spoke_ns = clock_now();
 }
 
-void uplink_open(struct uplink *uplink)
+void device_end_open(struct device_end *device_end)
 {
-    static const char greeting[] = "\n" LINK_MARK LINK_SERVING "\n";
-    *uplink = (struct uplink){ .in = move_aside(STDIN_FILENO),
-                               .out = move_aside(STDOUT_FILENO),
-                               .heard_ns = clock_now() };
-    uplink->encoder = encoder_open(&uplink->recording);
-    send_bytes(uplink, greeting, strlen(greeting));
+    static const char greeting[] = "\n" PROTOCOL_MARK PROTOCOL_SERVING "\n";
+    *device_end = (struct device_end){ .in = move_aside(STDIN_FILENO),
+                                       .out = move_aside(STDOUT_FILENO),
+                                       .heard_ns = clock_now() };
+    device_end->encoder = encoder_open(&device_end->recording);
+    send_bytes(device_end, greeting, strlen(greeting));
 }
 
-void uplink_close(struct uplink *uplink)
+void device_end_close(struct device_end *device_end)
 {
-    encoder_close(uplink->encoder, NULL);
-    bytes_free(&uplink->recording);
-    file_close(&uplink->in);
-    file_close(&uplink->out);
+    encoder_close(device_end->encoder, NULL);
+    bytes_free(&device_end->recording);
+    file_close(&device_end->in);
+    file_close(&device_end->out);
 }
 
-void uplink_send(struct uplink *uplink, enum packet_kind kind, const void *bytes, size_t size)
+void device_end_send(struct device_end *device_end, enum packet_kind kind, const void *bytes,
+                     size_t size)
 {
-    char packed[LINK_PACKET_MAX];
-    for (size_t done = 0; done < MAX(size, 1); done += LINK_PAYLOAD_MAX)
-        send_bytes(uplink, packed,
+    char packed[PROTOCOL_PACKET_MAX];
+    for (size_t done = 0; done < MAX(size, 1); done += PROTOCOL_PAYLOAD_MAX)
+        send_bytes(device_end, packed,
                    packet_pack(packed, kind, (const char *)bytes + done, size - done));
 }
 
-void uplink_send_text(struct uplink *uplink, enum packet_kind kind, const char *text)
+void device_end_send_text(struct device_end *device_end, enum packet_kind kind, const char *text)
 {
-    uplink_send(uplink, kind, text, strlen(text));
+    device_end_send(device_end, kind, text, strlen(text));
 }
 
-bool uplink_has_room(const struct uplink *uplink)
+bool device_end_has_room(const struct device_end *device_end)
 {
-    return uplink->paid_ns <= clock_now() + BURST_MS * NS_PER_MS;
+    return device_end->paid_ns <= clock_now() + BURST_MS * NS_PER_MS;
 }
 
-void uplink_send_snapshot(struct uplink *uplink, const struct snapshot *snapshot)
+void device_end_send_snapshot(struct device_end *device_end, const struct snapshot *snapshot)
 {
     struct error error;
-    if (!encoder_add(uplink->encoder, snapshot, &uplink->recording, &error)) {
-        uplink_send_text(uplink, PACKET_WARNING, error.text);
+    if (!encoder_add(device_end->encoder, snapshot, &device_end->recording, &error)) {
+        device_end_send_text(device_end, PACKET_WARNING, error.text);
         return;
     }
-    size_t size = uplink->recording.count;
-    uplink_send(uplink, PACKET_RECORDING, uplink->recording.at, size);
-    uplink->recording.count = 0;
-    uplink->paid_ns =
-        MAX(uplink->paid_ns, clock_now()) + (size + PACKET_TAX) * NS_PER_S / BYTES_PER_S;
+    size_t size = device_end->recording.count;
+    device_end_send(device_end, PACKET_RECORDING, device_end->recording.at, size);
+    device_end->recording.count = 0;
+    device_end->paid_ns =
+        MAX(device_end->paid_ns, clock_now()) + (size + PACKET_TAX) * NS_PER_S / BYTES_PER_S;
 }
 
-bool uplink_take(struct uplink *uplink, struct packet *packet)
+bool device_end_take(struct device_end *device_end, struct packet *packet)
 {
-    while (!uplink->lost) {
-        enum inbox_result result = inbox_take_packet(&uplink->inbox, packet);
+    while (!device_end->lost) {
+        enum inbox_result result = inbox_take_packet(&device_end->inbox, packet);
         if (result == INBOX_PACKET && packet->kind != PACKET_PULSE)
             return true;
-        uplink->lost = result == INBOX_GARBLED;
+        device_end->lost = result == INBOX_GARBLED;
         if (result == INBOX_PARTIAL) {
-            size_t held = uplink->inbox.used;
-            listen_to(uplink);
-            if (uplink->inbox.used == held)
+            size_t held = device_end->inbox.used;
+            listen_to(device_end);
+            if (device_end->inbox.used == held)
                 break;
         }
     }
     return false;
 }
 
-uint64_t uplink_pulse(struct uplink *uplink)
+uint64_t device_end_pulse(struct device_end *device_end)
 {
-    if (clock_now() >= uplink->spoke_ns + LINK_PULSE_S * NS_PER_S)
-        uplink_send_text(uplink, PACKET_PULSE, "");
-    return uplink->spoke_ns + LINK_PULSE_S * NS_PER_S;
+    if (clock_now() >= device_end->spoke_ns + PROTOCOL_PULSE_S * NS_PER_S)
+        device_end_send_text(device_end, PACKET_PULSE, "");
+    return device_end->spoke_ns + PROTOCOL_PULSE_S * NS_PER_S;
 }

@@ -1,11 +1,11 @@
-/* The device's end of the link, which arrives as standard input and output. */
+/* The device's end of the connection, which arrives as standard input and output. */
 #pragma once
 
 #include "model/snapshot.h"
 #include "recording/encoder.h"
 #include "source/remote/protocol.h"
 
-struct uplink {
+struct device_end {
     int in, out;
     bool lost; /* from then on, nothing is sent or taken */
     uint64_t heard_ns, spoke_ns;
@@ -16,20 +16,21 @@ struct uplink {
     uint64_t paid_ns;       /* when the snapshots so far will have fitted the rate */
 };
 
-/* Moves the link to descriptors that no command inherits, and greets the other end. */
-void uplink_open(struct uplink *uplink);
-void uplink_close(struct uplink *uplink);
+/* Moves the connection to descriptors that no command inherits, and greets the other end. */
+void device_end_open(struct device_end *device_end);
+void device_end_close(struct device_end *device_end);
 
-/* Blocks while the link is full and alive. */
-void uplink_send(struct uplink *uplink, enum packet_kind kind, const void *bytes, size_t size);
-void uplink_send_text(struct uplink *uplink, enum packet_kind kind, const char *text);
+/* Blocks while the connection is full and alive. */
+void device_end_send(struct device_end *device_end, enum packet_kind kind, const void *bytes,
+                     size_t size);
+void device_end_send_text(struct device_end *device_end, enum packet_kind kind, const char *text);
 
-/* Whether one more snapshot keeps the link under its rate. */
-bool uplink_has_room(const struct uplink *uplink);
-void uplink_send_snapshot(struct uplink *uplink, const struct snapshot *snapshot);
+/* Whether one more snapshot keeps the connection under its rate. */
+bool device_end_has_room(const struct device_end *device_end);
+void device_end_send_snapshot(struct device_end *device_end, const struct snapshot *snapshot);
 
 /* Takes the next packet that is waiting, pulses aside. */
-bool uplink_take(struct uplink *uplink, struct packet *packet);
+bool device_end_take(struct device_end *device_end, struct packet *packet);
 
 /* Sends a pulse if one is due, and returns the time of the next. */
-uint64_t uplink_pulse(struct uplink *uplink);
+uint64_t device_end_pulse(struct device_end *device_end);

@@ -82,8 +82,8 @@ static bool say_text(struct dialogue *dialogue, const char *text)
 static bool say_packets(struct dialogue *dialogue, enum packet_kind kind, const void *bytes,
                         size_t size)
 {
-    char packed[LINK_PACKET_MAX];
-    for (size_t done = 0; done < size; done += LINK_PAYLOAD_MAX)
+    char packed[PROTOCOL_PACKET_MAX];
+    for (size_t done = 0; done < size; done += PROTOCOL_PAYLOAD_MAX)
         if (!say(dialogue, packed,
                  packet_pack(packed, kind, (const char *)bytes + done, size - done)))
             return false;
@@ -132,7 +132,7 @@ static bool deliver(struct dialogue *dialogue, const char *machine)
         heard = say(dialogue, payload.bytes, payload.size) && hear(dialogue);
     }
     payload_close(&payload);
-    return heard && (strcmp(dialogue->line, LINK_SERVING) == 0 || unexpected(dialogue));
+    return heard && (strcmp(dialogue->line, PROTOCOL_SERVING) == 0 || unexpected(dialogue));
 }
 
 static PRINTF_LIKE(2) void add_word(struct bytes *words, const char *format, ...)
@@ -150,11 +150,11 @@ static PRINTF_LIKE(2) void add_word(struct bytes *words, const char *format, ...
 /* The options that say what to measure. Those that say what to show and save stay here. */
 static void list_arguments(struct bytes *words, const struct options *options)
 {
-    static const char *const methods[] = { "auto", "bpf", "preload", "procfs" };
+    static const char *const instruments[] = { "auto", "bpf", "preload", "procfs" };
     add_word(words, "ggmltop");
     add_word(words, "--interval=%" PRIu64, options->interval_ms);
     add_word(words, "--overhead=%.17g", options->overhead_pct);
-    add_word(words, "--source=%s", methods[options->method]);
+    add_word(words, "--source=%s", instruments[options->instrument]);
     if (options->pid)
         add_word(words, "--pid=%d", options->pid);
     if (options->functions)
@@ -196,7 +196,7 @@ static bool converse(struct dialogue *dialogue, const struct options *options)
     if (sscanf(dialogue->line, "machine %31s %9d", machine, &shell) != 2)
         return unexpected(dialogue);
     dialogue->transport->said[0] = '\0'; /* a banner */
-    dialogue->patience_ms = 3 * LINK_PATIENCE_S * 1000;
+    dialogue->patience_ms = 3 * PROTOCOL_PATIENCE_S * 1000;
     return deliver(dialogue, machine) && request(dialogue, options, shell);
 }
 

@@ -8,17 +8,17 @@
 #include <sys/types.h>
 
 /* Starts each line from the device that is ours, and not its login banner's. */
-#define LINK_MARK "@ggmltop "
+#define PROTOCOL_MARK "@ggmltop "
 
 /* The last of those lines. The number changes when the packets do. */
-#define LINK_SERVING "serving 1"
+#define PROTOCOL_SERVING "serving 1"
 
 enum {
-    LINK_HEADER_SIZE = 3,   /* the kind, and the payload's size in two bytes, low one first */
-    LINK_PACKET_MAX = 4096, /* PIPE_BUF: two writers cannot tear a packet */
-    LINK_PAYLOAD_MAX = LINK_PACKET_MAX - LINK_HEADER_SIZE,
-    LINK_PULSE_S = 2,     /* each end speaks at least this often, */
-    LINK_PATIENCE_S = 20, /* and gives the other up after this long a silence */
+    PROTOCOL_HEADER_SIZE = 3,   /* the kind, and the payload's size in two bytes, low one first */
+    PROTOCOL_PACKET_MAX = 4096, /* PIPE_BUF: two writers cannot tear a packet */
+    PROTOCOL_PAYLOAD_MAX = PROTOCOL_PACKET_MAX - PROTOCOL_HEADER_SIZE,
+    PROTOCOL_PULSE_S = 2,     /* each end speaks at least this often, */
+    PROTOCOL_PATIENCE_S = 20, /* and gives the other up after this long a silence */
 };
 
 enum packet_kind {
@@ -41,13 +41,13 @@ enum packet_kind {
 struct packet {
     enum packet_kind kind;
     size_t size;
-    char payload[LINK_PAYLOAD_MAX + 1]; /* followed by a NUL */
+    char payload[PROTOCOL_PAYLOAD_MAX + 1]; /* followed by a NUL */
 };
 
 /* Bytes that have arrived. A zeroed inbox is empty. */
 struct inbox {
     size_t used;
-    char bytes[LINK_PACKET_MAX];
+    char bytes[PROTOCOL_PACKET_MAX];
 };
 
 enum inbox_result { INBOX_PARTIAL, INBOX_PACKET, INBOX_GARBLED };
@@ -57,9 +57,10 @@ ssize_t inbox_fill(struct inbox *inbox, int fd);
 
 enum inbox_result inbox_take_packet(struct inbox *inbox, struct packet *packet);
 
-/* Takes the next whole line that has LINK_MARK, and gives what follows the mark. Drops all else. */
+/* Takes the next whole line that has PROTOCOL_MARK, and gives what follows the mark. Drops all
+ * else. */
 bool inbox_take_line(struct inbox *inbox, char *line, size_t size);
 
 /* Packs as much of `payload` as one packet holds, and returns the packet's whole size. */
-size_t packet_pack(char packed[LINK_PACKET_MAX], enum packet_kind kind, const void *payload,
+size_t packet_pack(char packed[PROTOCOL_PACKET_MAX], enum packet_kind kind, const void *payload,
                    size_t size);

@@ -19,7 +19,7 @@
 
 enum {
     LOG_MAX = 1 << 16,
-    SUSPICIOUS_S = 2 * LINK_PULSE_S + 1, /* of silence, before the header tells of it */
+    SUSPICIOUS_S = 2 * PROTOCOL_PULSE_S + 1, /* of silence, before the header tells of it */
     READS_PER_POLL = 64,
 };
 
@@ -37,7 +37,7 @@ struct remote {
 
 static void send_packet(int fd, enum packet_kind kind, const char *text)
 {
-    char packed[LINK_PACKET_MAX];
+    char packed[PROTOCOL_PACKET_MAX];
     /* A packet this small goes into a pipe whole or not at all, and a full pipe is a dead link. */
     file_write_all(fd, packed, packet_pack(packed, kind, text, strlen(text)));
 }
@@ -53,7 +53,7 @@ static pid_t start_pulse(int fd)
     setsid();
     dup2(fd, STDIN_FILENO);
     closefrom(STDOUT_FILENO);
-    for (; getppid() == parent; sleep(LINK_PULSE_S))
+    for (; getppid() == parent; sleep(PROTOCOL_PULSE_S))
         send_packet(STDIN_FILENO, PACKET_PULSE, "");
     _exit(0);
 }
@@ -123,7 +123,7 @@ static enum source_result judge_silence(struct remote *remote, struct error *err
 {
     uint64_t silent_s = (clock_now() - remote->heard_ns) / NS_PER_S;
     /* Someone who has asked to leave is not kept for a link that looks dead. */
-    if (silent_s >= (remote->stopping && !remote->ended ? SUSPICIOUS_S : LINK_PATIENCE_S))
+    if (silent_s >= (remote->stopping && !remote->ended ? SUSPICIOUS_S : PROTOCOL_PATIENCE_S))
         return lose(remote, "it has stopped answering", error);
     if (silent_s >= SUSPICIOUS_S)
         TEXT_FORMAT(remote->source.status, "%s: no answer for %" PRIu64 " s",
