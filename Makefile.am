@@ -16,6 +16,7 @@ libggmltop_a_SOURCES =
 
 BUILT_SOURCES =
 CLEANFILES =
+UNITS =
 EXTRA_DIST = LICENSE README.md docs scripts .ci .clang-format .clang-tidy
 
 include mk/app.am

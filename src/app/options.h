@@ -5,12 +5,12 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "measure/instrument_kind.h"
 #include "util/error.h"
 
 enum { MAX_EVENTS = 16 };
 
 enum format { FORMAT_SCREEN, FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
-enum instrument_kind { INSTRUMENT_AUTO, INSTRUMENT_BPF, INSTRUMENT_PRELOAD, INSTRUMENT_PROCFS };
 enum timeline_format { TIMELINE_PERFETTO, TIMELINE_CSV, TIMELINE_OVNI };
 
 struct options {

@@ -1,16 +1,13 @@
 #include "app/session.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "app/saving.h"
 #include "app/timeline_capture.h"
-#include "output/prometheus.h"
-#include "recording/recorder.h"
 #include "source/listing.h"
 #include "source/live.h"
 #include "source/remote/remote.h"
@@ -54,15 +51,6 @@ static int catch_stops(void)
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static bool open_recorder(struct session *session, const char *path, struct error *error)
-{
-    int fd = strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                    : file_create(path, O_TRUNC);
-    if (fd < 0)
-        return fail(error, "cannot write %s: %s", path, strerror(errno));
-    return (session->recorder = recorder_open(fd, error));
-}
-
 static struct source *open_source(struct session *session, struct error *error)
 {
     const struct options *options = session->options;
@@ -80,9 +68,7 @@ bool session_open(struct session *session, const struct options *options, struct
     *session =
         (struct session){ .options = options, .signals = catch_signals(), .stops = catch_stops() };
     session->timeline_on = options->timeline;
-    if ((!options->record || open_recorder(session, options->record, error)) &&
-        (!options->prometheus ||
-         prometheus_write(options->prometheus, &session->history, &session->findings, error)) &&
+    if ((session->saving = saving_open(options, error)) &&
         (session->capture = capture_open(options, error)) &&
         (session->source = open_source(session, error)))
         return true;
@@ -122,30 +108,12 @@ void session_save_timeline(struct session *session)
         capture_save_next_steps(session->capture);
 }
 
-/* A file that fails is told of once, and the rest goes on. */
-static void keep(struct session *session)
-{
-    const char *prometheus = session->options->prometheus;
-    if (session->recorder &&
-        !recorder_write(session->recorder, &session->incoming, &session->pending)) {
-        recorder_close(session->recorder);
-        session->recorder = NULL;
-        session->failed = true;
-    }
-    struct error error;
-    bool written =
-        !prometheus || prometheus_write(prometheus, &session->history, &session->findings, &error);
-    if (!written && !session->prometheus_fails)
-        session->pending = error;
-    session->prometheus_fails = !written;
-    session->failed |= !written;
-}
-
 static enum session_event take(struct session *session)
 {
     bool is_report = history_add(&session->history, &session->incoming);
     findings_update(&session->findings, &session->history.interval);
-    keep(session);
+    session->failed |=
+        !saving_take(session->saving, &session->history, &session->findings, &session->pending);
     if (is_report && !session->source->catching_up &&
         ++session->reports == session->options->iterations)
         session->counted_out = true;
@@ -246,8 +214,8 @@ int session_close(struct session *session)
     int status = session->source ? session->source->class->close(session->source) : 0;
     if (session->capture && !capture_close(session->capture))
         session->failed = true;
-    if (session->recorder)
-        recorder_close(session->recorder);
+    if (session->saving)
+        saving_close(session->saving);
     history_free(&session->history);
     snapshot_free(&session->incoming);
     file_close(&session->signals);

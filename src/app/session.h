@@ -28,12 +28,12 @@ struct session {
     bool failed; /* a message has told why, and the exit status will be 1 */
 
     struct snapshot incoming;
-    struct recorder *recorder;
+    struct saving *saving;
     struct timeline_capture *capture;
     struct error pending;
     uint64_t reports, looked_ns;
     int signals, stops; /* ready when we are asked to end, and at Ctrl-Z */
-    bool timeline_on, prometheus_fails, counted_out, stopping, ended, end_told;
+    bool timeline_on, counted_out, stopping, ended, end_told;
 };
 
 /* Opens the files first and the source last, so that no command starts if a file is unwritable.

@@ -1,0 +1,16 @@
+/* The files that each snapshot of a session goes to: the recording, and Prometheus's page. */
+#pragma once
+
+#include "app/options.h"
+#include "findings/findings.h"
+#include "model/history.h"
+
+struct saving;
+
+struct saving *saving_open(const struct options *options, struct error *error);
+
+/* False if a file cannot be written. `error` tells of that once, and the other file goes on. */
+bool saving_take(struct saving *saving, const struct history *history,
+                 const struct findings *findings, struct error *error);
+
+void saving_close(struct saving *saving);
