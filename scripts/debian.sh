@@ -1,11 +1,14 @@
 # shellcheck shell=bash
 # Unpacks Debian packages of any release and architecture into $GGMLTOP_CACHE. It keeps an apt
 # state of its own, so the machine's sources and dpkg architectures stay as they are.
-# Source lib.sh first.
+# lib.sh sources this.
 
 # The release that the static builds and the test guests take their libraries from.
-# shellcheck disable=SC2034 # for those who source this
 DEBIAN_BASE=bookworm
+
+# For a suite whose keys may be too new for this machine, an earlier suite that has those keys.
+declare -gA DEBIAN_KEYS_FROM=([testing]=stable [stable]=$DEBIAN_BASE [trixie]=$DEBIAN_BASE)
+DEBIAN_KEYRING=usr/share/keyrings/debian-archive-keyring.gpg
 
 # debian_arch ARCH: Debian's name for x86_64 or aarch64.
 debian_arch() {
@@ -46,17 +49,29 @@ debian_apt() {
         -o "Dir::Cache::pkgcache=pkgcache.bin" -o APT::Install-Recommends=false "$@"
 }
 
+# debian_update STATE SUITE ARCH KEYRING: fetches the lists, which a key in KEYRING must have signed.
+debian_update() {
+    local mirror suite
+    mirror=$(debian_mirror) || return
+    for suite in $(printf '%s\n' "$2" "${2%-backports}" | sort -u); do
+        echo "deb [signed-by=$4] $mirror $suite main"
+    done >"$1/sources.list"
+    debian_apt "$1" "$3" apt-get update --error-on=any
+}
+
 # debian_state SUITE ARCH: prints the folder of an apt state whose lists are under a day old.
 debian_state() {
-    local state=$GGMLTOP_CACHE/debian/apt-$1-$2 mirror suite
+    local state=$GGMLTOP_CACHE/debian/apt-$1-$2 earlier=${DEBIAN_KEYS_FROM[$1]:-}
     if [[ -z $(find "$state/updated" -mtime 0 2>/dev/null) ]]; then
-        need_packages debian-archive-keyring >&2 && mirror=$(debian_mirror) || return
-        mkdir -p "$state"/{lists/partial,cache/archives/partial,none}
+        need_packages debian-archive-keyring >&2 || return
+        mkdir -p "$state"/{lists/partial,cache/archives/partial,none,keys}
         : >"$state/status"
-        for suite in $(printf '%s\n' "$1" "${1%-backports}" | sort -u); do
-            echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
-        done >"$state/sources.list"
-        debian_apt "$state" "$2" apt-get update --error-on=any >&2 || return
+        if ! debian_update "$state" "$1" "$2" "/$DEBIAN_KEYRING" >&2; then
+            [[ $earlier ]] || return
+            say "trying Debian $1 again, with the newer keys of Debian $earlier"
+            debian_unpack "$earlier" "$2" debian-archive-keyring "$state/keys" >&2 &&
+                debian_update "$state" "$1" "$2" "$state/keys/$DEBIAN_KEYRING" >&2 || return
+        fi
         touch "$state/updated"
     fi
     echo "$state"
@@ -68,12 +83,13 @@ debian_cached() {
     local folder=$GGMLTOP_CACHE/debian/$1
     shift
     mkdir -p "$GGMLTOP_CACHE/debian"
-    (
+    [[ -d $folder ]] || (
         flock 9
         [[ -d $folder ]] && exit
         rm -rf "$folder.new" && mkdir "$folder.new" && "$@" "$folder.new" >&2 &&
             mv "$folder.new" "$folder"
-    ) 9>"$GGMLTOP_CACHE/debian/lock" && echo "$folder"
+    ) 9>"$GGMLTOP_CACHE/debian/lock" || return
+    echo "$folder"
 }
 
 # debian_unpack SUITE ARCH 'PACKAGE...' FOLDER. A name that ends in + brings its dependencies.
@@ -100,4 +116,33 @@ debian_unpack() {
 # debian_tree NAME SUITE ARCH PACKAGE...: prints a cached folder with the packages' files.
 debian_tree() {
     debian_cached "$1-$3" debian_unpack "$2" "$3" "${*:4}"
+}
+
+# debian_set_loader FOLDER HOME: makes the programs in FOLDER/usr/bin start with the C library that
+# was unpacked beside them, once FOLDER is at HOME. Run through ld.so, they would lose their names.
+debian_set_loader() {
+    local loader program
+    loader=$(cd "$1" && echo usr/lib/*-linux-gnu/ld-linux-*)
+    for program in "$1"/usr/bin/*; do
+        [[ -L $program ]] || patchelf --set-interpreter "$2/$loader" "$program" || return
+    done
+}
+
+# debian_llama FOLDER: fills it with Debian testing's llama.cpp, made to run on this machine.
+debian_llama() {
+    local lib file
+    lib=lib/$(uname -m)-linux-gnu
+    say "fetching llama.cpp from Debian testing into ${1%.new}"
+    need_packages patchelf &&
+        debian_unpack testing "$(uname -m)" "llama.cpp-tools+ llama.cpp-tools-extra llama.cpp-examples \
+            libggml0-backend-vulkan+ libggml0-backend-rpc" "$1" || return
+    find "$1/usr/bin" -mindepth 1 ! -name 'llama-*' -delete
+    find "$1/usr/libexec" -type f -name '*rpc-server' -exec mv -t "$1/usr/bin" {} +
+    # A program's RPATH also serves all that it loads, except a library that has a RUNPATH.
+    for file in "$1"/usr/bin/*; do
+        patchelf --force-rpath --set-rpath "\$ORIGIN/../$lib:\$ORIGIN/../$lib/llama" "$file" || return
+    done
+    find "$1/usr/$lib" -type f -name 'libllama*' -exec patchelf --remove-rpath {} + &&
+        debian_set_loader "$1" "${1%.new}" &&
+        ln -sr "$1/usr/$lib"/ggml/backends*/*.so "$1/usr/bin" # ggml looks beside the program
 }

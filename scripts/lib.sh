@@ -4,7 +4,10 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 GGMLTOP_CACHE=${GGMLTOP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ggmltop}
 BUILD=${GGMLTOP_BUILD:-$ROOT/build}
-LLAMA_BUILD=9222
+LLAMA_BUILD=${LLAMA_BUILD:-9222}
+
+# shellcheck source=scripts/debian.sh
+source "$ROOT/scripts/debian.sh"
 
 say() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
@@ -64,10 +67,15 @@ conda_env() {
     printf '%s\n' "$prefix"
 }
 
-# llama_bin [BUILD]: prints the folder of that llama.cpp's programs.
+# llama_bin [BUILD]: prints the folder of that llama.cpp's programs. BUILD is `debian`, for Debian
+# testing's, or the number of one of conda-forge's.
 llama_bin() {
     local build=${1:-$LLAMA_BUILD} prefix
-    prefix=$(conda_env "llama-$build" "llama.cpp=$build=cpu*") && printf '%s\n' "$prefix/bin"
+    if [[ $build == debian ]]; then
+        prefix=$(debian_cached "llama-$(uname -m)" debian_llama)/usr
+    else
+        prefix=$(conda_env "llama-$build" "llama.cpp=$build=cpu*")
+    fi && printf '%s\n' "$prefix/bin"
 }
 
 # configure_in DIR [ARGUMENT...]: makes DIR a build folder, unless it is one with these arguments.

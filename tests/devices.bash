@@ -1,9 +1,6 @@
 # shellcheck shell=bash
 # What the suites for other machines share. Load helpers first.
 
-# shellcheck source=scripts/debian.sh
-source "$ROOT/scripts/debian.sh"
-
 export GGMLTOP_STATIC_DIR=$BUILD/static
 
 # need_static [ARCH...]: make does nothing when an earlier suite has built them.

@@ -93,6 +93,18 @@ make_public() {
     cp "$GGMLTOP" "$STANDIN" "$TEST_BIN/libstandin.so" "$PUBLIC"
 }
 
+# Prints the folder of a copy of Debian's llama.cpp in PUBLIC, since others cannot reach the cache.
+public_llama_bin() {
+    local bin
+    bin=$(llama_bin debian) && cp -a "${bin%/usr/bin}" "$PUBLIC/llama" &&
+        debian_set_loader "$PUBLIC/llama" "$PUBLIC/llama" && echo "$PUBLIC/llama/usr/bin"
+}
+
+# The older llama.cpp builds and ollama come from conda-forge.
+skip_without_conda() {
+    conda_tool >/dev/null || skip "it needs micromamba, mamba or conda, for a package of conda-forge's"
+}
+
 # An array, so that `spawn "${NOBODY[@]}" COMMAND` gives the command's own pid.
 NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 
