@@ -268,7 +268,7 @@ is_plain() {
     done
     printf 'paper|a printing terminal,\n\tcols#80, cr=\\r, ind=\\n,\n' | tic -o . -
     for name in dumb paper; do
-        screen_run 80 200 TERMINFO="$PWD" TERM=$name "$GGMLTOP" --replay "$BATS_FILE_TMPDIR/run" -n 1
+        screen_run 80 200 TERMINFO="$PWD" TERM=$name "$GGMLTOP" --replay "$BATS_FILE_TMPDIR/run" --total
         exits_with 0
         screen_shows '^Ops \(decode\)'
         close_terminal

@@ -32,9 +32,9 @@ struct screen {
 static void take_snapshot(struct screen *screen, bool is_report)
 {
     struct ui *ui = &screen->ui;
-    const struct options *options = ui->options;
-    feed_take(&ui->live, &screen->session.history, &screen->session.findings, is_report);
-    bool is_free_to_choose = !options->pid && !options->command && !options->replay;
+    const struct session_engine *engine = screen->session.engine;
+    feed_take(&ui->live, &engine->history, &engine->findings, is_report);
+    bool is_free_to_choose = ui->settings.can.pick && !screen->session.options->pid;
     if (!screen->is_up && is_free_to_choose && ui->live.latest.targets.count > 1)
         ui_open(ui, PAGE_ENGINES);
     screen->is_up = true;
@@ -57,7 +57,7 @@ static void take_end(struct screen *screen)
     ui->ended = true;
     screen->has_to_leave = !screen->is_up || terminal_keyboard() < 0;
     /* A command that ends before its first step has usually said why. */
-    if (ui->options->command && ui->page == PAGE_MAIN && !rate_steps(&ui->live.total) &&
+    if (ui->settings.can.log && ui->page == PAGE_MAIN && !rate_steps(&ui->live.total) &&
         !ui->live.total.ops.count && log_count(&ui->log))
         ui_open(ui, PAGE_LOG);
 }
@@ -66,7 +66,7 @@ static void read_log(struct screen *screen)
 {
     struct source *source = screen->session.source;
     char bytes[4096];
-    for (int reads = 0; source->class->read_log && reads < LOG_READS_AT_ONCE; reads++) {
+    for (int reads = 0; source->can.log && reads < LOG_READS_AT_ONCE; reads++) {
         size_t size = source->class->read_log(source, bytes, sizeof bytes);
         if (!size)
             break;
@@ -78,7 +78,7 @@ static void read_log(struct screen *screen)
 static void carry_out_requests(struct screen *screen)
 {
     struct requests *requests = &screen->ui.requests;
-    struct history *history = &screen->session.history;
+    struct history *history = &screen->session.engine->history;
     FOR_EACH (control, requests->controls)
         session_control(&screen->session, *control);
     if (requests->timeline)
@@ -197,7 +197,13 @@ static int run(struct screen *screen, const struct options *options)
         return EXIT_FAILURE;
     }
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
-    ui_init(&screen->ui, options);
+    const struct ui_settings settings = {
+        .filter = options->filter,
+        .sort = options->sort,
+        .functions = options->functions,
+        .can = screen->session.source->can,
+    };
+    ui_init(&screen->ui, &settings);
     while (!screen->has_to_leave && !screen->ui.requests.quit)
         take_event(screen);
     terminal_close();

@@ -59,9 +59,7 @@ static bool take_request(struct server *server, struct error *error)
     *LIST_ADD(server->words) = NULL;
     if (!options_parse(&server->options, (int)server->words.count - 1, server->words.at, error))
         return false;
-    /* As with -o, the command keeps our standard output, and its standard error stays apart. */
-    server->options.format = FORMAT_JSON;
-    server->options.output = "-";
+    server->options.serve = true;
     return !server->options.command || login_adopt(shell, error);
 }
 
@@ -91,7 +89,7 @@ static void forward_output(struct server *server)
 /* Snapshots are running totals, so holding one back joins two intervals and loses no count. */
 static void forward_snapshot(struct server *server, bool is_last)
 {
-    const struct snapshot *latest = &server->session.history.latest;
+    const struct snapshot *latest = &server->session.engine->history.latest;
     server->behind = !is_last && !device_end_has_room(&server->device_end) &&
                      latest->run.generation == server->sent.generation &&
                      latest->run.state == server->sent.state;

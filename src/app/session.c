@@ -7,11 +7,8 @@
 #include <unistd.h>
 
 #include "app/saving.h"
+#include "app/sources.h"
 #include "app/timeline_capture.h"
-#include "source/listing.h"
-#include "source/live.h"
-#include "source/remote/remote.h"
-#include "source/replay.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -51,26 +48,23 @@ static int catch_stops(void)
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static struct source *open_source(struct session *session, struct error *error)
+static void forget_engines(struct session *session)
 {
-    const struct options *options = session->options;
-    if (options->replay)
-        return replay_open(options->replay, options->format == FORMAT_SCREEN, error);
-    if (options->ssh || options->adb)
-        return remote_open(options, error);
-    if (options->list_targets)
-        return listing_open();
-    return live_open(options, capture_sink(session->capture), error);
+    FOR_EACH (engine, session->engines) {
+        history_free(&engine->history);
+        engine->findings = (struct findings){ 0 };
+    }
 }
 
 bool session_open(struct session *session, const struct options *options, struct error *error)
 {
     *session =
         (struct session){ .options = options, .signals = catch_signals(), .stops = catch_stops() };
+    session->engine = LIST_ADD(session->engines);
     session->timeline_on = options->timeline;
     if ((session->saving = saving_open(options, error)) &&
         (session->capture = capture_open(options, error)) &&
-        (session->source = open_source(session, error)))
+        (session->source = source_open(options, capture_sink(session->capture), error)))
         return true;
     session_close(session);
     return false;
@@ -99,10 +93,9 @@ static void stop(struct session *session)
 
 void session_save_timeline(struct session *session)
 {
-    const struct options *options = session->options;
-    if (options->replay || options->ssh || options->adb)
+    if (!session->source->can.timeline)
         fail(&session->pending, "a timeline needs an engine running on this machine");
-    else if (session->history.latest.tokens.graphs == UNKNOWN || session->ended)
+    else if (session->engine->history.latest.tokens.graphs == UNKNOWN || session->ended)
         fail(&session->pending, "a timeline needs a running engine with probes in it");
     else
         capture_save_next_steps(session->capture);
@@ -110,10 +103,13 @@ void session_save_timeline(struct session *session)
 
 static enum session_event take(struct session *session)
 {
-    bool is_report = history_add(&session->history, &session->incoming);
-    findings_update(&session->findings, &session->history.interval);
+    struct session_engine *engine = session->engine;
+    bool is_report = history_add(&engine->history, &session->incoming);
+    findings_update(&engine->findings, &engine->history.interval);
+    session->history = engine->history;
+    session->findings = engine->findings;
     session->failed |=
-        !saving_take(session->saving, &session->history, &session->findings, &session->pending);
+        !saving_take(session->saving, &engine->history, &engine->findings, &session->pending);
     if (is_report && !session->source->catching_up &&
         ++session->reports == session->options->iterations)
         session->counted_out = true;
@@ -142,8 +138,7 @@ static bool poll_source(struct session *session, enum session_event *event)
     if (result == SOURCE_SNAPSHOT) {
         *event = take(session);
     } else if (result == SOURCE_REWOUND) {
-        history_free(&session->history);
-        session->findings = (struct findings){ 0 };
+        forget_engines(session);
         *event = SESSION_REWOUND;
     } else if (result != SOURCE_NOTHING) {
         session->failed |= result == SOURCE_FAILED;
@@ -152,30 +147,31 @@ static bool poll_source(struct session *session, enum session_event *event)
     return result == SOURCE_SNAPSHOT || result == SOURCE_REWOUND;
 }
 
-/* True if the caller has something to attend to. */
+/* The one place where a session waits. True if the caller has something to attend to. */
 static bool sleep_until(struct session *session, struct pollfd *extra, uint64_t deadline_ns)
 {
+    enum { SIGNALS, STOPS, SOURCE, EXTRA };
     struct pollfd fds[] = {
-        { session->signals, POLLIN, 0 },
-        { session->ended ? -1 : session->source->fd, POLLIN, 0 },
-        extra ? *extra : (struct pollfd){ -1, 0, 0 },
-        { session->stops, POLLIN, 0 },
+        [SIGNALS] = { session->signals, POLLIN, 0 },
+        [STOPS] = { session->stops, POLLIN, 0 },
+        [SOURCE] = { session->ended ? -1 : session->source->fd, POLLIN, 0 },
+        [EXTRA] = extra ? *extra : (struct pollfd){ -1, 0, 0 },
     };
     uint64_t now = clock_now();
     struct timespec wait = clock_span(deadline_ns > now ? deadline_ns - now : 0);
     int ready = ppoll(fds, COUNT_OF(fds), deadline_ns == NEVER ? NULL : &wait, NULL);
     session->looked_ns = clock_now();
     struct signalfd_siginfo signal;
-    if (fds[0].revents && read(session->signals, &signal, sizeof signal) > 0) {
+    if (fds[SIGNALS].revents && read(session->signals, &signal, sizeof signal) > 0) {
         /* A second signal does not wait for a source that is slow to stop. */
         session->ended |= session->stopping;
         stop(session);
     }
-    if (fds[3].revents)
+    if (fds[STOPS].revents)
         session_suspend(session);
     if (extra)
-        extra->revents = fds[2].revents;
-    return ready < 0 || fds[2].revents || fds[3].revents;
+        extra->revents = fds[EXTRA].revents;
+    return ready < 0 || fds[EXTRA].revents || fds[STOPS].revents;
 }
 
 enum session_event session_wait(struct session *session, struct pollfd *extra, uint64_t deadline_ns)
@@ -216,7 +212,8 @@ int session_close(struct session *session)
         session->failed = true;
     if (session->saving)
         saving_close(session->saving);
-    history_free(&session->history);
+    forget_engines(session);
+    LIST_FREE(session->engines);
     snapshot_free(&session->incoming);
     file_close(&session->signals);
     file_close(&session->stops);

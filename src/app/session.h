@@ -9,9 +9,9 @@
 #include "source/source.h"
 
 enum session_event {
-    SESSION_REPORT,   /* history.interval is a new interval */
+    SESSION_REPORT,   /* the engine's history.interval is a new interval */
     SESSION_BASELINE, /* a snapshot that ends no interval: a new engine, waiting, or -L's list */
-    SESSION_REWOUND,  /* a replay starts again, and the history is empty */
+    SESSION_REWOUND,  /* the source starts again, and the histories are empty */
     SESSION_MESSAGE,  /* `message` is to be told */
     SESSION_READY,    /* the caller's descriptor has events, or a signal such as SIGWINCH came */
     SESSION_TIMEOUT,  /* the caller's deadline has passed */
@@ -19,11 +19,19 @@ enum session_event {
     SESSION_QUIT,     /* leave: a signal or -n has stopped the source, after its last report */
 };
 
+/* What is known of one engine, and of those that took its place. */
+struct session_engine {
+    struct history history;
+    struct findings findings;
+};
+
 struct session {
     const struct options *options;
     struct source *source;
-    struct history history;
-    struct findings findings;
+    LIST_OF(struct session_engine) engines;
+    struct session_engine *engine; /* the one that the last event was about */
+    struct history history;        /* for batch.c: a view of the engine's */
+    struct findings findings;      /* for batch.c: likewise */
     char message[MESSAGE_SIZE];
     bool failed; /* a message has told why, and the exit status will be 1 */
 

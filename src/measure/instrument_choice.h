@@ -1,8 +1,15 @@
 /* Picks the best way of measuring that works here. */
 #pragma once
 
-#include "app/options.h"
 #include "measure/instrument.h"
+#include "measure/instrument_kind.h"
+
+struct instrument_request {
+    enum instrument_kind kind;
+    double overhead_pct;
+    bool long_timeline; /* of the whole run, which needs a larger buffer */
+    bool can_preload;   /* the engine is yet to be started, by us */
+};
 
 struct instrument_choice {
     struct instrument *instrument; /* null: procfs alone */
@@ -10,6 +17,6 @@ struct instrument_choice {
     struct error why; /* nothing better is in use; empty with BPF, or with preload on request */
 };
 
-/* Fails only when the source that was asked for by name cannot be had. */
-bool instrument_choose(struct instrument_choice *choice, const struct options *options,
+/* Fails only when the instrument that was asked for by name cannot be had. */
+bool instrument_choose(struct instrument_choice *choice, const struct instrument_request *request,
                        struct error *error);

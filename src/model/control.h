@@ -1,7 +1,16 @@
 /* What a user can ask of a source. A source ignores what it cannot do. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+struct abilities {
+    bool seek;     /* pause, step, seek and change its speed */
+    bool pick;     /* list the engines, and watch another */
+    bool sample;   /* sample hot functions on request */
+    bool timeline; /* deliver slices */
+    bool log;      /* give the output of a command that it has started */
+};
 
 enum control_kind {
     CONTROL_STOP,      /* give a last snapshot, then end */
@@ -9,10 +18,10 @@ enum control_kind {
     CONTROL_TARGETS,   /* value: whether to keep the snapshot's `targets` current */
     CONTROL_FUNCTIONS, /* value: whether to sample hot functions */
     CONTROL_TIMELINE,  /* value: whether to time every op and deliver slices */
-    CONTROL_PAUSE,     /* a replay; value: whether it is paused */
-    CONTROL_STEP,      /* a replay; value: snapshots forward or back */
-    CONTROL_SEEK,      /* a replay; value: seconds forward or back */
-    CONTROL_SPEED,     /* a replay; value: doublings, up or down */
+    CONTROL_PAUSE,     /* value: whether it is paused */
+    CONTROL_STEP,      /* value: snapshots forward or back */
+    CONTROL_SEEK,      /* value: seconds forward or back */
+    CONTROL_SPEED,     /* value: doublings, up or down */
     CONTROL_REST,      /* value: whether we are about to be stopped, and so can keep no budget */
 };
 

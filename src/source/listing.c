@@ -7,29 +7,29 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-enum { CPU_SPAN_US = 300000 };
+struct listing {
+    struct source source;
+    struct finder finder;
+};
 
 static enum source_result poll_listing(struct source *source, struct snapshot *snapshot,
                                        struct error *error)
 {
     (void)error;
+    struct finder *finder = &((struct listing *)source)->finder;
     if (source->deadline_ns == NEVER)
         return SOURCE_END;
-    struct finder finder = { 0 };
-    finder_scan(&finder, false, 0);
-    if (finder_busiest(&finder, &(const struct target *){ NULL })) {
-        usleep(CPU_SPAN_US);
-        finder_scan(&finder, true, 0);
-    } else if (geteuid() != 0) {
-        TEXT_SET(source->warning, "other users' engines are hidden: run ggmltop with sudo");
-    }
+    if (clock_now() < source->deadline_ns)
+        return SOURCE_NOTHING;
+    finder_scan(finder, true, 0);
     snapshot_clear(snapshot);
     snapshot->run.elapsed_ns = clock_now();
     snapshot->run.wall_ns = clock_read(CLOCK_REALTIME);
     snapshot->run.generation = 0;
     snapshot->run.state = RUN_WAITING;
-    finder_list(&finder, snapshot);
-    finder_free(&finder);
+    finder_list(finder, snapshot);
+    if (!snapshot->targets.count && geteuid() != 0)
+        TEXT_SET(source->warning, "other users' engines are hidden: run ggmltop with sudo");
     source->deadline_ns = NEVER;
     return SOURCE_SNAPSHOT;
 }
@@ -41,14 +41,22 @@ static void control_listing(struct source *source, struct control control)
 
 static int close_listing(struct source *source)
 {
+    finder_free(&((struct listing *)source)->finder);
     free(source);
     return 0;
 }
 
 struct source *listing_open(void)
 {
-    static const struct source_class class = { poll_listing, control_listing, NULL, close_listing };
-    struct source *source = xcalloc(1, sizeof *source);
-    *source = (struct source){ .class = &class, .fd = -1 };
-    return source;
+    static const struct source_class class = {
+        .poll = poll_listing,
+        .control = control_listing,
+        .close = close_listing,
+    };
+    struct listing *listing = xcalloc(1, sizeof *listing);
+    listing->source = (struct source){ .class = &class, .fd = -1 };
+    finder_scan(&listing->finder, false, 0);
+    if (finder_busiest(&listing->finder, &(const struct target *){ NULL }))
+        listing->source.deadline_ns = clock_now() + FINDER_CPU_SPAN_NS;
+    return &listing->source;
 }

@@ -232,6 +232,7 @@ struct source *replay_open(const char *path, bool paced, struct error *error)
         return NULL;
     }
     replay->source.class = &class;
+    replay->source.can.seek = paced;
     replay->paced = paced;
     replay->goal = FIRST_REPORT;
     settle(replay);

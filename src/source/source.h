@@ -22,7 +22,7 @@ struct source_class {
     enum source_result (*poll)(struct source *source, struct snapshot *snapshot,
                                struct error *error);
     void (*control)(struct source *source, struct control control);
-    /* New output of the launched command, raw. May be null. */
+    /* New output of the launched command, raw. Needed with `can.log`. */
     size_t (*read_log)(struct source *source, char *bytes, size_t size);
     /* Frees the source, and returns the launched command's exit status, or 0. */
     int (*close)(struct source *source);
@@ -30,6 +30,7 @@ struct source_class {
 
 struct source {
     const struct source_class *class;
+    struct abilities can;
     int fd;                     /* poll again when this is readable; -1 for none */
     uint64_t deadline_ns;       /* or at this time on clock_now(); NEVER for none */
     bool catching_up;           /* a seek is under way, so do not draw */

@@ -1,8 +1,5 @@
 #include "target/discovery.h"
 
-#include <unistd.h>
-
-#define CPU_SPAN_US 200000
 #define FULL_SEARCH_NS NS_PER_S
 #define SHARE_OF_A_CORE 0.005
 
@@ -21,23 +18,17 @@ bool discovery_set_root(struct discovery *discovery, pid_t pid, struct error *er
     return true;
 }
 
-const struct target *discovery_look(struct discovery *discovery, pid_t changed, bool *several)
+size_t discovery_look(struct discovery *discovery, pid_t changed, const struct target **busiest)
 {
     uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool quick = now < discovery->next_full_ns;
-    const struct target *busiest;
     finder_scan(&discovery->finder, quick, changed);
-    if (finder_busiest(&discovery->finder, &busiest) > 1 && several) {
-        usleep(CPU_SPAN_US);
-        finder_scan(&discovery->finder, true, 0);
-        *several = finder_busiest(&discovery->finder, &busiest) > 1;
-    }
     uint64_t rest =
         (uint64_t)((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SHARE_OF_A_CORE);
     discovery->next_ns = now + (quick ? CLAMP(rest, SEARCH_NS, 4 * SEARCH_NS) : SEARCH_NS);
     if (!quick)
         discovery->next_full_ns = now + CLAMP(2 * rest, FULL_SEARCH_NS, 2 * FULL_SEARCH_NS);
-    return busiest;
+    return finder_busiest(&discovery->finder, busiest);
 }
 
 void discovery_close(struct discovery *discovery)

@@ -16,8 +16,8 @@ struct discovery {
 bool discovery_set_root(struct discovery *discovery, pid_t pid, struct error *error);
 bool discovery_root_has_ended(const struct discovery *discovery);
 
-/* The busiest engine, or null. `changed` is known to have mapped a file. With `several` given, it
- * takes a moment to compare the engines' CPU use, and tells whether there is a choice. */
-const struct target *discovery_look(struct discovery *discovery, pid_t changed, bool *several);
+/* Returns the number of engines, and the busiest or null. `changed` is known to have mapped a file.
+ */
+size_t discovery_look(struct discovery *discovery, pid_t changed, const struct target **busiest);
 
 void discovery_close(struct discovery *discovery);

@@ -3,6 +3,10 @@
 
 #include "model/snapshot.h"
 #include "target/engine.h"
+#include "util/clock.h"
+
+/* Two scans this far apart tell how busy each engine is. */
+#define FINDER_CPU_SPAN_NS (250 * NS_PER_MS)
 
 struct candidate {
     pid_t pid, parent;

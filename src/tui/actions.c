@@ -153,7 +153,7 @@ ACTION(act_reset)
 ACTION(act_pause)
 {
     ui->paused ^= true;
-    if (ui->options->replay)
+    if (ui->settings.can.seek)
         ui_request(ui, CONTROL_PAUSE, ui->paused);
     else if (ui->paused)
         feed_copy(&ui->frozen, &ui->live);
@@ -161,9 +161,9 @@ ACTION(act_pause)
         feed_free(&ui->frozen);
 }
 
-static void ask_replay(struct ui *ui, enum control_kind kind, int64_t value)
+static void ask_to_move(struct ui *ui, enum control_kind kind, int64_t value)
 {
-    if (ui->options->replay)
+    if (ui->settings.can.seek)
         ui_request(ui, kind, value);
     else
         ui_tell(ui, "That key is for a replay: see --record and --replay");
@@ -171,19 +171,19 @@ static void ask_replay(struct ui *ui, enum control_kind kind, int64_t value)
 
 ACTION(act_step)
 {
-    if (ui->options->replay && !ui->paused)
+    if (ui->settings.can.seek && !ui->paused)
         act_pause(ui, 0);
-    ask_replay(ui, CONTROL_STEP, direction(which));
+    ask_to_move(ui, CONTROL_STEP, direction(which));
 }
 
 ACTION(act_seek)
 {
-    ask_replay(ui, CONTROL_SEEK, (int64_t)direction(which) * (which < 2 ? 10 : 300));
+    ask_to_move(ui, CONTROL_SEEK, (int64_t)direction(which) * (which < 2 ? 10 : 300));
 }
 
 ACTION(act_speed)
 {
-    ask_replay(ui, CONTROL_SPEED, direction(which));
+    ask_to_move(ui, CONTROL_SPEED, direction(which));
 }
 
 /* A page's own key also closes it. */
@@ -219,7 +219,7 @@ ACTION(act_experts)
 
 ACTION(act_log)
 {
-    if (ui->options->command)
+    if (ui->settings.can.log)
         toggle(ui, PAGE_LOG);
     else
         ui_tell(ui, "Only a command that ggmltop starts has a log: ggmltop -- COMMAND");
@@ -227,7 +227,7 @@ ACTION(act_log)
 
 ACTION(act_engines)
 {
-    if (ui->options->replay || ui->options->command || ui->ended)
+    if (!ui->settings.can.pick || ui->ended)
         ui_tell(ui, "To choose another engine, run ggmltop again with no arguments");
     else
         toggle(ui, PAGE_ENGINES);

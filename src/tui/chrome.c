@@ -47,7 +47,7 @@ static void draw_badges(const struct ui *ui, struct pen *pen)
 {
     const struct feed *feed = ui_feed(ui);
     bool is_waiting = feed->latest.run.state == RUN_WAITING;
-    if (ui->paused && !ui->options->replay)
+    if (ui->paused && !ui->settings.can.seek)
         draw_at_end(pen, STYLE_BADGE, " paused ");
     if (feed->run.state == RUN_STOPPED && !is_waiting)
         draw_at_end(pen, STYLE_BADGE, " stopped ");
@@ -55,7 +55,7 @@ static void draw_badges(const struct ui *ui, struct pen *pen)
         draw_at_end(pen, STYLE_BADGE, " exited, waiting for another ");
     else if (feed->has_engine && (feed->run.state == RUN_EXITED || is_waiting))
         draw_at_end(pen, STYLE_BADGE, " exited ");
-    else if (ui->ended && !ui->options->replay)
+    else if (ui->ended && !ui->settings.can.seek)
         draw_at_end(pen, STYLE_BADGE, " ended ");
     draw_at_end(pen, STYLE_KEY, ui->status);
 }

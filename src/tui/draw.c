@@ -33,7 +33,7 @@ static const char *why_empty(const struct ui *ui, enum pane_id id, const struct 
         return id == ui->grouping ? "Start llama.cpp, ollama or any program that uses ggml." : "";
     if (id != PANE_ENGINES && !ui_feed(ui)->points)
         return "Measuring.";
-    if (id == PANE_FUNCTIONS && ui->options->replay)
+    if (id == PANE_FUNCTIONS && !ui->settings.can.sample)
         return "No samples here. To record them, use --functions.";
     if (!table_has_phases(class))
         return nothing[id];

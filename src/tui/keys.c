@@ -9,9 +9,9 @@ enum { ESCAPE = 0x1b, DELETE = 0x7f };
 
 #define CONTROL(letter) ((letter) - '@')
 
-bool key_is_for_replay(const struct ui *ui)
+bool key_can_seek(const struct ui *ui)
 {
-    return ui->options->replay != NULL;
+    return ui->settings.can.seek;
 }
 
 static bool on_main(const struct ui *ui)
@@ -40,9 +40,9 @@ static bool is_text(const struct ui *ui)
     return !has_panes(ui);
 }
 
-static bool has_command(const struct ui *ui)
+static bool has_log(const struct ui *ui)
 {
-    return on_main(ui) && ui->options->command;
+    return on_main(ui) && ui->settings.can.log;
 }
 
 static bool has_experts(const struct ui *ui)
@@ -80,11 +80,11 @@ const struct key keys[] = {
     { "t", { 't' }, act_totals, "Totals", 10, has_panes, "this interval, or the totals" },
     { "r", { 'r' }, act_reset, NULL, 0, NULL, "reset the totals" },
     { "Space", { ' ' }, act_pause, "Pause", 7, has_panes, "pause the screen while measuring goes on" },
-    { ". ,", { '.', ',' }, act_step, "Step", 11, key_is_for_replay,
+    { ". ,", { '.', ',' }, act_step, "Step", 11, key_can_seek,
       "replay: one snapshot forward, or back" },
-    { "] [ } {", { ']', '[', '}', '{' }, act_seek, "Seek", 11, key_is_for_replay,
+    { "] [ } {", { ']', '[', '}', '{' }, act_seek, "Seek", 11, key_can_seek,
       "replay: ten seconds forward or back; five minutes forward or back" },
-    { "+ -", { '+', '-', '=' }, act_speed, "Faster", 11, key_is_for_replay,
+    { "+ -", { '+', '-', '=' }, act_speed, "Faster", 11, key_can_seek,
       "replay: twice the speed, or half" },
     { "f", { 'f' }, act_findings, "Findings", 8, has_more_findings,
       "all findings, explained, and what cannot be measured here" },
@@ -94,7 +94,7 @@ const struct key keys[] = {
       "the device: memory, clocks, temperature, GPU and kernel events" },
     { "e", { 'e' }, act_experts, "Experts", 8, has_experts,
       "how often each expert of a mixture-of-experts model is chosen" },
-    { "l", { 'l' }, act_log, "Log", 8, has_command, "the output of the command that we started" },
+    { "l", { 'l' }, act_log, "Log", 8, has_log, "the output of the command that we started" },
     { "L", { 'L' }, act_engines, NULL, 0, NULL, "choose another engine" },
     { "T", { 'T' }, act_timeline, NULL, 0, NULL, "save a timeline of the next few steps" },
     { "Ctrl-L", { CONTROL('L') }, act_redraw, NULL, 0, NULL, "redraw" },

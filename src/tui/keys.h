@@ -17,7 +17,7 @@ struct key {
 
 extern const struct key keys[]; /* ends with null names */
 
-bool key_is_for_replay(const struct ui *ui);
+bool key_can_seek(const struct ui *ui);
 
 /* Takes a character or a curses KEY_ code. */
 void keys_press(struct ui *ui, int code);

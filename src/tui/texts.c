@@ -61,7 +61,7 @@ void texts_write_help(struct document *document, const struct ui *ui)
         &functions_table, &routers_table, &experts_table,  &events_table,
     };
     for (const struct key *key = keys; key->names; key++)
-        if (key->help && (key->applies != key_is_for_replay || ui->options->replay))
+        if (key->help && (key->applies != key_can_seek || key_can_seek(ui)))
             add(document, key->names, STYLE_PLAIN, key->help);
     add_heading(document, "Figures");
     for (size_t i = 0; i < COUNT_OF(figures); i++)

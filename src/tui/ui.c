@@ -41,13 +41,13 @@ const struct page pages[PAGES] = {
     [PAGE_HELP] = { .title = "HELP", .write = texts_write_help },
 };
 
-void ui_init(struct ui *ui, const struct options *options)
+void ui_init(struct ui *ui, const struct ui_settings *settings)
 {
-    *ui = (struct ui){ .options = options, .grouping = PANE_OPS };
-    TEXT_SET(ui->filter, options->filter ? options->filter : "");
+    *ui = (struct ui){ .settings = *settings, .grouping = PANE_OPS };
+    TEXT_SET(ui->filter, settings->filter ? settings->filter : "");
     for (enum pane_id id = PANE_OPS; id < PANES; id++) {
         pane_init(&ui->panes[id], pane_tables[id]);
-        const struct column *sort = table_column(pane_tables[id], options->sort);
+        const struct column *sort = table_column(pane_tables[id], settings->sort);
         if (sort && table_has_phases(pane_tables[id]))
             ui->panes[id].sort = sort;
     }
@@ -66,10 +66,10 @@ void ui_free(struct ui *ui)
     LIST_FREE(ui->requests.controls);
 }
 
-/* A replay is paused at its source. */
+/* A source that can seek does its own pausing. */
 const struct feed *ui_feed(const struct ui *ui)
 {
-    return ui->paused && !ui->options->replay ? &ui->frozen : &ui->live;
+    return ui->paused && !ui->settings.can.seek ? &ui->frozen : &ui->live;
 }
 
 enum phase ui_phase(const struct ui *ui)
@@ -165,7 +165,7 @@ void ui_fill(struct ui *ui)
 /* What costs the engine something is measured only while it is looked at. */
 static void set_page_sampling(struct ui *ui, bool on)
 {
-    if (ui->page == PAGE_FUNCTIONS && !ui->options->functions)
+    if (ui->page == PAGE_FUNCTIONS && !ui->settings.functions)
         ui_request(ui, CONTROL_FUNCTIONS, on);
     if (ui->page == PAGE_ENGINES)
         ui_request(ui, CONTROL_TARGETS, on);

@@ -1,7 +1,6 @@
 /* The state of the screen. It knows nothing of sources: what it wants of one goes in `requests`. */
 #pragma once
 
-#include "app/options.h"
 #include "model/control.h"
 #include "tui/feed.h"
 #include "tui/log.h"
@@ -59,8 +58,14 @@ struct requests {
     bool reset, timeline, quit;
 };
 
+struct ui_settings {
+    const char *filter, *sort; /* to start with; either may be null */
+    bool functions;            /* are sampled whether or not their page is open */
+    struct abilities can;      /* of the source */
+};
+
 struct ui {
-    const struct options *options;
+    struct ui_settings settings;
     struct feed live, frozen;
     struct log log;
     char status[64]; /* the source's own words */
@@ -98,7 +103,7 @@ struct page {
 
 extern const struct page pages[PAGES];
 
-void ui_init(struct ui *ui, const struct options *options);
+void ui_init(struct ui *ui, const struct ui_settings *settings);
 void ui_free(struct ui *ui);
 
 /* The figures to show: the live ones, or those from when the screen was paused. */

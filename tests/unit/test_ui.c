@@ -11,7 +11,6 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-static struct options options;
 static struct ui ui;
 static struct history history;
 static struct findings findings;
@@ -38,10 +37,9 @@ static void idle_for(uint64_t seconds)
 static int set_up(void **state)
 {
     (void)state;
-    options = (struct options){ 0 };
     findings = (struct findings){ 0 };
     resize_term(24, 80);
-    ui_init(&ui, &options);
+    ui_init(&ui, &(struct ui_settings){ .can = { .pick = true, .sample = true } });
     run_until(0);
     run_until(1);
     return 0;
@@ -168,7 +166,7 @@ TEST(views_sample_only_while_they_are_open)
     assert_requested(CONTROL_PICK, 200);
     assert_requested(CONTROL_TARGETS, 0);
     ui.requests.controls.count = 0;
-    options.functions = true;
+    ui.settings.functions = true;
     type("FF");
     assert_int_equal(ui.requests.controls.count, 0);
 }
@@ -222,7 +220,7 @@ TEST(any_keys_on_any_snapshot_at_any_size_leave_a_way_out)
     size_t key_count = 1;
     while (keys[key_count].names)
         key_count++;
-    options.command = (char *[]){ "engine", NULL };
+    ui.settings.can = (struct abilities){ .sample = true, .log = true };
     for (uint64_t round = 2; round < 1500; round++) {
         example_fill(&snapshot, round);
         example_scramble(&snapshot, &seed, round % 3 ? 1000 : 5);

@@ -1,16 +1,11 @@
 /* The command after "--". It depends on nothing of ours, so it runs on if we are killed. */
 #pragma once
 
+#include "measure/launch/launch_output.h"
 #include "measure/launch/load_stop.h"
 #include "util/error.h"
 
 struct instrument;
-
-enum launch_output {
-    OUTPUT_INHERITED,
-    OUTPUT_TO_STDERR, /* our standard output carries reports */
-    OUTPUT_TO_LOG,    /* the screen has the terminal */
-};
 
 struct launch_plan {
     char **command;

@@ -1,9 +1,7 @@
 #include "measure/launch/load_stop.h"
 
 #include <errno.h>
-
 #include <signal.h>
-
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -105,7 +103,9 @@ pid_t load_stop_held(struct load_stop *load_stop)
     pid_t pid = 0;
     ssize_t got = load_stop->fd < 0 ? -1 : recv(load_stop->fd, &pid, sizeof pid, MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno == ECONNRESET))
-        load_stop_close(load_stop);
+        load_stop_end(load_stop);
+    if (load_stop->fd < 0 && load_stop->keeper > 0 && waitpid(load_stop->keeper, NULL, WNOHANG))
+        load_stop->keeper = 0;
     return pid;
 }
 
@@ -114,11 +114,17 @@ void load_stop_pass(struct load_stop *load_stop)
     send(load_stop->fd, "", 1, MSG_NOSIGNAL);
 }
 
+void load_stop_end(struct load_stop *load_stop)
+{
+    if (load_stop->fd >= 0)
+        kill(load_stop->keeper, SIGKILL);
+    file_close(&load_stop->fd);
+}
+
 void load_stop_close(struct load_stop *load_stop)
 {
-    if (load_stop->fd < 0)
-        return;
-    kill(load_stop->keeper, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(load_stop->keeper, NULL, 0));
-    file_close(&load_stop->fd);
+    load_stop_end(load_stop);
+    if (load_stop->keeper > 0)
+        TEMP_FAILURE_RETRY(waitpid(load_stop->keeper, NULL, 0));
+    load_stop->keeper = 0;
 }

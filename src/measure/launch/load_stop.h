@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 struct load_stop {
-    int fd; /* readable when a process is held, or the load stop has ended; -1 once it is closed */
+    int fd; /* readable when a process is held, or the keeper has gone; -1 once it has ended */
     pid_t keeper;
 };
 
@@ -15,9 +15,10 @@ struct load_stop {
  * no longer 0, and at once without ptrace. */
 void load_stop_open(struct load_stop *load_stop, pid_t root, const volatile uint64_t *first_step);
 
-/* The process that is held, or 0. It waits until load_stop_pass. Closes the load stop if that has
- * ended. */
+/* The process that is held, or 0. It waits until load_stop_pass. */
 pid_t load_stop_held(struct load_stop *load_stop);
 void load_stop_pass(struct load_stop *load_stop);
 
+/* Lets go of the command. It does not wait: load_stop_held or load_stop_close reaps the keeper. */
+void load_stop_end(struct load_stop *load_stop);
 void load_stop_close(struct load_stop *load_stop);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -147,36 +148,36 @@ static PRINTF_LIKE(2) void add_word(struct bytes *words, const char *format, ...
     va_end(arguments);
 }
 
-/* The options that say what to measure. Those that say what to show and save stay here. */
-static void list_arguments(struct bytes *words, const struct options *options)
+/* The settings, as the command line of the device's ggmltop. */
+static void list_arguments(struct bytes *words, const struct remote_settings *settings)
 {
     static const char *const instruments[] = { "auto", "bpf", "preload", "procfs" };
     add_word(words, "ggmltop");
-    add_word(words, "--interval=%" PRIu64, options->interval_ms);
-    add_word(words, "--overhead=%.17g", options->overhead_pct);
-    add_word(words, "--source=%s", instruments[options->instrument]);
-    if (options->pid)
-        add_word(words, "--pid=%d", options->pid);
-    if (options->functions)
+    add_word(words, "--interval=%" PRIu64, settings->measure.interval_ms);
+    add_word(words, "--overhead=%.17g", settings->measure.overhead_pct);
+    add_word(words, "--source=%s", instruments[settings->measure.instrument]);
+    if (settings->measure.pid)
+        add_word(words, "--pid=%d", settings->measure.pid);
+    if (settings->measure.functions)
         add_word(words, "--functions");
-    if (options->list_targets)
+    if (settings->list_targets)
         add_word(words, "--list-targets");
-    if (options->check)
+    if (settings->check)
         add_word(words, "--check");
-    for (const char *const *event = options->events; *event; event++)
+    for (const char *const *event = settings->measure.events; *event; event++)
         add_word(words, "--event=%s", *event);
-    if (options->command && *options->command)
+    if (settings->measure.command && *settings->measure.command)
         add_word(words, "--");
-    for (char **word = options->command; word && *word; word++)
+    for (char **word = settings->measure.command; word && *word; word++)
         add_word(words, "%s", *word);
 }
 
 /* The arguments travel as data, so that no shell on the way can change them. */
-static bool request(struct dialogue *dialogue, const struct options *options, int shell)
+static bool request(struct dialogue *dialogue, const struct remote_settings *settings, int shell)
 {
     struct bytes words = { 0 };
     char start[32];
-    list_arguments(&words, options);
+    list_arguments(&words, settings);
     snprintf(start, sizeof start, "%d", shell);
     bool sent = say_packets(dialogue, PACKET_ARGUMENTS, words.at, words.count) &&
                 say_packets(dialogue, PACKET_START, start, strlen(start));
@@ -184,9 +185,9 @@ static bool request(struct dialogue *dialogue, const struct options *options, in
     return sent;
 }
 
-static bool converse(struct dialogue *dialogue, const struct options *options)
+static bool converse(struct dialogue *dialogue, const struct remote_settings *settings)
 {
-    char *script = xasprintf("app=%s\n%s", options->run_as ? options->run_as : "", device_script);
+    char *script = xasprintf("app=%s\n%s", settings->run_as ? settings->run_as : "", device_script);
     bool answered = say_text(dialogue, script) && hear(dialogue);
     free(script);
     if (!answered)
@@ -197,10 +198,11 @@ static bool converse(struct dialogue *dialogue, const struct options *options)
         return unexpected(dialogue);
     dialogue->transport->said[0] = '\0'; /* a banner */
     dialogue->patience_ms = 3 * PROTOCOL_PATIENCE_S * 1000;
-    return deliver(dialogue, machine) && request(dialogue, options, shell);
+    return deliver(dialogue, machine) && request(dialogue, settings, shell);
 }
 
-bool handshake(struct transport *transport, const struct options *options, struct error *error)
+bool handshake(struct transport *transport, const struct remote_settings *settings,
+               struct error *error)
 {
     sigset_t leave;
     sigemptyset(&leave);
@@ -211,7 +213,7 @@ bool handshake(struct transport *transport, const struct options *options, struc
     struct dialogue dialogue = { .transport = transport,
                                  .error = error,
                                  .signals = signalfd(-1, &leave, SFD_CLOEXEC) };
-    bool serving = converse(&dialogue, options);
+    bool serving = converse(&dialogue, settings);
     file_close(&dialogue.signals);
     return serving;
 }

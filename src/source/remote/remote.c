@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -13,6 +14,7 @@
 
 #include "recording/decoder.h"
 #include "source/remote/handshake.h"
+#include "source/remote/outlet.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -21,17 +23,21 @@ enum {
     LOG_MAX = 1 << 16,
     SUSPICIOUS_S = 2 * PROTOCOL_PULSE_S + 1, /* of silence, before the header tells of it */
     READS_PER_POLL = 64,
+    RETRY_MS = 10, /* of a write to a reader that lags */
 };
 
 struct remote {
     struct source source;
-    const struct options *options;
+    enum launch_output output;
+    struct outlet out, err;
     struct transport transport;
     struct decoder *decoder;
     struct bytes log;
+    int streams; /* an epoll set of the transport's output and errors */
     pid_t pulse;
     uint64_t heard_ns;
     int status;
+    bool lost;
     bool stopping, ended, finished; /* we have asked for the end; it has come; all has come */
 };
 
@@ -59,11 +65,10 @@ static pid_t start_pulse(int fd)
 }
 
 /* The command's output goes where it would if the command ran here. */
-static void pass_on(struct remote *remote, int fd, const char *bytes, size_t size)
+static void pass_on(struct remote *remote, struct outlet *outlet, const char *bytes, size_t size)
 {
-    const struct options *options = remote->options;
-    if (options->check || options->format != FORMAT_SCREEN) {
-        file_write_all(options->check || options->output ? fd : STDERR_FILENO, bytes, size);
+    if (size && remote->output != OUTPUT_TO_LOG) {
+        outlet_write(remote->output == OUTPUT_INHERITED ? outlet : &remote->err, bytes, size);
     } else if (size) {
         if (remote->log.count > LOG_MAX) /* nobody has been reading */
             remote->log.count = 0;
@@ -77,14 +82,14 @@ static void pass_errors_on(struct remote *remote)
     size_t size = 1;
     for (int i = 0; i < READS_PER_POLL && size && remote->transport.errors >= 0; i++) {
         size = transport_read_errors(&remote->transport, bytes, sizeof bytes);
-        pass_on(remote, STDERR_FILENO, bytes, size);
+        pass_on(remote, &remote->err, bytes, size);
     }
 }
 
 static enum source_result lose(struct remote *remote, const char *how, struct error *error)
 {
     const char *device = remote->transport.device;
-    remote->finished = true;
+    remote->finished = remote->lost = true;
     remote->status = EXIT_FAILURE;
     TEXT_FORMAT(remote->source.status, "%s: connection lost", device);
     fail(error, "lost the connection to %s: %s; the figures so far are kept", device, how);
@@ -99,7 +104,7 @@ static enum source_result obey(struct remote *remote, const struct packet *packe
         decoder_feed(remote->decoder, packet->payload, packet->size);
         break;
     case PACKET_OUTPUT:
-        pass_on(remote, STDOUT_FILENO, packet->payload, packet->size);
+        pass_on(remote, &remote->out, packet->payload, packet->size);
         break;
     case PACKET_WARNING:
         TEXT_FORMAT(remote->source.warning, "%s: %s", remote->transport.device, packet->payload);
@@ -167,12 +172,19 @@ static enum source_result receive(struct remote *remote, struct snapshot *snapsh
     return result;
 }
 
+/* True if all of the command's output so far has been written. */
+static bool flush_output(struct remote *remote, int timeout_ms)
+{
+    outlet_flush(&remote->out, timeout_ms);
+    outlet_flush(&remote->err, timeout_ms);
+    return !remote->out.waiting.count && !remote->err.waiting.count;
+}
+
 static void hang_up(struct remote *remote)
 {
-    if (remote->pulse > 0 && kill(remote->pulse, SIGKILL) == 0)
-        waitpid(remote->pulse, NULL, 0);
-    remote->pulse = 0;
-    transport_close(&remote->transport);
+    if (remote->pulse > 0)
+        kill(remote->pulse, SIGKILL);
+    transport_hang_up(&remote->transport, remote->lost);
 }
 
 static enum source_result remote_poll(struct source *source, struct snapshot *snapshot,
@@ -181,11 +193,19 @@ static enum source_result remote_poll(struct source *source, struct snapshot *sn
     struct remote *remote = (struct remote *)source;
     if (remote->ended)
         return SOURCE_END;
+    /* A reader that lags holds the device back, as it would hold back the command. */
+    source->fd = flush_output(remote, 0) ? remote->streams : -1;
+    if (source->fd < 0) {
+        source->deadline_ns = clock_now() + RETRY_MS * NS_PER_MS;
+        return SOURCE_NOTHING;
+    }
     enum source_result result = receive(remote, snapshot, error);
     pass_errors_on(remote);
+    if (!flush_output(remote, 0))
+        source->deadline_ns = 0;
     remote->ended = result == SOURCE_END || result == SOURCE_FAILED;
     if (remote->ended) {
-        file_close(&source->fd);
+        source->fd = -1;
         source->deadline_ns = NEVER;
     }
     /* The screen may stay up for hours; a link that comes back must find us gone. */
@@ -223,7 +243,7 @@ static void await_status(struct remote *remote)
     struct snapshot unwanted = { 0 };
     struct error error;
     remote_control(&remote->source, (struct control){ CONTROL_STOP, 0 });
-    while (!remote->finished) {
+    while (flush_output(remote, -1), !remote->finished) {
         struct pollfd streams[] = { { transport->from, POLLIN, 0 },
                                     { transport->errors, POLLIN, 0 } };
         enum source_result result = receive(remote, &unwanted, &error);
@@ -240,7 +260,12 @@ static void await_status(struct remote *remote)
 static void remote_free(struct remote *remote)
 {
     hang_up(remote);
-    file_close(&remote->source.fd);
+    if (remote->pulse > 0)
+        waitpid(remote->pulse, NULL, 0);
+    transport_close(&remote->transport);
+    file_close(&remote->streams);
+    bytes_free(&remote->out.waiting);
+    bytes_free(&remote->err.waiting);
     decoder_close(remote->decoder);
     bytes_free(&remote->log);
     free(remote);
@@ -265,21 +290,29 @@ static const struct source_class remote_class = {
 static bool watch_streams(struct remote *remote, struct error *error)
 {
     struct epoll_event readable = { .events = EPOLLIN };
-    int errors = remote->transport.errors, fd = remote->source.fd = epoll_create1(EPOLL_CLOEXEC);
+    int errors = remote->transport.errors, fd = remote->streams = epoll_create1(EPOLL_CLOEXEC);
     if (epoll_ctl(fd, EPOLL_CTL_ADD, remote->transport.from, &readable) != 0 ||
         (errors >= 0 && epoll_ctl(fd, EPOLL_CTL_ADD, errors, &readable) != 0))
         return fail(error, "cannot wait for %s: %s", remote->transport.program, strerror(errno));
     return true;
 }
 
-struct source *remote_open(const struct options *options, struct error *error)
+struct source *remote_open(const struct remote_settings *settings, struct error *error)
 {
     struct remote *remote = xcalloc(1, sizeof *remote);
-    remote->source = (struct source){ .class = &remote_class, .fd = -1 };
-    remote->options = options;
+    bool has_command = settings->measure.command;
+    remote->source = (struct source){
+        .class = &remote_class,
+        .can = { .pick = !has_command, .sample = true, .log = has_command },
+        .fd = -1,
+    };
+    remote->output = settings->measure.output;
+    remote->out.fd = STDOUT_FILENO;
+    remote->err.fd = STDERR_FILENO;
+    remote->streams = -1;
     remote->decoder = decoder_open();
-    if (!transport_start(&remote->transport, options, error) ||
-        !handshake(&remote->transport, options, error) || !watch_streams(remote, error)) {
+    if (!transport_start(&remote->transport, settings, error) ||
+        !handshake(&remote->transport, settings, error) || !watch_streams(remote, error)) {
         remote_free(remote);
         return NULL;
     }

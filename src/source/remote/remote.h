@@ -1,7 +1,7 @@
 /* Snapshots from another machine, over the user's ssh or adb. */
 #pragma once
 
-#include "app/options.h"
+#include "source/remote/settings.h"
 #include "source/source.h"
 
-struct source *remote_open(const struct options *options, struct error *error);
+struct source *remote_open(const struct remote_settings *settings, struct error *error);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -34,12 +35,12 @@ static const struct advice {
 };
 
 /* The device is asked only for `sh`, which any login shell can start and which needs no quoting. */
-static void make_command(const char **words, const struct options *options)
+static void make_command(const char **words, const struct remote_settings *settings)
 {
-    const char *device = options->ssh ? options->ssh : options->adb;
+    const char *device = settings->ssh ? settings->ssh : settings->adb;
     const char *ssh[] = { "ssh",  "-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
                           device, "sh", NULL };
-    if (options->ssh) {
+    if (settings->ssh) {
         memcpy(words, ssh, sizeof ssh);
         return;
     }
@@ -50,9 +51,9 @@ static void make_command(const char **words, const struct options *options)
     }
     *words++ = "shell";
     *words++ = "-T";
-    if (options->run_as) {
+    if (settings->run_as) {
         *words++ = "run-as";
-        *words++ = options->run_as;
+        *words++ = settings->run_as;
     }
     *words = "sh";
 }
@@ -78,15 +79,15 @@ static _Noreturn void become(const char **words, int pipes[3][2])
     _exit(NOT_FOUND);
 }
 
-bool transport_start(struct transport *transport, const struct options *options,
+bool transport_start(struct transport *transport, const struct remote_settings *settings,
                      struct error *error)
 {
     *transport = (struct transport){ .to = -1, .from = -1, .errors = -1 };
     const char *words[MAX_WORDS] = { 0 };
-    make_command(words, options);
-    const char *serial = options->adb && *options->adb ? options->adb : getenv("ANDROID_SERIAL");
+    make_command(words, settings);
+    const char *serial = settings->adb && *settings->adb ? settings->adb : getenv("ANDROID_SERIAL");
     transport->program = words[0];
-    TEXT_SET(transport->device, options->ssh        ? options->ssh
+    TEXT_SET(transport->device, settings->ssh       ? settings->ssh
                                 : serial && *serial ? serial
                                                     : "adb device");
 
@@ -164,6 +165,13 @@ static bool reap_within(pid_t pid, int ms)
         if (waitpid(pid, NULL, WNOHANG) != 0)
             return true;
     return false;
+}
+
+void transport_hang_up(struct transport *transport, bool is_dead)
+{
+    file_close(&transport->to);
+    if (is_dead && transport->pid > 0)
+        kill(transport->pid, SIGKILL);
 }
 
 void transport_close(struct transport *transport)

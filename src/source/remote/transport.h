@@ -1,8 +1,9 @@
 /* The user's own ssh or adb, with a shell on the device at its other end. */
 #pragma once
 
-#include "app/options.h"
 #include "source/remote/protocol.h"
+#include "source/remote/settings.h"
+#include "util/error.h"
 
 struct transport {
     const char *program; /* "ssh" or "adb" */
@@ -13,7 +14,7 @@ struct transport {
     char said[2048]; /* the end of what came on `errors` */
 };
 
-bool transport_start(struct transport *transport, const struct options *options,
+bool transport_start(struct transport *transport, const struct remote_settings *settings,
                      struct error *error);
 
 /* Reads what is waiting on `errors`, and keeps the end of it. Returns how many bytes. */
@@ -21,6 +22,9 @@ size_t transport_read_errors(struct transport *transport, char *bytes, size_t si
 
 /* Says why no connection came about, and what to do. Returns false. */
 bool transport_explain(const struct transport *transport, struct error *error);
+
+/* Hangs up without waiting. The program is killed if the link `is_dead`. */
+void transport_hang_up(struct transport *transport, bool is_dead);
 
 /* Hangs up, and ends the program if it lingers. */
 void transport_close(struct transport *transport);

@@ -1,0 +1,52 @@
+#include "app/sources.h"
+
+#include <string.h>
+
+#include "source/listing.h"
+#include "source/live.h"
+#include "source/remote/remote.h"
+#include "source/replay.h"
+
+static enum launch_output command_output(const struct options *options)
+{
+    if (options->check || options->serve)
+        return OUTPUT_INHERITED;
+    if (options->format == FORMAT_SCREEN)
+        return OUTPUT_TO_LOG;
+    bool records_to_stdout = options->record && strcmp(options->record, "-") == 0;
+    return options->output && !records_to_stdout ? OUTPUT_INHERITED : OUTPUT_TO_STDERR;
+}
+
+struct source *source_open(const struct options *options, struct slice_sink *sink,
+                           struct error *error)
+{
+    const struct measure_settings measure = {
+        .pid = options->pid,
+        .command = options->command,
+        .output = command_output(options),
+        .interval_ms = options->interval_ms,
+        .overhead_pct = options->overhead_pct,
+        .instrument = options->instrument,
+        .functions = options->functions,
+        .events = options->events,
+    };
+    const struct remote_settings remote = {
+        .ssh = options->ssh,
+        .adb = options->adb,
+        .run_as = options->run_as,
+        .measure = measure,
+        .list_targets = options->list_targets,
+        .check = options->check,
+    };
+    const struct live_settings live = {
+        .measure = measure,
+        .sink = sink,
+        .timeline = options->timeline,
+        .ends_with_engine = options->total, /* one report of the whole run needs an end */
+    };
+    if (options->replay)
+        return replay_open(options->replay, options->format == FORMAT_SCREEN, error);
+    if (options->ssh || options->adb)
+        return remote_open(&remote, error);
+    return options->list_targets ? listing_open() : live_open(&live, error);
+}

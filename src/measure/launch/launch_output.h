@@ -1,0 +1,8 @@
+#pragma once
+
+/* Where a launched command writes. */
+enum launch_output {
+    OUTPUT_INHERITED,
+    OUTPUT_TO_STDERR, /* our standard output carries reports */
+    OUTPUT_TO_LOG,    /* the screen has the terminal */
+};

@@ -1,0 +1,183 @@
+#include "source/live_engine.h"
+
+#include <stdlib.h>
+
+#include "sensors/sensors.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#define SAMPLE_NS (100 * NS_PER_MS) /* syscalls, at the most */
+#define SAMPLING_SHARE 0.0008       /* of a core, for each percent of the budget */
+#define DRAIN_NS (20 * NS_PER_MS)
+#define YOUNG_NS (2 * NS_PER_S) /* a short command's threads end before the first report */
+
+bool live_engine_open(struct live_engine *engine, const struct live_settings *settings,
+                      struct error *error)
+{
+    const struct measure_settings *measure = &settings->measure;
+    const struct instrument_request request = {
+        .kind = measure->instrument,
+        .overhead_pct = measure->overhead_pct,
+        .long_timeline = settings->timeline,
+        .can_preload = measure->command,
+    };
+    *engine = (struct live_engine){ .settings = settings, .needs_baseline = true };
+    if (!(engine->sensors = sensors_open(measure->events, error)) ||
+        !instrument_choose(&engine->choice, &request, error))
+        return false;
+    if (settings->timeline && !engine->choice.instrument)
+        return fail(error, "--trace needs probes: %s", engine->choice.why.text);
+    sensors_set_interval(engine->sensors, measure->interval_ms * NS_PER_MS);
+    sensors_sample_functions(engine->sensors, measure->functions);
+    if (settings->timeline)
+        live_engine_control(engine, (struct control){ CONTROL_TIMELINE, true });
+    return true;
+}
+
+void live_engine_close(struct live_engine *engine)
+{
+    live_engine_unwatch(engine);
+    if (engine->choice.instrument)
+        engine->choice.instrument->class->close(engine->choice.instrument);
+    sensors_close(engine->sensors);
+}
+
+pid_t live_engine_pid(const struct live_engine *engine)
+{
+    return engine->watch.process.pid;
+}
+
+bool live_engine_watch(struct live_engine *engine, pid_t pid, plain_files *plain,
+                       struct error *error)
+{
+    if (!watch_open(&engine->watch, pid, engine->choice.instrument, plain, error))
+        return false;
+    sensors_attach(engine->sensors, &engine->watch.process);
+    engine->generation++;
+    engine->needs_baseline = true;
+    engine->watched_since_ns = engine->sample_ns = clock_now();
+    engine->dropped = 0;
+    return true;
+}
+
+void live_engine_unwatch(struct live_engine *engine)
+{
+    if (!live_engine_pid(engine))
+        return;
+    sensors_attach(engine->sensors, NULL);
+    watch_close(&engine->watch);
+    engine->generation++;
+    engine->needs_baseline = true;
+}
+
+static void pass_slice(void *context, const struct slice *slice)
+{
+    struct live_engine *engine = context;
+    struct slice_sink *sink = engine->settings->sink;
+    uint64_t dropped = engine->choice.instrument->tally->totals.dropped;
+    const char *op = slice && slice->kind == SLICE_OP
+                         ? slots_name(&engine->watch.counts.slots, slice->slot)
+                         : NULL;
+    if (engine->timeline && (slice || dropped != engine->dropped))
+        sink->take(sink, slice, op, (uint32_t)live_engine_pid(engine), dropped - engine->dropped);
+    engine->dropped = dropped;
+}
+
+static void drain(struct live_engine *engine)
+{
+    if (engine->choice.instrument) {
+        engine->choice.instrument->class->drain(engine->choice.instrument, pass_slice, engine);
+        pass_slice(engine, NULL);
+    }
+    engine->drain_ns = clock_now() + DRAIN_NS;
+}
+
+/* More threads make each round dearer, so the rounds grow rarer. */
+static void sample(struct live_engine *engine)
+{
+    const struct measure_settings *measure = &engine->settings->measure;
+    struct watch *watch = &engine->watch;
+    uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    bool is_young = now - engine->watched_since_ns < YOUNG_NS;
+    if (measure->command && is_young)
+        threads_read(&watch->threads, &watch->process);
+    threads_sample(&watch->threads, &watch->process);
+    double rest = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) /
+                  (SAMPLING_SHARE * measure->overhead_pct);
+    double period = is_young && watch->threads.living.count < 64
+                        ? SAMPLE_NS
+                        : CLAMP(rest, SAMPLE_NS, 5 * NS_PER_S);
+    /* At odd times, so as not to keep step with anything periodic in the engine. */
+    engine->sample_ns = now + (uint64_t)(period * (0.75 + (double)(random() % 512) / 1024));
+}
+
+void live_engine_tend(struct live_engine *engine)
+{
+    uint64_t now = clock_now();
+    if (engine->timeline && now >= engine->drain_ns)
+        drain(engine);
+    if (live_engine_pid(engine) && now >= engine->sample_ns)
+        sample(engine);
+}
+
+uint64_t live_engine_deadline(const struct live_engine *engine)
+{
+    uint64_t next = engine->report_ns;
+    if (live_engine_pid(engine))
+        next = MIN(next, engine->sample_ns);
+    return engine->timeline ? MIN(next, engine->drain_ns) : next;
+}
+
+/* Steps are counted whatever it costs, so no window that we leave out makes up for this. */
+static void tell_if_over_budget(struct live_engine *engine, char warning[MESSAGE_SIZE])
+{
+    if (!engine->watch.probed || engine->choice.is_preload || engine->told_over_budget)
+        return;
+    double percent = instrument_counting_pct(engine->choice.instrument);
+    engine->told_over_budget = percent > engine->settings->measure.overhead_pct;
+    if (engine->told_over_budget)
+        text_format(warning, MESSAGE_SIZE,
+                    "counting such short steps costs %.1f%%, over the budget; --source procfs puts "
+                    "no probe in",
+                    percent);
+}
+
+void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
+                        char warning[MESSAGE_SIZE])
+{
+    const struct instrument_choice *choice = &engine->choice;
+    struct run *run = &snapshot->run;
+    uint64_t interval = engine->settings->measure.interval_ms * NS_PER_MS, now = clock_now();
+    snapshot_clear(snapshot);
+    run->elapsed_ns = now;
+    run->wall_ns = clock_read(CLOCK_REALTIME);
+    run->generation = engine->generation;
+    run->state = RUN_WAITING;
+    if (live_engine_pid(engine)) {
+        drain(engine);
+        threads_sample(&engine->watch.threads, &engine->watch.process);
+        watch_report(&engine->watch, choice->why.text, snapshot);
+        sensors_read(engine->sensors, snapshot);
+        tell_if_over_budget(engine, warning);
+    } else {
+        TEXT_SET(run->source, choice->instrument ? choice->instrument->class->name : "procfs");
+        TEXT_SET(run->source_why, choice->why.text);
+    }
+    bool on_time = !engine->needs_baseline && now < engine->report_ns + interval;
+    engine->report_ns = (on_time ? engine->report_ns : now) + interval;
+    engine->needs_baseline = false;
+}
+
+void live_engine_control(struct live_engine *engine, struct control control)
+{
+    struct instrument *instrument = engine->choice.instrument;
+    if (control.kind == CONTROL_FUNCTIONS) {
+        sensors_sample_functions(engine->sensors,
+                                 control.value || engine->settings->measure.functions);
+    } else if (control.kind == CONTROL_TIMELINE && instrument) {
+        engine->timeline = control.value;
+        instrument->class->set_timeline(instrument, engine->timeline);
+    } else if (control.kind == CONTROL_REST && instrument) {
+        instrument->class->set_resting(instrument, control.value);
+    }
+}

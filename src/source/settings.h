@@ -1,0 +1,20 @@
+/* What a source is to measure, on this machine or on another. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "measure/instrument_kind.h"
+#include "measure/launch/launch_output.h"
+
+struct measure_settings {
+    pid_t pid;      /* 0: the command, or the busiest engine */
+    char **command; /* ends with a null; may be null */
+    enum launch_output output;
+    uint64_t interval_ms;
+    double overhead_pct;
+    enum instrument_kind instrument;
+    bool functions;
+    const char *const *events; /* ends with a null */
+};
