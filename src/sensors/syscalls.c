@@ -4,11 +4,8 @@
 
 #include "util/text.h"
 
-/* From the C library's headers for the architecture that we are built for. */
-static const struct {
-    uint16_t number;
-    char name[26];
-} names[] = {
+/* From the C library's headers for the architecture that we are built for, by number. */
+static const char *const names[] = {
 #include "syscall_names.h"
 };
 
@@ -35,11 +32,8 @@ void blocked_report(const blocked_list *list, uint64_t tid, struct snapshot *sna
     FOR_EACH (blocked, *list) {
         struct syscall *row = LIST_ADD(snapshot->syscalls);
         *row = (struct syscall){ .tid = tid, .blocked_ns = blocked->ns };
-        size_t known = 0;
-        while (known < COUNT_OF(names) && names[known].number != blocked->number)
-            known++;
-        if (known < COUNT_OF(names))
-            TEXT_SET(row->name, names[known].name);
+        if ((size_t)blocked->number < COUNT_OF(names) && names[blocked->number])
+            TEXT_SET(row->name, names[blocked->number]);
         else
             TEXT_FORMAT(row->name, blocked->number == SYSCALL_NONE ? NO_SYSCALL : "syscall_%ld",
                         blocked->number);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/clock.h"
@@ -12,7 +13,10 @@
 #include "util/text.h"
 
 /* Opening costs more than reading, but descriptors are limited. */
-enum { MAX_OPEN_FILES = 256, MAX_ENDED = 64, NAME_READS = 8 };
+enum { MAX_OPEN_FILES = 256, MAX_ENDED = 64, SUM_TRIES = 3 };
+
+/* Only a name changes while its thread does not run, so those are read in turns. */
+enum { READS_PER_NAME = 8, NAMES_PER_READ = 32 };
 enum { STAT, SCHEDSTAT, STATUS, SYSCALL, FILES };
 
 /* A longer gap means that we were stopped, and one sample says nothing of it. */
@@ -21,13 +25,22 @@ enum { STAT, SCHEDSTAT, STATUS, SYSCALL, FILES };
 /* How far the run time of a running thread may lag. */
 #define TICK_NS (10 * NS_PER_MS)
 
+/* Finding the sleeper that woke means reading them all, so one with a timer had best stay awake. */
+#define AWAKE_NS (5 * NS_PER_S)
+
+/* A sleeper is a thread that has not run of late. It is still where it was last sampled, and its
+ * files are left alone until the process's CPU time shows that some sleeper has run. */
 struct watched_thread {
-    struct thread row;
+    bool is_sleeper;
+    long last_syscall;
+    uint64_t run_ns,
+        wait_ns; /* the latest of schedstat, or 0; the row has those of the last read */
+    uint64_t awake_until_ns;
     int files[FILES];
     blocked_list blocked, sampled; /* the second: since the last read */
-    long last_syscall;
     double overdrawn_ns; /* a wait for a core shows only when it is over, and until then looks
                             blocked */
+    struct thread row;
 };
 
 static ssize_t read_file(struct threads *threads, const struct process *process,
@@ -37,7 +50,7 @@ static ssize_t read_file(struct threads *threads, const struct process *process,
     if (thread->files[file] < 0) {
         char path[48];
         snprintf(path, sizeof path, "task/%d/%s", (int)thread->row.tid, names[file]);
-        if (threads->open_files >= MAX_OPEN_FILES)
+        if (thread->is_sleeper || threads->open_files >= MAX_OPEN_FILES)
             return file_read(process->dir, path, text, size);
         if ((thread->files[file] = openat(process->dir, path, O_RDONLY | O_CLOEXEC)) < 0)
             return -1;
@@ -46,6 +59,54 @@ static ssize_t read_file(struct threads *threads, const struct process *process,
     ssize_t length = pread(thread->files[file], text, size - 1, 0);
     text[MAX(length, 0)] = '\0';
     return length;
+}
+
+/* Returns by how much its run time has grown. */
+static uint64_t read_times(struct threads *threads, const struct process *process,
+                           struct watched_thread *thread)
+{
+    char text[96], *end;
+    uint64_t before = thread->run_ns;
+    read_file(threads, process, thread, SCHEDSTAT, text, sizeof text);
+    thread->run_ns = strtoull(text, &end, 10);
+    thread->wait_ns = strtoull(end, NULL, 10);
+    if (thread->is_sleeper && thread->run_ns != before) {
+        thread->is_sleeper = false;
+        threads->sleepers--;
+        /* The samples that it was spared. */
+        if (thread->last_syscall != SYSCALL_RUNNING && threads->unread_ns)
+            blocked_add(&thread->sampled, thread->last_syscall, threads->unread_ns);
+    }
+    return thread->run_ns - before;
+}
+
+/* The process's CPU clock is the sum of its threads' run times, to the nanosecond. So if the awake
+ * ones explain all its growth, no other has run. A tick between the reads spoils a try. */
+static bool only_awake_have_run(struct threads *threads, const struct process *process)
+{
+    uint64_t cpu_ns = 0;
+    for (int tries = 0; tries < SUM_TRIES; tries++) {
+        FOR_EACH (thread, threads->living)
+            if (!thread->is_sleeper)
+                threads->explained_ns += read_times(threads, process, thread);
+        uint64_t before = cpu_ns;
+        if ((cpu_ns = threads->sleepers ? process_cpu_ns(process) : 0) == before)
+            break;
+        if (cpu_ns == threads->explained_ns)
+            return true;
+    }
+    threads->explained_ns = cpu_ns;
+    return false;
+}
+
+static void update_times(struct threads *threads, const struct process *process)
+{
+    if (only_awake_have_run(threads, process))
+        return;
+    threads->is_list_current = false;
+    FOR_EACH (thread, threads->living)
+        if (thread->is_sleeper)
+            read_times(threads, process, thread);
 }
 
 static void read_switches(struct threads *threads, const struct process *process,
@@ -57,6 +118,13 @@ static void read_switches(struct threads *threads, const struct process *process
     thread->row.forced = known ? proc_labelled(text, "nonvoluntary_ctxt_switches:") : UNKNOWN;
 }
 
+static void add_blocked(struct threads *threads, struct watched_thread *thread, long number,
+                        uint64_t ns)
+{
+    blocked_add(&thread->blocked, number, ns);
+    blocked_add(&threads->blocked, number, ns);
+}
+
 /* Samples tell in which calls a thread was blocked, but the scheduler knows for how long. On busy
  * cores they overstate it: we get to run just when a thread blocks, or make its partner wait. */
 static void settle_samples(struct threads *threads, struct watched_thread *thread,
@@ -66,17 +134,16 @@ static void settle_samples(struct threads *threads, struct watched_thread *threa
     blocked_ns -= thread->overdrawn_ns;
     thread->overdrawn_ns = blocked_ns < 0 ? -blocked_ns : 0;
     if (!thread->sampled.count && thread->last_syscall != SYSCALL_RUNNING && blocked_ns > TICK_NS)
-        blocked_add(&thread->sampled, thread->last_syscall, 1);
+        add_blocked(threads, thread, thread->last_syscall, (uint64_t)blocked_ns);
     FOR_EACH (sample, thread->sampled)
         sampled_ns += (double)sample->ns;
     FOR_EACH (sample, thread->sampled) {
         uint64_t ns = isnan(blocked_ns)
                           ? sample->ns
                           : (uint64_t)(MAX(blocked_ns, 0) * (double)sample->ns / sampled_ns);
-        blocked_add(&thread->blocked, sample->number, ns);
-        blocked_add(&threads->blocked, sample->number, ns);
+        add_blocked(threads, thread, sample->number, ns);
     }
-    LIST_FREE(thread->sampled);
+    thread->sampled.count = 0;
 }
 
 /* False once it has ended. */
@@ -84,14 +151,16 @@ static bool read_thread(struct threads *threads, const struct process *process,
                         struct watched_thread *thread, uint64_t elapsed_ns)
 {
     struct thread *row = &thread->row;
-    char text[1024], *end = text;
+    char text[1024];
     bool is_new = row->start_ticks == UNKNOWN;
-    bool has_times = read_file(threads, process, thread, SCHEDSTAT, text, sizeof text) > 0;
-    uint64_t run = has_times ? strtoull(text, &end, 10) : 0,
-             wait = strtoull(has_times ? end : "", NULL, 10);
-    /* A thread that has not run has nothing new, unless another has renamed it. */
+    if (is_new)
+        read_times(threads, process, thread);
+    uint64_t run = thread->run_ns, wait = thread->wait_ns;
+    uint64_t name_turns = MAX(READS_PER_NAME, threads->living.count / NAMES_PER_READ);
     bool has_run = is_new || !run || run != row->run_ns;
-    if (!has_run && (threads->reads + row->tid) % NAME_READS != 0) {
+    if (has_run)
+        thread->awake_until_ns = threads->read_ns + (is_new ? 0 : AWAKE_NS);
+    if (!has_run && (threads->reads + row->tid) % name_turns != 0) {
         settle_samples(threads, thread, (double)elapsed_ns);
         row->seen_ns += elapsed_ns;
         return true;
@@ -139,6 +208,8 @@ static void retire(struct threads *threads, struct watched_thread *thread)
 {
     close_files(threads, thread);
     settle_samples(threads, thread, NAN);
+    LIST_FREE(thread->sampled);
+    threads->sleepers -= thread->is_sleeper;
     struct watched_thread *idlest = thread;
     if (thread->row.start_ticks != UNKNOWN && threads->ended.count < MAX_ENDED)
         idlest = LIST_ADD(threads->ended);
@@ -149,13 +220,19 @@ static void retire(struct threads *threads, struct watched_thread *thread)
     *idlest = *thread;
 }
 
-void threads_read(struct threads *threads, const struct process *process)
+/* The folder has a link for each thread, even for one that is yet to run. */
+static bool has_same_count(const struct threads *threads, const struct process *process)
 {
-    uint64_t now = clock_now(), elapsed = threads->read_ns ? now - threads->read_ns : 0;
+    struct stat folder;
+    return fstatat(process->dir, "task", &folder, 0) == 0 &&
+           folder.st_nlink == threads->living.count + 2;
+}
+
+static void list_threads(struct threads *threads, const struct process *process)
+{
     pid_list ids = { 0 };
-    threads->read_ns = now;
-    threads->reads++;
     threads->read_denial = proc_list_ids(process->dir, "task", &ids) || errno != EACCES ? 0 : errno;
+    threads->is_list_current = true;
 
     __typeof__(threads->living) living = { 0 };
     size_t known = 0;
@@ -167,10 +244,7 @@ void threads_read(struct threads *threads, const struct process *process)
                                          .last_syscall = SYSCALL_RUNNING };
         if (known < threads->living.count && threads->living.at[known].row.tid == (uint64_t)*id)
             thread = threads->living.at[known++];
-        if (read_thread(threads, process, &thread, elapsed))
-            *LIST_ADD(living) = thread;
-        else
-            retire(threads, &thread);
+        *LIST_ADD(living) = thread;
     }
     while (known < threads->living.count)
         retire(threads, &threads->living.at[known++]);
@@ -179,13 +253,61 @@ void threads_read(struct threads *threads, const struct process *process)
     threads->living = living;
 }
 
+/* The first thread stays awake, because its sample tells whether we have the right to sample. */
+static bool is_idle(const struct threads *threads, const struct process *process,
+                    const struct watched_thread *thread)
+{
+    return thread->awake_until_ns < threads->read_ns && thread->row.tid != (uint64_t)process->pid;
+}
+
+/* Having sleepers costs a second read of each awake thread, so it pays only when most are idle. */
+static void choose_sleepers(struct threads *threads, const struct process *process)
+{
+    size_t idle = 0;
+    FOR_EACH (thread, threads->living)
+        idle += is_idle(threads, process, thread);
+    threads->sleepers = 2 * idle > threads->living.count ? idle : 0;
+    FOR_EACH (thread, threads->living) {
+        thread->is_sleeper = threads->sleepers && is_idle(threads, process, thread);
+        if (thread->is_sleeper)
+            close_files(threads, thread);
+    }
+}
+
+void threads_read(struct threads *threads, const struct process *process)
+{
+    uint64_t now = clock_now(), elapsed = threads->read_ns ? now - threads->read_ns : 0;
+    threads->read_ns = now;
+    threads->reads++;
+    update_times(threads, process);
+    if (!threads->is_list_current || !has_same_count(threads, process))
+        list_threads(threads, process);
+
+    size_t kept = 0;
+    FOR_EACH (thread, threads->living) {
+        if (read_thread(threads, process, thread, elapsed))
+            threads->living.at[kept++] = *thread;
+        else
+            retire(threads, thread);
+    }
+    threads->living.count = kept;
+    threads->unread_ns = 0;
+    choose_sleepers(threads, process);
+}
+
 void threads_sample(struct threads *threads, const struct process *process)
 {
     uint64_t now = clock_now(), elapsed = threads->sampled_ns ? now - threads->sampled_ns : 0;
+    uint64_t weight = elapsed > LONGEST_SAMPLE_NS ? 0 : elapsed;
+    if (threads->sleepers && !threads->sample_denial)
+        update_times(threads, process);
     threads->sampled_ns = now;
+    threads->unread_ns += weight;
     threads->sample_denial = 0;
     FOR_EACH (thread, threads->living) {
         char text[64];
+        if (thread->is_sleeper && thread->last_syscall != SYSCALL_RUNNING)
+            continue;
         if (read_file(threads, process, thread, SYSCALL, text, sizeof text) < 0) {
             /* A thread that is ending can be denied too, so ask the first one, which stays. */
             if (thread->row.tid != (uint64_t)process->pid || errno == ESRCH)
@@ -194,9 +316,11 @@ void threads_sample(struct threads *threads, const struct process *process)
             return;
         }
         long number = syscall_parse(text);
-        if (number == SYSCALL_RUNNING || !elapsed || elapsed > LONGEST_SAMPLE_NS)
+        if (number == SYSCALL_RUNNING)
             continue;
-        blocked_add(&thread->sampled, thread->last_syscall = number, elapsed);
+        thread->last_syscall = number;
+        if (weight)
+            blocked_add(&thread->sampled, number, weight);
     }
 }
 
@@ -210,6 +334,7 @@ static bool is_living(const struct threads *threads, uint64_t tid)
 
 void threads_report(const struct threads *threads, struct snapshot *snapshot)
 {
+    blocked_report(&threads->blocked, ALL_THREADS, snapshot); /* first, as they are sorted */
     FOR_EACH (thread, threads->living) {
         *LIST_ADD(snapshot->threads) = thread->row;
         blocked_report(&thread->blocked, thread->row.tid, snapshot);
@@ -223,7 +348,6 @@ void threads_report(const struct threads *threads, struct snapshot *snapshot)
         *LIST_ADD(snapshot->threads) = thread->row;
         blocked_report(&thread->blocked, thread->row.tid, snapshot);
     }
-    blocked_report(&threads->blocked, ALL_THREADS, snapshot);
     if (threads->read_denial && !threads->living.count)
         TEXT_SET(snapshot->run.threads_why,
                  "the process's threads are hidden: run ggmltop with sudo");

@@ -10,6 +10,10 @@ struct threads {
     LIST_OF(struct watched_thread) ended;  /* the busiest, for a report of the whole run */
     blocked_list blocked;
     uint64_t reads, read_ns, sampled_ns;
+    uint64_t unread_ns;    /* the time that the samples since the last read stand for */
+    uint64_t explained_ns; /* the process's CPU time, if no sleeper has run */
+    size_t sleepers;
+    bool is_list_current;
     int read_denial, sample_denial; /* an errno, or 0 */
     unsigned open_files;
 };

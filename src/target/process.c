@@ -37,6 +37,12 @@ bool process_stat(const struct process *process, struct proc_stat *stat)
     return file_read(process->dir, "stat", line, sizeof line) > 0 && proc_stat_parse(line, stat);
 }
 
+uint64_t process_cpu_ns(const struct process *process)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(process->pid, &clock) == 0 ? clock_read(clock) : 0;
+}
+
 int proc_compare_ids(const void *left, const void *right)
 {
     return *(const pid_t *)left - *(const pid_t *)right;

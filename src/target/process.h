@@ -33,6 +33,9 @@ int proc_compare_ids(const void *left, const void *right);
 
 bool proc_stat_parse(const char *line, struct proc_stat *stat);
 
+/* The run time of all its threads, ended ones too, or 0. This goes by the pid alone. */
+uint64_t process_cpu_ns(const struct process *process);
+
 /* Its id in its own pid namespace. */
 pid_t process_inner_pid(const struct process *process);
 
