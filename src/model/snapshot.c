@@ -94,11 +94,19 @@ static int compare_rows(const void *left, const void *right, void *part)
     return part_compare(part, left, right);
 }
 
+static bool is_sorted(const struct part *part, const struct list *list)
+{
+    for (size_t i = 1; i < list->count; i++)
+        if (part_compare(part, row_at(part, list, i - 1), row_at(part, list, i)) > 0)
+            return false;
+    return true;
+}
+
 void snapshot_sort(struct snapshot *snapshot)
 {
     for (const struct part *part = snapshot_parts; part->name; part++) {
         struct list *list = snapshot_part(snapshot, part);
-        if (part->is_list && list->count > 1)
+        if (part->is_list && !is_sorted(part, list))
             qsort_r(list->at, list->count, part->row_size, compare_rows, (void *)part);
     }
 }

@@ -1,5 +1,6 @@
 #include "view/format.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "model/schema.h"
@@ -59,6 +60,27 @@ struct cell format_short(double value, enum unit unit)
     }
 }
 
+/* What "%.*f" gives, at a tenth of its cost: a report of many threads has thousands of figures.
+ * printf still gets those that the product's own rounding could tip. */
+static void write_decimal(char *text, size_t size, double value, int decimals)
+{
+    static const double scales[] = { 1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6 };
+    double units = value * scales[decimals];
+    uint64_t whole = signbit(value) || units > 1e12 ? 0 : (uint64_t)(units + 0.5);
+    if (signbit(value) || fabs(units - (double)whole) > 0.499) {
+        snprintf(text, size, "%.*f", decimals, value);
+        return;
+    }
+    char digits[24], *first = digits + sizeof digits;
+    *--first = '\0';
+    for (int place = 0; whole || place <= decimals; place++, whole /= 10) {
+        if (place && place == decimals)
+            *--first = '.';
+        *--first = (char)('0' + whole % 10);
+    }
+    strcpy(text, first);
+}
+
 struct cell format_exact(double value, enum unit unit)
 {
     struct cell cell = { "" };
@@ -67,9 +89,9 @@ struct cell format_exact(double value, enum unit unit)
     if (unit == UNIT_FLAG) {
         strcpy(cell.text, value > 0 ? "true" : "false");
     } else if (unit == UNIT_ID || unit == UNIT_COUNT || unit == UNIT_BYTES) {
-        TEXT_FORMAT(cell.text, "%.0f", value);
+        write_decimal(cell.text, sizeof cell.text, value, 0);
     } else {
-        TEXT_FORMAT(cell.text, "%.*f", fabs(value) < 1 ? 6 : 3, value);
+        write_decimal(cell.text, sizeof cell.text, value, fabs(value) < 1 ? 6 : 3);
         /* One decimal stays, so that a column has one type in a typed reader. */
         for (char *last = strchr(cell.text, '\0') - 1; last[0] == '0' && last[-1] != '.'; last--)
             *last = '\0';

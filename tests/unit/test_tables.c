@@ -1,5 +1,7 @@
 #include "example.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "view/format.h"
@@ -205,6 +207,23 @@ TEST(figures_are_short_at_every_edge)
     }
 }
 
+TEST(exact_figures_round_as_printf_does)
+{
+    unsigned short seed[3] = { 1 };
+    for (int i = 0; i < 100000; i++) {
+        double value = pow(10, erand48(seed) * 24 - 8);
+        if (i % 2) /* half of them near a tie */
+            value = (floor(value) + 0.5) / (i % 3 == 0 ? 1 : i % 3 == 1 ? 1e3 : 1e6);
+        char expected[64];
+        snprintf(expected, sizeof expected, "%.0f", value);
+        assert_string_equal(format_exact(value, UNIT_COUNT).text, expected);
+        size_t length = snprintf(expected, sizeof expected, "%.*f", value < 1 ? 6 : 3, value);
+        while (expected[length - 1] == '0' && expected[length - 2] != '.')
+            expected[--length] = '\0';
+        assert_string_equal(format_exact(value, UNIT_NUMBER).text, expected);
+    }
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -216,6 +235,7 @@ int main(void)
         CASE(thread_shares_stay_within_the_whole),  CASE(a_denied_file_costs_only_its_columns),
         CASE(syscalls_count_their_threads),         CASE(tokens_and_server_figures),
         CASE(experts_readings_and_functions),       CASE(figures_are_short_at_every_edge),
+        CASE(exact_figures_round_as_printf_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
