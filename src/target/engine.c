@@ -73,6 +73,9 @@ static bool add_file(struct engine *engine, const struct process *process, const
     file.is_program = is_program(process, file.fd);
     if (image)
         library_inspect(&file.library, image, file.is_program);
+    /* ik_llama.cpp's ggml has this op, and llama.cpp's never had it. */
+    file.is_ik =
+        image && library_has_ggml(&file.library) && image_mentions(image, "ggml_fused_rms_norm");
     image_close(image);
     if (library_has_ggml(&file.library) && engine->files.count < MAX_FILES) {
         *LIST_ADD(engine->files) = file;
@@ -113,6 +116,7 @@ static void add_up(struct engine *engine, const struct engine_file *file, const 
     if (library->vocabulary && !engine->vocabulary)
         engine->vocabulary = library->vocabulary;
     engine->layout = MAX(engine->layout, library->layout);
+    engine->is_ik |= file->is_ik;
     engine->has_device |= library->has_device;
     if (library->version[0])
         TEXT_SET(engine->version, library->version);
@@ -146,7 +150,7 @@ void engine_refresh(struct engine *engine, const struct process *process, plain_
         if (file->mapped)
             add_up(engine, file, &program);
     if (engine->name && program)
-        engine->name = program;
+        engine->name = engine->is_ik ? "ik_llama.cpp" : program;
     if (engine->name)
         model_file_find(process, &maps, engine->model, sizeof engine->model, &engine->model_bytes);
     maps_free(&maps);
@@ -169,6 +173,9 @@ const char *engine_why_no_ops(const struct engine *engine)
         return engine->problem;
     if (!engine->name)
         return "this process has no ggml; ggmltop -L lists the ones that have";
+    if (engine->is_ik)
+        return "ik_llama.cpp's ops cannot be timed: its ggml has no probe site for them, and "
+               "another tensor layout; --functions shows where the time goes";
     if (!has_site)
         return "no probe site: this ggml has no ggml_cpu_extra_compute_forward that can be found; "
                "use a build from December 2024 or later, without LTO";

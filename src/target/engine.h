@@ -7,7 +7,7 @@ struct engine_file {
     uint64_t device, inode;
     int fd;
     bool mapped; /* false after dlclose */
-    bool is_program;
+    bool is_program, is_ik;
     struct library library;
 };
 
@@ -22,7 +22,8 @@ struct engine {
     enum layout layout;
     const char *name; /* "llama.cpp"; null if there is no sign of ggml */
     char version[48], simd[96], model[128];
-    uint64_t model_bytes;
+    uint64_t model_bytes;                     /* 0 if unknown */
+    bool is_ik;                               /* its ggml is ik_llama.cpp's, which forked in 2024 */
     bool has_device, has_hook, ops_linked_in; /* the last: called with no dynamic symbol between */
     char problem[MESSAGE_SIZE];               /* with reading its files */
 };
