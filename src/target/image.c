@@ -161,8 +161,8 @@ static Elf_Data *names_of(struct image *image, const GElf_Shdr *symbols, uint64_
     return ends ? names : NULL;
 }
 
-void image_functions(struct image *image, void (*visit)(const struct symbol *, void *context),
-                     void *context)
+static void visit_symbols(struct image *image, int type,
+                          void (*visit)(const struct symbol *, void *context), void *context)
 {
     GElf_Shdr header;
     unsigned seen = 0;
@@ -175,13 +175,34 @@ void image_functions(struct image *image, void (*visit)(const struct symbol *, v
         Elf_Data *names = names_of(image, &header, &offset), *symbols = elf_getdata(section, NULL);
         GElf_Sym entry;
         for (int i = 0; names && symbols && gelf_getsym(symbols, i, &entry); i++)
-            if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF &&
+            if (GELF_ST_TYPE(entry.st_info) == type && entry.st_shndx != SHN_UNDEF &&
                 entry.st_name < names->d_size)
                 visit(&(struct symbol){ (const char *)names->d_buf + entry.st_name, entry.st_value,
                                         entry.st_size, offset + entry.st_name,
                                         header.sh_type == SHT_DYNSYM },
                       context);
     }
+}
+
+void image_functions(struct image *image, void (*visit)(const struct symbol *, void *context),
+                     void *context)
+{
+    visit_symbols(image, STT_FUNC, visit, context);
+}
+
+static void take_if_named(const struct symbol *symbol, void *context)
+{
+    struct symbol *wanted = context;
+    if (strcmp(symbol->name, wanted->name) == 0)
+        wanted->address = symbol->address;
+}
+
+bool image_find_variable(struct image *image, const char *name, uint64_t *address)
+{
+    struct symbol wanted = { .name = name };
+    visit_symbols(image, STT_OBJECT, take_if_named, &wanted);
+    *address = wanted.address;
+    return wanted.address;
 }
 
 /* In small pieces, because this is asked of every library on the machine. */

@@ -32,6 +32,8 @@ int image_machine(const struct image *image);
 void image_functions(struct image *image, void (*visit)(const struct symbol *, void *context),
                      void *context);
 
+bool image_find_variable(struct image *image, const char *name, uint64_t *address);
+
 /* Whether the name of any symbol, defined or not, holds this short text. */
 bool image_mentions(struct image *image, const char *text);
 

@@ -1,0 +1,278 @@
+#include "target/engine_settings.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/schema.h"
+#include "target/build_number.h"
+#include "util/file.h"
+#include "util/text.h"
+
+enum { MAX_TEXT_BYTES = 1 << 20, MAX_DIGITS = 9 };
+
+/* Whose flags a program takes. To any other program, -t or -c may mean anything. */
+enum dialect { FOREIGN = 0, LLAMA = 1, BENCH = 2, OLLAMA = 4, PYTHON = 8 };
+
+/* The first that fits counts. */
+static const struct {
+    const char *prefix;   /* of the program's name */
+    const char *argument; /* one of its first two, or null */
+    enum dialect dialect;
+} programs[] = {
+    { "", "llama_cpp.server", PYTHON },
+    { "ollama", "runner", OLLAMA },
+    { "ollama_llama_server", NULL, OLLAMA },
+    { "llama-bench", NULL, BENCH },
+    { "llama", "bench", BENCH },
+    { "llama-simple", NULL, FOREIGN }, /* these two take a prompt as bare words */
+    { "llama-run", NULL, FOREIGN },
+    { "llama", NULL, LLAMA },
+};
+
+enum setting {
+    BATCH,
+    MICRO_BATCH,
+    CONTEXT,
+    SLOT_CONTEXT,
+    PARALLEL,
+    THREADS,
+    FLASH,
+    NO_FLASH,
+    CACHE_K,
+    CACHE_V,
+    CACHE_KV,
+    CONFIG_FILE, /* replaces all the others */
+    FREE_TEXT,   /* may look like a flag */
+    SETTINGS
+};
+
+static const struct flag {
+    enum setting setting;
+    unsigned dialects;
+    const char *names; /* spaced; with - for _, as llama.cpp takes either */
+    const char *variable;
+} flags[] = {
+    { BATCH, LLAMA | BENCH, "-b --batch-size", "LLAMA_ARG_BATCH" },
+    { MICRO_BATCH, LLAMA | BENCH, "-ub --ubatch-size", "LLAMA_ARG_UBATCH" },
+    { CONTEXT, LLAMA, "-c --ctx-size", "LLAMA_ARG_CTX_SIZE" },
+    { PARALLEL, LLAMA, "-np --parallel", "LLAMA_ARG_N_PARALLEL" },
+    { THREADS, LLAMA | BENCH, "-t --threads", "LLAMA_ARG_THREADS" },
+    { FLASH, LLAMA | BENCH, "-fa --flash-attn", "LLAMA_ARG_FLASH_ATTN" },
+    { NO_FLASH, LLAMA, "-no-fa --no-flash-attn", NULL },
+    { CACHE_K, LLAMA | BENCH, "-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K" },
+    { CACHE_V, LLAMA | BENCH, "-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V" },
+    { FREE_TEXT, LLAMA,
+      "-p --prompt -sys --system-prompt -r --reverse-prompt --in-prefix --in-suffix --api-key "
+      "-hft --hf-token -a --alias --grammar --chat-template --dry-sequence-breaker",
+      NULL },
+
+    { BATCH, OLLAMA, "--batch-size", NULL },
+    { CONTEXT, OLLAMA, "--ctx-size", NULL },
+    { SLOT_CONTEXT, OLLAMA, "", "OLLAMA_CONTEXT_LENGTH" },
+    { PARALLEL, OLLAMA, "--parallel", "OLLAMA_NUM_PARALLEL" },
+    { THREADS, OLLAMA, "--threads", NULL },
+    { FLASH, OLLAMA, "--flash-attn", "OLLAMA_FLASH_ATTENTION" },
+    { CACHE_KV, OLLAMA, "--kv-cache-type", "OLLAMA_KV_CACHE_TYPE" },
+
+    { BATCH, PYTHON, "--n-batch", "N_BATCH" },
+    { MICRO_BATCH, PYTHON, "--n-ubatch", "N_UBATCH" },
+    { CONTEXT, PYTHON, "--n-ctx", "N_CTX" },
+    { THREADS, PYTHON, "--n-threads", "N_THREADS" },
+    { FLASH, PYTHON, "--flash-attn", "FLASH_ATTN" },
+    { CACHE_K, PYTHON, "--type-k", "TYPE_K" },
+    { CACHE_V, PYTHON, "--type-v", "TYPE_V" },
+    { CONFIG_FILE, PYTHON, "--config-file", "CONFIG_FILE" },
+};
+
+struct word {
+    char word[SETTING_WORD_SIZE];
+    const char *spellings; /* spaced */
+};
+
+static const struct word switch_words[] = {
+    { "on", "on 1 true t yes y enabled" },
+    { "off", "off 0 false f no n disabled" },
+    { "auto", "auto -1" },
+    { "", NULL },
+};
+
+/* llama-cpp-python takes the numbers of enum ggml_type. */
+static const struct word type_words[] = {
+    { "f32", "f32 0" },   { "f16", "f16 1" },        { "bf16", "bf16 30" }, { "q4_0", "q4_0 2" },
+    { "q4_1", "q4_1 3" }, { "q5_0", "q5_0 6" },      { "q5_1", "q5_1 7" },  { "q6_0", "q6_0" },
+    { "q8_0", "q8_0 8" }, { "iq4_nl", "iq4_nl 20" }, { "", NULL },
+};
+
+struct strings {
+    const char *at, *end;
+};
+
+/* Null after the last whole one. */
+static const char *take(struct strings *strings)
+{
+    const char *string = strings->at;
+    const char *nul = string < strings->end ? memchr(string, 0, strings->end - string) : NULL;
+    strings->at = nul ? nul + 1 : strings->end;
+    return nul ? string : NULL;
+}
+
+static const char *peek(struct strings strings)
+{
+    return take(&strings);
+}
+
+static bool is_among(const char *spaced, const char *text, size_t length, int (*fold)(int))
+{
+    for (size_t size; (size = strcspn(spaced, " ")); spaced += size + !!spaced[size]) {
+        size_t same = 0;
+        while (size == length && same < size && fold((unsigned char)text[same]) == spaced[same])
+            same++;
+        if (same == size)
+            return true;
+    }
+    return false;
+}
+
+static int to_hyphen(int c)
+{
+    return c == '_' ? '-' : c;
+}
+
+static enum dialect dialect_of(struct strings arguments)
+{
+    const char *program = take(&arguments), *first = take(&arguments), *second = take(&arguments);
+    for (size_t i = 0; program && i < COUNT_OF(programs); i++) {
+        const char *wanted = programs[i].argument;
+        if (text_starts_with(text_base_name(program), programs[i].prefix) &&
+            (!wanted || (first && strcmp(first, wanted) == 0) ||
+             (second && strcmp(first, "-m") == 0 && strcmp(second, wanted) == 0)))
+            return programs[i].dialect;
+    }
+    return FOREIGN;
+}
+
+static const struct flag *find_flag(enum dialect dialect, const char *name, size_t length)
+{
+    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+        if (flag->dialects & dialect && is_among(flag->names, name, length, to_hyphen))
+            return flag;
+    return NULL;
+}
+
+static bool is_value(const char *argument)
+{
+    return argument && (argument[0] != '-' || isdigit((unsigned char)argument[1]));
+}
+
+/* A flag with no value is passed over, since it is the value of some flag that we do not know. */
+static void read_arguments(enum dialect dialect, struct strings arguments,
+                           const char *values[SETTINGS])
+{
+    for (const char *argument; (argument = take(&arguments));) {
+        size_t length = strcspn(argument, dialect & (OLLAMA | PYTHON) ? "=" : "");
+        const struct flag *flag = find_flag(dialect, argument, length);
+        if (!flag)
+            continue;
+        const char *value = NULL;
+        if (flag->setting == NO_FLASH)
+            value = "off";
+        else if (argument[length])
+            value = argument + length + 1;
+        else if (flag->setting == FREE_TEXT || is_value(peek(arguments)))
+            value = take(&arguments);
+        else if (flag->setting == FLASH)
+            value = "on";
+        const char **kept = &values[flag->setting == NO_FLASH ? FLASH : flag->setting];
+        if (value) /* to llama-bench, a flag given twice is a list */
+            *kept = dialect == BENCH && *kept ? "" : value;
+    }
+}
+
+/* Returns whether it has added any. */
+static bool read_variables(enum dialect dialect, struct strings environment,
+                           const char *values[SETTINGS])
+{
+    bool added = false;
+    for (const char *entry; (entry = take(&environment));) {
+        for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+            if (!(flag->dialects & dialect) || !flag->variable || values[flag->setting] ||
+                !text_starts_with(entry, flag->variable) || entry[strlen(flag->variable)] != '=')
+                continue;
+            values[flag->setting] = entry + strlen(flag->variable) + 1;
+            added = true;
+        }
+    }
+    return added;
+}
+
+/* 0 and -1 leave the choice to the engine. */
+static uint64_t to_number(const char *value)
+{
+    size_t digits = value ? strspn(value, "0123456789") : 0;
+    uint64_t number =
+        digits && digits <= MAX_DIGITS && !value[digits] ? strtoull(value, NULL, 10) : 0;
+    return number ? number : UNKNOWN;
+}
+
+static void to_word(char word[SETTING_WORD_SIZE], const struct word *words, const char *value)
+{
+    while (words->spellings &&
+           !(value && is_among(words->spellings, value, strlen(value), tolower)))
+        words++;
+    memcpy(word, words->word, SETTING_WORD_SIZE);
+}
+
+void engine_settings_parse(const char *arguments, size_t arguments_size, const char *environment,
+                           size_t environment_size, struct engine_settings *settings)
+{
+    const char *values[SETTINGS] = { 0 };
+    struct strings command = { arguments, arguments + arguments_size };
+    enum dialect dialect = dialect_of(command);
+    read_arguments(dialect, command, values);
+    /* An ollama that gives its runner flags has weighed the variables already. */
+    bool has_variables =
+        dialect != BENCH && !(dialect == OLLAMA && values[CONTEXT]) &&
+        read_variables(dialect, (struct strings){ environment, environment + environment_size },
+                       values);
+    if (values[CONFIG_FILE])
+        memset(values, 0, sizeof values);
+
+    *settings = (struct engine_settings){
+        .build = UNKNOWN,
+        .batch = to_number(values[BATCH]),
+        .micro_batch = to_number(values[MICRO_BATCH]),
+        .slots = to_number(values[PARALLEL]),
+        .threads = to_number(values[THREADS]),
+        .context = to_number(values[CONTEXT]),
+        .is_tentative = dialect == OLLAMA && has_variables,
+    };
+    uint64_t slot_context = to_number(values[SLOT_CONTEXT]);
+    if (slot_context != UNKNOWN && settings->slots != UNKNOWN)
+        settings->context = slot_context * settings->slots;
+    to_word(settings->flash_attention, switch_words, values[FLASH]);
+    to_word(settings->cache_k, type_words, values[values[CACHE_KV] ? CACHE_KV : CACHE_K]);
+    to_word(settings->cache_v, type_words, values[values[CACHE_KV] ? CACHE_KV : CACHE_V]);
+}
+
+/* One that does not fit counts as empty, since a flag in the rest could overrule any. */
+static size_t read_whole(const struct process *process, const char *name, char *text)
+{
+    ssize_t size = file_read(process->dir, name, text, MAX_TEXT_BYTES);
+    return size > 0 && size < MAX_TEXT_BYTES - 1 ? (size_t)size : 0;
+}
+
+void engine_settings_read(const struct process *process, const struct engine *engine,
+                          struct engine_settings *settings)
+{
+    char *arguments = xcalloc(2, MAX_TEXT_BYTES), *environment = arguments + MAX_TEXT_BYTES;
+    size_t arguments_size = engine->name ? read_whole(process, "cmdline", arguments) : 0;
+    size_t environment_size = arguments_size ? read_whole(process, "environ", environment) : 0;
+    engine_settings_parse(arguments, arguments_size, environment, environment_size, settings);
+    explicit_bzero(arguments, arguments_size);
+    explicit_bzero(environment, environment_size);
+    free(arguments);
+    /* ik_llama.cpp counts its own builds. */
+    if (engine->name && strcmp(engine->name, "llama.cpp") == 0)
+        settings->build = build_number_find(process);
+}
