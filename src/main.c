@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "app/file_check.h"
 #include "app/modes.h"
 #include "config.h"
 
@@ -7,7 +8,7 @@ int main(int argc, char **argv)
 {
     struct options options;
     struct error error;
-    if (!options_parse(&options, argc, argv, &error)) {
+    if (!options_parse(&options, argc, argv, &error) || !files_check(&options, &error)) {
         complain("%s", error.text);
         return EXIT_USAGE;
     }

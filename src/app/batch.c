@@ -4,13 +4,14 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "app/modes.h"
 #include "app/session.h"
+#include "output/destination.h"
 #include "output/plain.h"
 #include "output/report.h"
+#include "output/stream.h"
 #include "util/clock.h"
 #include "util/file.h"
 
@@ -19,10 +20,9 @@ enum { READER_PATIENCE_MS = 500 }; /* once we have been asked to end */
 struct batch {
     const struct options *options;
     struct session session;
-    int fd;
-    bool is_file;
-    struct csv csv;  /* has no columns until the header is written */
-    struct run told; /* the reasons that standard error has had */
+    struct destination output; /* closed once a write has failed */
+    struct csv csv;            /* has no columns until the header is written */
+    struct run told;           /* the reasons that standard error has had */
 
     /* With --total: the generation so far, kept because the next one replaces the history. */
     struct snapshot total;
@@ -32,34 +32,23 @@ struct batch {
     bool waiting, done, failed;
 };
 
-/* Output is put together in memory and written at once, so a file never ends in half a report. */
-struct draft {
-    FILE *out;
-    char *bytes;
-    size_t size;
-};
-
-static bool draft_open(struct batch *batch, struct draft *draft)
+static const char *output_path(const struct options *options)
 {
-    draft->out = batch->done ? NULL : open_memstream(&draft->bytes, &draft->size);
-    if (!draft->out && !batch->done) {
-        complain("out of memory");
-        batch->done = batch->failed = true;
-    }
-    return draft->out != NULL;
+    return options->output ? options->output : "-";
 }
 
-static void tell_write_error(struct batch *batch)
+static void tell_write_error(struct batch *batch, const struct error *cause)
 {
-    const char *path = batch->options->output;
-    complain("cannot write %s: %s", path ? path : "to standard output", strerror(errno));
+    struct error error;
+    destination_fail(&error, output_path(batch->options), cause);
+    complain("%s", error.text);
     batch->failed = true;
 }
 
 /* The session holds our signals back, so a write that blocked could never be interrupted. */
 static bool write_to_reader(struct batch *batch, const char *bytes, size_t size)
 {
-    struct pollfd fds[] = { { batch->fd, POLLOUT, 0 },
+    struct pollfd fds[] = { { batch->output.fd, POLLOUT, 0 },
                             { batch->session.signals, POLLIN, 0 },
                             { batch->session.stops, POLLIN, 0 } };
     for (size_t done = 0; done < size;) {
@@ -71,24 +60,41 @@ static bool write_to_reader(struct batch *batch, const char *bytes, size_t size)
         if (!is_ending && fds[2].revents)
             session_suspend(&batch->session);
         size_t part = fds[0].revents ? MIN(size - done, PIPE_BUF) : 0;
-        if (!file_write_all(batch->fd, bytes + done, part))
+        if (!file_write_all(batch->output.fd, bytes + done, part))
             return false;
         done += part;
     }
     return true;
 }
 
+static void send_bytes(struct batch *batch, const char *bytes, size_t size)
+{
+    const struct options *options = batch->options;
+    struct error cause;
+    if (batch->output.is_file) {
+        if (destination_write(&batch->output, bytes, size, &cause))
+            return;
+    } else if (write_to_reader(batch, bytes, size)) {
+        return;
+    } else if (errno == EPIPE) {
+        batch->done = true; /* a reader that has had enough, as head does, is no failure */
+        return;
+    } else {
+        fail(&cause, "%s", strerror(errno));
+    }
+    tell_write_error(batch, &cause);
+    destination_close(&batch->output, &cause);
+    /* The command and the other files do not suffer for it. */
+    batch->done =
+        !options->command && !options->record && !options->timeline && !options->prometheus;
+}
+
+/* Whole, so that a file never ends in half a report. */
 static void draft_send(struct batch *batch, struct draft *draft)
 {
-    bool is_sent = fclose(draft->out) == 0 &&
-                   (batch->is_file ? file_write_all(batch->fd, draft->bytes, draft->size)
-                                   : write_to_reader(batch, draft->bytes, draft->size));
-    if (!is_sent) {
-        /* A reader that has had enough, as head does, is no failure. */
-        if (errno != EPIPE)
-            tell_write_error(batch);
-        batch->done = true;
-    }
+    draft_close(draft);
+    if (batch->output.name && !batch->done)
+        send_bytes(batch, draft->bytes, draft->size);
     free(draft->bytes);
 }
 
@@ -123,8 +129,7 @@ static void write_report(struct batch *batch, const struct snapshot *delta,
         .sort = options->sort,
     };
     struct draft draft;
-    if (!draft_open(batch, &draft))
-        return;
+    draft_open(&draft);
     if (options->format == FORMAT_JSON)
         report_write_json(draft.out, &report);
     else if (options->format == FORMAT_CSV)
@@ -137,8 +142,7 @@ static void write_report(struct batch *batch, const struct snapshot *delta,
 static void write_targets(struct batch *batch, const struct snapshot *snapshot)
 {
     struct draft draft;
-    if (!draft_open(batch, &draft))
-        return;
+    draft_open(&draft);
     struct table table = { .class = &targets_table };
     table_fill(&table, &(struct scope){ .delta = snapshot });
     if (batch->options->format == FORMAT_JSON)
@@ -194,7 +198,7 @@ static void take_baseline(struct batch *batch)
 static void take_event(struct batch *batch)
 {
     /* With no events asked for, it is ready only when a pipe's reader or the terminal has gone. */
-    struct pollfd output = { .fd = batch->fd };
+    struct pollfd output = { .fd = batch->output.name ? batch->output.fd : -1 };
     switch (session_wait(&batch->session, &output, NEVER)) {
     case SESSION_REPORT:
         take_report(batch);
@@ -226,13 +230,6 @@ static int run(struct batch *batch)
         return EXIT_FAILURE;
     }
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
-    struct stat file;
-    batch->is_file = fstat(batch->fd, &file) == 0 && S_ISREG(file.st_mode);
-    /* Only now, so that a mistyped pid does not cost the file of an earlier run. */
-    if (batch->is_file && batch->fd != STDOUT_FILENO && ftruncate(batch->fd, 0) != 0) {
-        tell_write_error(batch);
-        batch->done = true;
-    }
     while (!batch->done)
         take_event(batch);
     snapshot_free(&batch->total);
@@ -242,15 +239,19 @@ static int run(struct batch *batch)
 
 int batch_run(const struct options *options)
 {
-    struct batch batch = { .options = options, .fd = STDOUT_FILENO };
-    if (options->output && strcmp(options->output, "-") != 0)
-        batch.fd = file_create(options->output, 0);
-    if (batch.fd < 0) {
-        tell_write_error(&batch);
+    struct batch batch = { .options = options };
+    struct error cause;
+    if (!destination_open(&batch.output, output_path(options), 0, &cause)) {
+        tell_write_error(&batch, &cause);
         return EXIT_FAILURE;
     }
     int status = run(&batch);
-    if (batch.fd != STDOUT_FILENO && close(batch.fd) != 0 && !batch.failed)
-        tell_write_error(&batch);
-    return batch.failed ? EXIT_FAILURE : status;
+    if (status == EXIT_SUCCESS) {
+        batch.output.is_new = false; /* it stays, though there was nothing to report */
+        if (batch.output.holds_old)
+            complain("nothing was measured, so %s is as it was", batch.output.name);
+    }
+    if (!destination_close(&batch.output, &cause))
+        tell_write_error(&batch, &cause);
+    return status == EXIT_SUCCESS && batch.failed ? EXIT_FAILURE : status;
 }

@@ -1,19 +1,17 @@
 /* --diff: reads two recordings to their ends, and prints the comparison. */
-#include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "app/modes.h"
 #include "model/history.h"
 #include "output/csv.h"
+#include "output/destination.h"
 #include "output/json.h"
 #include "output/plain.h"
 #include "output/report.h"
 #include "output/stream.h"
 #include "recording/reader.h"
-#include "util/file.h"
 #include "util/text.h"
 #include "view/comparison.h"
 
@@ -82,6 +80,16 @@ static void write_json(FILE *out, const struct table *tables)
     json_write_line(out, root);
 }
 
+static bool write_draft(const char *path, const struct draft *draft, struct error *error)
+{
+    struct destination output;
+    struct error cause;
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+    bool written = destination_open(&output, path, 0, &cause) &&
+                   destination_write(&output, draft->bytes, draft->size, &cause);
+    return (destination_close(&output, &cause) && written) || destination_fail(error, path, &cause);
+}
+
 static bool write_comparison(const struct options *options, const struct run_summary runs[2],
                              struct error *error)
 {
@@ -91,21 +99,21 @@ static bool write_comparison(const struct options *options, const struct run_sum
         [FORMAT_CSV] = write_csv,
         [FORMAT_JSON] = write_json,
     };
-    bool to_file = options->output && strcmp(options->output, "-") != 0;
-    const char *name = to_file ? options->output : "to standard output";
-    FILE *out = to_file ? stream_open(file_create(name, O_TRUNC)) : stdout;
-    if (!out)
-        return fail(error, "cannot write %s: %s", name, strerror(errno));
-
     char paths[2][MESSAGE_SIZE];
     TEXT_SET(paths[0], options->diff[0]);
     TEXT_SET(paths[1], options->diff[1]);
     struct comparison comparison;
     comparison_fill(&comparison, (const char *[]){ paths[0], paths[1] }, runs, options->filter);
-    writers[options->format](out, comparison.tables);
+    if (options->filter && !comparison.tables[COMPARED_OPS].rows.count)
+        complain("no op matches -f %s; leave it out to see their names", options->filter);
+    struct draft draft;
+    draft_open(&draft);
+    writers[options->format](draft.out, comparison.tables);
+    draft_close(&draft);
     comparison_free(&comparison);
-
-    return stream_close(out) || fail(error, "cannot write %s: %s", name, strerror(errno));
+    bool written = write_draft(options->output ? options->output : "-", &draft, error);
+    free(draft.bytes);
+    return written;
 }
 
 int diff_run(const struct options *options)

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/list.h"
@@ -201,33 +200,14 @@ void options_help(FILE *out)
     fputs("\nOn the screen, h lists the keys. The reference is man ggmltop.\n", out);
 }
 
-static bool same_file(const char *one, const char *other)
+static bool is_dash(const char *path)
 {
-    struct stat a, b;
-    if (!one || !other)
-        return false;
-    if (stat(one, &a) != 0 || stat(other, &b) != 0)
-        return strcmp(one, other) == 0 && strcmp(one, "-") != 0;
-    return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-/* Writing over a file that is also read or written would lose it. */
-static bool check_files(const struct options *o, struct error *error)
-{
-    const char *written[] = { o->output, o->record, o->timeline, o->prometheus };
-    const char *all[] = { o->output, o->record,  o->timeline, o->prometheus,
-                          o->replay, o->diff[0], o->diff[1] };
-    for (size_t i = 0; i < COUNT_OF(written); i++)
-        for (size_t j = i + 1; j < COUNT_OF(all); j++)
-            if (same_file(written[i], all[j]))
-                return fail(error, "%s is named twice, and would be written over", written[i]);
-    return true;
+    return path && strcmp(path, "-") == 0;
 }
 
 static bool check_combination(const struct options *o, struct error *error)
 {
     bool remote = o->ssh || o->adb, from_files = o->replay || o->diff[0];
-    bool records_to_stdout = o->record && strcmp(o->record, "-") == 0;
     const struct {
         bool wrong;
         const char *message;
@@ -250,18 +230,20 @@ static bool check_combination(const struct options *o, struct error *error)
         { o->timeline && o->instrument == INSTRUMENT_PROCFS,
           "--trace needs probes: leave out --source procfs" },
         { o->diff[0] && (o->record || o->prometheus), "--diff takes no --record or --prometheus" },
-        { o->diff[0] && strcmp(o->diff[0], "-") == 0 && strcmp(o->diff[1], "-") == 0,
+        { is_dash(o->diff[0]) && is_dash(o->diff[1]),
           "only one of the two recordings can come from standard input" },
         { o->check &&
               (o->format > FORMAT_TEXT || o->output || o->record || o->timeline || o->prometheus),
           "--check prints plain text, and writes no file" },
-        { records_to_stdout && !o->output,
+        { is_dash(o->timeline) || is_dash(o->prometheus),
+          "--trace and --prometheus take the name of a file, not -" },
+        { is_dash(o->record) && (!o->output || is_dash(o->output)),
           "--record - takes standard output: add -o FILE or -o /dev/null" },
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (rules[i].wrong)
             return fail(error, "%s", rules[i].message);
-    return check_files(o, error);
+    return true;
 }
 
 static bool has_screen(const struct options *options)

@@ -1,28 +1,56 @@
 #include "app/saving.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
+#include "output/destination.h"
 #include "output/prometheus.h"
-#include "recording/recorder.h"
-#include "util/file.h"
+#include "recording/encoder.h"
 
 struct saving {
-    struct recorder *recorder;
-    const char *prometheus;
+    const struct options *options;
+    bool has_snapshot, has_report;
+    struct destination recording; /* closed once something is missing, as nothing may follow */
+    struct encoder *encoder;
+    struct bytes unwritten;
     bool prometheus_fails;
 };
 
-static bool open_recorder(struct saving *saving, const char *path, struct error *error)
+/* A command's first snapshot is taken before it is known that the command can be run. */
+static bool has_started(const struct saving *saving)
 {
-    int fd = strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                    : file_create(path, O_TRUNC);
-    if (fd < 0)
-        return fail(error, "cannot write %s: %s", path, strerror(errno));
-    return (saving->recorder = recorder_open(fd, error));
+    return saving->has_report || !saving->options->command;
+}
+
+static bool flush_recording(struct saving *saving, struct error *error)
+{
+    struct destination *recording = &saving->recording;
+    /* An old recording gives way only to one that has a report. */
+    if (recording->holds_old ? !saving->has_report : recording->is_file && !has_started(saving))
+        return true;
+    struct error cause;
+    size_t size = saving->unwritten.count;
+    saving->unwritten.count = 0;
+    return destination_write(recording, saving->unwritten.at, size, &cause) ||
+           destination_fail(error, recording->name, &cause);
+}
+
+static bool open_recording(struct saving *saving, const char *path, struct error *error)
+{
+    struct error cause;
+    if (!destination_open(&saving->recording, path, 0, &cause))
+        return destination_fail(error, path, &cause);
+    saving->encoder = encoder_open(&saving->unwritten);
+    return saving->recording.is_file || flush_recording(saving, error);
+}
+
+static bool record(struct saving *saving, const struct snapshot *snapshot, struct error *error)
+{
+    if (!saving->recording.name ||
+        (encoder_add(saving->encoder, snapshot, &saving->unwritten, error) &&
+         flush_recording(saving, error)))
+        return true;
+    destination_close(&saving->recording, &(struct error){ 0 });
+    return false;
 }
 
 struct saving *saving_open(const struct options *options, struct error *error)
@@ -30,8 +58,8 @@ struct saving *saving_open(const struct options *options, struct error *error)
     static const struct history no_history;
     static const struct findings no_findings;
     struct saving *saving = xcalloc(1, sizeof *saving);
-    saving->prometheus = options->prometheus;
-    if ((!options->record || open_recorder(saving, options->record, error)) &&
+    saving->options = options;
+    if ((!options->record || open_recording(saving, options->record, error)) &&
         (!options->prometheus ||
          prometheus_write(options->prometheus, &no_history, &no_findings, error)))
         return saving;
@@ -42,23 +70,31 @@ struct saving *saving_open(const struct options *options, struct error *error)
 bool saving_take(struct saving *saving, const struct history *history,
                  const struct findings *findings, struct error *error)
 {
-    bool recorded = !saving->recorder || recorder_write(saving->recorder, &history->latest, error);
-    if (!recorded) {
-        recorder_close(saving->recorder);
-        saving->recorder = NULL;
-    }
-    struct error cause;
+    const char *page = saving->options->prometheus;
+    saving->has_snapshot = true;
+    saving->has_report |= history->reports > 0;
+    bool recorded = record(saving, &history->latest, error);
+    struct error failure;
     bool written =
-        !saving->prometheus || prometheus_write(saving->prometheus, history, findings, &cause);
-    if (!written && !saving->prometheus_fails)
-        *error = cause;
-    saving->prometheus_fails = !written;
+        !page || !has_started(saving) || prometheus_write(page, history, findings, &failure);
+    if (!written && recorded && !saving->prometheus_fails)
+        *error = failure;
+    /* If both fail at once, the page's turn to be told comes with the next snapshot. */
+    saving->prometheus_fails = !written && (recorded || saving->prometheus_fails);
     return recorded && written;
 }
 
 void saving_close(struct saving *saving)
 {
-    if (saving->recorder)
-        recorder_close(saving->recorder);
+    struct destination *recording = &saving->recording;
+    if (saving->encoder)
+        encoder_close(saving->encoder, &saving->unwritten);
+    /* Should the last frame be lost, every snapshot still replays, with a warning. */
+    if (recording->name && (saving->has_snapshot || !recording->is_file))
+        flush_recording(saving, &(struct error){ 0 });
+    if (recording->holds_old && saving->has_snapshot && has_started(saving))
+        complain("nothing was measured, so %s is as it was", recording->name);
+    destination_close(recording, &(struct error){ 0 });
+    bytes_free(&saving->unwritten);
     free(saving);
 }

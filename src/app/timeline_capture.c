@@ -22,8 +22,8 @@ struct timeline_capture {
     struct slice_sink sink;
     const struct timeline_class *class;
     const char *path;
-    struct timeline_place place; /* of `path`, until that is written */
-    struct spool *spool;         /* for --trace without --trigger */
+    struct destination first; /* `path`, until that is written */
+    struct spool *spool;      /* for --trace without --trigger */
     bool spooling;
     double trigger_ms;
     unsigned triggers_left;
@@ -37,33 +37,35 @@ struct timeline_capture {
 
 #define TELL(capture, ...) fail(LIST_ADD((capture)->messages), __VA_ARGS__)
 
-static void tell_failure(struct timeline_capture *capture, const char *path)
+static bool cannot_write(struct error *error, const char *path, const char *cause)
 {
-    TELL(capture, "cannot write the timeline %s: %s", path, strerror(errno));
+    return fail(error, "cannot write the timeline %s: %s", path, cause);
 }
 
-/* Writes the recent steps to `place`, or if that is not open, to a free name like `path`. */
-static bool save_recent(struct timeline_capture *capture, struct timeline_place *place,
-                        const char *path)
+static int folder_flag(const struct timeline_capture *capture)
 {
-    if (!place->path && !timeline_place_open_free(place, capture->class, path)) {
-        tell_failure(capture, path);
-        return false;
-    }
-    struct timeline_writer *writer = timeline_open(place);
+    return capture->class->is_folder ? DESTINATION_FOLDER : 0;
+}
+
+/* Writes the recent steps to `to`, or if that is not open, to an unused name like `path`. */
+static bool save_recent(struct timeline_capture *capture, struct destination *to, const char *path)
+{
+    struct error cause;
+    if (!to->name &&
+        !destination_open(to, path, folder_flag(capture) | DESTINATION_UNUSED_NAME, &cause))
+        return cannot_write(LIST_ADD(capture->messages), path, cause.text);
+    struct timeline_writer *writer = timeline_open(capture->class, to);
     recent_steps_play(&capture->recent, writer);
-    if (timeline_close(writer))
-        return true;
-    tell_failure(capture, place->path);
-    return false;
+    return timeline_close(writer, &cause) ||
+           cannot_write(LIST_ADD(capture->messages), to->name, cause.text);
 }
 
 static void save_slow_step(struct timeline_capture *capture, double ms)
 {
-    if (save_recent(capture, &capture->place, capture->path)) {
+    if (save_recent(capture, &capture->first, capture->path)) {
         char blame[MESSAGE_SIZE];
         recent_steps_blame(&capture->recent, blame, sizeof blame);
-        TELL(capture, "a step took %.1f ms, %s: saved %s", ms, blame, capture->place.path);
+        TELL(capture, "a step took %.1f ms, %s: saved %s", ms, blame, capture->first.name);
         if (!--capture->triggers_left)
             TELL(capture, "that was the last of %d timelines: the trigger is off",
                  MOST_TRIGGER_FILES);
@@ -71,7 +73,7 @@ static void save_slow_step(struct timeline_capture *capture, double ms)
         capture->triggers_left = 0;
         capture->failed = true;
     }
-    timeline_place_close(&capture->place);
+    destination_close(&capture->first, &(struct error){ 0 });
 }
 
 static void save_asked_steps(struct timeline_capture *capture)
@@ -81,10 +83,10 @@ static void save_asked_steps(struct timeline_capture *capture)
     if (localtime_r(&(time_t){ time(NULL) }, &parts))
         strftime(date, sizeof date, "%Y%m%d-%H%M%S", &parts);
     TEXT_FORMAT(name, "ggmltop-%s-timeline%s", date, capture->class->extension);
-    struct timeline_place place = { 0 };
-    if (save_recent(capture, &place, name))
-        TELL(capture, "saved %s", place.path);
-    timeline_place_close(&place);
+    struct destination to = { 0 };
+    if (save_recent(capture, &to, name))
+        TELL(capture, "saved %s", to.name);
+    destination_close(&to, &(struct error){ 0 });
 }
 
 static void end_step(struct timeline_capture *capture, const struct slice *step)
@@ -130,7 +132,7 @@ static void take(struct slice_sink *sink, const struct slice *slice, const char 
 
 static void release(struct timeline_capture *capture)
 {
-    timeline_place_close(&capture->place);
+    destination_close(&capture->first, &(struct error){ 0 });
     spool_close(capture->spool);
     recent_steps_free(&capture->recent);
     LIST_FREE(capture->messages);
@@ -148,9 +150,11 @@ struct timeline_capture *capture_open(const struct options *options, struct erro
         return capture;
 
     bool is_whole = !(options->trigger_ms > 0);
-    if (!timeline_place_open(&capture->place, capture->class, options->timeline, false) ||
-        (is_whole && !(capture->spool = spool_open(options->timeline)))) {
-        fail(error, "cannot write the timeline %s: %s", options->timeline, strerror(errno));
+    struct error cause;
+    bool opened =
+        destination_open(&capture->first, options->timeline, folder_flag(capture), &cause);
+    if (!opened || (is_whole && !(capture->spool = spool_open(options->timeline)))) {
+        cannot_write(error, options->timeline, opened ? strerror(errno) : cause.text);
         release(capture);
         return NULL;
     }
@@ -207,14 +211,15 @@ static void save_whole(struct timeline_capture *capture)
 {
     complain("writing %" PRIu64 " steps (%" PRIu64 " slices, %" PRIu64 " dropped) to %s",
              capture->steps, capture->slices, capture->dropped, capture->path);
-    struct timeline_writer *writer = timeline_open(&capture->place);
+    struct timeline_writer *writer = timeline_open(capture->class, &capture->first);
     if (!spool_play(capture->spool, writer) && capture->spooling) {
         TELL(capture, "the end of the timeline is lost: %s", strerror(errno));
         capture->failed = true;
     }
     timeline_add_dropped(writer, capture->untold);
-    if (!timeline_close(writer)) {
-        tell_failure(capture, capture->path);
+    struct error cause;
+    if (!timeline_close(writer, &cause)) {
+        cannot_write(LIST_ADD(capture->messages), capture->path, cause.text);
         capture->failed = true;
     }
 }

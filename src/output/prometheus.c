@@ -1,17 +1,13 @@
 #include "output/prometheus.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "output/destination.h"
 #include "output/stream.h"
 #include "util/clock.h"
-#include "util/file.h"
 
 /* Each series costs a server memory, so the buckets are coarser than ours. */
 static const struct scale {
@@ -210,32 +206,17 @@ static void write_page(FILE *out, const struct snapshot *totals, const struct fi
     write_process(&page, totals);
 }
 
-static bool write_file(int fd, const struct history *history, const struct findings *findings)
-{
-    FILE *out = stream_open(fd);
-    if (!out)
-        return false;
-    /* The totals since the engine was found: the screen's reset must not turn a counter back. */
-    if (history->started)
-        write_page(out, &history->latest, findings);
-    return stream_close(out);
-}
-
 bool prometheus_write(const char *path, const struct history *history,
                       const struct findings *findings, struct error *error)
 {
-    struct stat status;
-    if (!*path || (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)))
-        return fail(error, "cannot replace %s: it is not a regular file", path);
-    /* The collector reads only the names that end in .prom. */
-    char *draft = xasprintf("%s.%d.tmp", path, getpid());
-    unlink(draft);
-    bool written = write_file(file_create(draft, O_EXCL), history, findings) &&
-                   (history->started ? rename(draft, path) : unlink(draft)) == 0;
-    if (!written) {
-        fail(error, "cannot write %s: %s", path, strerror(errno));
-        unlink(draft);
-    }
-    free(draft);
-    return written;
+    struct draft page;
+    struct error cause;
+    draft_open(&page);
+    /* The totals since the engine was found: the screen's reset must not turn a counter back. */
+    if (history->started)
+        write_page(page.out, &history->latest, findings);
+    draft_close(&page);
+    bool written = destination_swap(path, history->started ? page.bytes : NULL, page.size, &cause);
+    free(page.bytes);
+    return written || destination_fail(error, path, &cause);
 }

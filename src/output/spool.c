@@ -3,10 +3,10 @@
 #include "output/spool.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "util/file.h"
 
 enum {
     PLACES = 4096,
@@ -25,15 +25,12 @@ struct spool {
 
 struct spool *spool_open(const char *path)
 {
-    char *name = xasprintf("%s.XXXXXX", path);
-    int fd = mkostemp(name, O_CLOEXEC);
-    if (fd >= 0)
-        unlink(name);
-    free(name);
-    FILE *file = fd >= 0 ? fdopen(fd, "w+") : tmpfile();
-    if (!file)
+    int fd = file_create_nameless(path);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w+");
+    if (!file) {
+        file_close(&fd);
         return NULL;
-    fcntl(fileno(file), F_SETFD, FD_CLOEXEC);
+    }
     struct spool *spool = xcalloc(1, sizeof *spool);
     spool->file = file;
     setvbuf(file, spool->buffer, _IOFBF, sizeof spool->buffer);

@@ -5,7 +5,7 @@
 
 struct spool;
 
-/* On the file system of `path` if it can, since /tmp may be memory. Null and errno if it fails. */
+/* Beside `path`. Null and errno if it fails. */
 struct spool *spool_open(const char *path);
 
 /* Sets errno if it fails. What was added before can still be played. */

@@ -1,5 +1,6 @@
 #include "output/stream.h"
 
+#include "util/alloc.h"
 #include "util/file.h"
 
 FILE *stream_open(int fd)
@@ -14,4 +15,14 @@ bool stream_close(FILE *stream)
 {
     bool intact = fflush(stream) == 0 && !ferror(stream);
     return fclose(stream) == 0 && intact;
+}
+
+void draft_open(struct draft *draft)
+{
+    draft->out = xcheck(open_memstream(&draft->bytes, &draft->size));
+}
+
+void draft_close(struct draft *draft)
+{
+    xcheck(stream_close(draft->out) ? draft->bytes : NULL);
 }

@@ -1,4 +1,4 @@
-/* Buffered writing whose errors are all found at the end. Both functions set errno. */
+/* Buffered writing whose errors are all found at the end. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,5 +7,15 @@
 /* Owns `fd` even if it fails. An `fd` of -1 gives null, and leaves errno as it is. */
 FILE *stream_open(int fd);
 
-/* False if anything that was written has been lost. */
+/* False, with errno set, if anything that was written has been lost. */
 bool stream_close(FILE *stream);
+
+/* Output that is put together in memory, to be written at once. */
+struct draft {
+    FILE *out;
+    char *bytes; /* good after draft_close, and then the caller's to free */
+    size_t size;
+};
+
+void draft_open(struct draft *draft);
+void draft_close(struct draft *draft);

@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "util/text.h"
 
@@ -20,7 +19,9 @@ struct track {
 };
 
 struct timeline_writer {
-    struct timeline_place *place;
+    const struct timeline_class *class;
+    struct destination *destination;
+    int fd;
     void *state;
     int cause; /* of a failure to open */
     LIST_OF(struct track) tracks;
@@ -71,8 +72,8 @@ static void end_slice(struct timeline_writer *writer, struct track *track,
                       const struct timeline_event *event)
 {
     track->clock_ns = event->slice.end_ns;
-    if (writer->place->class->end)
-        writer->place->class->end(writer->state, event);
+    if (writer->class->end)
+        writer->class->end(writer->state, event);
 }
 
 static void write_track(struct timeline_writer *writer, struct track *track)
@@ -91,7 +92,7 @@ static void write_track(struct timeline_writer *writer, struct track *track)
         uint64_t latest = depth ? open[depth - 1]->slice.end_ns : UINT64_MAX;
         track->clock_ns = slice->start_ns = CLAMP(slice->start_ns, track->clock_ns, latest);
         slice->end_ns = CLAMP(slice->end_ns, slice->start_ns, latest);
-        writer->place->class->begin(writer->state, order[i], depth);
+        writer->class->begin(writer->state, order[i], depth);
         open[depth++] = order[i];
     }
     while (depth)
@@ -148,33 +149,26 @@ void timeline_add_dropped(struct timeline_writer *writer, uint64_t dropped)
     writer->dropped += dropped;
 }
 
-/* A pipe or a device cannot be emptied, and need not be. */
-static bool make_empty(const struct timeline_place *place)
-{
-    return ftruncate(place->fd, 0) == 0 || errno == EINVAL;
-}
-
-struct timeline_writer *timeline_open(struct timeline_place *place)
+struct timeline_writer *timeline_open(const struct timeline_class *class,
+                                      struct destination *destination)
 {
     struct timeline_writer *writer = xcalloc(1, sizeof *writer);
-    writer->place = place;
-    if (place->class->is_folder || make_empty(place))
-        writer->state = place->class->open(fcntl(place->fd, F_DUPFD_CLOEXEC, 0));
+    writer->class = class;
+    writer->destination = destination;
+    writer->fd = destination_begin(destination);
+    if (writer->fd >= 0)
+        writer->state = class->open(fcntl(writer->fd, F_DUPFD_CLOEXEC, 0));
     writer->cause = errno;
     return writer;
 }
 
-bool timeline_close(struct timeline_writer *writer)
+bool timeline_close(struct timeline_writer *writer, struct error *cause)
 {
     write_tracks(writer);
-    bool written = writer->state && writer->place->class->close(writer->state, writer->dropped);
-    int cause = writer->state ? errno : writer->cause;
-    if (written)
-        writer->place->is_new = false;
-    else
-        make_empty(writer->place);
+    errno = writer->cause;
+    bool written = writer->state && writer->class->close(writer->state, writer->dropped);
+    written = destination_end(writer->destination, writer->fd, written, cause);
     LIST_FREE(writer->tracks);
     free(writer);
-    errno = cause;
     return written;
 }

@@ -3,6 +3,7 @@
 
 #include "model/slice.h"
 #include "model/snapshot.h"
+#include "output/destination.h"
 #include "output/stream.h"
 
 struct timeline_event {
@@ -25,29 +26,11 @@ struct timeline_class {
 
 extern const struct timeline_class perfetto_class, profinfer_class, ovni_class;
 
-/* A file or folder that a timeline is going to be written to. */
-struct timeline_place {
-    const struct timeline_class *class;
-    char *path;
-    int fd;
-    bool is_new;
-};
-
-/* Leaves what a file holds as it is for now. A folder must be empty. Sets errno. */
-bool timeline_place_open(struct timeline_place *place, const struct timeline_class *class,
-                         const char *path, bool must_be_new);
-
-/* The first of PATH, PATH-2, PATH-3... that is free, with the number before the extension. */
-bool timeline_place_open_free(struct timeline_place *place, const struct timeline_class *class,
-                              const char *path);
-
-/* Removes a place that is new and was not written to. */
-void timeline_place_close(struct timeline_place *place);
-
 struct timeline_writer;
 
 /* Never null: a failure is left for timeline_close to tell. */
-struct timeline_writer *timeline_open(struct timeline_place *place);
+struct timeline_writer *timeline_open(const struct timeline_class *class,
+                                      struct destination *destination);
 
 /* Takes slices as they ended: an op before its graph, and a graph before its step. */
 void timeline_add(struct timeline_writer *writer, const struct timeline_event *event);
@@ -55,8 +38,8 @@ void timeline_add(struct timeline_writer *writer, const struct timeline_event *e
 /* Counts slices that were lost after the last one. */
 void timeline_add_dropped(struct timeline_writer *writer, uint64_t dropped);
 
-/* Sets errno, and leaves no half-written file, if it fails. */
-bool timeline_close(struct timeline_writer *writer);
+/* If it fails, an old file stays as it was, and no half-written one is left. */
+bool timeline_close(struct timeline_writer *writer, struct error *cause);
 
 /* For the formats. */
 
@@ -68,7 +51,3 @@ struct shape_text {
     char text[96];
 };
 struct shape_text timeline_shape(const struct slice_tensor *tensor);
-
-/* Under sudo, what we make belongs to the calling user. */
-void timeline_give_to_caller(int fd);
-int timeline_open_folder(int dir, const char *path, bool *is_new);

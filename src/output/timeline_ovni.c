@@ -86,12 +86,12 @@ static FILE *open_file(struct ovni *ovni, const struct stream *stream, const cha
     for (size_t i = 0; i <= COUNT_OF(folders) && fd >= 0; i++) {
         int dir = fd;
         fd = i < COUNT_OF(folders)
-                 ? timeline_open_folder(dir, folders[i], &(bool){ false })
+                 ? file_open_folder(dir, folders[i], &(bool){ false })
                  : openat(dir, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC | flags, 0666);
         close(dir);
     }
     if (flags & O_EXCL)
-        timeline_give_to_caller(fd);
+        file_give_to_caller(fd);
     FILE *file = stream_open(fd);
     if (!file)
         note_failure(ovni);

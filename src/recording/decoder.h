@@ -8,7 +8,7 @@
 enum decoded {
     DECODED_NOTHING,  /* feed it more; if there is no more, the recording was cut short */
     DECODED_SNAPSHOT, /* filled, sorted, clean and within bounds */
-    DECODED_END,      /* the recorder was closed in good order */
+    DECODED_END,      /* the encoder was closed in good order */
     DECODED_FAILED,   /* the error reads on from a name: "is damaged: ..." */
 };
 

@@ -1,17 +1,14 @@
 #include "tui/export.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "output/destination.h"
 #include "output/report.h"
-#include "util/file.h"
+#include "output/stream.h"
 #include "util/text.h"
 
-enum { MOST_IN_A_SECOND = 1000, NAME_SIZE = 64 };
+enum { NAME_SIZE = 64 };
 
 static void write_summary(FILE *out, const struct csv *csv, const struct ui *ui,
                           const struct table_class *class)
@@ -51,47 +48,27 @@ static void write_page(FILE *out, const struct ui *ui)
     csv_free(&csv);
 }
 
-static int create_new(char name[NAME_SIZE])
-{
-    char stem[NAME_SIZE] = "ggmltop";
-    time_t now = time(NULL);
-    struct tm parts;
-    if (localtime_r(&now, &parts))
-        strftime(stem, sizeof stem, "ggmltop-%Y%m%d-%H%M%S", &parts);
-    text_format(name, NAME_SIZE, "%s.csv", stem);
-    for (int copy = 2;; copy++) {
-        int fd = file_create(name, O_EXCL);
-        if (fd >= 0 || errno != EEXIST || copy > MOST_IN_A_SECOND)
-            return fd;
-        text_format(name, NAME_SIZE, "%s-%d.csv", stem, copy);
-    }
-}
-
-/* Returns 0 or the cause of the failure, which leaves no file. */
-static int save(char name[NAME_SIZE], const char *bytes, size_t size)
-{
-    int fd = create_new(name);
-    if (fd < 0)
-        return errno;
-    int cause = file_write_all(fd, bytes, size) ? 0 : errno;
-    if (close(fd) != 0 && !cause)
-        cause = errno;
-    if (cause)
-        unlink(name);
-    return cause;
-}
-
 void export_snapshot(struct ui *ui)
 {
-    char name[NAME_SIZE] = "the snapshot", *bytes = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&bytes, &size);
-    if (out)
-        write_page(out, ui);
-    int cause = out && fclose(out) == 0 ? save(name, bytes, size) : ENOMEM;
-    free(bytes);
-    if (cause)
-        ui_tell(ui, "Cannot write %s: %s", name, strerror(cause));
-    else
+    char name[NAME_SIZE] = "ggmltop.csv";
+    struct tm parts;
+    if (localtime_r(&(time_t){ time(NULL) }, &parts))
+        strftime(name, sizeof name, "ggmltop-%Y%m%d-%H%M%S.csv", &parts);
+    struct draft page;
+    draft_open(&page);
+    write_page(page.out, ui);
+    draft_close(&page);
+
+    struct destination file;
+    struct error cause;
+    bool written = destination_open(&file, name, DESTINATION_UNUSED_NAME, &cause);
+    if (written) {
+        TEXT_SET(name, file.name);
+        written = destination_write(&file, page.bytes, page.size, &cause);
+    }
+    free(page.bytes);
+    if (destination_close(&file, &cause) && written)
         ui_tell(ui, "Wrote %s", name);
+    else
+        ui_tell(ui, "Cannot write %s: %s", name, cause.text);
 }

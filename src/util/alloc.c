@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *checked(void *memory)
+void *xcheck(void *memory)
 {
     if (!memory) {
         complain("out of memory");
@@ -16,17 +16,17 @@ static void *checked(void *memory)
 
 void *xcalloc(size_t count, size_t size)
 {
-    return checked(calloc(count ? count : 1, size));
+    return xcheck(calloc(count ? count : 1, size));
 }
 
 void *xreallocarray(void *old, size_t count, size_t size)
 {
-    return checked(reallocarray(old, count ? count : 1, size));
+    return xcheck(reallocarray(old, count ? count : 1, size));
 }
 
 char *xstrdup(const char *text)
 {
-    return checked(strdup(text));
+    return xcheck(strdup(text));
 }
 
 char *xasprintf(const char *format, ...)
@@ -36,5 +36,5 @@ char *xasprintf(const char *format, ...)
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return xcheck(length < 0 ? NULL : text);
 }

@@ -7,6 +7,9 @@
 
 #define NEVER_NULL __attribute__((returns_nonnull))
 
+/* For what another allocator has returned. */
+NEVER_NULL void *xcheck(void *memory);
+
 NEVER_NULL void *xcalloc(size_t count, size_t size);
 NEVER_NULL void *xreallocarray(void *old, size_t count, size_t size);
 NEVER_NULL char *xstrdup(const char *text);

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "util/alloc.h"
+
 ssize_t file_read(int dir, const char *path, char *text, size_t size)
 {
     text[0] = '\0';
@@ -43,15 +45,26 @@ int file_open_regular(int dir, const char *path, uint64_t inode)
     return fd;
 }
 
-bool file_write_all(int fd, const void *bytes, size_t size)
+bool file_is_same(const struct stat *one, const struct stat *other)
 {
-    for (size_t done = 0; done < size;) {
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+size_t file_write(int fd, const void *bytes, size_t size)
+{
+    size_t done = 0;
+    while (done < size) {
         ssize_t written = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
         if (written < 0)
-            return false;
+            break;
         done += (size_t)written;
     }
-    return true;
+    return done;
+}
+
+bool file_write_all(int fd, const void *bytes, size_t size)
+{
+    return file_write(fd, bytes, size) == size;
 }
 
 int file_create(const char *path, int flags)
@@ -59,13 +72,45 @@ int file_create(const char *path, int flags)
     const int writing = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
     int fd = open(path, writing | O_EXCL, 0666);
     if (fd < 0)
-        return errno == EEXIST && !(flags & O_EXCL) ? open(path, writing | flags, 0666) : -1;
+        return errno == EEXIST && !(flags & O_EXCL) ? open(path, writing, 0666) : -1;
+    file_give_to_caller(fd);
+    return fd;
+}
+
+int file_open_folder(int dir, const char *path, bool *is_new)
+{
+    *is_new = mkdirat(dir, path, 0777) == 0;
+    if (!*is_new && errno != EEXIST)
+        return -1;
+    int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (*is_new)
+        file_give_to_caller(fd);
+    return fd;
+}
+
+static int create_and_unlink(const char *stem)
+{
+    char *name = xasprintf("%s.XXXXXX", stem);
+    int fd = mkostemp(name, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(name);
+    free(name);
+    return fd;
+}
+
+int file_create_nameless(const char *path)
+{
+    int fd = create_and_unlink(path);
+    return fd >= 0 ? fd : create_and_unlink(P_tmpdir "/ggmltop");
+}
+
+void file_give_to_caller(int fd)
+{
     uid_t uid;
     gid_t gid;
     /* A file system with no owners, such as FAT, refuses, and the file is still good. */
-    if (sudo_caller(&uid, &gid) && fchown(fd, uid, gid) != 0)
+    if (fd >= 0 && sudo_caller(&uid, &gid) && fchown(fd, uid, gid) != 0)
         errno = 0;
-    return fd;
 }
 
 bool sudo_caller(uid_t *uid, gid_t *gid)

@@ -2,8 +2,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <cmocka.h>
@@ -11,32 +9,22 @@
 
 #include "busy_engine.h"
 #include "recording/decoder.h"
+#include "recording/encoder.h"
 #include "recording/numbers.h"
-#include "recording/recorder.h"
 
 static struct error error;
-
-static struct bytes contents(int fd)
-{
-    struct bytes file = { 0 };
-    off_t size = lseek(fd, 0, SEEK_END);
-    assert_int_equal(pread(fd, bytes_extend(&file, size), size, 0), size);
-    return file;
-}
 
 /* `ends` may be null. It gets the size of the file after each snapshot. */
 static struct bytes record(const struct snapshot *snapshots, size_t count, size_t *ends)
 {
-    int fd = memfd_create("recording", MFD_CLOEXEC);
-    struct recorder *recorder = recorder_open(dup(fd), &error);
+    struct bytes file = { 0 };
+    struct encoder *encoder = encoder_open(&file);
     for (size_t i = 0; i < count; i++) {
-        assert_true(recorder_write(recorder, &snapshots[i], &error));
+        assert_true(encoder_add(encoder, &snapshots[i], &file, &error));
         if (ends)
-            ends[i] = lseek(fd, 0, SEEK_CUR);
+            ends[i] = file.count;
     }
-    recorder_close(recorder);
-    struct bytes file = contents(fd);
-    close(fd);
+    encoder_close(encoder, &file);
     return file;
 }
 
@@ -282,19 +270,19 @@ static void an_hour_of_a_busy_server_fits_in_10_mb(void **state)
 {
     (void)state;
     for (unsigned experts = 0; experts <= 8; experts += 8) {
-        int fd = memfd_create("recording", MFD_CLOEXEC);
-        struct recorder *recorder = recorder_open(fd, &error);
+        struct bytes file = { 0 };
+        struct encoder *encoder = encoder_open(&file);
         struct snapshot snapshot;
         uint64_t seed = 1;
         busy_engine_start(&snapshot, experts);
         for (unsigned second = 0; second < 3600; second++) {
             busy_engine_run_a_second(&snapshot, &seed);
-            assert_true(recorder_write(recorder, &snapshot, &error));
+            assert_true(encoder_add(encoder, &snapshot, &file, &error));
         }
-        off_t size = lseek(fd, 0, SEEK_CUR);
-        print_message("an hour with %u experts a layer: %lld bytes\n", experts, (long long)size);
-        assert_in_range(size, 1, 10000000);
-        recorder_close(recorder);
+        print_message("an hour with %u experts a layer: %zu bytes\n", experts, file.count);
+        assert_in_range(file.count, 1, 10000000);
+        encoder_close(encoder, NULL);
+        bytes_free(&file);
         snapshot_free(&snapshot);
     }
 }
