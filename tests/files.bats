@@ -239,3 +239,58 @@ time.sleep(600)' "$1"
     run -2 sh -c '"$0" --replay "$1" -J --record a >>a' "$GGMLTOP" "$DEMO"
     cmp "$SHORT" a
 }
+
+@test "times and percentages may have their units" {
+    for time in 0.3s 300ms '300 MS' 0.005min 300; do
+        "$GGMLTOP" --source procfs -p $$ -J -n 1 -s "$time" --overhead 5% >report
+        holds report '.[0].interval_s | . > 0.25 and . < 10'
+    done
+    for time in 2s 2000 2000ms 2000000us; do
+        run -0 "$GGMLTOP" -o /dev/null --trace slow.json --trigger "$time" -- "$STANDIN" --steps 2
+        [[ $output == *'no step took longer than 2000 ms'* ]]
+    done
+}
+
+@test "a near miss is told what to type" {
+    cp "$SHORT" before
+    while IFS='|' read -r words hint; do
+        # shellcheck disable=SC2086 # several words
+        refused "$hint" $words
+    done <<'END'
+-s 1|for seconds, type 1s
+-s 0.5|for seconds, type 0.5s
+-s 0,5s|such as 250ms or 1.5s
+-s 5ms|from 10ms to 1h
+-s 2h|from 10ms to 1h
+-s 0x20|such as 250ms
+--trace t --trigger 2x|such as 250ms
+--overhead 0,5%|such as 2.5
+-p llama-server|ggmltop -L lists
+1234|type -p 1234
+demo.ggmltop -J|type --replay demo.ggmltop
+before|type --replay before
+before after.ggmltop|type --diff before after.ggmltop
+model.gguf|ggmltop -- llama-bench -m model.gguf
+llama-server -m model.gguf|type -- llama-server
+-m model.gguf|ggmltop -- llama-server -m MODEL
+-d 2|-s 2s
+-json|type --json
+-J -output file|type --output
+-o -J|--output needs FILE before -J
+--record -- true|--record needs FILE before --
+END
+}
+
+@test "-f knows the usual names of ops, and says what there is when nothing matches" {
+    for pair in matmul:MUL_MAT MulMat:MUL_MAT getrows:GET_ROWS attention:FLASH_ATTN_EXT; do
+        "$GGMLTOP" --replay "$DEMO" -J --total -f "${pair%:*}" >total.json 2>messages
+        holds total.json '.[0].ops | map(.op) | unique == [$op]' --arg op "${pair#*:}"
+        [[ ! -s messages ]]
+    done
+    "$GGMLTOP" --replay "$DEMO" -J -f conv >/dev/null 2>messages
+    [[ $(<messages) == 'ggmltop: -f conv: nothing matches the filter; try MUL_MAT, '* && $(wc -l <messages) == 1 ]]
+    "$GGMLTOP" --replay "$DEMO" --total -f conv | grep '^Ops (decode): nothing matches the filter; try MUL_MAT'
+    "$GGMLTOP" --replay "$DEMO" -J --total -f ffn_up 2>messages | holds - '.[0].roles != []'
+    [[ ! -s messages ]]
+    "$GGMLTOP" --diff "$DEMO" "$SHORT" -f conv 2>&1 >/dev/null | grep 'no op matches -f conv'
+}

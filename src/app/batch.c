@@ -14,6 +14,7 @@
 #include "output/stream.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "view/ops.h"
 
 enum { READER_PATIENCE_MS = 500 }; /* once we have been asked to end */
 
@@ -23,6 +24,7 @@ struct batch {
     struct destination output; /* closed once a write has failed */
     struct csv csv;            /* has no columns until the header is written */
     struct run told;           /* the reasons that standard error has had */
+    bool told_of_filter;
 
     /* With --total: the generation so far, kept because the next one replaces the history. */
     struct snapshot total;
@@ -128,6 +130,13 @@ static void write_report(struct batch *batch, const struct snapshot *delta,
         .scope = { .delta = delta, .findings = findings, .filter = options->filter },
         .sort = options->sort,
     };
+    /* Text says it in the table's place. */
+    const char *hint = options->format == FORMAT_TEXT || batch->told_of_filter
+                           ? NULL
+                           : ops_filter_check(&report.scope);
+    if (hint)
+        complain("-f %s: %s", options->filter, hint);
+    batch->told_of_filter |= hint != NULL;
     struct draft draft;
     draft_open(&draft);
     if (options->format == FORMAT_JSON)

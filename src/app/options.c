@@ -2,11 +2,14 @@
 
 #include <getopt.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "app/usage_hints.h"
 #include "util/list.h"
+#include "util/text.h"
 #include "view/ops.h"
 
 struct parser;
@@ -63,32 +66,103 @@ static bool take_package(const struct parser *parser, const char *value)
     return take_text(parser, value);
 }
 
-static bool read_number(const struct parser *parser, const char *value, bool whole, double *number)
+/* A name such as -J or -- means that the name itself was left out. */
+static bool take_file(const struct parser *parser, const char *value)
+{
+    if (value[0] == '-' && value[1])
+        return fail(parser->error, "--%s needs %s before %.40s; a file of that name is ./%.40s",
+                    parser->entry->name, parser->entry->argument, value, value);
+    return take_text(parser, value);
+}
+
+/* What may follow a number. A list of them ends with a null name. */
+struct suffix {
+    const char *name;
+    double factor;
+};
+
+static const struct suffix time_suffixes[] = {
+    { "", 1 },       { "us", 0.001 }, { "µs", 0.001 },  { "ms", 1 },      { "s", 1000 },
+    { "sec", 1000 }, { "m", 60000 },  { "min", 60000 }, { "h", 3600000 }, { 0 },
+};
+static const struct suffix percent_suffixes[] = { { "", 1 }, { "%", 1 }, { 0 } };
+
+static bool is_in_range(const struct option_entry *entry, double number)
+{
+    return number >= entry->least && number <= entry->most;
+}
+
+/* NAN for anything but digits, with at most one point, and then one of the suffixes. */
+static double read_number(const char *value, const struct suffix *suffixes)
+{
+    char *end;
+    double number = strtod(value, &end);
+    if (end == value || end != value + strspn(value, "0123456789."))
+        return NAN;
+    for (end += *end == ' '; suffixes->name; suffixes++)
+        if (strcasecmp(end, suffixes->name) == 0)
+            return number * suffixes->factor;
+    return NAN;
+}
+
+static bool is_whole(const char *word)
+{
+    return *word && !word[strspn(word, "0123456789")];
+}
+
+static bool read_time(const struct parser *parser, const char *value, double *ms)
 {
     const struct option_entry *entry = parser->entry;
-    char *end;
-    *number = strtod(value, &end);
-    if (*value && !*end && !value[strspn(value, whole ? "0123456789" : "0123456789.")] &&
-        *number >= entry->least && *number <= entry->most)
+    *ms = read_number(value, time_suffixes);
+    if (is_in_range(entry, *ms))
         return true;
-    return fail(parser->error, "--%s takes a %snumber from %.10g to %.10g, not '%.40s'",
-                entry->name, whole ? "whole " : "", entry->least, entry->most, value);
+    if (!value[strspn(value, "0123456789.")] && is_in_range(entry, 1000 * *ms))
+        return fail(parser->error, "--%s counts in milliseconds, from %g: for seconds, type %.20ss",
+                    entry->name, entry->least, value);
+    return fail(parser->error,
+                "--%s takes a time from %gms to 1h, such as 250ms or 1.5s, not '%.40s'",
+                entry->name, entry->least, value);
 }
 
-static bool take_decimal(const struct parser *parser, const char *value)
+static bool take_interval(const struct parser *parser, const char *value)
 {
-    return read_number(parser, value, false, member(parser));
-}
-
-static bool take_whole(const struct parser *parser, const char *value)
-{
-    double number;
-    if (!read_number(parser, value, true, &number))
+    double ms;
+    if (!read_time(parser, value, &ms))
         return false;
-    if (parser->entry->letter == 'p')
-        parser->options->pid = (pid_t)number;
-    else
-        *(uint64_t *)member(parser) = (uint64_t)number;
+    parser->options->interval_ms = (uint64_t)llround(ms);
+    return true;
+}
+
+static bool take_trigger(const struct parser *parser, const char *value)
+{
+    return read_time(parser, value, &parser->options->trigger_ms);
+}
+
+static bool take_percent(const struct parser *parser, const char *value)
+{
+    const struct option_entry *entry = parser->entry;
+    return is_in_range(entry, *(double *)member(parser) = read_number(value, percent_suffixes)) ||
+           fail(parser->error, "--%s takes a percentage from %g to %g, such as 2.5, not '%.40s'",
+                entry->name, entry->least, entry->most, value);
+}
+
+static bool take_count(const struct parser *parser, const char *value)
+{
+    const struct option_entry *entry = parser->entry;
+    if (!is_whole(value) || !is_in_range(entry, strtod(value, NULL)))
+        return fail(parser->error, "--%s takes a whole number from %.10g to %.10g, not '%.40s'",
+                    entry->name, entry->least, entry->most, value);
+    *(uint64_t *)member(parser) = strtoull(value, NULL, 10);
+    return true;
+}
+
+static bool take_pid(const struct parser *parser, const char *value)
+{
+    if (!is_whole(value) || !is_in_range(parser->entry, strtod(value, NULL)))
+        return fail(parser->error,
+                    "-p takes the number of one process, not '%.40s'; ggmltop -L lists the engines",
+                    value);
+    parser->options->pid = (pid_t)strtol(value, NULL, 10);
     return true;
 }
 
@@ -98,7 +172,7 @@ static bool take_choice(const struct parser *parser, const char *value)
     unsigned index = 0;
     for (const char *at = parser->entry->argument; *at; index++) {
         size_t length = strcspn(at, "|");
-        if (length == strlen(value) && strncmp(at, value, length) == 0) {
+        if (length == strlen(value) && strncasecmp(at, value, length) == 0) {
             *(unsigned *)member(parser) = index;
             return true;
         }
@@ -141,35 +215,35 @@ static bool take_event(const struct parser *parser, const char *value)
 
 /* clang-format off */
 static const struct option_entry entries[] = {
-    { 'p', "pid", "PID", "watch this process, or the engine that it starts", take_whole, 0, 1, INT_MAX },
-    { 's', "interval", "MS", "refresh period (1000)", take_whole, IN(interval_ms), 10, 3600000 },
-    { 'n', "iterations", "N", "stop after N reports", take_whole, IN(iterations), 1, 1e9 },
-    { 'f', "filter", "TEXT", "only ops that contain TEXT; commas separate choices", take_text, IN(filter), 0, 0 },
-    { 0, "sort", "COLUMN", "sort ops by a column's JSON key", take_sort, 0, 0, 0 },
+    { 'p', "pid", "PID", "watch this process, or the engine that it starts", take_pid, 0, 1, INT_MAX },
+    { 's', "interval", "TIME", "time between reports: 250ms, 2s; or just ms (1000)", take_interval, 0, 10, 3600000 },
+    { 'n', "iterations", "N", "stop after N reports", take_count, IN(iterations), 1, 1e9 },
+    { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), 0, 0 },
+    { 0, "sort", "COLUMN", "sort the ops by a JSON key, such as p99_us", take_sort, 0, 0, 0 },
     { 'l', "list", NULL, "plain text in place of the screen", take_format, 0, FORMAT_TEXT, 0 },
     { 'c', "csv", NULL, "CSV in place of the screen", take_format, 0, FORMAT_CSV, 0 },
     { 'J', "json", NULL, "JSON Lines in place of the screen", take_format, 0, FORMAT_JSON, 0 },
-    { 'o', "output", "FILE", "write those to FILE", take_text, IN(output), 0, 0 },
+    { 'o', "output", "FILE", "write the text, CSV or JSON to FILE", take_file, IN(output), 0, 0 },
     { 0, "total", NULL, "one report for the whole run, at its end", take_flag, IN(total), 0, 0 },
     { 'L', "list-targets", NULL, "list the inference processes", take_flag, IN(list_targets), 0, 0 },
     { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), 0, 0 },
     { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), 0, 0 },
-    { 0, "overhead", "PCT", "most slowdown of the engine (1); 100 times every op", take_decimal, IN(overhead_pct), 0.1, 100 },
+    { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(overhead_pct), 0.1, 100 },
     { 0, "source", "auto|bpf|preload|procfs", "how to measure (auto: the best that works)", take_choice, IN(instrument), 0, 0 },
-    { 0, "check", NULL, "what works on this machine, and how to get the rest", take_flag, IN(check), 0, 0 },
-    { 0, "ssh", "[USER@]HOST", "measure there, show and save here", take_device, IN(ssh), 0, 0 },
-    { 0, "adb", "[=SERIAL]", "the same, on an Android device", take_device, IN(adb), 0, 0 },
-    { 0, "run-as", "PACKAGE", "with --adb: as this debuggable app", take_package, IN(run_as), 0, 0 },
-    { 0, "record", "FILE", "also write a recording", take_text, IN(record), 0, 0 },
-    { 0, "replay", "FILE", "show a recording; - is standard input", take_text, IN(replay), 0, 0 },
-    { 0, "diff", "OLD NEW", "compare two recordings", take_text, IN(diff), 0, 0 },
-    { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_text, IN(timeline), 0, 0 },
-    { 0, "trace-format", "perfetto|csv|ovni", "its format (perfetto)", take_choice, IN(timeline_format), 0, 0 },
-    { 0, "trigger", "MS", "with --trace: only around steps longer than MS", take_decimal, IN(trigger_ms), 0.001, 3600000 },
-    { 0, "prometheus", "FILE", "keep FILE current for a textfile collector", take_text, IN(prometheus), 0, 0 },
+    { 0, "check", NULL, "tell what works here, and how to get the rest", take_flag, IN(check), 0, 0 },
+    { 0, "ssh", "[USER@]HOST", "measure on HOST; show and save on this machine", take_device, IN(ssh), 0, 0 },
+    { 0, "adb", "[=SERIAL]", "measure on an Android device", take_device, IN(adb), 0, 0 },
+    { 0, "run-as", "PACKAGE", "with --adb: measure as this debuggable app", take_package, IN(run_as), 0, 0 },
+    { 0, "record", "FILE", "also write a recording", take_file, IN(record), 0, 0 },
+    { 0, "replay", "FILE", "show a recording; - is standard input", take_file, IN(replay), 0, 0 },
+    { 0, "diff", "OLD NEW", "compare two recordings", take_file, IN(diff), 0, 0 },
+    { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_file, IN(timeline), 0, 0 },
+    { 0, "trace-format", "perfetto|csv|ovni", "the timeline's format (perfetto)", take_choice, IN(timeline_format), 0, 0 },
+    { 0, "trigger", "TIME", "with --trace: save only steps longer than TIME", take_trigger, 0, 0.001, 3600000 },
+    { 0, "prometheus", "FILE", "keep metrics in FILE for node_exporter", take_file, IN(prometheus), 0, 0 },
     { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, 0, 0 },
     { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(functions), 0, 0 },
-    { 0, "serve", NULL, "be the far end of --ssh or --adb", take_flag, IN(serve), 0, 0 },
+    { 0, "serve", NULL, "internal: what --ssh and --adb run on the device", take_flag, IN(serve), 0, 0 },
     { 'h', "help", NULL, "this text", take_flag, IN(help), 0, 0 },
     { 'V', "version", NULL, "the version", take_flag, IN(version), 0, 0 },
 };
@@ -267,9 +341,17 @@ static bool reject(int found, const char *word, struct error *error)
     if (entry)
         return fail(error, found == ':' ? "--%s needs %s" : "--%s takes no value", entry->name,
                     entry->argument);
-    if (optopt)
-        return fail(error, "there is no option -%c; see ggmltop --help", optopt);
-    return fail(error, "there is no option %.60s; see ggmltop --help", word);
+    return hint_for_option(optopt ? (char[]){ '-', (char)optopt, '\0' } : word, error);
+}
+
+/* getopt would read -output as -o utput. */
+static bool lacks_a_dash(const char *word)
+{
+    for (int i = 0; word[0] == '-' && i < ENTRIES; i++)
+        if (strcspn(word + 1, "=") == strlen(entries[i].name) &&
+            text_starts_with(word + 1, entries[i].name))
+            return true;
+    return false;
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error)
@@ -288,6 +370,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     int parsed = 1;
     for (int found; (found = getopt_long(argc, argv, letters, longs, NULL)) >= 0; parsed = optind) {
         struct parser parser = { options, entry_for(found), error };
+        if (lacks_a_dash(argv[parsed]))
+            return fail(error, "a long option has two dashes: type -%.60s", argv[parsed]);
         if (!parser.entry)
             return reject(found, argv[optind - 1], error);
         if (!parser.entry->take(&parser, optarg))
@@ -303,8 +387,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
                     "unexpected '%.60s': a serial is given as --adb=SERIAL, and a command after --",
                     argv[optind]);
     if (optind == parsed && optind < argc)
-        return fail(error, "unexpected '%.60s': a process goes after -p, and a command after --",
-                    argv[optind]);
+        return hint_for_words(argv + optind, error);
     if (optind > parsed && optind == argc)
         return fail(error, "-- needs a command after it");
     options->command = optind < argc ? argv + optind : NULL;

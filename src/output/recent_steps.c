@@ -7,6 +7,9 @@
 
 enum { MOST_SLICES_A_STEP = 32768, MOST_OP_NAMES = 512, LAST = RECENT_STEPS - 1 };
 
+/* As a share of the step. Less growth than this does not explain why the step was slow. */
+#define LEAST_GROWTH 0.2
+
 static const struct timeline_event *step_at(const struct recent_steps *recent, size_t index)
 {
     size_t count = recent->steps[index].count;
@@ -98,14 +101,30 @@ static void add_step(struct accounts *accounts, const struct recent_steps *recen
     }
 }
 
-/* Over the best of the earlier steps, since they may hold a slow one too. */
+/* Over the best of the earlier steps, since they may hold a slow one too. NAN if there is none. */
 static double extra_ms(const struct accounts *accounts, const struct account *account)
 {
     double usual = NAN;
     for (size_t i = 0; i < LAST; i++)
         if (accounts->is_like_last[i])
             usual = fmin(usual, account->ms[i]);
-    return account->ms[LAST] - (isnan(usual) ? 0 : usual);
+    return account->ms[LAST] - usual;
+}
+
+static double total_ms(const struct accounts *accounts, const struct account *account)
+{
+    (void)accounts;
+    return account->ms[LAST];
+}
+
+static const struct account *largest(const struct accounts *accounts,
+                                     double (*ms)(const struct accounts *, const struct account *))
+{
+    const struct account *worst = accounts->all.at;
+    FOR_EACH (account, accounts->all)
+        if (account->longest && ms(accounts, account) > ms(accounts, worst))
+            worst = account;
+    return worst;
 }
 
 void recent_steps_blame(const struct recent_steps *recent, char *text, size_t size)
@@ -113,28 +132,28 @@ void recent_steps_blame(const struct recent_steps *recent, char *text, size_t si
     struct accounts accounts = { 0 };
     LIST_ADD(accounts.all);
     const struct slice *slow = &step_at(recent, LAST)->slice;
-    unsigned alike = 0;
     for (size_t i = 0; i < RECENT_STEPS; i++) {
         const struct timeline_event *step = step_at(recent, i);
-        accounts.is_like_last[i] =
-            step && step->slice.phase == slow->phase && step->slice.tid == slow->tid;
+        accounts.is_like_last[i] = step && step->slice.phase == slow->phase &&
+                                   step->slice.prefill == slow->prefill &&
+                                   step->slice.tid == slow->tid;
         if (accounts.is_like_last[i])
             add_step(&accounts, recent, i);
-        alike += accounts.is_like_last[i];
     }
-    const struct account *worst = accounts.all.at;
-    FOR_EACH (account, accounts.all)
-        if (account->longest && extra_ms(&accounts, account) > extra_ms(&accounts, worst))
-            worst = account;
-
-    const char *measure = alike > 1 ? "more than usual" : "of it";
-    double extra = MAX(extra_ms(&accounts, worst), 0);
+    const struct account *worst = largest(&accounts, extra_ms);
+    double ms = extra_ms(&accounts, worst);
+    const char *measure = "more than usual";
+    if (!(ms >= LEAST_GROWTH * ms_of(slow))) {
+        worst = largest(&accounts, total_ms);
+        ms = worst->ms[LAST];
+        measure = "of it";
+    }
     if (!worst->name)
-        text_format(text, size, "%.1f ms %s outside any op", extra, measure);
+        text_format(text, size, "%.1f ms %s outside any op", ms, measure);
     else if (!worst->longest->name[0])
-        text_format(text, size, "%.1f ms %s in %s", extra, measure, worst->name);
+        text_format(text, size, "%.1f ms %s in %s", ms, measure, worst->name);
     else
-        text_format(text, size, "%.1f ms %s in %s (%.*s)", extra, measure, worst->name,
+        text_format(text, size, "%.1f ms %s in %s (%.*s)", ms, measure, worst->name,
                     TENSOR_NAME_SIZE, worst->longest->name);
     LIST_FREE(accounts.all);
 }

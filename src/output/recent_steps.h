@@ -15,5 +15,6 @@ void recent_steps_add(struct recent_steps *recent, const struct timeline_event *
 void recent_steps_play(const struct recent_steps *recent, struct timeline_writer *writer);
 void recent_steps_free(struct recent_steps *recent);
 
-/* Says where the step that was just added spent more time than the earlier ones of its phase. */
+/* Says where the step that was just added spent more time than the earlier ones like it, or if it
+ * was much as they were, where it spent the most. */
 void recent_steps_blame(const struct recent_steps *recent, char *text, size_t size);

@@ -8,6 +8,8 @@
 #include "util/text.h"
 #include "view/tables.h"
 
+enum { MOST_SUGGESTED = 5 };
+
 /* One row type serves all four tables, and each shows the members that apply to it. */
 struct op_row {
     const char *op, *role, *phase, *shape, *weight_type, *weight_shape;
@@ -116,6 +118,24 @@ static struct op_row *add_row(struct table *table, const struct scope *scope, ui
     return row;
 }
 
+/* What people and other frameworks call an op, where that is not ggml's name without its _. */
+static const struct {
+    const char *ggml, *common;
+} other_names[] = { { "MUL_MAT", "matmul mat_mul" },
+                    { "FLASH_ATTN", "flash_attention flashattention" } };
+
+bool op_matches(const char *filter, const char *op)
+{
+    char joined[OP_NAME_SIZE] = "";
+    for (size_t from = 0, to = 0; op[from] && to < sizeof joined - 1; from++)
+        if (op[from] != '_')
+            joined[to++] = op[from];
+    bool matches = filter_matches(filter, op) || filter_matches(filter, joined);
+    for (size_t i = 0; i < COUNT_OF(other_names) && !matches; i++)
+        matches = strstr(op, other_names[i].ggml) && filter_matches(filter, other_names[i].common);
+    return matches;
+}
+
 static bool is_wanted(const char *wanted, const char *name)
 {
     return !wanted || strcmp(wanted, name) == 0;
@@ -128,7 +148,7 @@ static void fill_ops(struct table *table, const struct scope *scope)
         whole_ns[phase] = rate_op_ns(scope->delta, phase);
     FOR_EACH (op, scope->delta->ops) {
         if (!scope_has_phase(scope, op->phase) || !(op->calls || op->ns) ||
-            !filter_matches(scope->filter, op->name) || !is_wanted(scope->op, op->name))
+            !op_matches(scope->filter, op->name) || !is_wanted(scope->op, op->name))
             continue;
         struct sums sums = { .calls = figure(op->calls), .ns = figure(op->ns) };
         FOR_EACH (tensor, scope->delta->tensors)
@@ -168,8 +188,7 @@ static bool has_tensor(const struct scope *scope, const struct tensor *tensor)
 {
     return scope_has_phase(scope, tensor->phase) && (tensor->calls || tensor->ns) &&
            is_wanted(scope->op, tensor->op) && is_wanted(scope->role, tensor->role) &&
-           (filter_matches(scope->filter, tensor->op) ||
-            filter_matches(scope->filter, tensor->role));
+           (op_matches(scope->filter, tensor->op) || filter_matches(scope->filter, tensor->role));
 }
 
 static void fill_tensors(struct table *table, const struct scope *scope)
@@ -221,6 +240,30 @@ static void fill_roles(struct table *table, const struct scope *scope)
     LIST_FREE(tensors);
 }
 
+const char *ops_filter_check(const struct scope *scope)
+{
+    FOR_EACH (op, scope->delta->ops)
+        if (op_matches(scope->filter, op->name))
+            return NULL;
+    FOR_EACH (tensor, scope->delta->tensors)
+        if (filter_matches(scope->filter, tensor->role))
+            return NULL;
+
+    static char text[MESSAGE_SIZE];
+    struct table all = { .class = &ops_table };
+    table_fill(&all, &(struct scope){ .delta = scope->delta });
+    size_t named = 0;
+    TEXT_SET(text, "nothing matches the filter; try");
+    for (size_t i = 0; i < all.rows.count && named < MOST_SUGGESTED; i++) {
+        const char *op = ((const struct op_row *)table_row(&all, i))->op;
+        size_t used = strlen(text);
+        if (!strstr(text, op))
+            text_format(text + used, sizeof text - used, "%s %s", named++ ? "," : "", op);
+    }
+    table_free(&all);
+    return named ? text : NULL;
+}
+
 static const char *why_no_ops(const struct scope *scope)
 {
     if (scope->delta->run.ops_why[0])
@@ -229,7 +272,7 @@ static const char *why_no_ops(const struct scope *scope)
         if (scope_has_phase(scope, steps->phase) && figure(steps->unsampled) > 0 &&
             !(rate_op_ns(scope->delta, steps->phase) > 0))
             return "not sampled: the overhead budget let none of these steps be traced";
-    return NULL;
+    return ops_filter_check(scope);
 }
 
 #define OP_TABLE(plural, singular, title, named_by, sorted_by)                                     \

@@ -8,5 +8,11 @@ extern const struct table_class ops_table, layers_table, roles_table, tensors_ta
 /* Whether it is one of those four, whose rows each belong to a phase. */
 bool table_has_phases(const struct table_class *class);
 
+/* As filter_matches, and it also knows an op by its usual names: matmul, softmax, attention. */
+bool op_matches(const char *filter, const char *op);
+
+/* Null unless the scope's filter hides every op and role, and then it names some that there are. */
+const char *ops_filter_check(const struct scope *scope);
+
 /* Null if `key` is a column that --sort takes, and otherwise a list of those that are. */
 const char *ops_sort_keys_check(const char *key);

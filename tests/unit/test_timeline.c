@@ -224,6 +224,21 @@ static void a_trigger_blames_the_op_that_grew_and_not_the_largest(void **state)
     assert_int_equal(files_like("*"), 10);
 }
 
+static void a_step_as_slow_as_the_one_before_blames_its_longest_op(void **state)
+{
+    (void)state;
+    start("slow.json", TIMELINE_PERFETTO, 100);
+    give_step(200, 19, 0);
+    assert_told("220.0 ms, 200.0 ms of it in MUL_MAT (=up,\"0\"): saved slow.json");
+    give_step(200, 19, 0);
+    assert_told("220.0 ms, 200.0 ms of it in MUL_MAT (=up,\"0\"): saved slow-2.json");
+    give_step(198, 24, 0);
+    assert_told("223.0 ms, 198.0 ms of it in MUL_MAT");
+    give_step(200, 119, 0);
+    assert_told("320.0 ms, 100.0 ms more than usual in ROPE");
+    assert_true(capture_close(capture));
+}
+
 static void put_file(const char *path)
 {
     int fd = file_create(path, O_EXCL);
@@ -295,6 +310,7 @@ int main(void)
         TEST(csv_rows_are_profinfers),
         TEST(whatever_slices_come_they_nest_or_count_as_dropped),
         TEST(a_trigger_blames_the_op_that_grew_and_not_the_largest),
+        TEST(a_step_as_slow_as_the_one_before_blames_its_longest_op),
         TEST(other_files_are_left_alone),
         TEST(a_path_that_cannot_be_written_fails),
         TEST(the_key_saves_the_next_whole_steps),
