@@ -178,11 +178,11 @@ static void take_report(struct batch *batch)
 {
     const struct session *session = &batch->session;
     if (!batch->options->total) {
-        write_report(batch, &session->history.interval, &session->findings.now);
+        write_report(batch, &session->engine->history.interval, &session->engine->findings.now);
         return;
     }
-    history_total(&session->history, &batch->total);
-    batch->total_findings = session->findings.ever;
+    history_total(&session->engine->history, &batch->total);
+    batch->total_findings = session->engine->findings.ever;
     batch->total_due = true;
     if (batch->total.run.state == RUN_EXITED)
         write_total(batch);
@@ -190,7 +190,7 @@ static void take_report(struct batch *batch)
 
 static void take_baseline(struct batch *batch)
 {
-    const struct snapshot *latest = &batch->session.history.latest;
+    const struct snapshot *latest = &batch->session.engine->history.latest;
     if (batch->options->list_targets) {
         write_targets(batch, latest);
         return;

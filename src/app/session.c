@@ -106,8 +106,6 @@ static enum session_event take(struct session *session)
     struct session_engine *engine = session->engine;
     bool is_report = history_add(&engine->history, &session->incoming);
     findings_update(&engine->findings, &engine->history.interval);
-    session->history = engine->history;
-    session->findings = engine->findings;
     session->failed |=
         !saving_take(session->saving, &engine->history, &engine->findings, &session->pending);
     if (is_report && !session->source->catching_up &&

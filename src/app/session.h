@@ -30,8 +30,6 @@ struct session {
     struct source *source;
     LIST_OF(struct session_engine) engines;
     struct session_engine *engine; /* the one that the last event was about */
-    struct history history;        /* for batch.c: a view of the engine's */
-    struct findings findings;      /* for batch.c: likewise */
     char message[MESSAGE_SIZE];
     bool failed; /* a message has told why, and the exit status will be 1 */
 
