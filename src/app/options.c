@@ -216,7 +216,7 @@ static bool take_event(const struct parser *parser, const char *value)
 /* clang-format off */
 static const struct option_entry entries[] = {
     { 'p', "pid", "PID", "watch this process, or the engine that it starts", take_pid, 0, 1, INT_MAX },
-    { 's', "interval", "TIME", "time between reports: 250ms, 2s; or just ms (1000)", take_interval, 0, 10, 3600000 },
+    { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, 10, 3600000 },
     { 'n', "iterations", "N", "stop after N reports", take_count, IN(iterations), 1, 1e9 },
     { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), 0, 0 },
     { 0, "sort", "COLUMN", "sort the ops by a JSON key, such as p99_us", take_sort, 0, 0, 0 },
