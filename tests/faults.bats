@@ -57,6 +57,17 @@ answer() {
     curl -sf --noproxy '*' --data-binary @request "http://127.0.0.1:$PORT/completion" | jq .content
 }
 
+@test "the check for leftover probes sees one, and does not pass a process with no ggml" {
+    spawn "$STANDIN" --steps 0
+    engine=$SPAWNED
+    eventually code_is_untouched "$engine"
+    follow -p "$engine"
+    seen 'last.source == "bpf"'
+    run -1 code_is_untouched "$engine"
+    [[ $output == *differ* ]]
+    run -1 code_is_untouched $$
+}
+
 @test "200 visits by q, SIGTERM and SIGKILL change no token, and leave nothing behind" {
     start_server "$(model tiny)"
     completion_request 16 60 >request
@@ -220,10 +231,25 @@ END
 }
 
 @test "time spent suspended is in no rate" {
-    # A time namespace moves the boot clock away from the monotonic one, as a suspend does.
-    unshare --time --boottime 86400 "$GGMLTOP" -J --total -- "$STANDIN" --steps 300 >report
-    reported '.interval_s < 60 and .tokens.decode == 300 and .tokens.decode_per_s < 330'
-    reported '.threads[0].cpu_pct > 10'
+    # A suspend moves the boot and wall clocks on, and not the monotonic one. Here it lasts a day.
+    gcc -xc -shared -fPIC -o suspend.so - <<'END'
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    int status = syscall(SYS_clock_gettime, clock, time);
+    if ((clock == CLOCK_BOOTTIME || clock == CLOCK_REALTIME) && access("resumed", F_OK) == 0)
+        time->tv_sec += 86400;
+    return status;
+}
+END
+    spawn "$STANDIN" --steps 0
+    LD_PRELOAD=$PWD/suspend.so follow -p "$SPAWNED"
+    seen 'last.tokens.decode > 0'
+    touch resumed
+    seen 'map(.time[:19] + "Z" | fromdate) | length > 1 and .[-2] - first >= 86400'
+    holds reports 'all(.interval_s < 60) and all(.[1:][]; .threads[0].cpu_pct > 1) and
+        all(.[].tokens.decode_per_s | values; . > 1 and . < 330)'
 }
 
 @test "root without the capabilities is told what is missing, and keeps the threads" {

@@ -43,13 +43,14 @@ bpf_objects() {
     cat "/proc/$1"/fdinfo/* 2>/dev/null | sed -n 's/^\(prog\|map\|link\)_id:\s*/\1 /p' | sort -u
 }
 
-# Whether the code that a process runs is still that of its file, with no breakpoint in it.
+# Whether ggml's code in a process is still that of its files, with no breakpoint in it.
+# It is false where there is no such code, or it cannot be read.
 code_is_untouched() {
-    local range offset path
+    local mappings range offset path start size
+    mappings=$(grep -E ' r-xp .*/lib(ggml|llama|standin)[^/]*$' "/proc/$1/maps") || return
     while read -r range _ offset _ _ path; do
-        cmp -s <(dd if="/proc/$1/mem" bs=4096 skip=$((16#${range%-*} / 4096)) \
-            count=$(((16#${range#*-} - 16#${range%-*}) / 4096)) status=none) \
-            <(dd if="$path" bs=4096 skip=$((16#$offset / 4096)) \
-                count=$(((16#${range#*-} - 16#${range%-*}) / 4096)) status=none) || return
-    done < <(grep -E ' r-xp .*lib(ggml|llama|standin)' "/proc/$1/maps")
+        start=$((16#${range%-*})) size=$((16#${range#*-} - start))
+        dd if="/proc/$1/mem" bs=4096 skip=$((start / 4096)) count=$((size / 4096)) status=none |
+            cmp -n "$size" - "$path" 0 $((16#$offset)) || return
+    done <<<"$mappings"
 }
