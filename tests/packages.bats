@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# The .deb, the tarball and a clone: each installs a program that works once its source is gone.
+# The tarball is whole. The .deb, built from it, and a clone each install a program that works once
+# its source is gone.
 
 load helpers
 load devices
@@ -49,17 +50,10 @@ offers() {
     cmp .cache/ggmltop/ggmltop-* "root/usr/lib/ggmltop/ggmltop-$(uname -m)"
 }
 
-@test "the tarball builds out of tree, installs, and uninstalls" {
-    make_in "$BUILD" dist >/dev/null
-    mkdir source source/build
-    tar xf "$BUILD/$("$GGMLTOP" --version | tr ' ' -).tar.gz" -C source --strip-components 1
-    (cd source/build && ../configure -q --prefix="$BATS_TEST_TMPDIR/prefix" "${QUICK[@]}")
-    make_in source/build install >/dev/null
-    cp -a prefix kept
-    make_in source/build uninstall >/dev/null
-    [[ -z $(find prefix -type f) ]]
-    rm -rf source
-    is_whole kept
+@test "make distcheck: the tarball builds out of tree, passes its units, installs and uninstalls" {
+    make_in "$BUILD" distcheck DISTCHECK_CONFIGURE_FLAGS="-q ${QUICK[*]}" >log 2>&1 || { tail -n 60 log && false; }
+    grep -E '^# PASS: +[1-9]' log
+    grep 'archives ready for distribution' log
 }
 
 @test "a clone builds in its tree, and git sees nothing new" {
