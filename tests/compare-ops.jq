@@ -10,11 +10,16 @@ def own_name: sub("^(UNARY|GLU):"; "");
 | ($shown | map(.us) | add) as $shown_us
 | $true
 | map(. + {shown: ($shown[.op] // {calls: 0, us: 0})})
+| (map({op, error: (100 * (.shown.us / $shown_us - .us / $true_us) | fabs)}) | max_by(.error)) as $share
+| (map(select(.us / .calls >= 20)
+    | {op, error: (100 * (.shown.us / ([.shown.calls, 1] | max) / (.us / .calls) - 1) | fabs)})
+    | max_by(.error)) as $mean
 | {
     ops: length,
     unexpected_ops: (($shown | keys) - map(.op)),
-    share_points: (map(100 * (.shown.us / $shown_us - .us / $true_us) | fabs) | max),
+    share_points: $share.error,
+    share_op: $share.op,
     calls_pct: (map(100 * (.shown.calls / .calls - 1) | fabs) | max),
-    mean_pct: (map(select(.us / .calls >= 20)
-        | 100 * (.shown.us / ([.shown.calls, 1] | max) / (.us / .calls) - 1) | fabs) | max)
+    mean_pct: $mean.error,
+    mean_op: $mean.op
   }

@@ -1,0 +1,64 @@
+"""The monitor's own CPU time and memory."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from .rig import Command, CpuMeter, Plan, Rig, Rows, output_of, shell
+from .steps import logged_engine
+
+SETTLE_S = 2  # at its start, the monitor reads threads more often
+THREAD_COUNTS = (16, 200, 2000)
+
+
+def resident_mb(pid: int) -> str:
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return f"{pages * os.sysconf('SC_PAGE_SIZE') / 2**20:.1f}"
+
+
+def on_screen(rig: Rig, plan: Plan) -> Rows:
+    """All at once, beside a one-thread engine."""
+    shell("need_packages htop procps tmux")
+    tmux: Command = ["tmux", "-u", "-f", "/dev/null", "-S", rig.new_path()]
+
+    def start(*command: str | Path) -> int:
+        return int(output_of([*tmux, "new-session", "-dPF", "#{pane_pid}", "-x80", "-y24", *command]))
+
+    with logged_engine(rig, rig.generation("135m", 1)) as engine:
+        try:
+            started = time.monotonic()
+            pids = {"ggmltop": start(rig.ggmltop, "-p", str(engine.pid))}
+            engine.process.wait_until(lambda: "MUL_MAT" in output_of([*tmux, "capture-pane", "-p"]))
+            first_figures = time.monotonic() - started
+            pids |= {"htop": start("htop", "-d", "10"), "top": start("top", "-d", "1")}
+            time.sleep(SETTLE_S)
+            at_first = {name: (CpuMeter(pid), resident_mb(pid)) for name, pid in pids.items()}
+            time.sleep(plan.seconds)
+            for name, (meter, resident) in at_first.items():
+                yield {
+                    "monitor": name,
+                    "CPU, % of a core": f"{meter.percent():.2f}",
+                    "resident at first, MB": resident,
+                    f"after {plan.seconds} s": resident_mb(pids[name]),
+                    "first figures, s": f"{first_figures:.2f}" if name == "ggmltop" else "",
+                }
+        finally:
+            subprocess.run([*tmux, "kill-server"], stderr=subprocess.DEVNULL)
+
+
+def with_threads(rig: Rig, plan: Plan) -> Rows:
+    """Writing JSON, on the stand-in engine: one thread works and the others sleep."""
+    for count in THREAD_COUNTS:
+        options = f"--steps 0 --layers 30 --idle-threads {count}".split()
+        with rig.running("the stand-in engine", [rig.tools / "standin", *options]) as engine:
+            engine.wait_until(lambda: len(os.listdir(f"/proc/{engine.pid}/task")) > count)
+            with rig.monitoring("-p", str(engine.pid)) as monitor:
+                time.sleep(SETTLE_S)
+                meter = CpuMeter(monitor.process.pid)
+                time.sleep(plan.seconds)
+                yield {
+                    "sleeping threads": str(count),
+                    "CPU, % of a core": f"{meter.percent():.2f}",
+                    "resident, MB": resident_mb(monitor.process.pid),
+                }

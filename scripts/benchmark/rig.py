@@ -1,0 +1,161 @@
+"""The build, the models and the processes that every part works with."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Callable, Iterator, Sequence
+
+ROOT = Path(__file__).resolve().parents[2]
+PATIENCE_S = 120
+
+Command = Sequence[str | Path]
+Report = dict[str, Any]
+Row = dict[str, str]  # by column
+Rows = Iterator[Row]
+
+
+class Failure(Exception):
+    """Ends the benchmark with a message."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    shapes: list[str]
+    ways: list[str]
+    threads: int
+    seconds: float  # for each row
+    rounds: int
+
+
+def output_of(command: Command) -> str:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise Failure(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
+    return done.stdout.strip()
+
+
+def shell(script: str) -> str:
+    """Runs it with the functions of scripts/lib.sh."""
+    return output_of(["bash", "-c", f'source "$0" && {script}', ROOT / "scripts/lib.sh"])
+
+
+def cpu_clock(pid: int) -> int:
+    """As clock_getcpuclockid. Unlike /proc/PID/stat, this clock is finer than a tick."""
+    return ~pid << 3 | 2
+
+
+class CpuMeter:
+    """A process's share of a core since the meter was made."""
+
+    def __init__(self, pid: int) -> None:
+        self.clock = cpu_clock(pid)
+        self.cpu, self.wall = time.clock_gettime(self.clock), time.monotonic()
+
+    def percent(self) -> float:
+        return 100 * (time.clock_gettime(self.clock) - self.cpu) / (time.monotonic() - self.wall)
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    child: subprocess.Popen[bytes]
+    log: Path  # its standard output and error
+
+    @property
+    def pid(self) -> int:
+        return self.child.pid
+
+    def said(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, is_ready: Callable[[], object]) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while not is_ready():
+            if self.child.poll() is not None or time.monotonic() > deadline:
+                raise Failure(f"{self.name} did not get to work:\n{self.said()[-2000:]}")
+            time.sleep(0.02)
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """A ggmltop that writes JSON."""
+
+    process: Process
+    file: Path
+
+    def reports(self) -> list[Report]:
+        lines = self.file.read_text().split("\n")[:-1] if self.file.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def shown_overheads(self) -> list[float]:
+        """Its own estimates, less the first, which holds the attaching."""
+        shown = (report["overhead"]["estimate_pct"] for report in self.reports()[1:])
+        return [percent for percent in shown if percent is not None]
+
+    def warned_of_budget(self) -> bool:
+        return "budget" in self.process.said()
+
+
+class Rig:
+    """Builds everything, and keeps itself and all that it starts on the same few cores."""
+
+    def __init__(self, llama: Path | None, cores: int) -> None:
+        self.cores = sorted(os.sched_getaffinity(0))[:cores]
+        if len(self.cores) < cores:
+            raise Failure(f"it needs {cores} cores")
+        self.llama_bench = (llama or Path(shell("llama_bin"))).resolve() / "llama-bench"
+        if not os.access(self.llama_bench, os.X_OK):
+            raise Failure(f"there is no llama-bench in {llama}")
+        shell("need_build_packages jq && build check TESTS=")
+        build = Path(shell('echo "$BUILD"')).resolve()
+        self.ggmltop, self.tools = build / "ggmltop", build / "tests/bin"
+        os.sched_setaffinity(0, self.cores)
+        self.files = 0
+
+    def __enter__(self) -> "Rig":
+        # In memory, so that no engine waits for a disk to log a step.
+        self.work = tempfile.TemporaryDirectory(prefix="ggmltop-bench.", dir="/dev/shm")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.work.cleanup()
+
+    def new_path(self) -> Path:
+        self.files += 1
+        return Path(self.work.name, str(self.files))
+
+    def generation(self, shape: str, threads: int, repeats: int = 10**8, tokens: int = 32) -> Command:
+        """The command that decodes on the CPU, by default for ever."""
+        options = f"-ngl 0 -t {threads} -p 0 -n {tokens} -r {repeats}"
+        return [self.llama_bench, "-m", shell(f"model {shape}"), *options.split()]
+
+    @contextmanager
+    def running(self, name: str, command: Command) -> Iterator[Process]:
+        log = self.new_path()
+        with log.open("wb") as out:
+            child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=out, stderr=out, start_new_session=True
+            )
+        try:
+            yield Process(name, child, log)
+            if child.poll() is not None:
+                raise Failure(f"{name} ended early:\n{log.read_text(errors='replace')[-2000:]}")
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGTERM)
+            child.wait()
+
+    @contextmanager
+    def monitoring(self, *options: str | Path, under: Command = ()) -> Iterator[Monitor]:
+        """Starts ggmltop, and waits for its first report of a step."""
+        file = self.new_path()
+        with self.running("ggmltop", [*under, self.ggmltop, "-J", "-o", file, *options]) as process:
+            monitor = Monitor(process, file)
+            process.wait_until(lambda: any(report["tokens"]["steps"] for report in monitor.reports()))
+            yield monitor
