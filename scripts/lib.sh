@@ -4,7 +4,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 GGMLTOP_CACHE=${GGMLTOP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ggmltop}
 BUILD=${GGMLTOP_BUILD:-$ROOT/build}
-LLAMA_BUILD=${LLAMA_BUILD:-9222}
+LLAMA_BUILD=${LLAMA_BUILD:-debian}
 
 # shellcheck source=scripts/debian.sh
 source "$ROOT/scripts/debian.sh"

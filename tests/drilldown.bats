@@ -30,7 +30,7 @@ adds_up() {
 }
 
 @test "GFLOP/s and GB/s follow from the shapes" {
-    bench 100 tiny -p 16 -n 16 # a longer prompt would go to BLAS
+    bench 100 tiny -p 16 -n 16
     # Four layers of 256x768 weights, at 18 bytes for 32 of them. llama.cpp's last layer has a
     # feed-forward part only for the tokens whose output is wanted.
     holds total.json 'def near($value): . / $value - 1 | fabs < 0.01;

@@ -159,6 +159,7 @@ END
 }
 
 @test "ollama is followed through both of its runners, and the counts are its own" {
+    skip_without_conda
     ollama=$(conda_env ollama 'ollama=0.24.0=cpu*')/bin/ollama
     echo "FROM $(model tiny)" >Modelfile
     for new_engine in 0 1; do

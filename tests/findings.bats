@@ -62,11 +62,11 @@ clears() {
     soon 'all(.findings[]; .id != $id)' --arg id "$1"
 }
 
-# raised_only [ID...]: nothing else came up, but the no-simd that is true of conda-forge's build.
+# raised_only [ID...]: nothing else came up.
 raised_only() {
     local others
     others=$(head -n "$(report_count)" "$REPORTS" |
-        jq -r '.findings[] | select(.id | IN("no-simd", $ARGS.positional[]) | not).text' --args "$@")
+        jq -r '.findings[] | select(.id | IN($ARGS.positional[]) | not).text' --args "$@")
     echo "$others"
     [[ -z $others ]]
 }
@@ -78,7 +78,7 @@ stays_healthy() {
     raised_only contention
 }
 
-@test "healthy generation raises nothing but a true no-simd" {
+@test "healthy generation raises nothing" {
     generate "$(model 135m)" -t 2
     watch
     local with_probes=$REPORTS
@@ -87,7 +87,16 @@ stays_healthy() {
     raised_only
     REPORTS=$with_probes
     raised_only
-    latest '.tokens.decode > 0 and (.findings[0].text | test("No SIMD.*GGML_NATIVE"))'
+    latest '.tokens.decode > 0'
+}
+
+@test "no-simd: conda-forge's build, which has no AVX" {
+    skip_without_conda
+    LLAMA_BUILD=9222 generate "$(model tiny)" -t 1
+    watch
+    decodes
+    named no-simd 'No SIMD.*GGML_NATIVE'
+    raised_only no-simd contention
 }
 
 @test "cpu-quota: half a core, seen by every source" {
@@ -138,7 +147,7 @@ stays_healthy() {
     dd if="$(model 135m)" of="$copy" bs=4M conv=fsync status=none
     dd if="$copy" iflag=nocache count=0 status=none
     make_cgroup memory
-    generate "$copy" -t 1
+    generate "$copy" -t 1 --repack 0 # or the weights are copied, and the file is not read again
     watch --source procfs
     local without_probes=$REPORTS
     watch
@@ -195,6 +204,9 @@ keep_asking() {
 }
 
 @test "prefill-stall: a long prompt beside a client that generates" {
+    # Only llama_decode's batch tells which of a step's tokens are a prompt's.
+    skip_without_conda
+    SERVER_BUILD=9222
     start_server "$(model tiny)" -np 2 -c 8192 -b 4096
     ENGINE=$SERVER
     watch
@@ -218,7 +230,8 @@ keep_asking() {
 
 @test "cpu-fallback: few layers on Vulkan" {
     UNDER+=(env GGML_VK_VISIBLE_DEVICES=0)
-    generate "$(model tiny)" -t 1 -ngl 2
+    # So few, since software Vulkan is far slower than the CPU.
+    generate "$(model thin)" -t 1 -ngl 1
     watch
     decodes
     named cpu-fallback 'not on Vulkan.*-ngl'

@@ -14,7 +14,9 @@ setup() {
 }
 
 @test "the top functions agree with perf report within 5 points" {
-    generate "$(model tiny)" -t 2
+    # perf has no names for the functions of Debian's build, which is stripped.
+    skip_without_conda
+    LLAMA_BUILD=9222 generate "$(model tiny)" -t 2
     spawn perf record -q -N -e cpu-clock -F 999 -p "$ENGINE" -o perf.data -- sleep 10
     "$GGMLTOP" -J --total --functions -n 10 -p "$ENGINE" >total.json
     wait "$SPAWNED"

@@ -16,12 +16,23 @@ counted() {
 }
 
 @test "llama-bench's tokens are counted exactly, at its own rate" {
+    base=$(realpath "$(llama_bin)"/../lib/*/libggml-base.so.0)
     for source in bpf preload; do
         total --source "$source" -- "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 48 -n 400 -r 1 -o json
         reported '.tokens.prefill == 96 and .tokens.decode == 401 and .lost == 0'
         reported '.tokens.decode_per_s / $own[0][1].avg_ts - 1 | fabs < 0.03' --slurpfile own command.out
-        reported '.target | .engine == "llama.cpp" and .model == "random-tiny.gguf" and .version == "0.12.0"'
+        reported '.target | .engine == "llama.cpp" and .model == "random-tiny.gguf" and .version == $version' \
+            --arg version "${base##*.so.}"
     done
+}
+
+@test "without root, the hook counts llama.cpp as exactly" {
+    make_public
+    cp "$(model tiny)" "$PUBLIC/tiny.gguf"
+    as_nobody "$PUBLIC/ggmltop" -J --total -o "$PUBLIC/report" -- \
+        "$(public_llama_bin)/llama-bench" -m "$PUBLIC/tiny.gguf" -t 1 -p 0 -n 32 -r 1 >/dev/null
+    cp "$PUBLIC/report" .
+    reported '.source == "preload" and .target.name == "llama-bench" and .tokens.decode == 33'
 }
 
 @test "op counts match an independent count with 1, 2 and 4 threads" {
@@ -31,8 +42,9 @@ counted() {
     counted "$(llama_bin)" 2 --source preload
 }
 
-@test "builds 5649 and 7327 are counted as exactly, under their own op numbers" {
-    for build in 5649 7327; do
+@test "builds 5649, 7327 and 9222 are counted as exactly, under their own op numbers" {
+    skip_without_conda
+    for build in 5649 7327 9222; do
         counted "$(llama_bin "$build")" 1 --overhead 100
         counted "$(llama_bin "$build")" 1 --source preload
     done
@@ -65,7 +77,8 @@ counted() {
 }
 
 @test "a step that BLAS splits is one step, and its ops add up to it" {
-    total --overhead 100 -- "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 256 -n 0 -r 3
+    skip_without_conda
+    total --overhead 100 -- "$(llama_bin 9222)/llama-bench" -m "$(model tiny)" -t 1 -p 256 -n 0 -r 3
     reported '.tokens.steps == 4 and any(.ops[]; .op == "[BLAS]" and .calls > 4)'
     reported '([.ops[].total_us] | add) / (.tokens.prefill / .tokens.prefill_per_s * 1e6) | . > 0.85 and . <= 1'
 }
@@ -82,7 +95,8 @@ counted() {
 }
 
 @test "every instruction that we find in real libraries is one that objdump finds" {
-    for library in "$(llama_bin)"/../lib/lib{ggml-cpu,ggml-base}.so \
+    skip_without_conda
+    for library in "$(llama_bin)/libggml-cpu-haswell.so" "$(llama_bin 9222)"/../lib/lib{ggml-cpu,ggml-base}.so \
         "$(conda_env ollama 'ollama=0.24.0=cpu*')"/lib/ollama/libggml-cpu-icelake.so; do
         "$TEST_BIN/list-code" "$library" 2>refused | sort -u >ours
         objdump -d --no-show-raw-insn "$library" | sed -n 's/^ *\([0-9a-f]*\):\t.*/\1/p' | sort -u >theirs
@@ -90,25 +104,39 @@ counted() {
     done
 }
 
-@test "the demo fills all four panels, and stops what it started" {
-    screen_start 80 24 sh -c "PATH='$(llama_bin)':\$PATH MODEL='$(model tiny)' '$ROOT/scripts/demo'; echo status \$?; sleep 60"
+@test "the demo takes the llama.cpp on PATH, fills all four panels, and stops what it started" {
+    mkdir bin
+    ln -s "$(llama_bin)/llama-server" bin
+    screen_start 80 24 sh -c "PATH='$PWD/bin':\$PATH MODEL='$(model tiny)' '$ROOT/scripts/demo'; echo status \$?; sleep 60"
     PATIENCE=90 screen_shows 'MUL_MAT'
-    screen_shows 'decode +[0-9.]+k? tok/s'
+    screen_shows 'decode +~?[0-9.]+k? tok/s' # an estimate where two clients share a step
     screen_shows 'llama-server +[0-9]+'
     screen_shows 'futex'
     server=$(screen_text | sed -n '1s/.*llama-server \([0-9]*\).*/\1/p')
-    [[ -d /proc/$server/task ]]
+    grep -qzFx "$PWD/bin/llama-server" "/proc/$server/cmdline"
     screen_keys q
     screen_shows 'status 0'
     has_ended "$server"
 }
 
-@test "with no terminal the demo prints a few reports, and with no engine it replays one" {
-    run -0 --separate-stderr "$ROOT/scripts/demo" -J -s 300
-    [[ ${#lines[@]} == 3 && $stderr == *"random weights"* ]]
+@test "with apt alone and no terminal, the demo prints one short summary of a healthy engine" {
     mkdir bin
     for program in /usr/bin/* /usr/sbin/*; do [[ $program == *mamba || $program == *conda || $program == */llama-* ]] || echo "$program"; done |
         xargs -d '\n' ln -sf -t bin
     PATH=$PWD/bin run -0 --separate-stderr "$ROOT/scripts/demo"
-    [[ $output == *MUL_MAT* && $stderr == *"replaying a recording"* ]]
+    [[ $stderr == *"random weights"* && $stderr == *"starting $(llama_bin debian)/llama-server"* ]]
+    [[ ${#lines[@]} -lt 40 && $(grep -c '^MUL_MAT ' <<<"$output") == 2 && $output != *FINDING* ]]
+}
+
+@test "the demo takes no engine from a mirror that is not signed, and replays a recording instead" {
+    for suite in testing stable "$DEBIAN_BASE"; do
+        folder=mirror/dists/$suite index=main/binary-$(dpkg --print-architecture)/Packages
+        mkdir -p "$folder/${index%/*}"
+        touch "$folder/$index"
+        printf 'Suite: %s\nDate: %s\nSHA256:\n %s 0 %s\n' "$suite" "$(date -Ru)" \
+            "$(sha256sum </dev/null | cut -d' ' -f1)" "$index" >"$folder/Release"
+    done
+    GGMLTOP_CACHE=$PWD/cache GGMLTOP_DEBIAN_MIRROR=file://$PWD/mirror run -0 --separate-stderr "$ROOT/scripts/demo"
+    [[ $stderr == *"testing Release' is not signed"* && $stderr == *"replaying a recording"* ]]
+    [[ ${#lines[@]} -lt 40 && $output == *MUL_MAT* ]]
 }
