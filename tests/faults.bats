@@ -59,11 +59,11 @@ answer() {
 
 @test "the check for leftover probes sees one, and does not pass a process with no ggml" {
     spawn "$STANDIN" --steps 0
-    engine=$SPAWNED
-    eventually code_is_untouched "$engine"
-    follow -p "$engine"
+    probed=$SPAWNED
+    eventually code_is_untouched "$probed"
+    follow -p "$probed"
     seen 'last.source == "bpf"'
-    run -1 code_is_untouched "$engine"
+    run -1 code_is_untouched "$probed"
     [[ $output == *differ* ]]
     run -1 code_is_untouched $$
 }
