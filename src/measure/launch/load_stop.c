@@ -15,19 +15,33 @@
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, LONGEST_HOLD_S = 2 };
 
+/* Seeing code mapped means stopping at every system call, twice, for some microseconds. */
+enum {
+    QUIET_STOPS = 20000, /* with no new code; after that, only the start of a program is seen */
+    MOST_STOPS = 200000, /* in all */
+    STOPS_IN_A_HOLD = 100,
+};
+
+struct keeper {
+    int monitor;
+    pid_list mapping; /* threads that are inside an mmap of code */
+    unsigned stops, stops_at_hold;
+};
+
 static long trace(int request, pid_t tid, uintptr_t address, uintptr_t data)
 {
     return syscall(SYS_ptrace, request, tid, address, data);
 }
 
 /* Ending this process lets go of everything that it traces. */
-static void hold(int monitor, pid_t tid)
+static void hold(struct keeper *keeper, pid_t tid)
 {
     char answer;
     pid_t pid = proc_group_of(tid);
-    if (send(monitor, &pid, sizeof pid, MSG_NOSIGNAL) != sizeof pid ||
-        recv(monitor, &answer, 1, 0) != 1)
+    if (send(keeper->monitor, &pid, sizeof pid, MSG_NOSIGNAL) != sizeof pid ||
+        recv(keeper->monitor, &answer, 1, 0) != 1)
         _exit(0);
+    keeper->stops_at_hold = keeper->stops += STOPS_IN_A_HOLD;
 }
 
 /* A call is seen on its way in and again on its way out, when its work is done. */
@@ -48,15 +62,18 @@ static bool has_mapped_code(pid_t tid, pid_list *mapping)
     return false;
 }
 
-static void resume(int monitor, pid_t tid, int status, pid_list *mapping)
+static void resume(struct keeper *keeper, pid_t tid, int status)
 {
     int signal = WSTOPSIG(status), event = status >> 16;
-    if (event == PTRACE_EVENT_EXEC || (signal == SYSCALL_STOP && has_mapped_code(tid, mapping)))
-        hold(monitor, tid);
+    if (event == PTRACE_EVENT_EXEC ||
+        (signal == SYSCALL_STOP && has_mapped_code(tid, &keeper->mapping)))
+        hold(keeper, tid);
+    int onward =
+        ++keeper->stops - keeper->stops_at_hold < QUIET_STOPS ? PTRACE_SYSCALL : PTRACE_CONT;
     if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
         trace(PTRACE_LISTEN, tid, 0, 0); /* stopped by job control, and so it stays */
     else
-        trace(PTRACE_SYSCALL, tid, 0, event || signal == SYSCALL_STOP ? 0 : (uintptr_t)signal);
+        trace(onward, tid, 0, event || signal == SYSCALL_STOP ? 0 : (uintptr_t)signal);
 }
 
 static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile uint64_t *first_step)
@@ -74,11 +91,12 @@ static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile uin
     bool seized = trace(PTRACE_SEIZE, root, 0, options) == 0;
     send(monitor, "", 1, MSG_NOSIGNAL);
 
-    pid_list mapping = { 0 };
+    struct keeper keeper = { .monitor = monitor };
     int status;
-    for (pid_t tid; seized && !*first_step && (tid = waitpid(-1, &status, __WALL)) > 0;)
+    for (pid_t tid; seized && !*first_step && keeper.stops < MOST_STOPS &&
+                    (tid = waitpid(-1, &status, __WALL)) > 0;)
         if (WIFSTOPPED(status))
-            resume(monitor, tid, status, &mapping);
+            resume(&keeper, tid, status);
     _exit(0);
 }
 

@@ -1,6 +1,7 @@
 /* Holds a launched command each time that it maps code, until the probes are in that code. That is
  * what counts its very first token. A process of its own does it with ptrace, and lets go at
- * the first step, if we die, or if we keep it waiting. */
+ * the first step, if we die, if we keep it waiting, or once it has stopped the command too often.
+ */
 #pragma once
 
 #include <stdint.h>
