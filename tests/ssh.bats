@@ -171,6 +171,30 @@ watch_for_ever() {
     eventually nothing_runs
 }
 
+@test "Ctrl-C reaches the device's command once, and its last words and status come back" {
+    local script='trap "echo INT; left=5" INT; echo ready; left=-1
+        while [ $((left -= 1)) != 0 ]; do sleep 0.1; done; echo saved; exit 7'
+    for mode in --output=out --no-color; do
+        rm -f status
+        screen_start 80 24 bash -c 'trap : INT; "$@"; echo $? >status; exec sleep 60' - \
+            "$GGMLTOP" --ssh admin@device -s 60000 "$mode" -- sh -c "$script"
+        [[ $mode == --output=* ]] || { screen_shows 'q Quit' && screen_keys l; }
+        screen_shows ready
+        screen_keys C-c
+        eventually test -s status
+        [[ $(<status) == 7 && $(screen_text | grep -c 'INT$') == 1 ]]
+        screen_has '^saved'
+        eventually nothing_runs
+    done
+}
+
+@test "the command's output stays out of -o -, and a reader that lags loses none of it" {
+    "$GGMLTOP" --ssh admin@device -J -o - -- "$DEVICE/standin" "${KNOWN_RUN[@]}" >out.json 2>errors
+    holds out.json 'map(.tokens.decode // 0) | add == 12'
+    grep -q 'standin: done' errors
+    "$GGMLTOP" --ssh admin@device -J -o out.json -- seq 200000 | { sleep 2 && cmp - <(seq 200000); }
+}
+
 @test "a broken connection is told, and ends the command with all that it started" {
     watch_for_ever -- sh -c 'trap "" TERM HUP; setsid "$@" & wait' - "${FOR_EVER[@]}"
     kill -KILL "$SSH"

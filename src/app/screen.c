@@ -9,13 +9,16 @@
 #include "model/rates.h"
 #include "tui/draw.h"
 #include "tui/keys.h"
+#include "tui/passthrough.h"
 #include "tui/terminal.h"
 #include "tui/ui.h"
 #include "util/clock.h"
+#include "util/file.h"
 #include "util/text.h"
 
 #define FRAME_NS (33 * NS_PER_MS)     /* snapshots draw no more often; keys draw at once */
 #define LOG_POLL_NS (200 * NS_PER_MS) /* while the log is open */
+#define ECHO_POLL_NS (15 * NS_PER_MS) /* while the user types to the command */
 #define LAST_WORD_NS (500 * NS_PER_MS)
 
 enum { KEYS_AT_ONCE = 256, LOG_READS_AT_ONCE = 64, EMPTY_READS = 16 };
@@ -23,7 +26,10 @@ enum { KEYS_AT_ONCE = 256, LOG_READS_AT_ONCE = 64, EMPTY_READS = 16 };
 struct screen {
     struct session session;
     struct ui ui;
+    struct passthrough passthrough;
     uint64_t drawn_at_ns;
+    uint64_t last_output_ns; /* until then, an ended command's output may still come */
+    bool log_explains;       /* the command ended before its first step, and has usually said why */
     int empty_reads;
     bool is_up; /* until the first snapshot the terminal is left to ssh's prompts and to errors */
     bool is_stale, has_to_leave;
@@ -56,10 +62,8 @@ static void take_end(struct screen *screen)
     struct ui *ui = &screen->ui;
     ui->ended = true;
     screen->has_to_leave = !screen->is_up || terminal_keyboard() < 0;
-    /* A command that ends before its first step has usually said why. */
-    if (ui->settings.can.log && ui->page == PAGE_MAIN && !rate_steps(&ui->live.total) &&
-        !ui->live.total.ops.count && log_count(&ui->log))
-        ui_open(ui, PAGE_LOG);
+    screen->last_output_ns = ui->settings.can.log ? clock_now() + LAST_WORD_NS : 0;
+    screen->log_explains = !rate_steps(&ui->live.total) && !ui->live.total.ops.count;
 }
 
 static void read_log(struct screen *screen)
@@ -71,8 +75,20 @@ static void read_log(struct screen *screen)
         if (!size)
             break;
         log_add(&screen->ui.log, bytes, size);
+        if (screen->passthrough.is_open)
+            file_write_all(STDOUT_FILENO, bytes, size);
         screen->is_stale |= screen->ui.page == PAGE_LOG;
     }
+}
+
+static void open_log_if_it_explains(struct screen *screen)
+{
+    if (!screen->log_explains || !log_count(&screen->ui.log))
+        return;
+    if (screen->ui.page == PAGE_MAIN)
+        ui_open(&screen->ui, PAGE_LOG);
+    screen->log_explains = false;
+    screen->is_stale = true;
 }
 
 static void carry_out_requests(struct screen *screen)
@@ -87,8 +103,10 @@ static void carry_out_requests(struct screen *screen)
         history_reset(history);
         history_total(history, &screen->ui.live.total);
     }
+    if (requests->input)
+        passthrough_open(&screen->passthrough, screen->session.source->terminal, &screen->ui.log);
     requests->controls.count = 0;
-    requests->timeline = requests->reset = false;
+    requests->timeline = requests->reset = requests->input = false;
 }
 
 /* Curses tells of a resize as a key, so this runs whether or not the keyboard is ready. */
@@ -100,14 +118,22 @@ static void read_keys(struct screen *screen, short keyboard_events)
         carry_out_requests(screen);
         screen->is_stale = true;
         screen->drawn_at_ns = 0;
-        /* What was typed after it is for the shell. */
-        if (screen->ui.requests.quit)
-            break;
+        /* What was typed after it is for the shell, or for the command. */
+        if (screen->ui.requests.quit || screen->passthrough.is_open)
+            return;
     }
     /* A terminal that has gone is always ready, and never has a key. */
     screen->empty_reads = !count && (keyboard_events & POLLIN) ? screen->empty_reads + 1 : 0;
     if ((keyboard_events & ~POLLIN) || screen->empty_reads > EMPTY_READS)
         screen->has_to_leave = true;
+}
+
+static void relay_keys(struct screen *screen)
+{
+    if (passthrough_relay(&screen->passthrough) && !screen->ui.ended)
+        return;
+    passthrough_close(&screen->passthrough, &screen->ui.log);
+    screen->is_stale = screen->ui.redraw = true;
 }
 
 static void draw_if_due(struct screen *screen)
@@ -133,13 +159,15 @@ static void draw_if_due(struct screen *screen)
 static uint64_t next_deadline(const struct screen *screen)
 {
     uint64_t deadline = NEVER;
+    if (screen->passthrough.is_open)
+        return clock_now() + ECHO_POLL_NS;
     if (!screen->is_up || screen->session.source->catching_up)
         return deadline;
     if (screen->is_stale)
         deadline = screen->drawn_at_ns + FRAME_NS;
     if (screen->ui.message[0])
         deadline = MIN(deadline, screen->ui.message_until_ns);
-    if (screen->ui.page == PAGE_LOG && !screen->ui.ended)
+    if (screen->ui.ended ? clock_now() < screen->last_output_ns : screen->ui.page == PAGE_LOG)
         deadline = MIN(deadline, clock_now() + LOG_POLL_NS);
     /* A remote source changes its status without an event when the connection goes quiet. */
     if (screen->ui.status[0] && !screen->ui.ended)
@@ -165,13 +193,18 @@ static void take_event(struct screen *screen)
     else if (event == SESSION_QUIT)
         screen->has_to_leave = screen->ui.ended = true;
     screen->is_stale |= event != SESSION_TIMEOUT;
+    open_log_if_it_explains(screen);
 
     if (!screen->is_up) {
         screen->has_to_leave |= keyboard.revents != 0;
     } else if (!screen->has_to_leave) {
-        read_keys(screen, keyboard.revents);
+        if (screen->passthrough.is_open)
+            relay_keys(screen);
+        else
+            read_keys(screen, keyboard.revents);
         carry_out_requests(screen);
-        draw_if_due(screen);
+        if (!screen->passthrough.is_open)
+            draw_if_due(screen);
     }
 }
 
@@ -187,6 +220,18 @@ static void hear_last_word(struct screen *screen)
         if (event == SESSION_END || event == SESSION_QUIT || clock_now() >= deadline)
             return;
     }
+}
+
+/* Where it would be if the command had run alone. */
+static void print_last_output(struct screen *screen)
+{
+    struct log *log = &screen->ui.log;
+    read_log(screen);
+    log_print_lines(log, stdout);
+    log_print_rest(log, stdout);
+    if (log->length)
+        putchar('\n');
+    fflush(stdout);
 }
 
 static int run(struct screen *screen, const struct options *options)
@@ -206,11 +251,14 @@ static int run(struct screen *screen, const struct options *options)
     ui_init(&screen->ui, &settings);
     while (!screen->has_to_leave && !screen->ui.requests.quit)
         take_event(screen);
+    passthrough_close(&screen->passthrough, &screen->ui.log);
     terminal_close();
-    if (screen->ui.failure[0])
-        complain("%s", screen->ui.failure);
     if (!screen->ui.ended)
         hear_last_word(screen);
+    session_finish(&screen->session);
+    print_last_output(screen);
+    if (screen->ui.failure[0])
+        complain("%s", screen->ui.failure);
     ui_free(&screen->ui);
     return session_close(&screen->session);
 }

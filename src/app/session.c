@@ -15,6 +15,7 @@
 
 /* A source that is never idle, such as a replay, still leaves time for keys and signals. */
 #define LONGEST_STRETCH_NS (20 * NS_PER_MS)
+#define REMINDER_NS NS_PER_S
 
 static int catch_signals(void)
 {
@@ -61,6 +62,7 @@ bool session_open(struct session *session, const struct options *options, struct
     *session =
         (struct session){ .options = options, .signals = catch_signals(), .stops = catch_stops() };
     session->engine = LIST_ADD(session->engines);
+    session->remind_ns = NEVER;
     session->timeline_on = options->timeline;
     if ((session->saving = saving_open(options, error)) &&
         (session->capture = capture_open(options, error)) &&
@@ -91,6 +93,21 @@ static void stop(struct session *session)
         session_control(session, (struct control){ .kind = CONTROL_STOP });
 }
 
+/* The first Ctrl-C is the command's, to answer in its own time. Any other signal stops the source,
+ * and one more does not wait for a source that is slow to stop. */
+static void take_signal(struct session *session, uint32_t signal)
+{
+    if (signal == SIGINT && session->source->can.interrupt && !session->interrupted &&
+        !session->stopping && !session->ended) {
+        session->interrupted = true;
+        session->remind_ns = clock_now() + REMINDER_NS;
+        session_control(session, (struct control){ .kind = CONTROL_INTERRUPT });
+        return;
+    }
+    session->ended |= session->stopping;
+    stop(session);
+}
+
 void session_save_timeline(struct session *session)
 {
     if (!session->source->can.timeline)
@@ -116,6 +133,11 @@ static enum session_event take(struct session *session)
 
 static bool next_message(struct session *session)
 {
+    if (clock_now() >= session->remind_ns && !session->pending.text[0]) {
+        session->remind_ns = NEVER;
+        if (!session->stopping && !session->ended)
+            fail(&session->pending, "waiting for the command to end; another Ctrl-C ends it");
+    }
     char *waiting = session->pending.text[0] ? session->pending.text : session->source->warning;
     if (!waiting[0])
         return capture_next_message(session->capture, session->message);
@@ -160,11 +182,8 @@ static bool sleep_until(struct session *session, struct pollfd *extra, uint64_t 
     int ready = ppoll(fds, COUNT_OF(fds), deadline_ns == NEVER ? NULL : &wait, NULL);
     session->looked_ns = clock_now();
     struct signalfd_siginfo signal;
-    if (fds[SIGNALS].revents && read(session->signals, &signal, sizeof signal) > 0) {
-        /* A second signal does not wait for a source that is slow to stop. */
-        session->ended |= session->stopping;
-        stop(session);
-    }
+    if (fds[SIGNALS].revents && read(session->signals, &signal, sizeof signal) > 0)
+        take_signal(session, signal.ssi_signo);
     if (fds[STOPS].revents)
         session_suspend(session);
     if (extra)
@@ -181,7 +200,7 @@ enum session_event session_wait(struct session *session, struct pollfd *extra, u
     for (enum session_event event;;) {
         if (next_message(session))
             return SESSION_MESSAGE;
-        if (session->counted_out || (session->ended && session->stopping))
+        if (session->counted_out || (session->ended && (session->stopping || session->interrupted)))
             return SESSION_QUIT;
         if (session->ended && !session->end_told) {
             session->end_told = true;
@@ -197,14 +216,31 @@ enum session_event session_wait(struct session *session, struct pollfd *extra, u
             continue;
         if (clock_now() >= deadline_ns)
             return SESSION_TIMEOUT;
-        if (sleep_until(session, extra,
-                        MIN(deadline_ns, session->ended ? NEVER : session->source->deadline_ns)))
+        uint64_t due_ns =
+            MIN(session->remind_ns, session->ended ? NEVER : session->source->deadline_ns);
+        if (sleep_until(session, extra, MIN(deadline_ns, due_ns)))
             return SESSION_READY;
     }
 }
 
+void session_finish(struct session *session)
+{
+    /* The same Ctrl-C may have ended the reader of our output, and so brought us here. */
+    sleep_until(session, NULL, 0);
+    while (session->interrupted && !session->ended) {
+        session->counted_out = false;
+        if (session_wait(session, NULL, NEVER) == SESSION_MESSAGE)
+            complain("%s", session->message);
+    }
+    session->ended = true;
+    if (session->source->class->finish)
+        session->source->class->finish(session->source);
+}
+
 int session_close(struct session *session)
 {
+    if (session->source)
+        session_finish(session);
     int status = session->source ? session->source->class->close(session->source) : 0;
     if (session->capture && !capture_close(session->capture))
         session->failed = true;

@@ -38,8 +38,9 @@ struct session {
     struct timeline_capture *capture;
     struct error pending;
     uint64_t reports, looked_ns;
+    uint64_t remind_ns; /* when to say that we wait for an interrupted command */
     int signals, stops; /* ready when we are asked to end, and at Ctrl-Z */
-    bool timeline_on, counted_out, stopping, ended, end_told;
+    bool timeline_on, counted_out, interrupted, stopping, ended, end_told;
 };
 
 /* Opens the files first and the source last, so that no command starts if a file is unwritable.
@@ -57,6 +58,10 @@ void session_suspend(struct session *session);
 
 /* Saves a timeline of the next few steps, and tells of it in messages. */
 void session_save_timeline(struct session *session);
+
+/* Ends a launched command, or waits for one that has had a Ctrl-C. Its log can be read afterwards,
+ * and nothing else is left to do but session_close, which calls this too. */
+void session_finish(struct session *session);
 
 /* Returns the exit status. It may complain, so give the terminal back first. */
 int session_close(struct session *session);

@@ -1,11 +1,23 @@
 #include "app/sources.h"
 
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "source/listing.h"
 #include "source/live.h"
 #include "source/remote/remote.h"
 #include "source/replay.h"
+
+/* By any name, such as /dev/stdout. A terminal or /dev/null can be shared. */
+static bool is_stdout(const char *path)
+{
+    struct stat file, out;
+    if (!path || strcmp(path, "-") == 0)
+        return path;
+    return stat(path, &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 && !S_ISCHR(out.st_mode) &&
+           file.st_dev == out.st_dev && file.st_ino == out.st_ino;
+}
 
 static enum launch_output command_output(const struct options *options)
 {
@@ -13,8 +25,9 @@ static enum launch_output command_output(const struct options *options)
         return OUTPUT_INHERITED;
     if (options->format == FORMAT_SCREEN)
         return OUTPUT_TO_LOG;
-    bool records_to_stdout = options->record && strcmp(options->record, "-") == 0;
-    return options->output && !records_to_stdout ? OUTPUT_INHERITED : OUTPUT_TO_STDERR;
+    bool is_taken = !options->output || is_stdout(options->output) || is_stdout(options->record) ||
+                    is_stdout(options->timeline);
+    return is_taken ? OUTPUT_TO_STDERR : OUTPUT_INHERITED;
 }
 
 struct source *source_open(const struct options *options, struct slice_sink *sink,

@@ -5,11 +5,13 @@
 #include <stdint.h>
 
 struct abilities {
-    bool seek;     /* pause, step, seek and change its speed */
-    bool pick;     /* list the engines, and watch another */
-    bool sample;   /* sample hot functions on request */
-    bool timeline; /* deliver slices */
-    bool log;      /* give the output of a command that it has started */
+    bool seek;      /* pause, step, seek and change its speed */
+    bool pick;      /* list the engines, and watch another */
+    bool sample;    /* sample hot functions on request */
+    bool timeline;  /* deliver slices */
+    bool log;       /* give the output of a command that it has started */
+    bool interrupt; /* pass a Ctrl-C on to that command */
+    bool type;      /* let the user type to it */
 };
 
 enum control_kind {
@@ -23,6 +25,7 @@ enum control_kind {
     CONTROL_SEEK,      /* value: seconds forward or back */
     CONTROL_SPEED,     /* value: doublings, up or down */
     CONTROL_REST,      /* value: whether we are about to be stopped, and so can keep no budget */
+    CONTROL_INTERRUPT, /* we got a SIGINT: let the command have it, and go on until it ends */
 };
 
 struct control {

@@ -12,7 +12,7 @@
 #include "util/file.h"
 #include "util/text.h"
 
-#define LOAD_STOP_QUIET_NS (3 * NS_PER_S) /* without new code, after which the load stop closes */
+#define LOAD_STOP_QUIET_NS (3 * NS_PER_S) /* without new code, after which loading is over */
 #define LOADING_NS (10 * NS_PER_S)        /* for this long, a new engine is looked at often */
 
 struct live {
@@ -24,7 +24,7 @@ struct live {
 
     uint64_t monitor_ns, cpu_origin_ns; /* our CPU time that counts, and the reading it is up to */
     uint64_t choose_ns;                 /* when to choose among the engines found at first, or 0 */
-    uint64_t load_stop_ns;
+    uint64_t loaded_ns;                 /* when the command will have mapped no code for a while */
     pid_t next_pid; /* to watch, once the present one has had its last snapshot */
     bool lists_targets, lists_once, stopping, ended;
 };
@@ -147,12 +147,12 @@ static enum watch_news tend_load_stop(struct live *live, uint64_t now)
         search(live, held);
     if (held) {
         load_stop_pass(load_stop);
-        live->load_stop_ns = now + LOAD_STOP_QUIET_NS;
-    } else if (now >= live->load_stop_ns) {
-        load_stop_end(load_stop);
+        live->loaded_ns = now + LOAD_STOP_QUIET_NS;
     }
-    /* All this is part of starting the command, and slows no step. */
-    live->cpu_origin_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    if (now < live->loaded_ns) /* this is part of starting the command, and slows no step */
+        live->cpu_origin_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    else if (!wants_engine(live))
+        load_stop_end(load_stop);
     return news;
 }
 
@@ -232,8 +232,8 @@ static uint64_t next_deadline(const struct live *live)
     uint64_t next = live_engine_deadline(engine);
     if (!watch_has_steps(&engine->watch) && (wants_engine(live) || engine->choice.instrument))
         next = MIN(next, live->discovery.next_ns);
-    if (live->launch.load_stop.fd >= 0)
-        next = MIN(next, live->load_stop_ns);
+    if (live->launch.load_stop.fd >= 0 && !wants_engine(live))
+        next = MIN(next, live->loaded_ns);
     return next;
 }
 
@@ -251,6 +251,8 @@ static void control_live(struct source *source, struct control control)
     struct live *live = (struct live *)source;
     if (control.kind == CONTROL_STOP)
         live->stopping = true;
+    else if (control.kind == CONTROL_INTERRUPT)
+        live->stopping |= !launch_interrupt(&live->launch);
     else if (control.kind == CONTROL_PICK && control.value != watched_pid(live))
         live->next_pid = (pid_t)control.value;
     else if (control.kind == CONTROL_TARGETS)
@@ -262,15 +264,22 @@ static void control_live(struct source *source, struct control control)
 
 static size_t read_log(struct source *source, char *bytes, size_t size)
 {
-    return launch_read_log(&((struct live *)source)->launch, bytes, size);
+    return command_terminal_read(&((struct live *)source)->launch.terminal, bytes, size);
+}
+
+static void finish_live(struct source *source)
+{
+    struct live *live = (struct live *)source;
+    load_stop_end(&live->launch.load_stop);
+    stop_watching(live);
+    launch_finish(&live->launch);
 }
 
 static int close_live(struct source *source)
 {
     struct live *live = (struct live *)source;
-    load_stop_end(&live->launch.load_stop);
-    stop_watching(live);
-    int status = launch_finish(&live->launch);
+    finish_live(source);
+    int status = launch_close(&live->launch);
     live_engine_close(&live->engine);
     discovery_close(&live->discovery);
     file_close(&source->fd);
@@ -282,6 +291,7 @@ static const struct source_class live_class = {
     .poll = poll_live,
     .control = control_live,
     .read_log = read_log,
+    .finish = finish_live,
     .close = close_live,
 };
 
@@ -294,9 +304,10 @@ static bool start_command(struct live *live, struct error *error)
         .hook = choice->is_preload ? choice->instrument : NULL,
         .first_step = choice->instrument ? &choice->instrument->tally->totals.last_begin_ns : NULL,
     };
-    live->load_stop_ns = clock_now() + LOAD_STOP_QUIET_NS;
+    live->loaded_ns = clock_now() + LOAD_STOP_QUIET_NS;
     if (!launch_start(&live->launch, &plan, error))
         return false;
+    live->source.terminal = live->launch.terminal.master;
     listen_to(live, live->launch.load_stop.fd);
     return discovery_set_root(&live->discovery, live->launch.pid, error);
 }
@@ -334,11 +345,16 @@ struct source *live_open(const struct live_settings *settings, struct error *err
     bool has_command = settings->measure.command;
     live->source = (struct source){
         .class = &live_class,
-        .can = { .pick = !has_command, .sample = true, .timeline = true, .log = has_command },
+        .can = { .pick = !has_command,
+                 .sample = true,
+                 .timeline = true,
+                 .log = has_command,
+                 .interrupt = has_command,
+                 .type = has_command && settings->measure.output == OUTPUT_TO_LOG },
         .fd = epoll_create1(EPOLL_CLOEXEC),
     };
     live->settings = *settings;
-    live->launch.load_stop.fd = live->launch.log = live->launch.failure = -1;
+    live->launch = NO_LAUNCH;
     if (start(live, error))
         return &live->source;
     close_live(&live->source);

@@ -24,7 +24,9 @@ struct source_class {
     void (*control)(struct source *source, struct control control);
     /* New output of the launched command, raw. Needed with `can.log`. */
     size_t (*read_log)(struct source *source, char *bytes, size_t size);
-    /* Frees the source, and returns the launched command's exit status, or 0. */
+    /* Ends the launched command, and waits for its last output. No poll follows. May be null. */
+    void (*finish)(struct source *source);
+    /* Finishes and frees the source, and returns the launched command's exit status, or 0. */
     int (*close)(struct source *source);
 };
 
@@ -33,6 +35,7 @@ struct source {
     struct abilities can;
     int fd;                     /* poll again when this is readable; -1 for none */
     uint64_t deadline_ns;       /* or at this time on clock_now(); NEVER for none */
+    int terminal;               /* the command's, to write keys to; only with `can.type` */
     bool catching_up;           /* a seek is under way, so do not draw */
     char status[64];            /* for the header: the place in a replay, or the remote host */
     char warning[MESSAGE_SIZE]; /* to be told once: whoever tells it empties it */

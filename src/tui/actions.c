@@ -225,6 +225,16 @@ ACTION(act_log)
         ui_tell(ui, "Only a command that ggmltop starts has a log: ggmltop -- COMMAND");
 }
 
+ACTION(act_input)
+{
+    if (!ui->settings.can.type)
+        ui_tell(ui, "Only a command that ggmltop starts on this machine can be typed to");
+    else if (ui->ended)
+        ui_tell(ui, "The command has ended");
+    else
+        ui->requests.input = true;
+}
+
 ACTION(act_engines)
 {
     if (!ui->settings.can.pick || ui->ended)

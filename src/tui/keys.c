@@ -45,6 +45,11 @@ static bool has_log(const struct ui *ui)
     return on_main(ui) && ui->settings.can.log;
 }
 
+static bool takes_input(const struct ui *ui)
+{
+    return (on_main(ui) || ui->page == PAGE_LOG) && ui->settings.can.type && !ui->ended;
+}
+
 static bool has_experts(const struct ui *ui)
 {
     return on_main(ui) && ui_feed(ui)->total.routers.count;
@@ -95,6 +100,8 @@ const struct key keys[] = {
     { "e", { 'e' }, act_experts, "Experts", 8, has_experts,
       "how often each expert of a mixture-of-experts model is chosen" },
     { "l", { 'l' }, act_log, "Log", 8, has_log, "the output of the command that we started" },
+    { "i", { 'i' }, act_input, "Input", 1, takes_input,
+      "type to that command, in its own terminal; Ctrl-] comes back" },
     { "L", { 'L' }, act_engines, NULL, 0, NULL, "choose another engine" },
     { "T", { 'T' }, act_timeline, NULL, 0, NULL, "save a timeline of the next few steps" },
     { "Ctrl-L", { CONTROL('L') }, act_redraw, NULL, 0, NULL, "redraw" },

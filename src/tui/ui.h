@@ -55,7 +55,7 @@ struct subject {
 
 struct requests {
     LIST_OF(struct control) controls;
-    bool reset, timeline, quit;
+    bool reset, timeline, input, quit;
 };
 
 struct ui_settings {

@@ -6,87 +6,74 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "measure/hook/hook_instrument.h"
+#include "measure/launch/interrupt.h"
 #include "target/finder.h"
 #include "util/file.h"
 
-enum { NOT_FOUND = 127, NOT_RUNNABLE = 126, SIGNALLED = 128, GRACE_MS = 3000 };
-enum { LOG_KEPT_BYTES = 1 << 20 };
-
-static void redirect(const struct launch *launch, enum launch_output output)
-{
-    if (output == OUTPUT_TO_STDERR)
-        dup2(STDERR_FILENO, STDOUT_FILENO);
-    if (output != OUTPUT_TO_LOG)
-        return;
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    dup2(launch->log, STDOUT_FILENO);
-    dup2(launch->log, STDERR_FILENO);
-    /* Off the terminal, whose hang-up at our death would end it. */
-    setsid();
-}
+enum { NOT_FOUND = 127, NOT_RUNNABLE = 126, SIGNALLED = 128 };
+enum { EXITING_MS = 20, GRACE_MS = 3000, LAST_OUTPUT_MS = 300 };
 
 static _Noreturn void run_child(const struct launch *launch, const struct launch_plan *plan, int go,
                                 int failure)
 {
+    if (plan->output == OUTPUT_TO_LOG)
+        command_terminal_enter(&launch->terminal);
+    else if (plan->output == OUTPUT_TO_STDERR)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    pid_t pid = getpid();
     sigset_t none;
     sigemptyset(&none);
     signal(SIGPIPE, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    redirect(launch, plan->output);
     if (plan->hook)
         hook_prepare_child(plan->hook);
     /* Yama lets only ancestors trace, and the load stop is a sibling. */
     prctl(PR_SET_PTRACER, getppid());
-    if (write(go, "", 1) == 1 && read(go, &(char){ 0 }, 1) == 0 && become_caller())
+    if (file_write_all(go, &pid, sizeof pid) && read(go, &(char){ 0 }, 1) == 0 && become_caller())
         execvp(plan->command[0], plan->command);
     int cause = errno;
     file_write_all(failure, &cause, sizeof cause);
     _exit(cause == ENOENT ? NOT_FOUND : NOT_RUNNABLE);
 }
 
-/* A file, since a pipe would stall the command while we are stopped, and end it when we die. */
-static int open_log(void)
-{
-    const char *folder = getenv("TMPDIR");
-    int fd = open(folder ? folder : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (fd < 0)
-        fd = memfd_create("ggmltop-log", MFD_CLOEXEC);
-    fcntl(fd, F_SETFL, O_APPEND);
-    return fd;
-}
-
 bool launch_start(struct launch *launch, const struct launch_plan *plan, struct error *error)
 {
     int go[2], failure[2];
-    *launch =
-        (struct launch){ .log = -1, .failure = -1, .load_stop.fd = -1, .name = plan->command[0] };
-    if (plan->output == OUTPUT_TO_LOG)
-        launch->log = open_log();
+    pid_t child;
+    bool has_terminal = plan->output == OUTPUT_TO_LOG;
+    launch->name = plan->command[0];
+    if (has_terminal && !command_terminal_open(&launch->terminal, error))
+        return false;
     signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, there would be no status to wait for */
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, go) != 0 ||
-        pipe2(failure, O_CLOEXEC | O_NONBLOCK) != 0 || (launch->pid = fork()) < 0) {
-        launch->pid = 0;
+        pipe2(failure, O_CLOEXEC | O_NONBLOCK) != 0 || (child = fork()) < 0)
         return fail(error, "cannot start %s: %s", launch->name, strerror(errno));
-    }
-    if (launch->pid == 0) {
+    if (child == 0) {
         close(go[1]);
         run_child(launch, plan, go[0], failure[1]);
     }
     close(go[0]);
     close(failure[1]);
     launch->failure = failure[0];
-    if (TEMP_FAILURE_RETRY(read(go[1], &(char){ 0 }, 1)) == 1 && plan->first_step)
+    if (has_terminal) {
+        launch->keeper = child;
+        file_close(&launch->terminal.slave);
+    } else {
+        launch->witness = witness_start();
+    }
+    bool is_ready = TEMP_FAILURE_RETRY(read(go[1], &launch->pid, sizeof launch->pid)) > 0;
+    if (is_ready && plan->first_step)
         load_stop_open(&launch->load_stop, launch->pid, plan->first_step);
+    /* Not by closing: a helper that has just been forked may still hold a copy. */
+    shutdown(go[1], SHUT_WR);
     close(go[1]);
-    return true;
+    return is_ready || fail(error, "cannot start %s: no process could be made", launch->name);
 }
 
 bool launch_failed(struct launch *launch, struct error *error)
@@ -97,19 +84,10 @@ bool launch_failed(struct launch *launch, struct error *error)
     return !fail(error, "cannot run %s: %s", launch->name, strerror(cause));
 }
 
-size_t launch_read_log(struct launch *launch, char *bytes, size_t size)
+bool launch_interrupt(struct launch *launch)
 {
-    struct stat status;
-    if (launch->log < 0 || fstat(launch->log, &status) != 0)
-        return 0;
-    if ((uint64_t)status.st_size > launch->log_read + LOG_KEPT_BYTES)
-        launch->log_read = (uint64_t)status.st_size - LOG_KEPT_BYTES;
-    ssize_t got = pread(launch->log, bytes, size, (off_t)launch->log_read);
-    if (got <= 0)
-        return 0;
-    launch->log_read += (uint64_t)got;
-    fallocate(launch->log, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)launch->log_read);
-    return (size_t)got;
+    launch->interrupted = launch->pid && interrupt_pass_on(launch->pid, launch->witness);
+    return launch->interrupted;
 }
 
 static bool ends_within(pid_t pid, int milliseconds, int *status)
@@ -122,38 +100,54 @@ static bool ends_within(pid_t pid, int milliseconds, int *status)
     return true;
 }
 
-static void terminate(pid_t pid)
-{
-    kill(pid, SIGTERM);
-    kill(pid, SIGCONT);
-}
-
 /* With all below it, or the engine behind a wrapper script would be left running. */
-static void terminate_tree(pid_t root)
+static void signal_tree(pid_t root, int signal)
 {
-
-    pid_list below = { 0 };
-    finder_descendants(root, &below);
-    terminate(root);
-    FOR_EACH (pid, below)
-        terminate(*pid);
-    LIST_FREE(below);
+    pid_list tree = { 0 };
+    *LIST_ADD(tree) = root;
+    finder_descendants(root, &tree);
+    FOR_EACH (pid, tree) {
+        kill(*pid, signal);
+        kill(*pid, SIGCONT);
+    }
+    LIST_FREE(tree);
 }
 
-int launch_finish(struct launch *launch)
+/* Returns its wait status. Only a user who has asked twice gets it killed. */
+static int end_command(const struct launch *launch)
+{
+    int status = 0;
+    signal_tree(launch->pid, SIGTERM);
+    bool has_ended = ends_within(launch->pid, GRACE_MS, &status);
+    if (!has_ended && launch->interrupted) {
+        signal_tree(launch->pid, SIGKILL);
+        has_ended = ends_within(launch->pid, GRACE_MS, &status);
+    }
+    if (!has_ended)
+        complain("%s (pid %d) is still running after SIGTERM", launch->name, launch->pid);
+    return launch->interrupted ? status : 0;
+}
+
+void launch_finish(struct launch *launch)
 {
     int status = 0;
     if (!launch->pid)
-        return 0;
+        return;
     load_stop_close(&launch->load_stop);
-    if (!ends_within(launch->pid, 20, &status)) {
-        terminate_tree(launch->pid);
-        if (!ends_within(launch->pid, GRACE_MS, &status))
-            complain("%s (pid %d) is still running after SIGTERM", launch->name, launch->pid);
-        status = 0;
-    }
-    file_close(&launch->log);
-    file_close(&launch->failure);
+    if (!ends_within(launch->pid, EXITING_MS, &status))
+        status = end_command(launch);
+    launch->status = WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
     launch->pid = 0;
-    return WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    /* The keeper ends after the last byte, unless something else has the terminal. */
+    if (launch->keeper)
+        ends_within(launch->keeper, LAST_OUTPUT_MS, NULL);
+}
+
+int launch_close(struct launch *launch)
+{
+    launch_finish(launch);
+    witness_end(launch->witness);
+    command_terminal_close(&launch->terminal);
+    file_close(&launch->failure);
+    return launch->status;
 }

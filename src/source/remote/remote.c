@@ -222,7 +222,7 @@ static void remote_control(struct source *source, struct control control)
         return;
     snprintf(text, sizeof text, "%d %" PRId64, control.kind, control.value);
     send_packet(remote->transport.to, PACKET_CONTROL, text);
-    remote->stopping |= control.kind == CONTROL_STOP;
+    remote->stopping |= control.kind == CONTROL_STOP || control.kind == CONTROL_INTERRUPT;
 }
 
 static size_t remote_read_log(struct source *source, char *bytes, size_t size)
@@ -237,12 +237,13 @@ static size_t remote_read_log(struct source *source, char *bytes, size_t size)
 }
 
 /* The command's last words and its status come after the last snapshot. */
-static void await_status(struct remote *remote)
+static void remote_finish(struct source *source)
 {
+    struct remote *remote = (struct remote *)source;
     struct transport *transport = &remote->transport;
     struct snapshot unwanted = { 0 };
     struct error error;
-    remote_control(&remote->source, (struct control){ CONTROL_STOP, 0 });
+    remote_control(source, (struct control){ CONTROL_STOP, 0 });
     while (flush_output(remote, -1), !remote->finished) {
         struct pollfd streams[] = { { transport->from, POLLIN, 0 },
                                     { transport->errors, POLLIN, 0 } };
@@ -274,7 +275,7 @@ static void remote_free(struct remote *remote)
 static int remote_close(struct source *source)
 {
     struct remote *remote = (struct remote *)source;
-    await_status(remote);
+    remote_finish(source);
     int status = remote->status;
     remote_free(remote);
     return status;
@@ -284,6 +285,7 @@ static const struct source_class remote_class = {
     .poll = remote_poll,
     .control = remote_control,
     .read_log = remote_read_log,
+    .finish = remote_finish,
     .close = remote_close,
 };
 
@@ -303,7 +305,10 @@ struct source *remote_open(const struct remote_settings *settings, struct error 
     bool has_command = settings->measure.command;
     remote->source = (struct source){
         .class = &remote_class,
-        .can = { .pick = !has_command, .sample = true, .log = has_command },
+        .can = { .pick = !has_command,
+                 .sample = true,
+                 .log = has_command,
+                 .interrupt = has_command },
         .fd = -1,
     };
     remote->output = settings->measure.output;
