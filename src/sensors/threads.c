@@ -43,6 +43,12 @@ struct watched_thread {
     struct thread row;
 };
 
+/* When there are too few descriptors for all, the awake threads get them. */
+static bool keeps_files(const struct threads *threads, const struct watched_thread *thread)
+{
+    return !thread->is_sleeper || threads->living.count * FILES <= MAX_OPEN_FILES;
+}
+
 static ssize_t read_file(struct threads *threads, const struct process *process,
                          struct watched_thread *thread, int file, char *text, size_t size)
 {
@@ -50,7 +56,7 @@ static ssize_t read_file(struct threads *threads, const struct process *process,
     if (thread->files[file] < 0) {
         char path[48];
         snprintf(path, sizeof path, "task/%d/%s", (int)thread->row.tid, names[file]);
-        if (thread->is_sleeper || threads->open_files >= MAX_OPEN_FILES)
+        if (!keeps_files(threads, thread) || threads->open_files >= MAX_OPEN_FILES)
             return file_read(process->dir, path, text, size);
         if ((thread->files[file] = openat(process->dir, path, O_RDONLY | O_CLOEXEC)) < 0)
             return -1;
@@ -82,31 +88,37 @@ static uint64_t read_times(struct threads *threads, const struct process *proces
 
 /* The process's CPU clock is the sum of its threads' run times, to the nanosecond. So if the awake
  * ones explain all its growth, no other has run. A tick between the reads spoils a try. */
-static bool only_awake_have_run(struct threads *threads, const struct process *process)
+static bool only_awake_have_run(struct threads *threads, const struct process *process,
+                                uint64_t *cpu_ns)
 {
-    uint64_t cpu_ns = 0;
     for (int tries = 0; tries < SUM_TRIES; tries++) {
         FOR_EACH (thread, threads->living)
             if (!thread->is_sleeper)
                 threads->explained_ns += read_times(threads, process, thread);
-        uint64_t before = cpu_ns;
-        if ((cpu_ns = threads->sleepers ? process_cpu_ns(process) : 0) == before)
-            break;
-        if (cpu_ns == threads->explained_ns)
+        uint64_t before = *cpu_ns;
+        *cpu_ns = threads->sleepers ? process_cpu_ns(process) : 0;
+        if (*cpu_ns && *cpu_ns == threads->explained_ns)
             return true;
+        if (*cpu_ns == before)
+            break;
     }
-    threads->explained_ns = cpu_ns;
     return false;
 }
 
 static void update_times(struct threads *threads, const struct process *process)
 {
-    if (only_awake_have_run(threads, process))
+    uint64_t cpu_ns = 0;
+    if (only_awake_have_run(threads, process, &cpu_ns))
         return;
     threads->is_list_current = false;
+    /* A read follows its sample at once. What ran between the two stays unexplained until later. */
+    if (clock_now() - threads->swept_ns < TICK_NS)
+        return;
+    threads->explained_ns = cpu_ns;
     FOR_EACH (thread, threads->living)
         if (thread->is_sleeper)
             read_times(threads, process, thread);
+    threads->swept_ns = clock_now();
 }
 
 static void read_switches(struct threads *threads, const struct process *process,
@@ -269,7 +281,7 @@ static void choose_sleepers(struct threads *threads, const struct process *proce
     threads->sleepers = 2 * idle > threads->living.count ? idle : 0;
     FOR_EACH (thread, threads->living) {
         thread->is_sleeper = threads->sleepers && is_idle(threads, process, thread);
-        if (thread->is_sleeper)
+        if (!keeps_files(threads, thread))
             close_files(threads, thread);
     }
 }

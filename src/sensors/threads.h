@@ -12,6 +12,7 @@ struct threads {
     uint64_t reads, read_ns, sampled_ns;
     uint64_t unread_ns;    /* the time that the samples since the last read stand for */
     uint64_t explained_ns; /* the process's CPU time, if no sleeper has run */
+    uint64_t swept_ns;     /* when all sleepers were last read */
     size_t sleepers;
     bool is_list_current;
     int read_denial, sample_denial; /* an errno, or 0 */
