@@ -1,5 +1,6 @@
 #include "output/json.h"
 
+#include <math.h>
 #include <printbuf.h>
 #include <string.h>
 
@@ -46,25 +47,62 @@ struct json_object *json_from_row(const struct table_class *class, const void *r
     return object;
 }
 
+/* One column's `"key":value`, kept because the next row often has the same. */
+struct member {
+    const struct column *column;
+    struct printbuf *text;
+};
+
 static void append(struct printbuf *out, const char *text)
 {
-    int length = (int)strlen(text);
-    printbuf_memappend_fast(out, text, length);
+    printbuf_memappend(out, text, (int)strlen(text));
 }
 
-/* `string` is any JSON string, through which json-c quotes the texts. */
-static void append_value(struct printbuf *out, const struct column *column, const void *row,
-                         struct json_object *string)
+static bool is_same(const struct column *column, const void *row, const void *other)
 {
-    if (column->unit != UNIT_TEXT) {
-        struct cell cell = format_exact(column_number(column, row), column->unit);
-        append(out, cell.text[0] ? cell.text : "null");
-    } else if (column_is_known(column, row)) {
-        json_object_set_string(string, column_text(column, row));
-        append(out, json_object_to_json_string_ext(string, STYLE));
+    if (column->unit == UNIT_TEXT)
+        return strcmp(column_text(column, row), column_text(column, other)) == 0;
+    double x = column_number(column, row), y = column_number(column, other);
+    return x == y ? signbit(x) == signbit(y) : isnan(x) && isnan(y);
+}
+
+static void set_member(struct member *member, const void *row)
+{
+    const struct column *column = member->column;
+    printbuf_reset(member->text);
+    append(member->text, "\"");
+    append(member->text, column->key);
+    append(member->text, "\":");
+    if (column->unit == UNIT_TEXT) {
+        struct json_object *string = json_from_text(column_text(column, row));
+        append(member->text, json_object_to_json_string_ext(string, STYLE));
+        json_object_put(string);
     } else {
-        append(out, "null");
+        struct cell cell = format_exact(column_number(column, row), column->unit);
+        append(member->text, cell.text[0] ? cell.text : "null");
     }
+    append(member->text, ",");
+}
+
+static void append_rows(struct printbuf *out, const struct table *table)
+{
+    LIST_OF(struct member) members = { 0 };
+    for (const struct column *column = table->class->columns; column->key; column++)
+        if (column_is_data(column))
+            *LIST_ADD(members) = (struct member){ column, printbuf_new() };
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const void *row = table_row(table, i), *above = i ? table_row(table, i - 1) : NULL;
+        append(out, above ? ",{" : "{");
+        FOR_EACH (member, members) {
+            if (!above || !is_same(member->column, row, above))
+                set_member(member, row);
+            printbuf_memappend(out, member->text->buf, member->text->bpos);
+        }
+        out->buf[out->bpos - 1] = '}'; /* in place of the last comma */
+    }
+    FOR_EACH (member, members)
+        printbuf_free(member->text);
+    LIST_FREE(members);
 }
 
 static int write_prepared(struct json_object *array, struct printbuf *out, int level, int style)
@@ -83,24 +121,11 @@ static void free_prepared(struct json_object *array, void *text)
 /* Straight to text, since an object for each figure would be most of what ggmltop costs. */
 struct json_object *json_from_table(const struct table *table)
 {
-    struct json_object *array = json_object_new_array(), *string = json_object_new_string("");
+    struct json_object *array = json_object_new_array();
     struct printbuf *text = printbuf_new();
     append(text, "[");
-    for (size_t i = 0; i < table->rows.count; i++) {
-        const char *opening = i ? ",{\"" : "{\"";
-        for (const struct column *column = table->class->columns; column->key; column++) {
-            if (!column_is_data(column))
-                continue;
-            append(text, opening);
-            append(text, column->key);
-            append(text, "\":");
-            append_value(text, column, table_row(table, i), string);
-            opening = ",\"";
-        }
-        append(text, "}");
-    }
+    append_rows(text, table);
     append(text, "]");
-    json_object_put(string);
     json_object_set_serializer(array, write_prepared, text, free_prepared);
     return array;
 }
