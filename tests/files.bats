@@ -40,7 +40,7 @@ on_disk() {
     for option in "${OUTPUTS[@]}"; do
         for file in out/old out/new; do
             run -1 "$GGMLTOP" -J "$option" "$file" -p 2147483647
-            run -127 "$GGMLTOP" -J "$option" "$file" -- llama-sever
+            run -127 "$GGMLTOP" -J -s 10 "$option" "$file" -- llama-sever
             run -126 "$GGMLTOP" -J "$option" "$file" -- ./earlier
         done
         cmp earlier out/old

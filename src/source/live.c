@@ -179,7 +179,7 @@ static enum source_result end_what_is_over(struct live *live, uint64_t now,
     }
     if (news == WATCH_SAME)
         news = check_process(live, now);
-    if (news == WATCH_EXITED && launch_failed(&live->launch, error))
+    if (launch_failed(&live->launch, error))
         return SOURCE_FAILED;
     if (news != WATCH_SAME || live->stopping || live->next_pid)
         return last_snapshot(live, news, snapshot);

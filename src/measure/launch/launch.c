@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,14 +74,21 @@ bool launch_start(struct launch *launch, const struct launch_plan *plan, struct 
     /* Not by closing: a helper that has just been forked may still hold a copy. */
     shutdown(go[1], SHUT_WR);
     close(go[1]);
+    /* Until the exec has worked or failed, so that a command that never ran gets no report. */
+    struct pollfd news[] = { { launch->failure, POLLIN, 0 }, { launch->load_stop.fd, POLLIN, 0 } };
+    poll(news, COUNT_OF(news), GRACE_MS);
     return is_ready || fail(error, "cannot start %s: no process could be made", launch->name);
 }
 
 bool launch_failed(struct launch *launch, struct error *error)
 {
     int cause;
-    if (launch->failure < 0 || read(launch->failure, &cause, sizeof cause) != sizeof cause)
+    ssize_t got = launch->failure < 0 ? -1 : read(launch->failure, &cause, sizeof cause);
+    if (got >= 0)
+        file_close(&launch->failure);
+    if (got != sizeof cause)
         return false;
+    launch->has_failed = true;
     return !fail(error, "cannot run %s: %s", launch->name, strerror(cause));
 }
 
@@ -134,7 +142,7 @@ void launch_finish(struct launch *launch)
     if (!launch->pid)
         return;
     load_stop_close(&launch->load_stop);
-    if (!ends_within(launch->pid, EXITING_MS, &status))
+    if (!ends_within(launch->pid, launch->has_failed ? GRACE_MS : EXITING_MS, &status))
         status = end_command(launch);
     launch->status = WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
     launch->pid = 0;

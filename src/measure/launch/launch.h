@@ -19,7 +19,7 @@ struct launch {
     pid_t pid;             /* 0: none, or it has been finished */
     pid_t keeper, witness; /* of its terminal, or else of its signals; 0 for none */
     int failure, status;
-    bool interrupted;
+    bool interrupted, has_failed;
     const char *name;
     struct command_terminal terminal;
     struct load_stop load_stop;
