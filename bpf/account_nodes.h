@@ -8,7 +8,7 @@ enum { NODE_PROBES = 8, ROUTED_TOKENS = 4, EXPERTS_USED = 16 };
 
 INLINE uint32_t node_key(const struct node *node)
 {
-    uint64_t words[7], hash = node->slot | node->phase << 8 | node->weight_type << 16;
+    uint64_t words[7], hash = node->slot | node->bin << 8 | node->weight_type << 16;
     hash |= (uint64_t)(node->weight_shape[0] * 31 + node->weight_shape[1]) << 24;
     __builtin_memcpy(words, WORDS(node->name), sizeof node->name);
     __builtin_memcpy(words + 3, WORDS(node->weight), sizeof node->weight);
@@ -36,7 +36,7 @@ SHARED uint32_t node_place(struct tally *tally, struct thread_state *thread)
         if (tally->node_keys[place] == key)
             return (uint32_t)place;
     }
-    return thread->step.phase;
+    return thread->step.bin;
 }
 
 /* Of "blk.12.ffn_up_exps.weight". */
@@ -115,7 +115,7 @@ SHARED int open_node(struct tally *tally, struct thread_state *thread)
     __builtin_memset(&thread->sought, 0, sizeof thread->sought);
 
     thread->sought.slot = (uint8_t)thread->slot;
-    thread->sought.phase = (uint8_t)thread->step.phase;
+    thread->sought.bin = (uint8_t)thread->step.bin;
     thread->sought.previous = (uint16_t)thread->node;
     COPY_WORDS(thread->sought.name, thread->tensor.name);
     if (thread->slot == settings->mul_mat || thread->slot == settings->mul_mat_id ||

@@ -8,9 +8,9 @@ SHARED int emit_slice(struct tally *tally, struct thread_state *thread, uint32_t
                       uint64_t start_ns, uint64_t end_ns)
 {
     thread->slice.kind = kind;
-    thread->slice.phase = thread->step.phase;
-    thread->slice.decode = thread->step.decode;
-    thread->slice.prefill = thread->step.prefill;
+    uint32_t phase = thread->slice.phase = PHASE_OF_BIN(thread->step.bin);
+    thread->slice.decode = phase == PHASE_DECODE ? thread->step.tokens : 0;
+    thread->slice.prefill = phase == PHASE_PREFILL ? thread->step.tokens : 0;
     thread->slice.start_ns = start_ns;
     thread->slice.end_ns = end_ns;
     if (!host_emit(thread))
@@ -55,14 +55,11 @@ SHARED int close_op(struct tally *tally, struct thread_state *thread, uint64_t n
     thread->op_start_ns = 0;
     if (!start || !is_traced(tally, thread))
         return 0;
-    uint64_t whole = now - start, hit = tally->settings.hit_ns;
-    /* The sums may go down: a floor under each op would inflate the smallest. */
-    uint64_t ns = whole - hit;
-    uint64_t phase = below(thread->step.phase, PHASES), slot = below(thread->slot, SLOTS);
-    ADD(tally->op_latency[phase][slot][below(bucket_of(whole > hit ? ns : 0), BUCKETS)], 1);
-    ADD(tally->op_ns[phase][slot], ns);
+    uint64_t ns = now - start;
+    uint64_t bin = below(thread->step.bin, BINS), slot = below(thread->slot, SLOTS);
+    ADD(tally->op_latency[bin][slot][below(bucket_of(ns), BUCKETS)], 1);
+    ADD(tally->op_ns[bin][slot], ns);
     thread->step.ops++;
-    thread->step.removed_ns += hit;
 
     uint64_t place = thread->node;
     OPAQUE(place);
@@ -128,7 +125,6 @@ INLINE void account_op(struct tally *tally, struct thread_state *thread, uint64_
 {
     if (!thread->graph_start_ns || !is_traced(tally, thread))
         return;
-    thread->step.hits++;
     close_op(tally, thread, now);
     if (thread->step.detailed || thread->step.sliced)
         host_read(&thread->tensor, sizeof thread->tensor, tensor);

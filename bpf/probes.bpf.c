@@ -49,17 +49,29 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-} ggml_slices SEC(".maps"), ggml_wakeups SEC(".maps");
+} ggml_slices SEC(".maps"), ggml_records SEC(".maps"), ggml_wakeups SEC(".maps");
 
 INLINE uint64_t host_now(void)
 {
     return bpf_ktime_get_ns();
 }
 
-INLINE void host_read(void *to, uint32_t size, uint64_t address)
+INLINE bool host_read_data(void *to, uint32_t size, uint64_t address)
 {
     /* Android keeps a tag in the top byte of heap pointers. */
-    bpf_probe_read_user(to, size, (const void *)(address << 8 >> 8));
+    return bpf_probe_read_user(to, size, (const void *)(address << 8 >> 8)) == 0;
+}
+
+INLINE void host_read(void *to, uint32_t size, uint64_t address)
+{
+    host_read_data(to, size, address);
+}
+
+INLINE void host_record(struct thread_state *thread, uint32_t size)
+{
+    thread->record.thread = thread->tid;
+    bpf_ringbuf_output(&ggml_records, &thread->record, below(size, sizeof thread->record + 1),
+                       BPF_RB_NO_WAKEUP);
 }
 
 INLINE bool host_emit(struct thread_state *thread)
@@ -80,6 +92,23 @@ INLINE void *only_entry(void *map)
 {
     uint32_t zero = 0;
     return bpf_map_lookup_elem(map, &zero);
+}
+
+/* A global function is verified once, and not on each path that leads to it. Linux 5.8 cannot pass
+ * it pointers. */
+__attribute__((noinline)) int ggml_describe(uint32_t tid)
+{
+    struct tally *tally = only_entry(&ggml_tally);
+    struct thread_state *thread = bpf_map_lookup_elem(&ggml_threads, &tid);
+    if (tally && thread)
+        describe_graph(tally, thread);
+    return 0;
+}
+
+INLINE void host_describe_graph(struct tally *tally, struct thread_state *thread)
+{
+    (void)tally, (void)thread;
+    ggml_describe((uint32_t)bpf_get_current_pid_tgid());
 }
 
 /* A uprobe's own filter goes by address space, which a vfork child shares. */
@@ -116,7 +145,7 @@ INLINE int on_op(struct registers *registers, bool fused)
     if (!tally)
         return 0;
     ADD(tally->totals.hits[SITE_OP], 1);
-    if (!thread || thread->step.epoch != tally->settings.epoch)
+    if (!thread || thread->call.epoch != tally->settings.epoch)
         return 0;
     tally->totals.threads = params[1];
     account_op(tally, thread, SECOND(registers), fused, now);
@@ -148,21 +177,11 @@ int ggml_any(struct registers *registers)
 }
 
 /* Older kernels have no cookies, so there each kind of site has a program. */
-#define PROGRAM(name, site)                                                                        \
+#define PROGRAM(name, group)                                                                       \
     SEC("uprobe")                                                                                  \
-    int name(struct registers *registers)                                                          \
+    int ggml_##name(struct registers *registers)                                                   \
     {                                                                                              \
-        return on_site(registers, site);                                                           \
+        return on_site(registers, SITE_##name);                                                    \
     }
 
-PROGRAM(ggml_decode, SITE_DECODE)
-PROGRAM(ggml_process, SITE_PROCESS)
-PROGRAM(ggml_step_end, SITE_STEP_END)
-PROGRAM(ggml_sched, SITE_SCHED)
-PROGRAM(ggml_sched_end, SITE_SCHED_END)
-PROGRAM(ggml_sync_end, SITE_SYNC_END)
-PROGRAM(ggml_split, SITE_SPLIT)
-PROGRAM(ggml_graph, SITE_GRAPH)
-PROGRAM(ggml_graph_end, SITE_GRAPH_END)
-PROGRAM(ggml_op, SITE_OP)
-PROGRAM(ggml_fused, SITE_FUSED)
+SITES(PROGRAM)

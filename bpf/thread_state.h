@@ -6,9 +6,10 @@
 #include <stdbool.h>
 
 #include "model/slice.h"
+#include "record.h"
 #include "tally.h"
 
-/* The outermost function that we saw begin. Its end is the end of the step. */
+/* The outermost function that we saw begin. Its end is the end of the call. */
 enum owner { OWNER_NONE, OWNER_LLAMA, OWNER_SCHED, OWNER_GRAPH, OWNER_DEVICE };
 
 /* struct ggml_tensor, up to its name. A read has a price of its own, so it is read in one piece. */
@@ -24,24 +25,52 @@ struct tensor_copy {
 
 _Static_assert(__builtin_offsetof(struct tensor_copy, name) == TENSOR_NAME, "ggml's layout");
 
+/* struct llama_batch. */
+struct batch_copy {
+    uint32_t tokens;
+    uint64_t ids, embeddings, positions, sequence_counts, sequences, output_flags;
+};
+
+/* The start of struct ggml_cgraph. A scheduler's split is a view, whose size is 0. */
+struct graph_copy {
+    uint32_t size, node_count, leaf_count;
+    uint64_t nodes, gradients[2], leaves;
+};
+
+/* One call of the owner. It is one step, unless its graphs are of different bins. */
+struct call {
+    uint64_t start_ns, returned_ns;
+    uint64_t llama, context;
+    struct batch_copy batch;
+    uint32_t owner, epoch, graphs, tokens;
+    bool on_device, told_by_batch;
+};
+
 struct step {
-    uint64_t start_ns, first_graph_ns, returned_ns;
-    uint64_t context, inside_ns, removed_ns, op_hits_before, last_router;
-    uint32_t owner, epoch, window, phase;
-    uint32_t decode, prefill, sequences, decoding, prefilling; /* the last two: a bit a sequence */
-    uint32_t graphs, ops, hits;
-    bool tokens_known, inferred, on_device, traced, detailed, sliced;
+    uint64_t start_ns, first_graph_ns, inside_ns, op_hits_before, last_router;
+    uint32_t window, bin, graphs, tokens, ops;
+    bool traced, detailed, sliced;
+};
+
+/* The graph that begins. */
+struct graph {
+    struct graph_copy head;
+    uint64_t model_key, ids; /* ids: the tensor of its tokens */
+    uint32_t tokens, bin;
+    uint64_t positions, cells, outputs; /* its inputs' data */
 };
 
 struct thread_state {
+    struct call call;
     struct step step;
     uint64_t op_start_ns, graph_start_ns; /* 0: none is open */
     uint32_t slot, node, tid;
-    uint64_t once[4], twice[4]; /* sequences in a batch */
     /* Too large for the stack of a BPF program. */
+    struct graph graph;
     struct tensor_copy tensor, weight;
     struct node sought;
     struct slice slice;
+    struct record record;
 };
 
 #define INLINE static inline __attribute__((always_inline, unused))
@@ -62,7 +91,13 @@ struct thread_state {
 /* The host defines these. A failed host_read leaves zeros. */
 INLINE uint64_t host_now(void);
 INLINE void host_read(void *to, uint32_t size, uint64_t address);
+/* A tensor's or a batch's data, which may be a device's and not to be had. */
+INLINE bool host_read_data(void *to, uint32_t size, uint64_t address);
 INLINE bool host_emit(struct thread_state *thread);
+/* Sets the thread in thread->record, and passes on so many bytes of it if there is room. */
+INLINE void host_record(struct thread_state *thread, uint32_t size);
+/* Calls describe_graph. BPF does so through a function that is verified only once. */
+INLINE void host_describe_graph(struct tally *tally, struct thread_state *thread);
 INLINE void host_wake_monitor(void);
 
 INLINE uint64_t read_pointer(uint64_t address)

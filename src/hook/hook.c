@@ -44,6 +44,16 @@ INLINE void host_read(void *to, uint32_t size, uint64_t address)
         __builtin_memcpy(to, (const void *)address, size);
 }
 
+INLINE bool host_read_data(void *to, uint32_t size, uint64_t address)
+{
+    return !size || host_read_safely(to, size, address);
+}
+
+INLINE void host_describe_graph(struct tally *tally, struct thread_state *state)
+{
+    describe_graph(tally, state);
+}
+
 INLINE bool host_emit(struct thread_state *state)
 {
     uint64_t number = __atomic_load_n(&shared->claimed, __ATOMIC_RELAXED);
@@ -74,6 +84,12 @@ INLINE uintptr_t this_thread(void)
     __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
 #endif
     return pointer;
+}
+
+INLINE void host_record(struct thread_state *state, uint32_t size)
+{
+    state->record.thread = (uint32_t)(this_thread() / CACHE_LINE);
+    record_ring_write(&shared->records, &state->record, size);
 }
 
 INLINE struct thread_slot *own_slot(void)
@@ -124,18 +140,18 @@ static void note(uint32_t site, const void *first, const void *second)
             count_hits(slot, ops);
             step->inside_ns += host_now() - now;
         }
-        bool was_sliced = step->sliced && step->owner != OWNER_NONE;
+        bool was_sliced = step->sliced && step->traced;
         watched->tally.totals.hits[site]++;
         account(&watched->tally, state, site, (uintptr_t)first, (uintptr_t)second, now);
-        if (step->sliced && step->owner != OWNER_NONE && !was_sliced)
+        if (step->sliced && step->traced && !was_sliced)
             state->tid = host_thread_id();
         op_log_start(&slot->log,
                      site == SITE_GRAPH && step->traced && !step->detailed && !step->sliced);
     } else {
-        step->owner = OWNER_NONE;
+        state->call.owner = OWNER_NONE;
     }
     /* A slot is held only for a step, so threads may come and go. */
-    if (step->owner == OWNER_NONE)
+    if (state->call.owner == OWNER_NONE)
         __atomic_store_n(&slot->thread, 0, __ATOMIC_RELEASE);
 }
 
@@ -173,80 +189,40 @@ EXPORT(int dlclose(void *handle))
     return status;
 }
 
-EXPORT(bool ggml_cpu_extra_compute_forward(const int *params, void *tensor))
-{
-    FIND_REAL(ggml_cpu_extra_compute_forward);
-    note_op(params, tensor, false);
-    return real(params, tensor);
-}
-
-EXPORT(void ggml_compute_forward_rms_norm_mul_fused(const int *params, void *norm, void *product))
-{
-    FIND_REAL(ggml_compute_forward_rms_norm_mul_fused);
-    note_op(params, norm, true);
-    real(params, norm, product);
-}
-
-EXPORT(int ggml_graph_compute(void *graph, void *plan))
-{
-    FIND_REAL(ggml_graph_compute);
-    note(SITE_GRAPH, graph, NULL);
-    int status = real(graph, plan);
-    note(SITE_GRAPH_END, NULL, NULL);
-    return status;
-}
-
-EXPORT(int ggml_backend_graph_compute_async(void *backend, void *graph))
-{
-    FIND_REAL(ggml_backend_graph_compute_async);
-    note(SITE_SPLIT, backend, graph);
-    return real(backend, graph);
-}
-
-EXPORT(int ggml_backend_sched_graph_compute_async(void *scheduler, void *graph))
-{
-    FIND_REAL(ggml_backend_sched_graph_compute_async);
-    note(SITE_SCHED, scheduler, graph);
-    int status = real(scheduler, graph);
-    note(SITE_SCHED_END, NULL, NULL);
-    return status;
-}
-
-EXPORT(void ggml_backend_sched_synchronize(void *scheduler))
-{
-    FIND_REAL(ggml_backend_sched_synchronize);
-    real(scheduler);
-    note(SITE_SYNC_END, NULL, NULL);
-}
-
-/* struct llama_batch has seven words. Passing on more keeps the call whole if it ever grows, and
- * on arm64, where the caller makes the copy, a pointer does. */
+/* On x86-64 a struct llama_batch comes on the stack. It has seven words, and passing on more keeps
+ * the call whole if it ever grows. On arm64 the caller makes the copy, and passes a pointer. */
 #ifdef __x86_64__
 typedef struct {
     uint64_t words[12];
-} batch_argument;
-#define BATCH_ADDRESS(batch) (&(batch))
+} stack_arguments;
+#define BATCH(second, stack) (&(stack))
 #else
-typedef void *batch_argument;
-#define BATCH_ADDRESS(batch) (batch)
+typedef void *stack_arguments;
+#define BATCH(second, stack) (second)
 #endif
 
-EXPORT(int llama_decode(void *context, batch_argument batch))
-{
-    FIND_REAL(llama_decode);
-    note(SITE_DECODE, context, BATCH_ADDRESS(batch));
-    int status = real(context, batch);
-    note(SITE_STEP_END, NULL, NULL);
-    return status;
-}
+#define IS_OP(site) ((site) == SITE_OP || (site) == SITE_FUSED)
 
-EXPORT(int llama_process(void *context, int type, void *batch))
-{
-    FIND_REAL(llama_process);
-    if (!real) /* a program that asks dlsym whether its libllama is new enough finds this one */
-        return -1;
-    note(SITE_PROCESS, context, NULL);
-    int status = real(context, type, batch);
-    note(SITE_STEP_END, NULL, NULL);
-    return status;
-}
+/* The observed functions take integers and pointers, three at most, and return one or nothing. Ops
+ * are called most often, and get their arguments passed on with no copy. A program that asks dlsym
+ * whether its library is new enough finds our function, which then has no real one. */
+#define INTERPOSE(name, at_entry, at_exit)                                                         \
+    EXPORT(intptr_t name(void *first, void *second, void *third, stack_arguments stack))           \
+    {                                                                                              \
+        FIND_REAL(name);                                                                           \
+        if (IS_OP(at_entry)) {                                                                     \
+            note_op(first, second, (at_entry) == SITE_FUSED);                                      \
+            return ((intptr_t(*)(void *, void *, void *))(void *)real)(first, second, third);      \
+        }                                                                                          \
+        if (!real)                                                                                 \
+            return -1;                                                                             \
+        if ((at_entry) != NO_SITE)                                                                 \
+            note(at_entry, first, (at_entry) == SITE_DECODE ? BATCH(second, stack) : second);      \
+        intptr_t result = real(first, second, third, stack);                                       \
+        if ((at_exit) != NO_SITE)                                                                  \
+            note(at_exit, NULL, NULL);                                                             \
+        return result;                                                                             \
+    }
+#define LEAVE_ALONE(name, at_entry, at_exit)
+
+OBSERVED_FUNCTIONS(INTERPOSE, LEAVE_ALONE, INTERPOSE)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 /* Directly, so that errno stays as the engine left it. */
 static long system_call(long number, long a, long b, long c, long d, long e)
@@ -86,6 +87,13 @@ struct shared *host_shared(void)
 uint32_t host_thread_id(void)
 {
     return (uint32_t)system_call(SYS_gettid, 0, 0, 0, 0, 0);
+}
+
+bool host_read_safely(void *to, uint32_t size, uint64_t address)
+{
+    const struct iovec into = { to, size }, from = { (void *)address, size };
+    return system_call(SYS_process_vm_readv, system_call(SYS_getpid, 0, 0, 0, 0, 0), (long)&into, 1,
+                       (long)&from, 1) == size;
 }
 
 struct exports {

@@ -14,6 +14,9 @@ struct shared *host_shared(void);
 
 uint32_t host_thread_id(void);
 
+/* Through the kernel, so that a bad address is an error and no fault. */
+bool host_read_safely(void *to, uint32_t size, uint64_t address);
+
 /* The function of that name that `caller` would have reached without us, or null. Not RTLD_NEXT,
  * which does not see a back end that was loaded with dlopen. */
 void *host_real_function(const char *name, const void *caller, uintptr_t *from, uintptr_t *to);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/tally.h"
+#include "hook/record_ring.h"
 #include "model/slice.h"
 
 /* Names the file to map. */
@@ -20,6 +21,7 @@ struct shared {
     uint64_t
         trusts_tsc; /* the kernel keeps time by it, so it is steady and the same on all cores */
     struct tally tally;
+    struct record_ring records;
     uint64_t claimed, read; /* slices */
     struct ring_entry ring[RING_SLICES];
 };

@@ -7,15 +7,15 @@
 uint64_t totals_busy_ns(const struct totals *totals)
 {
     uint64_t ns = 0;
-    for (int phase = 0; phase < PHASES; phase++)
-        ns += totals->phases[phase].traced.ns + totals->phases[phase].plain.ns;
+    for (int bin = 0; bin < BINS; bin++)
+        ns += bin_busy_ns(&totals->bins[bin]);
     return ns;
 }
 
 double instrument_counting_ns(const struct instrument *instrument, const struct totals *now,
                               const struct totals *before)
 {
-    double ns = 0;
+    double ns = (double)(now->counting_ns - before->counting_ns);
     for (int kind = 0; kind < SITE_OP; kind++)
         ns += (double)(now->hits[kind] - before->hits[kind]) * instrument->price_ns[kind];
     return ns;
@@ -24,7 +24,7 @@ double instrument_counting_ns(const struct instrument *instrument, const struct 
 double instrument_tracing_ns(const struct instrument *instrument, const struct totals *now,
                              const struct totals *before)
 {
-    return (double)(now->inside_ns - before->inside_ns) +
+    return (double)(now->tracing_ns - before->tracing_ns) +
            (double)(now->hits[SITE_OP] - before->hits[SITE_OP]) * instrument->price_ns[SITE_OP];
 }
 
@@ -41,13 +41,16 @@ void instrument_empty(struct instrument *instrument)
 {
     struct tally *tally = instrument->tally;
     tally->settings.epoch++;
-    /* A tally that never saw a step is left alone, so that its pages stay out of our memory. */
-    size_t end = tally->totals.last_begin_ns ? sizeof *tally : offsetof(struct tally, op_ns);
+    /* What was never written is left alone, so that its pages stay out of our memory. */
+    for (int i = 0; i < BINS * SLOTS; i++)
+        if (tally->op_ns[i / SLOTS][i % SLOTS])
+            memset(tally->op_latency[i / SLOTS][i % SLOTS], 0, sizeof **tally->op_latency);
+    size_t end = tally->totals.last_begin_ns ? offsetof(struct tally, op_latency)
+                                             : offsetof(struct tally, step_latency);
     memset((char *)tally + offsetof(struct tally, totals), 0, end - offsetof(struct tally, totals));
-    for (int phase = 0; phase < PHASES; phase++) {
-        tally->node_keys[phase] = 1; /* no real key is this small */
-        tally->nodes[phase] = (struct node){
-            .previous = NO_NODE, .slot = OP_SLOTS - 1, .phase = phase, .name = "other"
-        };
+    for (int bin = 0; bin < BINS; bin++) {
+        tally->node_keys[bin] = 1; /* no real key is this small */
+        tally->nodes[bin] =
+            (struct node){ .previous = NO_NODE, .slot = OP_SLOTS - 1, .bin = bin, .name = "other" };
     }
 }

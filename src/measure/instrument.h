@@ -3,12 +3,14 @@
 
 #include <stdatomic.h>
 
+#include "bpf/record.h"
 #include "model/slice.h"
 #include "target/engine.h"
 
 struct instrument;
 
 typedef void slice_taker(void *context, const struct slice *slice);
+typedef void record_taker(void *context, const struct record *record);
 
 struct instrument_class {
     const char *name;
@@ -21,14 +23,19 @@ struct instrument_class {
     /* While resting, nothing is left in the engine that needs us to keep its cost down. */
     void (*set_resting)(struct instrument *instrument, bool resting);
     void (*drain)(struct instrument *instrument, slice_taker *take, void *context);
+    /* A record is untrusted, but its `size` bytes can be read. */
+    void (*take_records)(struct instrument *instrument, record_taker *take, void *context);
     void (*close)(struct instrument *instrument);
 };
 
 struct instrument {
     const struct instrument_class *class;
     struct tally *tally;
-    _Atomic uint32_t price_ns[SITE_KINDS]; /* what a hit adds to a step, apart from inside_ns */
-    atomic_bool tracing;                   /* whether the op probes are in */
+    /* What a hit adds to a step, apart from our own code, whose time is in the tally. */
+    _Atomic uint32_t price_ns[SITE_KINDS];
+    double warm_op_ns, cold_op_ns; /* what that of an op starts from: see price.h */
+    bool has_past;                 /* the tally may hold what was counted before we attached */
+    atomic_bool tracing;           /* whether the op probes are in */
 };
 
 /* The engine's time in steps. */

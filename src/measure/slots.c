@@ -68,7 +68,8 @@ void slots_assign(struct slots *slots, struct settings *settings, const struct e
 {
     const struct vocabulary *words = engine->vocabulary;
     assign_backends(slots, settings);
-    settings->expects_steps = !!(engine->sites & (SITE_BIT(SITE_SCHED) | SITE_BIT(SITE_STEP_END)));
+    settings->expects_steps = !!(engine->sites & (SITE_BIT(SITE_SCHED) | SITE_BIT(SITE_STEP_END) |
+                                                  SITE_BIT(SITE_DECODE_END)));
     if (!words || engine->layout == LAYOUT_UNKNOWN) {
         settings->op_count = 0;
         return;
@@ -79,6 +80,10 @@ void slots_assign(struct slots *slots, struct settings *settings, const struct e
     settings->unary = assign_kinds(slots, ops, "UNARY", &words->unary, FIRST_UNARY, UNARY_SLOTS);
     settings->glu = assign_kinds(slots, ops, "GLU", &words->glu, FIRST_GLU, GLU_SLOTS);
     settings->get_rows = names_find(ops, "GET_ROWS");
+    settings->set_rows = names_find(ops, "SET_ROWS");
+    settings->rope = names_find(ops, "ROPE");
+    settings->soft_max = names_find(ops, "SOFT_MAX");
+    settings->flash_attention = names_find(ops, "FLASH_ATTN_EXT");
     settings->mul_mat = names_find(ops, "MUL_MAT");
     settings->mul_mat_id = names_find(ops, "MUL_MAT_ID");
     assign_fused(slots, settings, engine);

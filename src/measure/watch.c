@@ -4,11 +4,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "measure/setup.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
 #define MODEL_CHECK_NS (3 * NS_PER_S)
+#define TEND_NS (200 * NS_PER_MS)
 
 bool watch_has_steps(const struct watch *watch)
 {
@@ -35,14 +37,20 @@ static bool mappings_have_changed(struct watch *watch)
 
 static void refresh(struct watch *watch)
 {
-
+    size_t files = watch->engine.files.count;
     engine_refresh(&watch->engine, &watch->process, watch->plain);
+    if (watch->engine.files.count != files)
+        engine_settings_read(&watch->process, &watch->engine, &watch->settings);
     struct instrument *instrument = watch->instrument;
     if (!instrument || !watch->engine.sites)
         return;
     slots_assign(&watch->counts.slots, &instrument->tally->settings, &watch->engine);
     struct error error = { "" };
     bool probed = instrument->class->attach(instrument, &watch->process, &watch->engine, &error);
+    if (!watch->probed)
+        requests_start(&watch->requests, clock_now());
+    if (!watch->probed && instrument->has_past)
+        requests_skip(&watch->requests, &instrument->tally->totals);
     /* Attaching to a process on its way out fails, and what was counted is still good. */
     watch->probed = probed || watch_has_steps(watch);
     struct proc_stat stat;
@@ -57,6 +65,10 @@ static void forget_engine(struct watch *watch)
         watch->instrument->class->release(watch->instrument);
     engine_free(&watch->engine);
     counts_free(&watch->counts);
+    requests_free(&watch->requests);
+    clients_close(&watch->clients);
+    watch->charged = (struct totals){ 0 };
+    watch->probes_ns = 0;
     watch->probed = false;
     watch->probe_error.text[0] = '\0';
 }
@@ -64,7 +76,6 @@ static void forget_engine(struct watch *watch)
 bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, plain_files *plain,
                 struct error *error)
 {
-
     if (!process_open(&watch->process, pid, error)) {
         watch->process.pid = 0;
         return false;
@@ -74,7 +85,7 @@ bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, p
         return fail(error, "cannot read /proc/%d/stat: run ggmltop with sudo", pid);
     }
     watch->exit_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    watch->reported = false;
+    watch->reported = watch->has_ended = false;
     watch->instrument = instrument;
     watch->plain = plain;
     mappings_have_changed(watch);
@@ -87,7 +98,8 @@ bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, p
 enum watch_news watch_check(struct watch *watch, bool mapped)
 {
     struct proc_stat now;
-    if (!process_stat(&watch->process, &now) || proc_has_exited(&now))
+    watch->has_ended = !process_stat(&watch->process, &now) || proc_has_exited(&now);
+    if (watch->has_ended)
         return WATCH_EXITED;
     /* Both are 0 in the middle of an exec or an exit, and without the right to see them. */
     if (!now.stack_start || !now.code_start) {
@@ -96,7 +108,8 @@ enum watch_news watch_check(struct watch *watch, bool mapped)
     }
     bool has_execed =
         now.stack_start != watch->stat.stack_start || now.code_start != watch->stat.code_start;
-    if (has_execed && watch_has_steps(watch))
+    watch->has_ended = has_execed && watch_has_steps(watch);
+    if (watch->has_ended)
         return WATCH_REPLACED;
     watch->stat = now;
     if (has_execed)
@@ -126,6 +139,10 @@ static void withhold_times(struct snapshot *snapshot)
     struct tokens *tokens = &snapshot->tokens;
     tokens->decode_ns = tokens->prefill_ns = tokens->mixed_ns = tokens->between_ns = UNKNOWN;
     tokens->first_token_ns = UNKNOWN;
+    tokens->first_token_latency = (struct histogram){ 0 };
+    /* A token's time to the next holds all its work, wherever that is done. The first has none. */
+    FOR_EACH (request, snapshot->requests)
+        request->first_token_ns = UNKNOWN;
     FOR_EACH (steps, snapshot->steps) {
         steps->ns = UNKNOWN;
         steps->latency = (struct histogram){ 0 };
@@ -137,10 +154,8 @@ static void withhold_times(struct snapshot *snapshot)
 
 static void explain_counts(const struct watch *watch, struct snapshot *snapshot)
 {
-    const struct totals *totals = &watch->counts.seen;
-    uint64_t traced = 0;
-    for (int phase = 0; phase < PHASES; phase++)
-        traced += totals->phases[phase].traced.count;
+    const struct totals *totals = &watch->charged;
+    uint64_t traced = totals->traces_ended;
     const char *why = engine_why_no_ops(&watch->engine);
     if (!why && !snapshot->ops.count &&
         (totals->bad_graphs || !watch->instrument->tally->settings.op_count))
@@ -149,8 +164,71 @@ static void explain_counts(const struct watch *watch, struct snapshot *snapshot)
     if (!why && !snapshot->ops.count && traced > 2)
         why = "steps run, but no op passes the probe: ggml was built with LTO or -Bsymbolic";
     TEXT_SET(snapshot->run.ops_why, why ? why : "");
-    if (watch->engine.has_device && totals->graphs && !totals->whole_graphs)
+    if (watch->engine.has_device && totals->last_end_ns && !totals->whole_graphs)
         withhold_times(snapshot);
+}
+
+static void take_record(void *context, const struct record *record)
+{
+    struct watch *watch = context;
+    requests_take(&watch->requests, record);
+    if (record->kind == RECORD_CALL)
+        price_observe(&watch->counts.price, record);
+}
+
+static void take_in(struct watch *watch, bool is_report)
+{
+    struct instrument *instrument = watch->instrument;
+    struct counts *counts = &watch->counts;
+    const struct totals totals = instrument->tally->totals;
+    counts->price.warm_ns = instrument->warm_op_ns;
+    counts->price.cold_ns = instrument->cold_op_ns;
+    instrument->class->take_records(instrument, take_record, watch);
+    requests_reconcile(&watch->requests, &totals);
+    bool has_front = watch->engine.name && strcmp(watch->engine.name, "ollama") == 0;
+    clients_look(&watch->clients, &watch->process, has_front ? watch->stat.parent : 0,
+                 &watch->requests, is_report);
+
+    memcpy(counts->is_draft, watch->requests.is_draft, sizeof counts->is_draft);
+    counts_update(counts, instrument->tally, instrument->tracing, is_report, clock_now());
+    instrument->price_ns[SITE_OP] = (uint32_t)price_of_hit(&counts->price);
+    watch->probes_ns += instrument_counting_ns(instrument, &totals, &watch->charged) +
+                        instrument_tracing_ns(instrument, &totals, &watch->charged);
+    watch->charged = totals;
+    watch->tend_ns = clock_now() + TEND_NS;
+}
+
+void watch_tend(struct watch *watch)
+{
+    /* A little early, if that saves waking up for it. */
+    if (watch->probed && clock_now() + TEND_NS / 2 >= watch->tend_ns)
+        take_in(watch, false);
+}
+
+static void report_counts(struct watch *watch, struct snapshot *snapshot)
+{
+    const struct totals *totals = &watch->charged;
+    struct tokens *tokens = &snapshot->tokens;
+    take_in(watch, true);
+    requests_report(&watch->requests, clock_now(), watch->has_ended, snapshot);
+    counts_report(&watch->counts, watch->instrument->tally, watch->engine.vocabulary, snapshot);
+    for (int i = 0; i < BINS; i++)
+        tokens->graphs += totals->bins[i].traced.graphs + totals->bins[i].plain.graphs +
+                          totals->bins[i].cut.graphs;
+    if (tokens->graphs && !watch->instrument->tally->models[0].last_ns)
+        tokens->decode = tokens->prefill = tokens->cached = tokens->drafted = tokens->accepted =
+            UNKNOWN;
+    snapshot->cost.probes_ns = estimate_round(watch->probes_ns);
+    snapshot->cost.lost = totals->lost + watch->requests.lost;
+    snapshot->cost.dropped = totals->dropped;
+    snapshot->run.compute_threads = totals->threads ? totals->threads : UNKNOWN;
+}
+
+/* The engine may be at work by the first report, which is to count from nothing. */
+static void report_nothing(struct snapshot *snapshot)
+{
+    snapshot->tokens = (struct tokens){ .waiting = UNKNOWN };
+    snapshot->cost = (struct cost){ 0 };
 }
 
 void watch_report(struct watch *watch, const char *no_probes, struct snapshot *snapshot)
@@ -162,12 +240,14 @@ void watch_report(struct watch *watch, const char *no_probes, struct snapshot *s
     threads_read(&watch->threads, &watch->process);
     threads_report(&watch->threads, snapshot);
     TEXT_SET(run->source_why, watch->probe_error.text[0] ? watch->probe_error.text : no_probes);
+    if (watch->probed && is_first && !watch->instrument->has_past)
+        report_nothing(snapshot);
+    else if (watch->probed)
+        report_counts(watch, snapshot);
+    if (watch->engine.files.count)
+        setup_report(&watch->settings, watch->probed ? watch->instrument->tally : NULL,
+                     watch->requests.is_draft, watch->engine.vocabulary, snapshot);
     if (watch->probed) {
-        /* The engine may be at work by the first report, which is to count from nothing. */
-        if (is_first)
-            counts_start(snapshot);
-        else
-            counts_read(&watch->counts, watch->instrument, &watch->engine, snapshot);
         explain_counts(watch, snapshot);
         return;
     }

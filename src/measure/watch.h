@@ -2,7 +2,10 @@
 #pragma once
 
 #include "measure/estimate/counts.h"
+#include "measure/instrument.h"
+#include "measure/requests/clients.h"
 #include "sensors/threads.h"
+#include "target/engine_settings.h"
 
 enum watch_news {
     WATCH_SAME,
@@ -18,10 +21,16 @@ struct watch {
     uint64_t code_size, whole_size, next_model_ns; /* as of the last look at its mappings */
     plain_files *plain;
     struct instrument *instrument; /* or null */
-    bool probed, reported;
+    bool probed, reported, has_ended;
     struct error probe_error;
     struct threads threads;
+    struct engine_settings settings;
     struct counts counts;
+    struct request_tracker requests;
+    struct clients clients;
+    struct totals charged; /* for the probes' cost so far */
+    double probes_ns;
+    uint64_t tend_ns;
 };
 
 bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, plain_files *plain,
@@ -31,6 +40,9 @@ bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, p
 enum watch_news watch_check(struct watch *watch, bool mapped);
 
 bool watch_has_steps(const struct watch *watch);
+
+/* Takes in the engine's records and samples. It is due at `tend_ns`, and may be called earlier. */
+void watch_tend(struct watch *watch);
 
 /* `no_probes` is why there is no instrument. */
 void watch_report(struct watch *watch, const char *no_probes, struct snapshot *snapshot);

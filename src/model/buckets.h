@@ -4,8 +4,9 @@
 
 #include <stdint.h>
 
-/* PHASE_GRAPH is work that has no tokens, such as an image or speech encoder. */
-enum phase { PHASE_DECODE, PHASE_PREFILL, PHASE_GRAPH, PHASES };
+/* PHASE_GRAPH is work that has no tokens, such as an image or speech encoder. PHASE_DRAFT is all
+ * the work of a model that drafts tokens for the served one. */
+enum phase { PHASE_DECODE, PHASE_PREFILL, PHASE_GRAPH, PHASE_DRAFT, PHASES };
 
 /* Eight buckets to each power of two, so none is wider than 12.5%, from 128 ns to 68 s. */
 enum { BUCKETS_PER_OCTAVE = 8, BUCKETS = 240, FIRST_OCTAVE_NS = 128 };

@@ -22,6 +22,10 @@ static const struct field tokens_fields[] = {
     COUNTER(tokens, sequences), COUNTER(tokens, graphs), COUNTER(tokens, between_ns),
     COUNTER(tokens, first_tokens), COUNTER(tokens, first_token_ns), GAUGE(tokens, open_step_ns),
     GAUGE(tokens, open_decode), GAUGE(tokens, open_prefill),
+    COUNTER(tokens, cached), COUNTER(tokens, drafted), COUNTER(tokens, accepted),
+    COUNTER(tokens, requests), COUNTER(tokens, gap_ns), COUNTER(tokens, first_token_latency),
+    COUNTER(tokens, gap_latency), GAUGE(tokens, waiting), COUNTER(tokens, queued),
+    COUNTER(tokens, queue_ns),
     { 0 },
 };
 
@@ -109,6 +113,8 @@ const struct part snapshot_parts[] = {
     LIST_PART(functions, function, function_fields),
     LIST_PART(profiles, thread_profile, thread_profile_fields),
     LIST_PART(targets, target, target_fields),
+    SINGLE_PART(setup, setup, setup_fields),
+    LIST_PART(requests, request, request_fields),
     { 0 },
 };
 

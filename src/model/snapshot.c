@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const phase_names[PHASES] = { "decode", "prefill", "graph" };
+const char *const phase_names[PHASES] = { "decode", "prefill", "graph", "draft" };
 
 void *snapshot_part(const struct snapshot *snapshot, const struct part *part)
 {

@@ -4,6 +4,7 @@
 
 #include "model/histogram.h"
 #include "model/machine.h"
+#include "model/request.h"
 #include "model/schema.h"
 #include "util/error.h"
 #include "util/list.h"
@@ -43,13 +44,25 @@ struct tokens {
     uint64_t decode, prefill;       /* UNKNOWN too in a program that has had graphs but no token */
     uint64_t decode_ns, prefill_ns; /* in steps that had such tokens; a mixed step is in both */
     uint64_t mixed_steps, mixed_ns;
-    uint64_t inferred_steps; /* whose split into decode and prefill is an estimate from the graph */
+    uint64_t inferred_steps; /* whose split into decode and prefill is an estimate */
     uint64_t sequences;      /* summed over the decode and prefill steps */
     uint64_t graphs;         /* whole graphs, however many back ends shared them */
     uint64_t between_ns;     /* outside the model, between the steps of a generation */
     uint64_t first_tokens, first_token_ns; /* prompts completed, and their summed time */
     uint64_t open_step_ns;                 /* the age of the step under way, or 0 */
     uint64_t open_decode, open_prefill;    /* its tokens */
+
+    /* UNKNOWN too where the tokens' positions cannot be had. */
+    uint64_t cached;            /* prompt tokens that were in the KV cache already */
+    uint64_t drafted, accepted; /* that the served model checked, and kept */
+    uint64_t requests;          /* that have ended */
+    uint64_t gap_ns;            /* the sum of `gap_latency` */
+    struct histogram first_token_latency;
+    struct histogram gap_latency; /* from one token of a request to its next */
+
+    /* Estimates, and UNKNOWN too where the engine's clients cannot be seen. */
+    uint64_t waiting;          /* clients whose request has not begun */
+    uint64_t queued, queue_ns; /* requests whose wait is known, and their summed wait */
 };
 
 /* The steps of one phase. Its ops' calls and totals are estimates when traced < steps, and its
@@ -141,7 +154,9 @@ struct snapshot {
     struct run run;
     struct tokens tokens;
     struct cost cost;
+    struct setup setup;
     struct machine machine;
+    LIST_OF(struct request) requests;
     LIST_OF(struct steps) steps;
     LIST_OF(struct op) ops;
     LIST_OF(struct layer) layers;

@@ -118,6 +118,7 @@ void live_engine_tend(struct live_engine *engine)
         drain(engine);
     if (live_engine_pid(engine) && now >= engine->sample_ns)
         sample(engine);
+    watch_tend(&engine->watch);
 }
 
 uint64_t live_engine_deadline(const struct live_engine *engine)
@@ -125,6 +126,8 @@ uint64_t live_engine_deadline(const struct live_engine *engine)
     uint64_t next = engine->report_ns;
     if (live_engine_pid(engine))
         next = MIN(next, engine->sample_ns);
+    if (engine->watch.probed)
+        next = MIN(next, engine->watch.tend_ns);
     return engine->timeline ? MIN(next, engine->drain_ns) : next;
 }
 

@@ -6,22 +6,17 @@
 #include "target/stripped.h"
 #include "util/text.h"
 
-enum { NO_SITE = SITE_KINDS, MAX_FUNCTIONS = 128 };
+enum { MAX_FUNCTIONS = 128 };
 
-/* ggml_compute_forward is static and inlined, but it starts with a call to the exported
- * ggml_cpu_extra_compute_forward. llama_process ends in a jump, so it returns from its callee. */
+#define PROBE(name, at_entry, at_exit) { #name, at_entry, at_exit },
+#define LEAVE_ALONE(name, at_entry, at_exit)
 static const struct probed {
     const char *name;
     int at_entry, at_exit;
-} probed[] = {
-    { "llama_decode", SITE_DECODE, SITE_STEP_END },
-    { LLAMA_CONTEXT_DECODE, SITE_PROCESS, SITE_STEP_END },
-    { "ggml_backend_sched_graph_compute_async", SITE_SCHED, SITE_SCHED_END },
-    { "ggml_backend_sched_synchronize", NO_SITE, SITE_SYNC_END },
-    { "ggml_backend_graph_compute_async", SITE_SPLIT, NO_SITE },
-    { "ggml_graph_compute", SITE_GRAPH, SITE_GRAPH_END },
-    { OP_FUNCTION, SITE_OP, NO_SITE },
-};
+} probed[] = { OBSERVED_FUNCTIONS(PROBE, PROBE, LEAVE_ALONE) };
+
+#define NAME_OF(name, at_entry, at_exit) #name,
+static const char *const observed[] = { OBSERVED_FUNCTIONS(NAME_OF, NAME_OF, NAME_OF) };
 
 static const struct {
     const char *function, *engine;
@@ -68,9 +63,9 @@ static bool is_fused(const char *name)
 
 static bool is_probed(const char *name)
 {
-    bool found = is_fused(name) || strcmp(name, "llama_process") == 0;
-    for (size_t i = 0; i < COUNT_OF(probed); i++)
-        found |= strcmp(name, probed[i].name) == 0;
+    bool found = is_fused(name);
+    for (size_t i = 0; i < COUNT_OF(observed); i++)
+        found |= strcmp(name, observed[i]) == 0;
     return found;
 }
 

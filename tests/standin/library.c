@@ -37,8 +37,8 @@ struct params {
 
 struct batch {
     int32_t n_tokens;
-    void *token, *embd, *pos;
-    int32_t *n_seq_id, **seq_id;
+    void *token, *embd;
+    int32_t *pos, *n_seq_id, **seq_id;
     int8_t *logits;
 };
 
@@ -53,6 +53,7 @@ struct standin_model {
     pthread_barrier_t barrier;
     int workers;
     uint64_t gpu_done_ns;
+    int32_t next_positions[MAX_TOKENS];
 };
 
 /* Weak, so that no compiler inlines or specialises it, also when it is linked into the program. */
@@ -272,11 +273,20 @@ void standin_step(struct standin *standin, int tokens, int sequences)
         KEEP(ggml_graph_compute(graph, standin));
         return;
     }
-    int32_t ids[MAX_TOKENS], *id_lists[MAX_TOKENS];
+    int32_t ids[MAX_TOKENS], *id_lists[MAX_TOKENS], positions[MAX_TOKENS];
+    int8_t outputs[MAX_TOKENS];
+    if (tokens > sequences && sequences)
+        standin->model->next_positions[0] = 0; /* a new prompt */
     for (int i = 0; sequences && i < tokens; i++) {
         ids[i] = i % sequences;
         id_lists[i] = &ids[i];
+        positions[i] = standin->model->next_positions[ids[i]]++;
+        outputs[i] = (int8_t)(i >= tokens - sequences);
     }
-    llama_decode(standin, (struct batch){ .n_tokens = tokens, .seq_id = sequences ? id_lists : 0 });
+    llama_decode(standin, sequences ? (struct batch){ .n_tokens = tokens,
+                                                      .pos = positions,
+                                                      .seq_id = id_lists,
+                                                      .logits = outputs }
+                                    : (struct batch){ .n_tokens = tokens });
     ggml_backend_sched_synchronize(standin);
 }

@@ -4,6 +4,8 @@
 
 #include "bpf/account.h"
 #include "measure/estimate/counts.h"
+#include "measure/instrument.h"
+#include "measure/requests/requests.h"
 #include "model/rates.h"
 
 #include "unit.h"
@@ -15,7 +17,9 @@ static struct world {
     struct thread_state thread;
     struct instrument instrument;
     struct counts counts;
+    struct request_tracker requests;
     struct snapshot snapshot;
+    uint32_t positions[10];
     uint64_t now;
     uint64_t building_ns, op_ns[2], hit_ns; /* what the next steps take */
 } * world;
@@ -31,6 +35,25 @@ INLINE void host_read(void *to, uint32_t size, uint64_t address)
         memset(to, 0, size);
     else
         memcpy(to, (const void *)address, size);
+}
+
+INLINE bool host_read_data(void *to, uint32_t size, uint64_t address)
+{
+    host_read(to, size, address);
+    return address >= 4096 || !size;
+}
+
+INLINE void host_record(struct thread_state *thread, uint32_t size)
+{
+    assert_int_equal(thread->record.size, size);
+    requests_take(&world->requests, &thread->record);
+    if (thread->record.kind == RECORD_CALL)
+        price_observe(&world->counts.price, &thread->record);
+}
+
+INLINE void host_describe_graph(struct tally *tally, struct thread_state *thread)
+{
+    describe_graph(tally, thread);
 }
 
 INLINE bool host_emit(struct thread_state *thread)
@@ -57,8 +80,9 @@ static int make_world(void **state)
                                                .get_rows = NO_OP,
                                                .mul_mat = MUL_MAT_OP,
                                                .mul_mat_id = NO_OP,
-                                               .graph_ends = true,
-                                               .hit_ns = HIT_NS };
+                                               .graph_ends = true };
+    world->counts.price.warm_ns = world->counts.price.cold_ns = HIT_NS;
+    requests_start(&world->requests, 0);
     strcpy(world->counts.slots.names[ADD_OP], "ADD");
     strcpy(world->counts.slots.names[MUL_MAT_OP], "MUL_MAT");
     instrument_empty(&world->instrument);
@@ -69,6 +93,7 @@ static int end_world(void **state)
 {
     (void)state;
     counts_free(&world->counts);
+    requests_free(&world->requests);
     snapshot_free(&world->snapshot);
     free(world);
     return 0;
@@ -79,55 +104,73 @@ static void event(enum site_kind site, const void *first, const void *second)
     account(&world->tally, &world->thread, site, (uintptr_t)first, (uintptr_t)second, world->now);
 }
 
-/* `sequences` has a digit for each token. */
+/* `sequences` has a digit for each token, and each sequence's last is sampled from. */
 static void begin(const char *sequences, bool traced)
 {
-    static const struct graph_head graph;
-    uint32_t ids[64];
-    uint64_t lists[64], batch[7] = { strlen(sequences), [BATCH_SEQUENCES / 8] = (uintptr_t)lists };
+    static const struct graph_copy graph;
+    static uint32_t positions[64];
+    static bool outputs[64];
     for (size_t i = 0; sequences[i]; i++) {
-        ids[i] = (uint32_t)(sequences[i] - '0');
-        lists[i] = (uintptr_t)&ids[i];
+        int sequence = sequences[i] - '0';
+        positions[i] = 1000 * (uint32_t)sequence + world->positions[sequence]++;
+        outputs[i] = sequences[i + 1] != sequences[i];
     }
+    const struct batch_copy batch = { .tokens = (uint32_t)strlen(sequences),
+                                      .positions = (uintptr_t)positions,
+                                      .output_flags = (uintptr_t)outputs };
     world->tally.settings.trace_below = traced ? UINT64_MAX : 0;
-    event(SITE_DECODE, world, batch);
+    event(SITE_DECODE, world, &batch);
     world->now += world->building_ns;
-    event(SITE_SCHED, NULL, &graph);
+    event(SITE_SCHED, world, &graph);
     event(SITE_GRAPH, &graph, NULL);
 }
 
-/* A MUL_MAT in layer 0, and an ADD in layer 1. */
-static void step(const char *sequences, bool traced)
+/* A MUL_MAT in layer 0, or an ADD in layer 1. */
+static void op(int index, bool probed)
 {
     static const struct tensor_copy nodes[] = { { .op = MUL_MAT_OP, .name = "a-0" },
                                                 { .op = ADD_OP, .name = "b-1" } };
-    begin(sequences, traced);
-    for (int i = 0; i < 2; i++) {
-        if (traced)
-            account_op(&world->tally, &world->thread, (uintptr_t)&nodes[i], false, world->now);
-        world->now += world->op_ns[i] + (traced ? world->hit_ns : 0);
-    }
+    world->tally.totals.hits[SITE_OP] += probed;
+    if (probed)
+        account_op(&world->tally, &world->thread, (uintptr_t)&nodes[index], false, world->now);
+    world->now += world->op_ns[index] + (probed ? world->hit_ns : 0);
+}
+
+static void end(void)
+{
     event(SITE_GRAPH_END, NULL, NULL);
-    event(SITE_STEP_END, NULL, NULL);
+    event(SITE_DECODE_END, NULL, NULL);
+}
+
+static void step(const char *sequences, bool traced)
+{
+    begin(sequences, traced);
+    op(0, traced);
+    op(1, traced);
+    end();
 }
 
 static const struct snapshot *report(void)
 {
-    snapshot_clear(&world->snapshot);
-    counts_read(&world->counts, &world->instrument, &(struct engine){ 0 }, &world->snapshot);
-    snapshot_sort(&world->snapshot);
-    return &world->snapshot;
+    struct snapshot *snapshot = &world->snapshot;
+    snapshot_clear(snapshot);
+    counts_update(&world->counts, &world->tally, true, true, world->now);
+    requests_report(&world->requests, world->now, false, snapshot);
+    counts_report(&world->counts, &world->tally, NULL, snapshot);
+    snapshot_sort(snapshot);
+    return snapshot;
 }
 
-TEST(a_token_is_decode_when_it_is_alone_in_its_sequence)
+TEST(a_batch_tells_generation_from_prompts_where_the_graph_does_not)
 {
-    step("0123", false);
-    step("01222", false);
-    step("33", false);
+    step("001122", false);
+    step("012", false);
+    step("01333", false);
     const struct tokens *tokens = &report()->tokens;
-    assert_int_equal(tokens->decode, 6);
-    assert_int_equal(tokens->prefill, 5);
+    assert_int_equal(tokens->decode, 5);
+    assert_int_equal(tokens->prefill, 9);
     assert_int_equal(tokens->mixed_steps, 1);
+    assert_int_equal(tokens->inferred_steps, 0);
     assert_int_equal(tokens->decode_ns, 8 * MS);
     assert_int_equal(snapshot_steps(&world->snapshot, PHASE_PREFILL)->steps, 2);
 }
@@ -141,16 +184,6 @@ TEST(idle_time_does_not_lower_the_rate)
     step("0", false);
     assert_between(rate_decode_per_s(report()), 250, 250);
     assert_int_equal(world->snapshot.tokens.between_ns, MS);
-}
-
-TEST(the_first_token_waits_for_all_of_its_prompt)
-{
-    step("000", false);
-    step("0011", false);
-    step("011", false);
-    step("01", false);
-    assert_int_equal(report()->tokens.first_tokens, 2);
-    assert_int_equal(world->snapshot.tokens.first_token_ns, 2 * 8 * MS);
 }
 
 TEST(untraced_steps_are_scaled_in_and_the_probes_cost_is_left_out)
@@ -188,32 +221,123 @@ TEST(a_sample_that_built_its_graph_stands_only_for_the_time_in_graphs)
     assert_int_equal(report_after_plain_steps(9)->ops.at[1].ns, 30 * MS);
 }
 
-TEST(a_hit_that_was_dearer_than_its_price_does_not_inflate_small_ops)
+TEST(a_hit_that_was_dearer_than_on_ourselves_does_not_inflate_small_ops)
 {
-    world->op_ns[0] = 900;
+    world->op_ns[0] = 300;
     world->op_ns[1] = 100;
     world->hit_ns = HIT_NS + 400;
+    for (int i = 0; i < 9; i++)
+        step("0", false);
     step("0", true);
-    const struct snapshot *snapshot = report_after_plain_steps(999);
+    const struct snapshot *snapshot = report_after_plain_steps(990);
     assert_between((double)snapshot->ops.at[0].ns / 1000, 100, 125);
     assert_between((double)snapshot->layers.at[1].ns / 1000, 100, 125);
+    assert_between(histogram_quantile_ns(&snapshot->ops.at[0].latency, 0.5), 40, 180);
+    assert_between(price_of_hit(&world->counts.price), HIT_NS + 400, HIT_NS + 400);
 }
 
-TEST(one_stall_in_a_sample_is_counted_once_and_a_second_is_believed)
+TEST(one_stall_in_a_sample_is_counted_once)
 {
     step("0", true);
     report_after_plain_steps(9);
-    for (int stalls = 1; stalls <= 2; stalls++) {
-        world->op_ns[1] = 9 * MS;
-        step("0", true);
-        world->op_ns[1] = MS;
-        const struct snapshot *snapshot = report_after_plain_steps(9);
-        /* Believed, ADD is three quarters of the nine steps. */
-        uint64_t add_ms = stalls == 1 ? 10 + 9 + 9 : 28 + 9 + 27;
-        assert_int_equal(snapshot->ops.at[0].ns, add_ms * MS);
-        assert_int_equal(snapshot->layers.at[1].ns, add_ms * MS);
-        assert_int_equal(snapshot->ops.at[0].latency.counts[bucket_of(9 * MS)],
-                         stalls == 1 ? 1 : 11);
+    world->op_ns[1] = 9 * MS;
+    step("0", true);
+    world->op_ns[1] = MS;
+    const struct snapshot *snapshot = report_after_plain_steps(9);
+    assert_int_equal(snapshot->ops.at[0].ns, (19 + 9) * MS);
+    assert_int_equal(snapshot->layers.at[1].ns, (19 + 9) * MS);
+    assert_int_equal(snapshot->ops.at[0].latency.counts[bucket_of(9 * MS)], 1);
+}
+
+/* ADD's share of one second, with one traced step in it. */
+static double share_in_a_second(void)
+{
+    double add_ns = (double)world->snapshot.ops.at[0].ns,
+           all_ns = rate_op_ns(&world->snapshot, PHASE_DECODE);
+    uint64_t until = world->now + 1000 * MS;
+    for (step("0", true); world->now < until;)
+        step("0", false);
+    report();
+    return ((double)world->snapshot.ops.at[0].ns - add_ns) /
+           (rate_op_ns(&world->snapshot, PHASE_DECODE) - all_ns);
+}
+
+TEST(a_lasting_change_shows_within_five_seconds)
+{
+    step("0", true);
+    report();
+    for (int second = 0; second < 20; second++)
+        assert_between(share_in_a_second(), 0.249, 0.251);
+    world->op_ns[1] = 3 * MS;
+    for (int second = 1; second < 5; second++)
+        share_in_a_second();
+    assert_between(share_in_a_second(), 0.499, 0.501);
+}
+
+enum { LAYERS = 5, RARELY = 25 };
+
+static uint64_t seed;
+
+static bool happens(unsigned one_in)
+{
+    return seeded_random(&seed) * one_in < 1;
+}
+
+/* Returns the ops that belong to no counted step, since that threw or its probes were taken out. */
+static double troubled_step(const char *sequences, uint64_t *thrown_ns)
+{
+    const uint64_t usual_ns[] = { 200000 + 50000 * strlen(sequences), 3000 }, start = world->now;
+    bool traced = happens(8), probed = traced;
+    begin(sequences, traced);
+    int cut_at = traced && happens(RARELY) ? (int)(seeded_random(&seed) * 2 * LAYERS) : -1;
+    for (int i = 0; i < 2 * LAYERS; i++) {
+        if (i == cut_at && happens(2)) {
+            *thrown_ns += world->now - start;
+            return MAX(i - 1, 0);
+        }
+        world->tally.settings.window += i == cut_at;
+        probed &= i != cut_at;
+        world->op_ns[i % 2] = usual_ns[i % 2] + (happens(40 * RARELY) ? 50 * MS : 0);
+        op(i % 2, probed);
+        if (happens(8 * RARELY))
+            report();
+    }
+    end();
+    return MAX(cut_at - 1, 0);
+}
+
+TEST(ops_never_exceed_their_steps_and_calls_are_those_of_whole_steps)
+{
+    static const char *const batches[] = { "0", "012", "0123456", "77", "8888888888888888" };
+    for (uint64_t round = 1; round <= 60; round++) {
+        end_world(NULL);
+        make_world(NULL);
+        seed = round;
+        uint64_t thrown_ns = 0;
+        double stray_calls = 0;
+        for (size_t i = 0, batch = 0; i < 600; i++) {
+            batch = happens(RARELY) ? (size_t)(seeded_random(&seed) * COUNT_OF(batches)) : batch;
+            stray_calls += troubled_step(batches[batch], &thrown_ns);
+            if (happens(10))
+                counts_update(&world->counts, &world->tally, true, false, world->now);
+        }
+        step("0", false);
+        const struct snapshot *snapshot = report();
+        double calls = 0, layer_ns = 0, whole_steps = 0, op_ns = 0;
+        for (enum phase phase = 0; phase < PHASES; phase++) {
+            const struct steps *steps = snapshot_steps(snapshot, phase);
+            assert_true(rate_op_ns(snapshot, phase) <= (double)(steps->ns + thrown_ns));
+            whole_steps += (double)(steps->steps - steps->unsampled);
+            op_ns += rate_op_ns(snapshot, phase);
+        }
+        FOR_EACH (row, snapshot->ops)
+            calls += (double)row->calls;
+        FOR_EACH (row, snapshot->layers)
+            layer_ns += (double)row->ns;
+        assert_true(whole_steps > 300);
+        assert_between(calls - stray_calls, 2 * LAYERS * whole_steps - 2,
+                       2 * LAYERS * whole_steps + 2);
+        assert_between(layer_ns / op_ns, 0.999, 1.001);
     }
 }
 
@@ -235,23 +359,23 @@ TEST(a_step_that_never_returns_is_lost_and_not_counted)
     begin("0", true);
     world->now += 900 * MS;
     step("0", true);
-    assert_int_equal(report()->cost.lost, 1);
-    assert_int_equal(world->snapshot.tokens.decode, 1);
+    assert_int_equal(world->tally.totals.lost, 1);
+    assert_int_equal(report()->tokens.decode, 1);
     assert_int_equal(world->snapshot.tokens.decode_ns, 4 * MS + 2 * HIT_NS);
 }
 
 TEST(a_refused_batch_lends_nothing_to_a_later_graph)
 {
-    static const struct graph_head graph = { .size = 1 };
+    static const struct graph_copy graph = { .size = 1 };
     const uint64_t batch[7] = { 9 };
     event(SITE_DECODE, world, batch);
-    event(SITE_STEP_END, NULL, NULL);
+    event(SITE_DECODE_END, NULL, NULL);
     world->now += 500 * MS;
     event(SITE_SCHED, NULL, &graph);
     world->now += MS;
     event(SITE_SCHED_END, NULL, NULL);
     assert_int_equal(snapshot_steps(report(), PHASE_GRAPH)->ns, MS);
-    assert_int_equal(world->tally.totals.prefill, 0);
+    assert_int_equal(world->snapshot.tokens.prefill, 0);
 }
 
 TEST(idleness_after_a_step_on_a_device_is_not_part_of_it)
@@ -260,12 +384,12 @@ TEST(idleness_after_a_step_on_a_device_is_not_part_of_it)
     begin("00", false);
     event(SITE_SPLIT, &backend, NULL);
     world->now += MS;
-    event(SITE_STEP_END, NULL, NULL);
+    event(SITE_DECODE_END, NULL, NULL);
     world->now += 60000 * (uint64_t)MS;
     step("0", false);
     assert_int_equal(report()->tokens.prefill, 2);
     assert_int_equal(world->snapshot.tokens.prefill_ns, MS);
-    assert_int_equal(world->snapshot.cost.lost, 1);
+    assert_int_equal(world->tally.totals.lost, 1);
 }
 
 #define IN_WORLD(test) cmocka_unit_test_setup_teardown(test, make_world, end_world)
@@ -273,13 +397,14 @@ TEST(idleness_after_a_step_on_a_device_is_not_part_of_it)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_WORLD(a_token_is_decode_when_it_is_alone_in_its_sequence),
+        IN_WORLD(a_batch_tells_generation_from_prompts_where_the_graph_does_not),
         IN_WORLD(idle_time_does_not_lower_the_rate),
-        IN_WORLD(the_first_token_waits_for_all_of_its_prompt),
         IN_WORLD(untraced_steps_are_scaled_in_and_the_probes_cost_is_left_out),
         IN_WORLD(a_sample_that_built_its_graph_stands_only_for_the_time_in_graphs),
-        IN_WORLD(a_hit_that_was_dearer_than_its_price_does_not_inflate_small_ops),
-        IN_WORLD(one_stall_in_a_sample_is_counted_once_and_a_second_is_believed),
+        IN_WORLD(a_hit_that_was_dearer_than_on_ourselves_does_not_inflate_small_ops),
+        IN_WORLD(one_stall_in_a_sample_is_counted_once),
+        IN_WORLD(a_lasting_change_shows_within_five_seconds),
+        IN_WORLD(ops_never_exceed_their_steps_and_calls_are_those_of_whole_steps),
         IN_WORLD(a_prompt_unlike_any_sample_is_not_sampled),
         IN_WORLD(a_step_that_never_returns_is_lost_and_not_counted),
         IN_WORLD(a_refused_batch_lends_nothing_to_a_later_graph),

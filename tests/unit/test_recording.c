@@ -229,7 +229,7 @@ static void sound_frames_with_absurd_contents_are_refused(void **state)
     (void)state;
     static const char *const ops = "1 'ops 1 1 'phase 1";
     const char *const cases[][3] = {
-        { ops, "1 1 6", "ops.phase is 3" },
+        { ops, "1 1 8", "ops.phase is 4" },
         { "1 'ops 1 1 'calls 1", "1 1 6", "ops.phase is" },
         { "1 'run 0 1 'state 1", "8", "run.state is 4" },
         { "1 'run 0 1 'pid 1", "0x100000000", "run.pid is 2147483648" },

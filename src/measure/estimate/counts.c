@@ -3,165 +3,208 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/clock.h"
 #include "util/text.h"
 
-struct op_count {
-    uint64_t seen_ns;
-    uint32_t seen[BUCKETS];
-    struct estimate calls, ns, latency[BUCKETS];
+enum { FIRST_BUCKET = TIME + 1, OP_FIGURES = FIRST_BUCKET + BUCKETS };
+
+struct seen_op {
+    uint64_t ns;
+    uint32_t latency[BUCKETS];
 };
 
-static void count_new_ops(struct phase_counts *phase, const struct tally *tally, int index,
-                          struct phase_reading *reading)
+#define SINCE(now, then, member) ((double)((now)->member - (then)->member))
+
+static struct profile *profile_of(struct counts *counts, unsigned bin)
 {
-    for (int slot = 0; slot < SLOTS; slot++) {
-        struct op_count *op = phase->ops[slot];
-        if (tally->op_ns[index][slot] == (op ? op->seen_ns : 0))
+    bool is_draft = bin != BIN_WITHOUT_TOKENS && counts->is_draft[MODEL_OF_BIN(bin)];
+    struct profile **profile = &counts->profiles[bin][is_draft];
+    if (!*profile) {
+        *profile = xcalloc(1, sizeof **profile);
+        **profile = (struct profile){ .phase = is_draft ? PHASE_DRAFT : PHASE_OF_BIN(bin),
+                                      .ops.figures = OP_FIGURES,
+                                      .layers.figures = NODE_FIGURES,
+                                      .tensors.figures = NODE_FIGURES };
+    }
+    return *profile;
+}
+
+static void count_ops(struct counts *counts, const struct tally *tally, unsigned bin)
+{
+    struct bin_reading *reading = &counts->bins[bin];
+    for (unsigned slot = 0; slot < SLOTS; slot++) {
+        struct seen_op **seen = &reading->ops[slot];
+        uint64_t raw_ns = tally->op_ns[bin][slot] - (*seen ? (*seen)->ns : 0);
+        if (!raw_ns)
             continue;
-        if (!op)
-            op = phase->ops[slot] = xcalloc(1, sizeof *op);
-        reading->ns += (double)(int64_t)(tally->op_ns[index][slot] - op->seen_ns);
-        for (int bucket = 0; bucket < BUCKETS; bucket++)
-            reading->calls += (uint32_t)(tally->op_latency[index][slot][bucket] - op->seen[bucket]);
+        if (!*seen)
+            *seen = xcalloc(1, sizeof **seen);
+        double figures[OP_FIGURES] = { 0 };
+        for (unsigned bucket = 0; bucket < BUCKETS; bucket++) {
+            uint32_t calls = tally->op_latency[bin][slot][bucket] - (*seen)->latency[bucket];
+            if (!calls)
+                continue;
+            double middle_ns = (double)(bucket_start_ns(bucket) + bucket_start_ns(bucket + 1)) / 2;
+            figures[FIRST_BUCKET +
+                    bucket_of((uint64_t)price_take_out(&counts->price, middle_ns, 1))] += calls;
+            figures[CALLS] += calls;
+            (*seen)->latency[bucket] += calls;
+        }
+        figures[TIME] = price_take_out(&counts->price, (double)raw_ns, figures[CALLS]);
+        estimate_count(&profile_of(counts, bin)->ops, slot, figures);
+        (*seen)->ns += raw_ns;
+        reading->sample_calls += figures[CALLS];
+        reading->sample_raw_ns += (double)raw_ns;
     }
 }
 
-static void advance_op(struct op_count *op, uint64_t ns, const uint32_t *latency,
-                       const struct scaling *scaling)
+static void count_steps(struct counts *counts, const struct tally *tally, unsigned bin,
+                        const struct bin *now)
 {
-    double calls = 0;
-    for (int bucket = 0; bucket < BUCKETS; bucket++) {
-        uint32_t counted = latency[bucket] - op->seen[bucket];
-        op->seen[bucket] += counted;
-        calls += counted;
-        if (op->seen[bucket] || counted)
-            estimate_advance(&op->latency[bucket], counted, scaling->fate, scaling->of_calls);
+    struct bin_reading *reading = &counts->bins[bin];
+    const struct bin *then = &reading->counted;
+    struct steps *steps = &counts->steps[profile_of(counts, bin)->phase];
+    uint64_t traced = now->traced.count - then->traced.count,
+             cut = now->cut.count - then->cut.count;
+    steps->steps += traced + cut + now->plain.count - then->plain.count;
+    steps->ns += bin_busy_ns(now) - bin_busy_ns(then);
+    steps->traced += traced;
+    steps->detailed += now->detailed - then->detailed;
+    steps->unsampled += cut;
+    for (unsigned bucket = 0; bucket < BUCKETS; bucket++) {
+        uint32_t count = tally->step_latency[bin][bucket] - reading->latency[bucket];
+        steps->latency.counts[bucket] += count;
+        reading->latency[bucket] += count;
     }
-    estimate_advance(&op->calls, calls, scaling->fate, scaling->of_calls);
-    estimate_advance(&op->ns, estimate_time(ns - op->seen_ns, calls, scaling->excess_ns),
-                     scaling->fate, scaling->of_time);
-    op->seen_ns = ns;
+    reading->counted = *now;
 }
 
-/* Slots that have no name of their own share a row. */
-static struct op *row_for(struct snapshot *snapshot, int phase, const char *name)
+/* Prompts differ so much that only a sample of about the same size stands for one. */
+static double size_of(unsigned bin, const struct step_sums *now, const struct step_sums *then)
+{
+    return PHASE_OF_BIN(bin) == PHASE_PREFILL ? SINCE(now, then, tokens) / SINCE(now, then, graphs)
+                                              : 0;
+}
+
+/* With no traced step under way. Ops of a step that never ended spoil the sample. */
+static void end_sample(struct counts *counts, unsigned bin, uint64_t now_ns)
+{
+    struct bin_reading *reading = &counts->bins[bin];
+    const struct bin *now = &reading->counted, *then = &reading->at_sample;
+    struct profile *profile = profile_of(counts, bin);
+    bool is_whole = reading->sample_calls == SINCE(now, then, ops);
+    double size = size_of(bin, &now->traced, &then->traced);
+    if (reading->sample_calls > 0) {
+        estimate_end_sample(&profile->ops, is_whole ? SINCE(now, then, traced.graphs) : 0, size,
+                            SINCE(now, then, traced.work_ns) - reading->sample_raw_ns, now_ns);
+        nodes_end_sample(profile, is_whole, now_ns);
+    }
+    reading->at_sample = *now;
+    reading->sample_calls = reading->sample_raw_ns = 0;
+}
+
+static void fill(struct counts *counts, unsigned bin, uint64_t now_ns)
+{
+    struct bin_reading *reading = &counts->bins[bin];
+    const struct step_sums *now = &reading->counted.plain, *then = &reading->filled;
+    struct profile *profile = profile_of(counts, bin);
+    struct amount untraced = { SINCE(now, then, graphs), SINCE(now, then, work_ns),
+                               size_of(bin, now, then) };
+    if (now->count != then->count && !estimate_fill(&profile->ops, untraced, now_ns))
+        counts->steps[profile->phase].unsampled += now->count - then->count;
+    reading->filled = *now;
+    nodes_fill(profile, now_ns);
+}
+
+void counts_update(struct counts *counts, const struct tally *tally, bool probes_in, bool is_report,
+                   uint64_t now_ns)
+{
+    /* The engine writes while we read, so the ops are of whole steps only if none began meanwhile.
+     */
+    uint64_t ended = __atomic_load_n(&tally->totals.traces_ended, __ATOMIC_ACQUIRE);
+    if (!is_report && ended == counts->traces_seen)
+        return;
+    struct profile *profiles[BINS] = { NULL };
+    for (unsigned bin = 0; bin < BINS; bin++) {
+        const struct bin now = tally->totals.bins[bin];
+        count_ops(counts, tally, bin);
+        if (!bin_busy_ns(&now) && !counts->bins[bin].sample_calls)
+            continue;
+        count_steps(counts, tally, bin, &now);
+        profiles[bin] = profile_of(counts, bin);
+    }
+    nodes_count(&counts->nodes, tally, &counts->slots, &counts->price, profiles);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    bool between_steps = !probes_in || tally->totals.traces_begun == ended;
+    if (between_steps)
+        counts->traces_seen = ended;
+    for (unsigned bin = 0; bin < BINS; bin++) {
+        if (profiles[bin] && between_steps)
+            end_sample(counts, bin, now_ns);
+        if (profiles[bin] && (is_report || profiles[bin]->ops.taken >= STEADY_SAMPLES))
+            fill(counts, bin, now_ns);
+    }
+}
+
+/* Models share a row, and so do slots that have no name of their own. */
+static struct op *op_row(struct snapshot *snapshot, uint64_t phase, const char *name)
 {
     FOR_EACH (row, snapshot->ops)
-        if (row->phase == (uint64_t)phase && strcmp(row->name, name) == 0)
+        if (row->phase == phase && strcmp(row->name, name) == 0)
             return row;
     struct op *row = LIST_ADD(snapshot->ops);
-    row->phase = (uint64_t)phase;
+    row->phase = phase;
     TEXT_SET(row->name, name);
     return row;
 }
 
-static void read_ops(struct counts *counts, const struct tally *tally, int index,
-                     const struct scaling *scaling, struct op_sums *sums, struct snapshot *snapshot)
-{
-    for (uint32_t slot = 0; slot < SLOTS; slot++) {
-        struct op_count *op = counts->phases[index].ops[slot];
-        if (!op)
-            continue;
-        advance_op(op, tally->op_ns[index][slot], tally->op_latency[index][slot], scaling);
-        sums->calls += op->calls.total;
-        sums->ns += op->ns.total;
-        struct op *row = row_for(snapshot, index, slots_name(&counts->slots, slot));
-        row->calls += estimate_round(op->calls.total);
-        row->ns += estimate_round(op->ns.total);
-        for (int bucket = 0; bucket < BUCKETS; bucket++)
-            row->latency.counts[bucket] += estimate_round(op->latency[bucket].total);
-    }
-}
-
-static void read_steps(struct phase_counts *phase, int index, const struct phase_tally *now,
+static void report_ops(const struct profile *profile, const struct slots *slots,
                        struct snapshot *snapshot)
 {
-    for (int bucket = 0; bucket < BUCKETS; bucket++)
-        phase->latency.counts[bucket] +=
-            (uint32_t)(now->latency[bucket] - phase->latency.counts[bucket]);
-    if (now->traced.count || now->plain.count)
-        *LIST_ADD(snapshot->steps) = (struct steps){
-            .phase = (uint64_t)index,
-            .steps = now->traced.count + now->plain.count,
-            .ns = now->traced.ns + now->plain.ns,
-            .traced = now->traced.count,
-            .detailed = now->detailed,
-            .unsampled = phase->profile.unsampled,
-            .latency = phase->latency,
-        };
-}
-
-static void read_tokens(const struct totals *totals, struct tokens *tokens)
-{
-    uint64_t now = clock_now();
-    bool open = totals->last_begin_ns > totals->last_end_ns && now > totals->last_begin_ns;
-    bool has_tokens = totals->decode || totals->prefill || !totals->graphs;
-    *tokens = (struct tokens){
-        .decode = has_tokens ? totals->decode : UNKNOWN,
-        .prefill = has_tokens ? totals->prefill : UNKNOWN,
-        .decode_ns = totals->decode_ns,
-        .prefill_ns = totals->prefill_ns,
-        .mixed_steps = totals->mixed_steps,
-        .mixed_ns = totals->mixed_ns,
-        .inferred_steps = totals->inferred_steps,
-        .sequences = totals->sequences,
-        .graphs = totals->graphs,
-        .between_ns = totals->between_ns,
-        .first_tokens = totals->first_tokens,
-        .first_token_ns = totals->first_token_ns,
-        .open_step_ns = open ? now - totals->last_begin_ns : 0,
-        .open_decode = open ? totals->last_decode : 0,
-        .open_prefill = open ? totals->last_prefill : 0,
-    };
-}
-
-void counts_start(struct snapshot *snapshot)
-{
-    snapshot->tokens = (struct tokens){ 0 };
-    snapshot->cost = (struct cost){ 0 };
-}
-
-void counts_read(struct counts *counts, const struct instrument *instrument,
-                 const struct engine *engine, struct snapshot *snapshot)
-{
-    const struct tally *tally = instrument->tally;
-    const struct totals totals = tally->totals;
-    bool mid_step = instrument->tracing && totals.traces_begun != totals.traces_ended;
-    struct op_sums sums[PHASES] = { 0 };
-    for (int index = 0; index < PHASES; index++) {
-        struct phase_counts *phase = &counts->phases[index];
-        const struct phase_tally *now = &totals.phases[index];
-        struct phase_reading reading = { .now = now,
-                                         .before = &counts->seen.phases[index],
-                                         .price_ns = tally->settings.hit_ns,
-                                         .mid_step = mid_step };
-        count_new_ops(phase, tally, index, &reading);
-        struct scaling scaling = profile_advance(&phase->profile, index, &reading);
-        read_ops(counts, tally, index, &scaling, &sums[index], snapshot);
-        read_steps(phase, index, now, snapshot);
-        sums[index].detailed = now->detailed;
-        sums[index].excess_ns = scaling.excess_ns;
-        sums[index].is_dropped = scaling.fate == SAMPLE_IS_DROPPED;
-        sums[index].all_detailed = !now->plain.count && now->detailed == now->traced.count;
-        sums[index].mid_step = mid_step && !tally->settings.detail_mask;
+    for (unsigned slot = 0; slot < SLOTS; slot++) {
+        const double *totals = estimate_totals(&profile->ops, slot);
+        if (!totals)
+            continue;
+        struct op *row = op_row(snapshot, profile->phase, slots_name(slots, slot));
+        row->calls += estimate_round(totals[CALLS]);
+        row->ns += estimate_round(totals[TIME]);
+        for (unsigned bucket = 0; bucket < BUCKETS; bucket++)
+            row->latency.counts[bucket] += estimate_round(totals[FIRST_BUCKET + bucket]);
     }
-    nodes_read(&counts->nodes, tally, &counts->slots, engine->vocabulary, sums, snapshot);
-    read_tokens(&totals, &snapshot->tokens);
-    counts->probes_ns += instrument_counting_ns(instrument, &totals, &counts->seen) +
-                         instrument_tracing_ns(instrument, &totals, &counts->seen);
-    counts->seen = totals;
-    snapshot->cost.probes_ns = estimate_round(counts->probes_ns);
-    snapshot->cost.lost = totals.lost;
-    snapshot->cost.dropped = totals.dropped;
-    snapshot->run.compute_threads = totals.threads ? totals.threads : UNKNOWN;
+}
+
+void counts_report(const struct counts *counts, const struct tally *tally,
+                   const struct vocabulary *vocabulary, struct snapshot *snapshot)
+{
+    for (unsigned phase = 0; phase < PHASES; phase++) {
+        if (counts->steps[phase].steps) {
+            struct steps *row = LIST_ADD(snapshot->steps);
+            *row = counts->steps[phase];
+            row->phase = phase;
+        }
+    }
+    for (unsigned i = 0; i < 2 * BINS; i++) {
+        const struct profile *profile = counts->profiles[i / 2][i % 2];
+        if (profile) {
+            report_ops(profile, &counts->slots, snapshot);
+            nodes_report(&counts->nodes, profile, tally, vocabulary, snapshot);
+        }
+    }
+    nodes_report_experts(tally, snapshot);
 }
 
 void counts_free(struct counts *counts)
 {
-    for (int index = 0; index < PHASES; index++)
-        for (int slot = 0; slot < SLOTS; slot++)
-            free(counts->phases[index].ops[slot]);
+    for (unsigned i = 0; i < 2 * BINS; i++) {
+        struct profile *profile = counts->profiles[i / 2][i % 2];
+        if (profile) {
+            estimate_free(&profile->ops);
+            estimate_free(&profile->layers);
+            estimate_free(&profile->tensors);
+        }
+        free(profile);
+    }
+    for (unsigned i = 0; i < BINS * SLOTS; i++)
+        free(counts->bins[i / SLOTS].ops[i % SLOTS]);
     nodes_free(&counts->nodes);
     memset(counts, 0, sizeof *counts);
 }

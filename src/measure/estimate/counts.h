@@ -1,30 +1,36 @@
-/* Turns a tally into the tokens, steps and ops of a snapshot, with untraced steps scaled in. */
+/* Turns a tally into the steps, ops, layers and tensors of a snapshot, with untraced steps filled
+ * in and the probes' price taken out. */
 #pragma once
 
-#include "measure/estimate/extrapolate.h"
 #include "measure/estimate/nodes.h"
-#include "measure/instrument.h"
 
-struct op_count;
-
-struct phase_counts {
-    struct op_count *ops[SLOTS]; /* null until it has run */
-    struct profile profile;
-    struct histogram latency;
+/* What has been read of one bin of the tally. */
+struct bin_reading {
+    struct seen_op *ops[SLOTS]; /* null until it has run */
+    uint32_t latency[BUCKETS];
+    struct bin counted, at_sample;
+    struct step_sums filled;
+    double sample_calls, sample_raw_ns; /* since at_sample */
 };
 
 /* Zeroed, it goes with an empty tally. */
 struct counts {
     struct slots slots;
-    struct totals seen;
-    struct phase_counts phases[PHASES];
+    struct price price;
+    bool is_draft[MODELS];
+
+    struct bin_reading bins[BINS];
+    struct profile *profiles[BINS][2]; /* of a served model and of a draft; null until used */
+    struct steps steps[PHASES];
     struct nodes nodes;
-    double probes_ns;
+    uint64_t traces_seen;
 };
 
-/* The figures of an empty tally. */
-void counts_start(struct snapshot *snapshot);
+/* Takes in what is new, as a sample if it is of whole steps. Untraced steps wait for a steady pool,
+ * but not past a report. `probes_in`: a traced step may be under way. */
+void counts_update(struct counts *counts, const struct tally *tally, bool probes_in, bool is_report,
+                   uint64_t now_ns);
 
-void counts_read(struct counts *counts, const struct instrument *instrument,
-                 const struct engine *engine, struct snapshot *snapshot);
+void counts_report(const struct counts *counts, const struct tally *tally,
+                   const struct vocabulary *vocabulary, struct snapshot *snapshot);
 void counts_free(struct counts *counts);

@@ -1,79 +1,146 @@
 #include "measure/estimate/extrapolate.h"
 
-#include "measure/estimate/hit_price.h"
-#include "util/list.h"
+#include <stdlib.h>
 
-/* The probes on a traced step's graphs are as dear as so many op hits, for they are quite cold. */
-enum { GRAPH_PROBES_IN_HITS = 24 };
+#include "model/schema.h"
+#include "util/clock.h"
 
-#define NEW(reading, member) ((double)((reading)->now->member - (reading)->before->member))
+/* Half of this, and one more sample, is how long a lasting change takes to show. */
+#define RECENT_NS (6 * NS_PER_S)
 
-/* The price of a hit changes from second to second by more than a small op takes. Untraced steps of
- * the same size and moment tell how long the traced ones should have been. */
-static struct price_check check_price(const struct phase_reading *reading, double work_ns)
+/* The first row is the time that is in no other. */
+enum { OTHER_TIME, FIRST_ROW };
+
+struct estimate_row {
+    float *samples; /* POOL_SAMPLES lists of figures */
+    double *gathered, totals[];
+};
+
+static struct estimate_row *row_at(struct estimate *estimate, size_t index)
 {
-    double traced = NEW(reading, traced.count), plain = NEW(reading, plain.count),
-           ops = NEW(reading, ops);
-    bool alike = NEW(reading, traced.tokens) * plain == NEW(reading, plain.tokens) * traced;
-    if (!ops || plain <= traced || !alike)
-        return (struct price_check){ 0 };
-    return hit_price_check(reading->price_ns, work_ns / ops,
-                           NEW(reading, plain.work_ns) / plain * traced / ops);
-}
-
-/* Adds the new traced steps to those gathered, with what is left of our cost taken out. */
-static struct price_check gather(struct profile *profile, const struct phase_reading *reading)
-{
-    double work_ns = NEW(reading, traced.work_ns) - NEW(reading, removed_ns);
-    double graph_probes_ns = NEW(reading, traced.count) * GRAPH_PROBES_IN_HITS * reading->price_ns;
-    work_ns -= CLAMP(work_ns - reading->ns, 0, graph_probes_ns);
-    struct price_check check = check_price(reading, work_ns);
-    profile->gathered_ops += reading->calls;
-    profile->gathered_ns += work_ns - NEW(reading, ops) * check.excess_ns;
-    return check;
-}
-
-/* A profile is taken between traced steps, so that it holds whole ones. The first cannot wait. One
- * stall would be multiplied with it, so disturbed steps are believed only the second time. */
-static enum sample_fate judge_sample(struct profile *profile, const struct phase_reading *reading,
-                                     bool disturbed)
-{
-    const struct phase_tally *now = reading->now, *then = &profile->at_last_sample;
-    double steps = (double)(now->traced.count - then->traced.count);
-    double ops = (double)(now->ops - then->ops);
-    if (!steps || !ops || !profile->gathered_ops || (reading->mid_step && profile->steps))
-        return SAMPLE_GROWS;
-    bool dropped = disturbed && !profile->was_disturbed && profile->steps;
-    if (!dropped) {
-        double share = profile->gathered_ops / ops;
-        profile->steps = steps * share;
-        profile->ns = profile->gathered_ns * share;
-        profile->tokens_per_step = (double)(now->traced.tokens - then->traced.tokens) / steps;
+    while (estimate->rows.count <= index)
+        LIST_ADD(estimate->rows);
+    struct estimate_row **row = &estimate->rows.at[index];
+    if (!*row) {
+        *row = xcalloc(1, sizeof **row + 2 * estimate->figures * sizeof(double));
+        (*row)->gathered = (*row)->totals + estimate->figures;
+        (*row)->samples = xcalloc(POOL_SAMPLES * estimate->figures, sizeof(float));
     }
-    profile->was_disturbed = disturbed;
-    profile->at_last_sample = *now;
-    profile->gathered_ops = profile->gathered_ns = 0;
-    return dropped ? SAMPLE_IS_DROPPED : SAMPLE_IS_PROFILE;
+    return *row;
 }
 
-struct scaling profile_advance(struct profile *profile, enum phase phase,
-                               const struct phase_reading *reading)
+void estimate_count(struct estimate *estimate, size_t index, const double *figures)
 {
-    struct price_check check = gather(profile, reading);
-    struct scaling scaling = { .fate = judge_sample(profile, reading, check.disturbed),
-                               .excess_ns = check.excess_ns };
-    double steps = NEW(reading, plain.count);
-    if (!steps)
-        return scaling;
-    /* Prompts differ, so only a sample of about the same size stands for them. */
-    double size = NEW(reading, plain.tokens) / steps;
-    bool alike = phase != PHASE_PREFILL ||
-                 (size <= 2 * profile->tokens_per_step && 2 * size >= profile->tokens_per_step);
-    if (profile->steps && profile->ns > 0 && alike) {
-        scaling.of_calls = steps / profile->steps;
-        scaling.of_time = NEW(reading, plain.work_ns) / profile->ns;
-    } else {
-        profile->unsampled += reading->now->plain.count - reading->before->plain.count;
+    struct estimate_row *row = row_at(estimate, FIRST_ROW + index);
+    for (size_t i = 0; i < estimate->figures; i++) {
+        row->totals[i] += figures[i];
+        row->gathered[i] += figures[i];
     }
-    return scaling;
+}
+
+void estimate_end_sample(struct estimate *estimate, double units, double size, double other_ns,
+                         uint64_t now_ns)
+{
+    size_t place = estimate->taken % POOL_SAMPLES;
+    row_at(estimate, OTHER_TIME)->gathered[TIME] = MAX(other_ns, 0);
+    FOR_EACH (row, estimate->rows) {
+        for (size_t i = 0; *row && i < estimate->figures; i++) {
+            if (units > 0)
+                (*row)->samples[place * estimate->figures + i] = (float)(*row)->gathered[i];
+            (*row)->gathered[i] = 0;
+        }
+    }
+    if (units > 0) {
+        estimate->samples[place].units = units;
+        estimate->samples[place].size = size;
+        estimate->samples[place].taken_ns = now_ns;
+        estimate->taken++;
+    }
+}
+
+struct pool {
+    size_t count, places[POOL_SAMPLES];
+};
+
+static struct pool choose_pool(const struct estimate *estimate, double size, uint64_t now_ns)
+{
+    struct pool pool = { 0 };
+    for (uint64_t age = 1; age <= MIN(estimate->taken, POOL_SAMPLES); age++) {
+        size_t place = (estimate->taken - age) % POOL_SAMPLES;
+        double its_size = estimate->samples[place].size;
+        bool recent = now_ns - estimate->samples[place].taken_ns < RECENT_NS;
+        if ((recent || pool.count < STEADY_SAMPLES) && size <= 2 * its_size && its_size <= 2 * size)
+            pool.places[pool.count++] = place;
+    }
+    return pool;
+}
+
+static double per_unit(const struct estimate *estimate, const struct estimate_row *row,
+                       size_t place, size_t figure)
+{
+    return row->samples[place * estimate->figures + figure] / estimate->samples[place].units;
+}
+
+/* Of two in the middle it takes the quicker, since a disturbance only ever adds time. */
+static size_t median_sample(const struct estimate *estimate, const struct estimate_row *row,
+                            struct pool pool)
+{
+    for (size_t i = 1; i < pool.count; i++) {
+        size_t place = pool.places[i], j = i;
+        double ns = per_unit(estimate, row, place, TIME);
+        for (; j && per_unit(estimate, row, pool.places[j - 1], TIME) > ns; j--)
+            pool.places[j] = pool.places[j - 1];
+        pool.places[j] = place;
+    }
+    return pool.places[(pool.count - 1) / 2];
+}
+
+bool estimate_fill(struct estimate *estimate, struct amount untraced, uint64_t now_ns)
+{
+    const struct pool pool = choose_pool(estimate, untraced.size, now_ns);
+    double whole_ns = 0;
+    FOR_EACH (row, estimate->rows)
+        if (*row && pool.count)
+            whole_ns += per_unit(estimate, *row, median_sample(estimate, *row, pool), TIME);
+    if (!(whole_ns > 0))
+        return false;
+    for (size_t index = FIRST_ROW; index < estimate->rows.count; index++) {
+        struct estimate_row *row = estimate->rows.at[index];
+        size_t place = row ? median_sample(estimate, row, pool) : 0;
+        for (size_t i = 0; row && i < estimate->figures; i++)
+            row->totals[i] += per_unit(estimate, row, place, i) *
+                              (i == TIME ? MAX(untraced.ns, 0) / whole_ns : untraced.units);
+    }
+    return true;
+}
+
+const double *estimate_totals(const struct estimate *estimate, size_t row)
+{
+    size_t index = FIRST_ROW + row;
+    return index < estimate->rows.count && estimate->rows.at[index]
+               ? estimate->rows.at[index]->totals
+               : NULL;
+}
+
+double estimate_sum(const struct estimate *estimate, size_t figure)
+{
+    double sum = 0;
+    FOR_EACH (row, estimate->rows)
+        sum += *row ? (*row)->totals[figure] : 0;
+    return sum;
+}
+
+uint64_t estimate_round(double total)
+{
+    return total >= 0 && total < 0x1p63 ? (uint64_t)(total + 0.5) : UNKNOWN;
+}
+
+void estimate_free(struct estimate *estimate)
+{
+    FOR_EACH (row, estimate->rows) {
+        if (*row)
+            free((*row)->samples);
+        free(*row);
+    }
+    LIST_FREE(estimate->rows);
 }

@@ -2,25 +2,24 @@
 
 #include <string.h>
 
-#include "measure/estimate/estimate.h"
 #include "measure/estimate/node_names.h"
 #include "util/text.h"
 
-enum { CALLS, TIME, FLOPS, BYTES, FIGURES, MAX_UNNAMED_RUN = 256 };
+enum { MAX_UNNAMED_RUN = 256 };
 
 struct known_node {
-    uint64_t seen[FIGURES];
-    uint16_t place, layer_group, tensor_group;
+    uint64_t seen[NODE_FIGURES];
+    uint16_t place, layer, role;
+    uint8_t bin;
 };
 
-/* A layer, or the tensors of one role. */
-struct node_group {
-    uint64_t layer; /* UNKNOWN in a group of tensors */
-    struct tensor tensor;
-    uint16_t example; /* the place of a node that has run lately */
-    bool is_product;
-    double counted[FIGURES];
-    struct estimate figures[FIGURES];
+/* The nodes of one bin that do the same job in each layer. */
+struct role {
+    struct {
+        char op[OP_NAME_SIZE], name[sizeof((struct tensor *)0)->role];
+        uint32_t bin, has_weights, weight_type, weight_shape[3];
+    } key;
+    uint16_t nodes, example; /* the place of one that has run lately */
 };
 
 static void format_shape(char *text, size_t size, const uint32_t *shape, int dimensions)
@@ -30,19 +29,6 @@ static void format_shape(char *text, size_t size, const uint32_t *shape, int dim
     text[0] = '\0';
     for (int i = 0; i < dimensions && shape[0]; i++)
         text_format(text, size, "%s%s%u", text, i ? "x" : "", shape[i]);
-}
-
-static uint16_t find_group(struct nodes *nodes, const struct node_group *wanted)
-{
-    size_t index = 0;
-    while (index < nodes->groups.count && (nodes->groups.at[index].layer != wanted->layer ||
-                                           memcmp(&nodes->groups.at[index].tensor, &wanted->tensor,
-                                                  offsetof(struct tensor, shape)) != 0))
-        index++;
-    if (index == nodes->groups.count)
-        *LIST_ADD(nodes->groups) = *wanted;
-    nodes->groups.at[index].tensor.nodes++;
-    return (uint16_t)index;
 }
 
 static uint64_t layer_at(const struct tally *tally, uint32_t place)
@@ -57,103 +43,171 @@ static uint64_t layer_at(const struct tally *tally, uint32_t place)
     return NO_LAYER;
 }
 
-static void meet_node(struct nodes *nodes, const struct tally *tally, uint16_t place,
-                      const struct slots *slots, const struct vocabulary *vocabulary)
+static uint16_t find_layer(struct nodes *nodes, uint64_t number)
 {
-    const struct node node = tally->nodes[place];
-    uint64_t phase = MIN(node.phase, PHASES - 1);
-    struct node_group layer = { .layer = layer_at(tally, place), .tensor.phase = phase };
-    struct node_group role = { .layer = UNKNOWN, .tensor.phase = phase, .example = place };
-    struct tensor *tensor = &role.tensor;
-    TEXT_SET(tensor->op, slots_name(slots, node.slot));
-    role.is_product = text_starts_with(tensor->op, "MUL_MAT");
-    node_role(&node, tensor->op, tensor->role, sizeof tensor->role);
-    if (memmem(node.weight, sizeof node.weight, ".weight", 7) && vocabulary) {
-        TEXT_SET(tensor->weight_type, vocabulary->types.at[node.weight_type]);
-        format_shape(tensor->weight_shape, sizeof tensor->weight_shape, node.weight_shape, 3);
-    }
-    struct known_node known = { .place = place, .layer_group = find_group(nodes, &layer) };
-    known.tensor_group = find_group(nodes, &role);
-    *LIST_ADD(nodes->known) = known;
-    nodes->is_known[place] = true;
+    size_t index = 0;
+    while (index < nodes->layers.count && nodes->layers.at[index] != number)
+        index++;
+    if (index == nodes->layers.count)
+        *LIST_ADD(nodes->layers) = number;
+    return (uint16_t)index;
 }
 
-static void count_nodes(struct nodes *nodes, const struct tally *tally,
-                        const struct op_sums sums[PHASES])
+static uint16_t find_role(struct nodes *nodes, const struct node *node, const char *op)
 {
+    struct role wanted = { .key.bin = MIN(node->bin, BINS - 1) };
+    TEXT_SET(wanted.key.op, op);
+    node_role(node, op, wanted.key.name, sizeof wanted.key.name);
+    if (memmem(node->weight, sizeof node->weight, ".weight", 7)) {
+        wanted.key.has_weights = true;
+        wanted.key.weight_type = node->weight_type;
+        memcpy(wanted.key.weight_shape, node->weight_shape, sizeof node->weight_shape);
+    }
+    size_t index = 0;
+    while (index < nodes->roles.count &&
+           memcmp(&nodes->roles.at[index].key, &wanted.key, sizeof wanted.key) != 0)
+        index++;
+    if (index == nodes->roles.count)
+        *LIST_ADD(nodes->roles) = wanted;
+    nodes->roles.at[index].nodes++;
+    return (uint16_t)index;
+}
+
+static void meet_new_nodes(struct nodes *nodes, const struct tally *tally,
+                           const struct slots *slots)
+{
+    uint64_t claimed = tally->totals.nodes;
+    for (uint16_t place = 0; claimed != nodes->claimed && place < NODES; place++) {
+        if (!tally->node_keys[place] || nodes->is_known[place])
+            continue;
+        const struct node node = tally->nodes[place];
+        *LIST_ADD(nodes->known) =
+            (struct known_node){ .place = place,
+                                 .bin = MIN(node.bin, BINS - 1),
+                                 .layer = find_layer(nodes, layer_at(tally, place)),
+                                 .role = find_role(nodes, &node, slots_name(slots, node.slot)) };
+        nodes->is_known[place] = true;
+    }
+    nodes->claimed = claimed;
+}
+
+void nodes_count(struct nodes *nodes, const struct tally *tally, const struct slots *slots,
+                 const struct price *price, struct profile *const profiles[BINS])
+{
+    meet_new_nodes(nodes, tally, slots);
     FOR_EACH (known, nodes->known) {
         const struct node *node = &tally->nodes[known->place];
+        struct profile *profile = profiles[known->bin];
         uint32_t calls = node->calls - (uint32_t)known->seen[CALLS];
-        if (!calls)
+        if (!calls || !profile)
             continue;
-        double excess_ns = sums[nodes->groups.at[known->layer_group].tensor.phase].excess_ns;
-        uint64_t now[FIGURES] = { known->seen[CALLS] + calls, node->ns, node->flops,
-                                  node->weight_bytes };
-        for (int i = 0; i < FIGURES; i++) {
-            uint64_t change = now[i] - known->seen[i];
-            double counted = i == TIME ? estimate_time(change, calls, excess_ns) : (double)change;
-            nodes->groups.at[known->layer_group].counted[i] += counted;
-            nodes->groups.at[known->tensor_group].counted[i] += counted;
+        const uint64_t now[] = { known->seen[CALLS] + calls, node->ns, node->flops,
+                                 node->weight_bytes };
+        double figures[NODE_FIGURES];
+        for (int i = 0; i < NODE_FIGURES; i++) {
+            figures[i] = (double)(now[i] - known->seen[i]);
             known->seen[i] = now[i];
         }
-        nodes->groups.at[known->tensor_group].example = known->place;
+        figures[TIME] = price_take_out(price, figures[TIME], calls);
+        estimate_count(&profile->layers, known->layer, figures);
+        estimate_count(&profile->tensors, known->role, figures);
+        profile->node_calls += calls;
+        nodes->roles.at[known->role].example = known->place;
     }
 }
 
-/* What the ops have and the nodes lack is spread as in the latest detailed steps. */
-static void scale_phase(struct nodes *nodes, uint64_t phase, const struct op_sums *sums)
+void nodes_end_sample(struct profile *profile, bool is_whole, uint64_t now_ns)
 {
-    uint64_t *at_profile = &nodes->detailed_at_profile[phase];
-    bool is_whole = sums->detailed != *at_profile && (!sums->mid_step || !*at_profile);
-    enum sample_fate fate = !is_whole          ? SAMPLE_GROWS
-                            : sums->is_dropped ? SAMPLE_IS_DROPPED
-                                               : SAMPLE_IS_PROFILE;
-    double missing[] = { [CALLS] = sums->calls, [TIME] = sums->ns }, profile[] = { 0, 0 };
-    FOR_EACH (group, nodes->groups) {
-        for (int i = CALLS; i <= TIME && group->layer != UNKNOWN && group->tensor.phase == phase;
-             i++) {
-            const struct estimate *figure = &group->figures[i];
-            missing[i] -= figure->total + group->counted[i];
-            profile[i] +=
-                fate == SAMPLE_IS_PROFILE ? figure->gathered + group->counted[i] : figure->profile;
+    estimate_end_sample(&profile->layers, is_whole ? profile->node_calls : 0, 0, 0, now_ns);
+    estimate_end_sample(&profile->tensors, is_whole ? profile->node_calls : 0, 0, 0, now_ns);
+    profile->node_calls = 0;
+}
+
+void nodes_fill(struct profile *profile, uint64_t now_ns)
+{
+    struct estimate *const parts[] = { &profile->layers, &profile->tensors };
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        struct amount missing = {
+            .units = estimate_sum(&profile->ops, CALLS) - estimate_sum(parts[i], CALLS),
+            .ns = estimate_sum(&profile->ops, TIME) - estimate_sum(parts[i], TIME),
+        };
+        if (missing.units >= 1)
+            estimate_fill(parts[i], missing, now_ns);
+    }
+}
+
+static void add_layer(struct snapshot *snapshot, struct layer layer)
+{
+    FOR_EACH (row, snapshot->layers) {
+        if (row->phase == layer.phase && row->layer == layer.layer) {
+            row->calls += layer.calls;
+            row->ns += layer.ns;
+            return;
         }
     }
-    FOR_EACH (group, nodes->groups) {
-        for (int i = 0; i < FIGURES && group->tensor.phase == phase; i++) {
-            int by = i == TIME ? TIME : CALLS;
-            bool scales = !sums->all_detailed && missing[by] > 0 && profile[by] > 0;
-            estimate_advance(&group->figures[i], group->counted[i], fate,
-                             scales ? missing[by] / profile[by] : 0);
-            group->counted[i] = 0;
+    *LIST_ADD(snapshot->layers) = layer;
+}
+
+static void add_tensor(struct snapshot *snapshot, const struct tensor *tensor)
+{
+    FOR_EACH (row, snapshot->tensors) {
+        if (memcmp(row, tensor, offsetof(struct tensor, shape)) == 0) {
+            row->nodes = MAX(row->nodes, tensor->nodes);
+            row->calls += tensor->calls;
+            row->ns += tensor->ns;
+            row->flops += row->flops == UNKNOWN ? 0 : tensor->flops;
+            row->weight_bytes += row->weight_bytes == UNKNOWN ? 0 : tensor->weight_bytes;
+            return;
         }
     }
-    if (is_whole)
-        *at_profile = sums->detailed;
+    *LIST_ADD(snapshot->tensors) = *tensor;
 }
 
-static void add_row(const struct node_group *group, const struct tally *tally,
-                    struct snapshot *snapshot)
+static struct tensor describe_role(const struct role *role, const double *totals,
+                                   const struct vocabulary *vocabulary)
 {
-    uint64_t totals[FIGURES];
-    for (int i = 0; i < FIGURES; i++)
-        totals[i] = estimate_round(group->figures[i].total);
-    if (!totals[CALLS])
-        return;
-    if (group->layer != UNKNOWN) {
-        *LIST_ADD(snapshot->layers) =
-            (struct layer){ group->tensor.phase, group->layer, totals[CALLS], totals[TIME] };
-        return;
+    bool is_product = text_starts_with(role->key.op, "MUL_MAT");
+    struct tensor tensor = {
+        .nodes = role->nodes,
+        .calls = estimate_round(totals[CALLS]),
+        .ns = estimate_round(totals[TIME]),
+        .flops = is_product ? estimate_round(totals[FLOPS]) : UNKNOWN,
+        .weight_bytes =
+            is_product && role->key.has_weights ? estimate_round(totals[WEIGHT_BYTES]) : UNKNOWN,
+    };
+    TEXT_SET(tensor.op, role->key.op);
+    TEXT_SET(tensor.role, role->key.name);
+    if (role->key.has_weights && vocabulary) {
+        TEXT_SET(tensor.weight_type, vocabulary->types.at[role->key.weight_type]);
+        format_shape(tensor.weight_shape, sizeof tensor.weight_shape, role->key.weight_shape, 3);
     }
-    struct tensor *row = LIST_ADD(snapshot->tensors);
-    *row = group->tensor;
-    format_shape(row->shape, sizeof row->shape, tally->nodes[group->example].shape, 4);
-    row->calls = totals[CALLS];
-    row->ns = totals[TIME];
-    row->flops = group->is_product ? totals[FLOPS] : UNKNOWN;
-    row->weight_bytes = group->is_product && row->weight_shape[0] ? totals[BYTES] : UNKNOWN;
+    return tensor;
 }
 
-static void read_experts(const struct tally *tally, struct snapshot *snapshot)
+void nodes_report(const struct nodes *nodes, const struct profile *profile,
+                  const struct tally *tally, const struct vocabulary *vocabulary,
+                  struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < nodes->layers.count; i++) {
+        const double *totals = estimate_totals(&profile->layers, i);
+        if (totals)
+            add_layer(snapshot, (struct layer){ profile->phase, nodes->layers.at[i],
+                                                estimate_round(totals[CALLS]),
+                                                estimate_round(totals[TIME]) });
+    }
+    for (size_t i = 0; i < nodes->roles.count; i++) {
+        const struct role *role = &nodes->roles.at[i];
+        const double *totals = estimate_totals(&profile->tensors, i);
+        if (!totals)
+            continue;
+        struct tensor tensor = describe_role(role, totals, vocabulary);
+        tensor.phase = profile->phase;
+        format_shape(tensor.shape, sizeof tensor.shape, tally->nodes[role->example].shape, 4);
+        add_tensor(snapshot, &tensor);
+    }
+}
+
+void nodes_report_experts(const struct tally *tally, struct snapshot *snapshot)
 {
     for (uint64_t layer = 0; layer < ROUTED_LAYERS; layer++) {
         uint64_t routed = tally->routed[layer], experts = tally->experts[layer];
@@ -166,25 +220,9 @@ static void read_experts(const struct tally *tally, struct snapshot *snapshot)
     }
 }
 
-void nodes_read(struct nodes *nodes, const struct tally *tally, const struct slots *slots,
-                const struct vocabulary *vocabulary, const struct op_sums sums[PHASES],
-                struct snapshot *snapshot)
-{
-    uint64_t claimed = tally->totals.nodes;
-    for (uint16_t place = 0; claimed != nodes->claimed && place < NODES; place++)
-        if (tally->node_keys[place] && !nodes->is_known[place])
-            meet_node(nodes, tally, place, slots, vocabulary);
-    nodes->claimed = claimed;
-    count_nodes(nodes, tally, sums);
-    for (uint64_t phase = 0; phase < PHASES; phase++)
-        scale_phase(nodes, phase, &sums[phase]);
-    FOR_EACH (group, nodes->groups)
-        add_row(group, tally, snapshot);
-    read_experts(tally, snapshot);
-}
-
 void nodes_free(struct nodes *nodes)
 {
     LIST_FREE(nodes->known);
-    LIST_FREE(nodes->groups);
+    LIST_FREE(nodes->layers);
+    LIST_FREE(nodes->roles);
 }

@@ -1,26 +1,37 @@
 /* Folds the tally's graph nodes into a snapshot's layers, tensors and experts. */
 #pragma once
 
+#include "measure/estimate/extrapolate.h"
+#include "measure/estimate/price.h"
 #include "measure/slots.h"
 
-/* A phase's ops so far, which its layers and its tensors are each scaled to add up to. */
-struct op_sums {
-    double calls, ns;
-    uint64_t detailed;
-    bool all_detailed, mid_step;
-    double excess_ns; /* of the probes, in each new call */
-    bool is_dropped;  /* the new traced steps are not to stand for others */
+enum { FLOPS = TIME + 1, WEIGHT_BYTES, NODE_FIGURES };
+
+/* The figures of one bin, in three ways that each add up to the whole. */
+struct profile {
+    enum phase phase;
+    struct estimate ops, layers, tensors;
+    double node_calls; /* in the sample that is being gathered */
 };
 
 struct nodes {
     LIST_OF(struct known_node) known;
-    LIST_OF(struct node_group) groups;
+    LIST_OF(uint64_t) layers;
+    LIST_OF(struct role) roles;
     bool is_known[NODES];
     uint64_t claimed;
-    uint64_t detailed_at_profile[PHASES];
 };
 
-void nodes_read(struct nodes *nodes, const struct tally *tally, const struct slots *slots,
-                const struct vocabulary *vocabulary, const struct op_sums sums[PHASES],
-                struct snapshot *snapshot);
+/* Counts what is new, in the profile of each node's bin. A null one waits. */
+void nodes_count(struct nodes *nodes, const struct tally *tally, const struct slots *slots,
+                 const struct price *price, struct profile *const profiles[BINS]);
+void nodes_end_sample(struct profile *profile, bool is_whole, uint64_t now_ns);
+
+/* Spreads what the ops have and the nodes lack. */
+void nodes_fill(struct profile *profile, uint64_t now_ns);
+
+void nodes_report(const struct nodes *nodes, const struct profile *profile,
+                  const struct tally *tally, const struct vocabulary *vocabulary,
+                  struct snapshot *snapshot);
+void nodes_report_experts(const struct tally *tally, struct snapshot *snapshot);
 void nodes_free(struct nodes *nodes);

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "hook/shared.h"
-#include "measure/estimate/hit_price.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/median.h"
 
 /* High, so that a wrapper script's own redirections leave them alone. */
 enum { FIRST_DESCRIPTOR = 200, DETAIL_ONE_IN = 32 };
@@ -26,7 +26,7 @@ struct preload {
     struct instrument instrument;
     struct shared *shared;
     int hook, memory;
-    uint64_t next_slice;
+    uint64_t next_slice, next_record;
 };
 
 static bool attach(struct instrument *instrument, const struct process *process,
@@ -52,7 +52,9 @@ static bool attach(struct instrument *instrument, const struct process *process,
 
 static void release(struct instrument *instrument)
 {
+    struct preload *preload = (struct preload *)instrument;
     instrument->tally->settings.pid = 0;
+    preload->next_record = preload->shared->records.claimed;
     instrument_empty(instrument);
 }
 
@@ -81,6 +83,16 @@ static void drain(struct instrument *instrument, slice_taker *take, void *contex
     __atomic_store_n(&preload->shared->read, preload->next_slice, __ATOMIC_RELEASE);
 }
 
+static void take_records(struct instrument *instrument, record_taker *take, void *context)
+{
+    struct preload *preload = (struct preload *)instrument;
+    union padded_record copy;
+    for (int taken = 0; taken < RECORD_CELLS &&
+                        record_ring_read(&preload->shared->records, &preload->next_record, &copy);
+         taken++)
+        take(context, &copy.record);
+}
+
 static void close_preload(struct instrument *instrument)
 {
     struct preload *preload = (struct preload *)instrument;
@@ -94,7 +106,7 @@ static void close_preload(struct instrument *instrument)
 }
 
 static const struct instrument_class preload_class = {
-    "preload", attach, release, set_timeline, set_resting, drain, close_preload,
+    "preload", attach, release, set_timeline, set_resting, drain, take_records, close_preload,
 };
 
 static double time_clock(void)
@@ -156,7 +168,7 @@ struct instrument *hook_instrument_open(bool all_detail, struct error *error)
     uint32_t price = (uint32_t)time_clock();
     for (int kind = 0; kind < SITE_KINDS; kind++)
         instrument->price_ns[kind] = price;
-    instrument->tally->settings.hit_ns = price;
+    instrument->warm_op_ns = instrument->cold_op_ns = price;
     instrument->tally->settings.graph_ends = true;
     instrument->tally->settings.detail_mask = all_detail ? 0 : DETAIL_ONE_IN - 1;
     return instrument;

@@ -7,24 +7,26 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "measure/probes/probe_schedule.h"
+#include "measure/probes/placement.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/thread.h"
 
 enum { LONG_TIMELINE_BYTES = 16 << 20, SHORT_TIMELINE_BYTES = 2 << 20 };
 
-struct tracer {
+struct bpf_instrument {
     struct instrument instrument;
     struct probes probes;
     struct ring_buffer *wakeups, *slices; /* the second only while wanted: it counts as memory */
+    struct ring_buffer *records;
     slice_taker *take;
+    record_taker *take_record;
     void *take_context;
     pthread_t thread;
     int nudge;
 
     pthread_mutex_t lock; /* of what follows */
-    struct windows windows;
+    struct placement placement;
     bool quit;
 };
 
@@ -34,78 +36,93 @@ static int ignore_wakeup(void *context, void *data, size_t size)
     return 0;
 }
 
-static void *tend_windows(void *argument)
+static void *tend_probes(void *argument)
 {
-    struct tracer *tracer = argument;
+    struct bpf_instrument *bpf = argument;
     for (;;) {
-        pthread_mutex_lock(&tracer->lock);
-        bool quit = tracer->quit;
+        pthread_mutex_lock(&bpf->lock);
+        bool quit = bpf->quit;
         struct timespec wait =
-            clock_span(quit ? 0 : MIN(windows_tend(&tracer->windows), 3600 * NS_PER_S));
-        pthread_mutex_unlock(&tracer->lock);
+            clock_span(quit ? 0 : MIN(placement_tend(&bpf->placement), 3600 * NS_PER_S));
+        pthread_mutex_unlock(&bpf->lock);
         if (quit)
             return NULL;
-        struct pollfd fds[] = { { tracer->probes.wakeups, POLLIN, 0 },
-                                { tracer->nudge, POLLIN, 0 } };
+        struct pollfd fds[] = { { bpf->probes.wakeups, POLLIN, 0 }, { bpf->nudge, POLLIN, 0 } };
         ppoll(fds, COUNT_OF(fds), &wait, NULL);
-        ring_buffer__consume(tracer->wakeups);
+        ring_buffer__consume(bpf->wakeups);
         if (fds[1].revents)
-            eventfd_read(tracer->nudge, &(eventfd_t){ 0 });
+            eventfd_read(bpf->nudge, &(eventfd_t){ 0 });
     }
 }
 
-static struct windows *lock(struct instrument *instrument)
+static struct placement *lock(struct instrument *instrument)
 {
-    struct tracer *tracer = (struct tracer *)instrument;
-    pthread_mutex_lock(&tracer->lock);
-    return &tracer->windows;
+    struct bpf_instrument *bpf = (struct bpf_instrument *)instrument;
+    pthread_mutex_lock(&bpf->lock);
+    return &bpf->placement;
 }
 
 static void unlock(struct instrument *instrument)
 {
-    struct tracer *tracer = (struct tracer *)instrument;
-    pthread_mutex_unlock(&tracer->lock);
-    eventfd_write(tracer->nudge, 1);
+    struct bpf_instrument *bpf = (struct bpf_instrument *)instrument;
+    pthread_mutex_unlock(&bpf->lock);
+    eventfd_write(bpf->nudge, 1);
 }
 
 static bool attach(struct instrument *instrument, const struct process *process,
                    const struct engine *engine, struct error *error)
 {
-    bool attached = windows_attach(lock(instrument), process, engine, error);
+    bool attached = placement_attach(lock(instrument), process, engine, error);
     unlock(instrument);
     return attached;
 }
 
+static int pass_record(void *context, void *data, size_t size)
+{
+    struct bpf_instrument *bpf = context;
+    if (size >= CALL_RECORD_SIZE && ((struct record *)data)->size == size && bpf->take_record)
+        bpf->take_record(bpf->take_context, data);
+    return 0;
+}
+
+static void take_records(struct instrument *instrument, record_taker *take, void *context)
+{
+    struct bpf_instrument *bpf = (struct bpf_instrument *)instrument;
+    bpf->take_record = take;
+    bpf->take_context = context;
+    ring_buffer__consume(bpf->records);
+}
+
 static void release(struct instrument *instrument)
 {
-    windows_release(lock(instrument));
+    placement_release(lock(instrument));
+    take_records(instrument, NULL, NULL);
     instrument_empty(instrument);
     unlock(instrument);
 }
 
 static int pass_slice(void *context, void *data, size_t size)
 {
-    struct tracer *tracer = context;
-    if (size == sizeof(struct slice) && tracer->take)
-        tracer->take(tracer->take_context, data);
+    struct bpf_instrument *bpf = context;
+    if (size == sizeof(struct slice) && bpf->take)
+        bpf->take(bpf->take_context, data);
     return 0;
 }
 
 static void drain(struct instrument *instrument, slice_taker *take, void *context)
 {
-    struct tracer *tracer = (struct tracer *)instrument;
-    tracer->take = take;
-    tracer->take_context = context;
-    if (tracer->slices)
-        ring_buffer__consume(tracer->slices);
+    struct bpf_instrument *bpf = (struct bpf_instrument *)instrument;
+    bpf->take = take;
+    bpf->take_context = context;
+    if (bpf->slices)
+        ring_buffer__consume(bpf->slices);
 }
 
 static void set_timeline(struct instrument *instrument, bool wanted)
 {
-    struct tracer *tracer = (struct tracer *)instrument;
-    ring_buffer__free(tracer->slices);
-    tracer->slices =
-        wanted ? ring_buffer__new(tracer->probes.slices, pass_slice, tracer, NULL) : NULL;
+    struct bpf_instrument *bpf = (struct bpf_instrument *)instrument;
+    ring_buffer__free(bpf->slices);
+    bpf->slices = wanted ? ring_buffer__new(bpf->probes.slices, pass_slice, bpf, NULL) : NULL;
     drain(instrument, NULL, NULL); /* the rest of a step from the last time */
     lock(instrument);
     instrument->tally->settings.timeline = wanted;
@@ -114,53 +131,56 @@ static void set_timeline(struct instrument *instrument, bool wanted)
 
 static void set_resting(struct instrument *instrument, bool resting)
 {
-    windows_rest(lock(instrument), resting);
+    placement_rest(lock(instrument), resting);
     unlock(instrument);
 }
 
-static void free_tracer(struct tracer *tracer)
+static void free_bpf(struct bpf_instrument *bpf)
 {
-    ring_buffer__free(tracer->slices);
-    ring_buffer__free(tracer->wakeups);
-    file_close(&tracer->nudge);
-    probes_close(&tracer->probes);
-    free(tracer);
+    ring_buffer__free(bpf->slices);
+    ring_buffer__free(bpf->records);
+    ring_buffer__free(bpf->wakeups);
+    file_close(&bpf->nudge);
+    probes_close(&bpf->probes);
+    free(bpf);
 }
 
-static void close_tracer(struct instrument *instrument)
+static void close_bpf(struct instrument *instrument)
 {
-    struct tracer *tracer = (struct tracer *)instrument;
-    windows_release(lock(instrument));
-    tracer->quit = true;
+    struct bpf_instrument *bpf = (struct bpf_instrument *)instrument;
+    placement_release(lock(instrument));
+    bpf->quit = true;
     unlock(instrument);
-    pthread_join(tracer->thread, NULL);
-    free_tracer(tracer);
+    pthread_join(bpf->thread, NULL);
+    placement_end(&bpf->placement);
+    free_bpf(bpf);
 }
 
-static const struct instrument_class tracer_class = {
-    "bpf", attach, release, set_timeline, set_resting, drain, close_tracer,
+static const struct instrument_class bpf_class = {
+    "bpf", attach, release, set_timeline, set_resting, drain, take_records, close_bpf,
 };
 
 struct instrument *bpf_instrument_open(double overhead_pct, bool long_timeline, struct error *error)
 {
-    struct tracer *tracer = xcalloc(1, sizeof *tracer);
+    struct bpf_instrument *bpf = xcalloc(1, sizeof *bpf);
     size_t bytes = long_timeline ? LONG_TIMELINE_BYTES : SHORT_TIMELINE_BYTES;
     const char *only = getenv("GGMLTOP_LINK");
     bool try_multi = !only || strcmp(only, "perf") != 0,
          try_perf = !only || strcmp(only, "multi") != 0;
-    tracer->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if ((try_multi && probes_open(&tracer->probes, LINK_MULTI, bytes, error)) ||
-        (try_perf && probes_open(&tracer->probes, LINK_PERF, bytes, error))) {
-        tracer->instrument.class = &tracer_class;
-        tracer->instrument.tally = tracer->probes.tally;
-        instrument_empty(&tracer->instrument);
-        windows_start(&tracer->windows, &tracer->instrument, &tracer->probes, overhead_pct);
-        pthread_mutex_init(&tracer->lock, NULL);
-        tracer->wakeups = ring_buffer__new(tracer->probes.wakeups, ignore_wakeup, NULL, NULL);
-        if (tracer->wakeups && thread_start(&tracer->thread, tend_windows, tracer))
-            return &tracer->instrument;
+    bpf->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if ((try_multi && probes_open(&bpf->probes, LINK_MULTI, bytes, error)) ||
+        (try_perf && probes_open(&bpf->probes, LINK_PERF, bytes, error))) {
+        bpf->instrument.class = &bpf_class;
+        bpf->instrument.tally = bpf->probes.tally;
+        instrument_empty(&bpf->instrument);
+        placement_start(&bpf->placement, &bpf->instrument, &bpf->probes, overhead_pct);
+        pthread_mutex_init(&bpf->lock, NULL);
+        bpf->wakeups = ring_buffer__new(bpf->probes.wakeups, ignore_wakeup, NULL, NULL);
+        bpf->records = ring_buffer__new(bpf->probes.records, pass_record, bpf, NULL);
+        if (bpf->wakeups && bpf->records && thread_start(&bpf->thread, tend_probes, bpf))
+            return &bpf->instrument;
         fail(error, "cannot start a thread for the probes: raise the limit on processes");
     }
-    free_tracer(tracer);
+    free_bpf(bpf);
     return NULL;
 }

@@ -1,14 +1,16 @@
 #include "measure/probes/calibrate.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "measure/estimate/hit_price.h"
 #include "measure/probes/links.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/median.h"
 #include "util/thread.h"
 
-enum { ROUNDS = 7, CALLS = 24 };
+enum { ROUNDS = 7, CALLS = 24, SWEPT_BYTES = 4 << 20 };
 
 typedef void subject(const uint32_t *params);
 
@@ -25,14 +27,19 @@ __asm__(".pushsection .text\n.balign 16\n"
 #endif
         ".popsection");
 
-static double time_hits(subject *function)
+/* With `swept`, writing over that memory first pushes the kernel's code out of the core's caches,
+ * as a step's weights do. */
+static double time_hits(subject *function, int calls, volatile char *swept)
 {
     double rounds[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
+        for (size_t at = 0; swept && at < SWEPT_BYTES; at += 64)
+            swept[at]++;
+        clock_now();
         uint64_t start = clock_now();
-        for (int call = 0; call < CALLS; call++)
+        for (int call = 0; call < calls; call++)
             function((const uint32_t[]){ 0, 1 });
-        rounds[round] = (double)(clock_now() - start) / CALLS;
+        rounds[round] = (double)(clock_now() - start) / calls;
     }
     return median(rounds, ROUNDS);
 }
@@ -40,8 +47,11 @@ static double time_hits(subject *function)
 static void *measure(void *argument)
 {
     struct probes *probes = argument;
-    probes->cheap_ns = time_hits(ggmltop_cheap_site);
-    probes->slow_ns = time_hits(ggmltop_slow_site);
+    char *swept = xcalloc(SWEPT_BYTES, 1);
+    probes->warm_ns = time_hits(ggmltop_cheap_site, CALLS, NULL);
+    probes->stepping_ns = fmax(time_hits(ggmltop_slow_site, CALLS, NULL) - probes->warm_ns, 0);
+    probes->cold_ns = fmax(time_hits(ggmltop_cheap_site, 1, swept), probes->warm_ns);
+    free(swept);
     return NULL;
 }
 
@@ -69,20 +79,20 @@ bool calibrate(struct probes *probes, struct error *error)
 {
     struct process self;
     struct library library = { 0 };
-    link_list links = { 0 };
+    struct links links = { 0 };
     pthread_t thread;
     if (!process_open(&self, getpid(), error))
         return fail(error, "/proc is not that of our pid namespace: mount it again");
     int fd = find_subjects(&self, &library);
-    bool works = fd >= 0
-                     ? links_open(probes, self.pid, fd, &library, SITE_BIT(SITE_OP), &links, error)
-                     : fail(error, "/proc is not that of our pid namespace: mount it again");
+    bool works = fd >= 0 ? links_open(probes, self.pid, fd, &library, GROUP_OPS, &links, error)
+                         : fail(error, "/proc is not that of our pid namespace: mount it again");
     /* On a second thread, which the pid filter of uprobe_multi missed before Linux 6.10. */
     if (works && thread_start(&thread, measure, probes))
         pthread_join(thread, NULL);
-    if (works && probes->tally->totals.hits[SITE_OP] != 2 * ROUNDS * CALLS)
+    if (works && probes->tally->totals.hits[SITE_OP] != ROUNDS * (2 * CALLS + 1))
         works = fail(error, "this kernel's uprobes miss some threads");
     links_close(&links);
+    links_abandon(&links);
     library_free(&library);
     file_close(&fd);
     process_close(&self);

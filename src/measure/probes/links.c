@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <linux/perf_event.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/thread.h"
 
@@ -24,7 +24,8 @@ struct multi_request {
 
 typedef LIST_OF(uint64_t) number_list;
 
-static atomic_int closing;
+#define GROUP_OF(name, group) group,
+static const enum site_group groups[SITE_KINDS] = { SITES(GROUP_OF) };
 
 static int link_multi(int program, pid_t pid, const char *path, const number_list *offsets,
                       const number_list *kinds)
@@ -59,10 +60,10 @@ static int link_perf(int program, pid_t pid, const char *path, uint64_t offset)
     return fd;
 }
 
-static bool keep(link_list *links, int link, struct error *error)
+static bool keep(struct links *links, int link, struct error *error)
 {
     if (link >= 0) {
-        *LIST_ADD(*links) = link;
+        *LIST_ADD(links->open) = link;
         return true;
     }
     if (errno == ENOENT || errno == EOPNOTSUPP)
@@ -73,19 +74,15 @@ static bool keep(link_list *links, int link, struct error *error)
 }
 
 bool links_open(const struct probes *probes, pid_t pid, int fd, const struct library *library,
-                unsigned kinds, link_list *links, struct error *error)
+                enum site_group group, struct links *links, struct error *error)
 {
     /* By descriptor, so that it is the very file that we read, wherever it lies. */
     char path[48];
     snprintf(path, sizeof path, "/proc/thread-self/fd/%d", fd);
     number_list offsets = { 0 }, cookies = { 0 };
     bool linked = true;
-    /* The op probes first: they are the costly ones, and the first in the list is the first out. */
-    for (int kind = SITE_KINDS - 1; kind >= 0; kind--) {
-        int wanted = kind == SITE_FUSED ? SITE_OP : kind == SITE_OP ? SITE_FUSED : kind;
-        FOR_EACH (site, library->sites) {
-            if ((int)site->kind != wanted || !(kinds & SITE_BIT(wanted)))
-                continue;
+    FOR_EACH (site, library->sites) {
+        if (groups[site->kind] == group) {
             *LIST_ADD(offsets) = site->offset;
             *LIST_ADD(cookies) = site->kind;
         }
@@ -105,27 +102,35 @@ bool links_open(const struct probes *probes, pid_t pid, int fd, const struct lib
 static void *close_link(void *link)
 {
     close((int)(intptr_t)link);
-    closing--;
-    return NULL;
+    return (void *)(uintptr_t)clock_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
-void links_close(link_list *links)
+void links_close(struct links *links)
 {
-    FOR_EACH (link, *links) {
-        closing++;
-        if (!thread_start(NULL, close_link, (void *)(intptr_t)*link))
-            close_link((void *)(intptr_t)*link);
+    FOR_EACH (link, links->open) {
+        pthread_t closer;
+        if (thread_start(&closer, close_link, (void *)(intptr_t)*link))
+            *LIST_ADD(links->closers) = closer;
+        else
+            close(*link);
     }
-    LIST_FREE(*links);
+    LIST_FREE(links->open);
 }
 
-bool links_are_closing(void)
+bool links_are_closing(struct links *links, bool wait)
 {
-    return closing > 0;
+    for (void *cpu_ns; links->closers.count; links->closers.count--) {
+        pthread_t closer = links->closers.at[links->closers.count - 1];
+        if ((wait ? pthread_join(closer, &cpu_ns) : pthread_tryjoin_np(closer, &cpu_ns)) != 0)
+            return true;
+        links->closing_cpu_ns += (uintptr_t)cpu_ns;
+    }
+    return false;
 }
 
-void links_await_closing(void)
+void links_abandon(struct links *links)
 {
-    for (int i = 0; links_are_closing() && i < 400; i++)
-        usleep(5000);
+    FOR_EACH (closer, links->closers)
+        pthread_detach(*closer);
+    LIST_FREE(links->closers);
 }

@@ -2,18 +2,27 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "measure/probes/programs.h"
 #include "target/engine.h"
 
-typedef LIST_OF(int) link_list;
+/* Zeroed, it has none. */
+struct links {
+    LIST_OF(int) open;
+    LIST_OF(pthread_t) closers;
+    uint64_t closing_cpu_ns; /* that the closers have taken, all told */
+};
 
-/* Probes the library's sites of the given kinds, and appends the links. */
+/* Probes the library's sites of one group. */
 bool links_open(const struct probes *probes, pid_t pid, int fd, const struct library *library,
-                unsigned kinds, link_list *links, struct error *error);
+                enum site_group group, struct links *links, struct error *error);
 
-/* Empties the list. The links close in the background, since each takes up to a quarter second. */
-void links_close(link_list *links);
-bool links_are_closing(void);
+/* In the background, since each link takes up to a quarter second to close. */
+void links_close(struct links *links);
 
-/* For two seconds at most. */
-void links_await_closing(void);
+/* With `wait`, it returns once they have closed. */
+bool links_are_closing(struct links *links, bool wait);
+
+/* Leaves the closing ones to themselves. */
+void links_abandon(struct links *links);

@@ -1,50 +1,44 @@
-/* Which probes are in the engine at each moment. Those on steps stay. Those on ops go in for a
- * window of whole steps, and those on graphs with them, or for good where steps depend on them. */
+/* Which probes are to be in the engine at each moment. It has no clock and touches nothing, so the
+ * tests drive it themselves.
+ *
+ * The engine's time in steps earns credit, and all that we cost it spends some. With credit, a
+ * window opens: the op probes go in for some whole steps. What it overspends delays the next. */
 #pragma once
 
-#include "measure/estimate/hit_price.h"
-#include "measure/instrument.h"
-#include "measure/probes/budget.h"
-#include "measure/probes/links.h"
+#include <stdbool.h>
 
-enum group { GROUP_OPS, GROUP_GRAPHS, GROUP_STEPS, GROUPS };
+#include "bpf/tally.h"
 
-struct probed_file {
-    int fd;
-    struct library library; /* only its sites */
-    bool mapped, linked[GROUPS];
+/* Times are running totals. */
+struct situation {
+    uint64_t now_ns;
+    double counting_ns, monitor_ns; /* the cost of the probes that stay in, and our CPU time */
+    double windows_ns;              /* that of the op probes, and of putting them in and out */
+    double hit_ns;                  /* of one op */
+    bool has_ops, has_steps;        /* sites: for ops, and for both llama's calls and its graphs */
+    bool traces_all, resting;
+    bool closing; /* a second link beside one that is still going would count everything twice */
 };
 
-struct windows {
-    struct instrument *instrument;
-    const struct probes *probes;
-    double overhead_pct;
-
-    pid_t pid, last_pid; /* 0: no engine */
-    LIST_OF(struct probed_file) files;
-    link_list links[GROUPS];
+struct plan {
     bool is_in[GROUPS];
-    bool has_ops, has_steps;
-
-    struct budget budget;
-    struct hit_price price;
-    double stepping_ns[SITE_OP]; /* what it adds that a kind of site is single-stepped */
-    struct totals accounted, at_opening;
-    uint64_t accounted_ns, accounted_cpu_ns, accounted_own_ns;
-    uint64_t opening_cpu_ns, window_cpu_ns; /* on all windows, and on the last */
-    double price_with_work_ns;              /* of an op hit in a traced step */
-    bool has_lesson;                        /* a window has closed, and is not yet learned from */
-    bool resting;
+    uint64_t trace_below;
+    uint32_t owed_bins;
+    bool is_urgent;   /* a window would be open, but for links that are closing */
+    uint64_t wait_ns; /* until the next decision, unless the probes ask for one sooner */
 };
 
-void windows_start(struct windows *windows, struct instrument *instrument,
-                   const struct probes *probes, double overhead_pct);
-bool windows_attach(struct windows *windows, const struct process *process,
-                    const struct engine *engine, struct error *error);
-void windows_release(struct windows *windows);
+struct schedule {
+    double fraction, credit_ns;
+    struct situation last;
+    struct totals seen, at_opening;
+    bool is_open;
+    uint32_t running_bins; /* with untraced steps at the latest look that found a step */
+    uint32_t wanted_bins;  /* of which this window is to trace a step */
+    uint32_t windows[BINS];
+    uint64_t trace_below, next_opening_ns, random;
+};
 
-/* While resting no window is open, since nobody would close it. */
-void windows_rest(struct windows *windows, bool resting);
-
-/* Does what is due, and returns how long it may sleep unless the probes wake it. */
-uint64_t windows_tend(struct windows *windows);
+void schedule_start(struct schedule *schedule, double overhead_pct, uint64_t seed);
+struct plan schedule_decide(struct schedule *schedule, const struct totals *totals,
+                            const struct situation *situation);

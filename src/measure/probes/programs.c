@@ -16,6 +16,9 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 #include "measure/probes/calibrate.h"
 #include "probes.skel.h"
 
+/* Some 3,000 steps. The kernel maps it twice, and both count as our memory. */
+enum { RECORD_BYTES = 1 << 19 };
+
 static int print_log(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     return level != LIBBPF_DEBUG && getenv("GGMLTOP_DEBUG") ? vfprintf(stderr, format, arguments)
@@ -25,14 +28,8 @@ static int print_log(enum libbpf_print_level level, const char *format, va_list 
 static struct bpf_program *program_for(const struct probes *probes, enum site_kind kind)
 {
     __typeof__(probes->skeleton->progs) *all = &probes->skeleton->progs;
-    struct bpf_program *const programs[SITE_KINDS] = {
-        [SITE_DECODE] = all->ggml_decode,       [SITE_PROCESS] = all->ggml_process,
-        [SITE_STEP_END] = all->ggml_step_end,   [SITE_SCHED] = all->ggml_sched,
-        [SITE_SCHED_END] = all->ggml_sched_end, [SITE_SYNC_END] = all->ggml_sync_end,
-        [SITE_SPLIT] = all->ggml_split,         [SITE_GRAPH] = all->ggml_graph,
-        [SITE_GRAPH_END] = all->ggml_graph_end, [SITE_OP] = all->ggml_op,
-        [SITE_FUSED] = all->ggml_fused,
-    };
+#define PROGRAM_OF(name, group) all->ggml_##name,
+    struct bpf_program *const programs[SITE_KINDS] = { SITES(PROGRAM_OF) };
     return programs[kind];
 }
 
@@ -70,6 +67,7 @@ static bool load(struct probes *probes, size_t slice_bytes, struct error *error)
     bpf_program__set_expected_attach_type(skeleton->progs.ggml_any,
                                           (enum bpf_attach_type)UPROBE_MULTI);
     bpf_map__set_max_entries(skeleton->maps.ggml_slices, (uint32_t)slice_bytes);
+    bpf_map__set_max_entries(skeleton->maps.ggml_records, RECORD_BYTES);
     bpf_map__set_max_entries(skeleton->maps.ggml_wakeups, (uint32_t)sysconf(_SC_PAGESIZE));
     if (probes_bpf__load(skeleton) != 0)
         return explain_refusal(errno, error);
@@ -80,6 +78,7 @@ static bool load(struct probes *probes, size_t slice_bytes, struct error *error)
         return explain_refusal(errno, error);
     probes->tally = tally;
     probes->slices = bpf_map__fd(skeleton->maps.ggml_slices);
+    probes->records = bpf_map__fd(skeleton->maps.ggml_records);
     probes->wakeups = bpf_map__fd(skeleton->maps.ggml_wakeups);
     return true;
 }

@@ -18,8 +18,10 @@ struct probes {
     struct probes_bpf *skeleton;
     enum link_kind link_kind;
     struct tally *tally;
-    int slices, wakeups;      /* ring buffers */
-    double cheap_ns, slow_ns; /* a hit, as measured on ourselves */
+    int slices, records, wakeups; /* ring buffers */
+    /* A hit, as measured on ourselves: in a loop, with the caches emptied, and what it adds that
+     * the kernel has to single-step it. */
+    double warm_ns, cold_ns, stepping_ns;
 };
 
 /* Loads the programs and proves on our own code that this kind of link works. The error says what

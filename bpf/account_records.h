@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Writes the records of graphs and calls, and chooses each graph's bin. */
+#pragma once
+
+#include "graph_survey.h"
+
+/* Longer than the engines' warm-up, which is the same for every model. */
+enum { OPENING_TOKENS = 4 };
+
+INLINE void send_record(struct tally *tally, struct thread_state *thread, uint32_t kind,
+                        uint32_t size)
+{
+    struct record *record = &thread->record;
+    record->call_start_ns = thread->call.start_ns;
+    record->context = thread->call.context;
+    record->kind = (uint8_t)kind;
+    record->size = (uint16_t)size;
+    host_record(thread, size);
+    ADD(tally->totals.records, 1);
+}
+
+SHARED int record_call(struct tally *tally, struct thread_state *thread, bool traced, uint64_t now)
+{
+    const struct step *step = &thread->step;
+    struct record *record = &thread->record;
+    bool is_one_step = step->graphs == thread->call.graphs;
+    record->now_ns = now;
+    record->tokens = thread->call.tokens;
+    record->bin = (uint8_t)step->bin;
+    record->call.work_ns = is_one_step ? now - step->first_graph_ns - step->inside_ns : 0;
+    record->call.op_hits = (uint32_t)(tally->totals.hits[SITE_OP] - step->op_hits_before);
+    record->call.traced = traced;
+    send_record(tally, thread, RECORD_CALL, CALL_RECORD_SIZE);
+    return 0;
+}
+
+/* A new model takes the place of the one that has been unused longest. */
+SHARED uint32_t model_index(struct tally *tally, uint64_t key, uint64_t now)
+{
+    uint64_t chosen = 0, oldest = UINT64_MAX;
+    for (uint32_t i = 0; i < MODELS; i++) {
+        uint64_t age = tally->models[i].key == key ? 0 : tally->models[i].last_ns + 1;
+        if (age < oldest) {
+            oldest = age;
+            chosen = i;
+        }
+    }
+    struct model *model = &tally->models[below(chosen, MODELS)];
+    if (model->key != key)
+        __builtin_memset(model, 0, sizeof *model);
+    model->key = key;
+    model->last_ns = now;
+    return (uint32_t)chosen;
+}
+
+SHARED int take_inputs(const struct settings *settings, struct thread_state *thread,
+                       const struct survey *survey)
+{
+    struct graph *graph = &thread->graph;
+    struct graph_record *record = &thread->record.graph;
+    const struct tensor_copy *input = &thread->weight;
+    /* M-RoPE has four lists of positions, one after the other. */
+    if (read_input(settings, thread, &survey->positions) && input->type == TYPE_I32 &&
+        input->shape[0] >= graph->tokens) {
+        graph->positions = input->data;
+        record->has = HAS_POSITIONS;
+    }
+    if (survey->cache_streams > 1 && read_input(settings, thread, &survey->cells) &&
+        input->shape[0] == graph->tokens) {
+        graph->cells = input->data;
+        record->has |= input->type == TYPE_I64 ? HAS_WIDE_CELLS : HAS_NARROW_CELLS;
+    }
+    if (survey->cache_streams)
+        record->cells_per_stream = survey->cache_cells / survey->cache_streams;
+    if (read_input(settings, thread, &survey->outputs) && input->shape[0] <= graph->tokens) {
+        graph->outputs = input->data;
+        record->outputs = (uint32_t)input->shape[0];
+        record->has |= HAS_OUTPUT_INDEXES;
+    } else if (read_node(settings, thread, graph->head.node_count - 1) &&
+               thread->tensor.shape[1] <= graph->tokens) {
+        record->outputs = (uint32_t)thread->tensor.shape[1]; /* of the logits */
+    }
+    return 0;
+}
+
+INLINE void take_batch(struct thread_state *thread)
+{
+    const struct batch_copy *batch = &thread->call.batch;
+    struct graph_record *record = &thread->record.graph;
+    thread->call.told_by_batch = true;
+    thread->graph.tokens = batch->tokens;
+    thread->graph.positions = batch->positions;
+    thread->graph.outputs = batch->output_flags;
+    record->has = (batch->positions ? HAS_POSITIONS : 0) |
+                  (batch->output_flags ? HAS_OUTPUT_FLAGS : 0) |
+                  (batch->positions || !batch->sequences ? FROM_BATCH : 0);
+}
+
+INLINE uint32_t position_at(const struct graph *graph, uint32_t index)
+{
+    uint32_t position = 0;
+    host_read_data(&position, sizeof position, graph->positions + index * sizeof position);
+    return position;
+}
+
+/* By shape alone, which is enough to keep the two kinds of work apart. A prompt has tokens that are
+ * not sampled from or, if all are, starts a sequence or is longer than any draft. */
+SHARED bool reads_prompt(const struct thread_state *thread)
+{
+    const struct graph *graph = &thread->graph;
+    const struct graph_record *record = &thread->record.graph;
+    uint32_t last = graph->tokens - 1;
+    if (!last || !(record->has & HAS_POSITIONS))
+        return last && record->outputs <= last;
+    if (record->has & FROM_BATCH) /* servers put the prompts last */
+        return position_at(graph, last) == position_at(graph, last - 1) + 1;
+    if (record->outputs <= last)
+        return true;
+    uint32_t first = position_at(graph, 0);
+    return last > LONGEST_DRAFT ? position_at(graph, last) == first + last
+                                : !first && position_at(graph, 1) == 1;
+}
+
+SHARED uint32_t hash_opening(struct thread_state *thread)
+{
+    uint64_t ids[2] = { 0 };
+    host_read(&thread->weight, sizeof thread->weight, thread->graph.ids);
+    if (!host_read_data(ids, sizeof ids, thread->weight.data))
+        return 0;
+    return (uint32_t)((ids[0] * 0x9e3779b97f4a7c15 + ids[1]) * 0x9e3779b97f4a7c15 >> 32) | 1;
+}
+
+/* The tokens from record->first on. What cannot be read is left out of the record. */
+SHARED int record_tokens(struct tally *tally, struct thread_state *thread)
+{
+    const struct graph *graph = &thread->graph;
+    struct graph_record *record = &thread->record.graph;
+    uint64_t first = record->first, count = below(graph->tokens - first, RECORD_TOKENS + 1);
+    uint64_t cell = sizeof(uint32_t) << (record->has / HAS_WIDE_CELLS & 1);
+    uint64_t output = sizeof(uint32_t),
+             outputs = record->outputs > first ? record->outputs - first : 0;
+    if (record->has & HAS_OUTPUT_FLAGS)
+        output = 1, outputs = count;
+    if (!host_read_data(record->words, count * sizeof(uint32_t),
+                        graph->positions + first * sizeof(uint32_t)))
+        record->has &= FROM_BATCH;
+    if (record->has & (HAS_WIDE_CELLS | HAS_NARROW_CELLS) &&
+        !host_read_data(record->words + count, below(count * cell, 8 * RECORD_TOKENS + 1),
+                        graph->cells + first * cell))
+        record->has &= ~(HAS_WIDE_CELLS | HAS_NARROW_CELLS);
+    if (record->has & (HAS_OUTPUT_INDEXES | HAS_OUTPUT_FLAGS) &&
+        !host_read_data(record->words + 3 * count,
+                        below(below(outputs, RECORD_TOKENS + 1) * output, 4 * RECORD_TOKENS + 1),
+                        graph->outputs + first * output))
+        record->has &= ~(HAS_OUTPUT_INDEXES | HAS_OUTPUT_FLAGS);
+    record->count = (uint8_t)count;
+    send_record(tally, thread, RECORD_GRAPH,
+                (uint32_t)(GRAPH_RECORD_SIZE + count * RECORD_BYTES_PER_TOKEN));
+    record->first += (uint16_t)count;
+    return 0;
+}
+
+/* Gives a graph that has tokens its bin, and thread->record the inputs that it has. */
+SHARED int place_tokens(struct tally *tally, struct thread_state *thread)
+{
+    struct graph *graph = &thread->graph;
+    struct graph_record *record = &thread->record.graph;
+    uint64_t index = model_index(tally, graph->model_key ? graph->model_key : thread->call.llama,
+                                 thread->record.now_ns);
+    index = below(index, MODELS);
+    struct survey *survey = &tally->models[index].survey;
+    if (survey->nodes != graph->head.node_count || survey->leaves != graph->head.leaf_count)
+        survey_graph(&tally->settings, thread, survey);
+    record->outputs = 1;
+    if (graph->tokens)
+        take_inputs(&tally->settings, thread, survey);
+    if (graph->tokens >= OPENING_TOKENS && record->outputs < graph->tokens)
+        record->opening = hash_opening(thread);
+    if (record->outputs == graph->tokens)
+        record->has &= ~HAS_OUTPUT_INDEXES;
+    if (!(record->has & HAS_POSITIONS)) {
+        ADD(tally->totals.unplaced_graphs, 1);
+        /* A graph with no product only rearranges the cache, before the batch has its turn. */
+        if (!graph->tokens && survey->nodes && !survey->products)
+            return 0;
+        if (thread->call.batch.tokens - 1 < MAX_BATCH && !thread->call.tokens)
+            take_batch(thread);
+    }
+    if (graph->tokens)
+        graph->bin = BIN_OF((uint32_t)index, reads_prompt(thread) ? PHASE_PREFILL : PHASE_DECODE);
+    return 0;
+}
+
+/* Completes thread->graph, and writes its records. */
+SHARED int describe_graph(struct tally *tally, struct thread_state *thread)
+{
+    struct graph *graph = &thread->graph;
+    struct record *record = &thread->record;
+    if (thread->call.told_by_batch) {
+        graph->tokens = 0;
+        graph->bin = thread->step.bin;
+        return 0;
+    }
+    __builtin_memset(&record->graph, 0, __builtin_offsetof(struct graph_record, words));
+    graph->bin = BIN_WITHOUT_TOKENS;
+    if (graph->tokens || thread->call.batch.tokens)
+        place_tokens(tally, thread);
+    record->tokens = graph->tokens;
+    record->bin = (uint8_t)graph->bin;
+    if (!(record->graph.has & HAS_POSITIONS)) {
+        record->graph.has &= FROM_BATCH;
+        send_record(tally, thread, RECORD_GRAPH, GRAPH_RECORD_SIZE);
+        return 0;
+    }
+    for (uint32_t i = 0; i < MOST_RECORDED_TOKENS / RECORD_TOKENS; i++) {
+        record_tokens(tally, thread);
+        if (record->graph.first >= graph->tokens)
+            break;
+    }
+    return 0;
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the engine's side tells of each graph as it begins, and of each call as it ends. It only
+ * observes: src/measure/requests works out what the positions mean. */
+#pragma once
+
+#include <stdint.h>
+
+enum record_kind { RECORD_GRAPH, RECORD_CALL };
+
+/* A graph with more tokens takes several records. */
+enum { RECORD_TOKENS = 64, MOST_RECORDED_TOKENS = 8192 };
+
+enum {
+    HAS_POSITIONS = 1,
+    HAS_NARROW_CELLS = 2, /* 32 bits each */
+    HAS_WIDE_CELLS = 4,   /* 64 bits each */
+    HAS_OUTPUT_INDEXES = 8,
+    HAS_OUTPUT_FLAGS = 16, /* a byte for each token */
+    FROM_BATCH = 32,       /* and so of all the graphs of its call */
+};
+
+/* Nothing generated is checked in a longer piece than this. */
+enum { LONGEST_DRAFT = 128 };
+
+struct graph_record {
+    uint32_t outputs;          /* tokens that are sampled from */
+    uint32_t opening;          /* a hash of its first tokens, or 0; never to leave our memory */
+    uint32_t cells_per_stream; /* of the KV cache, which may have a stream for each sequence */
+    uint16_t first;            /* this record has `count` tokens, from this one on */
+    uint8_t count, has;
+    /* Positions from word 0, cells from word `count`, and outputs from word 3 * `count`. */
+    uint32_t words[4 * RECORD_TOKENS];
+};
+
+/* For comparing traced steps with others. `work_ns` is 0 if the call was not one whole step. */
+struct call_record {
+    uint64_t work_ns;
+    uint32_t op_hits, traced;
+};
+
+struct record {
+    uint64_t now_ns, call_start_ns;
+    uint64_t context; /* the scheduler, or without one the model */
+    uint32_t thread, tokens;
+    uint16_t size; /* in bytes: only so much is stored */
+    uint8_t kind, bin;
+    union {
+        struct graph_record graph;
+        struct call_record call;
+    };
+};
+
+enum {
+    GRAPH_RECORD_SIZE = __builtin_offsetof(struct record, graph.words),
+    RECORD_BYTES_PER_TOKEN = 4 * sizeof(uint32_t),
+    CALL_RECORD_SIZE = __builtin_offsetof(struct record, call) + sizeof(struct call_record),
+};

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Where an engine is observed. The probes, their programs and the hook are all made from these two
+ * tables, and account.h says what each kind of site means. */
+#pragma once
+
+/* Probes that go in and out together. The dearest come first, since that is the order of removal.
+ */
+enum site_group { GROUP_OPS, GROUP_GRAPHS, GROUP_BATCHES, GROUP_STEPS, GROUPS };
+
+/* clang-format off */
+#define SITES(X)                                                                                   \
+    X(DECODE,     GROUP_BATCHES) /* a call of llama begins, with a llama_batch */                  \
+    X(DECODE_END, GROUP_BATCHES)                                                                   \
+    X(PROCESS,    GROUP_STEPS)   /* the same, with a batch that cannot be read */                  \
+    X(STEP_END,   GROUP_STEPS)                                                                     \
+    X(SCHED,      GROUP_STEPS)   /* a whole graph is handed to the back ends */                    \
+    X(SCHED_END,  GROUP_GRAPHS)                                                                    \
+    X(SYNC_END,   GROUP_GRAPHS)  /* the back ends have finished */                                 \
+    X(SPLIT,      GROUP_GRAPHS)  /* one back end's part of a graph */                              \
+    X(GRAPH,      GROUP_GRAPHS)  /* the CPU's part */                                              \
+    X(GRAPH_END,  GROUP_GRAPHS)                                                                    \
+    X(OP,         GROUP_OPS)                                                                       \
+    X(FUSED,      GROUP_OPS)
+
+/* Each function with its sites at entry and at exit. The first word says who observes it: the
+ * probes, the hook, or both. llama_process ends in a jump, so the probes take its callee.
+ * ggml_compute_forward is inlined, but starts with a call to ggml_cpu_extra_compute_forward. The
+ * probes also take every function whose name says that it is a fused op. */
+#define OBSERVED_FUNCTIONS(BOTH, PROBES, HOOK)                                                     \
+    BOTH(llama_decode, SITE_DECODE, SITE_DECODE_END)                                               \
+    HOOK(llama_process, SITE_PROCESS, SITE_STEP_END)                                               \
+    PROBES(_ZN13llama_context6decodeERK15llama_batch_ext, SITE_PROCESS, SITE_STEP_END)             \
+    BOTH(ggml_backend_sched_graph_compute_async, SITE_SCHED, SITE_SCHED_END)                       \
+    BOTH(ggml_backend_sched_synchronize, NO_SITE, SITE_SYNC_END)                                   \
+    BOTH(ggml_backend_graph_compute_async, SITE_SPLIT, NO_SITE)                                    \
+    BOTH(ggml_graph_compute, SITE_GRAPH, SITE_GRAPH_END)                                           \
+    BOTH(ggml_cpu_extra_compute_forward, SITE_OP, NO_SITE)                                         \
+    HOOK(ggml_compute_forward_rms_norm_mul_fused, SITE_FUSED, NO_SITE)
+/* clang-format on */
+
+#define SITE_ENUMERATOR(name, group) SITE_##name,
+enum site_kind { SITES(SITE_ENUMERATOR) SITE_KINDS, NO_SITE = SITE_KINDS };

@@ -1,0 +1,31 @@
+/* Puts the records of a graph together again. They come from the engine, and may hold anything. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "bpf/record.h"
+#include "util/list.h"
+
+#define NO_STREAM UINT32_MAX
+
+enum { MOST_PLACED_TOKENS = 1 << 17 };
+
+struct token {
+    uint32_t position;
+    uint32_t stream; /* its sequence's own part of the KV cache, or NO_STREAM */
+    bool is_output;  /* it is sampled from */
+};
+
+struct graph_tokens {
+    LIST_OF(struct token) tokens; /* empty if their positions are not known */
+    uint32_t count, outputs;
+    uint32_t context_size; /* for one sequence; 0 if unknown */
+    uint32_t opening;
+    bool knows_outputs; /* which they are, and not only how many */
+    bool from_batch;
+    LIST_OF(uint32_t) output_indexes;
+};
+
+/* True when that was the last record of a graph of which none is missing. */
+bool graph_tokens_add(struct graph_tokens *graph, const struct record *record);
+void graph_tokens_free(struct graph_tokens *graph);

@@ -1,0 +1,400 @@
+#include "measure/requests/requests.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/clock.h"
+
+/* A longer pause before a decode step is idleness, not work between tokens. */
+#define LONGEST_GAP_NS NS_PER_S
+/* A step that was under way when we came may take this long to end. */
+#define JOINING_NS (2 * NS_PER_S)
+
+enum { MOST_CONTEXTS = 16, OPENINGS = 8, MOST_DRAFT_CALLS = 4 * LONGEST_DRAFT };
+
+/* Ended requests stay for the screen and for a report of the whole run, and more wait for a report.
+ */
+enum { ENDED_KEPT = 256, MOST_UNREPORTED = 4096 };
+
+struct context {
+    uint64_t id;
+    uint32_t thread, model;
+    struct graph_tokens graph;
+    struct sequences sequences;
+
+    uint64_t call_start_ns,
+        call_tokens; /* of the call under way; the first is 0 if there is none */
+    uint64_t last_end_ns, last_call_ns;
+    uint64_t busy_ns; /* its last end, or that of its draft or of an encoder in its prompt */
+
+    uint64_t serves;                            /* the context that it drafts for, or 0 */
+    uint32_t draft_calls;                       /* since that one's last */
+    uint32_t openings[OPENINGS], opening_count; /* of the prompts since it last generated */
+    struct call_tokens unreported;              /* and so not yet beyond taking back */
+};
+
+void requests_start(struct request_tracker *tracker, uint64_t now_ns)
+{
+    *tracker = (struct request_tracker){ .since_ns = now_ns };
+    tracker->log.tokens = &tracker->tokens;
+}
+
+static void add_tokens(struct call_tokens *to, const struct call_tokens *call)
+{
+    to->decode += call->decode;
+    to->prefill += call->prefill;
+    to->cached += call->cached;
+    to->drafted += call->drafted;
+    to->accepted += call->accepted;
+}
+
+static void settle(struct context *context, struct tokens *tokens)
+{
+    tokens->decode += context->unreported.decode;
+    tokens->prefill += context->unreported.prefill;
+    tokens->cached += context->unreported.cached;
+    tokens->drafted += context->unreported.drafted;
+    tokens->accepted += context->unreported.accepted;
+    context->unreported = (struct call_tokens){ 0 };
+}
+
+static void end_context(struct request_tracker *tracker, struct context *context)
+{
+    sequences_end_idle(&context->sequences, 0, NEVER, &tracker->log);
+    settle(context, &tracker->tokens);
+    sequences_free(&context->sequences);
+    graph_tokens_free(&context->graph);
+}
+
+static struct context *context_for(struct request_tracker *tracker, const struct record *record)
+{
+    struct context *oldest = tracker->contexts.at;
+    FOR_EACH (context, tracker->contexts) {
+        if (context->id == record->context)
+            return context;
+        oldest = context->busy_ns < oldest->busy_ns ? context : oldest;
+    }
+    if (oldest && tracker->contexts.count == MOST_CONTEXTS)
+        end_context(tracker, oldest);
+    else
+        oldest = LIST_ADD(tracker->contexts);
+    *oldest = (struct context){ .id = record->context, .busy_ns = record->now_ns };
+    oldest->sequences.has_missed_calls = record->call_start_ns - tracker->since_ns < JOINING_NS;
+    return oldest;
+}
+
+/* What it seemed to do before we knew is taken back, if no snapshot has had it yet. */
+static void make_draft(struct context *draft, const struct context *served)
+{
+    if (!draft->serves) {
+        draft->unreported = draft->sequences.call = (struct call_tokens){ 0 };
+        sequences_free(&draft->sequences);
+    }
+    draft->serves = served->id;
+    draft->draft_calls = 0;
+}
+
+static bool is_beside(const struct context *context, const struct context *other)
+{
+    return other != context && other->thread == context->thread;
+}
+
+/* A draft model reads the prompt that the served one has just read. */
+static void notice_echo(struct request_tracker *tracker, struct context *context)
+{
+    uint32_t opening = context->graph.opening;
+    FOR_EACH (other, tracker->contexts)
+        for (uint32_t i = 0; opening && i < MIN(other->opening_count, OPENINGS); i++)
+            if (other->openings[i] == opening && is_beside(context, other) && !other->serves &&
+                other->model != context->model &&
+                context->call_start_ns - other->busy_ns < LONGEST_GAP_NS)
+                make_draft(context, other);
+    /* The first is kept, since some versions read the whole prompt only afterwards. */
+    if (opening && context->opening_count++)
+        context->openings[1 + context->opening_count % (OPENINGS - 1)] = opening;
+    else if (opening)
+        context->openings[0] = opening;
+}
+
+/* And it takes short steps between those in which the served one checks a draft. */
+static void notice_drafting(struct request_tracker *tracker, const struct context *context,
+                            uint64_t call_ns)
+{
+    FOR_EACH (other, tracker->contexts)
+        if (is_beside(context, other) && other->model < MODELS &&
+            other->last_end_ns > context->last_end_ns && other->last_call_ns < call_ns)
+            make_draft(other, context);
+}
+
+/* Whether the other's work holds this one's requests up, and so is no sign that they are over. */
+static bool waits_for(const struct context *context, const struct context *other)
+{
+    return other == context || other->serves == context->id ||
+           (other->model >= MODELS && is_beside(context, other));
+}
+
+static void forget_oldest(struct request_tracker *tracker, size_t count)
+{
+    tracker->log.ended.count -= count;
+    memmove(tracker->log.ended.at, tracker->log.ended.at + count,
+            tracker->log.ended.count * sizeof *tracker->log.ended.at);
+}
+
+static void end_idle(struct request_tracker *tracker, struct context *context, uint64_t now_ns)
+{
+    uint64_t busy_ns = context->busy_ns;
+    FOR_EACH (other, tracker->contexts)
+        if (other->call_start_ns && waits_for(context, other))
+            busy_ns = now_ns;
+    sequences_end_idle(&context->sequences, busy_ns, now_ns, &tracker->log);
+
+    size_t excess = tracker->log.ended.count - MIN(tracker->log.ended.count, MOST_UNREPORTED);
+    if (excess)
+        forget_oldest(tracker, MAX(excess, ENDED_KEPT));
+}
+
+static void take_graph(struct request_tracker *tracker, struct context *context,
+                       const struct record *record)
+{
+    if (context->call_start_ns != record->call_start_ns) {
+        /* The call before it may never have returned. */
+        context->call_start_ns = context->call_tokens = 0;
+        sequences_drop_call(&context->sequences);
+        end_idle(tracker, context, record->call_start_ns);
+        if (record->call_start_ns - MIN(tracker->last_end_ns, record->call_start_ns) >
+            LONGEST_GAP_NS / 10)
+            tracker->busy_since_ns = record->call_start_ns;
+        context->call_start_ns = record->call_start_ns;
+    }
+    context->thread = record->thread;
+    if (!graph_tokens_add(&context->graph, record))
+        return;
+    context->call_tokens += context->graph.count;
+    tracker->has_positions |= context->graph.tokens.count > 0;
+    if (!context->graph.count) {
+        /* With no scheduler to tell, a shift of the cache may be any context's. */
+        FOR_EACH (other, tracker->contexts)
+            other->sequences.has_shifted |= other == context || !context->id;
+        context->model = context->sequences.calls || context->serves ? context->model : MODELS;
+        return;
+    }
+    context->model = MODEL_OF_BIN(MIN(record->bin, BIN_WITHOUT_TOKENS));
+    notice_echo(tracker, context);
+    if (!context->serves)
+        sequences_take_graph(&context->sequences, &context->graph, record->call_start_ns,
+                             &tracker->log);
+}
+
+static void count_call(struct request_tracker *tracker, const struct call_tokens *call,
+                       bool is_draft, uint64_t start_ns, uint64_t ns)
+{
+    struct tokens *tokens = &tracker->tokens;
+    bool generates = call->decode || call->checks_draft || is_draft;
+    tokens->decode_ns += generates ? ns : 0;
+    tokens->prefill_ns += call->prefill ? ns : 0;
+    tokens->mixed_steps += generates && call->prefill;
+    tokens->mixed_ns += generates && call->prefill ? ns : 0;
+    tokens->inferred_steps += call->inferred;
+    tokens->sequences += call->sequences;
+    if (generates && start_ns - tracker->last_end_ns < LONGEST_GAP_NS)
+        tokens->between_ns += start_ns - tracker->last_end_ns;
+}
+
+static void take_call(struct request_tracker *tracker, struct context *context,
+                      const struct record *record)
+{
+    uint64_t ns = record->now_ns - record->call_start_ns;
+    bool is_whole = context->call_start_ns == record->call_start_ns &&
+                    context->call_tokens == record->tokens && ns < INT64_MAX;
+    context->call_start_ns = 0;
+    if (!is_whole)
+        return;
+    struct call_tokens call = { 0 };
+    if (record->tokens) {
+        struct step_sums *told = &tracker->told[record->bin % 2];
+        told->count++;
+        told->tokens += record->tokens;
+        told->ns += ns;
+        if (!context->serves)
+            call = sequences_end_call(&context->sequences, record->now_ns, &tracker->log);
+        if (call.checks_draft)
+            notice_drafting(tracker, context, ns);
+        add_tokens(&context->unreported, &call);
+        count_call(tracker, &call, context->serves, record->call_start_ns, ns);
+        if (context->model < MODELS)
+            tracker->is_draft[context->model] = context->serves;
+    }
+    context->opening_count = call.decode && !call.prefill ? 0 : context->opening_count;
+    FOR_EACH (other, tracker->contexts) {
+        if (waits_for(other, context))
+            other->busy_ns = record->now_ns;
+        if (other->serves == context->id && other->model < MODELS) {
+            other->draft_calls = 0;
+            tracker->is_draft[other->model] = other->model != context->model;
+        }
+    }
+    /* One that goes on alone was no draft, or its address is another context's by now. */
+    if (context->serves && ++context->draft_calls > MOST_DRAFT_CALLS) {
+        context->serves = 0;
+        context->sequences.has_missed_calls = true;
+    }
+    context->last_call_ns = ns;
+    context->last_end_ns = tracker->last_end_ns = record->now_ns;
+}
+
+void requests_take(struct request_tracker *tracker, const struct record *record)
+{
+    struct context *context = context_for(tracker, record);
+    tracker->records++;
+    if (record->kind == RECORD_GRAPH)
+        take_graph(tracker, context, record);
+    else
+        take_call(tracker, context, record);
+}
+
+/* The steps of one phase, of all models. */
+static struct step_sums sum_steps(const struct totals *totals, unsigned phase)
+{
+    struct step_sums sums = { 0 };
+    for (unsigned model = 0; model < MODELS; model++) {
+        const struct bin *bin = &totals->bins[BIN_OF(model, phase)];
+        sums.tokens += bin->traced.tokens + bin->plain.tokens + bin->cut.tokens;
+        sums.count += bin->traced.count + bin->plain.count + bin->cut.count;
+        sums.ns += bin_busy_ns(bin);
+    }
+    return sums;
+}
+
+void requests_skip(struct request_tracker *tracker, const struct totals *totals)
+{
+    tracker->records = totals->records;
+    for (unsigned phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++)
+        tracker->told[phase] = sum_steps(totals, phase);
+}
+
+void requests_reconcile(struct request_tracker *tracker, const struct totals *totals)
+{
+    struct tokens *tokens = &tracker->tokens;
+    if (totals->records <= tracker->records)
+        return;
+    tracker->lost += totals->records - tracker->records;
+    tracker->records = totals->records;
+    tracker->since_ns = totals->last_end_ns;
+    FOR_EACH (context, tracker->contexts) {
+        sequences_end_idle(&context->sequences, 0, NEVER, &tracker->log);
+        context->sequences.has_missed_calls = true;
+        context->call_start_ns = 0;
+    }
+    /* The shape of the missed steps is all that is left to go by. */
+    for (unsigned phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++) {
+        const struct step_sums all = sum_steps(totals, phase);
+        struct step_sums *told = &tracker->told[phase];
+        if (all.tokens <= told->tokens || all.ns <= told->ns)
+            continue;
+        bool is_decode = phase == PHASE_DECODE;
+        *(is_decode ? &tokens->decode : &tokens->prefill) += all.tokens - told->tokens;
+        *(is_decode ? &tokens->decode_ns : &tokens->prefill_ns) += all.ns - told->ns;
+        tokens->sequences += is_decode ? all.tokens - told->tokens : 0;
+        tokens->inferred_steps += all.count > told->count ? all.count - told->count : 1;
+        *told = all;
+    }
+}
+
+bool requests_have_unmatched(const struct request_tracker *tracker)
+{
+    return tracker->queue.matched_id != tracker->log.last_id;
+}
+
+bool requests_are_active(const struct request_tracker *tracker)
+{
+    bool active = requests_have_unmatched(tracker);
+    FOR_EACH (context, tracker->contexts)
+        FOR_EACH (sequence, context->sequences.all)
+            active |= sequence->request.state != REQUEST_DONE;
+    return active;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    uint64_t a = (*(struct request *const *)left)->id;
+    uint64_t b = (*(struct request *const *)right)->id;
+    return (a > b) - (a < b);
+}
+
+void requests_see_clients(struct request_tracker *tracker, const connection_list *connections,
+                          uint64_t now_ns)
+{
+    LIST_OF(struct request *) starts = { 0 };
+    uint64_t matched_id = tracker->queue.matched_id;
+    FOR_EACH (ended, tracker->log.ended)
+        if (ended->id > matched_id)
+            *LIST_ADD(starts) = ended;
+    FOR_EACH (context, tracker->contexts)
+        FOR_EACH (sequence, context->sequences.all)
+            if (sequence->request.id > matched_id && sequence->request.state != REQUEST_DONE)
+                *LIST_ADD(starts) = &sequence->request;
+    if (starts.count)
+        qsort(starts.at, starts.count, sizeof *starts.at, compare_starts);
+    if (connections)
+        queue_look(&tracker->queue, connections, now_ns);
+    FOR_EACH (start, starts) {
+        uint64_t ns = connections
+                          ? queue_match(&tracker->queue, (*start)->began_ns, tracker->busy_since_ns)
+                          : UNKNOWN;
+        /* One that we joined takes its client out of the queue, but its wait is not known. */
+        if (ns != UNKNOWN && (*start)->prompt_tokens != UNKNOWN) {
+            (*start)->queue_ns = ns;
+            tracker->tokens.queued++;
+            tracker->tokens.queue_ns += ns;
+        }
+    }
+    tracker->queue.matched_id = tracker->log.last_id;
+    LIST_FREE(starts);
+}
+
+static void report_open_call(const struct context *context, uint64_t now_ns, struct tokens *tokens)
+{
+    uint64_t age_ns = now_ns - MIN(context->call_start_ns, now_ns);
+    if (!context->call_start_ns || age_ns <= tokens->open_step_ns)
+        return;
+    tokens->open_step_ns = age_ns;
+    tokens->open_decode = context->sequences.call.decode + context->sequences.call.drafted;
+    tokens->open_prefill = context->serves ? context->call_tokens : context->sequences.call.prefill;
+}
+
+void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_last,
+                     struct snapshot *snapshot)
+{
+    struct tokens *tokens = &snapshot->tokens;
+    FOR_EACH (context, tracker->contexts) {
+        end_idle(tracker, context, is_last ? NEVER : now_ns);
+        settle(context, &tracker->tokens);
+    }
+    *tokens = tracker->tokens;
+    FOR_EACH (context, tracker->contexts) {
+        report_open_call(context, now_ns, tokens);
+        FOR_EACH (sequence, context->sequences.all)
+            if (sequence->request.state != REQUEST_DONE)
+                *LIST_ADD(snapshot->requests) = sequence->request;
+    }
+    FOR_EACH (ended, tracker->log.ended)
+        *LIST_ADD(snapshot->requests) = *ended;
+    if (tracker->log.ended.count > ENDED_KEPT)
+        forget_oldest(tracker, tracker->log.ended.count - ENDED_KEPT);
+
+    if (!tracker->has_positions && (tokens->decode || tokens->prefill))
+        tokens->cached = tokens->drafted = tokens->accepted = UNKNOWN;
+    tokens->waiting = queue_waiting(&tracker->queue);
+    if (tokens->waiting == UNKNOWN)
+        tokens->queued = tokens->queue_ns = UNKNOWN;
+}
+
+void requests_free(struct request_tracker *tracker)
+{
+    FOR_EACH (context, tracker->contexts)
+        end_context(tracker, context);
+    LIST_FREE(tracker->contexts);
+    LIST_FREE(tracker->log.ended);
+    queue_free(&tracker->queue);
+    requests_start(tracker, 0);
+}

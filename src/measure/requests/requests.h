@@ -1,0 +1,45 @@
+/* Turns an engine's records into its tokens and requests. It has no clock, so a test can feed it.
+ */
+#pragma once
+
+#include "bpf/tally.h"
+#include "measure/requests/queue.h"
+#include "measure/requests/sequences.h"
+
+struct request_tracker {
+    LIST_OF(struct context) contexts;
+    struct tokens tokens;
+    struct request_log log;
+    struct queue queue;
+    uint64_t since_ns; /* when the engine may have had steps that we missed */
+    uint64_t last_end_ns, busy_since_ns;
+    uint64_t records, lost;
+    struct step_sums told[2]; /* the decode and the prefill calls of which we have had records */
+    bool has_positions;
+    bool is_draft[MODELS];
+};
+
+/* `now_ns` is when the engine's steps began to be recorded. */
+void requests_start(struct request_tracker *tracker, uint64_t now_ns);
+
+/* For a tally that was counting before we came: its records so far are not missed. */
+void requests_skip(struct request_tracker *tracker, const struct totals *totals);
+
+void requests_take(struct request_tracker *tracker, const struct record *record);
+
+/* Makes up for records that did not fit their buffer, from totals that were read before the latest
+ * records were taken. */
+void requests_reconcile(struct request_tracker *tracker, const struct totals *totals);
+
+/* Whether any request has yet to be matched with its client, or with the second, is under way. */
+bool requests_have_unmatched(const struct request_tracker *tracker);
+bool requests_are_active(const struct request_tracker *tracker);
+
+/* Matches new requests with the clients that were seen to wait for them. */
+void requests_see_clients(struct request_tracker *tracker, const connection_list *connections,
+                          uint64_t now_ns);
+
+/* With `is_last`, the engine has gone, and its requests end. */
+void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_last,
+                     struct snapshot *snapshot);
+void requests_free(struct request_tracker *tracker);

@@ -1,0 +1,62 @@
+/* Follows the sequences of one context by their tokens' positions, and so tells prompts from
+ * generation and drafts, and one request from the next. */
+#pragma once
+
+#include "measure/requests/graph_tokens.h"
+#include "model/snapshot.h"
+
+/* What one call has done so far. */
+struct call_tokens {
+    uint64_t decode, prefill, cached, drafted, accepted, sequences;
+    bool inferred;
+    bool checks_draft;
+};
+
+struct sequence {
+    struct request request;
+    uint32_t stream;
+    uint32_t next;        /* the position after its last token */
+    uint32_t call_from;   /* the first position of its latest call */
+    uint64_t call, graph; /* the latest that it was in */
+    uint32_t passed_over; /* calls since then that could have had it */
+    uint64_t generating_since_ns;
+    uint32_t new_prompt, new_decode; /* in the graph and in the call that are under way */
+    bool has_prompt_end;             /* a token of its prompt has been sampled from */
+    bool scores_prompt;              /* as for embeddings: all of them are */
+    bool has_draft; /* its latest call checked one, which the next tells the fate of */
+    bool is_joined; /* it began before we came */
+    bool in_image;  /* whose tokens all have one position */
+};
+
+/* Where the figures of requests go, which all contexts share. */
+struct request_log {
+    struct tokens *tokens;
+    uint64_t last_id;
+    LIST_OF(struct request) ended;
+};
+
+/* Zeroed, it has seen nothing. */
+struct sequences {
+    LIST_OF(struct sequence) all; /* some have ended, and may yet go on after a pause */
+    uint64_t calls, graphs;
+    struct call_tokens call;
+    bool has_missed_calls; /* so that a sequence may be met in mid-course */
+    bool has_shifted;      /* the cache has been rearranged since the last call */
+};
+
+void sequences_take_graph(struct sequences *sequences, const struct graph_tokens *graph,
+                          uint64_t call_start_ns, struct request_log *log);
+
+/* Returns what the call has done. */
+struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_ns,
+                                      struct request_log *log);
+
+/* Forgets a call that did not end, if there was one. */
+void sequences_drop_call(struct sequences *sequences);
+
+/* Ends the requests that have had no token for a while, though they could have. `busy_ns` is when
+ * the context last worked. With a `now_ns` of NEVER it ends all. */
+void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t now_ns,
+                        struct request_log *log);
+
+void sequences_free(struct sequences *sequences);

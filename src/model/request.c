@@ -1,0 +1,22 @@
+#include "model/request.h"
+
+/* clang-format off */
+const struct field request_fields[] = {
+    KEY(request, id), GAUGE(request, state), COUNTER(request, ended),
+    GAUGE(request, prompt_tokens), GAUGE(request, cached_tokens), GAUGE(request, decode_tokens),
+    GAUGE(request, drafted), GAUGE(request, accepted),
+    GAUGE(request, context_tokens), GAUGE(request, context_size),
+    GAUGE(request, began_ns), GAUGE(request, latest_ns),
+    GAUGE(request, queue_ns), GAUGE(request, first_token_ns), GAUGE(request, decode_ns),
+    GAUGE(request, worst_gap_ns), GAUGE(request, estimated),
+    GAUGE(request, pace_ns), GAUGE(request, pace),
+    { 0 },
+};
+
+const struct field setup_fields[] = {
+    GAUGE(setup, build), GAUGE(setup, batch), GAUGE(setup, micro_batch), GAUGE(setup, slots),
+    GAUGE(setup, context),
+    GAUGE_TEXT(setup, weight_type), GAUGE_TEXT(setup, kv_type), GAUGE_TEXT(setup, flash_attention),
+    { 0 },
+};
+/* clang-format on */

@@ -1,0 +1,444 @@
+/* What positions mean: records in, tokens and requests out. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "hook/record_ring.h"
+#include "measure/requests/requests.h"
+#include "util/clock.h"
+
+#include "unit.h"
+
+enum { SERVED = 0x1000, DRAFT = 0x2000, ENCODER = 0x3000, CELLS = 4096, MS = 1000000 };
+
+static struct request_tracker tracker;
+static struct snapshot snapshot;
+static uint64_t now, call_start, call_tokens;
+
+static int begin(void **state)
+{
+    (void)state;
+    now = 100 * NS_PER_S;
+    call_start = call_tokens = 0;
+    requests_start(&tracker, NS_PER_S);
+    return 0;
+}
+
+static int end(void **state)
+{
+    (void)state;
+    requests_free(&tracker);
+    snapshot_free(&snapshot);
+    return 0;
+}
+
+struct tokens_text {
+    uint32_t count, outputs, positions[1024], streams[1024], output_indexes[1024];
+    bool has_streams;
+};
+
+/* Spans such as "0-39" (only the last is sampled from), "0-39?" (none is) and "7-10!" (all are).
+ * "2:7" is position 7 in stream 2. */
+static void parse(const char *text, struct tokens_text *tokens)
+{
+    for (char *at = (char *)text; *at; at += *at == ' ') {
+        uint32_t stream = 0, first = (uint32_t)strtoul(at, &at, 10);
+        if (*at == ':') {
+            tokens->has_streams = true;
+            stream = first;
+            first = (uint32_t)strtoul(at + 1, &at, 10);
+        }
+        uint32_t last = *at == '-' ? (uint32_t)strtoul(at + 1, &at, 10) : first;
+        char mark = (char)(*at == '!' || *at == '?' ? *at++ : '.');
+        for (uint32_t position = first; position <= last; position++, tokens->count++) {
+            tokens->positions[tokens->count] = position;
+            tokens->streams[tokens->count] = stream;
+            if (mark == '!' || (mark == '.' && position == last))
+                tokens->output_indexes[tokens->outputs++] = tokens->count;
+        }
+    }
+}
+
+static struct record record_of(uint64_t context, uint32_t kind, uint32_t tokens)
+{
+    return (struct record){ .now_ns = now,
+                            .call_start_ns = call_start,
+                            .context = context,
+                            .kind = (uint8_t)kind,
+                            .tokens = tokens,
+                            .size = sizeof(struct record),
+                            .bin = tokens ? BIN_OF(context == DRAFT, PHASE_DECODE)
+                                          : BIN_WITHOUT_TOKENS };
+}
+
+static void graph(uint64_t context, const char *text, uint64_t ms)
+{
+    struct tokens_text tokens = { 0 };
+    parse(text, &tokens);
+    call_start = call_start ? call_start : now;
+    struct record record = record_of(context, RECORD_GRAPH, tokens.count);
+    struct graph_record *part = &record.graph;
+    *part = (struct graph_record){ .outputs = tokens.outputs,
+                                   .cells_per_stream = CELLS,
+                                   .opening = tokens.outputs + 3 < tokens.count
+                                                  ? 1 + tokens.positions[0]
+                                                  : 0 };
+    if (tokens.count)
+        part->has =
+            HAS_POSITIONS | HAS_OUTPUT_INDEXES | (tokens.has_streams ? HAS_NARROW_CELLS : 0);
+    do {
+        part->count = (uint8_t)MIN(tokens.count - part->first, RECORD_TOKENS);
+        for (uint32_t i = 0; i < part->count; i++) {
+            part->words[i] = tokens.positions[part->first + i];
+            part->words[part->count + i] = tokens.streams[part->first + i] * CELLS + i;
+            part->words[3 * part->count + i] = tokens.output_indexes[part->first + i];
+        }
+        requests_take(&tracker, &record);
+    } while ((part->first += part->count) < tokens.count);
+    call_tokens += tokens.count;
+    now += ms * MS;
+}
+
+static void call_in(uint64_t context, const char *text, uint64_t ms)
+{
+    graph(context, text, ms);
+    const struct record record = record_of(context, RECORD_CALL, (uint32_t)call_tokens);
+    requests_take(&tracker, &record);
+    call_start = call_tokens = 0;
+}
+
+/* Each takes 10 ms. */
+#define CALLS(...)                                                                                 \
+    for (const char *const *text = (const char *const[]){ __VA_ARGS__, NULL }; *text; text++)      \
+    call_in(SERVED, *text, 10)
+
+static const struct tokens *report(void)
+{
+    snapshot_clear(&snapshot);
+    requests_report(&tracker, now, false, &snapshot);
+    snapshot_sort(&snapshot);
+    return &snapshot.tokens;
+}
+
+static const struct tokens *report_later(void)
+{
+    now += NS_PER_S;
+    return report();
+}
+
+#define assert_tokens(reported, its_prefill, its_decode)                                             \
+    do {                                                                                           \
+        const struct tokens *counted = reported;                                                    \
+        assert_int_equal(counted->prefill, its_prefill);                                           \
+        assert_int_equal(counted->decode, its_decode);                                             \
+    } while (0)
+
+#define assert_request(index, prompt, cached, decode)                                              \
+    do {                                                                                           \
+        assert_true((index) < snapshot.requests.count);                                            \
+        assert_int_equal(snapshot.requests.at[index].prompt_tokens, prompt);                       \
+        assert_int_equal(snapshot.requests.at[index].cached_tokens, cached);                       \
+        assert_int_equal(snapshot.requests.at[index].decode_tokens, decode);                       \
+    } while (0)
+
+TEST(a_request_is_a_prompt_and_what_follows_it)
+{
+    CALLS("100-299?", "300-319", "320", "321");
+    now += 30 * MS;
+    CALLS("322");
+    assert_tokens(report(), 220, 3);
+    const struct request *request = snapshot.requests.at;
+    assert_request(0, 220, 100, 3);
+    assert_int_equal(request->state, REQUEST_DECODE);
+    assert_int_equal(request->first_token_ns, 20 * MS);
+    assert_int_equal(request->decode_ns, 60 * MS);
+    assert_int_equal(request->worst_gap_ns, 40 * MS);
+    assert_int_equal(request->context_tokens, 323);
+    assert_int_equal(request->pace[1] + request->pace[2] + request->pace[6], 3);
+    assert_int_equal(report_later()->requests, 1);
+    assert_int_equal(snapshot.requests.at[0].state, REQUEST_DONE);
+    assert_int_equal(snapshot.tokens.first_tokens, 1);
+}
+
+TEST(a_long_prompt_shows_its_progress_and_outlasts_any_step)
+{
+    graph(SERVED, "0-511?", 5000);
+    graph(SERVED, "512-1023?", 5000);
+    assert_int_equal(report()->open_prefill, 1024);
+    assert_request(0, 512, 0, 0);
+    assert_int_equal(snapshot.requests.at[0].state, REQUEST_PREFILL);
+}
+
+TEST(one_prompt_token_beside_a_generated_one_is_prefill)
+{
+    CALLS("0:0-6");
+    graph(SERVED, "0:7 1:0?", 1);
+    CALLS("1:1-99", "0:8 1:100");
+    assert_tokens(report(), 107, 3);
+    assert_int_equal(snapshot.tokens.mixed_steps, 1);
+    assert_request(1, 100, 0, 1);
+}
+
+TEST(neighbours_in_a_shared_cache_are_told_apart)
+{
+    CALLS("0-9 0-10 0-11", "10-12!", "11-13!", "12 14", "13 15");
+    assert_tokens(report(), 33, 10);
+    assert_int_equal(snapshot.tokens.drafted, 0);
+    assert_request(0, 10, 0, 4);
+    assert_request(1, 11, 0, 2);
+    assert_request(2, 12, 0, 4);
+    assert_false(snapshot.requests.at[1].estimated);
+}
+
+TEST(twins_in_a_shared_cache_are_marked_when_one_stops)
+{
+    CALLS("0-9 5-9", "10 10", "11");
+    assert_tokens(report(), 15, 3);
+    assert_true(snapshot.requests.at[0].estimated && snapshot.requests.at[1].estimated);
+}
+
+TEST(only_kept_drafts_are_decode_tokens)
+{
+    CALLS("0-6", "7-10!", "8-11!", "11-14!", "15", "16");
+    assert_tokens(report(), 7, 10);
+    assert_int_equal(snapshot.tokens.drafted, 9);
+    assert_int_equal(snapshot.tokens.accepted, 5);
+    assert_int_equal(snapshot.requests.count, 1);
+}
+
+TEST(a_draft_that_is_cut_into_graphs_is_one_draft)
+{
+    CALLS("0:0-6 1:0-8");
+    graph(SERVED, "0:7 1:9", 1);
+    CALLS("0:8-10!", "0:9 1:10");
+    assert_tokens(report(), 16, 5);
+    assert_int_equal(snapshot.tokens.drafted, 3);
+}
+
+TEST(a_draft_models_tokens_are_not_counted_and_its_time_is_decode_time)
+{
+    CALLS("0-39");
+    call_in(DRAFT, "0-40", 2);
+    assert_tokens(report(), 40, 0);
+    call_in(DRAFT, "41", 1);
+    call_in(DRAFT, "42", 1);
+    CALLS("40-43!");
+    assert_tokens(report(), 40, 1);
+    assert_int_equal(snapshot.tokens.decode_ns, 14 * MS);
+    assert_int_equal(snapshot.requests.count, 1);
+    assert_true(tracker.is_draft[1] && !tracker.is_draft[0]);
+}
+
+TEST(a_draft_model_is_known_also_when_we_come_late)
+{
+    tracker.since_ns = now;
+    call_in(DRAFT, "71", 1);
+    call_in(DRAFT, "72", 1);
+    CALLS("70-73!");
+    call_in(DRAFT, "71", 1);
+    CALLS("71-72!");
+    assert_tokens(report(), 0, 2);
+    assert_int_equal(snapshot.requests.count, 1);
+    assert_request(0, UNKNOWN, UNKNOWN, 2);
+    assert_true(snapshot.requests.at[0].estimated && tracker.is_draft[1]);
+}
+
+TEST(two_models_that_take_turns_are_both_served)
+{
+    call_in(DRAFT, "0-19!", 1);
+    CALLS("0-39", "40");
+    call_in(DRAFT, "0-19!", 1);
+    CALLS("41");
+    assert_tokens(report(), 80, 2);
+    assert_false(tracker.is_draft[1]);
+}
+
+TEST(texts_to_embed_are_prompts)
+{
+    graph(SERVED, "0:0 1:0", 1);
+    CALLS("0:1-29!", "0:0-29! 1:0-29!");
+    assert_int_equal(report_later()->requests, 4);
+    assert_int_equal(snapshot.tokens.prefill, 90);
+    CALLS("0-29! 0-29! 0-63!", "64-80!");
+    assert_int_equal(report_later()->requests, 7);
+    assert_int_equal(snapshot.tokens.prefill, 90 + 141);
+}
+
+TEST(each_prompt_has_its_own_first_token)
+{
+    for (int i = 0; i < 20; i++)
+        CALLS("0-199");
+    CALLS("200-299", "300");
+    assert_int_equal(report_later()->first_tokens, 21);
+    assert_int_equal(snapshot.tokens.first_token_ns, 21 * 10 * MS);
+}
+
+TEST(a_prompt_in_full_batches_is_one_prompt)
+{
+    CALLS("0-511", "512-1023", "1024-1030", "1031");
+    assert_int_equal(report()->first_tokens, 1);
+    assert_int_equal(snapshot.tokens.first_token_ns, 30 * MS);
+}
+
+TEST(a_prompt_that_is_all_in_the_cache_has_a_first_token)
+{
+    CALLS("0-199", "200", "201", "199", "200");
+    assert_tokens(report(), 201, 3);
+    assert_request(1, 1, 199, 1);
+    assert_int_equal(snapshot.tokens.first_tokens, 2);
+}
+
+TEST(an_image_is_part_of_its_prompt)
+{
+    CALLS("0-9?");
+    call_in(ENCODER, "", 3000);
+    CALLS("10? 10? 10? 10?", "12-19", "20");
+    assert_tokens(report(), 22, 1);
+    assert_int_equal(snapshot.requests.at[0].first_token_ns, 3030 * NS_PER_MS);
+}
+
+TEST(generation_runs_on_through_a_context_shift)
+{
+    CALLS("0-253", "254", "255");
+    graph(SERVED, "", 1);
+    CALLS("128", "129");
+    assert_tokens(report(), 254, 4);
+    assert_int_equal(snapshot.requests.count, 1);
+    assert_int_equal(snapshot.requests.at[0].context_tokens, 130);
+}
+
+TEST(a_cancelled_prompt_ends_with_no_first_token_but_one_that_waits_does_not)
+{
+    CALLS("0:0-9", "0:10 1:0-99?");
+    call_in(SERVED, "0:11 2:0-99?", 900);
+    call_in(SERVED, "0:12 2:100-199", 900);
+    assert_int_equal(report()->requests, 0);
+    CALLS("0:13 2:200", "0:14 2:201");
+    assert_int_equal(report()->requests, 1);
+    assert_int_equal(snapshot.requests.at[1].state, REQUEST_DONE);
+    assert_int_equal(snapshot.requests.at[1].first_token_ns, UNKNOWN);
+}
+
+TEST(generation_that_goes_on_after_a_pause_is_still_decode)
+{
+    CALLS("0-9", "10");
+    report_later();
+    CALLS("11");
+    assert_tokens(report(), 10, 2);
+}
+
+TEST(records_that_were_lost_are_made_up_for_and_marked)
+{
+    CALLS("0", "1");
+    struct totals totals = { .records = tracker.records + 16 };
+    totals.bins[0].plain = (struct step_sums){ .count = 10, .tokens = 10, .ns = 100 * MS };
+    requests_reconcile(&tracker, &totals);
+    CALLS("10");
+    assert_tokens(report(), 0, 11);
+    assert_int_equal(snapshot.tokens.decode_ns, 110 * MS);
+    assert_int_equal(snapshot.tokens.inferred_steps, 8);
+    assert_int_equal(tracker.lost, 16);
+}
+
+TEST(clients_wait_in_the_order_in_which_they_came)
+{
+    connection_list clients = { 0 };
+    *LIST_ADD(clients) = (struct connection){ 7, 300, 0, 500 * MS, 501 * MS };
+    *LIST_ADD(clients) = (struct connection){ 3, 300, 25, 400 * MS, 400 * MS };
+    *LIST_ADD(clients) = (struct connection){ 5, 80, 200, 900 * MS, 900 * MS }; /* answered */
+    CALLS("0-9");
+    requests_see_clients(&tracker, &clients, now);
+    assert_int_equal(report()->waiting, 1);
+    assert_int_equal(snapshot.requests.at[0].queue_ns, 490 * MS);
+    CALLS("10", "0-9");
+    clients.count = 0;
+    requests_see_clients(&tracker, &clients, now);
+    assert_int_equal(report()->waiting, 0);
+    assert_int_equal(snapshot.requests.at[1].queue_ns, 410 * MS);
+    LIST_FREE(clients);
+}
+
+TEST(memory_is_bounded_whatever_the_records_hold)
+{
+    uint64_t seed = 1;
+    for (int i = 0; i < 30000; i++) {
+        struct record record = { .size = sizeof record };
+        uint8_t *bytes = (uint8_t *)&record;
+        for (size_t at = 0; at < 200; at++)
+            bytes[at] = seeded_random(&seed) < 0.2
+                            ? (uint8_t)(seeded_random(&seed) * (i % 3 ? 4 : 256))
+                            : 0;
+        record.size = sizeof record;
+        if (i % 5) {
+            record.context %= 3;
+            record.call_start_ns = 1 + (uint64_t)i / 3;
+            record.graph.first = 0;
+            record.graph.has |= HAS_POSITIONS;
+            record.tokens = record.graph.count = 2;
+        }
+        requests_take(&tracker, &record);
+    }
+    for (int i = 0; i < 10000; i++)
+        CALLS("0-9");
+    report();
+    assert_true(tracker.log.last_id > 11000);
+    assert_true(snapshot.requests.count < 4096 + 16 * 1024);
+    assert_true(tracker.log.ended.count <= 256);
+}
+
+TEST(a_reader_of_the_hooks_ring_gets_whole_records_or_none)
+{
+    struct record_ring *ring = xcalloc(1, sizeof *ring);
+    union padded_record copy;
+    uint64_t next = 0, seed = 2, written = 0, last = 0, skipped = 0;
+    for (int round = 0; round < 200; round++) {
+        for (int count = (int)(seeded_random(&seed) * (round % 10 ? 50 : 5000)); count--;) {
+            uint32_t tokens = (uint32_t)(seeded_random(&seed) * (RECORD_TOKENS + 1));
+            struct record record = { .now_ns = ++written, .tokens = 4 * tokens };
+            record.size = (uint16_t)(GRAPH_RECORD_SIZE + tokens * RECORD_BYTES_PER_TOKEN);
+            for (uint32_t i = 0; i < record.tokens; i++)
+                record.graph.words[i] = (uint32_t)written;
+            record_ring_write(ring, &record, record.size);
+        }
+        while (record_ring_read(ring, &next, &copy)) {
+            assert_true(copy.record.now_ns > last);
+            skipped += copy.record.now_ns - last - 1;
+            last = copy.record.now_ns;
+            for (uint32_t i = 0; i < copy.record.tokens; i++)
+                assert_int_equal(copy.record.graph.words[i], last);
+        }
+        assert_int_equal(last, written);
+    }
+    assert_true(skipped > 0);
+    free(ring);
+}
+
+#define TRACKED(test) cmocka_unit_test_setup_teardown(test, begin, end)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TRACKED(a_request_is_a_prompt_and_what_follows_it),
+        TRACKED(a_long_prompt_shows_its_progress_and_outlasts_any_step),
+        TRACKED(one_prompt_token_beside_a_generated_one_is_prefill),
+        TRACKED(neighbours_in_a_shared_cache_are_told_apart),
+        TRACKED(twins_in_a_shared_cache_are_marked_when_one_stops),
+        TRACKED(only_kept_drafts_are_decode_tokens),
+        TRACKED(a_draft_that_is_cut_into_graphs_is_one_draft),
+        TRACKED(a_draft_models_tokens_are_not_counted_and_its_time_is_decode_time),
+        TRACKED(a_draft_model_is_known_also_when_we_come_late),
+        TRACKED(two_models_that_take_turns_are_both_served),
+        TRACKED(texts_to_embed_are_prompts),
+        TRACKED(each_prompt_has_its_own_first_token),
+        TRACKED(a_prompt_in_full_batches_is_one_prompt),
+        TRACKED(a_prompt_that_is_all_in_the_cache_has_a_first_token),
+        TRACKED(an_image_is_part_of_its_prompt),
+        TRACKED(generation_runs_on_through_a_context_shift),
+        TRACKED(a_cancelled_prompt_ends_with_no_first_token_but_one_that_waits_does_not),
+        TRACKED(generation_that_goes_on_after_a_pause_is_still_decode),
+        TRACKED(records_that_were_lost_are_made_up_for_and_marked),
+        TRACKED(clients_wait_in_the_order_in_which_they_came),
+        TRACKED(memory_is_bounded_whatever_the_records_hold),
+        TRACKED(a_reader_of_the_hooks_ring_gets_whole_records_or_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
