@@ -1,6 +1,6 @@
 /* Stands between an engine and the functions that the BPF programs probe, and keeps the same tally.
  * It has no constructor, so a program without ggml runs none of it but dlclose. */
-#include <time.h>
+#include <stddef.h>
 
 #include "bpf/account.h"
 #include "hook/op_log.h"
@@ -30,9 +30,7 @@ static struct logged_op logs[THREAD_SLOTS][LOGGED_OPS];
 
 INLINE uint64_t host_now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    return host_clock();
 }
 
 INLINE void host_read(void *to, uint32_t size, uint64_t address)
@@ -181,9 +179,14 @@ INLINE void note_op(const int *params, const void *tensor, bool fused)
         count_op(slot, tensor, fused);
 }
 
+EXPORT(void ggmltop_prepare(void))
+{
+    host_shared();
+}
+
 EXPORT(int dlclose(void *handle))
 {
-    FIND_REAL(dlclose);
+    FIND_REAL(dlclose, 0);
     int status = real(handle);
     __atomic_add_fetch(&unloads, 1, __ATOMIC_RELEASE);
     return status;
@@ -209,7 +212,7 @@ typedef void *stack_arguments;
 #define INTERPOSE(name, at_entry, at_exit)                                                         \
     EXPORT(intptr_t name(void *first, void *second, void *third, stack_arguments stack))           \
     {                                                                                              \
-        FIND_REAL(name);                                                                           \
+        FIND_REAL(name, ggmltop_injection.real[HOOKED_##name]);                                    \
         if (IS_OP(at_entry)) {                                                                     \
             note_op(first, second, (at_entry) == SITE_FUSED);                                      \
             return ((intptr_t(*)(void *, void *, void *))(void *)real)(first, second, third);      \
@@ -223,6 +226,5 @@ typedef void *stack_arguments;
             note(at_exit, NULL, NULL);                                                             \
         return result;                                                                             \
     }
-#define LEAVE_ALONE(name, at_entry, at_exit)
 
-OBSERVED_FUNCTIONS(INTERPOSE, LEAVE_ALONE, INTERPOSE)
+HOOKED_FUNCTIONS(INTERPOSE)

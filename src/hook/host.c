@@ -7,6 +7,9 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <time.h>
+
+struct injection ggmltop_injection = { .version = INJECTION_VERSION };
 
 /* Directly, so that errno stays as the engine left it. */
 static long system_call(long number, long a, long b, long c, long d, long e)
@@ -30,6 +33,19 @@ static long system_call(long number, long a, long b, long c, long d, long e)
 #endif
 }
 
+uint64_t host_clock(void)
+{
+    struct timespec time = { 0 };
+    __typeof__(clock_gettime) *read = ggmltop_injection.is_filled
+                                          ? (void *)ggmltop_injection.clock_gettime
+                                          : (void *)clock_gettime;
+    if (read)
+        read(CLOCK_MONOTONIC, &time);
+    else
+        system_call(SYS_clock_gettime, CLOCK_MONOTONIC, (long)&time, 0, 0, 0);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 static void *map(long size, long flags, long fd)
 {
     long address = system_call(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, flags, fd);
@@ -38,7 +54,7 @@ static void *map(long size, long flags, long fd)
 
 static struct shared *map_shared(void)
 {
-    const char *path = getenv(SHARED_VARIABLE);
+    const char *path = ggmltop_injection.is_filled ? NULL : getenv(SHARED_VARIABLE);
     long fd = path ? system_call(SYS_openat, AT_FDCWD, (long)path,
                                  O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0, 0)
                    : -1;

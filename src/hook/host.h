@@ -5,9 +5,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "hook/injection.h"
 #include "hook/shared.h"
 
+/* Protected, so that each of two hooks in a process uses its own. */
+extern __attribute__((visibility("protected"))) struct injection ggmltop_injection;
+
 #pragma GCC visibility push(hidden)
+
+uint64_t host_clock(void);
 
 /* The shared memory, if this is the process that the monitor watches; otherwise null. */
 struct shared *host_shared(void);

@@ -58,6 +58,9 @@ follow_route(struct routes *routes, const char *name, const void *caller)
 }
 
 /* Declares `real`, the function that this one stands in for. */
-#define FIND_REAL(function)                                                                        \
+#define FIND_REAL(function, injected)                                                              \
     static struct routes routes;                                                                   \
-    __typeof__(function) *real = follow_route(&routes, #function, __builtin_return_address(0))
+    __typeof__(function) *real =                                                                   \
+        ggmltop_injection.is_filled                                                                \
+            ? (void *)(injected)                                                                   \
+            : follow_route(&routes, #function, __builtin_return_address(0))
