@@ -12,19 +12,34 @@ struct table report_table_of(const struct report *report, const struct table_cla
     return table;
 }
 
+/* Scripts may count columns, so a new key goes at the end, whichever table it belongs to. */
+/* clang-format off */
+static const char *const csv_keys[] = {
+    "time", "pid", "panel", "name", "op", "phase", "share_pct", "calls", "calls_per_s", "total_us",
+    "mean_us", "p50_us", "p99_us", "gflop_per_s", "weight_gb_per_s", "estimated", "decode",
+    "prefill", "decode_per_s", "prefill_per_s", "step_p50_ms", "step_p99_ms", "step_phase",
+    "first_token_ms", "sequences_per_step", "outside_pct", "steps", "mixed_steps", "inferred_steps",
+    "graphs", "graphs_per_s", "open_step_ms", "id", "text", "cost_pct", "tid", "cpu_pct",
+    "user_pct", "system_pct", "core", "wait_ms", "running_pct", "runnable_pct", "blocked_pct",
+    "voluntary", "forced", "spin_pct", "ipc", "cache_misses", "threads", "blocked_ms",
+    "blocked_s_per_s", "total_ms", "mean_ms", "p50_ms", "p99_ms", "traced", "detailed", "unsampled",
+    "layer", "role", "weight_type", "weight_shape", "shape", "nodes", "routed", "experts", "used",
+    "top_expert", "top_pct", "expert", "chosen", "chosen_pct", "library", "samples", "value",
+    "unit", "count", "per_s", "interval_s", "source", "lost", "dropped", "state", "engine",
+    "version", "model", "model_bytes", "compute_threads", "simd", "estimate_pct", "traced_pct",
+    "monitor_cpu_pct", "cached", "cached_pct", "drafted", "accepted", "accepted_pct", "requests",
+    "waiting", "queue_ms", "first_token_p50_ms", "first_token_p99_ms", "gap_p50_ms", "gap_p99_ms",
+    "cached_tokens", "prompt_tokens", "decode_tokens", "worst_gap_ms", "context_tokens",
+    "context_size", "context_pct", "build", "flash_attention", "kv_type", "batch_size",
+    "micro_batch_size", "slots",
+};
+/* clang-format on */
+
 struct csv report_csv_columns(void)
 {
-    static const char *const first[] = { "time", "pid", "panel", "name" };
     struct csv csv = { 0 };
-    for (size_t i = 0; i < COUNT_OF(first); i++)
-        csv_add_key(&csv, first[i]);
-    /* What people look for first goes on the left of the spreadsheet. */
-    csv_add_columns(&csv, &ops_table);
-    csv_add_columns(&csv, &tokens_table);
-    for (size_t i = 0; detail_tables[i]; i++)
-        csv_add_columns(&csv, detail_tables[i]);
-    for (size_t i = 0; summary_tables[i]; i++)
-        csv_add_columns(&csv, summary_tables[i]);
+    for (size_t i = 0; i < COUNT_OF(csv_keys); i++)
+        csv_add_key(&csv, csv_keys[i]);
     return csv;
 }
 

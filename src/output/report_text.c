@@ -30,6 +30,10 @@ static void write_header(FILE *out, const struct scope *scope)
     headline_add_engine(&line, run);
     headline_add_cost(&line, scope->delta);
     write_line(out, &line);
+
+    line.count = 0;
+    headline_add_setup(&line, &scope->delta->setup);
+    write_line(out, &line);
     if (run->source_why[0])
         fprintf(out, "source: %s\n", run->source_why);
 }
@@ -47,7 +51,7 @@ static void add_rate(struct headline *line, const char *label, double count, dou
 static void write_tokens(FILE *out, const struct snapshot *delta)
 {
     struct tokens_row row = tokens_summarise(delta);
-    struct headline first = { 0 }, second = { 0 };
+    struct headline first = { 0 }, second = { 0 }, clients = { 0 };
     if (tokens_are_graphs(&row)) {
         add_rate(&first, "graphs", row.graphs, row.graphs_per_s, "graphs/s", false);
         headline_add_steps(&first, &row);
@@ -57,9 +61,15 @@ static void write_tokens(FILE *out, const struct snapshot *delta)
         headline_add_steps(row.step_phase == phase_names[PHASE_PREFILL] ? &second : &first, &row);
         headline_add_serving(&first, &row);
         headline_add_first_token(&second, &row);
+        headline_add_cache(&second, &row);
+        headline_add_gaps(&clients, &row);
+        headline_add_drafts(&clients, &row);
+        headline_add_waiting(&clients, &row);
+        headline_add_queue(&clients, &row);
     }
     write_line(out, &first);
     write_line(out, &second);
+    write_line(out, &clients);
     if (delta->run.tokens_why[0])
         fprintf(out, "tokens: %s\n", delta->run.tokens_why);
 }

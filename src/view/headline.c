@@ -58,6 +58,22 @@ void headline_add_engine(struct headline *line, const struct run *run)
     headline_add(line, 1, TONE_PLAIN, "%s", run->source);
 }
 
+void headline_add_setup(struct headline *line, const struct setup *setup)
+{
+    headline_add(line, 0, TONE_PLAIN, "%s", setup->weight_type);
+    if (setup->flash_attention[0])
+        headline_add(line, 2, TONE_PLAIN, "fa %s", setup->flash_attention);
+    if (setup->kv_type[0])
+        headline_add(line, 3, TONE_PLAIN, "kv %s", setup->kv_type);
+    if (setup->slots != UNKNOWN)
+        headline_add(line, 1, TONE_PLAIN, "%" PRIu64 " slot%s", setup->slots,
+                     setup->slots == 1 ? "" : "s");
+    add_figure(line, 4, "ctx ", figure(setup->context), UNIT_ID);
+    add_figure(line, 6, "batch ", figure(setup->batch), UNIT_ID);
+    add_figure(line, 7, "ubatch ", figure(setup->micro_batch), UNIT_ID);
+    add_figure(line, 5, "build ", figure(setup->build), UNIT_ID);
+}
+
 void headline_add_cost(struct headline *line, const struct snapshot *delta)
 {
     add_figure(line, 1, "overhead ~", rate_overhead_pct(delta), UNIT_PERCENT);
@@ -77,6 +93,32 @@ void headline_add_steps(struct headline *line, const struct tokens_row *tokens)
 void headline_add_first_token(struct headline *line, const struct tokens_row *tokens)
 {
     add_figure(line, 0, "first token ", tokens->first_token_ms, UNIT_MILLIS);
+}
+
+void headline_add_cache(struct headline *line, const struct tokens_row *tokens)
+{
+    add_figure(line, tokens->cached > 0 ? 1 : 4, "cached ", tokens->cached_pct, UNIT_PERCENT);
+}
+
+void headline_add_drafts(struct headline *line, const struct tokens_row *tokens)
+{
+    add_figure(line, 1, "drafts kept ", tokens->accepted_pct, UNIT_PERCENT);
+}
+
+void headline_add_gaps(struct headline *line, const struct tokens_row *tokens)
+{
+    add_figure(line, 0, "gap p50 ", tokens->gap_p50_ms, UNIT_MILLIS);
+    add_figure(line, 1, "p99 ", tokens->gap_p99_ms, UNIT_MILLIS);
+}
+
+void headline_add_waiting(struct headline *line, const struct tokens_row *tokens)
+{
+    add_figure(line, tokens->waiting > 0 ? 0 : 5, "waiting ~", tokens->waiting, UNIT_COUNT);
+}
+
+void headline_add_queue(struct headline *line, const struct tokens_row *tokens)
+{
+    add_figure(line, 0, "queue ~", tokens->queue_ms, UNIT_MILLIS);
 }
 
 void headline_add_serving(struct headline *line, const struct tokens_row *tokens)

@@ -27,9 +27,15 @@ void headline_add_name(struct headline *line, int rank, enum tone tone, const ch
 /* These add what is known, and leave out the rest. */
 void headline_add_target(struct headline *line, const struct run *run);
 void headline_add_engine(struct headline *line, const struct run *run);
+void headline_add_setup(struct headline *line, const struct setup *setup);
 void headline_add_cost(struct headline *line, const struct snapshot *delta);
 
 struct tokens_row;
 void headline_add_steps(struct headline *line, const struct tokens_row *tokens);
 void headline_add_first_token(struct headline *line, const struct tokens_row *tokens);
+void headline_add_cache(struct headline *line, const struct tokens_row *tokens);
+void headline_add_drafts(struct headline *line, const struct tokens_row *tokens);
+void headline_add_gaps(struct headline *line, const struct tokens_row *tokens);
+void headline_add_waiting(struct headline *line, const struct tokens_row *tokens);
+void headline_add_queue(struct headline *line, const struct tokens_row *tokens);
 void headline_add_serving(struct headline *line, const struct tokens_row *tokens);

@@ -21,7 +21,7 @@ struct op_row {
 };
 
 /* clang-format off */
-#define PHASE       DATA_COLUMN(op_row, phase, UNIT_TEXT, "decode, prefill or graph")
+#define PHASE       DATA_COLUMN(op_row, phase, UNIT_TEXT, "decode, prefill, draft or graph")
 #define SHARE       COLUMN(op_row, share_pct, "SHARE", UNIT_PERCENT, 5, 0, COLUMN_BAR, \
                            "of all op time in the phase")
 #define CALLS(rank) COLUMN(op_row, calls, "CALLS", UNIT_COUNT, 7, rank, COLUMN_SCALED, \

@@ -39,24 +39,35 @@ struct target_row {
     double pid;
     const char *name, *state, *engine, *version, *model, *simd;
     double model_bytes, compute_threads;
+    const char *weight_type, *flash_attention, *kv_type;
+    double build, batch_size, micro_batch_size, context_size, slots;
 };
 
 static const struct column target_columns[] = {
     DATA_COLUMN(target_row, pid, UNIT_ID, "the process"),
     DATA_COLUMN(target_row, name, UNIT_TEXT, "its name"),
     DATA_COLUMN(target_row, state, UNIT_TEXT, "running, stopped or exited"),
-    DATA_COLUMN(target_row, engine, UNIT_TEXT, "llama.cpp, ollama or ggml"),
+    DATA_COLUMN(target_row, engine, UNIT_TEXT, "llama.cpp, ik_llama.cpp, ollama or ggml"),
     DATA_COLUMN(target_row, version, UNIT_TEXT, "of ggml"),
     DATA_COLUMN(target_row, model, UNIT_TEXT, "the model's file"),
     DATA_COLUMN(target_row, model_bytes, UNIT_BYTES, "its size"),
     DATA_COLUMN(target_row, compute_threads, UNIT_COUNT, "threads that share the ops"),
     DATA_COLUMN(target_row, simd, UNIT_TEXT, "the vector instructions that the engine uses"),
+    DATA_COLUMN(target_row, build, UNIT_ID, "of llama.cpp"),
+    DATA_COLUMN(target_row, weight_type, UNIT_TEXT, "of most of the weights"),
+    DATA_COLUMN(target_row, flash_attention, UNIT_TEXT, "on, off or auto"),
+    DATA_COLUMN(target_row, kv_type, UNIT_TEXT, "of the KV cache"),
+    DATA_COLUMN(target_row, batch_size, UNIT_COUNT, "the most tokens in a step"),
+    DATA_COLUMN(target_row, micro_batch_size, UNIT_COUNT, "the most tokens in a graph"),
+    DATA_COLUMN(target_row, context_size, UNIT_COUNT, "in tokens, of all slots together"),
+    DATA_COLUMN(target_row, slots, UNIT_COUNT, "requests that can run at once"),
     { 0 },
 };
 
 static void fill_target(struct table *table, const struct scope *scope)
 {
     const struct run *run = &scope->delta->run;
+    const struct setup *setup = &scope->delta->setup;
     *(struct target_row *)table_add(table) = (struct target_row){
         .pid = figure(run->pid),
         .name = run->name,
@@ -67,6 +78,14 @@ static void fill_target(struct table *table, const struct scope *scope)
         .simd = run->simd,
         .model_bytes = figure(run->model_bytes),
         .compute_threads = figure(run->compute_threads),
+        .build = figure(setup->build),
+        .weight_type = setup->weight_type,
+        .flash_attention = setup->flash_attention,
+        .kv_type = setup->kv_type,
+        .batch_size = figure(setup->batch),
+        .micro_batch_size = figure(setup->micro_batch),
+        .context_size = figure(setup->context),
+        .slots = figure(setup->slots),
     };
 }
 
@@ -151,7 +170,8 @@ static const struct column candidate_columns[] = {
     COLUMN(candidate_row, pid,     "PID",     UNIT_ID,      7,  0, 0, "the process"),
     COLUMN(candidate_row, user,    "USER",    UNIT_TEXT,    6,  2, 0, "who runs it"),
     COLUMN(candidate_row, name,    "NAME",    UNIT_TEXT,    12, 0, 0, "its name"),
-    COLUMN(candidate_row, engine,  "ENGINE",  UNIT_TEXT,    9,  3, 0, "llama.cpp, ollama or ggml"),
+    COLUMN(candidate_row, engine,  "ENGINE",  UNIT_TEXT,    9,  3, 0,
+           "llama.cpp, ik_llama.cpp, ollama or ggml"),
     COLUMN(candidate_row, version, "VERSION", UNIT_TEXT,    8,  4, 0, "of ggml"),
     COLUMN(candidate_row, cpu_pct, "CPU",     UNIT_PERCENT, 6,  0, 0, "100% is one core"),
     COLUMN(candidate_row, model,   "MODEL",   UNIT_TEXT,    12, 1, 0, "the model's file"),

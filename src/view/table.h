@@ -29,6 +29,7 @@ enum column_flag {
     COLUMN_SHOWN = 8,     /* only for people: not in JSON or CSV */
     COLUMN_OPTIONAL = 16, /* people do not see it while no row has a value */
     COLUMN_LEVELS = 32,   /* text of the digits 0 to 8, which the screen draws as blocks */
+    COLUMN_ESTIMATE = 64, /* people always see a ~ before it */
 };
 
 struct column {

@@ -9,9 +9,10 @@ const struct table_class *const summary_tables[] = {
 };
 
 const struct table_class *const detail_tables[] = {
-    &findings_table, &ops_table,       &threads_table, &syscalls_table, &thread_syscalls_table,
-    &steps_table,    &layers_table,    &roles_table,   &tensors_table,  &routers_table,
-    &experts_table,  &functions_table, &device_table,  &events_table,   NULL,
+    &findings_table,  &requests_table,        &ops_table,     &threads_table,
+    &syscalls_table,  &thread_syscalls_table, &steps_table,   &layers_table,
+    &roles_table,     &tensors_table,         &routers_table, &experts_table,
+    &functions_table, &device_table,          &events_table,  NULL,
 };
 
 void table_fill(struct table *table, const struct scope *scope)

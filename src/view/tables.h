@@ -4,6 +4,7 @@
 #include "findings/findings.h"
 #include "model/snapshot.h"
 #include "view/ops.h"
+#include "view/requests.h"
 #include "view/table.h"
 
 /* Which rows are wanted. A member left at zero rules nothing out. */
@@ -14,7 +15,7 @@ struct scope {
     enum phase phase;
     const char *filter;              /* as -f takes it */
     const char *op, *role, *syscall; /* exact names */
-    uint64_t tid;
+    uint64_t tid, request;
     bool one_layer;
     uint64_t layer;
 };

@@ -22,12 +22,24 @@ static const struct column tokens_columns[] = {
     DATA_COLUMN(tokens_row, graphs_per_s, UNIT_NUMBER, "over the time spent computing them"),
     DATA_COLUMN(tokens_row, open_step_ms, UNIT_MILLIS, "the age of the step under way"),
     ESTIMATED_COLUMN(tokens_row),
+    DATA_COLUMN(tokens_row, cached, UNIT_COUNT, "prompt tokens that were in the cache already"),
+    DATA_COLUMN(tokens_row, cached_pct, UNIT_PERCENT, "their share of all prompt tokens"),
+    DATA_COLUMN(tokens_row, drafted, UNIT_COUNT, "drafted tokens that the model checked"),
+    DATA_COLUMN(tokens_row, accepted, UNIT_COUNT, "those that it kept"),
+    DATA_COLUMN(tokens_row, accepted_pct, UNIT_PERCENT, "their share of the drafted"),
+    DATA_COLUMN(tokens_row, requests, UNIT_COUNT, "requests that ended"),
+    DATA_COLUMN(tokens_row, waiting, UNIT_COUNT, "clients in the queue: an estimate"),
+    DATA_COLUMN(tokens_row, queue_ms, UNIT_MILLIS, "the mean wait there: an estimate"),
+    DATA_COLUMN(tokens_row, first_token_p50_ms, UNIT_MILLIS, "the median time to first token"),
+    DATA_COLUMN(tokens_row, first_token_p99_ms, UNIT_MILLIS, "99% of first tokens came sooner"),
+    DATA_COLUMN(tokens_row, gap_p50_ms, UNIT_MILLIS, "the median gap between a request's tokens"),
+    DATA_COLUMN(tokens_row, gap_p99_ms, UNIT_MILLIS, "99% of gaps were shorter"),
     { 0 },
 };
 
-static double quantile_ms(const struct steps *steps, double fraction)
+static double quantile_ms(const struct histogram *latency, double fraction)
 {
-    return histogram_quantile_ns(&steps->latency, fraction) / NS_PER_MS;
+    return histogram_quantile_ns(latency, fraction) / NS_PER_MS;
 }
 
 /* Prefill steps are far longer than decode steps, so the two are never pooled. */
@@ -36,9 +48,9 @@ static void add_step_latency(struct tokens_row *row, const struct snapshot *delt
     row->step_p50_ms = row->step_p99_ms = NAN;
     for (enum phase phase = 0; phase < PHASES && !row->step_phase; phase++) {
         const struct steps *steps = snapshot_steps(delta, phase);
-        if (figure(steps->steps) > 0) {
-            row->step_p50_ms = quantile_ms(steps, 0.5);
-            row->step_p99_ms = quantile_ms(steps, 0.99);
+        if (phase != PHASE_DRAFT && figure(steps->steps) > 0) {
+            row->step_p50_ms = quantile_ms(&steps->latency, 0.5);
+            row->step_p99_ms = quantile_ms(&steps->latency, 0.99);
             row->step_phase = phase_names[phase];
         }
     }
@@ -50,6 +62,7 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
     bool is_probed = tokens->graphs != UNKNOWN || tokens->decode != UNKNOWN;
     double token_steps = figure(snapshot_steps(delta, PHASE_DECODE)->steps) +
                          figure(snapshot_steps(delta, PHASE_PREFILL)->steps);
+    double cached = figure(tokens->cached);
     struct tokens_row row = {
         .decode = figure(tokens->decode),
         .prefill = figure(tokens->prefill),
@@ -65,8 +78,23 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
         .graphs = figure(tokens->graphs),
         .graphs_per_s = ratio(figure(tokens->graphs), rate_busy_ns(delta) / NS_PER_S),
         .open_step_ms = figure(tokens->open_step_ns) / NS_PER_MS,
+        .cached = cached,
+        .cached_pct = 100 * ratio(cached, cached + figure(tokens->prefill)),
+        .drafted = figure(tokens->drafted),
+        .accepted = figure(tokens->accepted),
+        .accepted_pct = 100 * ratio(figure(tokens->accepted), figure(tokens->drafted)),
+        .requests = figure(tokens->requests),
+        .waiting = figure(tokens->waiting),
+        .queue_ms = ratio(figure(tokens->queue_ns), figure(tokens->queued)) / NS_PER_MS,
+        .first_token_p50_ms = quantile_ms(&tokens->first_token_latency, 0.5),
+        .first_token_p99_ms = quantile_ms(&tokens->first_token_latency, 0.99),
+        .gap_p50_ms = quantile_ms(&tokens->gap_latency, 0.5),
+        .gap_p99_ms = quantile_ms(&tokens->gap_latency, 0.99),
         .estimated = figure(tokens->inferred_steps) > 0,
     };
+    /* A draft's fate shows at the next step, which may be in the next interval. */
+    if (row.accepted_pct > 100)
+        row.accepted_pct = 100;
     add_step_latency(&row, delta);
     return row;
 }
@@ -97,7 +125,7 @@ struct steps_row {
 
 /* clang-format off */
 static const struct column steps_columns[] = {
-    COLUMN(steps_row, phase,     "PHASE",       UNIT_TEXT,   7, 0, 0, "decode, prefill or graph"),
+    COLUMN(steps_row, phase,     "PHASE",       UNIT_TEXT,   7, 0, 0, "what kind of step"),
     COLUMN(steps_row, steps,     "STEPS",       UNIT_COUNT,  6, 0, 0, "passes of the model"),
     COLUMN(steps_row, total_ms,  "TOTAL",       UNIT_MILLIS, 6, 0, 0, "the time in them"),
     COLUMN(steps_row, mean_ms,   "MEAN",        UNIT_MILLIS, 6, 0, 0, "the mean step"),
@@ -120,8 +148,8 @@ static void fill_steps(struct table *table, const struct scope *scope)
             .steps = figure(steps->steps),
             .total_ms = figure(steps->ns) / NS_PER_MS,
             .mean_ms = ratio(figure(steps->ns), figure(steps->steps)) / NS_PER_MS,
-            .p50_ms = quantile_ms(steps, 0.5),
-            .p99_ms = quantile_ms(steps, 0.99),
+            .p50_ms = quantile_ms(&steps->latency, 0.5),
+            .p99_ms = quantile_ms(&steps->latency, 0.99),
             .traced = figure(steps->traced),
             .detailed = figure(steps->detailed),
             .unsampled = figure(steps->unsampled),

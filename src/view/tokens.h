@@ -11,6 +11,9 @@ struct tokens_row {
     double steps, mixed_steps, inferred_steps;
     double graphs, graphs_per_s;
     double open_step_ms;
+    double cached, cached_pct, drafted, accepted, accepted_pct;
+    double requests, waiting, queue_ms;
+    double first_token_p50_ms, first_token_p99_ms, gap_p50_ms, gap_p99_ms;
     bool estimated;
 };
 

@@ -53,6 +53,52 @@ static void add_model(struct snapshot *to, uint64_t n)
     *LIST_ADD(to->experts) = (struct expert){ 3, 2, 10 * n };
 }
 
+static void add_requests(struct snapshot *to, uint64_t n)
+{
+    to->setup.slots = 2;
+    TEXT_SET(to->setup.kv_type, "f16");
+    to->tokens.cached = 192 * n;
+    to->tokens.drafted = 40 * n;
+    to->tokens.accepted = 10 * n;
+    to->tokens.requests = to->tokens.queued = n;
+    to->tokens.waiting = 3;
+    to->tokens.queue_ns = MS(950);
+    to->tokens.gap_ns = MS(1000);
+    to->tokens.gap_latency.counts[bucket_of(25 * NS_PER_MS)] = 40 * n;
+    to->tokens.first_token_latency.counts[bucket_of(110 * NS_PER_MS)] = n;
+    *LIST_ADD(to->requests) = (struct request){
+        .id = 17,
+        .state = REQUEST_DONE,
+        .ended = 1,
+        .prompt_tokens = 20,
+        .cached_tokens = 1180,
+        .decode_tokens = 99,
+        .drafted = 90,
+        .accepted = 31,
+        .context_tokens = 1299,
+        .context_size = 2048,
+        .began_ns = 5 * NS_PER_S,
+        .latest_ns = 7302 * NS_PER_MS,
+        .queue_ns = 950 * NS_PER_MS,
+        .first_token_ns = 102 * NS_PER_MS,
+        .decode_ns = 2200 * NS_PER_MS,
+        .worst_gap_ns = 243 * NS_PER_MS,
+        .pace_ns = NS_PER_S,
+        .pace = { 60, 30, 9 },
+    };
+    *LIST_ADD(to->requests) = (struct request){
+        .id = 18,
+        .state = REQUEST_DECODE,
+        .prompt_tokens = UNKNOWN,
+        .cached_tokens = UNKNOWN,
+        .decode_tokens = 10,
+        .queue_ns = UNKNOWN,
+        .first_token_ns = UNKNOWN,
+        .decode_ns = 500 * NS_PER_MS,
+        .estimated = 1,
+    };
+}
+
 static void add_threads(struct snapshot *to, uint64_t n)
 {
     *LIST_ADD(to->threads) = (struct thread){ 100,     1,       "main",  0,     MS(1000), MS(600),
@@ -85,6 +131,7 @@ void example_fill(struct snapshot *snapshot, uint64_t seconds)
                                   .source = "bpf" };
     snapshot->cost = (struct cost){ .monitor_ns = MS(2) };
     add_model(snapshot, n);
+    add_requests(snapshot, n);
     add_threads(snapshot, n);
     *LIST_ADD(snapshot->readings) = (struct reading){ "cpu", "millicelsius", 61500, UNKNOWN };
     *LIST_ADD(snapshot->readings) = (struct reading){ "gpu", "ns", UNKNOWN, MS(250) };

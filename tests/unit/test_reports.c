@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/history.h"
 #include "output/report.h"
 #include "util/text.h"
 
@@ -53,6 +54,15 @@ TEST(json_has_the_promised_keys)
         { "/source", "\"bpf\"" },
         { "/tokens/decode", "40" },
         { "/tokens/prefill_per_s", "640.0" },
+        { "/target/slots", "2" },
+        { "/target/build", "null" },
+        { "/tokens/cached_pct", "75.0" },
+        { "/tokens/accepted_pct", "25.0" },
+        { "/tokens/queue_ms", "950.0" },
+        { "/requests/0/decode_per_s", "45.0" },
+        { "/requests/0/context_size", "2048" },
+        { "/requests/1/prompt_tokens", "null" },
+        { "/requests/1/estimated", "true" },
         { "/ops/0/op", "\"ADD\"" },
         { "/ops/0/phase", "\"decode\"" },
         { "/ops/0/total_us", "40000.0" },
@@ -109,6 +119,51 @@ TEST(csv_is_one_table_without_formulas)
     assert_non_null(strstr(output, ",layer,(no layer),"));
 }
 
+static void check_csv_has(const struct table_class *const *classes)
+{
+    struct csv csv = report_csv_columns();
+    size_t count = csv.keys.count;
+    for (; *classes; classes++)
+        csv_add_columns(&csv, *classes);
+    assert_string_equal(csv.keys.at[csv.keys.count - 1], csv.keys.at[count - 1]);
+    csv_free(&csv);
+}
+
+TEST(csv_has_a_column_for_every_key)
+{
+    check_csv_has(summary_tables);
+    check_csv_has(detail_tables);
+}
+
+TEST(a_request_is_done_in_one_report)
+{
+    struct history history = { 0 };
+    struct snapshot totals = { 0 };
+    for (uint64_t second = 0; second < 4; second++) {
+        example_fill(&totals, second);
+        totals.requests.at[0].ended = second >= 2;
+        totals.requests.at[0].state = second >= 2 ? REQUEST_DONE : REQUEST_DECODE;
+        history_add(&history, &totals);
+        snapshot_copy(&delta, &history.interval);
+        print(report_write_json, NULL);
+        assert_int_equal(!!strstr(output, "{\"id\":17,\"state\":\"decode\""), second < 2);
+        assert_int_equal(!!strstr(output, "{\"id\":17,\"state\":\"done\""), second == 2);
+    }
+    history_free(&history);
+    snapshot_free(&totals);
+}
+
+TEST(text_marks_the_queue_and_a_doubtful_request)
+{
+    example_fill(&delta, 1);
+    print(report_write_text, NULL);
+    assert_non_null(strstr(output, "  waiting ~3  queue ~950ms\n"));
+    assert_non_null(
+        strstr(output, "17  done      ~950ms    1180      20    102ms      99    45.0"));
+    assert_non_null(
+        strstr(output, "18  decode         -       -       -        -     ~10   ~20.0"));
+}
+
 TEST(text_says_why_a_panel_is_empty)
 {
     example_fill(&delta, 1);
@@ -148,6 +203,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_has_the_promised_keys),
         cmocka_unit_test(csv_is_one_table_without_formulas),
+        cmocka_unit_test(csv_has_a_column_for_every_key),
+        cmocka_unit_test(a_request_is_done_in_one_report),
+        cmocka_unit_test(text_marks_the_queue_and_a_doubtful_request),
         cmocka_unit_test(text_says_why_a_panel_is_empty),
         cmocka_unit_test(any_snapshot_gives_valid_output),
     };
