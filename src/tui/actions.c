@@ -53,7 +53,7 @@ ACTION(act_back)
 {
     if (ui->page == PAGE_MAIN)
         ui->filter[0] = '\0';
-    ui_open(ui, pages[ui->page].parent);
+    ui_open(ui, ui->back);
 }
 
 /* Where Enter leads, and the column that says which row it is about. */
@@ -61,11 +61,9 @@ static const struct detail {
     enum page_id page;
     const char *key;
 } details[PANES] = {
-    [PANE_OPS] = { PAGE_OP, "op" },
-    [PANE_ROLES] = { PAGE_ROLE, "role" },
-    [PANE_THREADS] = { PAGE_THREAD, "tid" },
-    [PANE_SYSCALLS] = { PAGE_SYSCALL, "name" },
-    [PANE_ROUTERS] = { PAGE_EXPERTS, "layer" },
+    [PANE_OPS] = { PAGE_OP, "op" },           [PANE_ROLES] = { PAGE_ROLE, "role" },
+    [PANE_THREADS] = { PAGE_THREAD, "tid" },  [PANE_SYSCALLS] = { PAGE_SYSCALL, "name" },
+    [PANE_REQUESTS] = { PAGE_REQUEST, "id" }, [PANE_ROUTERS] = { PAGE_EXPERTS, "layer" },
     [PANE_ENGINES] = { PAGE_MAIN, "pid" },
 };
 
@@ -95,7 +93,9 @@ ACTION(act_enter)
         pane_rewind(opened);
         opened->most_rows = 0;
     }
+    enum page_id from = ui->page;
     ui_open(ui, detail->page);
+    ui->back = detail->page == PAGE_MAIN ? PAGE_MAIN : from;
 }
 
 ACTION(act_sort)
@@ -129,10 +129,11 @@ ACTION(act_group)
 
 ACTION(act_phase)
 {
-    enum phase last = ui_feed(ui)->phases[PHASE_GRAPH].seen ? PHASE_GRAPH : PHASE_PREFILL;
-    bool was_last = ui->pinned && ui->phase >= last;
-    ui->phase = ui->pinned && !was_last ? ui->phase + 1 : PHASE_DECODE;
-    ui->pinned = !was_last;
+    enum phase next = ui->pinned ? ui->phase + 1 : PHASE_DECODE;
+    while (next > PHASE_PREFILL && next < PHASES && !ui_feed(ui)->phases[next].seen)
+        next++;
+    ui->pinned = next < PHASES;
+    ui->phase = ui->pinned ? next : PHASE_DECODE;
     if (ui->pinned)
         ui_tell(ui, "Phase: %s only", phase_names[ui->phase]);
     else
@@ -200,6 +201,11 @@ ACTION(act_help)
 ACTION(act_findings)
 {
     toggle(ui, PAGE_FINDINGS);
+}
+
+ACTION(act_requests)
+{
+    toggle(ui, PAGE_REQUESTS);
 }
 
 ACTION(act_functions)

@@ -8,7 +8,8 @@ typedef void action(struct ui *ui, int which);
 action act_back, act_enter, act_panel, act_row, act_page, act_end;
 action act_sort, act_invert, act_filter, act_group, act_phase, act_totals, act_reset, act_pause;
 action act_step, act_seek, act_speed;
-action act_help, act_findings, act_functions, act_device, act_experts, act_log, act_engines;
+action act_help, act_findings, act_requests, act_functions, act_device, act_experts, act_log,
+    act_engines;
 action act_input, act_snapshot, act_timeline, act_redraw, act_quit;
 
 /* Whether Enter leads anywhere from the pane in focus. */

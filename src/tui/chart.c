@@ -3,7 +3,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-enum { AXIS_ROWS = 2, LABEL_SPACING = 10, MARGIN = 7, FEWEST_BUCKETS = 2 * BUCKETS_PER_OCTAVE };
+enum { LABEL_SPACING = 10, MARGIN = 7, FEWEST_BUCKETS = 2 * BUCKETS_PER_OCTAVE };
 
 /* The buckets from `first` to `last`, gathered into `count` bins. */
 struct bins {
@@ -39,13 +39,12 @@ void chart_strip_scale(struct pen *pen, enum style style, int width)
     pen_text(pen, style, " 100ms");
 }
 
-static void draw_axis(struct rect rect, int first, int per_bin, int bins, int bin_width)
+void chart_axis(struct rect rect, const double starts_ns[], int bins, int bin_width)
 {
     struct pen rule = pen_at(rect, 0);
     int spacing = (LABEL_SPACING + bin_width - 1) / bin_width;
     for (int bin = 0; bin < bins; bin += spacing) {
-        double start_us = (double)bucket_start_ns((unsigned)(first + bin * per_bin)) / NS_PER_US;
-        struct cell label = paint_micro(format_short(start_us, UNIT_MICROS).text);
+        struct cell label = paint_micro(format_short(starts_ns[bin] / NS_PER_US, UNIT_MICROS).text);
         struct pen below = pen_at(rect, 1);
         below.x = rule.x;
         if (paint_width(label.text) <= below.end - below.x)
@@ -81,6 +80,9 @@ void chart_histogram(struct rect rect, enum style style, const struct histogram 
     struct pen top = pen_at(rect, 0);
     pen_field(&top, STYLE_DIM, format_short(100 * bins.most / bins.all, UNIT_PERCENT).text,
               MARGIN - 1, true);
-    draw_axis((struct rect){ plot.x, plot.y + rows, plot.width, AXIS_ROWS }, first, per_bin, count,
-              bin_width);
+    double starts_ns[BUCKETS] = { 0 };
+    for (int bin = 0; bin < count; bin++)
+        starts_ns[bin] = (double)bucket_start_ns((unsigned)(first + bin * per_bin));
+    chart_axis((struct rect){ plot.x, plot.y + rows, plot.width, AXIS_ROWS }, starts_ns, count,
+               bin_width);
 }

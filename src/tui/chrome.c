@@ -22,15 +22,34 @@ struct cell chrome_span(uint64_t ns)
     return cell;
 }
 
-/* The op panel says it already, when the cause is the same. */
-static const char *source_note(const struct run *run)
+struct cell chrome_advise_once(const char *why, bool *advised)
 {
-    return strcmp(run->source_why, run->ops_why) != 0 ? run->source_why : "";
+    struct cell cell;
+    TEXT_SET(cell.text, why ? why : "");
+    char *advice = strstr(cell.text, "sudo");
+    if (advice && *advised) {
+        while (advice > cell.text && !strchr(":;", *advice))
+            advice--;
+        if (advice > cell.text)
+            *advice = '\0';
+    }
+    *advised |= advice != NULL;
+    return cell;
+}
+
+/* The op panel says it already, when the cause is the same. The note is the first to give way on a
+ * small screen, so it leaves any advice to the panels. */
+static struct cell source_note(const struct run *run)
+{
+    bool advised = strstr(run->tokens_why, "sudo") || strstr(run->ops_why, "sudo") ||
+                   strstr(run->threads_why, "sudo") || strstr(run->syscalls_why, "sudo");
+    return chrome_advise_once(strcmp(run->source_why, run->ops_why) != 0 ? run->source_why : "",
+                              &advised);
 }
 
 int chrome_header_rows(const struct ui *ui, int width)
 {
-    return 2 + paint_wrapped_rows(source_note(&ui_feed(ui)->run), width - 1);
+    return 2 + paint_wrapped_rows(source_note(&ui_feed(ui)->run).text, width - 1);
 }
 
 /* Takes its room off the pen's end. */
@@ -86,18 +105,21 @@ void chrome_draw_header(const struct ui *ui, struct rect rect)
         draw_clock(&first, feed->latest.run.wall_ns);
     draw_badges(ui, rect.height > 1 ? &second : &first);
 
-    struct headline who = { 0 }, how = { 0 };
+    struct headline who = { 0 }, setup = { 0 }, how = { 0 };
     if (feed->has_engine) {
         headline_add_target(&who, &feed->run);
+        headline_add_setup(&setup, &feed->total.setup);
         headline_add_engine(&how, &feed->run);
         headline_add_cost(&how, ui_delta(ui));
     } else {
         headline_add_name(&who, 0, TONE_STRONG, "waiting for an inference process");
     }
     pen_headline(&first, STYLE_PLAIN, &who, false);
+    /* Apart, so that no name is cut to make room for them. */
+    pen_headline(&first, STYLE_PLAIN, &setup, false);
     pen_headline(&second, STYLE_PLAIN, &how, false);
     paint_paragraph((struct rect){ rect.x + 1, rect.y + 2, rect.width - 1, rect.height - 2 },
-                    STYLE_DIM, source_note(&feed->run));
+                    STYLE_DIM, source_note(&feed->run).text);
 }
 
 static int draw_hint(struct pen *pen, const char *names, const char *label)

@@ -3,6 +3,9 @@
 
 #include "tui/ui.h"
 
+/* The reason, less its advice to use sudo if another on the screen has `advised` that. */
+struct cell chrome_advise_once(const char *why, bool *advised);
+
 int chrome_header_rows(const struct ui *ui, int width);
 void chrome_draw_header(const struct ui *ui, struct rect rect);
 

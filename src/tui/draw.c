@@ -1,9 +1,12 @@
 #include "tui/draw.h"
 
+#include <string.h>
+
 #include "model/rates.h"
 #include "tui/chart.h"
 #include "tui/chrome.h"
 #include "tui/rates.h"
+#include "tui/request_charts.h"
 #include "tui/texts.h"
 #include "util/text.h"
 
@@ -13,6 +16,8 @@ enum { FINDING_INDENT = 3, MOST_FINDING_ROWS = 4, SUMMARY_ROWS = 2, TALLEST_HIST
 static const char *const nothing[PANES] = {
     [PANE_THREADS] = "No threads.",
     [PANE_SYSCALLS] = "No thread was seen blocked.",
+    [PANE_REQUESTS] = "No requests yet.",
+    [PANE_ONE_REQUEST] = "This request ended too long ago.",
     [PANE_ONE_THREAD] = "This thread has ended.",
     [PANE_THREAD_SYSCALLS] = "Not seen blocked.",
     [PANE_FUNCTIONS] = "No samples yet. They come while this view is open and the engine runs.",
@@ -30,11 +35,16 @@ static const char *why_empty(const struct ui *ui, enum pane_id id, const struct 
     if (why)
         return why;
     if (id != PANE_ENGINES && !ui_feed(ui)->has_engine)
-        return id == ui->grouping ? "Start llama.cpp, ollama or any program that uses ggml." : "";
+        return id == ui->grouping
+                   ? "Start llama.cpp, ik_llama.cpp, ollama or any program that uses ggml."
+                   : "";
     if (id != PANE_ENGINES && !ui_feed(ui)->points)
         return "Measuring.";
     if (id == PANE_FUNCTIONS && !ui->settings.can.sample)
         return "No samples here. To record them, use --functions.";
+    if (class == &requests_table && scope->delta->tokens.requests == UNKNOWN)
+        return scope->delta->run.tokens_why[0] ? scope->delta->run.tokens_why
+                                               : "Requests were not measured.";
     if (!table_has_phases(class))
         return nothing[id];
     if (!(rate_op_ns(scope->delta, scope->phase) > 0))
@@ -60,7 +70,7 @@ static void add_note(struct pane_look *look, const struct ui *ui, enum pane_id i
     const struct feed *feed = ui_feed(ui);
     bool has_phases = table_has_phases(ui->panes[id].table.class);
     bool is_total = ui->totals || id == PANE_ROUTERS || id == PANE_EXPERTS;
-    if (!ui->panes[id].table.rows.count || id == PANE_ENGINES)
+    if (!ui->panes[id].table.rows.count || id == PANE_ENGINES || id == PANE_REQUESTS)
         return;
     if (age_ns && has_phases)
         TEXT_FORMAT(look->note, "(%s%s ago)",
@@ -70,14 +80,15 @@ static void add_note(struct pane_look *look, const struct ui *ui, enum pane_id i
         TEXT_FORMAT(look->note, "(totals of %s)", chrome_span(feed->total.run.elapsed_ns).text);
 }
 
-static struct panel panel_of(struct ui *ui, enum pane_id id)
+static struct panel panel_of(struct ui *ui, enum pane_id id, bool *advised)
 {
     uint64_t age_ns;
     struct scope scope = ui_scope(ui, id, &age_ns);
     const struct table_class *class = ui->panes[id].table.class;
     struct pane_look look = {
         .qualifier = table_has_phases(class) ? phase_names[scope.phase] : NULL,
-        .empty = why_empty(ui, id, &scope),
+        .empty = chrome_advise_once(ui->panes[id].table.rows.count ? "" : why_empty(ui, id, &scope),
+                                    advised),
         .bars = bar_style(class, scope.phase),
         .focused = id == ui_focused(ui),
         .dimmed = age_ns > 0,
@@ -110,14 +121,16 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
     enum pane_id ids[PAGE_PANES];
     struct panel panels[PAGE_PANES];
     size_t count = ui_panes(ui, ids);
+    bool advised = rates_why_none(ui) && strstr(rates_why_none(ui), "sudo");
     for (size_t i = 0; i < count; i++) {
-        panels[i] = panel_of(ui, ids[i]);
+        panels[i] = panel_of(ui, ids[i], &advised);
         wanted[AREA_OPS + i] = pane_wanted_rows(panels[i].pane, &panels[i].look,
                                                 layout_width(AREA_OPS + i, screen.width));
     }
 
     struct rect areas[AREAS];
-    layout_dashboard(areas, screen.width, screen.height, wanted, AREA_OPS + ui->focus);
+    layout_dashboard(areas, screen.width, screen.height, wanted,
+                     AREA_OPS + MIN(ui->focus, count - 1));
     chrome_draw_header(ui, areas[AREA_HEADER]);
     rates_draw(ui, areas[AREA_TOKENS]);
     draw_finding(areas[AREA_FINDING], finding);
@@ -134,14 +147,16 @@ static struct rect take_rows(struct rect *from, int rows)
     return taken;
 }
 
-/* The row that was opened, and an op's histogram. */
-static void draw_summary(struct ui *ui, struct rect *body)
+/* The row that was opened, and an op's histogram or a request's pace. */
+static void draw_summary(struct ui *ui, struct rect *body, bool *advised)
 {
-    struct panel panel = panel_of(ui, pages[ui->page].summary);
+    struct panel panel = panel_of(ui, pages[ui->page].summary, advised);
     pane_draw(panel.pane, take_rows(body, SUMMARY_ROWS), &panel.look);
     const struct column *latency = table_column(panel.pane->table.class, "latency");
     const void *row = pane_selection(panel.pane);
     take_rows(body, body->height >= 12);
+    if (row && ui->page == PAGE_REQUEST)
+        request_draw_detail(*body, row);
     if (!latency)
         return;
     int spare = body->height - 1 - ui->panes[PANE_TENSORS].most_rows;
@@ -154,14 +169,17 @@ static void draw_summary(struct ui *ui, struct rect *body)
 
 static void draw_panes(struct ui *ui, struct rect body)
 {
+    bool advised = false;
     if (pages[ui->page].summary)
-        draw_summary(ui, &body);
+        draw_summary(ui, &body, &advised);
+    if (ui->page == PAGE_REQUESTS)
+        take_rows(&body, request_draw_histograms(body, &ui_feed(ui)->total));
     enum pane_id ids[PAGE_PANES];
     struct panel panels[PAGE_PANES];
     struct rect rects[PAGE_PANES];
     int wanted[PAGE_PANES] = { 0 }, count = (int)ui_panes(ui, ids);
     for (int i = 0; i < count; i++) {
-        panels[i] = panel_of(ui, ids[i]);
+        panels[i] = panel_of(ui, ids[i], &advised);
         wanted[i] = pane_wanted_rows(panels[i].pane, &panels[i].look, body.width);
     }
     layout_stack(rects, body, wanted, count);
@@ -182,8 +200,9 @@ static struct rect draw_page(struct ui *ui, struct rect screen)
 
 void draw_frame(struct ui *ui)
 {
-    ui_fill(ui);
     struct rect screen = paint_begin();
+    ui->is_tall = screen.height >= REQUESTS_FROM_HEIGHT;
+    ui_fill(ui);
     struct rect footer = ui->page == PAGE_MAIN ? draw_dashboard(ui, screen) : draw_page(ui, screen);
     chrome_draw_footer(ui, footer);
     paint_end(ui->redraw);

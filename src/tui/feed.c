@@ -88,14 +88,17 @@ static void take_interval(struct feed *feed, const struct snapshot *interval)
     take_phase(feed, interval, PHASE_DECODE, tokens.decode_per_s);
     take_phase(feed, interval, PHASE_PREFILL, tokens.prefill_per_s);
     take_phase(feed, interval, PHASE_GRAPH, tokens_are_graphs(&tokens) ? tokens.graphs_per_s : 0);
+    take_phase(feed, interval, PHASE_DRAFT, 0);
     feed->points++;
     if (!isnan(tokens.first_token_ms))
         feed->first_token_ms = tokens.first_token_ms;
+    if (!isnan(tokens.queue_ms))
+        feed->queue_ms = tokens.queue_ms;
 
     double most_ns = 0;
     for (enum phase phase = 0; phase < PHASES; phase++) {
         double ns = fmax(figure(snapshot_steps(interval, phase)->ns), rate_op_ns(interval, phase));
-        if (ns > most_ns) {
+        if (ns > most_ns && phase != PHASE_DRAFT) {
             most_ns = ns;
             feed->phase = phase;
         }
@@ -126,7 +129,7 @@ void feed_take(struct feed *feed, const struct history *history, const struct fi
     if (is_report)
         take_interval(feed, &history->interval);
     else
-        feed->first_token_ms = NAN;
+        feed->first_token_ms = feed->queue_ms = NAN;
 }
 
 uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns)
@@ -159,9 +162,14 @@ struct tokens_row feed_tokens(const struct feed *feed)
     if (prefill->seen) {
         row.prefill = prefill->tokens.prefill;
         row.prefill_per_s = prefill->tokens.prefill_per_s;
+        row.cached = prefill->tokens.cached;
+        row.cached_pct = prefill->tokens.cached_pct;
         row.estimated |= prefill->tokens.estimated;
     }
     row.first_token_ms = feed->first_token_ms;
-    row.open_step_ms = tokens_summarise(&feed->interval).open_step_ms;
+    row.queue_ms = feed->queue_ms;
+    const struct tokens_row now = tokens_summarise(&feed->interval);
+    row.open_step_ms = now.open_step_ms;
+    row.waiting = feed->run.state == RUN_EXITED ? NAN : now.waiting;
     return row;
 }

@@ -28,9 +28,9 @@ struct feed {
     struct snapshot interval, total;
     struct findings findings;
     struct phase_feed phases[PHASES];
-    enum phase phase; /* that took most of the last interval with any steps */
-    double first_token_ms;
-    uint64_t points; /* intervals so far */
+    enum phase phase; /* that took most of the last interval with any steps; never the draft */
+    double first_token_ms, queue_ms; /* of the last interval that had them */
+    uint64_t points;                 /* intervals so far */
     bool started, has_engine;
 };
 

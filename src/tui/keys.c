@@ -55,6 +55,16 @@ static bool has_experts(const struct ui *ui)
     return on_main(ui) && ui_feed(ui)->total.routers.count;
 }
 
+static bool has_requests(const struct ui *ui)
+{
+    return on_main(ui) && ui_feed(ui)->total.requests.count;
+}
+
+static bool can_sort(const struct ui *ui)
+{
+    return ui_focused(ui) != NO_PANE;
+}
+
 static bool has_more_findings(const struct ui *ui)
 {
     return on_main(ui) && ui_findings(ui)->count;
@@ -66,7 +76,7 @@ const struct key keys[] = {
       "this help; scroll down for what each figure and column means" },
     { "Esc", { ESCAPE }, act_back, "Back", 0, off_main,
       "go back; on the first screen, clear the filter" },
-    { "s > <", { 's', '>', '<' }, act_sort, "Sort", 2, has_panes,
+    { "s > <", { 's', '>', '<' }, act_sort, "Sort", 2, can_sort,
       "sort the panel in focus by the next column, or the one before" },
     { "I", { 'I' }, act_invert, NULL, 0, NULL, "invert the order" },
     { "/ F4", { '/', KEY_F(4) }, act_filter, "Filter", 3, on_main,
@@ -79,9 +89,9 @@ const struct key keys[] = {
     { "PgDn PgUp", { KEY_NPAGE, KEY_PPAGE }, act_page, "Page", 5, is_text, "move by a page" },
     { "End Home", { KEY_END, KEY_HOME }, act_end, NULL, 0, NULL, "move to the last row, or the first" },
     { "Enter", { '\r', '\n', KEY_ENTER }, act_enter, "Detail", 5, act_has_detail,
-      "open the row: an op's histogram and tensors, a thread's syscalls" },
+      "open the row: an op's histogram and tensors, a thread's syscalls, a request's pace" },
     { "g", { 'g' }, act_group, "Group", 8, on_main, "group the op panel by op, layer or tensor role" },
-    { "p", { 'p' }, act_phase, "Phase", 9, on_main, "phase: follow the engine, decode, prefill" },
+    { "p", { 'p' }, act_phase, "Phase", 9, on_main, "phase: follow the engine, decode, prefill, draft" },
     { "t", { 't' }, act_totals, "Totals", 10, has_panes, "this interval, or the totals" },
     { "r", { 'r' }, act_reset, NULL, 0, NULL, "reset the totals" },
     { "Space", { ' ' }, act_pause, "Pause", 7, has_panes, "pause the screen while measuring goes on" },
@@ -93,6 +103,8 @@ const struct key keys[] = {
       "replay: twice the speed, or half" },
     { "f", { 'f' }, act_findings, "Findings", 8, has_more_findings,
       "all findings, explained, and what cannot be measured here" },
+    { "R", { 'R' }, act_requests, "Requests", 5, has_requests,
+      "each request, and histograms of first token and of the gaps between tokens" },
     { "F", { 'F' }, act_functions, "Functions", 12, on_main,
       "hot functions, sampled while this view is open" },
     { "d", { 'd' }, act_device, "Device", 13, on_main,

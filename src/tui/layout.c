@@ -54,6 +54,7 @@ static void claim_essentials(struct plan *plan, const int wanted[AREAS], enum ar
         { AREA_FINDING, wanted[AREA_FINDING] },
         { AREA_TOKENS, wanted[AREA_TOKENS] },
         { AREA_HEADER, 4 },
+        { AREA_REQUESTS, 3 },
     };
     for (size_t i = 0; i < COUNT_OF(claims); i++)
         claim(plan, claims[i].area, MIN(claims[i].rows, wanted[claims[i].area]));
@@ -62,7 +63,8 @@ static void claim_essentials(struct plan *plan, const int wanted[AREAS], enum ar
 /* The ops get two rows for each one that another table gets. */
 static void grow_tables(struct plan *plan, const int wanted[AREAS])
 {
-    static const enum area turns[] = { AREA_OPS, AREA_THREADS, AREA_OPS, AREA_SYSCALLS };
+    static const enum area turns[] = { AREA_OPS, AREA_THREADS, AREA_OPS, AREA_SYSCALLS,
+                                       AREA_REQUESTS };
     for (bool grew = true; grew;) {
         grew = false;
         for (size_t i = 0; i < COUNT_OF(turns); i++) {
@@ -104,13 +106,16 @@ void layout_dashboard(struct rect areas[AREAS], int width, int height, const int
 
     /* The graphs and the gaps follow from the height alone, so they never jump. */
     int graph = CLAMP(height / ROWS_PER_GRAPH_ROW - 1, 1, TALLEST_GRAPH);
-    int gaps = plan.side_by_side ? 3 : 4, gap = graph > 1 && plan.left >= gaps;
+    int gaps = 3 + !plan.side_by_side + (plan.rows[AREA_REQUESTS] > 0);
+    int gap = graph > 1 && plan.left >= gaps;
     plan.left -= gap * gaps;
     if (graph > 1)
         claim(&plan, AREA_TOKENS, 1 + 2 * graph);
     grow_tables(&plan, wants);
 
-    enum area last = plan.rows[AREA_SYSCALLS] ? AREA_SYSCALLS : AREA_THREADS;
+    enum area last = AREA_REQUESTS;
+    while (last > AREA_THREADS && !plan.rows[last])
+        last--;
     if (plan.rows[last])
         claim(&plan, last, plan.rows[last] + plan.left);
     place(areas, &plan, width, height, gap);

@@ -15,11 +15,15 @@ enum area {
     AREA_OPS,
     AREA_THREADS,
     AREA_SYSCALLS,
+    AREA_REQUESTS,
     AREA_FOOTER,
     AREAS,
 };
 
 enum { TOKENS_ROWS = 3 }; /* a title and two rates */
+
+/* On a shorter screen, the requests have only their own page. */
+enum { REQUESTS_FROM_HEIGHT = 32 };
 
 int layout_width(enum area area, int screen_width);
 

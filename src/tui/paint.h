@@ -11,9 +11,10 @@ enum style {
     STYLE_DIM,
     STYLE_WARNING,
     STYLE_KEY,
-    STYLE_DECODE, /* these three are in the order of the phases */
+    STYLE_DECODE, /* these four are in the order of the phases */
     STYLE_PREFILL,
     STYLE_GRAPH,
+    STYLE_DRAFT,
     STYLE_BUSY,
     STYLE_BLOCKED,
     STYLE_HISTOGRAM,

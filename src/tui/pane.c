@@ -78,7 +78,8 @@ void pane_change_sort(struct pane *pane, int step)
 
 int pane_wanted_rows(const struct pane *pane, const struct pane_look *look, int width)
 {
-    int text_rows = pane->table.rows.count ? 0 : paint_wrapped_rows(look->empty, width - MARGIN);
+    int text_rows =
+        pane->table.rows.count ? 0 : paint_wrapped_rows(look->empty.text, width - MARGIN);
     return 1 + MAX(MAX(pane->most_rows, text_rows), 1);
 }
 
@@ -218,7 +219,7 @@ void pane_draw(struct pane *pane, struct rect rect, const struct pane_look *look
     pane->page_rows = rect.height - 1;
     struct rect body = { rect.x + MARGIN, rect.y + 1, rect.width - MARGIN, pane->page_rows };
     if (!pane->table.rows.count)
-        paint_paragraph(body, STYLE_PLAIN, look->empty);
+        paint_paragraph(body, STYLE_PLAIN, look->empty.text);
     scroll_to_selection(pane, (size_t)MAX(body.height, 1));
     size_t end = MIN(pane->first_shown + (size_t)body.height, pane->table.rows.count);
     for (size_t i = pane->first_shown; i < end; i++)

@@ -16,7 +16,7 @@ struct pane {
 struct pane_look {
     const char *qualifier; /* after the first title: "decode" */
     char note[48];         /* on the title bar, where there is room: "12 s ago" */
-    const char *empty;     /* in place of rows */
+    struct cell empty;     /* in place of rows */
     enum style bars;
     bool focused, dimmed, dense;
 };

@@ -4,10 +4,16 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-enum { LABEL_WIDTH = 8, RATE_WIDTH = 6, UNIT_WIDTH = 8, WIDE = 70, WIDE_ASIDE = 29 };
+enum {
+    LABEL_WIDTH = 8,
+    RATE_WIDTH = 6,
+    UNIT_WIDTH = 8,
+    WIDE = 70,
+    WIDE_ASIDE = 29,
+    ASIDE_ROWS = 2
+};
 
-/* Why there are no rates to show at all, or null. */
-static const char *why_no_rates(const struct ui *ui)
+const char *rates_why_none(const struct ui *ui)
 {
     struct tokens_row row = ui_tokens(ui);
     const char *why = ui_feed(ui)->run.tokens_why;
@@ -16,7 +22,7 @@ static const char *why_no_rates(const struct ui *ui)
 
 int rates_wanted_rows(const struct ui *ui, int width)
 {
-    const char *why = why_no_rates(ui);
+    const char *why = rates_why_none(ui);
     int rows = why ? 1 + paint_wrapped_rows(why, width - 1) : 0;
     return MAX(rows, TOKENS_ROWS);
 }
@@ -44,6 +50,9 @@ static void draw_title(const struct ui *ui, struct pen pen, const struct tokens_
     add_state(&name, ui, row);
     if (pen.end - pen.x < WIDE)
         headline_add_steps(&figures, row);
+    headline_add_waiting(&figures, row);
+    headline_add_cache(&figures, row);
+    headline_add_drafts(&figures, row);
     headline_add_serving(&figures, row);
     pen_fill(pen, STYLE_TITLE);
     pen.x++;
@@ -84,7 +93,7 @@ static void draw_figure(struct pen *pen, enum style style, const char *label, co
 }
 
 static void draw_rate(const struct ui *ui, struct rect rect, enum phase phase, double rate,
-                      bool is_estimate, const struct headline *aside)
+                      bool is_estimate, const struct headline aside[ASIDE_ROWS])
 {
     const struct feed *feed = ui_feed(ui);
     const struct phase_feed *of = &feed->phases[phase];
@@ -100,8 +109,11 @@ static void draw_rate(const struct ui *ui, struct rect rect, enum phase phase, d
     int graph_end = rect.x + rect.width - (rect.width >= WIDE ? WIDE_ASIDE : 0) - 1;
     double peak =
         draw_history(feed, phase, (struct rect){ pen.x, rect.y, graph_end - pen.x, rect.height });
-    pen.x = graph_end + 2;
-    pen_headline(&pen, is_old ? STYLE_DIM : STYLE_PLAIN, aside, false);
+    for (int row = 0; row < ASIDE_ROWS; row++) {
+        pen = pen_at(rect, row);
+        pen.x = graph_end + 2;
+        pen_headline(&pen, is_old ? STYLE_DIM : STYLE_PLAIN, &aside[row], false);
+    }
 
     struct pen below = pen_at(rect, 1);
     if (peak > 0)
@@ -116,20 +128,22 @@ void rates_draw(const struct ui *ui, struct rect rect)
         rect.y++;
         rect.height--;
     }
-    struct headline steps = { 0 }, prompts = { 0 };
+    struct headline steps[ASIDE_ROWS] = { 0 }, prompts[ASIDE_ROWS] = { 0 };
     bool only_prefill = row.step_phase == phase_names[PHASE_PREFILL];
-    headline_add_first_token(&prompts, &row);
-    headline_add_steps(only_prefill ? &prompts : &steps, &row);
+    headline_add_first_token(prompts, &row);
+    headline_add_steps(only_prefill ? prompts : steps, &row);
+    headline_add_gaps(&steps[1], &row);
+    headline_add_queue(&prompts[1], &row);
 
-    if (why_no_rates(ui)) {
+    if (rates_why_none(ui)) {
         paint_paragraph((struct rect){ rect.x + 1, rect.y, rect.width - 1, rect.height },
-                        STYLE_PLAIN, why_no_rates(ui));
+                        STYLE_PLAIN, rates_why_none(ui));
     } else if (tokens_are_graphs(&row)) {
-        draw_rate(ui, rect, PHASE_GRAPH, row.graphs_per_s, false, &steps);
+        draw_rate(ui, rect, PHASE_GRAPH, row.graphs_per_s, false, steps);
     } else {
         struct rect upper = { rect.x, rect.y, rect.width, (rect.height + 1) / 2 };
         struct rect lower = { rect.x, rect.y + upper.height, rect.width, rect.height / 2 };
-        draw_rate(ui, upper, PHASE_DECODE, row.decode_per_s, row.estimated, &steps);
-        draw_rate(ui, lower, PHASE_PREFILL, row.prefill_per_s, row.estimated, &prompts);
+        draw_rate(ui, upper, PHASE_DECODE, row.decode_per_s, row.estimated, steps);
+        draw_rate(ui, lower, PHASE_PREFILL, row.prefill_per_s, row.estimated, prompts);
     }
 }

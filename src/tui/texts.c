@@ -43,22 +43,29 @@ static void add_columns(struct document *document, const struct table_class *cla
 void texts_write_help(struct document *document, const struct ui *ui)
 {
     static const char *const figures[][2] = {
-        { "decode", "tokens that were their sequence's only one in a step: generation" },
-        { "prefill", "the others: prompts" },
+        { "decode", "tokens that the model generated and kept" },
+        { "prefill", "prompt tokens that it processed" },
+        { "draft", "the work of a draft model, whose time counts as decode time" },
         { "tok/s", "tokens over the time spent on them, so idle time does not lower it" },
         { "step", "one pass of the model: its median time, and the 99th percentile" },
         { "first token", "from the start of a prompt to its end, on average" },
+        { "gap", "from one token of a request to its next, as its client sees it" },
+        { "waiting", "clients whose request has not begun" },
+        { "queue", "how long requests waited to begin, on average" },
+        { "cached", "the share of prompt tokens that were in the cache already" },
+        { "drafts kept", "the share of drafted tokens that the model accepted" },
+        { "fa, kv, ctx", "flash attention, the KV cache's type, and the context of all slots" },
         { "outside", "the share of generation time that goes by between the steps" },
         { "overhead", "how much watching slows the engine, our own CPU time included" },
         { "traced", "the share of steps whose ops were timed; --overhead sets the budget" },
         { "lost", "ops and steps that could not be counted" },
         { "dropped", "timeline slices that did not fit the buffer" },
-        { "~", "an estimate, from a sample" },
+        { "~", "an estimate" },
         { "-", "a figure that cannot be had" },
     };
     static const struct table_class *const tables[] = {
-        &ops_table,       &threads_table, &syscalls_table, &layers_table, &tensors_table,
-        &functions_table, &routers_table, &experts_table,  &events_table,
+        &ops_table,     &threads_table,   &syscalls_table, &requests_table, &layers_table,
+        &tensors_table, &functions_table, &routers_table,  &experts_table,  &events_table,
     };
     for (const struct key *key = keys; key->names; key++)
         if (key->help && (key->applies != key_can_seek || key_can_seek(ui)))

@@ -12,9 +12,11 @@ static const struct table_class *const pane_tables[PANES] = {
     [PANE_ROLES] = &roles_table,
     [PANE_THREADS] = &threads_table,
     [PANE_SYSCALLS] = &syscalls_table,
+    [PANE_REQUESTS] = &requests_table,
     [PANE_ONE_OP] = &ops_table,
     [PANE_ONE_ROLE] = &roles_table,
     [PANE_ONE_THREAD] = &threads_table,
+    [PANE_ONE_REQUEST] = &requests_table,
     [PANE_TENSORS] = &tensors_table,
     [PANE_THREAD_SYSCALLS] = &thread_syscalls_table,
     [PANE_FUNCTIONS] = &functions_table,
@@ -26,15 +28,17 @@ static const struct table_class *const pane_tables[PANES] = {
 };
 
 const struct page pages[PAGES] = {
-    [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS } },
+    [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_REQUESTS } },
     [PAGE_OP] = { PANE_ONE_OP, .panes = { PANE_TENSORS } },
     [PAGE_ROLE] = { PANE_ONE_ROLE, .panes = { PANE_TENSORS } },
     [PAGE_THREAD] = { PANE_ONE_THREAD, .panes = { PANE_THREAD_SYSCALLS } },
     [PAGE_SYSCALL] = { .panes = { PANE_THREAD_SYSCALLS } },
+    [PAGE_REQUESTS] = { .panes = { PANE_REQUESTS } },
+    [PAGE_REQUEST] = { PANE_ONE_REQUEST },
     [PAGE_FUNCTIONS] = { .panes = { PANE_FUNCTIONS, PANE_THREADS } },
     [PAGE_DEVICE] = { .panes = { PANE_DEVICE, PANE_EVENTS } },
     [PAGE_ROUTERS] = { .panes = { PANE_ROUTERS } },
-    [PAGE_EXPERTS] = { .panes = { PANE_EXPERTS }, .parent = PAGE_ROUTERS },
+    [PAGE_EXPERTS] = { .panes = { PANE_EXPERTS } },
     [PAGE_ENGINES] = { .panes = { PANE_ENGINES } },
     [PAGE_FINDINGS] = { .title = "FINDINGS", .write = texts_write_findings },
     [PAGE_LOG] = { .title = "LOG", .write = texts_write_log },
@@ -52,6 +56,7 @@ void ui_init(struct ui *ui, const struct ui_settings *settings)
             ui->panes[id].sort = sort;
     }
     ui->panes[PANE_EXPERTS].sort = table_column(&experts_table, "expert");
+    ui->panes[PANE_REQUESTS].sort = table_column(&requests_table, "freshness");
     ui->panes[PANE_ONE_OP].sort = ui->panes[PANE_ONE_ROLE].sort = NULL;
     ui->panes[PANE_ONE_THREAD].sort = NULL;
 }
@@ -92,12 +97,21 @@ const struct finding_list *ui_findings(const struct ui *ui)
     return ui->totals ? &ui_feed(ui)->findings.ever : &ui_feed(ui)->findings.now;
 }
 
+static bool has_place(const struct ui *ui, enum pane_id id)
+{
+    if (id == PANE_EVENTS)
+        return ui_delta(ui)->events.count;
+    if (id == PANE_REQUESTS && ui->page == PAGE_MAIN)
+        return ui->is_tall && ui_feed(ui)->total.requests.count;
+    return id != NO_PANE;
+}
+
 size_t ui_panes(const struct ui *ui, enum pane_id panes[PAGE_PANES])
 {
     size_t count = 0;
     for (size_t i = 0; i < PAGE_PANES; i++) {
         enum pane_id id = pages[ui->page].panes[i];
-        if (id != NO_PANE && (id != PANE_EVENTS || ui_delta(ui)->events.count))
+        if (has_place(ui, id))
             panes[count++] = id == PANE_OPS ? ui->grouping : id;
     }
     return count;
@@ -118,6 +132,7 @@ static void narrow_to_subject(struct scope *scope, const struct ui *ui)
     scope->role = ui->page == PAGE_ROLE ? subject->name : NULL;
     scope->syscall = ui->page == PAGE_SYSCALL ? subject->name : NULL;
     scope->tid = ui->page == PAGE_THREAD ? subject->number : 0;
+    scope->request = ui->page == PAGE_REQUEST ? subject->number : 0;
     scope->one_layer = ui->page == PAGE_EXPERTS;
     scope->layer = subject->number;
 }
@@ -137,6 +152,9 @@ struct scope ui_scope(const struct ui *ui, enum pane_id pane, uint64_t *age_ns)
         at_ns = UNKNOWN;
     } else if (class == &routers_table || class == &experts_table) {
         /* One interval looks at too few tokens to tell one expert from another. */
+        scope.delta = &feed->total;
+    } else if (class == &requests_table) {
+        /* An interval has only those that ended in it. */
         scope.delta = &feed->total;
     } else if (table_has_phases(class) && !ui->totals && held->delta.steps.count) {
         scope.delta = &held->delta;
@@ -179,6 +197,7 @@ void ui_open(struct ui *ui, enum page_id page)
     if (ui->page == PAGE_MAIN)
         ui->main_focus = ui->focus;
     ui->page = page;
+    ui->back = PAGE_MAIN;
     ui->focus = page == PAGE_MAIN ? ui->main_focus : 0;
     ui->scroll = page == PAGE_LOG ? DOCUMENT_END : 0;
     set_page_sampling(ui, true);

@@ -14,9 +14,11 @@ enum pane_id {
     PANE_ROLES,
     PANE_THREADS,
     PANE_SYSCALLS,
+    PANE_REQUESTS,
     PANE_ONE_OP,
     PANE_ONE_ROLE,
     PANE_ONE_THREAD,
+    PANE_ONE_REQUEST,
     PANE_TENSORS,
     PANE_THREAD_SYSCALLS,
     PANE_FUNCTIONS,
@@ -34,6 +36,8 @@ enum page_id {
     PAGE_ROLE,
     PAGE_THREAD,
     PAGE_SYSCALL,
+    PAGE_REQUESTS,
+    PAGE_REQUEST,
     PAGE_FUNCTIONS,
     PAGE_DEVICE,
     PAGE_ROUTERS,
@@ -45,7 +49,7 @@ enum page_id {
     PAGES,
 };
 
-enum { PAGE_PANES = 3, FILTER_SIZE = 128 };
+enum { PAGE_PANES = 4, FILTER_SIZE = 128 };
 
 /* The row that a detail page is about. */
 struct subject {
@@ -71,7 +75,8 @@ struct ui {
     char status[64]; /* the source's own words */
     bool ended;
 
-    enum page_id page;
+    enum page_id page, back;  /* Esc leads to the second */
+    bool is_tall;             /* enough for requests on the first screen */
     size_t focus, main_focus; /* among the page's panes; the second while on another page */
     enum pane_id grouping;
     struct pane panes[PANES];
@@ -96,7 +101,6 @@ struct document;
 struct page {
     enum pane_id summary; /* one row about the subject, above the panes */
     enum pane_id panes[PAGE_PANES];
-    enum page_id parent;
     const char *title; /* of a page of text, which has no panes */
     void (*write)(struct document *document, const struct ui *ui);
 };

@@ -8,7 +8,7 @@
 #include "tui/paint.h"
 #include "view/tables.h"
 
-static const int usual[AREAS] = { 2, TOKENS_ROWS, 2, 14, 17, 5, 1 };
+static const int usual[AREAS] = { 2, TOKENS_ROWS, 2, 14, 17, 5, 0, 1 };
 
 static bool overlap(struct rect a, struct rect b)
 {
@@ -19,12 +19,15 @@ static bool overlap(struct rect a, struct rect b)
 static void check_dashboard(int width, int height, enum area focus)
 {
     struct rect areas[AREAS];
-    layout_dashboard(areas, width, height, usual, focus);
+    int wanted[AREAS];
+    memcpy(wanted, usual, sizeof wanted);
+    wanted[AREA_REQUESTS] = height >= REQUESTS_FROM_HEIGHT ? 300 : 0;
+    layout_dashboard(areas, width, height, wanted, focus);
     for (enum area area = 0; area < AREAS; area++) {
         struct rect rect = areas[area];
         assert_true(rect.height >= 0 && rect.x >= 0 && rect.x + rect.width <= width);
         assert_true(!rect.height || (rect.y >= 0 && rect.y + rect.height <= height));
-        assert_true(height < 24 || rect.height >= MIN(usual[area], 3));
+        assert_true(height < 24 || rect.height >= MIN(wanted[area], 3));
         for (enum area other = 0; other < area; other++)
             assert_false(overlap(rect, areas[other]));
     }

@@ -94,6 +94,63 @@ TEST(an_idle_engine_keeps_its_figures_dimmed_with_their_age)
     assert_true(mvinch(row_of("ADD"), 2) & A_DIM);
 }
 
+TEST(requests_join_the_first_screen_only_where_there_is_room)
+{
+    assert_shows("waiting ~3");
+    assert_shows("R Requests");
+    assert_hides("REQUEST");
+    resize_term(REQUESTS_FROM_HEIGHT, 80);
+    assert_true(row_of("REQUEST") > row_of("SYSCALL"));
+    type("\t\t\t\r");
+    assert_shows("SINCE ITS FIRST TOKEN");
+    type("\033");
+    assert_shows("SYSCALL");
+}
+
+TEST(a_request_that_has_ended_stays_below_those_under_way)
+{
+    snapshot.requests.at[0].id = 19;
+    snapshot_sort(&snapshot);
+    deliver();
+    idle_for(5);
+    type("R");
+    assert_shows("FIRST TOKEN");
+    assert_int_equal(row_of("19      done"), row_of("18      decode") + 1);
+    type("j\r");
+    assert_shows("context 1299 of 2048");
+    assert_shows("  60.0 "); /* the peak of its pace */
+    type("\033");
+    assert_shows("TOKEN GAP");
+}
+
+TEST(the_draft_phase_is_shown_only_when_chosen)
+{
+    *LIST_ADD(snapshot.steps) = (struct steps){ PHASE_DRAFT, 100, .ns = NS_PER_S };
+    idle_for(1);
+    assert_shows("OP (decode)");
+    type("ppp");
+    assert_shows("OP (draft)");
+    type("p");
+    assert_shows("OP (decode)");
+}
+
+TEST(sudo_is_advised_once)
+{
+    snapshot_clear(&snapshot);
+    snapshot.run = (struct run){ .generation = 2,
+                                 .state = RUN_RUNNING,
+                                 .source_why = "BPF needs root: run ggmltop with sudo",
+                                 .tokens_why = "no tokens: run ggmltop with sudo",
+                                 .ops_why = "no ops: run ggmltop with sudo",
+                                 .syscalls_why = "no rights: run ggmltop with sudo" };
+    deliver();
+    idle_for(1);
+    assert_shows("no tokens: run ggmltop with sudo");
+    assert_shows("BPF needs root  ");
+    assert_shows("no ops  ");
+    assert_shows("no rights  ");
+}
+
 TEST(a_pause_holds_the_screen_while_the_totals_grow)
 {
     type("t ");
@@ -245,6 +302,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(an_idle_engine_keeps_its_figures_dimmed_with_their_age),
+        CASE(requests_join_the_first_screen_only_where_there_is_room),
+        CASE(a_request_that_has_ended_stays_below_those_under_way),
+        CASE(the_draft_phase_is_shown_only_when_chosen),
+        CASE(sudo_is_advised_once),
         CASE(a_pause_holds_the_screen_while_the_totals_grow),
         CASE(the_first_screen_has_one_finding_and_a_key_lists_all),
         CASE(the_selection_stays_with_its_row),

@@ -1,0 +1,129 @@
+#include "tui/request_charts.h"
+
+#include "tui/chart.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+enum {
+    SHORTEST_CHART = 5, /* with its title and its axis */
+    TALLEST_HISTOGRAM = 14,
+    TALLEST_PACE = 20,
+    SIDE_BY_SIDE_WIDTH = 70,
+    MARGIN = 7,
+};
+
+static void draw_title(struct pen pen, const char *name, const struct headline *figures)
+{
+    pen_fill(pen, STYLE_TITLE);
+    pen.x++;
+    pen.end--;
+    pen_text(&pen, STYLE_TITLE, name);
+    pen.x += 2;
+    pen_headline(&pen, STYLE_TITLE, figures, true);
+}
+
+static void draw_histogram(struct rect rect, const char *name, enum style style,
+                           const struct histogram *latency)
+{
+    struct headline figures = { 0 };
+    double p50_ms = histogram_quantile_ns(latency, 0.5) / NS_PER_MS;
+    double p99_ms = histogram_quantile_ns(latency, 0.99) / NS_PER_MS;
+    headline_add(&figures, 0, TONE_PLAIN, "p50 %s", format_short(p50_ms, UNIT_MILLIS).text);
+    headline_add(&figures, 1, TONE_PLAIN, "p99 %s", format_short(p99_ms, UNIT_MILLIS).text);
+    draw_title(pen_at(rect, 0), name, &figures);
+    chart_histogram((struct rect){ rect.x, rect.y + 1, rect.width, rect.height - 1 }, style,
+                    latency);
+}
+
+int request_draw_histograms(struct rect room, const struct snapshot *total)
+{
+    bool is_wide = room.width >= SIDE_BY_SIDE_WIDTH;
+    int rows = MIN(room.height / (is_wide ? 3 : 4), TALLEST_HISTOGRAM);
+    if (rows < SHORTEST_CHART || total->tokens.requests == UNKNOWN)
+        return 0;
+    struct rect first = { room.x, room.y, is_wide ? room.width / 2 : room.width, rows };
+    struct rect gaps = { room.x, room.y + rows, room.width, rows };
+    if (is_wide)
+        gaps = (struct rect){ first.width + 1, room.y, room.width - first.width - 1, rows };
+    draw_histogram(first, "FIRST TOKEN", STYLE_PREFILL, &total->tokens.first_token_latency);
+    draw_histogram(gaps, "TOKEN GAP", STYLE_DECODE, &total->tokens.gap_latency);
+    return gaps.y + rows - room.y;
+}
+
+/* Tokens a second in each slot, and returns how many there are. The last is only begun, and would
+ * give a wild rate alone, so it joins the one before. */
+static int pace_rates(const struct request *request, double rates[PACE_SLOTS])
+{
+    double slot_ns = figure(request->pace_ns), all_ns = figure(request->decode_ns);
+    if (!(slot_ns > 0 && all_ns > 0))
+        return 0;
+    int count = (int)CLAMP(floor(all_ns / slot_ns), 1, PACE_SLOTS - 1);
+    for (int i = 0; i < count - 1; i++)
+        rates[i] = figure(request->pace[i]) * NS_PER_S / slot_ns;
+    double tail = figure(request->pace[count - 1]);
+    tail += all_ns >= slot_ns ? figure(request->pace[count]) : 0;
+    rates[count - 1] = tail * NS_PER_S / (all_ns - (count - 1) * slot_ns);
+    return count;
+}
+
+static void draw_pace(struct rect rect, const struct request *request)
+{
+    double rates[PACE_SLOTS], peak = 0;
+    int count = pace_rates(request, rates);
+    struct rect plot = { rect.x + MARGIN, rect.y, rect.width - MARGIN - 1,
+                         rect.height - AXIS_ROWS };
+    if (!count)
+        paint_paragraph((struct rect){ rect.x + 1, rect.y, rect.width - 1, rect.height },
+                        STYLE_PLAIN, "No tokens after the first.");
+    if (!count || plot.width < count || plot.height < 1)
+        return;
+    for (int i = 0; i < count; i++)
+        peak = fmax(peak, rates[i]);
+    int width = plot.width / count;
+    for (int row = 0; row < plot.height; row++) {
+        struct pen pen = pen_at(plot, row);
+        for (int cell = 0; cell < count * width; cell++)
+            pen_level(&pen, STYLE_DECODE, ratio(rates[cell / width], peak), row, plot.height);
+    }
+    struct pen top = pen_at(rect, 0);
+    pen_field(&top, STYLE_DIM, format_short(peak, UNIT_NUMBER).text, MARGIN - 1, true);
+    double starts_ns[PACE_SLOTS];
+    for (int i = 0; i < count; i++)
+        starts_ns[i] = i * figure(request->pace_ns);
+    chart_axis((struct rect){ plot.x, plot.y + plot.height, plot.width, AXIS_ROWS }, starts_ns,
+               count, width);
+}
+
+static void add_figure(struct headline *line, const char *label, const struct request_row *row,
+                       const char *key)
+{
+    const struct column *column = table_column(&requests_table, key);
+    if (column_is_known(column, row))
+        headline_add(line, (int)line->count, TONE_PLAIN, "%s %s", label,
+                     format_cell(&requests_table, column, row).text);
+}
+
+void request_draw_detail(struct rect rect, const struct request_row *row)
+{
+    struct headline lines[3] = { 0 };
+    add_figure(&lines[0], "cached", row, "cached_tokens");
+    add_figure(&lines[0], "prompt", row, "prompt_tokens");
+    add_figure(&lines[0], "tokens", row, "decode_tokens");
+    if (!isnan(row->context_pct))
+        headline_add(&lines[1], 0, TONE_PLAIN, "context %s%.0f of %.0f", row->estimated ? "~" : "",
+                     row->context_tokens, row->context_size);
+    add_figure(&lines[1], "worst gap", row, "worst_gap_ms");
+    add_figure(&lines[2], "drafted", row, "drafts");
+    add_figure(&lines[2], "kept", row, "accepted_pct");
+    int y = 0;
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        struct pen pen = pen_at(rect, y);
+        pen.x++;
+        pen_headline(&pen, STYLE_PLAIN, &lines[i], false);
+        y += lines[i].count > 0;
+    }
+    y++;
+    draw_title(pen_at(rect, y++), "TOK/s SINCE ITS FIRST TOKEN", &(struct headline){ 0 });
+    draw_pace((struct rect){ rect.x, rect.y + y, rect.width, MIN(rect.height - y, TALLEST_PACE) },
+              row->request);
+}
