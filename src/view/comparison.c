@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "util/clock.h"
+#include "view/ops.h"
 
 #define OUTSIDE_OPS "(outside ops)"
 
@@ -135,7 +136,7 @@ struct pair {
 /* A null name is the time outside the ops. */
 static void add_op(struct table *table, const struct pair *pair, const char *name)
 {
-    if (!filter_matches(pair->filter, name ? name : OUTSIDE_OPS))
+    if (!op_matches(pair->filter, name ? name : OUTSIDE_OPS))
         return;
     struct change_row *row = table_add(table);
     *row = change_of(op_per_token(pair->old, name), op_per_token(pair->new, name));

@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "model/rates.h"
+#include "util/text.h"
+
+#define DRAFT_MODEL "(draft model)"
 
 static void spend(struct spending *spending, double ns, double tokens)
 {
@@ -24,7 +27,7 @@ static struct op_spending *op_named(struct phase_summary *summary, const char *n
     if (summary->ops.count == MOST_COMPARED_OPS)
         return NULL;
     struct op_spending *op = LIST_ADD(summary->ops);
-    memcpy(op->name, name, sizeof op->name);
+    TEXT_SET(op->name, name);
     return op;
 }
 
@@ -64,7 +67,8 @@ static double weight_of(const struct run_summary *run, const struct snapshot *in
            ratio(figure(steps->steps), figure(steps->steps) - unsampled);
 }
 
-/* As in tokens/s, a decode token that shares a step with a prompt takes the whole of that step. */
+/* As in tokens/s, a decode token that shares a step with a prompt takes the whole of that step, and
+ * a draft model's time is decode time. */
 static bool add_ops(struct run_summary *run, const struct snapshot *interval, enum phase phase,
                     double tokens, double ns)
 {
@@ -72,8 +76,10 @@ static bool add_ops(struct run_summary *run, const struct snapshot *interval, en
     double weights[PHASES] = { 0 }, mixed_ns = 0;
     if (phase == PHASE_DECODE && interval->tokens.mixed_ns != UNKNOWN)
         mixed_ns = figure(interval->tokens.mixed_ns);
+    double draft_ns = figure(snapshot_steps(interval, PHASE_DRAFT)->ns);
+    draft_ns = phase == PHASE_DECODE && draft_ns > 0 ? CLAMP(ns - mixed_ns, 0, draft_ns) : 0;
     weights[PHASE_PREFILL] = weight_of(run, interval, PHASE_PREFILL, mixed_ns);
-    weights[phase] = weight_of(run, interval, phase, ns - mixed_ns);
+    weights[phase] = weight_of(run, interval, phase, ns - mixed_ns - draft_ns);
     const struct steps *steps = snapshot_steps(interval, phase);
     summary->estimated |= steps->traced < steps->steps;
     if (isnan(weights[phase] + weights[PHASE_PREFILL]))
@@ -88,6 +94,12 @@ static bool add_ops(struct run_summary *run, const struct snapshot *interval, en
         if (!own)
             return false;
         op_ns[own - summary->ops.at] += weights[PHASE_PREFILL] * shared->unspent_ns;
+    }
+    if (draft_ns > 0) {
+        const struct op_spending *draft = op_named(summary, DRAFT_MODEL);
+        if (!draft)
+            return false;
+        op_ns[draft - summary->ops.at] += draft_ns;
     }
     for (size_t i = 0; i < summary->ops.count; i++) {
         spend(&summary->ops.at[i].spending, op_ns[i], tokens);

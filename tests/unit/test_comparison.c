@@ -168,12 +168,31 @@ static void a_step_that_outlasts_an_interval_keeps_all_its_ops(void **state)
     assert_near(COMPARED_OPS, 0, "new_us", 900);
 }
 
+static void a_draft_models_time_is_not_blamed_on_the_served_models_ops(void **state)
+{
+    (void)state;
+    add(0, INTERVAL(10, { "MUL_MAT", 900 }));
+    struct snapshot drafting = INTERVAL(10, { "MUL_MAT", 900 });
+    *LIST_ADD(drafting.steps) = (struct steps){ PHASE_DRAFT, 30, 5 * NS_PER_MS, .traced = 30 };
+    *LIST_ADD(drafting.ops) = (struct op){ PHASE_DRAFT, "MUL_MAT", .ns = 4 * NS_PER_MS };
+    drafting.tokens.decode_ns += 5 * NS_PER_MS;
+    add(1, drafting);
+    compare(NULL);
+    assert_int_equal(comparison.tables[COMPARED_TOKENS].rows.count, 1);
+    assert_text(COMPARED_OPS, 0, "op", "(draft model)");
+    assert_near(COMPARED_OPS, 0, "change_us", 500);
+    comparison_free(&comparison);
+    compare("matmul");
+    assert_near(COMPARED_OPS, 0, "new_us", 900);
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, clean_up)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(ops_are_ordered_by_their_change_and_explain_all_of_it),
+        TEST(a_draft_models_time_is_not_blamed_on_the_served_models_ops),
         TEST(one_interval_is_too_few_for_a_verdict),
         TEST(steps_that_no_op_figure_stands_for_do_not_make_ops_look_cheap),
         TEST(a_step_that_outlasts_an_interval_keeps_all_its_ops),
