@@ -29,7 +29,7 @@ struct batch {
     /* With --total: the generation so far, kept because the next one replaces the history. */
     struct snapshot total;
     struct finding_list total_findings;
-    bool total_due;
+    bool total_due, had_engine;
 
     bool waiting, done, failed;
 };
@@ -167,10 +167,15 @@ static void write_targets(struct batch *batch, const struct snapshot *snapshot)
     batch->done = true;
 }
 
-static void write_total(struct batch *batch)
+/* A process with no ggml may be a wrapper, which needs no report if it leads to an engine. */
+static void write_total(struct batch *batch, bool is_last)
 {
-    if (batch->total_due)
+    bool is_engine = batch->total.run.engine[0];
+    if (!is_engine && !is_last)
+        return;
+    if (batch->total_due && (is_engine || !batch->had_engine))
         write_report(batch, &batch->total, &batch->total_findings);
+    batch->had_engine |= is_engine;
     batch->total_due = false;
 }
 
@@ -185,7 +190,7 @@ static void take_report(struct batch *batch)
     batch->total_findings = session->engine->findings.ever;
     batch->total_due = true;
     if (batch->total.run.state == RUN_EXITED)
-        write_total(batch);
+        write_total(batch, false);
 }
 
 static void take_baseline(struct batch *batch)
@@ -195,7 +200,7 @@ static void take_baseline(struct batch *batch)
         write_targets(batch, latest);
         return;
     }
-    write_total(batch);
+    write_total(batch, false);
     bool waiting = latest->run.state == RUN_WAITING;
     /* A command whose engine has gone is most likely about to end. */
     if (waiting && !batch->waiting && !(batch->options->command && batch->session.reports))
@@ -223,7 +228,7 @@ static void take_event(struct batch *batch)
         break;
     case SESSION_END:
     case SESSION_QUIT:
-        write_total(batch);
+        write_total(batch, true);
         batch->done = true;
         break;
     default:
