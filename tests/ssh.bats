@@ -54,6 +54,17 @@ watch_for_ever() {
     "$GGMLTOP" --replay there.rec -J --total | cmp - there.json
 }
 
+@test "a server's requests and settings come over ssh" {
+    start_server "$(model tiny)" -np 2
+    spawn "$GGMLTOP" --ssh root@device -p "$SERVER" -s 200 -J -o out.json
+    eventually holds out.json 'any(.tokens.requests == 0)'
+    complete 24 12 >/dev/null
+    eventually holds out.json 'last.target.slots == 2 and
+        [.[].requests[] | select(.state == "done") | .prompt_tokens, .decode_tokens] == [24, 11]'
+    kill "$SPAWNED"
+    eventually nothing_runs
+}
+
 @test "the screen shows real llama.cpp, w saves here, and a lost connection keeps the figures" {
     screen_start 100 24 "$GGMLTOP" --ssh root@device -s 300 -- "$(llama_bin)/llama-bench" \
         -m "$(model tiny)" -t 1 -p 0 -n 64 -r 100000

@@ -122,6 +122,7 @@ static enum session_event take(struct session *session)
 {
     struct session_engine *engine = session->engine;
     bool is_report = history_add(&engine->history, &session->incoming);
+    capture_take_requests(session->capture, &engine->history.interval);
     findings_update(&engine->findings, &engine->history.interval);
     session->failed |=
         !saving_take(session->saving, &engine->history, &engine->findings, &session->pending);

@@ -10,7 +10,12 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-enum { MOST_TRIGGER_FILES = 10 };
+enum { MOST_TRIGGER_FILES = 10, MOST_REQUESTS = 65536 };
+
+struct kept_request {
+    uint64_t pid;
+    struct request request;
+};
 
 static const struct timeline_class *const classes[] = {
     [TIMELINE_PERFETTO] = &perfetto_class,
@@ -30,7 +35,9 @@ struct timeline_capture {
     unsigned steps_to_save; /* for the key */
     struct recent_steps recent;
     uint64_t slices, steps, dropped;
-    uint64_t untold; /* drops that no slice has followed yet */
+    uint64_t untold;                       /* drops that no slice has followed yet */
+    LIST_OF(struct kept_request) requests; /* those that have ended come first */
+    size_t ended_requests;
     LIST_OF(struct error) messages;
     bool failed;
 };
@@ -135,6 +142,7 @@ static void release(struct timeline_capture *capture)
     destination_close(&capture->first, &(struct error){ 0 });
     spool_close(capture->spool);
     recent_steps_free(&capture->recent);
+    LIST_FREE(capture->requests);
     LIST_FREE(capture->messages);
     free(capture);
 }
@@ -186,6 +194,29 @@ void capture_save_next_steps(struct timeline_capture *capture)
     TELL(capture, "saving a timeline of the next %d steps", RECENT_STEPS);
 }
 
+static void keep_requests(struct timeline_capture *capture, const struct snapshot *interval,
+                          bool ended)
+{
+    FOR_EACH (request, interval->requests) {
+        if (ended ? !request->ended : request->state == REQUEST_DONE)
+            continue;
+        if (capture->requests.count < MOST_REQUESTS)
+            *LIST_ADD(capture->requests) = (struct kept_request){ interval->run.pid, *request };
+        else
+            capture->untold += ended;
+    }
+}
+
+void capture_take_requests(struct timeline_capture *capture, const struct snapshot *interval)
+{
+    if (!capture->spooling)
+        return;
+    capture->requests.count = capture->ended_requests;
+    keep_requests(capture, interval, true);
+    capture->ended_requests = capture->requests.count;
+    keep_requests(capture, interval, false);
+}
+
 bool capture_wanted(const struct timeline_capture *capture)
 {
     return capture->spooling || capture->triggers_left || capture->steps_to_save;
@@ -216,6 +247,8 @@ static void save_whole(struct timeline_capture *capture)
         TELL(capture, "the end of the timeline is lost: %s", strerror(errno));
         capture->failed = true;
     }
+    FOR_EACH (kept, capture->requests)
+        timeline_add_request(writer, kept->pid, &kept->request);
     timeline_add_dropped(writer, capture->untold);
     struct error cause;
     if (!timeline_close(writer, &cause)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/options.h"
+#include "model/snapshot.h"
 #include "model/timeline.h"
 
 struct timeline_capture;
@@ -11,6 +12,9 @@ struct timeline_capture *capture_open(const struct options *options, struct erro
 
 struct slice_sink *capture_sink(struct timeline_capture *capture);
 void capture_save_next_steps(struct timeline_capture *capture);
+
+/* Takes each interval, for the track of requests that a whole run's timeline has. */
+void capture_take_requests(struct timeline_capture *capture, const struct snapshot *interval);
 
 /* Whether slices are wanted now. */
 bool capture_wanted(const struct timeline_capture *capture);

@@ -127,6 +127,30 @@ static void write_tokens(struct page *page, const struct tokens *tokens)
     sample(page, "_count", NULL, count_text(tokens->first_tokens));
 }
 
+static void write_requests(struct page *page, const struct tokens *tokens)
+{
+    metric(page, "cached_tokens_total", "counter", "Prompt tokens that were in the cache already.");
+    count(page, NULL, tokens->cached);
+    metric(page, "drafted_tokens_total", "counter", "Drafted tokens that the model checked.");
+    count(page, NULL, tokens->drafted);
+    metric(page, "accepted_tokens_total", "counter", "Drafted tokens that the model kept.");
+    count(page, NULL, tokens->accepted);
+    metric(page, "requests_total", "counter", "Requests that have ended.");
+    count(page, NULL, tokens->requests);
+    metric(page, "waiting_clients", "gauge", "Clients whose request has not begun: an estimate.");
+    count(page, NULL, tokens->waiting);
+    metric(page, "queue_seconds", "summary", "Time before a request's first step: an estimate.");
+    sample(page, "_sum", NULL, seconds_text(tokens->queue_ns));
+    sample(page, "_count", NULL, count_text(tokens->queued));
+    if (tokens->requests == UNKNOWN)
+        return;
+    metric(page, "first_token_duration_seconds", "histogram",
+           "Time from a request's first step to its first token.");
+    histogram(page, NULL, &step_scale, &tokens->first_token_latency, tokens->first_token_ns);
+    metric(page, "token_gap_seconds", "histogram", "Time from one token of a request to its next.");
+    histogram(page, NULL, &step_scale, &tokens->gap_latency, tokens->gap_ns);
+}
+
 static void write_model(struct page *page, const struct snapshot *totals)
 {
     metric(page, "step_duration_seconds", "histogram", "Time of one pass of the model.");
@@ -201,6 +225,7 @@ static void write_page(FILE *out, const struct snapshot *totals, const struct fi
     for (size_t i = 0; i < findings->now.count; i++)
         count(&page, LABELS("id", findings->now.at[i].id), 1);
     write_tokens(&page, &totals->tokens);
+    write_requests(&page, &totals->tokens);
     write_model(&page, totals);
     write_threads(&page, totals);
     write_process(&page, totals);

@@ -144,6 +144,14 @@ void timeline_add(struct timeline_writer *writer, const struct timeline_event *e
     }
 }
 
+void timeline_add_request(struct timeline_writer *writer, uint64_t pid,
+                          const struct request *request)
+{
+    bool is_sound = request->began_ns < request->latest_ns && request->latest_ns <= INT64_MAX;
+    if (is_sound && writer->state && writer->class->request)
+        writer->class->request(writer->state, pid, request);
+}
+
 void timeline_add_dropped(struct timeline_writer *writer, uint64_t dropped)
 {
     writer->dropped += dropped;

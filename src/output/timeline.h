@@ -20,8 +20,9 @@ struct timeline_class {
     bool is_folder;
     void *(*open)(int fd); /* owns `fd`; null and errno if it fails */
     void (*begin)(void *state, const struct timeline_event *event, unsigned depth);
-    void (*end)(void *state, const struct timeline_event *event); /* may be null */
-    bool (*close)(void *state, uint64_t dropped);                 /* in all; sets errno */
+    void (*end)(void *state, const struct timeline_event *event);              /* may be null */
+    void (*request)(void *state, uint64_t pid, const struct request *request); /* may be null */
+    bool (*close)(void *state, uint64_t dropped); /* in all; sets errno */
 };
 
 extern const struct timeline_class perfetto_class, profinfer_class, ovni_class;
@@ -34,6 +35,10 @@ struct timeline_writer *timeline_open(const struct timeline_class *class,
 
 /* Takes slices as they ended: an op before its graph, and a graph before its step. */
 void timeline_add(struct timeline_writer *writer, const struct timeline_event *event);
+
+/* Takes them in any order. A format with no place for requests leaves them out. */
+void timeline_add_request(struct timeline_writer *writer, uint64_t pid,
+                          const struct request *request);
 
 /* Counts slices that were lost after the last one. */
 void timeline_add_dropped(struct timeline_writer *writer, uint64_t dropped);

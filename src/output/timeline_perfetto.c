@@ -6,6 +6,7 @@
 
 #include "output/timeline.h"
 #include "util/clock.h"
+#include "util/text.h"
 #include "view/format.h"
 
 /* Readers add a start and a length in floating point, and slices that touch would then overlap. */
@@ -106,6 +107,50 @@ static void perfetto_begin(void *state, const struct timeline_event *event, unsi
     fputs("}}", perfetto->out);
 }
 
+/* One end of an asynchronous slice. Those with the same id share a track, and nest on it. */
+static void write_edge(struct perfetto *perfetto, uint64_t pid, const struct request *request,
+                       char type, const char *name, uint64_t ns)
+{
+    const struct timeline_event at = { .slice = { .start_ns = ns, .tid = (uint32_t)pid },
+                                       .pid = pid };
+    start_event(perfetto, &at, type, "request", name);
+    fprintf(perfetto->out, ",\"id2\":{\"local\":\"0x%" PRIx64 "\"},\"args\":{", request->id);
+    const struct {
+        const char *key;
+        uint64_t value;
+    } figures[] = {
+        { "cached_tokens", request->cached_tokens },
+        { "prompt_tokens", request->prompt_tokens },
+        { "decode_tokens", request->decode_tokens },
+    };
+    if (type == 'b' && text_starts_with(name, "request")) {
+        for (size_t i = 0; i < COUNT_OF(figures); i++)
+            if (figures[i].value != UNKNOWN)
+                fprintf(perfetto->out, "\"%s\":%" PRIu64 ",", figures[i].key, figures[i].value);
+        fprintf(perfetto->out, "\"estimated\":%s", request->estimated ? "true" : "false");
+    }
+    fputs("}}", perfetto->out);
+}
+
+static void perfetto_request(void *state, uint64_t pid, const struct request *request)
+{
+    static const char *const parts[] = { "queue (estimate)", "prompt", "generation" };
+    uint64_t queue_ns = request->queue_ns <= request->began_ns ? request->queue_ns : 0;
+    uint64_t decode_ns = MIN(request->decode_ns, request->latest_ns - request->began_ns);
+    const uint64_t edges[] = { request->began_ns - queue_ns, request->began_ns,
+                               request->latest_ns - decode_ns, request->latest_ns };
+    char name[32];
+    TEXT_FORMAT(name, "request %" PRIu64, request->id);
+    write_edge(state, pid, request, 'b', name, edges[0]);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (edges[i] < edges[i + 1]) {
+            write_edge(state, pid, request, 'b', parts[i], edges[i]);
+            write_edge(state, pid, request, 'e', parts[i], edges[i + 1]);
+        }
+    }
+    write_edge(state, pid, request, 'e', name, request->latest_ns);
+}
+
 static bool perfetto_close(void *state, uint64_t dropped)
 {
     struct perfetto *perfetto = state;
@@ -121,5 +166,6 @@ const struct timeline_class perfetto_class = {
     .extension = ".json",
     .open = perfetto_open,
     .begin = perfetto_begin,
+    .request = perfetto_request,
     .close = perfetto_close,
 };
