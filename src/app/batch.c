@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "app/in_use.h"
 #include "app/modes.h"
 #include "app/session.h"
 #include "output/destination.h"
@@ -255,7 +256,7 @@ int batch_run(const struct options *options)
 {
     struct batch batch = { .options = options };
     struct error cause;
-    if (!destination_open(&batch.output, output_path(options), 0, &cause)) {
+    if (!open_guarded(&batch.output, output_path(options), 0, &cause)) {
         tell_write_error(&batch, &cause);
         return EXIT_FAILURE;
     }

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "app/in_use.h"
 #include "app/modes.h"
 #include "model/history.h"
 #include "output/csv.h"
@@ -85,7 +86,7 @@ static bool write_draft(const char *path, const struct draft *draft, struct erro
     struct destination output;
     struct error cause;
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
-    bool written = destination_open(&output, path, 0, &cause) &&
+    bool written = open_guarded(&output, path, 0, &cause) &&
                    destination_write(&output, draft->bytes, draft->size, &cause);
     return (destination_close(&output, &cause) && written) || destination_fail(error, path, &cause);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "output/in_use.h"
+#include "app/in_use.h"
 #include "util/file.h"
 #include "util/list.h"
 #include "util/text.h"

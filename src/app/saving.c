@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "app/in_use.h"
 #include "output/destination.h"
 #include "output/prometheus.h"
 #include "recording/encoder.h"
@@ -37,7 +38,7 @@ static bool flush_recording(struct saving *saving, struct error *error)
 static bool open_recording(struct saving *saving, const char *path, struct error *error)
 {
     struct error cause;
-    if (!destination_open(&saving->recording, path, 0, &cause))
+    if (!open_guarded(&saving->recording, path, 0, &cause))
         return destination_fail(error, path, &cause);
     saving->encoder = encoder_open(&saving->unwritten);
     return saving->recording.is_file || flush_recording(saving, error);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "app/in_use.h"
 #include "output/recent_steps.h"
 #include "output/spool.h"
 #include "util/clock.h"
@@ -159,8 +160,7 @@ struct timeline_capture *capture_open(const struct options *options, struct erro
 
     bool is_whole = !(options->trigger_ms > 0);
     struct error cause;
-    bool opened =
-        destination_open(&capture->first, options->timeline, folder_flag(capture), &cause);
+    bool opened = open_guarded(&capture->first, options->timeline, folder_flag(capture), &cause);
     if (!opened || (is_whole && !(capture->spool = spool_open(options->timeline)))) {
         cannot_write(error, options->timeline, opened ? strerror(errno) : cause.text);
         release(capture);

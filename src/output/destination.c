@@ -10,7 +10,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "output/in_use.h"
 #include "util/file.h"
 #include "util/list.h"
 #include "util/text.h"
@@ -130,10 +129,9 @@ static bool has_room(int fd, size_t size)
 
 static bool drop_old(struct destination *destination, size_t size, struct error *cause)
 {
-    /* The options were checked, but an engine may have mapped the file since. */
     char path[32];
     TEXT_FORMAT(path, "/proc/self/fd/%d", destination->fd);
-    if (file_is_in_use(path, cause))
+    if (destination->must_keep && destination->must_keep(path, cause))
         return false;
     if (!has_room(destination->fd, size) || ftruncate(destination->fd, 0) != 0)
         return fail_with_errno(cause);

@@ -15,6 +15,8 @@ struct destination {
     bool holds_old; /* what was there before has not been replaced yet */
     bool is_new;    /* we made it, and remove it again if it stays empty */
     off_t begun_at; /* its size at destination_begin */
+    /* May be null. It is asked just before the old contents go, and true refuses the write. */
+    bool (*must_keep)(const char *path, struct error *why);
 };
 
 enum { DESTINATION_FOLDER = 1 /* must be new or empty */, DESTINATION_UNUSED_NAME = 2 };

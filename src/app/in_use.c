@@ -1,4 +1,4 @@
-#include "output/in_use.h"
+#include "app/in_use.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -77,4 +77,11 @@ bool file_is_in_use(const char *path, struct error *why)
         is_mapped = is_mapped || is_mapped_by(*pid, &file, why);
     LIST_FREE(pids);
     return is_mapped;
+}
+
+bool open_guarded(struct destination *destination, const char *path, int flags, struct error *cause)
+{
+    bool opened = destination_open(destination, path, flags, cause);
+    destination->must_keep = file_is_in_use;
+    return opened;
 }
