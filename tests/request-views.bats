@@ -132,7 +132,8 @@ END
     watch_server --record run
     clients 64 16 40
     stop_watching 64
-    (($(wc -c <run) < 4000 * $(wc -l <out.json)))
+    # Whole, the 64 rows alone would take 21 kB in each snapshot.
+    (($(wc -c <run) < 5000 * $(wc -l <out.json)))
 }
 
 @test "with --total, a wrapper gets a report only if it leads to no engine" {

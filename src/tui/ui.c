@@ -150,11 +150,8 @@ struct scope ui_scope(const struct ui *ui, enum pane_id pane, uint64_t *age_ns)
     if (class == &targets_table) {
         scope.delta = &feed->latest;
         at_ns = UNKNOWN;
-    } else if (class == &routers_table || class == &experts_table) {
-        /* One interval looks at too few tokens to tell one expert from another. */
-        scope.delta = &feed->total;
-    } else if (class == &requests_table) {
-        /* An interval has only those that ended in it. */
+    } else if (class == &routers_table || class == &experts_table || class == &requests_table) {
+        /* One interval has too few tokens to tell experts apart, and few finished requests. */
         scope.delta = &feed->total;
     } else if (table_has_phases(class) && !ui->totals && held->delta.steps.count) {
         scope.delta = &held->delta;
