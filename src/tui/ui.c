@@ -197,6 +197,7 @@ void ui_open(struct ui *ui, enum page_id page)
     ui->back = PAGE_MAIN;
     ui->focus = page == PAGE_MAIN ? ui->main_focus : 0;
     ui->scroll = page == PAGE_LOG ? DOCUMENT_END : 0;
+    ui->last_scroll = DOCUMENT_END; /* keys may come before it is drawn and measured */
     set_page_sampling(ui, true);
 }
 
