@@ -172,8 +172,10 @@ static void describe(const struct fields *f, struct instruction *out)
     }
     bool compares = code == 0x84 || code == 0x85 || (code >= 0x38 && code <= 0x3d) ||
                     ((arithmetic || code == 0x80) && extension == 7);
+    /* gcc 15 saves registers with these in place of pushes. */
+    bool stores = !registers && (code == 0x88 || code == 0x89 || code == 0xc6 || code == 0xc7);
     out->keeps_arguments =
-        compares || (written >= 0 && written != RDI && written != RSI && written != RDX);
+        compares || stores || (written >= 0 && written != RDI && written != RSI && written != RDX);
     out->moves_stack = written == RSP;
     out->reads_canary = f->thread_local && f->displacement == CANARY;
 }

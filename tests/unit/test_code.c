@@ -36,6 +36,9 @@ TEST(an_entry_probe_moves_to_an_emulated_instruction)
     assert_int_equal(entry_of(x86_decode, CODE("\x48\x85\xff\x74\x00\xc3"), false),
                      3); /* test, je */
     assert_int_equal(entry_of(x86_decode, CODE("\x48\x83\xec\x08" CALL "\xc3"), false), 4);
+    /* mov %rbx, 8(%rsp) in place of a push; test; je */
+    assert_int_equal(
+        entry_of(x86_decode, CODE("\x48\x89\x5c\x24\x08\x48\x85\xff\x74\x00\xc3"), false), 8);
 }
 
 TEST(an_entry_probe_stays_where_the_arguments_are_intact)
