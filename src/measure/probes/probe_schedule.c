@@ -10,7 +10,8 @@
 #define LEAST_SHARE 0.1
 /* Credit keeps for this long, and windows are about this far apart. */
 #define PERIOD_NS (1.0 * NS_PER_S)
-#define REVIEW_NS (250 * NS_PER_MS)
+/* Waking up is most of what a decision costs. */
+#define REVIEW_NS (500 * NS_PER_MS)
 #define IDLE_NS (200 * NS_PER_MS)
 
 /* How far a window runs on: for a bin that is owed, and for a step that does not end. */
@@ -88,18 +89,16 @@ static bool may_open(const struct schedule *schedule, const struct totals *total
         totals->last_end_ns >= totals->last_begin_ns && now_ns - totals->last_end_ns > IDLE_NS;
     if (idle || fewest < STEADY_SAMPLES)
         return !fewest || schedule->credit_ns > -2 * one_period_ns(schedule);
-    return schedule->credit_ns > 0 && now_ns >= schedule->next_opening_ns;
+    return schedule->credit_ns > 0 && now_ns - schedule->opened_ns > PERIOD_NS / 2;
 }
 
 static void open_window(struct schedule *schedule, const struct totals *totals, uint64_t now_ns)
 {
     schedule->is_open = true;
+    schedule->openings++;
     schedule->at_opening = *totals;
     schedule->wanted_bins = schedule->running_bins;
-    /* At odd times, so as to keep step with nothing that the engine does. */
-    schedule->random = schedule->random * 6364136223846793005 + 1442695040888963407;
-    double jitter = 0.5 + (double)(schedule->random >> 40) / (1 << 24);
-    schedule->next_opening_ns = now_ns + (uint64_t)(0.75 * PERIOD_NS * jitter);
+    schedule->opened_ns = now_ns;
 }
 
 static void close_window(struct schedule *schedule, const struct totals *totals)
@@ -133,7 +132,10 @@ static void review_window(struct schedule *schedule, const struct totals *totals
 struct plan schedule_decide(struct schedule *schedule, const struct totals *totals,
                             const struct situation *situation)
 {
-    struct plan plan = { .wait_ns = situation->resting ? NEVER : REVIEW_NS };
+    /* At odd times, so as to keep step with nothing that the engine does. */
+    schedule->random = schedule->random * 6364136223846793005 + 1442695040888963407;
+    uint64_t review_ns = REVIEW_NS / 2 + (schedule->random >> 32) % REVIEW_NS;
+    struct plan plan = { .wait_ns = situation->resting ? NEVER : review_ns };
     uint32_t running = bins_since(totals, &schedule->seen, false);
     if (totals_busy_ns(totals) != totals_busy_ns(&schedule->seen))
         schedule->running_bins = running;
@@ -148,6 +150,10 @@ struct plan schedule_decide(struct schedule *schedule, const struct totals *tota
         review_window(schedule, totals, situation, &plan);
     if (!schedule->is_open)
         plan.trace_below = plan.owed_bins = 0;
+    /* The first samples are wanted soon, and before the first report if that can be. */
+    if (!situation->resting && situation->has_ops && !schedule->is_open &&
+        schedule->openings < STEADY_SAMPLES)
+        plan.wait_ns = REVIEW_NS / 4;
 
     /* Graphs and batches are probed until llama's calls have shown that they tell everything. */
     bool has_stepped =

@@ -36,7 +36,7 @@ struct schedule {
     uint32_t running_bins; /* with untraced steps at the latest look that found a step */
     uint32_t wanted_bins;  /* of which this window is to trace a step */
     uint32_t windows[BINS];
-    uint64_t trace_below, next_opening_ns, random;
+    uint64_t trace_below, openings, opened_ns, random;
 };
 
 void schedule_start(struct schedule *schedule, double overhead_pct, uint64_t seed);
