@@ -51,7 +51,7 @@ conda_tool() {
     command -v micromamba || command -v mamba || command -v conda
 }
 
-# conda_env NAME SPEC: prints the prefix of conda-forge's SPEC, which it installs the first time.
+# conda_env NAME SPEC...: prints the prefix of conda-forge's SPEC, which it installs the first time.
 conda_env() {
     local prefix=$GGMLTOP_CACHE/$1 tool
     if ! compgen -G "$prefix/conda-meta/${2%%[=<>]*}-*.json" >/dev/null; then
@@ -61,7 +61,7 @@ conda_env() {
         fi
         say "installing $2 from conda-forge into $prefix"
         rm -rf "$prefix"
-        "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >/dev/null ||
+        "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "${@:2}" >/dev/null ||
             return
     fi
     printf '%s\n' "$prefix"

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+/* One with no heads is recurrent. */
 struct shape {
     const char *name;
     uint32_t layers, width, feed_forward, heads, kv_heads, vocabulary, experts;
@@ -13,7 +14,7 @@ struct shape {
 static const struct shape shapes[] = {
     { "tiny", 4, 256, 768, 4, 2, 1024, 0 },    { "thin", 30, 128, 256, 2, 1, 1024, 0 },
     { "135m", 30, 576, 1536, 9, 3, 49152, 0 }, { "1b", 16, 2048, 8192, 32, 8, 128256, 0 },
-    { "moe", 6, 256, 512, 4, 2, 1024, 8 },
+    { "moe", 6, 256, 512, 4, 2, 1024, 8 },     { "mamba", 4, 256, 0, 0, 0, 1024, 0 },
 };
 
 enum { GGUF_U32 = 4, GGUF_I32 = 5, GGUF_F32 = 6, GGUF_STRING = 8, GGUF_ARRAY = 9 };
@@ -107,8 +108,31 @@ static void put_vocabulary(uint32_t count)
     put_number("tokenizer.ggml.eos_token_id", 2);
 }
 
+enum { CONVOLUTION = 4, STATE = 16, STEP_RANK = 32 };
+
+static void put_recurrent_settings(const struct shape *shape)
+{
+    put_text("general.architecture", "mamba");
+    put_number("mamba.context_length", 16384);
+    put_number("mamba.block_count", shape->layers);
+    put_number("mamba.embedding_length", shape->width);
+    put_number("mamba.feed_forward_length", 0);
+    put_number("mamba.attention.head_count", 0);
+    put_number("mamba.ssm.conv_kernel", CONVOLUTION);
+    put_number("mamba.ssm.inner_size", 2 * shape->width);
+    put_number("mamba.ssm.state_size", STATE);
+    put_number("mamba.ssm.time_step_rank", STEP_RANK);
+    put_key("mamba.attention.layer_norm_rms_epsilon", GGUF_F32);
+    PUT(float, 1e-5f);
+    put_vocabulary(shape->vocabulary);
+}
+
 static void put_settings(const struct shape *shape)
 {
+    if (!shape->heads) {
+        put_recurrent_settings(shape);
+        return;
+    }
     put_text("general.architecture", "llama");
     put_text("general.name", shape->name);
     put_number("general.file_type", TYPE_Q4_0);
@@ -141,19 +165,39 @@ static void add(int layer, const char *role, uint32_t type, uint64_t columns, ui
     };
     if (layer < 0)
         snprintf(tensor->name, sizeof tensor->name, "%s.weight", role);
+    else if (strncmp(role, "ssm_", 4) == 0) /* these come with their endings, or have none */
+        snprintf(tensor->name, sizeof tensor->name, "blk.%d.%s", layer, role);
     else
         snprintf(tensor->name, sizeof tensor->name, "blk.%d.%s%s.weight", layer, role,
                  experts ? "_exps" : "");
 }
 
+static void add_recurrent_layer(int layer, uint64_t width)
+{
+    add(layer, "ssm_in.weight", TYPE_Q4_0, width, 4 * width, 0);
+    add(layer, "ssm_conv1d.weight", TYPE_F32, CONVOLUTION, 2 * width, 0);
+    add(layer, "ssm_conv1d.bias", TYPE_F32, 2 * width, 0, 0);
+    add(layer, "ssm_x.weight", TYPE_Q4_0, 2 * width, STEP_RANK + 2 * STATE, 0);
+    add(layer, "ssm_dt.weight", TYPE_Q4_0, STEP_RANK, 2 * width, 0);
+    add(layer, "ssm_dt.bias", TYPE_F32, 2 * width, 0, 0);
+    add(layer, "ssm_a", TYPE_F32, STATE, 2 * width, 0);
+    add(layer, "ssm_d", TYPE_F32, 2 * width, 0, 0);
+    add(layer, "ssm_out.weight", TYPE_Q4_0, 2 * width, width, 0);
+}
+
 static void list_tensors(const struct shape *shape)
 {
-    uint64_t width = shape->width, kv_width = width / shape->heads * shape->kv_heads;
+    uint64_t width = shape->width;
     /* With no output.weight, the engine uses the embeddings for it, as small models do. */
     add(-1, "token_embd", TYPE_Q4_0, width, shape->vocabulary, 0);
     add(-1, "output_norm", TYPE_F32, width, 0, 0);
     for (int layer = 0; layer < (int)shape->layers; layer++) {
         add(layer, "attn_norm", TYPE_F32, width, 0, 0);
+        if (!shape->heads) {
+            add_recurrent_layer(layer, width);
+            continue;
+        }
+        uint64_t kv_width = width / shape->heads * shape->kv_heads;
         add(layer, "attn_q", TYPE_Q4_0, width, width, 0);
         add(layer, "attn_k", TYPE_Q4_0, width, kv_width, 0);
         add(layer, "attn_v", TYPE_Q4_0, width, kv_width, 0);
@@ -217,7 +261,7 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], shapes[i].name) == 0)
             shape = &shapes[i];
     if (!shape) {
-        fputs("usage: make-model tiny|thin|135m|1b|moe FILE\n", stderr);
+        fputs("usage: make-model tiny|thin|135m|1b|moe|mamba FILE\n", stderr);
         return 2;
     }
     if (!(out = fopen(argv[2], "wb"))) {
