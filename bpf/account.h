@@ -155,7 +155,8 @@ SHARED int begin_graph(struct tally *tally, struct thread_state *thread, uint32_
         begin_call(tally, thread, owner, 0, now);
         thread->record.now_ns = now;
     }
-    call->context = scheduler ? scheduler : thread->graph.model_key;
+    /* llama may replace its scheduler at any time. */
+    call->context = call->llama ? call->llama : scheduler ? scheduler : thread->graph.model_key;
     host_describe_graph(tally, thread);
     add_to_step(tally, thread, now);
     if (is_bad) {
@@ -192,6 +193,8 @@ SHARED int leave_call(struct tally *tally, struct thread_state *thread, uint32_t
                       uint64_t now)
 {
     struct call *call = &thread->call;
+    if (call->owner == OWNER_NONE && !tally->totals.last_begin_ns)
+        tally->totals.joined_ns = now;
     if (call->owner != owner)
         return 0;
     call->returned_ns = now;

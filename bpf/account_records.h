@@ -96,11 +96,27 @@ INLINE void take_batch(struct thread_state *thread)
                   (batch->positions || !batch->sequences ? FROM_BATCH : 0);
 }
 
-INLINE uint32_t position_at(const struct graph *graph, uint32_t index)
+INLINE uint32_t word_at(uint64_t list, uint32_t index)
 {
-    uint32_t position = 0;
-    host_read_data(&position, sizeof position, graph->positions + index * sizeof position);
-    return position;
+    uint32_t word = 0;
+    host_read_data(&word, sizeof word, list + index * sizeof word);
+    return word;
+}
+
+/* A cache that all share does not tell a token's sequence. The batch does, if the graph has taken
+ * its tokens in their order. */
+SHARED int take_sequences(struct thread_state *thread)
+{
+    const struct batch_copy *batch = &thread->call.batch;
+    struct graph *graph = &thread->graph;
+    uint32_t first = thread->call.tokens, last = graph->tokens - 1;
+    if (!batch->sequences || !batch->positions || first + last >= batch->tokens ||
+        word_at(batch->positions, first) != word_at(graph->positions, 0) ||
+        word_at(batch->positions, first + last) != word_at(graph->positions, last))
+        return 0;
+    graph->sequences = batch->sequences + first * sizeof(uint64_t);
+    thread->record.graph.has |= HAS_SEQUENCES;
+    return 0;
 }
 
 /* By shape alone, which is enough to keep the two kinds of work apart. A prompt has tokens that are
@@ -113,12 +129,12 @@ SHARED bool reads_prompt(const struct thread_state *thread)
     if (!last || !(record->has & HAS_POSITIONS))
         return last && record->outputs <= last;
     if (record->has & FROM_BATCH) /* servers put the prompts last */
-        return position_at(graph, last) == position_at(graph, last - 1) + 1;
+        return word_at(graph->positions, last) == word_at(graph->positions, last - 1) + 1;
     if (record->outputs <= last)
         return true;
-    uint32_t first = position_at(graph, 0);
-    return last > LONGEST_DRAFT ? position_at(graph, last) == first + last
-                                : !first && position_at(graph, 1) == 1;
+    uint32_t first = word_at(graph->positions, 0);
+    return last > LONGEST_DRAFT ? word_at(graph->positions, last) == first + last
+                                : !first && word_at(graph->positions, 1) == 1;
 }
 
 SHARED uint32_t hash_opening(struct thread_state *thread)
@@ -128,6 +144,21 @@ SHARED uint32_t hash_opening(struct thread_state *thread)
     if (!host_read_data(ids, sizeof ids, thread->weight.data))
         return 0;
     return (uint32_t)((ids[0] * 0x9e3779b97f4a7c15 + ids[1]) * 0x9e3779b97f4a7c15 >> 32) | 1;
+}
+
+/* Each token has a list of sequences, of which the first counts. */
+INLINE bool read_sequences(uint32_t *to, uint64_t count, uint64_t lists)
+{
+    for (uint32_t i = 0; i < RECORD_TOKENS; i++) {
+        uint64_t left = count - i, list;
+        OPAQUE(left);
+        if (!left)
+            break;
+        if (!host_read_data(&list, sizeof list, lists + i * sizeof list) ||
+            !host_read_data(to + i, sizeof *to, list))
+            return false;
+    }
+    return true;
 }
 
 /* The tokens from record->first on. What cannot be read is left out of the record. */
@@ -148,6 +179,9 @@ SHARED int record_tokens(struct tally *tally, struct thread_state *thread)
         !host_read_data(record->words + count, below(count * cell, 8 * RECORD_TOKENS + 1),
                         graph->cells + first * cell))
         record->has &= ~(HAS_WIDE_CELLS | HAS_NARROW_CELLS);
+    if (record->has & HAS_SEQUENCES &&
+        !read_sequences(record->words + count, count, graph->sequences + first * sizeof(uint64_t)))
+        record->has &= ~HAS_SEQUENCES;
     if (record->has & (HAS_OUTPUT_INDEXES | HAS_OUTPUT_FLAGS) &&
         !host_read_data(record->words + 3 * count,
                         below(below(outputs, RECORD_TOKENS + 1) * output, 4 * RECORD_TOKENS + 1),
@@ -159,6 +193,14 @@ SHARED int record_tokens(struct tally *tally, struct thread_state *thread)
     record->first += (uint16_t)count;
     return 0;
 }
+
+/* See ggml_describe, which is there for the same reason. */
+#ifdef __bpf__
+int ggml_record(uint32_t tid);
+#define RECORD_TOKENS_OF(tally, thread) ggml_record((uint32_t)bpf_get_current_pid_tgid())
+#else
+#define RECORD_TOKENS_OF record_tokens
+#endif
 
 /* Gives a graph that has tokens its bin, and thread->record the inputs that it has. */
 SHARED int place_tokens(struct tally *tally, struct thread_state *thread)
@@ -186,6 +228,8 @@ SHARED int place_tokens(struct tally *tally, struct thread_state *thread)
         if (thread->call.batch.tokens - 1 < MAX_BATCH && !thread->call.tokens)
             take_batch(thread);
     }
+    if ((record->has & (HAS_POSITIONS | HAS_WIDE_CELLS | HAS_NARROW_CELLS)) == HAS_POSITIONS)
+        take_sequences(thread);
     if (graph->tokens)
         graph->bin = BIN_OF((uint32_t)index, reads_prompt(thread) ? PHASE_PREFILL : PHASE_DECODE);
     return 0;
@@ -213,7 +257,7 @@ SHARED int describe_graph(struct tally *tally, struct thread_state *thread)
         return 0;
     }
     for (uint32_t i = 0; i < MOST_RECORDED_TOKENS / RECORD_TOKENS; i++) {
-        record_tokens(tally, thread);
+        RECORD_TOKENS_OF(tally, thread);
         if (record->graph.first >= graph->tokens)
             break;
     }

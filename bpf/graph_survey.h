@@ -11,6 +11,8 @@ enum { MAX_BATCH = 1 << 24, MAX_TYPE = 256, TYPE_I32 = 26, TYPE_I64 = 27 };
  * may come after the outputs. */
 enum { EMBEDDING_NODES = 4, FIRST_NODES = 320, LAST_NODES = 256, NEAR_LEAVES = 96 };
 
+enum { LEAVES_OF_A_HEAD = 64 };
+
 /* The first eight bytes of a name. */
 #define NAMED_TOKEN_EMBD 0x6d655f6e656b6f74
 #define NAMED_POSITION_EMBD 0x6e6f697469736f70
@@ -50,7 +52,8 @@ SHARED bool read_graph(const struct settings *settings, struct thread_state *thr
             graph->tokens = thread->tensor.shape[1] & (MAX_BATCH - 1);
             graph->ids = thread->tensor.sources[1];
             /* A head that drafts has its model's embeddings, but far fewer weights. */
-            graph->model_key = thread->tensor.sources[0] + graph->head.leaf_count / 32;
+            graph->model_key =
+                thread->tensor.sources[0] + (graph->head.leaf_count < LEAVES_OF_A_HEAD);
             break;
         }
     }

@@ -96,14 +96,18 @@ INLINE void *only_entry(void *map)
 
 /* A global function is verified once, and not on each path that leads to it. Linux 5.8 cannot pass
  * it pointers. */
-__attribute__((noinline)) int ggml_describe(uint32_t tid)
-{
-    struct tally *tally = only_entry(&ggml_tally);
-    struct thread_state *thread = bpf_map_lookup_elem(&ggml_threads, &tid);
-    if (tally && thread)
-        describe_graph(tally, thread);
-    return 0;
-}
+#define GLOBAL(name, function)                                                                     \
+    __attribute__((noinline)) int name(uint32_t tid)                                               \
+    {                                                                                              \
+        struct tally *tally = only_entry(&ggml_tally);                                             \
+        struct thread_state *thread = bpf_map_lookup_elem(&ggml_threads, &tid);                    \
+        if (tally && thread)                                                                       \
+            function(tally, thread);                                                               \
+        return 0;                                                                                  \
+    }
+
+GLOBAL(ggml_describe, describe_graph)
+GLOBAL(ggml_record, record_tokens)
 
 INLINE void host_describe_graph(struct tally *tally, struct thread_state *thread)
 {

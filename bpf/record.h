@@ -17,6 +17,7 @@ enum {
     HAS_OUTPUT_INDEXES = 8,
     HAS_OUTPUT_FLAGS = 16, /* a byte for each token */
     FROM_BATCH = 32,       /* and so of all the graphs of its call */
+    HAS_SEQUENCES = 64,    /* from the batch, in place of the cells */
 };
 
 /* Nothing generated is checked in a longer piece than this. */
@@ -40,7 +41,7 @@ struct call_record {
 
 struct record {
     uint64_t now_ns, call_start_ns;
-    uint64_t context; /* the scheduler, or without one the model */
+    uint64_t context; /* llama's, or else the scheduler, or else the model */
     uint32_t thread, tokens;
     uint16_t size; /* in bytes: only so much is stored */
     uint8_t kind, bin;

@@ -92,6 +92,7 @@ struct totals {
     uint64_t unplaced_graphs; /* that have tokens but no positions: these need the batch */
     uint64_t traces_begun, traces_ended, traced_ops;
     uint64_t last_begin_ns, last_end_ns;
+    uint64_t joined_ns; /* the end of a step that was under way when we came */
     uint64_t threads, nodes;
     uint64_t hits[SITE_KINDS]; /* of the ops, only on thread 0: the others pay at the same time */
     uint64_t counting_ns, tracing_ns; /* in our own code: at steps and graphs, and at ops */

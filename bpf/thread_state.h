@@ -58,6 +58,7 @@ struct graph {
     uint64_t model_key, ids; /* ids: the tensor of its tokens */
     uint32_t tokens, bin;
     uint64_t positions, cells, outputs; /* its inputs' data */
+    uint64_t sequences;                 /* its part of the batch's list */
 };
 
 struct thread_state {

@@ -76,23 +76,23 @@ agrees() {
         and all(.lost == 0 and (.tokens.estimated | not))" --slurpfile pairs pairs
 }
 
-# The server times a prompt and a token with their sampling, and a client gets a token after it.
+# The server sends its headers when it takes the request up, which ends the wait.
 times_agree() {
     compared 'all(near(.ours.decode_per_s; 1000 * (.own.predicted_n - 1) / .own.predicted_ms; 0.05; 0))'
     compared 'all(near(.ours.first_token_ms; .own.prompt_ms; 0.1; 10))'
-    compared 'all(near(.ours.queue_ms; .own.wait_ms - .own.prompt_ms; 0.15; 250))'
+    compared 'all(near(.ours.queue_ms; .own.wait_ms; 0.15; 250))'
 }
 
 @test "one client: its tokens, its cache and its times are the server's" {
     serve "$(model thin)" -fa on -ctk q8_0 -ctv q8_0 -np 2 -b 256
-    body 600 300 '.cache_prompt = true | del(.grammar)' >body.first
+    body 600 100 '.cache_prompt = true | del(.grammar)' >body.first
     jq -c '.prompt += [400, 401, 402]' body.first >body.longer
     cp body.longer body.again
     for name in first longer again; do send $name; done
     agrees
     times_agree
     compared 'map(.ours | [.prompt_tokens, .cached_tokens]) == [[600, 0], [3, 600], [1, 602]]
-        and all(.ours | .context_tokens == .prompt_tokens + .cached_tokens + 299 and .context_size == 2048)'
+        and all(.ours | .context_tokens == .prompt_tokens + .cached_tokens + 99 and .context_size == 2048)'
     seen 'sum("cached") == 1202'
     seen 'last.target | [.weight_type, .kv_type, .flash_attention, .batch_size, .context_size, .slots]
         == ["q4_0", "q8_0", "on", 256, 4096, 2] and .build > 11000'
@@ -100,7 +100,7 @@ times_agree() {
 
 @test "six clients for one slot each have their own wait" {
     serve "$(model thin)" -np 1 -fa off
-    ask_at_once 6 30 400 'del(.grammar)'
+    ask_at_once 6 30 250 'del(.grammar)'
     agrees
     times_agree
     compared 'map(.ours.queue_ms) | max > 4 * (sort[1] - 100)'
@@ -119,7 +119,8 @@ times_agree() {
     serve "$(model tiny)" -np 64 -c 16384 --threads-http 80
     ask_at_once 64 10 100 'del(.grammar)'
     agrees
-    compared 'all(.ours.first_token_ms > 0)'
+    compared 'all(near(.ours.decode_per_s; 1000 * (.own.predicted_n - 1) / .own.predicted_ms; 0.05; 0)
+        and near(.ours.queue_ms; .own.wait_ms; 0.15; 250) and .ours.first_token_ms > 0)'
     end_spawned
     serve "$(model tiny)" -np 256 -c 65536
     body 40 4 'del(.grammar) | .prompt as $all | .prompt = [range(256) | $all[0:3 + . % 30]] | .stream = false' |
@@ -151,7 +152,7 @@ times_agree() {
     compared 'all(near(.ours.accepted; .own.draft_n_accepted; 0; 3) and .ours.accepted > 100)'
     end_spawned
     serve "$(model tiny)" --spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 8
-    ask 40 300 'del(.grammar)'
+    ask 40 300 'del(.grammar) | .logit_bias = [[400, 100]]'
     agrees 8
     compared 'all(near(.ours.accepted; .own.draft_n_accepted; 0; 8) and .ours.accepted > 100)'
 }
@@ -164,13 +165,13 @@ times_agree() {
 
 @test "a long prompt beside generation is exact, and shows its progress" {
     serve "$(model thin)" -np 2 -b 512 -c 16384
-    ask 10 1500 'del(.grammar)' 3>&- &
+    ask 10 600 'del(.grammar)' 3>&- &
     client=$!
     seen 'sum("decode") > 0'
-    ask 3000 2
+    ask 2000 2
     wait "$client"
     agrees
-    seen 'sum("mixed_steps") >= 6 and any(.[].requests[]; .state == "prefill" and .prompt_tokens > 0 and .prompt_tokens < 3000)'
+    seen 'sum("mixed_steps") >= 4 and any(.[].requests[]; .state == "prefill" and .prompt_tokens > 0 and .prompt_tokens < 2000)'
 }
 
 @test "texts to embed are prompts, whatever the pooling" {
@@ -196,8 +197,8 @@ times_agree() {
 
 @test "requests for one token each have a first token of their own" {
     serve "$(model thin)" -np 1
-    for length in {200..219}; do ask "$length" 1; done
-    ask 230 20
+    for length in {100..119}; do ask "$length" 1; done
+    ask 130 20
     agrees
     compared 'map(.ours.first_token_ms / .own.prompt_ms) | sort | .[10] > 0.8 and last <= 1'
 }

@@ -183,6 +183,7 @@ static void take_in(struct watch *watch, bool is_report)
     const struct totals totals = instrument->tally->totals;
     counts->price.warm_ns = instrument->warm_op_ns;
     counts->price.cold_ns = instrument->cold_op_ns;
+    watch->requests.since_ns = MAX(watch->requests.since_ns, totals.joined_ns);
     instrument->class->take_records(instrument, take_record, watch);
     requests_reconcile(&watch->requests, &totals);
     bool has_front = watch->engine.name && strcmp(watch->engine.name, "ollama") == 0;

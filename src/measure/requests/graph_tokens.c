@@ -8,7 +8,9 @@ static void add_tokens(struct graph_tokens *graph, const struct graph_record *re
         uint32_t cell = cells[record->has & HAS_WIDE_CELLS ? 2 * i : i];
         *LIST_ADD(graph->tokens) = (struct token){
             .position = record->words[i],
-            .stream = has_cells ? cell / record->cells_per_stream : NO_STREAM,
+            .stream = has_cells                     ? cell / record->cells_per_stream
+                      : record->has & HAS_SEQUENCES ? cell
+                                                    : NO_STREAM,
             .is_output = record->has & HAS_OUTPUT_FLAGS ? ((const uint8_t *)outputs)[i]
                                                         : record->outputs == graph->count,
         };

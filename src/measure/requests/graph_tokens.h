@@ -12,7 +12,7 @@ enum { MOST_PLACED_TOKENS = 1 << 17 };
 
 struct token {
     uint32_t position;
-    uint32_t stream; /* its sequence's own part of the KV cache, or NO_STREAM */
+    uint32_t stream; /* its sequence's part of the KV cache or number in the batch, or NO_STREAM */
     bool is_output;  /* it is sampled from */
 };
 

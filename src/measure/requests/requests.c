@@ -7,8 +7,8 @@
 
 /* A longer pause before a decode step is idleness, not work between tokens. */
 #define LONGEST_GAP_NS NS_PER_S
-/* A step that was under way when we came may take this long to end. */
-#define JOINING_NS (2 * NS_PER_S)
+/* An engine that is at work begins its next step sooner than this. */
+#define JOINING_NS (100 * NS_PER_MS)
 
 enum { MOST_CONTEXTS = 16, OPENINGS = 8, MOST_DRAFT_CALLS = 4 * LONGEST_DRAFT };
 
@@ -79,7 +79,7 @@ static struct context *context_for(struct request_tracker *tracker, const struct
     else
         oldest = LIST_ADD(tracker->contexts);
     *oldest = (struct context){ .id = record->context, .busy_ns = record->now_ns };
-    oldest->sequences.has_missed_calls = record->call_start_ns - tracker->since_ns < JOINING_NS;
+    oldest->sequences.has_missed_calls = record->call_start_ns < tracker->since_ns + JOINING_NS;
     return oldest;
 }
 
@@ -161,8 +161,7 @@ static void take_graph(struct request_tracker *tracker, struct context *context,
         context->call_start_ns = context->call_tokens = 0;
         sequences_drop_call(&context->sequences);
         end_idle(tracker, context, record->call_start_ns);
-        if (record->call_start_ns - MIN(tracker->last_end_ns, record->call_start_ns) >
-            LONGEST_GAP_NS / 10)
+        if (record->call_start_ns - MIN(tracker->last_end_ns, record->call_start_ns) > JOINING_NS)
             tracker->busy_since_ns = record->call_start_ns;
         context->call_start_ns = record->call_start_ns;
     }

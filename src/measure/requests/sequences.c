@@ -97,7 +97,9 @@ static enum fit fit_of(const struct sequences *sequences, const struct sequence 
 {
     bool runs_on = !span->is_placed || span->first == sequence->next ||
                    (sequence->in_image && span->first + 1 >= sequence->next);
-    if (sequence->stream != span->stream || sequence->graph == sequences->graphs)
+    bool is_other = sequence->stream != span->stream && sequence->stream != NO_STREAM &&
+                    span->stream != NO_STREAM;
+    if (is_other || sequence->graph == sequences->graphs)
         return FITS_NOT;
     if (sequence->call == sequences->calls + 1) /* a call may be cut into graphs anywhere */
         return !runs_on ? FITS_NOT : sequence->new_decode ? FITS_AS_GENERATED : FITS_AS_PROMPT;
@@ -223,6 +225,7 @@ static void take_span(struct sequences *sequences, const struct graph_tokens *gr
     sequence->call = sequences->calls + 1;
     sequence->graph = sequences->graphs;
     sequence->next = span.next;
+    sequence->stream = span.stream;
     sequence->request.context_tokens = span.is_placed ? span.next : UNKNOWN;
     sequence->request.context_size = graph->context_size ? graph->context_size : UNKNOWN;
 }
