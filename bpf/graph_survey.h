@@ -73,7 +73,9 @@ INLINE void survey_cache(struct thread_state *thread, struct survey *survey, uin
     survey->cells.node = index + 1;
     survey->cache_type = cache->type;
     survey->cache_cells = (uint32_t)node->shape[1];
-    survey->cache_streams = cache->shape[0] == node->shape[0] ? (uint32_t)cache->shape[2] : 1;
+    /* llama.cpp's is rows by cells by streams. ollama's is rows by heads by cells. */
+    bool has_streams = cache->shape[0] == node->shape[0] && cache->shape[1] > 1;
+    survey->cache_streams = has_streams ? (uint32_t)cache->shape[2] : 1;
 }
 
 SHARED int survey_early_node(const struct settings *settings, struct thread_state *thread,

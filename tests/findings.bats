@@ -204,9 +204,6 @@ keep_asking() {
 }
 
 @test "prefill-stall: a long prompt beside a client that generates" {
-    # Only llama_decode's batch tells which of a step's tokens are a prompt's.
-    skip_without_conda
-    SERVER_BUILD=9222
     start_server "$(model tiny)" -np 2 -c 8192 -b 4096
     ENGINE=$SERVER
     watch
@@ -214,8 +211,9 @@ keep_asking() {
     keep_asking "$(completion_request 4 4000)"
     decodes
     spawn complete 3500 1 >/dev/null
-    named prefill-stall 'about 3[0-9]{3} prompt tokens.*use -b ([0-9]+)'
-    local batch=${BASH_REMATCH[1]}
+    # While the step runs, only the graphs so far tell of its prompt.
+    named prefill-stall '(about 3[0-9]{3}|at least [0-9]{3,4}) prompt tokens.*use -b ([0-9]+)'
+    local batch=${BASH_REMATCH[2]}
     end_spawned
     start_server "$(model tiny)" -np 2 -c 8192 -b "$batch"
     ENGINE=$SERVER

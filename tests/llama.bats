@@ -109,7 +109,7 @@ counted() {
     ln -s "$(llama_bin)/llama-server" bin
     screen_start 80 24 sh -c "PATH='$PWD/bin':\$PATH MODEL='$(model tiny)' '$ROOT/scripts/demo'; echo status \$?; sleep 60"
     PATIENCE=90 screen_shows 'MUL_MAT'
-    screen_shows 'decode +~?[0-9.]+k? tok/s' # an estimate where two clients share a step
+    screen_shows 'decode +[0-9.]+k? tok/s'
     screen_shows 'llama-server +[0-9]+'
     screen_shows 'futex'
     server=$(screen_text | sed -n '1s/.*llama-server \([0-9]*\).*/\1/p')

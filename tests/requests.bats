@@ -151,7 +151,7 @@ times_agree() {
     agrees 3
     compared 'all(near(.ours.accepted; .own.draft_n_accepted; 0; 3) and .ours.accepted > 100)'
     end_spawned
-    serve "$(model tiny)" --spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 8
+    serve "$(model tiny)" --spec-type ngram-mod --spec-ngram-mod-n-match 4 --spec-ngram-mod-n-min 1 --spec-ngram-mod-n-max 8
     ask 40 300 'del(.grammar) | .logit_bias = [[400, 100]]'
     agrees 8
     compared 'all(near(.ours.accepted; .own.draft_n_accepted; 0; 8) and .ours.accepted > 100)'

@@ -88,9 +88,9 @@ enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
     double batch = fmax(LEAST_BATCH, exp2(floor(log2(fmin(prompt * HOLD_UP_NS / 4 / ns, most)))));
     /* The others wait, but the engine is not stuck, so this ranks below `stalled`. */
     return found(finding, fmin(pct, 90),
-                 "Prefill stall: about %.0f prompt tokens held up the other clients for %.1f s: "
+                 "Prefill stall: %s %.0f prompt tokens held up the other clients for %.1f s: "
                  "use -b %.0f.",
-                 prompt, ns / NS_PER_S, batch);
+                 isinf(most) ? "about" : "at least", prompt, ns / NS_PER_S, batch);
 }
 
 enum verdict judge_cpu_fallback(const struct evidence *evidence, double bar,

@@ -357,6 +357,20 @@ TEST(clients_wait_in_the_order_in_which_they_came)
     LIST_FREE(clients);
 }
 
+TEST(the_client_that_gets_the_answer_is_the_one_that_was_served)
+{
+    connection_list clients = { 0 };
+    *LIST_ADD(clients) = (struct connection){ 1, 300, 0, 104 * MS, 110 * MS };
+    *LIST_ADD(clients) = (struct connection){ 2, 300, 0, 100 * MS, 110 * MS };
+    CALLS("0-9");
+    requests_see_clients(&tracker, &clients, now);
+    clients.count = 1;
+    for (int i = 0; i < 2; i++)
+        requests_see_clients(&tracker, &clients, now += 200 * MS);
+    assert_int_equal(report()->waiting, 1);
+    LIST_FREE(clients);
+}
+
 TEST(memory_is_bounded_whatever_the_records_hold)
 {
     uint64_t seed = 1;
@@ -437,6 +451,7 @@ int main(void)
         TRACKED(generation_that_goes_on_after_a_pause_is_still_decode),
         TRACKED(records_that_were_lost_are_made_up_for_and_marked),
         TRACKED(clients_wait_in_the_order_in_which_they_came),
+        TRACKED(the_client_that_gets_the_answer_is_the_one_that_was_served),
         TRACKED(memory_is_bounded_whatever_the_records_hold),
         TRACKED(a_reader_of_the_hooks_ring_gets_whole_records_or_none),
     };

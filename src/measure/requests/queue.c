@@ -18,7 +18,7 @@ struct arrival {
     uint64_t received_bytes, sent_bytes; /* the second: before it came, if that is known */
     uint64_t at_ns;
     uint64_t answered_ns; /* the latest that was sent after it, or when it closed; 0: nothing yet */
-    bool is_served, is_closed;
+    bool was_waiting, is_served, is_closed;
 };
 
 static int compare_cookies(const void *left, const void *right)
@@ -31,7 +31,7 @@ static int compare_cookies(const void *left, const void *right)
 static void update(struct arrival *arrival, const struct connection *connection, uint64_t now_ns)
 {
     if (arrival->received_bytes != connection->received_bytes) {
-        arrival->is_served = false;
+        arrival->is_served = arrival->was_waiting = false;
         arrival->received_bytes = connection->received_bytes;
         arrival->at_ns = now_ns - connection->received_age_ns;
         arrival->answered_ns = 0;
@@ -42,10 +42,30 @@ static void update(struct arrival *arrival, const struct connection *connection,
         arrival->answered_ns = now_ns - connection->sent_age_ns;
     if (arrival->answered_ns)
         arrival->sent_bytes = connection->sent_bytes;
+    arrival->was_waiting |= !arrival->answered_ns;
+}
+
+/* Of clients that came at about one time, the wrong one may have been taken for a request. That
+ * shows when the other gets the answer. */
+static void undo_mix_ups(struct queue *queue)
+{
+    FOR_EACH (answered, queue->arrivals) {
+        if (answered->is_served || !answered->answered_ns || !answered->was_waiting)
+            continue;
+        answered->is_served = true;
+        FOR_EACH (other, queue->arrivals) {
+            if (other->is_served && !other->answered_ns &&
+                other->at_ns + PARSING_NS - answered->at_ns < 2 * PARSING_NS) {
+                other->is_served = false;
+                break;
+            }
+        }
+    }
 }
 
 void queue_look(struct queue *queue, const connection_list *connections, uint64_t now_ns)
 {
+    undo_mix_ups(queue);
     /* One that has closed is kept for one look, since its request may have run in between. */
     size_t known = 0;
     FOR_EACH (arrival, queue->arrivals) {
@@ -76,13 +96,19 @@ void queue_look(struct queue *queue, const connection_list *connections, uint64_
     queue->looked_ns = now_ns;
 }
 
+/* A client that is being answered has its turn already. */
+static bool goes_before(const struct arrival *one, const struct arrival *other)
+{
+    return !one->answered_ns == !other->answered_ns ? one->at_ns < other->at_ns : one->answered_ns;
+}
+
 uint64_t queue_match(struct queue *queue, uint64_t began_ns, uint64_t busy_since_ns)
 {
     struct arrival *first = NULL;
     FOR_EACH (arrival, queue->arrivals) {
         bool was_waiting = arrival->at_ns <= began_ns + TICK_NS &&
                            (!arrival->answered_ns || arrival->answered_ns + TICK_NS >= began_ns);
-        if (was_waiting && !arrival->is_served && (!first || arrival->at_ns < first->at_ns))
+        if (was_waiting && !arrival->is_served && (!first || goes_before(arrival, first)))
             first = arrival;
     }
     if (first) {
