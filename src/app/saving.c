@@ -56,8 +56,9 @@ static bool record(struct saving *saving, const struct snapshot *snapshot, struc
 
 struct saving *saving_open(const struct options *options, struct error *error)
 {
-    static const struct history no_history;
-    static const struct findings no_findings;
+    /* Not const, which would put 30 kB of zeros in the program file. */
+    static struct history no_history;
+    static struct findings no_findings;
     struct saving *saving = xcalloc(1, sizeof *saving);
     saving->options = options;
     if ((!options->record || open_recording(saving, options->record, error)) &&
