@@ -59,8 +59,8 @@ clients() {
         map(select(.cat == "request")) | group_by(.id2) | length == 3 and all(
             map(.ts) == (map(.ts) | sort) and .[0].args.decode_tokens == 11 and
             (map(select(.name == "prompt" or .name == "generation") | .ph) == ["b", "e", "b", "e"]) and
-            (map(select(.name == "prompt"))[0].ts as $start |
-                any($steps[]; .name == "prefill" and (.ts - $start | fabs) < 1000)))'
+            (map(select(.name == "prompt"))[1].ts as $done |
+                any($steps[]; .name == "prefill" and (.ts + .dur - $done | fabs) < 1)))'
 }
 
 @test "no output has the prompt, its token ids, the answer or the API key" {
