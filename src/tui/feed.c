@@ -94,6 +94,8 @@ static void take_interval(struct feed *feed, const struct snapshot *interval)
         feed->first_token_ms = tokens.first_token_ms;
     if (!isnan(tokens.queue_ms))
         feed->queue_ms = tokens.queue_ms;
+    if (!isnan(tokens.accepted_pct))
+        feed->accepted_pct = tokens.accepted_pct;
 
     double most_ns = 0;
     for (enum phase phase = 0; phase < PHASES; phase++) {
@@ -129,7 +131,7 @@ void feed_take(struct feed *feed, const struct history *history, const struct fi
     if (is_report)
         take_interval(feed, &history->interval);
     else
-        feed->first_token_ms = feed->queue_ms = NAN;
+        feed->first_token_ms = feed->queue_ms = feed->accepted_pct = NAN;
 }
 
 uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns)
@@ -168,6 +170,7 @@ struct tokens_row feed_tokens(const struct feed *feed)
     }
     row.first_token_ms = feed->first_token_ms;
     row.queue_ms = feed->queue_ms;
+    row.accepted_pct = feed->accepted_pct;
     const struct tokens_row now = tokens_summarise(&feed->interval);
     row.open_step_ms = now.open_step_ms;
     row.waiting = feed->run.state == RUN_EXITED ? NAN : now.waiting;

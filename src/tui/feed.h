@@ -29,8 +29,8 @@ struct feed {
     struct findings findings;
     struct phase_feed phases[PHASES];
     enum phase phase; /* that took most of the last interval with any steps; never the draft */
-    double first_token_ms, queue_ms; /* of the last interval that had them */
-    uint64_t points;                 /* intervals so far */
+    double first_token_ms, queue_ms, accepted_pct; /* of the last interval that had them */
+    uint64_t points;                               /* intervals so far */
     bool started, has_engine;
 };
 

@@ -126,7 +126,10 @@ TEST(a_request_that_has_ended_stays_below_those_under_way)
 TEST(the_draft_phase_is_shown_only_when_chosen)
 {
     *LIST_ADD(snapshot.steps) = (struct steps){ PHASE_DRAFT, 100, .ns = NS_PER_S };
+    snapshot.tokens.decode++;
+    snapshot.tokens.decode_ns += NS_PER_S;
     idle_for(1);
+    assert_shows("drafts kept 25.0%"); /* from the last interval that had any */
     assert_shows("OP (decode)");
     type("ppp");
     assert_shows("OP (draft)");
