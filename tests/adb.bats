@@ -13,6 +13,7 @@ build_phone() {
     local tree=$1 tools program
     tools=$(debian_tree android "$DEBIAN_BASE-backports" aarch64 adbd+ toybox+ mksh) &&
         guest_root aarch64 "$tree" && cp "$ROOT/tests/guest/android" "$tree/job" || return
+    aarch64-linux-gnu-gcc -D_GNU_SOURCE -O2 -o "$tree/bin/retail" "$ROOT/tests/guest/retail.c" || return
     for program in usr/lib/android-sdk/platform-tools/adbd bin/toybox bin/mksh; do
         cp "$tools/$program" "$tree/bin" &&
             guest_libraries aarch64 "$tree" "$tools/$program" "$tools" || return
@@ -102,6 +103,17 @@ setup() {
     be shell
     "$GGMLTOP" "--adb=$SERIAL" -J -o out.json -- /bin/standin "${KNOWN_RUN[@]}"
     has_known_counts out.json preload
+}
+
+@test "on a retail phone, where no memfd may be opened, the hook is in real files" {
+    be shell
+    phone 'touch /etc/retail'
+    run "$GGMLTOP" --adb -J -o out.json -- /bin/standin "${KNOWN_RUN[@]}"
+    phone 'rm /etc/retail; grep denied /tmp/denials && ls /data/local/tmp/ggmltop-2000' >left
+    [[ $status == 0 && $output == "standin: done" ]]
+    has_known_counts out.json preload
+    grep -E '^hook-.*\.so' left
+    run ! grep tally left
 }
 
 @test "--run-as sees an app's blocked threads, which the user shell may not" {

@@ -224,8 +224,8 @@ END
 
 @test "an engine that has our hook in it is not counted twice by BPF" {
     spawn "$GGMLTOP" --source preload -o /dev/null -- "$STANDIN" --start-after go --steps 30 --linger 1
-    follow -p "$SPAWNED" --overhead 100
-    seen 'last.source == "bpf"'
+    follow -p "$SPAWNED" --overhead 100 --source bpf
+    seen 'last | .source == "bpf" and .target.name == "standin" and .why.ops == null'
     touch go
     seen 'sum("decode") == 30 and ([.[].ops[] | select(.op == "ADD").calls] | add) == 120'
 }

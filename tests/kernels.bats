@@ -18,6 +18,7 @@ prepare() {
     local tree=$BATS_FILE_TMPDIR/$1
     guest_root "$1" "$tree"
     cp "$GGMLTOP_STATIC_DIR/ggmltop-$1" "$tree/bin/ggmltop"
+    cp "$BUILD/static-$1/generated/hook.so" "$tree/lib"
     cp "$ROOT/tests/guest/measure" "$tree/job"
     echo "${KNOWN_RUN[*]}" >"$tree/etc/known-run"
 }
@@ -62,6 +63,7 @@ blocked_calls_are_named() {
 everything_works() {
     has_known_counts launched.json bpf
     has_known_counts preload.json preload
+    has_known_counts resident.json preload
     holds budget.json 'last.source == "bpf" and last.tokens.decode == 100 and
         any(last.ops[]; .op == "MUL_MAT" and .calls >= 360 and .calls <= 440)'
     holds attached.json 'last.source == "bpf" and any(.tokens.decode > 0)'
@@ -112,6 +114,7 @@ everything_works() {
 @test "arm64 as a user with no rights" {
     results_of no-rights
     has_known_counts launched.json preload
+    has_known_counts resident.json preload
     holds attached.json 'last | .source == "procfs" and .tokens.decode == null and (.threads | length) == 2'
     blocked_calls_are_named ppoll
     grep -E '^no +BPF.*sudo' check

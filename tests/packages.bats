@@ -20,6 +20,10 @@ setup() {
 # is_whole PREFIX
 is_whole() {
     ls "$1"/share/man/man1/ggmltop.1* "$1/share/bash-completion/completions/ggmltop"
+    spawn env LD_PRELOAD="$(realpath "$1")/lib/ggmltop/hook.so" "$STANDIN" --steps 0 --pause-ms 10
+    eventually grep -q ggmltop-tally "/proc/$SPAWNED/maps"
+    "$1/bin/ggmltop" -J -n 1 -s 300 -p "$SPAWNED" >out.json
+    holds out.json 'last | .source == "preload" and .tokens.decode > 0'
     "$1/bin/ggmltop" -J --total -o out.json -- "$(llama_bin)/llama-bench" -m "$(model tiny)" \
         -t 1 -p 0 -n 32 -r 1 >/dev/null
     holds out.json 'last | .source == "bpf" and .tokens.decode == 33 and any(.ops[]; .op == "MUL_MAT")'
@@ -38,10 +42,10 @@ offers() {
     DEB_BUILD_OPTIONS="noopt noautodbgsym" DEB_CFLAGS_STRIP=-g "$ROOT/scripts/build-deb" .
     lintian --allow-root --fail-on none --show-overrides ggmltop_*.deb >lint
     run ! grep '^E:' lint
-    run ! grep -P '^O:(?!.*usr/lib/ggmltop/ggmltop-)' lint
+    run ! grep -P '^O:(?!.*usr/lib/ggmltop/(ggmltop-|hook))' lint
     dpkg -x ggmltop_*.deb root
     is_whole root/usr
-    diff -r root/usr/lib/ggmltop "$GGMLTOP_STATIC_DIR"
+    diff -r -x hook.so root/usr/lib/ggmltop "$GGMLTOP_STATIC_DIR"
 
     mkdir bin
     printf '#!/bin/sh\nexec sh\n' >bin/ssh

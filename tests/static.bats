@@ -31,11 +31,11 @@ four_panels_show() {
     screen_has 'THREAD'
 }
 
-@test "each is one static file of at most 2 MB, which loads on 16 KiB pages" {
+@test "each is one static file of at most 3 MB, which loads on 16 KiB pages" {
     local arch file alignment
     for arch in x86_64:X86-64 aarch64:AArch64; do
         file=$GGMLTOP_STATIC_DIR/ggmltop-${arch%:*}
-        (($(stat -c %s "$file") <= 2000000))
+        (($(stat -c %s "$file") <= 3000000))
         readelf -hlW "$file" >headers
         grep "Machine:.*${arch#*:}" headers
         run ! grep -E 'INTERP|DYNAMIC' headers

@@ -4,14 +4,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "app/modes.h"
 #include "app/session.h"
-#include "measure/hook/hook_instrument.h"
+#include "measure/hook/hook_files.h"
 #include "measure/probes/programs.h"
 #include "sensors/perf.h"
 #include "sensors/tracepoints.h"
@@ -65,28 +64,19 @@ static bool try_uprobe_multi(struct error *error)
            fail(error, "it needs Linux 6.10; uprobes serve in its place, but time fewer steps");
 }
 
-/* What the dynamic loader will do, and what SELinux may forbid. */
-static int map_hook(const void *instrument)
-{
-    unsetenv("LD_PRELOAD");
-    hook_prepare_child(instrument);
-    const char *path = getenv("LD_PRELOAD");
-    int fd = open(path ? path : "", O_RDONLY);
-    return fd < 0 || mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED ? errno
-                                                                                            : 0;
-}
-
 static bool try_preload(struct error *error)
 {
-    struct instrument *instrument = hook_instrument_open(false, error);
-    if (!instrument)
-        return false;
-    int cause = in_child(map_hook, instrument);
-    instrument->class->close(instrument);
-    return !cause || fail(error,
-                          "the hook cannot be run from memory (%s): mount /proc, or see "
-                          "which security policy denies it in dmesg",
-                          strerror(cause));
+    struct hook_files files;
+    bool works = hook_files_open(&files, error);
+    hook_files_close(&files);
+    return works;
+}
+
+static bool try_resident(struct error *error)
+{
+    return hook_installed_path() ||
+           fail(error, "this build's hook is not in " HOOK_FOLDER ": install the package, or run "
+                       "make install");
 }
 
 static int read_file(const void *path)
@@ -190,6 +180,8 @@ static const struct capability {
     { "uprobes", "tokens and ops of a running engine", try_uprobes },
     { "uprobe_multi", "more steps timed within the same overhead", try_uprobe_multi },
     { "preload", "tokens and ops of a -- COMMAND", try_preload },
+    { "resident hook", "no root for an engine with LD_PRELOAD=" HOOK_FOLDER "/hook.so",
+      try_resident },
     { "other users", "engines that are not your own", try_other_users },
     { "system calls", "where threads are blocked", try_syscalls },
     { "schedstat", "threads' wait for a core", try_schedstat },

@@ -1,8 +1,9 @@
 /* Stands between an engine and the functions that the BPF programs probe, and keeps the same tally.
- * It has no constructor, so a program without ggml runs none of it but dlclose. */
-#include <stddef.h>
-
+ * It has no constructor, so a program without ggml runs none of it but dlclose. While no
+ * monitor is watching, it only passes the calls on. */
 #include "bpf/account.h"
+#include "hook/budget.h"
+#include "hook/layouts.h"
 #include "hook/op_log.h"
 #include "hook/routes.h"
 
@@ -19,11 +20,15 @@ struct thread_slot {
     _Alignas(CACHE_LINE) uintptr_t thread; /* 0: free */
     struct op_log log;
     uint32_t threads;
+    bool is_tracing; /* and so counted in hot.traced_steps */
 };
 
 _Static_assert(sizeof(struct thread_slot) == CACHE_LINE, "one line");
 
 static struct shared *shared;
+static uint32_t checked_sites; /* a bit for each */
+static enum strangeness strangeness;
+static uint32_t slots_used; /* none from here on has ever been taken */
 static struct thread_slot slots[THREAD_SLOTS];
 static struct thread_state states[THREAD_SLOTS];
 static struct logged_op logs[THREAD_SLOTS][LOGGED_OPS];
@@ -33,32 +38,29 @@ INLINE uint64_t host_now(void)
     return host_clock();
 }
 
-INLINE void host_read(void *to, uint32_t size, uint64_t address)
-{
-    /* A member of a struct that is not there. */
-    if (address < 4096)
-        __builtin_memset(to, 0, size);
-    else
-        __builtin_memcpy(to, (const void *)address, size);
-}
-
-INLINE bool host_read_data(void *to, uint32_t size, uint64_t address)
-{
-    return !size || host_read_safely(to, size, address);
-}
-
 INLINE void host_describe_graph(struct tally *tally, struct thread_state *state)
 {
     describe_graph(tally, state);
+    plan_step(shared, (uint32_t)below(state->graph.bin, BINS));
+}
+
+static bool ring_has_room(uint64_t number)
+{
+    for (int seat = 0; seat < SEATS; seat++)
+        if (seat_is_taken(shared, seat) && shared->seats[seat].timeline &&
+            (int64_t)(number - __atomic_load_n(&shared->seats[seat].slices_read,
+                                               __ATOMIC_ACQUIRE)) >= RING_SLICES)
+            return false;
+    return true;
 }
 
 INLINE bool host_emit(struct thread_state *state)
 {
-    uint64_t number = __atomic_load_n(&shared->claimed, __ATOMIC_RELAXED);
+    uint64_t number = __atomic_load_n(&shared->slices_claimed, __ATOMIC_RELAXED);
     do {
-        if (number - __atomic_load_n(&shared->read, __ATOMIC_ACQUIRE) >= RING_SLICES)
+        if (!ring_has_room(number))
             return false;
-    } while (!__atomic_compare_exchange_n(&shared->claimed, &number, number + 1, true,
+    } while (!__atomic_compare_exchange_n(&shared->slices_claimed, &number, number + 1, true,
                                           __ATOMIC_RELAXED, __ATOMIC_RELAXED));
     state->slice.tid = state->tid;
     state->slice.cpu = UINT32_MAX;
@@ -93,7 +95,8 @@ INLINE void host_record(struct thread_state *state, uint32_t size)
 INLINE struct thread_slot *own_slot(void)
 {
     uintptr_t thread = this_thread();
-    for (struct thread_slot *slot = slots; slot < slots + THREAD_SLOTS; slot++)
+    const struct thread_slot *end = slots + __atomic_load_n(&slots_used, __ATOMIC_RELAXED);
+    for (struct thread_slot *slot = slots; slot < end; slot++)
         if (__atomic_load_n(&slot->thread, __ATOMIC_RELAXED) == thread)
             return slot;
     return NULL;
@@ -106,6 +109,9 @@ static struct thread_slot *claim_slot(const struct shared *watched)
         if (!__atomic_compare_exchange_n(&slot->thread, &free, this_thread(), false,
                                          __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
+        for (uint32_t used = slots_used; slots + used <= slot;)
+            __atomic_compare_exchange_n(&slots_used, &used, (uint32_t)(slot - slots) + 1, false,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED);
         slot->log.first = logs[slot - slots];
         slot->log.by_tsc = watched->trusts_tsc;
         op_log_start(&slot->log, false);
@@ -120,9 +126,49 @@ static void count_hits(const struct thread_slot *slot, uint32_t ops)
     shared->tally.totals.threads = slot->threads;
 }
 
+/* Checks a site's arguments at its first use. False if the hook has stood down. */
+static bool recognises(const struct thread_state *state, uint32_t site, const void *first,
+                       const void *second)
+{
+    if (!strangeness && !(checked_sites & 1u << site)) {
+        enum strangeness found =
+            check_site(&shared->tally.settings, state, site, (uintptr_t)first, (uintptr_t)second);
+        if (!found)
+            __atomic_or_fetch(&checked_sites, 1u << site, __ATOMIC_RELAXED);
+        else if (found != UNDECIDED)
+            strangeness = found;
+    }
+    if (strangeness)
+        shared->strangeness = strangeness;
+    return !strangeness;
+}
+
+static void count_event(struct thread_slot *slot, struct thread_state *state, uint32_t site,
+                        const void *first, const void *second, uint64_t now)
+{
+    struct tally *tally = &shared->tally;
+    struct step *step = &state->step;
+    /* Otherwise the tally has been emptied since they were logged. */
+    bool is_current = state->call.epoch == tally->settings.epoch;
+    uint32_t ops = is_current ? op_log_count(&slot->log, tally, state, now) : 0;
+    if (ops) {
+        count_hits(slot, ops);
+        uint64_t ns = host_now() - now;
+        step->inside_ns += ns;
+        /* account takes all the time since `now` for counting, and this was for tracing. */
+        ADD(tally->totals.counting_ns, -ns);
+    }
+    bool was_sliced = step->sliced && step->traced;
+    tally->totals.hits[site]++;
+    account(tally, state, site, (uintptr_t)first, (uintptr_t)second, now);
+    if (step->sliced && step->traced && !was_sliced)
+        state->tid = host_thread_id();
+}
+
 static void note(uint32_t site, const void *first, const void *second)
 {
-    struct shared *watched = host_shared();
+    static uint64_t last_note_ns;
+    struct shared *watched = host_shared(false);
     struct thread_slot *slot = own_slot();
     if (watched && !slot && !(slot = claim_slot(watched)))
         ADD(watched->tally.totals.lost, site == SITE_SCHED);
@@ -130,24 +176,24 @@ static void note(uint32_t site, const void *first, const void *second)
         return;
     struct thread_state *state = &states[slot - slots];
     struct step *step = &state->step;
+    uint64_t now = watched ? host_now() : 0;
     if (watched) {
-        uint64_t now = host_now();
         shared = watched;
-        uint32_t ops = op_log_count(&slot->log, &watched->tally, state, now);
-        if (ops) {
-            count_hits(slot, ops);
-            step->inside_ns += host_now() - now;
-        }
-        bool was_sliced = step->sliced && step->traced;
-        watched->tally.totals.hits[site]++;
-        account(&watched->tally, state, site, (uintptr_t)first, (uintptr_t)second, now);
-        if (step->sliced && step->traced && !was_sliced)
-            state->tid = host_thread_id();
-        op_log_start(&slot->log,
-                     site == SITE_GRAPH && step->traced && !step->detailed && !step->sliced);
+        if (state->call.owner == OWNER_NONE || !state->call.graphs || site == SITE_DECODE)
+            doubt_old_pages(now, last_note_ns);
+        last_note_ns = now;
+    }
+    if (watched && recognises(state, site, first, second)) {
+        count_event(slot, state, site, first, second, now);
     } else {
         state->call.owner = OWNER_NONE;
+        step->traced = false;
     }
+    op_log_start(&slot->log,
+                 site == SITE_GRAPH && step->traced && !step->detailed && !step->sliced);
+    if (slot->is_tracing != step->traced)
+        __atomic_add_fetch(&hot.traced_steps, step->traced ? 1 : -1, __ATOMIC_RELAXED);
+    slot->is_tracing = step->traced;
     /* A slot is held only for a step, so threads may come and go. */
     if (state->call.owner == OWNER_NONE)
         __atomic_store_n(&slot->thread, 0, __ATOMIC_RELEASE);
@@ -158,7 +204,7 @@ static __attribute__((noinline)) void count_op(struct thread_slot *slot, const v
                                                bool fused)
 {
     struct thread_state *state = &states[slot - slots];
-    if (!state->step.traced)
+    if (!state->step.traced || state->call.epoch != shared->tally.settings.epoch)
         return;
     uint64_t now = host_now();
     uint32_t earlier = op_log_count(&slot->log, &shared->tally, state, now);
@@ -169,26 +215,28 @@ static __attribute__((noinline)) void count_op(struct thread_slot *slot, const v
     op_log_start(&slot->log, earlier);
 }
 
-INLINE void note_op(const int *params, const void *tensor, bool fused)
+INLINE void note_op(uint32_t site, const int *params, const void *tensor)
 {
+    if (!(checked_sites & 1u << site) && !recognises(NULL, site, params, tensor))
+        return;
     struct thread_slot *slot = params[0] == 0 ? own_slot() : NULL;
     if (!slot)
         return;
     slot->threads = (uint32_t)params[1];
-    if (!op_log_add(&slot->log, tensor, fused))
-        count_op(slot, tensor, fused);
+    if (!op_log_add(&slot->log, tensor, site == SITE_FUSED))
+        count_op(slot, tensor, site == SITE_FUSED);
 }
 
 EXPORT(void ggmltop_prepare(void))
 {
-    host_shared();
+    host_shared(true);
 }
 
 EXPORT(int dlclose(void *handle))
 {
     FIND_REAL(dlclose, 0);
     int status = real(handle);
-    __atomic_add_fetch(&unloads, 1, __ATOMIC_RELEASE);
+    __atomic_add_fetch(&hot.unloads, 1, __ATOMIC_RELEASE);
     return status;
 }
 
@@ -206,17 +254,46 @@ typedef void *stack_arguments;
 
 #define IS_OP(site) ((site) == SITE_OP || (site) == SITE_FUSED)
 
+/* Every engine calls this before its first graph, so a monitor can join one that is still idle. */
+EXPORT(void *ggml_init(void *first, void *second, void *third, stack_arguments stack))
+{
+    FIND_REAL(ggml_init, 0);
+    host_shared(false);
+    return real ? real(first, second, third, stack) : NULL;
+}
+
+typedef intptr_t op_function(void *params, void *tensor, void *third);
+
+/* An op that has to be timed, or whose route is not the first. */
+static __attribute__((noinline)) intptr_t handle_op(void *params, void *tensor, void *third,
+                                                    const void *caller, enum hooked_function hooked,
+                                                    const char *name)
+{
+    bool fused = hooked != HOOKED_ggml_cpu_extra_compute_forward;
+    op_function *real = try_route(hot.of_ops[fused].at, caller);
+    if (!real && ggmltop_injection.is_filled)
+        real = (void *)ggmltop_injection.real[hooked];
+    else if (!real)
+        real = follow_route(&hot.of_ops[fused], name, caller);
+    if (hot.traced_steps)
+        note_op(fused ? SITE_FUSED : SITE_OP, params, tensor);
+    return real(params, tensor, third);
+}
+
 /* The observed functions take integers and pointers, three at most, and return one or nothing. Ops
  * are called most often, and get their arguments passed on with no copy. A program that asks dlsym
  * whether its library is new enough finds our function, which then has no real one. */
 #define INTERPOSE(name, at_entry, at_exit)                                                         \
     EXPORT(intptr_t name(void *first, void *second, void *third, stack_arguments stack))           \
     {                                                                                              \
-        FIND_REAL(name, ggmltop_injection.real[HOOKED_##name]);                                    \
         if (IS_OP(at_entry)) {                                                                     \
-            note_op(first, second, (at_entry) == SITE_FUSED);                                      \
-            return ((intptr_t(*)(void *, void *, void *))(void *)real)(first, second, third);      \
+            const void *caller = __builtin_return_address(0);                                      \
+            op_function *op = try_route(hot.of_ops[(at_entry) == SITE_FUSED].at, caller);          \
+            return op && !hot.traced_steps                                                         \
+                       ? op(first, second, third)                                                  \
+                       : handle_op(first, second, third, caller, HOOKED_##name, #name);            \
         }                                                                                          \
+        FIND_REAL(name, ggmltop_injection.real[HOOKED_##name]);                                    \
         if (!real)                                                                                 \
             return -1;                                                                             \
         if ((at_entry) != NO_SITE)                                                                 \

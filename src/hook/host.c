@@ -1,36 +1,32 @@
 #include "hook/host.h"
 
 #include <elf.h>
-#include <fcntl.h>
+#include <errno.h>
 #include <link.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 #include <time.h>
+
+#include "hook/system_call.h"
 
 struct injection ggmltop_injection = { .version = INJECTION_VERSION };
 
-/* Directly, so that errno stays as the engine left it. */
-static long system_call(long number, long a, long b, long c, long d, long e)
+/* The compiler may call these, and an injected hook has no C library to take them from. */
+void *memcpy(void *to, const void *from, size_t size)
 {
-#ifdef __x86_64__
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-#else
-    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
-    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e,
-                     x5 __asm__("x5") = 0;
-    __asm__ volatile("svc 0"
-                     : "+r"(x0)
-                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
-                     : "memory");
-    return x0;
-#endif
+    size_t done = 0;
+    for (; done + sizeof(uint64_t) <= size; done += sizeof(uint64_t)) {
+        __builtin_memcpy((char *)to + done, (const char *)from + done, sizeof(uint64_t));
+        __asm__("" : "+r"(done)); /* or the loop would become a call of this function */
+    }
+    for (; done < size; done++)
+        ((volatile char *)to)[done] = ((const char *)from)[done];
+    return to;
+}
+
+void *memset(void *to, int byte, size_t size)
+{
+    for (size_t done = 0; done < size; done++)
+        ((volatile char *)to)[done] = (char)byte;
+    return to;
 }
 
 uint64_t host_clock(void)
@@ -46,70 +42,15 @@ uint64_t host_clock(void)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-static void *map(long size, long flags, long fd)
-{
-    long address = system_call(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, flags, fd);
-    return address < 0 ? NULL : (void *)address;
-}
-
-static struct shared *map_shared(void)
-{
-    const char *path = ggmltop_injection.is_filled ? NULL : getenv(SHARED_VARIABLE);
-    long fd = path ? system_call(SYS_openat, AT_FDCWD, (long)path,
-                                 O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0, 0)
-                   : -1;
-    if (fd < 0)
-        return NULL;
-    /* The path holds a pid, which may be another's by now. Only our own file is sealed so. */
-    bool ours = system_call(SYS_fcntl, fd, F_GET_SEALS, 0, 0, 0) > 0 &&
-                system_call(SYS_lseek, fd, 0, SEEK_END, 0, 0) == sizeof(struct shared);
-    struct shared *shared = ours ? map(sizeof *shared, MAP_SHARED, fd) : NULL;
-    system_call(SYS_close, fd, 0, 0, 0, 0);
-    return shared && shared->magic == SHARED_MAGIC ? shared : NULL;
-}
-
-/* Of the mappings that threads offer, the first is kept. */
-static void keep_first(void **kept, void *offered, long size)
-{
-    if (offered && !__atomic_compare_exchange_n(kept, &(void *){ NULL }, offered, false,
-                                                __ATOMIC_RELEASE, __ATOMIC_RELAXED))
-        system_call(SYS_munmap, (long)offered, size, 0, 0, 0);
-}
-
-struct shared *host_shared(void)
-{
-    static void *shared_pages, *pid_page;
-    static bool tried;
-    /* Every thread that comes before the first has finished does the work itself. It may not wait
-     * for that one, and would miss steps if it went on without. */
-    if (!__atomic_load_n(&tried, __ATOMIC_ACQUIRE)) {
-        /* fork empties this page, so that a child does not count as its parent. */
-        void *page = map(sizeof(uint32_t), MAP_PRIVATE | MAP_ANONYMOUS, -1);
-        if (page)
-            system_call(SYS_madvise, (long)page, sizeof(uint32_t), MADV_WIPEONFORK, 0, 0);
-        keep_first(&pid_page, page, sizeof(uint32_t));
-        keep_first(&shared_pages, map_shared(), sizeof(struct shared));
-        __atomic_store_n(&tried, true, __ATOMIC_RELEASE);
-    }
-    struct shared *shared = __atomic_load_n(&shared_pages, __ATOMIC_ACQUIRE);
-    uint32_t *pid = __atomic_load_n(&pid_page, __ATOMIC_ACQUIRE);
-    if (!shared || !pid)
-        return NULL;
-    if (!*pid)
-        *pid = (uint32_t)system_call(SYS_getpid, 0, 0, 0, 0, 0);
-    return shared->tally.settings.pid == *pid ? shared : NULL;
-}
-
 uint32_t host_thread_id(void)
 {
     return (uint32_t)system_call(SYS_gettid, 0, 0, 0, 0, 0);
 }
 
-bool host_read_safely(void *to, uint32_t size, uint64_t address)
+/* No seccomp filter forbids this call. It reads the set before it refuses what to do with it. */
+bool host_can_read(uint64_t address)
 {
-    const struct iovec into = { to, size }, from = { (void *)address, size };
-    return system_call(SYS_process_vm_readv, system_call(SYS_getpid, 0, 0, 0, 0, 0), (long)&into, 1,
-                       (long)&from, 1) == size;
+    return system_call(SYS_rt_sigprocmask, -1, (long)address, 0, sizeof(uint64_t), 0) == -EINVAL;
 }
 
 struct exports {
@@ -240,7 +181,8 @@ static int find_definition(object *loaded, size_t size, void *context)
     }
     struct exports exports = exports_of(loaded);
     uint32_t index = look_up(&exports, search->name);
-    if (!index || !exports.symbols || !exports.names)
+    /* A second hook would count everything again. */
+    if (!index || !exports.symbols || !exports.names || look_up(&exports, PREPARE_SYMBOL))
         return 0;
     bool is_caller = segment_holding(loaded, search->caller);
     enum rank rank = is_caller ? RANK_NONE : RANK_BEFORE_HOOK;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "hook/injection.h"
@@ -15,13 +16,17 @@ extern __attribute__((visibility("protected"))) struct injection ggmltop_injecti
 
 uint64_t host_clock(void);
 
-/* The shared memory, if this is the process that the monitor watches; otherwise null. */
-struct shared *host_shared(void);
+void *memcpy(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+
+/* The shared memory, or null while no monitor is watching. Now and then, or if `check_now`, it
+ * makes sure that a monitor can find it. */
+struct shared *host_shared(bool check_now);
 
 uint32_t host_thread_id(void);
 
-/* Through the kernel, so that a bad address is an error and no fault. */
-bool host_read_safely(void *to, uint32_t size, uint64_t address);
+/* Asks the kernel, so that a bad address is an error and no fault. */
+bool host_can_read(uint64_t address);
 
 /* The function of that name that `caller` would have reached without us, or null. Not RTLD_NEXT,
  * which does not see a back end that was loaded with dlopen. */

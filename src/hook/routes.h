@@ -18,12 +18,17 @@ struct routes {
     struct route at[ROUTES];
 };
 
-static unsigned unloads = 1;
+/* An op that is only passed on touches the first line of this, and no other. */
+static struct {
+    _Alignas(64) unsigned unloads;
+    unsigned traced_steps; /* under way */
+    struct routes of_ops[2];
+} hot = { .unloads = 1 };
 
 static __attribute__((noinline)) void *add_route(struct routes *routes, const char *name,
                                                  const void *caller)
 {
-    struct route found = { .valid_at = __atomic_load_n(&unloads, __ATOMIC_ACQUIRE) };
+    struct route found = { .valid_at = __atomic_load_n(&hot.unloads, __ATOMIC_ACQUIRE) };
     found.function = host_real_function(name, caller, &found.from, &found.to);
     /* Only a route that is out of date is written over, and by one thread. */
     for (struct route *route = routes->at; found.function && route < routes->at + ROUTES; route++) {
@@ -41,20 +46,26 @@ static __attribute__((noinline)) void *add_route(struct routes *routes, const ch
     return found.function;
 }
 
-static inline __attribute__((always_inline)) void *
-follow_route(struct routes *routes, const char *name, const void *caller)
+/* Null if the route is not the caller's. */
+static inline __attribute__((always_inline)) void *try_route(const struct route *route,
+                                                             const void *caller)
 {
-    unsigned now = __atomic_load_n(&unloads, __ATOMIC_ACQUIRE);
-    for (const struct route *route = routes->at; route < routes->at + ROUTES; route++) {
-        if (__atomic_load_n(&route->valid_at, __ATOMIC_ACQUIRE) != now)
-            continue;
-        struct route copy = *route;
-        __atomic_thread_fence(__ATOMIC_ACQUIRE);
-        if ((uintptr_t)caller - copy.from < copy.to - copy.from &&
-            __atomic_load_n(&route->valid_at, __ATOMIC_RELAXED) == now)
-            return copy.function;
-    }
-    return add_route(routes, name, caller);
+    unsigned now = __atomic_load_n(&hot.unloads, __ATOMIC_ACQUIRE);
+    if (__atomic_load_n(&route->valid_at, __ATOMIC_ACQUIRE) != now)
+        return NULL;
+    struct route copy = *route;
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    bool is_callers = (uintptr_t)caller - copy.from < copy.to - copy.from;
+    return is_callers && __atomic_load_n(&route->valid_at, __ATOMIC_RELAXED) == now ? copy.function
+                                                                                    : NULL;
+}
+
+static void *follow_route(struct routes *routes, const char *name, const void *caller)
+{
+    void *function = NULL;
+    for (int i = 0; i < ROUTES && !function; i++)
+        function = try_route(&routes->at[i], caller);
+    return function ? function : add_route(routes, name, caller);
 }
 
 /* Declares `real`, the function that this one stands in for. */

@@ -36,6 +36,8 @@ struct instrument {
     double warm_op_ns, cold_op_ns; /* what that of an op starts from: see price.h */
     bool has_past;                 /* the tally may hold what was counted before we attached */
     atomic_bool tracing;           /* whether the op probes are in */
+    /* For one that may give up once attached: returns why it has, or null. */
+    const char *(*why_stopped)(const struct instrument *instrument);
 };
 
 /* The engine's time in steps. */

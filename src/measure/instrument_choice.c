@@ -16,16 +16,44 @@ bool instrument_choose(struct instrument_choice *choice, const struct instrument
     if (wanted != INSTRUMENT_PRELOAD)
         choice->instrument =
             bpf_instrument_open(request->overhead_pct, request->long_timeline, &no_bpf);
-    if (choice->instrument)
-        return true;
     if (wanted == INSTRUMENT_BPF)
-        return fail(error, "%s", no_bpf.text);
+        return choice->instrument || fail(error, "%s", no_bpf.text);
     if (!request->can_preload) {
-        fail(&choice->why, "%s, or start the engine as ggmltop -- COMMAND", no_bpf.text);
+        choice->resident = hook_instrument_open(request->overhead_pct);
+        if (!choice->instrument)
+            fail(&choice->why, "%s, or start the engine as ggmltop -- COMMAND", no_bpf.text);
         return true;
     }
-    choice->instrument = hook_instrument_open(request->overhead_pct >= 100, error);
-    choice->is_preload = choice->instrument;
+    if (choice->instrument)
+        return true;
+    struct instrument *hook = hook_instrument_open(request->overhead_pct);
+    choice->is_preload = hook_prepare_launch(hook, error);
     choice->why = choice->is_preload ? no_bpf : *error;
+    if (choice->is_preload)
+        choice->instrument = hook;
+    else
+        hook->class->close(hook);
     return choice->is_preload || wanted != INSTRUMENT_PRELOAD;
+}
+
+struct instrument *instrument_for(const struct instrument_choice *choice, pid_t pid,
+                                  struct error *why)
+{
+    struct process process;
+    struct error refusal = choice->why;
+    bool is_resident = false;
+    if (choice->resident && process_open(&process, pid, &(struct error){ "" })) {
+        is_resident = hook_is_resident(&process, &refusal);
+        process_close(&process);
+    }
+    *why = is_resident ? (struct error){ "" } : choice->instrument ? choice->why : refusal;
+    return is_resident ? choice->resident : choice->instrument;
+}
+
+void instrument_choice_close(struct instrument_choice *choice)
+{
+    if (choice->instrument)
+        choice->instrument->class->close(choice->instrument);
+    if (choice->resident)
+        choice->resident->class->close(choice->resident);
 }

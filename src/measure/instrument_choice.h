@@ -13,6 +13,7 @@ struct instrument_request {
 
 struct instrument_choice {
     struct instrument *instrument; /* null: procfs alone */
+    struct instrument *resident;   /* for an engine that has the hook already; or null */
     bool is_preload;
     struct error why; /* nothing better is in use; empty with BPF, or with preload on request */
 };
@@ -20,3 +21,8 @@ struct instrument_choice {
 /* Fails only when the instrument that was asked for by name cannot be had. */
 bool instrument_choose(struct instrument_choice *choice, const struct instrument_request *request,
                        struct error *error);
+void instrument_choice_close(struct instrument_choice *choice);
+
+/* The best for that process as it is now, or null, and why there is none better. */
+struct instrument *instrument_for(const struct instrument_choice *choice, pid_t pid,
+                                  struct error *why);

@@ -232,11 +232,26 @@ static void report_nothing(struct snapshot *snapshot)
     snapshot->cost = (struct cost){ 0 };
 }
 
+/* What an instrument has counted up to there is not to be trusted either. */
+static void notice_stop(struct watch *watch)
+{
+    struct instrument *instrument = watch->instrument;
+    const char *why = instrument->why_stopped ? instrument->why_stopped(instrument) : NULL;
+    if (!why)
+        return;
+    fail(&watch->probe_error, "%s", why);
+    instrument->class->release(instrument);
+    watch->instrument = NULL;
+    watch->probed = false;
+}
+
 void watch_report(struct watch *watch, const char *no_probes, struct snapshot *snapshot)
 {
     struct run *run = &snapshot->run;
     bool is_first = !watch->reported;
     watch->reported = true;
+    if (watch->probed)
+        notice_stop(watch);
     describe(watch, run);
     threads_read(&watch->threads, &watch->process);
     threads_report(&watch->threads, snapshot);

@@ -14,6 +14,7 @@
 
 #define LOAD_STOP_QUIET_NS (3 * NS_PER_S) /* without new code, after which loading is over */
 #define LOADING_NS (10 * NS_PER_S)        /* for this long, a new engine is looked at often */
+#define SLOW_SEARCH_NS (2 * NS_PER_S)
 
 struct live {
     struct source source;
@@ -90,13 +91,25 @@ static bool is_search_due(const struct live *live, uint64_t now)
     return now >= live->discovery.next_ns && !watch_has_steps(&live->engine.watch);
 }
 
+/* Without probes, nothing is lost by noticing a change late. */
+static bool may_get_probes(const struct live *live)
+{
+    return live->engine.choice.instrument ||
+           (live->engine.choice.resident && live->engine.watch.engine.has_hook);
+}
+
 static void search_or_wait(struct live *live, uint64_t now)
 {
+    const struct engine *engine = &live->engine.watch.engine;
     bool is_loading = now - live->engine.watched_since_ns < LOADING_NS;
     if (wants_engine(live))
         search(live, 0);
     else
         live->discovery.next_ns = now + (is_loading ? SEARCH_NS : 8 * SEARCH_NS);
+    if (engine->name && !may_get_probes(live))
+        live->discovery.next_ns = now + (is_loading ? SLOW_SEARCH_NS / 4 : SLOW_SEARCH_NS);
+    if (engine->name && (engine->has_hook || is_loading) && live_engine_has_better(&live->engine))
+        start_watching(live, watched_pid(live), &(struct error){ "" });
 }
 
 static enum source_result take_snapshot(struct live *live, struct snapshot *snapshot)
@@ -230,7 +243,7 @@ static uint64_t next_deadline(const struct live *live)
     if (live->choose_ns)
         return live->choose_ns;
     uint64_t next = live_engine_deadline(engine);
-    if (!watch_has_steps(&engine->watch) && (wants_engine(live) || engine->choice.instrument))
+    if (!watch_has_steps(&engine->watch) && (wants_engine(live) || may_get_probes(live)))
         next = MIN(next, live->discovery.next_ns);
     if (live->launch.load_stop.fd >= 0 && !wants_engine(live))
         next = MIN(next, live->loaded_ns);
@@ -336,6 +349,9 @@ static bool start(struct live *live, struct error *error)
         return false;
     if (!measure->command && wants_engine(live))
         look_first(live);
+    if (live->settings.timeline && !may_get_probes(live) && !live->engine.watch.instrument &&
+        !live->choose_ns)
+        return fail(error, "--trace needs probes: %s", live->engine.why.text);
     return true;
 }
 

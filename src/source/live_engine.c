@@ -25,8 +25,9 @@ bool live_engine_open(struct live_engine *engine, const struct live_settings *se
     if (!(engine->sensors = sensors_open(measure->events, error)) ||
         !instrument_choose(&engine->choice, &request, error))
         return false;
-    if (settings->timeline && !engine->choice.instrument)
-        return fail(error, "--trace needs probes: %s", engine->choice.why.text);
+    engine->why = engine->choice.why;
+    if (settings->timeline && !engine->choice.instrument && !engine->choice.resident)
+        return fail(error, "--trace needs probes: %s", engine->why.text);
     sensors_set_interval(engine->sensors, measure->interval_ms * NS_PER_MS);
     sensors_sample_functions(engine->sensors, measure->functions);
     if (settings->timeline)
@@ -37,8 +38,7 @@ bool live_engine_open(struct live_engine *engine, const struct live_settings *se
 void live_engine_close(struct live_engine *engine)
 {
     live_engine_unwatch(engine);
-    if (engine->choice.instrument)
-        engine->choice.instrument->class->close(engine->choice.instrument);
+    instrument_choice_close(&engine->choice);
     sensors_close(engine->sensors);
 }
 
@@ -50,14 +50,24 @@ pid_t live_engine_pid(const struct live_engine *engine)
 bool live_engine_watch(struct live_engine *engine, pid_t pid, plain_files *plain,
                        struct error *error)
 {
-    if (!watch_open(&engine->watch, pid, engine->choice.instrument, plain, error))
+    struct instrument *instrument = instrument_for(&engine->choice, pid, &engine->why);
+    if (!watch_open(&engine->watch, pid, instrument, plain, error))
         return false;
     sensors_attach(engine->sensors, &engine->watch.process);
     engine->generation++;
     engine->needs_baseline = true;
     engine->watched_since_ns = engine->sample_ns = clock_now();
-    engine->dropped = 0;
+    engine->dropped = engine->watch.probed ? instrument->tally->totals.dropped : 0;
     return true;
+}
+
+bool live_engine_has_better(struct live_engine *engine)
+{
+    const struct watch *watch = &engine->watch;
+    const struct instrument *resident = engine->choice.resident;
+    return resident && watch->instrument != resident && !watch_has_steps(watch) &&
+           instrument_for(&engine->choice, live_engine_pid(engine), &engine->why) !=
+               watch->instrument;
 }
 
 void live_engine_unwatch(struct live_engine *engine)
@@ -74,7 +84,7 @@ static void pass_slice(void *context, const struct slice *slice)
 {
     struct live_engine *engine = context;
     struct slice_sink *sink = engine->settings->sink;
-    uint64_t dropped = engine->choice.instrument->tally->totals.dropped;
+    uint64_t dropped = engine->watch.instrument->tally->totals.dropped;
     const char *op = slice && slice->kind == SLICE_OP
                          ? slots_name(&engine->watch.counts.slots, slice->slot)
                          : NULL;
@@ -85,8 +95,9 @@ static void pass_slice(void *context, const struct slice *slice)
 
 static void drain(struct live_engine *engine)
 {
-    if (engine->choice.instrument) {
-        engine->choice.instrument->class->drain(engine->choice.instrument, pass_slice, engine);
+    struct instrument *instrument = engine->watch.instrument;
+    if (instrument && live_engine_pid(engine)) {
+        instrument->class->drain(instrument, pass_slice, engine);
         pass_slice(engine, NULL);
     }
     engine->drain_ns = clock_now() + DRAIN_NS;
@@ -128,15 +139,15 @@ uint64_t live_engine_deadline(const struct live_engine *engine)
         next = MIN(next, engine->sample_ns);
     if (engine->watch.probed)
         next = MIN(next, engine->watch.tend_ns);
-    return engine->timeline ? MIN(next, engine->drain_ns) : next;
+    return engine->timeline && engine->watch.probed ? MIN(next, engine->drain_ns) : next;
 }
 
 /* Steps are counted whatever it costs, so no window that we leave out makes up for this. */
 static void tell_if_over_budget(struct live_engine *engine, char warning[MESSAGE_SIZE])
 {
-    if (!engine->watch.probed || engine->choice.is_preload || engine->told_over_budget)
+    if (!engine->watch.probed || engine->told_over_budget)
         return;
-    double percent = instrument_counting_pct(engine->choice.instrument);
+    double percent = instrument_counting_pct(engine->watch.instrument);
     engine->told_over_budget = percent > engine->settings->measure.overhead_pct;
     if (engine->told_over_budget)
         text_format(warning, MESSAGE_SIZE,
@@ -159,7 +170,7 @@ void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
     if (live_engine_pid(engine)) {
         drain(engine);
         threads_sample(&engine->watch.threads, &engine->watch.process);
-        watch_report(&engine->watch, choice->why.text, snapshot);
+        watch_report(&engine->watch, engine->why.text, snapshot);
         sensors_read(engine->sensors, snapshot);
         tell_if_over_budget(engine, warning);
     } else {
@@ -173,14 +184,17 @@ void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
 
 void live_engine_control(struct live_engine *engine, struct control control)
 {
-    struct instrument *instrument = engine->choice.instrument;
-    if (control.kind == CONTROL_FUNCTIONS) {
+    struct instrument *instruments[] = { engine->choice.instrument, engine->choice.resident };
+    if (control.kind == CONTROL_FUNCTIONS)
         sensors_sample_functions(engine->sensors,
                                  control.value || engine->settings->measure.functions);
-    } else if (control.kind == CONTROL_TIMELINE && instrument) {
-        engine->timeline = control.value;
-        instrument->class->set_timeline(instrument, engine->timeline);
-    } else if (control.kind == CONTROL_REST && instrument) {
-        instrument->class->set_resting(instrument, control.value);
+    for (size_t i = 0; i < COUNT_OF(instruments); i++) {
+        struct instrument *instrument = instruments[i];
+        if (instrument && control.kind == CONTROL_TIMELINE) {
+            engine->timeline = control.value;
+            instrument->class->set_timeline(instrument, engine->timeline);
+        } else if (instrument && control.kind == CONTROL_REST) {
+            instrument->class->set_resting(instrument, control.value);
+        }
     }
 }

@@ -9,6 +9,7 @@
 struct live_engine {
     const struct live_settings *settings;
     struct instrument_choice choice;
+    struct error why; /* the watched process has no better instrument */
     struct sensors *sensors;
     struct watch watch;
 
@@ -26,6 +27,9 @@ void live_engine_close(struct live_engine *engine);
 bool live_engine_watch(struct live_engine *engine, pid_t pid, plain_files *plain,
                        struct error *error);
 void live_engine_unwatch(struct live_engine *engine);
+
+/* Whether it would get a better instrument if it were watched anew: its hook has started. */
+bool live_engine_has_better(struct live_engine *engine);
 
 /* The watched process, or 0. */
 pid_t live_engine_pid(const struct live_engine *engine);

@@ -71,7 +71,9 @@ static bool add_file(struct engine *engine, const struct process *process, const
     struct image *image = image_open(file.fd, base, &error);
     bool matters = !image && note_problem(engine, mapping, error.text);
     file.is_program = is_program(process, file.fd);
-    if (image)
+    bool is_hook = image && !file.is_program && image_mentions(image, HOOK_SYMBOL);
+    engine->has_hook |= is_hook;
+    if (image && !is_hook)
         library_inspect(&file.library, image, file.is_program);
     /* ik_llama.cpp's ggml has this op, and llama.cpp's never had it. */
     file.is_ik =
@@ -83,13 +85,17 @@ static bool add_file(struct engine *engine, const struct process *process, const
     }
     library_free(&file.library);
     close(file.fd);
-    return matters;
+    return matters || is_hook;
 }
 
 static void add_mapping(struct engine *engine, const struct process *process,
                         const mapping_list *maps, const struct mapping *mapping, plain_files *plain)
 {
-    engine->has_hook |= strstr(mapping->path, HOOK_NAME) != NULL;
+    /* Only root can open one that is in memory. */
+    if (strstr(mapping->path, HOOK_NAME)) {
+        engine->has_hook = true;
+        return;
+    }
     uint64_t identity = identity_of(mapping);
     FOR_EACH (file, engine->files) {
         /* An APK holds several libraries, which only their offsets tell apart. */

@@ -30,8 +30,9 @@ struct engine {
 
 #define SITE_BIT(kind) (1u << (kind))
 
-/* The name under which the preload hook is mapped. */
+/* The hook's name when it is mapped from memory, and what tells it under any other. */
 #define HOOK_NAME "ggmltop-hook"
+#define HOOK_SYMBOL "ggmltop_injection"
 
 /* Looks at the process's mappings again. */
 void engine_refresh(struct engine *engine, const struct process *process, plain_files *plain);

@@ -1,67 +1,100 @@
-/* Times an engine's graphs with and without the preload hook's work on ops. It is preloaded before
- * the hook, and goes round it in one graph of each two, chosen at random.
+/* Times llama.cpp's steps with and without the hook. It is preloaded before the hook, and goes
+ * round it in one step of each two, chosen at random.
  *
  * BYPASS_TIMES=FILE gets a line for each pair: the nanoseconds with the hook, and without. */
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-static bool bypassed;
+/* Enough for a struct llama_batch, which x86-64 passes on the stack. */
+#ifdef __x86_64__
+typedef struct {
+    uint64_t words[7];
+} stack_arguments;
+#else
+typedef void *stack_arguments;
+#endif
 
-/* `ways` gets the hook's function, and that of the library which calls it. */
+static bool bypassed;
+static int depth;
+
+/* `ways` gets the hook's function, and the real one. libllama does not link the CPU's back end. */
 static __attribute__((noinline)) void find(void *ways[2], const char *name, const void *caller)
 {
     Dl_info library;
-    if (!dladdr(caller, &library))
+    void *llama = dlopen("libllama.so.0", RTLD_NOW | RTLD_NOLOAD);
+    if (!llama || !dladdr(caller, &library))
         abort();
+    void *real = dlsym(llama, name);
     ways[0] = dlsym(RTLD_NEXT, name);
-    ways[1] = dlsym(dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD), name);
+    ways[1] = real ? real : dlsym(dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD), name);
 }
 
-/* Declares `next`. Either way is one jump, so the two differ only by the hook. */
-#define CHOOSE(name)                                                                               \
-    static void *ways[2];                                                                          \
-    if (!ways[1])                                                                                  \
-        find(ways, #name, __builtin_return_address(0));                                            \
-    __typeof__(name) *next = (__typeof__(name) *)ways[bypassed]
-
-bool ggml_cpu_extra_compute_forward(const int *params, void *tensor);
-bool ggml_cpu_extra_compute_forward(const int *params, void *tensor)
+static long now_ns(void)
 {
-    CHOOSE(ggml_cpu_extra_compute_forward);
-    return next(params, tensor);
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-void ggml_compute_forward_rms_norm_mul_fused(const int *params, void *norm, void *product);
-void ggml_compute_forward_rms_norm_mul_fused(const int *params, void *norm, void *product)
+static long steps, ns[2];
+
+static void begin_step(void)
 {
-    CHOOSE(ggml_compute_forward_rms_norm_mul_fused);
-    next(params, norm, product);
+    bypassed = steps++ % 2 ? !bypassed : random() % 2;
+    ns[bypassed] = -now_ns();
 }
 
-int ggml_graph_compute(void *graph, void *plan);
-int ggml_graph_compute(void *graph, void *plan)
+static void end_step(void)
 {
-    static __typeof__(ggml_graph_compute) *next;
     static FILE *times;
-    static long graphs, ns[2];
-    if (!next) {
+    ns[bypassed] += now_ns();
+    if (!times) {
         const char *path = getenv("BYPASS_TIMES");
-        next = (__typeof__(next))dlsym(RTLD_NEXT, "ggml_graph_compute");
         if (!path || !(times = fopen(path, "w")))
             abort();
         setlinebuf(times);
     }
-    bool is_second = graphs++ % 2;
-    bypassed = is_second ? !bypassed : random() % 2;
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    int status = next(graph, plan);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    ns[bypassed] = (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec;
-    if (is_second)
+    if (steps % 2 == 0)
         fprintf(times, "%ld %ld\n", ns[false], ns[true]);
-    return status;
 }
+
+#define FIND(name)                                                                                 \
+    static void *ways[2];                                                                          \
+    if (!ways[1])                                                                                  \
+    find(ways, #name, __builtin_return_address(0))
+
+/* Either way is one jump, so the two differ only by the hook. */
+#define PASS_ON(name)                                                                              \
+    intptr_t name(void *first, void *second, void *third);                                         \
+    intptr_t name(void *first, void *second, void *third)                                          \
+    {                                                                                              \
+        FIND(name);                                                                                \
+        return ((__typeof__(name) *)ways[bypassed])(first, second, third);                         \
+    }
+
+/* One of these may call the other. */
+#define TIME(name)                                                                                 \
+    intptr_t name(void *first, void *second, void *third, stack_arguments stack);                  \
+    intptr_t name(void *first, void *second, void *third, stack_arguments stack)                   \
+    {                                                                                              \
+        FIND(name);                                                                                \
+        if (!depth++)                                                                              \
+            begin_step();                                                                          \
+        intptr_t result = ((__typeof__(name) *)ways[bypassed])(first, second, third, stack);       \
+        if (!--depth)                                                                              \
+            end_step();                                                                            \
+        return result;                                                                             \
+    }
+
+TIME(llama_decode)
+TIME(llama_process)
+PASS_ON(ggml_backend_sched_graph_compute_async)
+PASS_ON(ggml_backend_sched_synchronize)
+PASS_ON(ggml_backend_graph_compute_async)
+PASS_ON(ggml_graph_compute)
+PASS_ON(ggml_cpu_extra_compute_forward)
+PASS_ON(ggml_compute_forward_rms_norm_mul_fused)

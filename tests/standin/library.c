@@ -9,6 +9,13 @@
 enum { NONE, DUP, UNARY, RMS_NORM, MUL_MAT, MUL, GET_ROWS, ADD };
 enum { F32, F16, Q4_0, WIDTH = 64, SILU = 2, NODES_PER_LAYER = 5, MAX_TOKENS = 4096 };
 
+/* -DMOVE=NODES, say, puts a new member in front of that one. */
+enum { NOTHING, NODES, LEAVES, POSITIONS, GUID, THREAD };
+#ifndef MOVE
+#define MOVE NOTHING
+#endif
+#define MOVED(member) __extension__ uint64_t before_##member[MOVE == (member)]
+
 struct tensor {
 #ifdef OTHER_LAYOUT
     int64_t added_by_a_later_version[2];
@@ -28,21 +35,27 @@ struct tensor {
 
 struct graph {
     int size, n_nodes, n_leafs;
-    struct tensor **nodes;
+    MOVED(NODES);
+    struct tensor **nodes, **grads, **grad_accs;
+    MOVED(LEAVES);
+    struct tensor **leafs;
 };
 
 struct params {
+    MOVED(THREAD);
     int ith, nth;
 };
 
 struct batch {
     int32_t n_tokens;
     void *token, *embd;
+    MOVED(POSITIONS);
     int32_t *pos, *n_seq_id, **seq_id;
     int8_t *logits;
 };
 
 struct backend {
+    MOVED(GUID);
     const uint8_t *guid;
     int (*compute)(struct graph *, struct standin *);
     struct standin *standin;
@@ -107,6 +120,16 @@ EXPORT(size_t ggml_tensor_overhead(void))
     return 32 + sizeof(struct tensor);
 }
 
+EXPORT(void *ggml_init(void))
+{
+    return NULL;
+}
+
+__attribute__((constructor)) static void start_up(void)
+{
+    KEEP(ggml_init());
+}
+
 static uint64_t now_ns(void)
 {
     struct timespec time;
@@ -136,7 +159,7 @@ EXPORT(void ggml_compute_forward_rms_norm_mul_fused(struct params *params, struc
 
 static void run_nodes(struct standin *standin, int ith)
 {
-    struct params params = { ith, (int)standin->threads };
+    struct params params = { .ith = ith, .nth = (int)standin->threads };
     struct graph *graph = &standin->model->graph;
     for (int i = 0; i < graph->n_nodes; i++) {
         struct tensor *node = graph->nodes[i];
@@ -187,8 +210,10 @@ EXPORT(int ggml_backend_sched_graph_compute_async(struct standin *standin, struc
 {
     static const uint8_t cpu[16] = { 0xaa, 0x67, 0xc7, 0x43, 0x96, 0xe6, 0xa3, 0x8a };
     static const uint8_t vulkan[16] = { 0xb8, 0xf7, 0x4f, 0x86, 0x40, 0x3c, 0xe1, 0x02 };
-    struct backend backends[] = { { cpu, ggml_graph_compute, standin },
-                                  { vulkan, start_on_gpu, standin } };
+    struct backend backends[] = {
+        { .guid = cpu, .compute = ggml_graph_compute, .standin = standin },
+        { .guid = vulkan, .compute = start_on_gpu, .standin = standin }
+    };
     int status = 0;
     for (int i = 0; i < (standin->gpu_us ? 2 : 1); i++)
         status |= ggml_backend_graph_compute_async(&backends[i], graph);
@@ -232,7 +257,7 @@ static void add_node(struct graph *graph, int op, const char *name, long layer, 
         snprintf(node->name, sizeof node->name, "%s-%ld", name, layer);
     if (weight) {
         node->src[1] = node->src[0];
-        node->src[0] = new_tensor(Q4_0, WIDTH);
+        node->src[0] = graph->leafs[graph->n_leafs++] = new_tensor(Q4_0, WIDTH);
         if (layer < 0)
             snprintf(node->src[0]->name, sizeof node->name, "%s.weight", weight);
         else
@@ -245,8 +270,10 @@ static void load_model(struct standin *standin)
 {
     standin->model = calloc(1, sizeof *standin->model);
     struct graph *graph = &standin->model->graph;
-    graph->size = (int)standin->without_tokens; /* a view has 0, as the splits of a scheduler do */
-    graph->nodes = calloc((size_t)(1 + NODES_PER_LAYER * standin->layers), sizeof *graph->nodes);
+    int most = 1 + NODES_PER_LAYER * (int)standin->layers;
+    graph->size = standin->without_tokens ? most : 0; /* a view has 0, as a scheduler's splits do */
+    graph->nodes = calloc((size_t)most, sizeof *graph->nodes);
+    graph->leafs = calloc((size_t)most, sizeof *graph->leafs);
     add_node(graph, GET_ROWS, "embd", -1, standin->without_tokens ? "patches" : "token_embd");
     for (long layer = 0; layer < standin->layers; layer++) {
         add_node(graph, RMS_NORM, "norm", layer, NULL);
@@ -273,20 +300,23 @@ void standin_step(struct standin *standin, int tokens, int sequences)
         KEEP(ggml_graph_compute(graph, standin));
         return;
     }
-    int32_t ids[MAX_TOKENS], *id_lists[MAX_TOKENS], positions[MAX_TOKENS];
+    int32_t ids[MAX_TOKENS], *id_lists[MAX_TOKENS], positions[MAX_TOKENS], ones[MAX_TOKENS];
     int8_t outputs[MAX_TOKENS];
     if (tokens > sequences && sequences)
         standin->model->next_positions[0] = 0; /* a new prompt */
     for (int i = 0; sequences && i < tokens; i++) {
         ids[i] = i % sequences;
+        ones[i] = 1;
         id_lists[i] = &ids[i];
         positions[i] = standin->model->next_positions[ids[i]]++;
         outputs[i] = (int8_t)(i >= tokens - sequences);
     }
     llama_decode(standin, sequences ? (struct batch){ .n_tokens = tokens,
+                                                      .token = ids,
                                                       .pos = positions,
+                                                      .n_seq_id = ones,
                                                       .seq_id = id_lists,
                                                       .logits = outputs }
-                                    : (struct batch){ .n_tokens = tokens });
+                                    : (struct batch){ .n_tokens = tokens, .token = ids });
     ggml_backend_sched_synchronize(standin);
 }

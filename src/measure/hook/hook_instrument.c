@@ -1,112 +1,30 @@
 #include "measure/hook/hook_instrument.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "hook/shared.h"
+#include "measure/hook/hook_files.h"
+#include "measure/hook/seat.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/median.h"
 
-/* High, so that a wrapper script's own redirections leave them alone. */
-enum { FIRST_DESCRIPTOR = 200, DETAIL_ONE_IN = 32 };
+enum { LOCK_WAIT_MS = 500, LARGEST_PAGE = 65536 };
 
-/* MFD_EXEC, from Linux 6.3. */
-enum { MEMFD_EXECUTABLE = 0x10 };
-
-extern const char hook_start[], hook_end[];
-__asm__(".pushsection .rodata\n.balign 16\n"
-        "hook_start: .incbin \"generated/hook.so\"\nhook_end:\n.popsection");
-
-struct preload {
+struct hook {
     struct instrument instrument;
-    struct shared *shared;
-    int hook, memory;
+    struct hook_files launched;
+    struct shared_file joined;
+    struct shared *shared; /* one of those two, while we are attached */
+    struct tally *blank;   /* takes the settings until then, if nothing was launched */
+    struct seat_holder holder;
+    struct seat *seat, wishes;
+    uint32_t pid;
     uint64_t next_slice, next_record;
-};
-
-static bool attach(struct instrument *instrument, const struct process *process,
-                   const struct engine *engine, struct error *error)
-{
-    if (engine->ops_linked_in || (engine->sites & SITE_BIT(SITE_OP) && !engine->has_hook))
-        return fail(
-            error,
-            engine->ops_linked_in
-                ? "ggml is linked statically, so its calls cannot be intercepted by preloading: "
-                  "use sudo and --source bpf, or a build with shared libraries"
-                : "the engine did not load the hook: it is setuid, or a wrapper cleared "
-                  "LD_PRELOAD");
-    /* The hook reads tensors in the engine's own process, where a wrong guess would crash it. */
-    if (engine->layout != LAYOUT_KNOWN)
-        instrument->tally->settings.op_count = 0;
-    bool has_ops = instrument->tally->settings.op_count && !engine_why_no_ops(engine);
-    instrument->tally->settings.trace_below = has_ops ? UINT64_MAX : 0;
-    instrument->tracing = has_ops;
-    instrument->tally->settings.pid = (uint32_t)process_inner_pid(process);
-    return true;
-}
-
-static void release(struct instrument *instrument)
-{
-    struct preload *preload = (struct preload *)instrument;
-    instrument->tally->settings.pid = 0;
-    preload->next_record = preload->shared->records.claimed;
-    instrument_empty(instrument);
-}
-
-static void set_timeline(struct instrument *instrument, bool wanted)
-{
-    instrument->tally->settings.timeline = wanted;
-}
-
-/* The hook costs the same whether we run or not. */
-static void set_resting(struct instrument *instrument, bool resting)
-{
-    (void)instrument, (void)resting;
-}
-
-static void drain(struct instrument *instrument, slice_taker *take, void *context)
-{
-    struct preload *preload = (struct preload *)instrument;
-    for (int taken = 0; taken < RING_SLICES; taken++) {
-        struct ring_entry *entry = &preload->shared->ring[preload->next_slice % RING_SLICES];
-        if (__atomic_load_n(&entry->ready, __ATOMIC_ACQUIRE) != preload->next_slice + 1)
-            break;
-        const struct slice slice = entry->slice;
-        take(context, &slice);
-        preload->next_slice++;
-    }
-    __atomic_store_n(&preload->shared->read, preload->next_slice, __ATOMIC_RELEASE);
-}
-
-static void take_records(struct instrument *instrument, record_taker *take, void *context)
-{
-    struct preload *preload = (struct preload *)instrument;
-    union padded_record copy;
-    for (int taken = 0; taken < RECORD_CELLS &&
-                        record_ring_read(&preload->shared->records, &preload->next_record, &copy);
-         taken++)
-        take(context, &copy.record);
-}
-
-static void close_preload(struct instrument *instrument)
-{
-    struct preload *preload = (struct preload *)instrument;
-    if (preload->shared) {
-        preload->shared->tally.settings.pid = 0;
-        munmap(preload->shared, sizeof *preload->shared);
-    }
-    file_close(&preload->hook);
-    file_close(&preload->memory);
-    free(preload);
-}
-
-static const struct instrument_class preload_class = {
-    "preload", attach, release, set_timeline, set_resting, drain, take_records, close_preload,
 };
 
 static double time_clock(void)
@@ -129,74 +47,226 @@ static bool kernel_trusts_tsc(void)
            strcmp(name, "tsc\n") == 0;
 }
 
-/* Sealed, so that neither side can cut the other's mapping short. */
-static bool make_files(struct preload *preload)
+/* Monitors come and go one at a time. The engine could keep the lock, so the wait is bounded. */
+static bool lock(int fd)
 {
-    const unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING, fixed = F_SEAL_SHRINK | F_SEAL_GROW;
-    preload->hook = memfd_create(HOOK_NAME, flags | MEMFD_EXECUTABLE);
-    if (preload->hook < 0 && errno == EINVAL)
-        preload->hook = memfd_create(HOOK_NAME, flags);
-    preload->memory = memfd_create("ggmltop-tally", flags);
-    if (preload->hook < 0 || preload->memory < 0 ||
-        !file_write_all(preload->hook, hook_start, (size_t)(hook_end - hook_start)) ||
-        fcntl(preload->hook, F_ADD_SEALS, fixed | F_SEAL_WRITE) != 0 ||
-        ftruncate(preload->memory, sizeof *preload->shared) != 0 ||
-        fcntl(preload->memory, F_ADD_SEALS, fixed) != 0)
-        return false;
-    void *shared =
-        mmap(NULL, sizeof *preload->shared, PROT_READ | PROT_WRITE, MAP_SHARED, preload->memory, 0);
-    preload->shared = shared == MAP_FAILED ? NULL : shared;
-    return preload->shared;
+    for (int waited = 0; flock(fd, LOCK_EX | LOCK_NB) != 0; waited++) {
+        if (waited == LOCK_WAIT_MS)
+            return false;
+        usleep(1000);
+    }
+    return true;
 }
 
-struct instrument *hook_instrument_open(bool all_detail, struct error *error)
+static void set_timeline(struct instrument *instrument, bool wanted)
 {
-    struct preload *preload = xcalloc(1, sizeof *preload);
-    struct instrument *instrument = &preload->instrument;
-    if (!make_files(preload)) {
-        fail(error, "cannot put the preload hook in memory: %s; see sysctl vm.memfd_noexec",
-             strerror(errno));
-        close_preload(instrument);
-        return NULL;
+    struct hook *hook = (struct hook *)instrument;
+    bool begins = wanted && hook->seat && !hook->seat->timeline;
+    hook->wishes.timeline = wanted;
+    if (begins)
+        hook->seat->slices_read = hook->next_slice = hook->shared->slices_claimed;
+    if (hook->seat)
+        __atomic_store_n(&hook->seat->timeline, wanted, __ATOMIC_RELEASE);
+}
+
+/* The first monitor starts from an empty tally. */
+static bool sit_down(struct hook *hook, struct shared *shared, struct error *error)
+{
+    struct instrument *instrument = &hook->instrument;
+    struct tally *before = instrument->tally;
+    int seat = 0;
+    while (seat < SEATS && seat_is_taken(shared, seat))
+        seat++;
+    if (seat == SEATS)
+        return fail(error, "the engine's hook has %d monitors already: end one of them", SEATS);
+    instrument->tally = &shared->tally;
+    if (!shared_has_monitor(shared) || shared->tally.settings.pid != hook->pid) {
+        struct settings settings = before->settings;
+        settings.epoch = shared->tally.settings.epoch;
+        settings.pid = shared->tally.settings.pid;
+        settings.graph_ends = true;
+        shared->tally.settings = settings;
+        shared->trusts_tsc = kernel_trusts_tsc();
+        shared->hit_ns = (uint32_t)instrument->warm_op_ns;
+        instrument_empty(instrument);
     }
-    preload->shared->magic = SHARED_MAGIC;
-    preload->shared->trusts_tsc = kernel_trusts_tsc();
-    instrument->class = &preload_class;
-    instrument->tally = &preload->shared->tally;
-    instrument_empty(instrument);
+    instrument->has_past = shared->tally.totals.last_begin_ns;
+    hook->next_record = shared->records.claimed;
+    hook->wishes.slices_read = hook->next_slice = shared->slices_claimed;
+    shared->seats[seat] = hook->wishes;
+    if (!seat_take(&hook->holder, &shared->holders[seat])) {
+        instrument->tally = before;
+        return fail(error, "cannot start a thread: raise the limit on processes");
+    }
+    hook->shared = shared;
+    hook->seat = &shared->seats[seat];
+    return true;
+}
+
+static bool join(struct hook *hook, bool times_ops, struct error *error)
+{
+    struct shared *shared = hook->joined.shared;
+    shared->times_ops |= times_ops;
+    bool is_seated = lock(hook->joined.fd)
+                         ? sit_down(hook, shared, error)
+                         : fail(error, "the hook's memory stays locked: a monitor "
+                                       "that is stopped may hold it");
+    flock(hook->joined.fd, LOCK_UN);
+    if (!is_seated)
+        shared_file_close(&hook->joined);
+    return is_seated;
+}
+
+/* A launched engine is counted in our own memory, which is ready before its first call, unless
+ * another monitor has come first. */
+static bool start(struct hook *hook, const struct process *process, bool times_ops,
+                  struct error *error)
+{
+    struct shared *launched = hook->launched.memory.shared;
+    fail(error, "the engine's hook has no memory to share");
+    hook->pid = (uint32_t)process_inner_pid(process);
+    if (resident_open(&hook->joined, process, error) &&
+        (!launched || shared_has_monitor(hook->joined.shared)))
+        return join(hook, times_ops, error);
+    shared_file_close(&hook->joined);
+    if (!launched)
+        return false;
+    launched->strangeness = NOTHING_STRANGE;
+    launched->times_ops = times_ops;
+    if (!sit_down(hook, launched, error))
+        return false;
+    __atomic_store_n(&launched->tally.settings.pid, hook->pid, __ATOMIC_RELEASE);
+    return true;
+}
+
+static bool attach(struct instrument *instrument, const struct process *process,
+                   const struct engine *engine, struct error *error)
+{
+    struct hook *hook = (struct hook *)instrument;
+    if (engine->ops_linked_in)
+        return fail(error,
+                    "ggml is linked statically, so its calls cannot be intercepted by "
+                    "preloading: use sudo and --source bpf, or a build with shared libraries");
+    if (hook->launched.memory.shared && engine->sites & SITE_BIT(SITE_OP) && !engine->has_hook)
+        return fail(error, "the engine did not load the hook: it is setuid, or a wrapper cleared "
+                           "LD_PRELOAD");
+    bool times_ops = instrument->tally->settings.op_count && !engine_why_no_ops(engine);
+    if (!hook->shared && !start(hook, process, times_ops, error))
+        return false;
+    *error = (struct error){ "" };
+    instrument->tracing = times_ops;
+    hook->shared->times_ops = times_ops;
+    return true;
+}
+
+/* The last monitor gives the engine its memory back, all but the start with the settings. */
+static void release(struct instrument *instrument)
+{
+    struct hook *hook = (struct hook *)instrument;
+    struct shared *launched = hook->launched.memory.shared, *joined = hook->joined.shared;
+    seat_leave(&hook->holder);
+    if (joined && flock(hook->joined.fd, LOCK_EX | LOCK_NB) == 0) {
+        if (!shared_has_monitor(joined) && fcntl(hook->joined.fd, F_GET_SEALS) > 0)
+            madvise((char *)joined + LARGEST_PAGE, sizeof *joined - LARGEST_PAGE, MADV_REMOVE);
+        flock(hook->joined.fd, LOCK_UN);
+    }
+    shared_file_close(&hook->joined);
+    if (launched)
+        launched->tally.settings.pid = 0;
+    hook->shared = NULL;
+    hook->seat = NULL;
+    instrument->tally = launched ? &launched->tally : hook->blank;
+    instrument->has_past = false;
+}
+
+/* The hook keeps to the budget whether we run or not. */
+static void set_resting(struct instrument *instrument, bool resting)
+{
+    (void)instrument, (void)resting;
+}
+
+static void drain(struct instrument *instrument, slice_taker *take, void *context)
+{
+    struct hook *hook = (struct hook *)instrument;
+    if (!hook->seat || !hook->wishes.timeline)
+        return;
+    for (int taken = 0; taken < RING_SLICES; taken++) {
+        struct ring_entry *entry = &hook->shared->ring[hook->next_slice % RING_SLICES];
+        if (__atomic_load_n(&entry->ready, __ATOMIC_ACQUIRE) != hook->next_slice + 1)
+            break;
+        const struct slice slice = entry->slice;
+        take(context, &slice);
+        hook->next_slice++;
+    }
+    __atomic_store_n(&hook->seat->slices_read, hook->next_slice, __ATOMIC_RELEASE);
+}
+
+static void take_records(struct instrument *instrument, record_taker *take, void *context)
+{
+    struct hook *hook = (struct hook *)instrument;
+    union padded_record copy;
+    for (int taken = 0; taken < RECORD_CELLS &&
+                        record_ring_read(&hook->shared->records, &hook->next_record, &copy);
+         taken++)
+        take(context, &copy.record);
+}
+
+static const char *why_stopped(const struct instrument *instrument)
+{
+    const struct hook *hook = (const struct hook *)instrument;
+    if (hook->shared->tally.settings.pid != hook->pid)
+        return "the monitor that launched the engine has let go of it: start ggmltop again";
+    return shared_why_stood_down(hook->shared);
+}
+
+static void close_hook(struct instrument *instrument)
+{
+    struct hook *hook = (struct hook *)instrument;
+    release(instrument);
+    hook_files_close(&hook->launched);
+    free(hook->blank);
+    free(hook);
+}
+
+static const struct instrument_class hook_class = {
+    "preload", attach, release, set_timeline, set_resting, drain, take_records, close_hook,
+};
+
+struct instrument *hook_instrument_open(double overhead_pct)
+{
+    struct hook *hook = xcalloc(1, sizeof *hook);
+    struct instrument *instrument = &hook->instrument;
+    hook->launched = NO_HOOK_FILES;
+    hook->wishes.budget = (uint32_t)(MIN(overhead_pct, 100) / 100 * WHOLE_BUDGET);
+    instrument->class = &hook_class;
+    instrument->why_stopped = why_stopped;
+    instrument->tally = hook->blank = xcalloc(1, sizeof *hook->blank);
     /* The hook measures the rest of its work. */
     uint32_t price = (uint32_t)time_clock();
     for (int kind = 0; kind < SITE_KINDS; kind++)
         instrument->price_ns[kind] = price;
     instrument->warm_op_ns = instrument->cold_op_ns = price;
-    instrument->tally->settings.graph_ends = true;
-    instrument->tally->settings.detail_mask = all_detail ? 0 : DETAIL_ONE_IN - 1;
     return instrument;
 }
 
-/* Through the command's own descriptors, so that its children find them too, with us or without. */
-static char *inherited_path(int fd)
+bool hook_is_resident(const struct process *process, struct error *why)
 {
-    int copy = fcntl(fd, F_DUPFD, FIRST_DESCRIPTOR);
-    return xasprintf("/proc/%d/fd/%d", getpid(), copy < 0 ? dup(fd) : copy);
+    struct shared_file file;
+    bool is_there = resident_open(&file, process, why);
+    shared_file_close(&file);
+    return is_there;
 }
 
-static void append_to(const char *variable, const char *item)
+bool hook_prepare_launch(struct instrument *instrument, struct error *error)
 {
-    const char *others = getenv(variable);
-    char *all = xasprintf("%s%s%s", others ? others : "", others && *others ? ":" : "", item);
-    setenv(variable, all, true);
-    free(all);
+    struct hook *hook = (struct hook *)instrument;
+    if (!hook_files_open(&hook->launched, error))
+        return false;
+    instrument->tally = &hook->launched.memory.shared->tally;
+    return true;
 }
 
 void hook_prepare_child(const struct instrument *instrument)
 {
-    const struct preload *preload = (const struct preload *)instrument;
-    char *hook = inherited_path(preload->hook), *memory = inherited_path(preload->memory);
-    append_to("LD_PRELOAD", hook);
-    /* Or a program built with gcc's AddressSanitizer would refuse to start after the hook. */
-    append_to("ASAN_OPTIONS", "verify_asan_link_order=0");
-    setenv(SHARED_VARIABLE, memory, true);
-    free(hook);
-    free(memory);
+    hook_files_hand_over(&((const struct hook *)instrument)->launched);
 }

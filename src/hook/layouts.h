@@ -1,0 +1,114 @@
+/* Checks that the engine's structs are the ones that we know. No read can fault in any case, but
+ * figures from a struct that has moved would be untrue. */
+#pragma once
+
+#include "bpf/graph_survey.h"
+#include "hook/reading.h"
+
+enum { MOST_NODES = 1 << 24, MOST_THREADS = 1 << 16 };
+
+/* A check's answer when what it was given is too empty to tell by. */
+#define UNDECIDED STRANGENESSES
+
+static bool is_null_or_list(uint64_t address, uint64_t count, uint32_t size)
+{
+    return !address || (address % size == 0 && is_readable(address, size) &&
+                        is_readable(address + (count - 1) * size, size));
+}
+
+static enum strangeness check_batch(uint64_t address)
+{
+    struct batch_copy batch;
+    if (!host_read_data(&batch, sizeof batch, address))
+        return STRANGE_BATCH;
+    if (!batch.tokens)
+        return UNDECIDED;
+    bool is_known = batch.tokens < MAX_BATCH && (batch.ids || batch.embeddings) &&
+                    is_null_or_list(batch.ids, batch.tokens, sizeof(int32_t)) &&
+                    is_null_or_list(batch.embeddings, batch.tokens, sizeof(float)) &&
+                    is_null_or_list(batch.positions, batch.tokens, sizeof(int32_t)) &&
+                    is_null_or_list(batch.sequence_counts, batch.tokens, sizeof(int32_t)) &&
+                    is_null_or_list(batch.sequences, batch.tokens, sizeof(uint64_t)) &&
+                    is_null_or_list(batch.output_flags, batch.tokens, 1) &&
+                    (!batch.sequences || is_readable(read_pointer(batch.sequences), 1));
+    return is_known ? NOTHING_STRANGE : STRANGE_BATCH;
+}
+
+static bool is_tensor(const struct settings *settings, uint64_t address)
+{
+    struct tensor_copy tensor;
+    if (!host_read_data(&tensor, sizeof tensor, address))
+        return false;
+    for (int i = 0; i < 4; i++)
+        if (tensor.shape[i] < 0 || !is_null_or_list(tensor.sources[i], 1, sizeof(uint64_t)))
+            return false;
+    return tensor.type < MAX_TYPE && tensor.op < settings->op_count && tensor.strides[0];
+}
+
+static enum strangeness check_tensors(const struct settings *settings, uint64_t list,
+                                      uint32_t count)
+{
+    if (!count)
+        return NOTHING_STRANGE;
+    if (count >= MOST_NODES)
+        return STRANGE_GRAPH;
+    uint64_t first = read_pointer(list), last = read_pointer(list + (count - 1) * sizeof list);
+    if (!is_readable(first, 1) || !is_readable(last, 1))
+        return STRANGE_GRAPH;
+    return is_tensor(settings, first) && is_tensor(settings, last) ? NOTHING_STRANGE
+                                                                   : STRANGE_TENSOR;
+}
+
+static enum strangeness check_graph(const struct settings *settings, uint64_t address)
+{
+    struct graph_copy graph;
+    if (!settings->op_count)
+        return UNDECIDED;
+    if (!host_read_data(&graph, sizeof graph, address) ||
+        (graph.size && (graph.node_count > graph.size || graph.leaf_count > graph.size)))
+        return STRANGE_GRAPH;
+    if (!graph.node_count)
+        return UNDECIDED;
+    enum strangeness found = check_tensors(settings, graph.nodes, graph.node_count);
+    if (!found && check_tensors(settings, graph.leaves, graph.leaf_count))
+        return STRANGE_GRAPH;
+    return found;
+}
+
+/* A GUID may be anything, but that of a back end which computes on the CPU is known. */
+static bool is_in_strange_backend(const struct settings *settings, const struct thread_state *state)
+{
+    uint64_t guid;
+    __builtin_memcpy(&guid, state->slice.guid, sizeof guid);
+    return state->call.owner != OWNER_NONE && state->graph_start_ns && state->call.on_device &&
+           guid != settings->backends[BACKEND_CPU];
+}
+
+/* An op's first argument starts with the thread's index and the number of threads. */
+static enum strangeness check_op(const struct settings *settings, uint64_t params, uint64_t tensor)
+{
+    uint32_t thread[2];
+    if (!host_read_data(thread, sizeof thread, params) || thread[0] >= thread[1] ||
+        thread[1] > MOST_THREADS || !is_readable(tensor, 1))
+        return STRANGE_OP;
+    return is_tensor(settings, tensor) ? NOTHING_STRANGE : STRANGE_TENSOR;
+}
+
+/* `state` is null for an op. */
+static enum strangeness check_site(const struct settings *settings,
+                                   const struct thread_state *state, uint32_t site, uint64_t first,
+                                   uint64_t second)
+{
+    if (site == SITE_OP || site == SITE_FUSED)
+        return check_op(settings, first, second);
+    if (site == SITE_DECODE)
+        return check_batch(second);
+    if (site == SITE_SCHED)
+        return check_graph(settings, second);
+    if (site == SITE_GRAPH)
+        return is_in_strange_backend(settings, state) ? STRANGE_BACKEND
+                                                      : check_graph(settings, first);
+    if (site == SITE_SPLIT && !is_readable(read_pointer(first), sizeof state->slice.guid))
+        return STRANGE_BACKEND;
+    return NOTHING_STRANGE;
+}
