@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "measure/requests/drafts.h"
 #include "util/clock.h"
 
 /* A longer pause before a decode step is idleness, not work between tokens. */
@@ -10,28 +11,11 @@
 /* An engine that is at work begins its next step sooner than this. */
 #define JOINING_NS (100 * NS_PER_MS)
 
-enum { MOST_CONTEXTS = 16, OPENINGS = 8, MOST_DRAFT_CALLS = 4 * LONGEST_DRAFT };
+enum { MOST_CONTEXTS = 16 };
 
 /* Ended requests stay for the screen and for a report of the whole run, and more wait for a report.
  */
 enum { ENDED_KEPT = 256, MOST_UNREPORTED = 4096 };
-
-struct context {
-    uint64_t id;
-    uint32_t thread, model;
-    struct graph_tokens graph;
-    struct sequences sequences;
-
-    uint64_t call_start_ns,
-        call_tokens; /* of the call under way; the first is 0 if there is none */
-    uint64_t last_end_ns, last_call_ns;
-    uint64_t busy_ns; /* its last end, or that of its draft or of an encoder in its prompt */
-
-    uint64_t serves;                            /* the context that it drafts for, or 0 */
-    uint32_t draft_calls;                       /* since that one's last */
-    uint32_t openings[OPENINGS], opening_count; /* of the prompts since it last generated */
-    struct call_tokens unreported;              /* and so not yet beyond taking back */
-};
 
 void requests_start(struct request_tracker *tracker, uint64_t now_ns)
 {
@@ -83,54 +67,11 @@ static struct context *context_for(struct request_tracker *tracker, const struct
     return oldest;
 }
 
-/* What it seemed to do before we knew is taken back, if no snapshot has had it yet. */
-static void make_draft(struct context *draft, const struct context *served)
-{
-    if (!draft->serves) {
-        draft->unreported = draft->sequences.call = (struct call_tokens){ 0 };
-        sequences_free(&draft->sequences);
-    }
-    draft->serves = served->id;
-    draft->draft_calls = 0;
-}
-
-static bool is_beside(const struct context *context, const struct context *other)
-{
-    return other != context && other->thread == context->thread;
-}
-
-/* A draft model reads the prompt that the served one has just read. */
-static void notice_echo(struct request_tracker *tracker, struct context *context)
-{
-    uint32_t opening = context->graph.opening;
-    FOR_EACH (other, tracker->contexts)
-        for (uint32_t i = 0; opening && i < MIN(other->opening_count, OPENINGS); i++)
-            if (other->openings[i] == opening && is_beside(context, other) && !other->serves &&
-                other->model != context->model &&
-                context->call_start_ns - other->busy_ns < LONGEST_GAP_NS)
-                make_draft(context, other);
-    /* The first is kept, since some versions read the whole prompt only afterwards. */
-    if (opening && context->opening_count++)
-        context->openings[1 + context->opening_count % (OPENINGS - 1)] = opening;
-    else if (opening)
-        context->openings[0] = opening;
-}
-
-/* And it takes short steps between those in which the served one checks a draft. */
-static void notice_drafting(struct request_tracker *tracker, const struct context *context,
-                            uint64_t call_ns)
-{
-    FOR_EACH (other, tracker->contexts)
-        if (is_beside(context, other) && other->model < MODELS &&
-            other->last_end_ns > context->last_end_ns && other->last_call_ns < call_ns)
-            make_draft(other, context);
-}
-
 /* Whether the other's work holds this one's requests up, and so is no sign that they are over. */
 static bool waits_for(const struct context *context, const struct context *other)
 {
     return other == context || other->serves == context->id ||
-           (other->model >= MODELS && is_beside(context, other));
+           (other->model >= MODELS && context_is_beside(context, other));
 }
 
 static void forget_oldest(struct request_tracker *tracker, size_t count)
@@ -178,7 +119,7 @@ static void take_graph(struct request_tracker *tracker, struct context *context,
         return;
     }
     context->model = MODEL_OF_BIN(MIN(record->bin, BIN_WITHOUT_TOKENS));
-    notice_echo(tracker, context);
+    drafts_see_graph(&tracker->contexts, context);
     if (!context->serves)
         sequences_take_graph(&context->sequences, &context->graph, record->call_start_ns,
                              &tracker->log);
@@ -216,27 +157,13 @@ static void take_call(struct request_tracker *tracker, struct context *context,
         told->ns += ns;
         if (!context->serves)
             call = sequences_end_call(&context->sequences, record->now_ns, &tracker->log);
-        if (call.checks_draft)
-            notice_drafting(tracker, context, ns);
         add_tokens(&context->unreported, &call);
         count_call(tracker, &call, context->serves, record->call_start_ns, ns);
-        if (context->model < MODELS)
-            tracker->is_draft[context->model] = context->serves;
+        drafts_see_call(&tracker->contexts, context, &call, ns, tracker->is_draft);
     }
-    context->opening_count = call.decode && !call.prefill ? 0 : context->opening_count;
-    FOR_EACH (other, tracker->contexts) {
+    FOR_EACH (other, tracker->contexts)
         if (waits_for(other, context))
             other->busy_ns = record->now_ns;
-        if (other->serves == context->id && other->model < MODELS) {
-            other->draft_calls = 0;
-            tracker->is_draft[other->model] = other->model != context->model;
-        }
-    }
-    /* One that goes on alone was no draft, or its address is another context's by now. */
-    if (context->serves && ++context->draft_calls > MOST_DRAFT_CALLS) {
-        context->serves = 0;
-        context->sequences.has_missed_calls = true;
-    }
     context->last_call_ns = ns;
     context->last_end_ns = tracker->last_end_ns = record->now_ns;
 }

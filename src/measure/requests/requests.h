@@ -2,12 +2,11 @@
  */
 #pragma once
 
-#include "bpf/tally.h"
+#include "measure/requests/context.h"
 #include "measure/requests/queue.h"
-#include "measure/requests/sequences.h"
 
 struct request_tracker {
-    LIST_OF(struct context) contexts;
+    context_list contexts;
     struct tokens tokens;
     struct request_log log;
     struct queue queue;
