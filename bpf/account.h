@@ -157,6 +157,8 @@ SHARED int begin_graph(struct tally *tally, struct thread_state *thread, uint32_
     }
     /* llama may replace its scheduler at any time. */
     call->context = call->llama ? call->llama : scheduler ? scheduler : thread->graph.model_key;
+    if (scheduler && settings->graph_ends)
+        thread->graph.unseen_nodes = thread->graph.head.node_count;
     host_describe_graph(tally, thread);
     add_to_step(tally, thread, now);
     if (is_bad) {
@@ -166,26 +168,59 @@ SHARED int begin_graph(struct tally *tally, struct thread_state *thread, uint32_
     return 0;
 }
 
+SHARED int hand_over(struct tally *tally, struct thread_state *thread, uint32_t backend,
+                     uint64_t now)
+{
+    thread->graph_start_ns = now;
+    if (backend > BACKEND_BLAS && !thread->call.on_device) {
+        thread->call.on_device = true;
+        ADD(tally->totals.loose_graphs, 1);
+    }
+    if (backend == BACKEND_CPU || !is_traced(tally, thread))
+        return 0;
+    __builtin_memset(&thread->tensor, 0, sizeof thread->tensor);
+    return open_op(tally, thread, FIRST_BACKEND + backend, 0, now);
+}
+
 SHARED int begin_split(struct tally *tally, struct thread_state *thread, uint64_t backend,
                        uint64_t now)
 {
     if (!thread->call.graphs || thread->call.owner == OWNER_NONE)
         return 0;
     close_graph(tally, thread, now);
+    thread->graph.unseen_nodes = 0;
     uint64_t guid, index = 0;
     host_read(thread->slice.guid, sizeof thread->slice.guid, read_pointer(backend));
     __builtin_memcpy(&guid, WORDS(thread->slice.guid), sizeof guid);
     while (index < BACKEND_SLOTS - 1 && tally->settings.backends[index] != guid)
         index++;
-    thread->graph_start_ns = now;
-    if (index > BACKEND_BLAS && !thread->call.on_device) {
-        thread->call.on_device = true;
-        ADD(tally->totals.loose_graphs, 1);
-    }
-    if (index == BACKEND_CPU || !is_traced(tally, thread))
+    return hand_over(tally, thread, (uint32_t)index, now);
+}
+
+/* clang inlines the function that begins a split. Nodes that the CPU has not had still tell that
+ * another back end is at work, and the copies of the inputs tell which. */
+SHARED int infer_split(struct tally *tally, struct thread_state *thread, uint64_t now)
+{
+    if (!thread->graph.unseen_nodes || thread->graph_start_ns || !tally->settings.graph_ends ||
+        thread->call.owner == OWNER_NONE)
         return 0;
-    __builtin_memset(&thread->tensor, 0, sizeof thread->tensor);
-    return open_op(tally, thread, FIRST_BACKEND + (uint32_t)index, 0, now);
+    uint64_t index = 0;
+    while (index < BACKEND_SLOTS - 1 &&
+           tally->settings.backend_initials[index] != thread->graph.device)
+        index++;
+    return hand_over(tally, thread, index == BACKEND_CPU ? BACKEND_SLOTS - 1 : (uint32_t)index,
+                     now);
+}
+
+/* The CPU takes a part of the scheduler's graph. */
+INLINE void see_nodes(struct tally *tally, struct thread_state *thread, uint64_t part, uint64_t now)
+{
+    uint32_t unseen = thread->graph.unseen_nodes;
+    if (!unseen)
+        return;
+    uint32_t count = read_word(part + __builtin_offsetof(struct graph_copy, node_count));
+    thread->graph.unseen_nodes = unseen > count ? unseen - count : 0;
+    close_graph(tally, thread, now);
 }
 
 /* The function that owns the call has returned. A device may still be at work. */
@@ -235,6 +270,7 @@ INLINE void account(struct tally *tally, struct thread_state *thread, uint32_t s
         ADD(tally->totals.whole_graphs, 1);
         begin_graph(tally, thread, OWNER_SCHED, first, second);
     } else if (site == SITE_SCHED_END) {
+        infer_split(tally, thread, now);
         if (!call->on_device)
             close_graph(tally, thread, now);
         leave_call(tally, thread, OWNER_SCHED, now);
@@ -246,10 +282,13 @@ INLINE void account(struct tally *tally, struct thread_state *thread, uint32_t s
     } else if (site == SITE_GRAPH) {
         if (!in_graph)
             begin_graph(tally, thread, OWNER_GRAPH, 0, first);
+        else
+            see_nodes(tally, thread, first, now);
         if (call->owner != OWNER_NONE && call->graphs && !thread->graph_start_ns)
             thread->graph_start_ns = now;
     } else if (site == SITE_GRAPH_END) {
         close_graph(tally, thread, now);
+        infer_split(tally, thread, now);
         leave_call(tally, thread, OWNER_GRAPH, now);
     }
     ADD(tally->totals.counting_ns, host_now() - now);

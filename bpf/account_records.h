@@ -213,6 +213,7 @@ SHARED int place_tokens(struct tally *tally, struct thread_state *thread)
     struct survey *survey = &tally->models[index].survey;
     if (survey->nodes != graph->head.node_count || survey->leaves != graph->head.leaf_count)
         survey_graph(&tally->settings, thread, survey);
+    graph->device = survey->device;
     record->outputs = 1;
     if (graph->tokens)
         take_inputs(&tally->settings, thread, survey);

@@ -13,7 +13,8 @@ enum { EMBEDDING_NODES = 4, FIRST_NODES = 320, LAST_NODES = 256, NEAR_LEAVES = 9
 
 enum { LEAVES_OF_A_HEAD = 64 };
 
-/* The first eight bytes of a name. */
+/* The first bytes of a name. */
+#define NAMED_BLK 0x2e6b6c62
 #define NAMED_TOKEN_EMBD 0x6d655f6e656b6f74
 #define NAMED_POSITION_EMBD 0x6e6f697469736f70
 
@@ -60,6 +61,18 @@ SHARED bool read_graph(const struct settings *settings, struct thread_state *thr
     return true;
 }
 
+INLINE void survey_product(struct thread_state *thread, struct survey *survey)
+{
+    struct tensor_copy *weights = &thread->weight;
+    host_read(weights, sizeof *weights, thread->tensor.sources[0]);
+    uint64_t elements = (uint64_t)weights->shape[0] * weights->shape[1] * weights->shape[2];
+    survey->products++;
+    if ((uint32_t)*WORDS(weights->name) == NAMED_BLK && elements > survey->largest_weights) {
+        survey->largest_weights = elements;
+        survey->weight_type = weights->type;
+    }
+}
+
 /* thread->tensor writes rows. The largest cache of keys tells the context's size. */
 INLINE void survey_cache(struct thread_state *thread, struct survey *survey, uint32_t index)
 {
@@ -82,8 +95,8 @@ SHARED int survey_early_node(const struct settings *settings, struct thread_stat
                              struct survey *survey, uint32_t index)
 {
     uint32_t op = thread->tensor.op;
-    if (op == settings->mul_mat) {
-        survey->products++;
+    if (op == settings->mul_mat || op == settings->mul_mat_id) {
+        survey_product(thread, survey);
     } else if (!survey->products) {
         /* No rotation counts before the first product: that one moves the cache. */
         if (looks_up(settings, &thread->tensor, NAMED_POSITION_EMBD))
@@ -114,7 +127,7 @@ SHARED bool picks_outputs(const struct settings *settings, struct thread_state *
 
 /* The scheduler calls its copy of the input "x" something like "CUDA0#x#0". Puts the start of "x"
  * in thread->sought.name, and returns false for a tensor that is no copy. */
-SHARED bool name_original(struct thread_state *thread, uint64_t tensor)
+SHARED bool name_original(struct thread_state *thread, struct survey *survey, uint64_t tensor)
 {
     char *name = thread->sought.name;
     uint64_t start = 0, kept = 0xff;
@@ -123,6 +136,7 @@ SHARED bool name_original(struct thread_state *thread, uint64_t tensor)
         start++;
     if (start == sizeof thread->sought.name)
         return false;
+    survey->device = INITIALS(name);
     OPAQUE(start);
     host_read(name, 2 * sizeof(uint64_t), tensor + TENSOR_NAME + start + 1);
     for (uint32_t i = 0; i < 2 * sizeof(uint64_t); i++) {
@@ -134,10 +148,10 @@ SHARED bool name_original(struct thread_state *thread, uint64_t tensor)
 
 /* Looks among the leaves from `first` on. An input that is on a device alone is of no use. */
 SHARED int find_leaf(const struct settings *settings, struct thread_state *thread,
-                     struct input_place *place, uint64_t first)
+                     struct survey *survey, struct input_place *place, uint64_t first)
 {
     if (!read_node(settings, thread, place->node - 1) ||
-        !name_original(thread, thread->tensor.sources[1]))
+        !name_original(thread, survey, thread->tensor.sources[1]))
         return 0;
     const uint64_t *wanted = WORDS(thread->sought.name);
     uint64_t *name = WORDS(thread->sought.weight);
@@ -171,9 +185,9 @@ SHARED int survey_graph(const struct settings *settings, struct thread_state *th
             break;
         }
     }
-    find_leaf(settings, thread, &survey->positions, 0);
-    find_leaf(settings, thread, &survey->cells, 0);
-    find_leaf(settings, thread, &survey->outputs,
+    find_leaf(settings, thread, survey, &survey->positions, 0);
+    find_leaf(settings, thread, survey, &survey->cells, 0);
+    find_leaf(settings, thread, survey, &survey->outputs,
               head->leaf_count > NEAR_LEAVES ? head->leaf_count - NEAR_LEAVES : 0);
     survey->nodes = head->node_count;
     survey->leaves = head->leaf_count;

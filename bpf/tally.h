@@ -44,6 +44,8 @@ enum { MODELS = 4, BIN_WITHOUT_TOKENS = 2 * MODELS, BINS };
 #define MODEL_OF_BIN(bin) ((bin) / 2)
 #define PHASE_OF_BIN(bin) ((bin) >= BIN_WITHOUT_TOKENS ? PHASE_GRAPH : (enum phase)((bin) % 2))
 
+#define INITIALS(name) ((uint32_t)(name)[0] << 16 | (uint32_t)(name)[1] << 8 | (uint32_t)(name)[2])
+
 #define NO_OP UINT32_MAX
 #define NO_NODE UINT16_MAX
 
@@ -55,8 +57,9 @@ struct settings {
     uint32_t op_count;      /* 0: the layout is not trusted, so read no tensor */
     uint32_t expects_steps; /* it has a scheduler or llama, whose graphs may come in parts */
     uint32_t unary, glu, get_rows, set_rows, mul_mat, mul_mat_id, rope, soft_max, flash_attention;
-    uint32_t fused[FUSED_SLOTS];      /* the first op of each */
-    uint64_t backends[BACKEND_SLOTS]; /* the first half of each one's GUID */
+    uint32_t fused[FUSED_SLOTS];              /* the first op of each */
+    uint64_t backends[BACKEND_SLOTS];         /* the first half of each one's GUID */
+    uint32_t backend_initials[BACKEND_SLOTS]; /* and the first three letters of its name */
 
     uint64_t trace_below; /* a step is traced while totals.traced_ops is less than this, */
     uint32_t owed_bins;   /* or while this has a bit, which a traced step of that bin clears */
@@ -118,8 +121,11 @@ struct input_place {
 struct survey {
     uint32_t nodes, leaves;
     struct input_place positions, cells, outputs;
-    uint32_t products; /* met so far */
+    uint64_t largest_weights; /* of a layer, in elements */
+    uint32_t weight_type;     /* of those: a file mixes types, and goes by the name of this one */
+    uint32_t products;        /* met so far */
     uint32_t cache_type, cache_cells, cache_streams;
+    uint32_t device;    /* the initials of the back end that has copies of the inputs, or 0 */
     uint32_t attention; /* its op, or 0 */
 };
 

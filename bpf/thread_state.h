@@ -56,7 +56,8 @@ struct step {
 struct graph {
     struct graph_copy head;
     uint64_t model_key, ids; /* ids: the tensor of its tokens */
-    uint32_t tokens, bin;
+    uint32_t tokens, bin, device;
+    uint32_t unseen_nodes;              /* that no back end has been seen to take */
     uint64_t positions, cells, outputs; /* its inputs' data */
     uint64_t sequences;                 /* its part of the batch's list */
 };

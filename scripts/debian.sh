@@ -55,6 +55,7 @@ debian_update() {
     mirror=$(debian_mirror) || return
     for suite in $(printf '%s\n' "$2" "${2%-backports}" | sort -u); do
         echo "deb [signed-by=$4] $mirror $suite main"
+        [[ $suite != testing ]] || echo "deb-src [signed-by=$4] $mirror $suite main"
     done >"$1/sources.list"
     debian_apt "$1" "$3" apt-get update --error-on=any
 }

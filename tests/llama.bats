@@ -94,6 +94,33 @@ counted() {
     done
 }
 
+# clang_ggml_base FOLDER: builds the library from Debian's source, as it is in Android's builds.
+clang_ggml_base() {
+    local state version
+    version=$(realpath "$(llama_bin)"/../lib/*/libggml-base.so.0)
+    state=$(debian_state testing "$(uname -m)") && cd "$1" &&
+        debian_apt "$state" "$(uname -m)" apt-get source --download-only --tar-only ggml &&
+        mkdir source && tar xf ggml_*.orig.tar.* -C source --strip-components 1 &&
+        CC=clang CXX=clang++ cmake -S source -B build -DCMAKE_BUILD_TYPE=Release -DGGML_BUILD_{TESTS,EXAMPLES}=OFF -DGGML_OPENMP=OFF \
+            -DCMAKE_SKIP_RPATH=ON >cmake.log &&
+        make_in build ggml-base && cp -L build/src/libggml-base.so "${version##*/}" && rm -rf build source ./*.tar.*
+}
+
+@test "in a build by clang, which inlines the start of a split, a GPU's time is still its own" {
+    need_packages cmake
+    base=$(echo "$(debian_cached "clang-$(basename "$(realpath "$(llama_bin)"/../lib/*/libggml-base.so.0)")" clang_ggml_base)"/libggml-base.so.*)
+    objdump -d --disassemble=ggml_backend_sched_graph_compute_async "$base" >scheduler
+    grep -q 'call' scheduler
+    run ! grep 'ggml_backend_graph_compute_async' scheduler
+    for source in bpf preload; do
+        GGML_VK_VISIBLE_DEVICES=0 total --source "$source" -- sh -c 'LD_PRELOAD="$LD_PRELOAD $0" exec "$@"' "$base" \
+            "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json
+        reported '.tokens | .decode == 41 and .outside_pct < 20'
+        reported 'op("[Vulkan]").share_pct > 90'
+        reported '1000 / .tokens.step_p50_ms / $own[0][0].avg_ts | . > 0.8 and . < 1.5' --slurpfile own command.out
+    done
+}
+
 @test "every instruction that we find in real libraries is one that objdump finds" {
     skip_without_conda
     for library in "$(llama_bin)/libggml-cpu-haswell.so" "$(llama_bin 9222)"/../lib/lib{ggml-cpu,ggml-base}.so \

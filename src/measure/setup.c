@@ -1,7 +1,5 @@
 #include "measure/setup.h"
 
-#include <string.h>
-
 #include "util/text.h"
 
 static void take_survey(const struct survey *survey, const struct settings *settings,
@@ -10,6 +8,8 @@ static void take_survey(const struct survey *survey, const struct settings *sett
     if (survey->attention)
         TEXT_SET(setup->flash_attention,
                  survey->attention == settings->flash_attention ? "on" : "off");
+    if (survey->largest_weights && survey->weight_type < vocabulary->types.count)
+        TEXT_SET(setup->weight_type, vocabulary->types.at[survey->weight_type]);
     if (!survey->cache_cells)
         return;
     setup->context = survey->cache_cells;
@@ -17,27 +17,6 @@ static void take_survey(const struct survey *survey, const struct settings *sett
         setup->slots = survey->cache_streams;
     if (survey->cache_type < vocabulary->types.count)
         TEXT_SET(setup->kv_type, vocabulary->types.at[survey->cache_type]);
-}
-
-/* A file mixes types, and goes by the name of the one that most of its bytes have. */
-static void take_weight_type(struct snapshot *snapshot)
-{
-    double most = 0;
-    FOR_EACH (tensor, snapshot->tensors) {
-        double bytes = 0;
-        if (tensor->weight_bytes == UNKNOWN ||
-            !strcmp(tensor->weight_type, snapshot->setup.weight_type))
-            continue;
-        FOR_EACH (other, snapshot->tensors)
-            if (other->weight_bytes != UNKNOWN && other->phase != PHASE_DRAFT &&
-                strcmp(other->role, "output") != 0 &&
-                !strcmp(other->weight_type, tensor->weight_type))
-                bytes += (double)other->weight_bytes;
-        if (bytes > most) {
-            most = bytes;
-            TEXT_SET(snapshot->setup.weight_type, tensor->weight_type);
-        }
-    }
 }
 
 void setup_report(const struct engine_settings *asked, const struct tally *tally,
@@ -59,5 +38,4 @@ void setup_report(const struct engine_settings *asked, const struct tally *tally
             latest = tally->models[i];
     if (tally && vocabulary)
         take_survey(&latest.survey, &tally->settings, vocabulary, setup);
-    take_weight_type(snapshot);
 }

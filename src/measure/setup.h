@@ -4,7 +4,7 @@
 #include "model/snapshot.h"
 #include "target/engine_settings.h"
 
-/* Of the served model that ran last. `tally` may be null. The snapshot has its tensors already. */
+/* Of the served model that ran last. `tally` may be null. */
 void setup_report(const struct engine_settings *asked, const struct tally *tally,
                   const bool is_draft[MODELS], const struct vocabulary *vocabulary,
                   struct snapshot *snapshot);

@@ -27,6 +27,7 @@ static void assign_backends(struct slots *slots, struct settings *settings)
     for (size_t i = 0; i < BACKEND_SLOTS; i++) {
         bool known = i < COUNT_OF(backends);
         settings->backends[i] = known ? bswap_64(backends[i].guid) : UINT64_MAX;
+        settings->backend_initials[i] = known ? INITIALS(backends[i].name) : UINT32_MAX;
         TEXT_FORMAT(slots->names[FIRST_BACKEND + i], "[%s]", known ? backends[i].name : "back end");
     }
 }
