@@ -228,7 +228,10 @@ SHARED int leave_call(struct tally *tally, struct thread_state *thread, uint32_t
                       uint64_t now)
 {
     struct call *call = &thread->call;
-    if (call->owner == OWNER_NONE && !tally->totals.last_begin_ns)
+    const uint64_t *hits = tally->totals.hits;
+    bool has_begun =
+        owner == OWNER_LLAMA ? hits[SITE_DECODE] + hits[SITE_PROCESS] : tally->totals.last_begin_ns;
+    if (call->owner == OWNER_NONE && !has_begun)
         tally->totals.joined_ns = now;
     if (call->owner != owner)
         return 0;

@@ -7,6 +7,9 @@
 /* Longer than the engines' warm-up, which is the same for every model. */
 enum { OPENING_TOKENS = 4 };
 
+/* A new context may have another cache, and a graph of the same size. */
+enum { SURVEY_NS = 2000000000 };
+
 INLINE void send_record(struct tally *tally, struct thread_state *thread, uint32_t kind,
                         uint32_t size)
 {
@@ -70,8 +73,10 @@ SHARED int take_inputs(const struct settings *settings, struct thread_state *thr
         graph->cells = input->data;
         record->has |= input->type == TYPE_I64 ? HAS_WIDE_CELLS : HAS_NARROW_CELLS;
     }
-    if (survey->cache_streams)
-        record->cells_per_stream = survey->cache_cells / survey->cache_streams;
+    if (survey->cache_streams) {
+        record->cells_per_stream = survey->first_cells / survey->cache_streams;
+        record->context_size = survey->most_cells / survey->cache_streams;
+    }
     if (read_input(settings, thread, &survey->outputs) && input->shape[0] <= graph->tokens) {
         graph->outputs = input->data;
         record->outputs = (uint32_t)input->shape[0];
@@ -210,9 +215,13 @@ SHARED int place_tokens(struct tally *tally, struct thread_state *thread)
     uint64_t index = model_index(tally, graph->model_key ? graph->model_key : thread->call.llama,
                                  thread->record.now_ns);
     index = below(index, MODELS);
-    struct survey *survey = &tally->models[index].survey;
-    if (survey->nodes != graph->head.node_count || survey->leaves != graph->head.leaf_count)
+    struct model *model = &tally->models[index];
+    struct survey *survey = &model->survey;
+    if (survey->nodes != graph->head.node_count || survey->leaves != graph->head.leaf_count ||
+        model->last_ns - model->surveyed_ns > SURVEY_NS) {
+        model->surveyed_ns = model->last_ns;
         survey_graph(&tally->settings, thread, survey);
+    }
     graph->device = survey->device;
     record->outputs = 1;
     if (graph->tokens)

@@ -73,19 +73,23 @@ INLINE void survey_product(struct thread_state *thread, struct survey *survey)
     }
 }
 
-/* thread->tensor writes rows. The largest cache of keys tells the context's size. */
+/* thread->tensor writes rows. The first cache of keys tells the streams, and the largest the
+ * context's size: the first may be a sliding window's. */
 INLINE void survey_cache(struct thread_state *thread, struct survey *survey, uint32_t index)
 {
     const struct tensor_copy *node = &thread->tensor;
     struct tensor_copy *cache = &thread->weight;
-    if (node->shape[0] == 1 || node->shape[1] <= survey->cache_cells)
+    if (node->shape[0] == 1 || node->shape[1] <= survey->most_cells)
         return;
     host_read(cache, sizeof *cache, node->view_source);
     if (cache->op != 0)
         return;
+    survey->most_cells = (uint32_t)node->shape[1];
+    if (survey->cells.node)
+        return;
     survey->cells.node = index + 1;
     survey->cache_type = cache->type;
-    survey->cache_cells = (uint32_t)node->shape[1];
+    survey->first_cells = survey->most_cells;
     /* llama.cpp's is rows by cells by streams. ollama's is rows by heads by cells. */
     bool has_streams = cache->shape[0] == node->shape[0] && cache->shape[1] > 1;
     survey->cache_streams = has_streams ? (uint32_t)cache->shape[2] : 1;

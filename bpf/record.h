@@ -27,6 +27,7 @@ struct graph_record {
     uint32_t outputs;          /* tokens that are sampled from */
     uint32_t opening;          /* a hash of its first tokens, or 0; never to leave our memory */
     uint32_t cells_per_stream; /* of the KV cache, which may have a stream for each sequence */
+    uint32_t context_size;     /* for one stream */
     uint16_t first;            /* this record has `count` tokens, from this one on */
     uint8_t count, has;
     /* Positions from word 0, cells from word `count`, and outputs from word 3 * `count`. */

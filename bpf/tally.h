@@ -117,20 +117,21 @@ struct input_place {
     uint32_t node, leaf;
 };
 
-/* What a survey found in a model's graph. It holds until the graph's size changes. */
+/* What a survey found in a model's graph. It is made again when the graph's size changes. */
 struct survey {
     uint32_t nodes, leaves;
     struct input_place positions, cells, outputs;
     uint64_t largest_weights; /* of a layer, in elements */
     uint32_t weight_type;     /* of those: a file mixes types, and goes by the name of this one */
     uint32_t products;        /* met so far */
-    uint32_t cache_type, cache_cells, cache_streams;
+    uint32_t cache_type, cache_streams;
+    uint32_t first_cells, most_cells; /* of the first cache, and of the largest */
     uint32_t device;    /* the initials of the back end that has copies of the inputs, or 0 */
     uint32_t attention; /* its op, or 0 */
 };
 
 struct model {
-    uint64_t key, last_ns;
+    uint64_t key, last_ns, surveyed_ns;
     struct survey survey;
 };
 

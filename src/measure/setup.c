@@ -10,9 +10,9 @@ static void take_survey(const struct survey *survey, const struct settings *sett
                  survey->attention == settings->flash_attention ? "on" : "off");
     if (survey->largest_weights && survey->weight_type < vocabulary->types.count)
         TEXT_SET(setup->weight_type, vocabulary->types.at[survey->weight_type]);
-    if (!survey->cache_cells)
+    if (!survey->most_cells)
         return;
-    setup->context = survey->cache_cells;
+    setup->context = survey->most_cells;
     if (survey->cache_streams > 1)
         setup->slots = survey->cache_streams;
     if (survey->cache_type < vocabulary->types.count)

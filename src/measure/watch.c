@@ -219,6 +219,9 @@ static void report_counts(struct watch *watch, struct snapshot *snapshot)
     if (tokens->graphs && !watch->instrument->tally->models[0].last_ns)
         tokens->decode = tokens->prefill = tokens->cached = tokens->drafted = tokens->accepted =
             UNKNOWN;
+    /* A call that has left its work to a device may never be waited for. */
+    if (totals->last_end_ns >= totals->last_begin_ns)
+        tokens->open_step_ns = tokens->open_decode = tokens->open_prefill = 0;
     snapshot->cost.probes_ns = estimate_round(watch->probes_ns);
     snapshot->cost.lost = totals->lost + watch->requests.lost;
     snapshot->cost.dropped = totals->dropped;

@@ -341,6 +341,18 @@ TEST(ops_never_exceed_their_steps_and_calls_are_those_of_whole_steps)
     }
 }
 
+TEST(layers_add_up_to_the_ops_while_every_step_is_traced_and_few_in_detail)
+{
+    world->tally.settings.detail_mask = 31;
+    for (int i = 0; i < 320; i++)
+        step("0", true);
+    begin("0", true);
+    const struct snapshot *snapshot = report();
+    assert_true(snapshot->steps.at[0].detailed < 32);
+    assert_int_equal(snapshot->layers.at[0].calls, 320);
+    assert_int_equal(snapshot->layers.at[0].ns, 320 * 3 * MS);
+}
+
 TEST(a_prompt_unlike_any_sample_is_not_sampled)
 {
     step("0", true);
@@ -405,6 +417,7 @@ int main(void)
         IN_WORLD(one_stall_in_a_sample_is_counted_once),
         IN_WORLD(a_lasting_change_shows_within_five_seconds),
         IN_WORLD(ops_never_exceed_their_steps_and_calls_are_those_of_whole_steps),
+        IN_WORLD(layers_add_up_to_the_ops_while_every_step_is_traced_and_few_in_detail),
         IN_WORLD(a_prompt_unlike_any_sample_is_not_sampled),
         IN_WORLD(a_step_that_never_returns_is_lost_and_not_counted),
         IN_WORLD(a_refused_batch_lends_nothing_to_a_later_graph),

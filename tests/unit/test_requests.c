@@ -79,6 +79,7 @@ static void graph(uint64_t context, const char *text, uint64_t ms)
     struct graph_record *part = &record.graph;
     *part = (struct graph_record){ .outputs = tokens.outputs,
                                    .cells_per_stream = CELLS,
+                                   .context_size = CELLS,
                                    .opening = tokens.outputs + 3 < tokens.count
                                                   ? 1 + tokens.positions[0]
                                                   : 0 };
@@ -125,9 +126,9 @@ static const struct tokens *report_later(void)
     return report();
 }
 
-#define assert_tokens(reported, its_prefill, its_decode)                                             \
+#define assert_tokens(reported, its_prefill, its_decode)                                           \
     do {                                                                                           \
-        const struct tokens *counted = reported;                                                    \
+        const struct tokens *counted = reported;                                                   \
         assert_int_equal(counted->prefill, its_prefill);                                           \
         assert_int_equal(counted->decode, its_decode);                                             \
     } while (0)
@@ -261,6 +262,56 @@ TEST(texts_to_embed_are_prompts)
     CALLS("0-29! 0-29! 0-63!", "64-80!");
     assert_int_equal(report_later()->requests, 7);
     assert_int_equal(snapshot.tokens.prefill, 90 + 141);
+}
+
+TEST(texts_to_embed_may_share_a_cached_start)
+{
+    CALLS("0-59!", "20-59!", "20-69!", "20-49!");
+    assert_tokens(report_later(), 180, 0);
+    assert_int_equal(snapshot.tokens.requests, 4);
+}
+
+TEST(several_completions_of_one_prompt_generate_from_its_end)
+{
+    CALLS("1:0-39", "0:40 1:40 2:40", "0:41 1:41 2:41");
+    assert_tokens(report(), 40, 6);
+    assert_int_equal(snapshot.tokens.cached, 0);
+    assert_int_equal(snapshot.tokens.first_tokens, 1);
+}
+
+TEST(images_hold_another_client_up_and_take_none_of_its_tokens)
+{
+    CALLS("0-501", "502 0-9?");
+    for (int i = 0; i < 2; i++) {
+        call_in(ENCODER, "", 500);
+        CALLS(i ? "12? 12? 12? 12?" : "10? 10? 10? 10?");
+    }
+    CALLS("503 14-20");
+    assert_tokens(report(), 527, 2);
+    assert_request(0, 502, 0, 2);
+    assert_request(1, 25, 0, 0);
+    assert_true(snapshot.requests.at[0].worst_gap_ns > NS_PER_S);
+}
+
+TEST(a_prompt_that_goes_on_after_it_seemed_over_is_marked)
+{
+    CALLS("0-511?");
+    report_later();
+    CALLS("512-599");
+    assert_tokens(report(), 600, 0);
+    assert_true(snapshot.requests.at[1].estimated);
+}
+
+TEST(a_client_that_asks_again_at_once_waits_too)
+{
+    connection_list clients = { 0 };
+    *LIST_ADD(clients) = (struct connection){ 1, 300, 500, 20 * MS, 0 };
+    CALLS("0-9");
+    requests_see_clients(&tracker, &clients, now);
+    clients.at[0] = (struct connection){ 1, 600, 9000, 100 * MS, 100 * MS };
+    requests_see_clients(&tracker, &clients, now += 200 * MS);
+    assert_int_equal(report()->waiting, 1);
+    LIST_FREE(clients);
 }
 
 TEST(each_prompt_has_its_own_first_token)
@@ -442,6 +493,11 @@ int main(void)
         TRACKED(a_draft_model_is_known_also_when_we_come_late),
         TRACKED(two_models_that_take_turns_are_both_served),
         TRACKED(texts_to_embed_are_prompts),
+        TRACKED(texts_to_embed_may_share_a_cached_start),
+        TRACKED(several_completions_of_one_prompt_generate_from_its_end),
+        TRACKED(images_hold_another_client_up_and_take_none_of_its_tokens),
+        TRACKED(a_prompt_that_goes_on_after_it_seemed_over_is_marked),
+        TRACKED(a_client_that_asks_again_at_once_waits_too),
         TRACKED(each_prompt_has_its_own_first_token),
         TRACKED(a_prompt_in_full_batches_is_one_prompt),
         TRACKED(a_prompt_that_is_all_in_the_cache_has_a_first_token),

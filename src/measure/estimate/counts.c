@@ -93,11 +93,10 @@ static void end_sample(struct counts *counts, unsigned bin, uint64_t now_ns)
     struct profile *profile = profile_of(counts, bin);
     bool is_whole = reading->sample_calls == SINCE(now, then, ops);
     double size = size_of(bin, &now->traced, &then->traced);
-    if (reading->sample_calls > 0) {
+    if (reading->sample_calls > 0)
         estimate_end_sample(&profile->ops, is_whole ? SINCE(now, then, traced.graphs) : 0, size,
                             SINCE(now, then, traced.work_ns) - reading->sample_raw_ns, now_ns);
-        nodes_end_sample(profile, is_whole, now_ns);
-    }
+
     reading->at_sample = *now;
     reading->sample_calls = reading->sample_raw_ns = 0;
 }
@@ -140,6 +139,8 @@ void counts_update(struct counts *counts, const struct tally *tally, bool probes
     for (unsigned bin = 0; bin < BINS; bin++) {
         if (profiles[bin] && between_steps)
             end_sample(counts, bin, now_ns);
+        if (profiles[bin])
+            nodes_end_sample(profiles[bin], counts->bins[bin].counted.detailed, now_ns);
         if (profiles[bin] && (is_report || profiles[bin]->ops.taken >= STEADY_SAMPLES))
             fill(counts, bin, now_ns);
     }

@@ -116,10 +116,13 @@ void nodes_count(struct nodes *nodes, const struct tally *tally, const struct sl
     }
 }
 
-void nodes_end_sample(struct profile *profile, bool is_whole, uint64_t now_ns)
+void nodes_end_sample(struct profile *profile, uint64_t detailed, uint64_t now_ns)
 {
-    estimate_end_sample(&profile->layers, is_whole ? profile->node_calls : 0, 0, 0, now_ns);
-    estimate_end_sample(&profile->tensors, is_whole ? profile->node_calls : 0, 0, 0, now_ns);
+    if (detailed == profile->detailed)
+        return;
+    profile->detailed = detailed;
+    estimate_end_sample(&profile->layers, profile->node_calls, 0, 0, now_ns);
+    estimate_end_sample(&profile->tensors, profile->node_calls, 0, 0, now_ns);
     profile->node_calls = 0;
 }
 

@@ -11,6 +11,7 @@ enum { FLOPS = TIME + 1, WEIGHT_BYTES, NODE_FIGURES };
 struct profile {
     enum phase phase;
     struct estimate ops, layers, tensors;
+    uint64_t detailed; /* steps, at the last sample */
     double node_calls; /* in the sample that is being gathered */
 };
 
@@ -25,7 +26,10 @@ struct nodes {
 /* Counts what is new, in the profile of each node's bin. A null one waits. */
 void nodes_count(struct nodes *nodes, const struct tally *tally, const struct slots *slots,
                  const struct price *price, struct profile *const profiles[BINS]);
-void nodes_end_sample(struct profile *profile, bool is_whole, uint64_t now_ns);
+
+/* Does so if the number of `detailed` steps has grown. Nodes go by calls, so a sample may end in
+ * the middle of a step, as it must while every step is traced. */
+void nodes_end_sample(struct profile *profile, uint64_t detailed, uint64_t now_ns);
 
 /* Spreads what the ops have and the nodes lack. */
 void nodes_fill(struct profile *profile, uint64_t now_ns);

@@ -94,6 +94,12 @@ static bool follow_schedule(struct placement *placement, uint64_t *wait_ns, stru
         waits |= plan.is_in[group] && is_blocked;
         if (plan.is_in[group] && !is_blocked)
             linked = put_in(placement, group, error);
+        /* A window with some of its probes missing would time the wrong things. */
+        if (!linked && group <= GROUP_GRAPHS) {
+            set_tracing(placement->instrument, &(struct plan){ 0 }, false);
+            take_out(placement, GROUP_OPS);
+            take_out(placement, GROUP_GRAPHS);
+        }
     }
     if (tally->settings.pid)
         engine->linking_ns += (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);

@@ -13,8 +13,8 @@ struct context {
     struct graph_tokens graph;
     struct sequences sequences;
 
-    uint64_t call_start_ns,
-        call_tokens; /* of the call under way; the first is 0 if there is none */
+    uint64_t call_start_ns; /* of the call under way, or 0 */
+    uint64_t call_tokens[BINS];
     uint64_t last_end_ns, last_call_ns;
     uint64_t busy_ns; /* its last end, or that of its draft or of an encoder in its prompt */
 

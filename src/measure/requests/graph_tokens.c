@@ -42,7 +42,7 @@ bool graph_tokens_add(struct graph_tokens *graph, const struct record *record)
         graph->tokens.count = graph->output_indexes.count = 0;
         graph->count = record->tokens;
         graph->outputs = MIN(part->outputs, record->tokens);
-        graph->context_size = part->cells_per_stream;
+        graph->context_size = part->context_size;
         graph->opening = part->opening;
         graph->from_batch = part->has & FROM_BATCH;
         graph->knows_outputs =
@@ -50,7 +50,8 @@ bool graph_tokens_add(struct graph_tokens *graph, const struct record *record)
     }
     if (!(part->has & HAS_POSITIONS) || graph->count > MOST_PLACED_TOKENS)
         return !part->first;
-    if (part->first != graph->tokens.count || part->first + part->count > graph->count)
+    if (!part->count || part->first != graph->tokens.count ||
+        part->first + part->count > graph->count)
         return false;
     add_tokens(graph, part);
     if (graph->tokens.count < MIN(graph->count, MOST_RECORDED_TOKENS))

@@ -8,7 +8,7 @@
 
 #define NO_STREAM UINT32_MAX
 
-enum { MOST_PLACED_TOKENS = 1 << 17 };
+enum { MOST_PLACED_TOKENS = 1 << 15 };
 
 struct token {
     uint32_t position;

@@ -19,6 +19,7 @@ struct arrival {
     uint64_t at_ns;
     uint64_t answered_ns; /* the latest that was sent after it, or when it closed; 0: nothing yet */
     bool was_waiting, is_served, is_closed;
+    bool is_client; /* the connection has had a request that the model served */
 };
 
 static int compare_cookies(const void *left, const void *right)
@@ -35,6 +36,9 @@ static void update(struct arrival *arrival, const struct connection *connection,
         arrival->received_bytes = connection->received_bytes;
         arrival->at_ns = now_ns - connection->received_age_ns;
         arrival->answered_ns = 0;
+        /* A client may ask again within the tick in which its last answer ends. */
+        if (arrival->is_client && connection->sent_age_ns >= connection->received_age_ns)
+            arrival->sent_bytes = connection->sent_bytes;
     }
     bool sent_since = connection->sent_age_ns <= connection->received_age_ns &&
                       connection->sent_bytes > arrival->sent_bytes + CONTINUE_BYTES;
@@ -112,7 +116,7 @@ uint64_t queue_match(struct queue *queue, uint64_t began_ns, uint64_t busy_since
             first = arrival;
     }
     if (first) {
-        first->is_served = true;
+        first->is_served = first->is_client = true;
         return began_ns - MIN(first->at_ns, began_ns);
     }
     /* It came and went between two looks, and cannot have waited while the engine was idle. */

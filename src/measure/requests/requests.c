@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "measure/estimate/extrapolate.h"
 #include "measure/requests/drafts.h"
 #include "util/clock.h"
 
@@ -13,9 +14,8 @@
 
 enum { MOST_CONTEXTS = 16 };
 
-/* Ended requests stay for the screen and for a report of the whole run, and more wait for a report.
- */
-enum { ENDED_KEPT = 256, MOST_UNREPORTED = 4096 };
+/* For the screen, and for a report of the whole run. */
+enum { ENDED_KEPT = 256 };
 
 void requests_start(struct request_tracker *tracker, uint64_t now_ns)
 {
@@ -74,13 +74,6 @@ static bool waits_for(const struct context *context, const struct context *other
            (other->model >= MODELS && context_is_beside(context, other));
 }
 
-static void forget_oldest(struct request_tracker *tracker, size_t count)
-{
-    tracker->log.ended.count -= count;
-    memmove(tracker->log.ended.at, tracker->log.ended.at + count,
-            tracker->log.ended.count * sizeof *tracker->log.ended.at);
-}
-
 static void end_idle(struct request_tracker *tracker, struct context *context, uint64_t now_ns)
 {
     uint64_t busy_ns = context->busy_ns;
@@ -88,10 +81,14 @@ static void end_idle(struct request_tracker *tracker, struct context *context, u
         if (other->call_start_ns && waits_for(context, other))
             busy_ns = now_ns;
     sequences_end_idle(&context->sequences, busy_ns, now_ns, &tracker->log);
+}
 
-    size_t excess = tracker->log.ended.count - MIN(tracker->log.ended.count, MOST_UNREPORTED);
-    if (excess)
-        forget_oldest(tracker, MAX(excess, ENDED_KEPT));
+static uint64_t tokens_of_call(const struct context *context)
+{
+    uint64_t count = 0;
+    for (unsigned bin = 0; bin < BINS; bin++)
+        count += context->call_tokens[bin];
+    return count;
 }
 
 static void take_graph(struct request_tracker *tracker, struct context *context,
@@ -99,7 +96,8 @@ static void take_graph(struct request_tracker *tracker, struct context *context,
 {
     if (context->call_start_ns != record->call_start_ns) {
         /* The call before it may never have returned. */
-        context->call_start_ns = context->call_tokens = 0;
+        context->call_start_ns = 0;
+        memset(context->call_tokens, 0, sizeof context->call_tokens);
         sequences_drop_call(&context->sequences);
         end_idle(tracker, context, record->call_start_ns);
         if (record->call_start_ns - MIN(tracker->last_end_ns, record->call_start_ns) > JOINING_NS)
@@ -109,12 +107,14 @@ static void take_graph(struct request_tracker *tracker, struct context *context,
     context->thread = record->thread;
     if (!graph_tokens_add(&context->graph, record))
         return;
-    context->call_tokens += context->graph.count;
+    context->call_tokens[MIN(record->bin, BINS - 1)] += context->graph.count;
     tracker->has_positions |= context->graph.tokens.count > 0;
     if (!context->graph.count) {
         /* With no scheduler to tell, a shift of the cache may be any context's. */
-        FOR_EACH (other, tracker->contexts)
+        FOR_EACH (other, tracker->contexts) {
             other->sequences.has_shifted |= other == context || !context->id;
+            other->sequences.follows_encoder |= context_is_beside(context, other);
+        }
         context->model = context->sequences.calls || context->serves ? context->model : MODELS;
         return;
     }
@@ -134,6 +134,7 @@ static void count_call(struct request_tracker *tracker, const struct call_tokens
     tokens->prefill_ns += call->prefill ? ns : 0;
     tokens->mixed_steps += generates && call->prefill;
     tokens->mixed_ns += generates && call->prefill ? ns : 0;
+    tracker->has_unfollowed |= call->is_unfollowed;
     tokens->inferred_steps += call->inferred;
     tokens->sequences += call->sequences;
     if (generates && start_ns - tracker->last_end_ns < LONGEST_GAP_NS)
@@ -145,16 +146,14 @@ static void take_call(struct request_tracker *tracker, struct context *context,
 {
     uint64_t ns = record->now_ns - record->call_start_ns;
     bool is_whole = context->call_start_ns == record->call_start_ns &&
-                    context->call_tokens == record->tokens && ns < INT64_MAX;
+                    tokens_of_call(context) == record->tokens && ns < INT64_MAX;
     context->call_start_ns = 0;
     if (!is_whole)
         return;
     struct call_tokens call = { 0 };
     if (record->tokens) {
-        struct step_sums *told = &tracker->told[record->bin % 2];
-        told->count++;
-        told->tokens += record->tokens;
-        told->ns += ns;
+        for (unsigned bin = 0; bin < BINS; bin++)
+            tracker->told[bin] += context->call_tokens[bin];
         if (!context->serves)
             call = sequences_end_call(&context->sequences, record->now_ns, &tracker->log);
         add_tokens(&context->unreported, &call);
@@ -178,24 +177,16 @@ void requests_take(struct request_tracker *tracker, const struct record *record)
         take_call(tracker, context, record);
 }
 
-/* The steps of one phase, of all models. */
-static struct step_sums sum_steps(const struct totals *totals, unsigned phase)
+static uint64_t tokens_in(const struct bin *bin)
 {
-    struct step_sums sums = { 0 };
-    for (unsigned model = 0; model < MODELS; model++) {
-        const struct bin *bin = &totals->bins[BIN_OF(model, phase)];
-        sums.tokens += bin->traced.tokens + bin->plain.tokens + bin->cut.tokens;
-        sums.count += bin->traced.count + bin->plain.count + bin->cut.count;
-        sums.ns += bin_busy_ns(bin);
-    }
-    return sums;
+    return bin->traced.tokens + bin->plain.tokens + bin->cut.tokens;
 }
 
 void requests_skip(struct request_tracker *tracker, const struct totals *totals)
 {
     tracker->records = totals->records;
-    for (unsigned phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++)
-        tracker->told[phase] = sum_steps(totals, phase);
+    for (unsigned bin = 0; bin < BINS; bin++)
+        tracker->told[bin] = tokens_in(&totals->bins[bin]);
 }
 
 void requests_reconcile(struct request_tracker *tracker, const struct totals *totals)
@@ -212,17 +203,21 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
         context->call_start_ns = 0;
     }
     /* The shape of the missed steps is all that is left to go by. */
-    for (unsigned phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++) {
-        const struct step_sums all = sum_steps(totals, phase);
-        struct step_sums *told = &tracker->told[phase];
-        if (all.tokens <= told->tokens || all.ns <= told->ns)
+    for (unsigned i = 0; i < BIN_WITHOUT_TOKENS; i++) {
+        const struct bin *bin = &totals->bins[i];
+        if (tokens_in(bin) <= tracker->told[i])
             continue;
-        bool is_decode = phase == PHASE_DECODE;
-        *(is_decode ? &tokens->decode : &tokens->prefill) += all.tokens - told->tokens;
-        *(is_decode ? &tokens->decode_ns : &tokens->prefill_ns) += all.ns - told->ns;
-        tokens->sequences += is_decode ? all.tokens - told->tokens : 0;
-        tokens->inferred_steps += all.count > told->count ? all.count - told->count : 1;
-        *told = all;
+        uint64_t missed = tokens_in(bin) - tracker->told[i];
+        double share = (double)missed / (double)tokens_in(bin);
+        bool is_draft = tracker->is_draft[MODEL_OF_BIN(i)];
+        bool is_decode = is_draft || PHASE_OF_BIN(i) == PHASE_DECODE;
+        *(is_decode ? &tokens->decode : &tokens->prefill) += is_draft ? 0 : missed;
+        *(is_decode ? &tokens->decode_ns : &tokens->prefill_ns) +=
+            estimate_round(share * (double)bin_busy_ns(bin));
+        tokens->sequences += is_decode && !is_draft ? missed : 0;
+        tokens->inferred_steps += estimate_round(
+            ceil(share * (double)(bin->traced.count + bin->plain.count + bin->cut.count)));
+        tracker->told[i] += missed;
     }
 }
 
@@ -285,7 +280,8 @@ static void report_open_call(const struct context *context, uint64_t now_ns, str
         return;
     tokens->open_step_ns = age_ns;
     tokens->open_decode = context->sequences.call.decode + context->sequences.call.drafted;
-    tokens->open_prefill = context->serves ? context->call_tokens : context->sequences.call.prefill;
+    tokens->open_prefill =
+        context->serves ? tokens_of_call(context) : context->sequences.call.prefill;
 }
 
 void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_last,
@@ -305,13 +301,13 @@ void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_l
     }
     FOR_EACH (ended, tracker->log.ended)
         *LIST_ADD(snapshot->requests) = *ended;
-    if (tracker->log.ended.count > ENDED_KEPT)
-        forget_oldest(tracker, tracker->log.ended.count - ENDED_KEPT);
+    request_log_trim(&tracker->log, ENDED_KEPT);
 
     if (!tracker->has_positions && (tokens->decode || tokens->prefill))
         tokens->cached = tokens->drafted = tokens->accepted = UNKNOWN;
-    tokens->waiting = queue_waiting(&tracker->queue);
-    if (tokens->waiting == UNKNOWN)
+    /* A client that is served but not followed would seem to wait. */
+    tokens->waiting = tracker->has_unfollowed ? UNKNOWN : queue_waiting(&tracker->queue);
+    if (!tracker->queue.looked_ns)
         tokens->queued = tokens->queue_ns = UNKNOWN;
 }
 

@@ -13,8 +13,8 @@ struct request_tracker {
     uint64_t since_ns; /* when the engine may have had steps that we missed */
     uint64_t last_end_ns, busy_since_ns;
     uint64_t records, lost;
-    struct step_sums told[2]; /* the decode and the prefill calls of which we have had records */
-    bool has_positions;
+    uint64_t told[BINS]; /* the tokens of which we have had records */
+    bool has_positions, has_unfollowed;
     bool is_draft[MODELS];
 };
 

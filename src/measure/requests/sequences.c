@@ -1,5 +1,7 @@
 #include "measure/requests/sequences.h"
 
+#include <string.h>
+
 #include "util/clock.h"
 
 #define IDLE_NS (700 * NS_PER_MS)
@@ -36,6 +38,14 @@ static void count_first_token(const struct sequence *sequence, struct tokens *to
     tokens->first_token_latency.counts[bucket_of(ns)]++;
 }
 
+void request_log_trim(struct request_log *log, size_t kept)
+{
+    if (log->ended.count <= kept)
+        return;
+    memmove(log->ended.at, log->ended.at + log->ended.count - kept, kept * sizeof *log->ended.at);
+    log->ended.count = kept;
+}
+
 static void end_request(struct sequence *sequence, struct request_log *log)
 {
     if (!is_live(sequence))
@@ -43,6 +53,8 @@ static void end_request(struct sequence *sequence, struct request_log *log)
     count_first_token(sequence, log->tokens);
     sequence->request.state = REQUEST_DONE;
     sequence->request.ended = 1;
+    if (log->ended.count == MOST_ENDED)
+        request_log_trim(log, MOST_ENDED / 2);
     *LIST_ADD(log->ended) = sequence->request;
     log->tokens->requests++;
 }
@@ -95,8 +107,9 @@ enum fit { FITS_NOT, FITS_AFTER_SHIFT, FITS_AFTER_DRAFT, FITS_AS_GENERATED, FITS
 static enum fit fit_of(const struct sequences *sequences, const struct sequence *sequence,
                        const struct span *span)
 {
-    bool runs_on = !span->is_placed || span->first == sequence->next ||
-                   (sequence->in_image && span->first + 1 >= sequence->next);
+    bool runs_on =
+        !span->is_placed || span->first == sequence->next ||
+        (span->first + 1 - sequence->next < sequence->image_tokens && !may_be_generated(span));
     bool is_other = sequence->stream != span->stream && sequence->stream != NO_STREAM &&
                     span->stream != NO_STREAM;
     if (is_other || sequence->graph == sequences->graphs)
@@ -177,8 +190,54 @@ static void add_prompt(struct sequences *sequences, struct sequence *sequence,
     sequence->has_prompt_end = span->outputs;
     sequence->scores_prompt =
         span->outputs == span->length && (span->length > 1 || sequence->scores_prompt);
-    sequence->in_image = span->next - span->first < span->length;
+    sequence->image_tokens = span->next - span->first < span->length ? span->length + 1 : 0;
+    sequences->has_images |= sequence->image_tokens > 0;
+    sequence->request.estimated |= sequence->image_tokens > 0;
     sequences->call.prefill += span->length;
+}
+
+/* Several completions of one prompt all start where it ends. */
+static bool is_fork(const struct sequences *sequences, const struct span *span)
+{
+    FOR_EACH (sequence, sequences->all)
+        if (is_live(sequence) && sequence->has_prompt_end && !generates(sequence) &&
+            !sequence->passed_over && sequence->call && sequence->request.prompt_tokens &&
+            span->first == (sequence->new_decode ? sequence->call_from : sequence->next))
+            return may_be_generated(span) && span->length == 1;
+    return false;
+}
+
+static bool resumes_prompt(const struct sequences *sequences, const struct span *span)
+{
+    FOR_EACH (sequence, sequences->all)
+        if (!sequence->has_prompt_end && sequence->next == span->first)
+            return true;
+    return false;
+}
+
+/* For a span that continues no request under way. `paused` is the one that it would, had that not
+ * ended. A lone token is what is left of a prompt that is all in the cache. But a benchmark
+ * generates from nothing, and a request may have begun before we came. */
+static struct sequence *meet_sequence(struct sequences *sequences, struct sequence *paused,
+                                      const struct span *span, uint64_t start_ns, enum fit *fit,
+                                      struct request_log *log)
+{
+    bool is_joined =
+        paused || (span->first && (sequences->has_missed_calls || is_fork(sequences, span)));
+    /* A prompt that was cancelled and sent again looks like one that paused. */
+    bool has_doubtful_cache =
+        span->first && (sequences->has_images || resumes_prompt(sequences, span));
+    struct sequence *sequence = begin_request(
+        sequences, paused ? paused : holder_of_stream(sequences, span), span, start_ns, log);
+    *fit =
+        may_be_generated(span) && (is_joined || !span->first) ? FITS_AS_GENERATED : FITS_AS_PROMPT;
+    sequence->is_joined = is_joined;
+    sequence->request.estimated |= is_joined || has_doubtful_cache;
+    if (is_joined)
+        sequence->request.cached_tokens = sequence->request.prompt_tokens = UNKNOWN;
+    else
+        sequences->call.cached += span->first;
+    return sequence;
 }
 
 static void take_span(struct sequences *sequences, const struct graph_tokens *graph,
@@ -186,22 +245,8 @@ static void take_span(struct sequences *sequences, const struct graph_tokens *gr
 {
     enum fit fit;
     struct sequence *sequence = find_sequence(sequences, &span, &fit);
-    if (!sequence || !is_live(sequence)) {
-        /* One token on its own is what is left of a prompt that is all in the cache. But a
-         * benchmark generates from nothing, and a request may have begun before we came. */
-        bool is_joined = sequence || (span.first && (sequences->has_missed_calls ||
-                                                     (span.length > 1 && may_be_generated(&span))));
-        bool is_generated = may_be_generated(&span) && (is_joined || !span.first);
-        struct sequence *old = sequence ? sequence : holder_of_stream(sequences, &span);
-        sequence = begin_request(sequences, old, &span, start_ns, log);
-        fit = is_generated ? FITS_AS_GENERATED : FITS_AS_PROMPT;
-        if (is_joined) {
-            sequence->request.estimated = sequence->is_joined = true;
-            sequence->request.cached_tokens = sequence->request.prompt_tokens = UNKNOWN;
-        } else if (span.is_placed) {
-            sequences->call.cached += span.first;
-        }
-    }
+    if (!sequence || !is_live(sequence))
+        sequence = meet_sequence(sequences, sequence, &span, start_ns, &fit, log);
     /* What looked like a benchmark's first token was the start of a text to embed. */
     if (sequence->new_decode && !sequence->call_from && span.is_placed) {
         sequences->call.decode--;
@@ -272,6 +317,7 @@ static void take_unplaced(struct sequences *sequences, const struct graph_tokens
     }
     uint32_t outputs = graph->outputs > 2 * LONGEST_DRAFT ? 1 : graph->outputs;
     uint32_t decode = outputs == graph->count && !call->prefill ? outputs : outputs - 1;
+    call->is_unfollowed = true;
     call->decode += decode;
     call->prefill += graph->count - decode;
     call->sequences = call->decode + (call->prefill > 0);
@@ -360,7 +406,8 @@ struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_
     FOR_EACH (sequence, sequences->all) {
         if (sequence->call != sequences->calls) {
             /* A prompt may have to wait while another is read. */
-            sequence->passed_over += sequence->has_prompt_end || !call.prefill;
+            sequence->passed_over +=
+                !sequences->follows_encoder && (sequence->has_prompt_end || !call.prefill);
             if (sequence->passed_over == 1 && is_live(sequence) && generates(sequence))
                 doubt_twins(sequences, sequence);
             continue;
@@ -375,7 +422,7 @@ struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_
         sequence->passed_over = 0;
     }
     sequences->call = (struct call_tokens){ 0 };
-    sequences->has_missed_calls = sequences->has_shifted = false;
+    sequences->has_missed_calls = sequences->has_shifted = sequences->follows_encoder = false;
     return call;
 }
 

@@ -10,6 +10,7 @@ struct call_tokens {
     uint64_t decode, prefill, cached, drafted, accepted, sequences;
     bool inferred;
     bool checks_draft;
+    bool is_unfollowed; /* it had sequences that could not be told apart */
 };
 
 struct sequence {
@@ -21,12 +22,14 @@ struct sequence {
     uint32_t passed_over; /* calls since then that could have had it */
     uint64_t generating_since_ns;
     uint32_t new_prompt, new_decode; /* in the graph and in the call that are under way */
+    uint32_t image_tokens;           /* that its latest span had, all at one position */
     bool has_prompt_end;             /* a token of its prompt has been sampled from */
     bool scores_prompt;              /* as for embeddings: all of them are */
     bool has_draft; /* its latest call checked one, which the next tells the fate of */
     bool is_joined; /* it began before we came */
-    bool in_image;  /* whose tokens all have one position */
 };
+
+enum { MOST_ENDED = 4096 };
 
 /* Where the figures of requests go, which all contexts share. */
 struct request_log {
@@ -35,12 +38,17 @@ struct request_log {
     LIST_OF(struct request) ended;
 };
 
+/* Forgets the oldest. */
+void request_log_trim(struct request_log *log, size_t kept);
+
 /* Zeroed, it has seen nothing. */
 struct sequences {
     LIST_OF(struct sequence) all; /* some have ended, and may yet go on after a pause */
     uint64_t calls, graphs;
     struct call_tokens call;
     bool has_missed_calls; /* so that a sequence may be met in mid-course */
+    bool has_images;       /* so positions are fewer than tokens */
+    bool follows_encoder;  /* whose results the next call may read, while all else waits */
     bool has_shifted;      /* the cache has been rearranged since the last call */
 };
 
