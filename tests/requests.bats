@@ -119,8 +119,9 @@ times_agree() {
     serve "$(model tiny)" -np 64 -c 16384 --threads-http 80
     ask_at_once 64 10 100 'del(.grammar)'
     agrees
-    compared 'all(near(.ours.decode_per_s; 1000 * (.own.predicted_n - 1) / .own.predicted_ms; 0.05; 0)
-        and near(.ours.queue_ms; .own.wait_ms; 0.15; 250) and .ours.first_token_ms > 0)'
+    compared 'all(near(.ours.decode_per_s; 1000 * (.own.predicted_n - 1) / .own.predicted_ms; 0.05; 0) and .ours.first_token_ms > 0)'
+    # Of those that begin in one step, any may be the client that came first.
+    compared '[(map(.ours.queue_ms) | sort), (map(.own.wait_ms) | sort)] | transpose | all(near(.[0]; .[1]; 0.15; 250))'
     end_spawned
     serve "$(model tiny)" -np 256 -c 65536
     body 40 4 'del(.grammar) | .prompt as $all | .prompt = [range(256) | $all[0:3 + . % 30]] | .stream = false' |

@@ -151,7 +151,7 @@ static PRINTF_LIKE(2) void add_word(struct bytes *words, const char *format, ...
 /* The settings, as the command line of the device's ggmltop. */
 static void list_arguments(struct bytes *words, const struct remote_settings *settings)
 {
-    static const char *const instruments[] = { "auto", "bpf", "preload", "procfs" };
+    static const char *const instruments[] = { "auto", "bpf", "preload", "procfs", "inject" };
     add_word(words, "ggmltop");
     add_word(words, "--interval=%" PRIu64, settings->measure.interval_ms);
     add_word(words, "--overhead=%.17g", settings->measure.overhead_pct);
