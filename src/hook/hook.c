@@ -26,9 +26,7 @@ struct thread_slot {
 _Static_assert(sizeof(struct thread_slot) == CACHE_LINE, "one line");
 
 static struct shared *shared;
-static uint32_t checked_sites; /* a bit for each */
 static enum strangeness strangeness;
-static uint32_t slots_used; /* none from here on has ever been taken */
 static struct thread_slot slots[THREAD_SLOTS];
 static struct thread_state states[THREAD_SLOTS];
 static struct logged_op logs[THREAD_SLOTS][LOGGED_OPS];
@@ -95,7 +93,7 @@ INLINE void host_record(struct thread_state *state, uint32_t size)
 INLINE struct thread_slot *own_slot(void)
 {
     uintptr_t thread = this_thread();
-    const struct thread_slot *end = slots + __atomic_load_n(&slots_used, __ATOMIC_RELAXED);
+    const struct thread_slot *end = slots + __atomic_load_n(&hot.slots_used, __ATOMIC_RELAXED);
     for (struct thread_slot *slot = slots; slot < end; slot++)
         if (__atomic_load_n(&slot->thread, __ATOMIC_RELAXED) == thread)
             return slot;
@@ -109,8 +107,8 @@ static struct thread_slot *claim_slot(const struct shared *watched)
         if (!__atomic_compare_exchange_n(&slot->thread, &free, this_thread(), false,
                                          __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
-        for (uint32_t used = slots_used; slots + used <= slot;)
-            __atomic_compare_exchange_n(&slots_used, &used, (uint32_t)(slot - slots) + 1, false,
+        for (uint32_t used = hot.slots_used; slots + used <= slot;)
+            __atomic_compare_exchange_n(&hot.slots_used, &used, (uint32_t)(slot - slots) + 1, false,
                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED);
         slot->log.first = logs[slot - slots];
         slot->log.by_tsc = watched->trusts_tsc;
@@ -130,11 +128,11 @@ static void count_hits(const struct thread_slot *slot, uint32_t ops)
 static bool recognises(const struct thread_state *state, uint32_t site, const void *first,
                        const void *second)
 {
-    if (!strangeness && !(checked_sites & 1u << site)) {
+    if (!strangeness && !(hot.checked_sites & 1u << site)) {
         enum strangeness found =
             check_site(&shared->tally.settings, state, site, (uintptr_t)first, (uintptr_t)second);
         if (!found)
-            __atomic_or_fetch(&checked_sites, 1u << site, __ATOMIC_RELAXED);
+            __atomic_or_fetch(&hot.checked_sites, 1u << site, __ATOMIC_RELAXED);
         else if (found != UNDECIDED)
             strangeness = found;
     }
@@ -168,8 +166,11 @@ static void count_event(struct thread_slot *slot, struct thread_state *state, ui
 static void note(uint32_t site, const void *first, const void *second)
 {
     static uint64_t last_note_ns;
-    struct shared *watched = host_shared(false);
     struct thread_slot *slot = own_slot();
+    /* An engine waits for its back ends many times between steps. */
+    if (!slot && site == SITE_SYNC_END)
+        return;
+    struct shared *watched = host_shared(false);
     if (watched && !slot && !(slot = claim_slot(watched)))
         ADD(watched->tally.totals.lost, site == SITE_SCHED);
     if (!slot)
@@ -217,7 +218,7 @@ static __attribute__((noinline)) void count_op(struct thread_slot *slot, const v
 
 INLINE void note_op(uint32_t site, const int *params, const void *tensor)
 {
-    if (!(checked_sites & 1u << site) && !recognises(NULL, site, params, tensor))
+    if (!(hot.checked_sites & 1u << site) && !recognises(NULL, site, params, tensor))
         return;
     struct thread_slot *slot = params[0] == 0 ? own_slot() : NULL;
     if (!slot)

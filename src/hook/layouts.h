@@ -75,13 +75,14 @@ static enum strangeness check_graph(const struct settings *settings, uint64_t ad
     return found;
 }
 
-/* A GUID may be anything, but that of a back end which computes on the CPU is known. */
+/* A GUID may be anything, but that of a back end which computes on the CPU is known. There is none
+ * yet if the compiler has inlined the call that shows it. */
 static bool is_in_strange_backend(const struct settings *settings, const struct thread_state *state)
 {
     uint64_t guid;
     __builtin_memcpy(&guid, state->slice.guid, sizeof guid);
     return state->call.owner != OWNER_NONE && state->graph_start_ns && state->call.on_device &&
-           guid != settings->backends[BACKEND_CPU];
+           guid && guid != settings->backends[BACKEND_CPU];
 }
 
 /* An op's first argument starts with the thread's index and the number of threads. */

@@ -18,10 +18,12 @@ struct routes {
     struct route at[ROUTES];
 };
 
-/* An op that is only passed on touches the first line of this, and no other. */
+/* What every op needs is in the first line of this, since the weights keep the caches cold. */
 static struct {
     _Alignas(64) unsigned unloads;
-    unsigned traced_steps; /* under way */
+    unsigned traced_steps;  /* under way */
+    uint32_t checked_sites; /* a bit for each */
+    uint32_t slots_used;    /* no thread's slot from here on has ever been taken */
     struct routes of_ops[2];
 } hot = { .unloads = 1 };
 
