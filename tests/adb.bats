@@ -116,6 +116,15 @@ setup() {
     run ! grep tally left
 }
 
+@test "a hook that the phone's linker refuses costs the ops, and not the command" {
+    be shell
+    phone 'rm /system/bin/toybox; printf "#!/bin/sh\n[ -z \"\$LD_PRELOAD\" ]\n" >/system/bin/toybox; chmod 755 /system/bin/toybox'
+    run "$GGMLTOP" --adb -J -o out.json -- /bin/standin "${KNOWN_RUN[@]}"
+    phone 'ln -sf /bin/toybox /system/bin/toybox'
+    [[ $status == 0 && $output == "standin: done" ]]
+    holds out.json 'last | .source == "procfs" and (.why.source | test("hook cannot be loaded"))'
+}
+
 @test "--run-as sees an app's blocked threads, which the user shell may not" {
     be shell
     local pid

@@ -275,3 +275,23 @@ END
     eventually test -e finished
     [[ $(<log) == "standin: done" ]]
 }
+
+@test "--check names a hook that an engine can be started with" {
+    install -d -o 65534 home
+    as_nobody env HOME="$PUBLIC/home" "$GGMLTOP" --check >check
+    cmp hook.so "$(sed -n 's/^ok  resident hook .*LD_PRELOAD=//p' check)"
+}
+
+@test "a monitor that wants a timeline gets every op, beside one on a budget" {
+    resident ./standin --start-after go --steps 40 --layers 100 --unit-us 0 --linger 1
+    eventually memory
+    spawn "$GGMLTOP" -J -s 200 -o strict -p "$ENGINE" --overhead 0.1
+    follow -p "$ENGINE" --trace trace.json
+    seen 'last.source == "preload"'
+    eventually holds strict 'last.source == "preload"'
+    touch go
+    seen "$(adds 4000)"
+    kill "$MONITOR"
+    wait "$MONITOR"
+    holds trace.json '[.[0].traceEvents[] | select(.name == "ADD")] | length == 4000'
+}

@@ -72,11 +72,21 @@ static bool try_preload(struct error *error)
     return works;
 }
 
+/* Where the hook is not installed, a launch has left a copy that will do. */
 static bool try_resident(struct error *error)
 {
-    return hook_installed_path() ||
-           fail(error, "this build's hook is not in " HOOK_FOLDER ": install the package, or run "
-                       "make install");
+    struct hook_files files;
+    if (!hook_files_open(&files, error))
+        return false;
+    bool works = files.hook_path && fcntl(files.memory.fd, F_GET_SEALS) > 0;
+    if (works)
+        TEXT_FORMAT(error->text, "tokens and ops of an engine started with LD_PRELOAD=%s",
+                    files.hook_path);
+    else
+        fail(error, files.hook_path ? "this system lets no memfd be opened: use -- COMMAND"
+                                    : "there is no " HOOK_FOLDER "/hook.so: install ggmltop");
+    hook_files_close(&files);
+    return works;
 }
 
 static int read_file(const void *path)
@@ -173,15 +183,14 @@ static bool try_tracepoints(struct error *error)
 }
 
 static const struct capability {
-    const char *name, *gives;
+    const char *name, *gives; /* null: the attempt words that too */
     bool (*attempt)(struct error *error);
 } capabilities[] = {
     { "BPF", "counting in the kernel", try_bpf },
     { "uprobes", "tokens and ops of a running engine", try_uprobes },
     { "uprobe_multi", "more steps timed within the same overhead", try_uprobe_multi },
     { "preload", "tokens and ops of a -- COMMAND", try_preload },
-    { "resident hook", "no root for an engine with LD_PRELOAD=" HOOK_FOLDER "/hook.so",
-      try_resident },
+    { "resident hook", NULL, try_resident },
     { "other users", "engines that are not your own", try_other_users },
     { "system calls", "where threads are blocked", try_syscalls },
     { "schedstat", "threads' wait for a core", try_schedstat },
@@ -201,7 +210,7 @@ static int check_here(void)
         struct error error;
         bool works = capability->attempt(&error);
         printf("%s  %-13s %s\n", works ? "ok" : "no", capability->name,
-               works ? capability->gives : error.text);
+               works && capability->gives ? capability->gives : error.text);
     }
     if (fflush(stdout) == 0)
         return EXIT_SUCCESS;

@@ -176,6 +176,14 @@ static void take_record(void *context, const struct record *record)
         price_observe(&watch->counts.price, record);
 }
 
+static uint64_t untraced_steps(const struct totals *totals)
+{
+    uint64_t steps = 0;
+    for (int bin = 0; bin < BINS; bin++)
+        steps += totals->bins[bin].plain.count;
+    return steps;
+}
+
 static void take_in(struct watch *watch, bool is_report)
 {
     struct instrument *instrument = watch->instrument;
@@ -191,7 +199,10 @@ static void take_in(struct watch *watch, bool is_report)
                  &watch->requests, is_report);
 
     memcpy(counts->is_draft, watch->requests.is_draft, sizeof counts->is_draft);
-    counts_update(counts, instrument->tally, instrument->tracing, is_report, clock_now());
+    /* Samples between reports are only for filling in untraced steps. */
+    if (is_report || !instrument->tracing ||
+        untraced_steps(&totals) != untraced_steps(&watch->charged))
+        counts_update(counts, instrument->tally, instrument->tracing, is_report, clock_now());
     instrument->price_ns[SITE_OP] = (uint32_t)price_of_hit(&counts->price);
     watch->probes_ns += instrument_counting_ns(instrument, &totals, &watch->charged) +
                         instrument_tracing_ns(instrument, &totals, &watch->charged);

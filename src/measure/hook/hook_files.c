@@ -115,11 +115,6 @@ static bool holds_hook(const char *path)
     return is_same;
 }
 
-const char *hook_installed_path(void)
-{
-    return holds_hook(HOOK_FOLDER "/hook.so") ? HOOK_FOLDER "/hook.so" : NULL;
-}
-
 static bool is_ours(const char *folder, mode_t forbidden)
 {
     struct stat status;
@@ -187,8 +182,8 @@ static bool use_path(struct hook_files *files, char *path)
 /* A real file comes first, and stays: the command's children may outlive both it and us. */
 static bool place_hook(struct hook_files *files)
 {
-    const char *installed = hook_installed_path();
-    if (installed && use_path(files, xasprintf("%s", installed)))
+    const char *installed = HOOK_FOLDER "/hook.so";
+    if (holds_hook(installed) && use_path(files, xasprintf("%s", installed)))
         return true;
     /* Under sudo the command is the caller's, who cannot enter a folder of ours. */
     bool is_for_other = sudo_caller(&(uid_t){ 0 }, &(gid_t){ 0 });

@@ -17,6 +17,3 @@ void hook_files_close(struct hook_files *files);
 
 /* In the child, before it runs the command. */
 void hook_files_hand_over(const struct hook_files *files);
-
-/* The installed hook.so if it is this build's, or null. */
-const char *hook_installed_path(void);
