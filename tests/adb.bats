@@ -118,6 +118,7 @@ setup() {
 
 @test "a hook that the phone's linker refuses costs the ops, and not the command" {
     be shell
+    # shellcheck disable=SC2016 # the phone expands it
     phone 'rm /system/bin/toybox; printf "#!/bin/sh\n[ -z \"\$LD_PRELOAD\" ]\n" >/system/bin/toybox; chmod 755 /system/bin/toybox'
     run "$GGMLTOP" --adb -J -o out.json -- /bin/standin "${KNOWN_RUN[@]}"
     phone 'ln -sf /bin/toybox /system/bin/toybox'
