@@ -33,8 +33,9 @@ double instrument_counting_pct(const struct instrument *instrument)
     static const struct totals none;
     const struct totals *totals = &instrument->tally->totals;
     double busy_ns = (double)totals_busy_ns(totals);
-    return busy_ns < NS_PER_S ? 0
-                              : 100 * instrument_counting_ns(instrument, totals, &none) / busy_ns;
+    return busy_ns < NS_PER_S || instrument->is_preemptible
+               ? 0
+               : 100 * instrument_counting_ns(instrument, totals, &none) / busy_ns;
 }
 
 void instrument_empty(struct instrument *instrument)

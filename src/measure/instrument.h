@@ -35,6 +35,7 @@ struct instrument {
     _Atomic uint32_t price_ns[SITE_KINDS];
     double warm_op_ns, cold_op_ns; /* what that of an op starts from: see price.h */
     bool has_past;                 /* the tally may hold what was counted before we attached */
+    bool is_preemptible;           /* the time in its own code may hold other threads' turns */
     atomic_bool tracing;           /* whether the op probes are in */
     /* For one that may give up once attached: returns why it has, or null. */
     const char *(*why_stopped)(const struct instrument *instrument);
@@ -50,7 +51,8 @@ double instrument_counting_ns(const struct instrument *instrument, const struct 
 double instrument_tracing_ns(const struct instrument *instrument, const struct totals *now,
                              const struct totals *before);
 
-/* How much counting has slowed the engine. 0 until it has worked for a second. */
+/* How much counting has slowed the engine. 0 until it has worked for a second, and where a busy
+ * machine could be to blame. */
 double instrument_counting_pct(const struct instrument *instrument);
 
 /* Zeroes everything but the settings. */

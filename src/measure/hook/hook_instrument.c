@@ -239,6 +239,7 @@ struct instrument *hook_instrument_open(double overhead_pct)
     hook->launched = NO_HOOK_FILES;
     hook->wishes.budget = (uint32_t)(MIN(overhead_pct, 100) / 100 * WHOLE_BUDGET);
     instrument->class = &hook_class;
+    instrument->is_preemptible = true;
     instrument->why_stopped = why_stopped;
     instrument->tally = hook->blank = xcalloc(1, sizeof *hook->blank);
     /* The hook measures the rest of its work. */
