@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "sensors/cgroup_path.h"
-#include "sensors/drm.h"
+#include "sensors/gpu/drm.h"
 #include "sensors/sensor.h"
 #include "sensors/symbols.h"
 

@@ -1,4 +1,4 @@
-#include "sensors/drm.h"
+#include "sensors/gpu/drm.h"
 
 #include <string.h>
 

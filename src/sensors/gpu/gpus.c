@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "sensors/drm.h"
+#include "sensors/gpu/drm.h"
 #include "sensors/sensor.h"
 #include "util/clock.h"
 #include "util/file.h"
