@@ -115,6 +115,7 @@ const struct part snapshot_parts[] = {
     LIST_PART(targets, target, target_fields),
     SINGLE_PART(setup, setup, setup_fields),
     LIST_PART(requests, request, request_fields),
+    LIST_PART(gpus, gpu, gpu_fields),
     { 0 },
 };
 

@@ -2,6 +2,7 @@
  * Any single figure may be UNKNOWN, all text is clean, and enum values are kept in recordings. */
 #pragma once
 
+#include "model/gpu.h"
 #include "model/histogram.h"
 #include "model/machine.h"
 #include "model/request.h"
@@ -170,6 +171,7 @@ struct snapshot {
     LIST_OF(struct function) functions;
     LIST_OF(struct thread_profile) profiles;
     LIST_OF(struct target) targets;
+    LIST_OF(struct gpu) gpus;
 };
 
 extern const char *const phase_names[PHASES];

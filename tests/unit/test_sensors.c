@@ -10,9 +10,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "sensors/gpu/name.h"
 #include "sensors/sensors.h"
 #include "sensors/tracepoints.h"
 #include "util/clock.h"
@@ -26,6 +28,7 @@ static struct sensors *sensors;
 static struct snapshot snapshot;
 static const struct machine *const machine = &snapshot.machine;
 static uint64_t now_ns, core;
+static bool is_idle;
 
 static const char *prepare(const char *name)
 {
@@ -68,6 +71,7 @@ static int set_up(void **state)
     struct error error;
     sensors = sensors_open_at(sysfs, procfs, NULL, &error);
     now_ns = core = 0;
+    is_idle = false;
     return !sensors;
 }
 
@@ -95,7 +99,7 @@ static void next_second(void)
     snapshot.run.elapsed_ns = now_ns += NS_PER_S;
     *LIST_ADD(snapshot.threads) = (struct thread){ .tid = 1, .core = 63, .run_ns = 5 };
     *LIST_ADD(snapshot.threads) =
-        (struct thread){ .tid = (uint64_t)getpid(), .core = core, .run_ns = now_ns };
+        (struct thread){ .tid = (uint64_t)getpid(), .core = core, .run_ns = is_idle ? 0 : now_ns };
     sensors_read(sensors, &snapshot);
 }
 
@@ -385,18 +389,248 @@ static void drm_cycles_become_time_and_late_files_are_found(void **state)
     }
 }
 
+static void put_in(const char *folder, const char *name, const char *text)
+{
+    char path[256];
+    TEXT_FORMAT(path, "%s/%s", folder, name);
+    put(path, "%s\n", text);
+}
+
+#define CARD "sys/devices/0000:03:00.0"
+
+static void open_card(const char *driver, const char *fdinfo)
+{
+    put(CARD "/uevent", "DRIVER=%s\nPCI_ID=FFF0:744C\n", driver);
+    put_link("sys/class/drm/renderD128/device", "../../../devices/0000:03:00.0");
+    put_link("proc/1/fd/3", "/dev/dri/renderD128");
+    put("proc/1/fdinfo/3", "drm-driver:\t%s\ndrm-client-id:\t1\n%s\n", driver, fdinfo);
+}
+
+static const struct gpu *gpu;
+
+/* The devices are read on another thread, by the real clock. */
+static void next_look(void)
+{
+    sensors_set_interval(sensors, NS_PER_MS);
+    usleep(2000);
+    next_second();
+    static const struct gpu none;
+    gpu = snapshot.gpus.count ? snapshot.gpus.at : &none;
+}
+
+#define AWAIT(condition)                                                                           \
+    do {                                                                                           \
+        uint64_t deadline = clock_now() + 30 * NS_PER_S;                                           \
+        for (next_look(); !(condition); next_look())                                               \
+            assert_true(clock_now() < deadline);                                                   \
+    } while (0)
+
+static bool is_throttled(const char *causes)
+{
+    return strcmp(gpu->throttled, causes) == 0;
+}
+
+static void put_metrics(uint8_t format, uint8_t content, size_t offset, uint64_t status)
+{
+    uint8_t metrics[128] = { 128, 0, format, content };
+    memcpy(metrics + offset, &status, sizeof status);
+    int fd = open(prepare(CARD "/gpu_metrics"), O_WRONLY | O_CREAT, 0600);
+    assert_int_equal(write(fd, metrics, sizeof metrics), sizeof metrics);
+    close(fd);
+}
+
+static void open_amdgpu(void)
+{
+    open_card("amdgpu", "drm-memory-vram:\t65536 KiB\ndrm-memory-gtt: \t1024 KiB");
+    put_in(CARD, "gpu_busy_percent", "75");
+    put_in(CARD, "mem_info_vram_used", "5000000000");
+    put_in(CARD, "mem_info_vram_total", "25753026560");
+    put_in(CARD, "hwmon/hwmon4/freq1_input", "2482000000");
+    put_in(CARD, "hwmon/hwmon4/temp2_input", "90000");
+    put_in(CARD, "hwmon/hwmon4/temp1_input", "61000");
+    put_in(CARD, "hwmon/hwmon4/power1_input", "200000000");
+}
+
+static void amdgpu_gives_every_figure(void **state)
+{
+    (void)state;
+    open_amdgpu();
+    put_metrics(1, 3, 112, 0);
+    AWAIT(is_throttled("none") && gpu->energy_span_ns);
+    assert_string_equal(gpu->device, "0000:03:00.0");
+    assert_string_equal(gpu->name, "FFF0:744C");
+    assert_int_equal(gpu->used_bytes, 5000000000);
+    assert_int_equal(gpu->total_bytes, 25753026560);
+    assert_int_equal(gpu->own_bytes, 65 << 20);
+    assert_int_equal(gpu->clock_hz, 2482000000);
+    assert_int_equal(gpu->temperature_mc, 61000);
+    assert_int_equal(gpu->busy_ns, gpu->busy_span_ns / 4 * 3);
+    assert_int_equal(gpu->energy_uj, gpu->energy_span_ns / 5);
+    assert_true(gpu->own_busy_ns == UNKNOWN);
+    put_metrics(1, 3, 112, 1 | UINT64_C(1) << 36);
+    AWAIT(is_throttled("power thermal"));
+    put_metrics(2, 1, 120, 1);
+    AWAIT(is_throttled(""));
+    put_metrics(2, 2, 120, 1 << 16);
+    AWAIT(is_throttled("current"));
+    put_metrics(2, 2, 120, UINT64_MAX);
+    AWAIT(is_throttled(""));
+}
+
+static void a_suspended_gpu_is_not_touched(void **state)
+{
+    (void)state;
+    open_amdgpu();
+    put_in(CARD, "power/runtime_status", "suspended");
+    int reads = inotify_init1(IN_NONBLOCK);
+    assert_true(inotify_add_watch(reads, prepare(CARD "/gpu_busy_percent"), IN_ACCESS) >= 0);
+    AWAIT(strstr(gpu->why, "suspended") && gpu->busy_span_ns);
+    assert_int_equal(gpu->busy_ns, 0);
+    assert_true(gpu->temperature_mc == UNKNOWN && gpu->energy_uj == UNKNOWN);
+    char events[256];
+    assert_true(read(reads, events, sizeof events) < 0);
+    put_in(CARD, "power/runtime_status", "active");
+    AWAIT(gpu->temperature_mc == 61000);
+    assert_true(read(reads, events, sizeof events) > 0);
+    close(reads);
+}
+
+static void an_idle_engines_gpu_is_free_to_sleep(void **state)
+{
+    (void)state;
+    open_amdgpu();
+    put_in(CARD, "power/control", "auto");
+    AWAIT(gpu->temperature_mc == 61000);
+    is_idle = true;
+    AWAIT(strstr(gpu->why, "idle"));
+    assert_true(gpu->temperature_mc == UNKNOWN);
+    put_in(CARD, "power/control", "on");
+    AWAIT(gpu->temperature_mc == 61000);
+}
+
+static void a_gpu_that_is_only_open_is_not_listed(void **state)
+{
+    (void)state;
+    open_card("i915", "drm-engine-render:\t0 ns\ndrm-resident-system0:\t4 MiB");
+    next_second();
+    next_second();
+    assert_int_equal(snapshot.gpus.count, 0);
+    put("proc/1/fdinfo/3", "drm-driver:\ti915\ndrm-client-id:\t1\ndrm-engine-render:\t%d ns\n",
+        400000000);
+    next_look();
+    assert_int_equal(gpu->own_busy_ns, 400000000);
+    assert_int_equal(gpu->own_span_ns, NS_PER_S);
+    assert_true(gpu->busy_ns == UNKNOWN);
+    assert_int_equal(unlink(prepare("proc/1/fd/3")), 0);
+    AWAIT(strstr(gpu->why, "closed"));
+    assert_int_equal(gpu->own_busy_ns, 400000000);
+}
+
+static void i915_gives_power_from_the_cards_energy(void **state)
+{
+    (void)state;
+    open_card("i915", "");
+    put_in(CARD, "drm/card1/gt_act_freq_mhz", "2400");
+    put_in(CARD, "drm/card1/gt/gt0/throttle_reason_status", "1");
+    put_in(CARD, "drm/card1/gt/gt0/throttle_reason_pl2", "1");
+    put_in(CARD, "drm/card1/gt/gt0/throttle_reason_thermal", "0");
+    put_in(CARD, "hwmon/hwmon9/energy1_input", "7000000");
+    put_in(CARD, "hwmon/hwmon10/energy1_input", "5");
+    AWAIT(is_throttled("power") && gpu->energy_span_ns);
+    assert_int_equal(gpu->clock_hz, 2400000000);
+    assert_int_equal(gpu->energy_uj, 0);
+    int energy = open(prepare(CARD "/hwmon/hwmon9/energy1_input"), O_WRONLY);
+    assert_int_equal(write(energy, "8", 1), 1);
+    close(energy);
+    AWAIT(gpu->energy_uj > 0);
+    put_in(CARD, "drm/card1/gt/gt0/throttle_reason_pl2", "0");
+    AWAIT(is_throttled("other"));
+}
+
+static void xe_is_not_woken_through_fdinfo(void **state)
+{
+    (void)state;
+    open_card("xe", "drm-resident-vram0:\t900 MiB");
+    put_in(CARD, "tile0/gt0/freq0/act_freq", "2850");
+    put_in(CARD, "tile0/gt0/freq0/throttle/status", "1");
+    put_in(CARD, "tile0/gt0/freq0/throttle/reason_prochot", "1");
+    put_in(CARD, "hwmon/hwmon2/temp2_input", "55000");
+    put_in(CARD, "power/runtime_status", "suspended");
+    next_second();
+    assert_int_equal(snapshot.gpus.count + snapshot.readings.count, 0);
+    put_in(CARD, "power/runtime_status", "active");
+    AWAIT(is_throttled("thermal"));
+    assert_int_equal(gpu->clock_hz, 2850000000);
+    assert_int_equal(gpu->temperature_mc, 55000);
+    assert_int_equal(gpu->own_bytes, 900 << 20);
+}
+
+static void mali_is_read_through_devfreq(void **state)
+{
+    (void)state;
+    open_card("panthor", "drm-resident-memory:\t700 MiB");
+    put_in(CARD, "uevent", "DRIVER=panthor\nOF_COMPATIBLE_0=rockchip,rk3588-mali");
+    put_in(CARD, "devfreq/fb000000.gpu/cur_freq", "1000000000");
+    put_in(CARD, "profiling", "0");
+    put_in("sys/class/thermal", "thermal_zone5/type", "gpu-thermal");
+    put_in("sys/class/thermal", "thermal_zone5/temp", "48000");
+    put_in("sys/class/thermal", "cooling_device3/type", "devfreq-fb000000.gpu");
+    put_in("sys/class/thermal", "cooling_device3/cur_state", "2");
+    AWAIT(is_throttled("thermal"));
+    assert_string_equal(gpu->name, "rockchip,rk3588-mali");
+    assert_int_equal(gpu->clock_hz, 1000000000);
+    assert_int_equal(gpu->temperature_mc, 48000);
+    assert_non_null(strstr(gpu->why, "profiling"));
+    assert_true(gpu->own_busy_ns == UNKNOWN && gpu->energy_uj == UNKNOWN);
+}
+
+static void msm_is_read_at_the_gpu_and_not_the_display(void **state)
+{
+    (void)state;
+    open_card("msm_dpu", "drm-resident-memory:\t700 MiB");
+    put_in("sys/bus/platform/drivers/adreno", "3d00000.gpu/devfreq/3d00000.gpu/cur_freq", "800");
+    AWAIT(gpu->clock_hz == 800);
+    assert_string_equal(gpu->driver, "msm");
+}
+
 static void kgsl_gives_its_last_window(void **state)
 {
     (void)state;
+    const char *const kgsl = "sys/class/kgsl/kgsl-3d0";
     put_link("proc/1/fd/9", "/dev/kgsl-3d0");
-    put("sys/class/kgsl/kgsl-3d0/gpubusy", " 750000 1000000\n");
-    put("sys/class/kgsl/kgsl-3d0/gpuclk", "585000000\n");
-    next_second();
+    put_in(kgsl, "gpubusy", " 750000 1000000");
+    put_in(kgsl, "gpuclk", "585000000");
+    put_in(kgsl, "gpu_model", "Adreno740v2");
+    put_in(kgsl, "temp", "44400");
+    put_in(kgsl, "thermal_pwrlevel", "3");
+    AWAIT(is_throttled("thermal"));
     assert_int_equal(reading("kgsl busy"), 75);
     assert_int_equal(reading("kgsl clock"), 585000000);
-    put("sys/class/kgsl/kgsl-3d0/gpubusy", "      0       0\n");
-    next_second();
-    assert_int_equal(reading("kgsl busy"), 0);
+    assert_string_equal(gpu->name, "Adreno740v2");
+    assert_int_equal(gpu->temperature_mc, 44400);
+    put_in(kgsl, "gpubusy", "      0       0");
+    AWAIT(reading("kgsl busy") == 0);
+}
+
+static void a_pci_id_is_named_under_its_own_vendor(void **state)
+{
+    (void)state;
+    char list[] = "1001  Other\n\t744c  Wrong\n1002  AMD\n# note\n\t7448  Plain\n"
+                  "\t\t744c 0001  Board\n\t744c  Navi 31 [Radeon RX 7900 XT]\n1003  Next\n"
+                  "\t0001  Wrong\n";
+    const char *const cases[][2] = {
+        { "1002:744C", "Radeon RX 7900 XT" },
+        { "1002:7448", "Plain" },
+        { "1002:0001", "" },
+        { "1002", "" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char name[32] = "";
+        FILE *ids = fmemopen(list, strlen(list), "r");
+        assert_int_equal(gpu_name_in(ids, cases[i][0], name, sizeof name), cases[i][1][0] != 0);
+        assert_string_equal(name, cases[i][1]);
+        fclose(ids);
+    }
 }
 
 static void bad_tracepoint_names_are_refused(void **state)
@@ -455,6 +689,15 @@ int main(void)
         ON_TREES(hwmon_stands_in_for_zones),
         ON_TREES(drm_clients_count_once_and_never_go_back),
         ON_TREES(drm_cycles_become_time_and_late_files_are_found),
+        ON_TREES(amdgpu_gives_every_figure),
+        ON_TREES(a_suspended_gpu_is_not_touched),
+        ON_TREES(an_idle_engines_gpu_is_free_to_sleep),
+        ON_TREES(a_gpu_that_is_only_open_is_not_listed),
+        ON_TREES(i915_gives_power_from_the_cards_energy),
+        ON_TREES(xe_is_not_woken_through_fdinfo),
+        ON_TREES(mali_is_read_through_devfreq),
+        ON_TREES(msm_is_read_at_the_gpu_and_not_the_display),
+        ON_TREES(a_pci_id_is_named_under_its_own_vendor),
         ON_TREES(kgsl_gives_its_last_window),
         ON_TREES(bad_tracepoint_names_are_refused),
         ON_TREES(gpu_tracepoints_are_those_that_exist),

@@ -1,190 +1,242 @@
-/* GPU use and memory: the engine's own from DRM fdinfo, and the whole device's from kgsl. */
-#include <stdlib.h>
+/* Finds the GPUs that the engine has open, and keeps the totals of those that it uses. */
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "sensors/gpu/drm.h"
-#include "sensors/sensor.h"
+#include "sensors/gpu/reader.h"
+#include "sensors/gpu/usage.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
-enum { MAX_FILES = 32, MAX_ROWS = 64 };
+enum { MAX_FILES = 32, IN_USE_BYTES = 32 << 20 };
 
 #define SCAN_NS (4 * NS_PER_S)
 #define SCAN_NS_PER_FILE (20 * NS_PER_MS) /* a server may have thousands of sockets */
+#define IDLE_AFTER_NS (3 * NS_PER_S)
 
-enum kgsl_file { KGSL_BUSY, KGSL_CLOCK, KGSL_MEMORY, KGSL_FILES };
-
-struct gpu {
-    LIST_OF(int) infos;
-    LIST_OF(struct drm_client) clients, earlier;
-    LIST_OF(struct reading) rows; /* busy times outlast the clients that added to them */
-    bool has_kgsl;
-    int kgsl[KGSL_FILES];
-    uint64_t last_ns, next_scan_ns;
+struct found {
+    struct gpu row;
+    const struct gpu_vendor *vendor; /* null for an accelerator that is no GPU */
+    int folder;
+    unsigned minor;
+    struct drm_usage usage;
+    bool is_open, is_used;
+    size_t index; /* the reader's, once it is used */
 };
 
-struct scan {
-    struct gpu *gpu;
+struct gpus {
+    LIST_OF(struct found) found;
+    struct gpu_reader *reader;
     struct scene *scene;
+    uint64_t first_ns, last_ns, next_scan_ns, worked_ns;
+    uint64_t tokens, graphs, run_ns;
 };
 
-static void open_kgsl(struct gpu *gpu, const struct scene *scene)
+/* Takes the folder over. Null if there is no room. */
+static struct found *note(struct gpus *gpus, const char *device, const char *driver, int folder)
 {
-    gpu->has_kgsl = true;
-    gpu->kgsl[KGSL_BUSY] = sensor_open(scene->sysfs, "class/kgsl/kgsl-3d0/gpubusy");
-    gpu->kgsl[KGSL_CLOCK] = sensor_open(scene->sysfs, "class/kgsl/kgsl-3d0/gpuclk");
-    gpu->kgsl[KGSL_MEMORY] =
-        sensor_open(scene->sysfs, "class/kgsl/kgsl/proc/%d/gpumem_mapped", scene->process->pid);
+    struct gpu row = { .own_busy_ns = UNKNOWN, .busy_ns = UNKNOWN, .energy_uj = UNKNOWN };
+    TEXT_SET(row.device, device);
+    TEXT_SET(row.driver, driver);
+    struct found *found = NULL;
+    FOR_EACH (other, gpus->found)
+        if (strcmp(other->row.device, row.device) == 0)
+            found = other;
+    if (found || gpus->found.count == MAX_GPUS) {
+        file_close(&folder);
+    } else {
+        found = LIST_ADD(gpus->found);
+        *found = (struct found){ .row = row, .vendor = gpu_vendor_of(driver), .folder = folder };
+    }
+    if (found)
+        found->is_open = true;
+    gpus->scene->uses_gpu = true;
+    return found;
 }
 
-static void visit_file(int folder, const char *name, void *context)
+static void note_drm(struct gpus *gpus, const char *fd, const char *path, const struct statx *node)
 {
-    const struct scan *scan = context;
+    bool is_gpu = text_starts_with(path, "/dev/dri/");
+    char link[64], target[256] = "", driver[16];
+    if (S_ISCHR(node->stx_mode))
+        TEXT_FORMAT(link, "dev/char/%u:%u/device", node->stx_rdev_major, node->stx_rdev_minor);
+    else
+        TEXT_FORMAT(link, "class/%s/%s/device", is_gpu ? "drm" : "accel", text_base_name(path));
+    bool is_known = readlinkat(gpus->scene->sysfs, link, target, sizeof target - 1) > 0;
+    int folder = sensor_open(gpus->scene->sysfs, "%s/", link);
+    gpu_value(folder, "uevent", "DRIVER=", driver, sizeof driver);
+    if (text_starts_with(driver, "msm") || strcmp(driver, "adreno") == 0)
+        TEXT_SET(driver, "msm");
+    struct found *found = note(gpus, is_known ? text_base_name(target) : "drm", driver, folder);
+    if (found && (!is_gpu || found->vendor == &nvidia_vendor)) /* that has a node of its own */
+        found->vendor = NULL;
+    if (found && found->usage.infos.count < MAX_FILES)
+        *LIST_ADD(found->usage.infos) = sensor_open(gpus->scene->process->dir, "fdinfo/%s", fd);
+}
+
+static void note_nvidia(struct gpus *gpus, uint64_t minor)
+{
+    char device[32];
+    TEXT_FORMAT(device, "nvidia%u", (unsigned)minor);
+    struct found *found = note(gpus, device, "nvidia", -1);
+    if (found)
+        found->minor = (unsigned)minor;
+}
+
+static void visit_file(int folder, const char *fd, void *gpus)
+{
     char path[32] = "";
-    if (readlinkat(folder, name, path, sizeof path - 1) < 0)
+    if (readlinkat(folder, fd, path, sizeof path - 1) < 0 || !text_starts_with(path, "/dev/"))
         return;
-    bool is_drm = text_starts_with(path, "/dev/dri/") || text_starts_with(path, "/dev/accel/");
-    bool is_kgsl = text_starts_with(path, "/dev/kgsl");
-    scan->scene->uses_gpu |= is_drm || is_kgsl;
-    if (is_kgsl && !scan->gpu->has_kgsl)
-        open_kgsl(scan->gpu, scan->scene);
-    if (is_drm && scan->gpu->infos.count < MAX_FILES)
-        *LIST_ADD(scan->gpu->infos) = sensor_open(scan->scene->process->dir, "fdinfo/%s", name);
+    /* A container may give a node another name, but not another number. */
+    struct statx node = { 0 };
+    statx(folder, fd, AT_STATX_DONT_SYNC, STATX_TYPE, &node);
+    uint64_t nvidia = text_starts_with(path, "/dev/nvidia")
+                          ? sensor_parse_number(path + strlen("/dev/nvidia"))
+                          : UNKNOWN;
+    if (text_starts_with(path, "/dev/dri/") || text_starts_with(path, "/dev/accel/"))
+        note_drm(gpus, fd, path, &node);
+    else if (text_starts_with(path, "/dev/kgsl"))
+        note(gpus, "kgsl-3d0", "kgsl", -1);
+    else if (nvidia != UNKNOWN)
+        note_nvidia(gpus, S_ISCHR(node.stx_mode) ? node.stx_rdev_minor : nvidia);
 }
 
-static void close_infos(struct gpu *gpu)
+/* More often at first, when an engine that we launched opens its GPU. */
+static void scan(struct gpus *gpus, const struct scene *scene)
 {
-    FOR_EACH (fd, gpu->infos)
-        file_close(fd);
-    LIST_FREE(gpu->infos);
-}
-
-static bool same_client(const struct drm_client *a, const struct drm_client *b)
-{
-    return a->id == b->id && strcmp(a->device, b->device) == 0 && strcmp(a->driver, b->driver) == 0;
-}
-
-/* Several descriptors may stand for one client. */
-static void read_clients(struct gpu *gpu)
-{
-    struct list spare = gpu->earlier.any;
-    gpu->earlier.any = gpu->clients.any;
-    gpu->clients.any = spare;
-    gpu->clients.count = 0;
-    FOR_EACH (fd, gpu->infos) {
-        char text[4096];
-        struct drm_client client;
-        bool is_new = sensor_text(*fd, text, sizeof text) && drm_parse(text, &client);
-        FOR_EACH (other, gpu->clients)
-            is_new = is_new && !same_client(other, &client);
-        if (is_new)
-            *LIST_ADD(gpu->clients) = client;
+    FOR_EACH (found, gpus->found) {
+        found->is_open = false;
+        drm_usage_close_files(&found->usage);
     }
+    size_t files = sensor_each_entry(scene->process->dir, "fd", "", visit_file, gpus);
+    gpus->next_scan_ns = scene->now_ns + MIN(SCAN_NS, (scene->now_ns - gpus->first_ns) / 2) +
+                         files * SCAN_NS_PER_FILE;
 }
 
-/* A driver's totals may dip for a moment, and then the larger value stands. */
-static double advance(uint64_t *now, uint64_t before)
+/* Without probes, a hundredth of a core is the sign of work. */
+static bool has_worked(struct gpus *gpus, const struct snapshot *snapshot, uint64_t span_ns)
 {
-    uint64_t growth = sensor_growth(&before, *now);
-    *now = before;
-    return (double)growth;
+    uint64_t run_ns = 0, before_ns = gpus->run_ns;
+    FOR_EACH (thread, snapshot->threads)
+        run_ns += thread->run_ns == UNKNOWN ? 0 : thread->run_ns;
+    gpus->run_ns = run_ns;
+    return sensor_growth(&gpus->graphs, snapshot->tokens.graphs) ||
+           figure(snapshot->tokens.open_step_ns) > 0 || run_ns > before_ns + span_ns / 100;
 }
 
-static uint64_t busy_since(struct drm_unit *unit, const struct drm_unit *before, uint64_t span_ns)
+static struct drm_share read_share(struct found *found, bool is_idle, uint64_t now_ns,
+                                   bool *is_read)
 {
-    double ns = advance(&unit->busy_ns, before->busy_ns);
-    double cycles = advance(&unit->cycles, before->cycles);
-    double total_cycles = advance(&unit->total_cycles, before->total_cycles);
-    if (unit->busy_ns == UNKNOWN)
-        ns = unit->total_cycles != UNKNOWN ? ratio(cycles, total_cycles) * (double)span_ns
-                                           : ratio(cycles, figure(unit->top_hz)) * NS_PER_S;
-    ns = ratio(ns, figure(unit->capacity));
-    return ns > 0 ? (uint64_t)fmin(ns, (double)span_ns) : 0;
+    *is_read = !found->vendor || !found->vendor->fdinfo_wakes ||
+               !(gpu_is_suspended(found->folder) || (is_idle && gpu_may_suspend(found->folder)));
+    return *is_read ? drm_usage_read(&found->usage, now_ns) : (struct drm_share){ NAN, NAN };
 }
 
-static void add_to_row(struct gpu *gpu, const struct drm_client *client, const char *part,
-                       bool is_busy, uint64_t amount)
+/* Vulkan opens every GPU there is. Where the driver tells nothing, an open one has to count. */
+static bool shows_use(const struct found *found, struct drm_share share)
 {
-    struct reading blank = { .level = is_busy ? UNKNOWN : 0, .count = is_busy ? 0 : UNKNOWN };
-    TEXT_FORMAT(blank.name, "%s %s%s%s %s", client->driver, client->device,
-                client->device[0] ? " " : "", part, is_busy ? "busy" : "resident");
-    TEXT_SET(blank.unit, is_busy ? "ns" : "bytes");
-    struct reading *found = NULL;
-    FOR_EACH (row, gpu->rows)
-        if (strcmp(row->name, blank.name) == 0)
-            found = row;
-    /* Drivers list many parts that an engine never uses. */
-    if (!found && amount && gpu->rows.count < MAX_ROWS) {
-        found = LIST_ADD(gpu->rows);
-        *found = blank;
+    if (isnan(share.busy) && isnan(share.bytes))
+        return found->is_open && found->vendor != &other_vendor;
+    return share.busy > 0 || share.bytes >= IN_USE_BYTES;
+}
+
+/* Adds a rate over a span to a total, and the span to what the total covers. */
+static bool integrate(uint64_t *total, uint64_t *covered_ns, double per_ns, uint64_t span_ns)
+{
+    uint64_t amount = gpu_whole(per_ns * (double)span_ns);
+    if (amount == UNKNOWN)
+        return false;
+    *total = (*total == UNKNOWN ? 0 : *total) + amount;
+    *covered_ns += span_ns;
+    return true;
+}
+
+static void name_causes(struct gpu *row, uint64_t throttle)
+{
+    static const char *const names[] = { " power", " current", " thermal", " other" };
+    char text[sizeof row->throttled] = "", *end = text;
+    for (size_t i = 0; throttle != UNKNOWN && i < COUNT_OF(names); i++)
+        if (throttle >> i & 1)
+            end = stpcpy(end, names[i]);
+    TEXT_SET(row->throttled, throttle ? text + 1 : "none");
+}
+
+static void update(struct gpu *row, const struct gpu_sample *sample, struct drm_share share,
+                   uint64_t span_ns, uint64_t tokens)
+{
+    TEXT_SET(row->name, sample->name);
+    TEXT_SET(row->why, sample->why);
+    name_causes(row, sample->throttle);
+    row->used_bytes = gpu_whole(sample->used_bytes);
+    row->total_bytes = gpu_whole(sample->total_bytes);
+    row->own_bytes = gpu_whole(fmax(sample->own_bytes, share.bytes));
+    row->clock_hz = gpu_whole(sample->hz);
+    row->temperature_mc = gpu_whole(sample->celsius * 1e3);
+    integrate(&row->busy_ns, &row->busy_span_ns, sample->busy, span_ns);
+    /* A driver may leave some work out, as amdgpu does ROCm's, so zero alone proves nothing. */
+    if (share.busy > 0 || row->own_busy_ns != UNKNOWN)
+        integrate(&row->own_busy_ns, &row->own_span_ns, share.busy, span_ns);
+    if (integrate(&row->energy_uj, &row->energy_span_ns, sample->watts / 1e3, span_ns))
+        row->energy_tokens += tokens;
+}
+
+static void start_using(struct gpus *gpus, struct found *found)
+{
+    if (!gpus->reader)
+        gpus->reader = gpu_reader_start(gpus->scene);
+    found->is_used = true;
+    found->index = gpu_reader_add(gpus->reader, found->vendor,
+                                  fcntl(found->folder, F_DUPFD_CLOEXEC, 0), found->minor);
+}
+
+static void read_gpus(void *state, struct scene *scene, struct snapshot *snapshot)
+{
+    struct gpus *gpus = state;
+    uint64_t now_ns = scene->now_ns;
+    if (!gpus->scene) {
+        gpus->first_ns = gpus->last_ns = gpus->worked_ns = now_ns;
+        gpus->tokens = gpus->graphs = UNKNOWN;
+        gpus->scene = scene;
     }
-    if (found && strcmp(found->unit, blank.unit) == 0)
-        *(is_busy ? &found->count : &found->level) += amount;
-}
+    if (now_ns >= gpus->next_scan_ns)
+        scan(gpus, scene);
+    uint64_t span_ns = now_ns - gpus->last_ns;
+    uint64_t tokens = sensor_growth(&gpus->tokens, snapshot->tokens.decode);
+    gpus->last_ns = now_ns;
+    if (has_worked(gpus, snapshot, span_ns))
+        gpus->worked_ns = now_ns;
+    bool is_idle = now_ns - gpus->worked_ns > IDLE_AFTER_NS;
 
-static void account(struct gpu *gpu, struct drm_client *client, uint64_t span_ns)
-{
-    struct drm_client *earlier = NULL;
-    FOR_EACH (other, gpu->earlier)
-        if (same_client(other, client))
-            earlier = other;
-    for (struct drm_unit *unit = client->units; unit < client->units + client->count; unit++) {
-        const struct drm_unit *before = earlier ? drm_unit(earlier, unit->name) : NULL;
-        if (before)
-            add_to_row(gpu, client, unit->name, true, busy_since(unit, before, span_ns));
-        if (unit->resident_bytes != UNKNOWN)
-            add_to_row(gpu, client, unit->name, false, unit->resident_bytes);
+    FOR_EACH (found, gpus->found) {
+        bool is_read;
+        struct drm_share share = read_share(found, is_idle, now_ns, &is_read);
+        drm_usage_add_readings(&found->usage, snapshot);
+        if (!found->is_used && found->vendor && is_read && shows_use(found, share))
+            start_using(gpus, found);
+        if (!found->is_used)
+            continue;
+        enum gpu_demand demand = !found->is_open ? GPU_CLOSED : is_idle ? GPU_IDLE : GPU_AT_WORK;
+        struct gpu_sample sample =
+            gpu_reader_take(gpus->reader, found->index, demand, scene->interval_ns);
+        update(&found->row, &sample, share, span_ns, tokens);
+        *LIST_ADD(snapshot->gpus) = found->row;
+        if (found->vendor->add_readings)
+            found->vendor->add_readings(&sample, snapshot);
     }
-}
-
-/* gpubusy has the busy and the whole time of the driver's last window, both 0 while it sleeps. */
-static void read_kgsl(const struct gpu *gpu, struct snapshot *snapshot)
-{
-    char text[64], *rest;
-    if (sensor_text(gpu->kgsl[KGSL_BUSY], text, sizeof text)) {
-        double busy = (double)strtoull(text, &rest, 10), whole = figure(sensor_parse_number(rest));
-        if (busy <= whole)
-            sensor_add_level(snapshot, "kgsl busy", "percent",
-                             whole > 0 ? (uint64_t)round(100 * busy / whole) : 0);
-    }
-    sensor_add_level(snapshot, "kgsl clock", "Hz", sensor_number(gpu->kgsl[KGSL_CLOCK]));
-    sensor_add_level(snapshot, "kgsl mapped", "bytes", sensor_number(gpu->kgsl[KGSL_MEMORY]));
-}
-
-static void read_gpu(void *state, struct scene *scene, struct snapshot *snapshot)
-{
-    struct gpu *gpu = state;
-    if (scene->now_ns >= gpu->next_scan_ns) {
-        close_infos(gpu);
-        struct scan scan = { gpu, scene };
-        size_t files = sensor_each_entry(scene->process->dir, "fd", "", visit_file, &scan);
-        gpu->next_scan_ns = scene->now_ns + SCAN_NS + files * SCAN_NS_PER_FILE;
-    }
-    read_clients(gpu);
-    FOR_EACH (row, gpu->rows)
-        if (row->level != UNKNOWN)
-            row->level = 0;
-    FOR_EACH (client, gpu->clients)
-        account(gpu, client, scene->now_ns - gpu->last_ns);
-    gpu->last_ns = scene->now_ns;
-    FOR_EACH (row, gpu->rows)
-        if (row->level == UNKNOWN || gpu->clients.count)
-            *LIST_ADD(snapshot->readings) = *row;
-    if (gpu->has_kgsl)
-        read_kgsl(gpu, snapshot);
 }
 
 static void detach(void *state)
 {
-    struct gpu *gpu = state;
-    close_infos(gpu);
-    for (size_t i = 0; gpu->has_kgsl && i < KGSL_FILES; i++)
-        file_close(&gpu->kgsl[i]);
-    LIST_FREE(gpu->clients);
-    LIST_FREE(gpu->earlier);
-    LIST_FREE(gpu->rows);
+    struct gpus *gpus = state;
+    gpu_reader_stop(gpus->reader);
+    FOR_EACH (found, gpus->found) {
+        drm_usage_free(&found->usage);
+        file_close(&found->folder);
+    }
+    LIST_FREE(gpus->found);
 }
 
-const struct sensor gpu_sensor = { sizeof(struct gpu), NULL, NULL, read_gpu, detach };
+const struct sensor gpu_sensor = { sizeof(struct gpus), NULL, NULL, read_gpus, detach };

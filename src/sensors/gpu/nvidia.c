@@ -1,0 +1,141 @@
+/* NVIDIA's own driver, through NVML. */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sensors/gpu/nvml.h"
+#include "sensors/gpu/vendor.h"
+#include "sensors/sensor.h"
+#include "util/file.h"
+#include "util/text.h"
+
+#define LIBRARY "libnvidia-ml.so.1"
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a new name */
+#define MEMBER(name, ...) unsigned (*name)(__VA_ARGS__);
+#define SYMBOL(name, ...) { #name, offsetof(struct nvidia, name) },
+
+struct nvidia {
+    NVML_CALLS(MEMBER, struct nvml_utilization *, struct nvml_memory *)
+    char address[32];
+    struct nvmlDevice_st *handle;
+    bool is_started;
+    char why[MESSAGE_SIZE]; /* there is no handle */
+};
+
+static const struct {
+    const char *name;
+    size_t offset;
+} symbols[] = { NVML_CALLS(SYMBOL, , ) };
+
+/* Reading `information` wakes a GPU, so one that sleeps is passed over. */
+static void visit_gpu(int parent, const char *address, void *context)
+{
+    struct gpu_device *device = context;
+    struct nvidia *nvidia = device->state;
+    if (nvidia->address[0])
+        return;
+    char path[64], minor[16] = "";
+    TEXT_FORMAT(path, "%s/information", address);
+    int folder = sensor_open(device->sysfs, "bus/pci/devices/%s/", address);
+    if (!gpu_is_suspended(folder))
+        gpu_value(parent, path, "Device Minor:", minor, sizeof minor);
+    if (sensor_parse_number(minor) != device->minor) {
+        file_close(&folder);
+        return;
+    }
+    device->folder = folder;
+    TEXT_SET(nvidia->address, address);
+    gpu_value(parent, path, "Model:", device->name, sizeof device->name);
+}
+
+static void start(struct nvidia *nvidia)
+{
+    /* A static build may not even name dlopen, and finds no symbol of that name. */
+    void *(*load)(const char *, int);
+    *(void **)&load = dlsym(RTLD_DEFAULT, "dlopen");
+    void *library = load ? load(LIBRARY, RTLD_NOW | RTLD_LOCAL) : NULL;
+    if (!library) {
+        TEXT_FORMAT(nvidia->why, "cannot load NVIDIA's library: %s",
+                    load ? dlerror() : "this ggmltop is a static build; use one built from source");
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
+        void *symbol = dlsym(library, symbols[i].name);
+        memcpy((char *)nvidia + symbols[i].offset, &symbol, sizeof symbol);
+        if (!symbol) {
+            TEXT_FORMAT(nvidia->why, LIBRARY " has no %s: update the driver", symbols[i].name);
+            return;
+        }
+    }
+    unsigned failure = nvidia->nvmlInit_v2();
+    nvidia->is_started = !failure;
+    if (!failure)
+        failure = nvidia->nvmlDeviceGetHandleByPciBusId_v2(nvidia->address, &nvidia->handle);
+    if (failure)
+        TEXT_FORMAT(nvidia->why, "NVML failed with error %u: see what nvidia-smi says", failure);
+}
+
+static bool open_nvidia(struct gpu_device *device, struct gpu_sample *sample)
+{
+    if (!device->state)
+        device->state = xcalloc(1, sizeof(struct nvidia));
+    struct nvidia *nvidia = device->state;
+    sensor_each_entry(device->procfs, "driver/nvidia/gpus", "", visit_gpu, device);
+    if (nvidia->address[0])
+        start(nvidia);
+    else
+        TEXT_SET(sample->why, "it is suspended, or /proc/driver/nvidia/gpus does not list it");
+    return nvidia->address[0];
+}
+
+static uint64_t causes_of(unsigned long long reasons)
+{
+    uint64_t causes = (reasons & NVML_SLOWED_BY_POWER ? THROTTLE_POWER : 0) |
+                      (reasons & NVML_SLOWED_BY_HEAT ? THROTTLE_THERMAL : 0);
+    return !causes && reasons & NVML_SLOWED_BY_HARDWARE ? THROTTLE_OTHER : causes;
+}
+
+static void read_nvidia(const struct gpu_device *device, struct gpu_sample *sample)
+{
+    const struct nvidia *nvidia = device->state;
+    TEXT_SET(sample->why, nvidia->why);
+    if (nvidia->why[0])
+        return;
+    struct nvmlDevice_st *gpu = nvidia->handle;
+    struct nvml_utilization utilization;
+    struct nvml_memory memory = { .version = NVML_MEMORY_VERSION };
+    unsigned number;
+    unsigned long long reasons;
+    if (nvidia->nvmlDeviceGetUtilizationRates(gpu, &utilization) == NVML_OK)
+        sample->busy = utilization.gpu / 100.0;
+    if (nvidia->nvmlDeviceGetMemoryInfo_v2(gpu, &memory) == NVML_OK) {
+        sample->used_bytes = (double)memory.used;
+        sample->total_bytes = (double)memory.total;
+    }
+    if (nvidia->nvmlDeviceGetClockInfo(gpu, NVML_GRAPHICS_CLOCK, &number) == NVML_OK)
+        sample->hz = number * 1e6;
+    if (nvidia->nvmlDeviceGetTemperature(gpu, NVML_DIE_SENSOR, &number) == NVML_OK)
+        sample->celsius = number;
+    if (nvidia->nvmlDeviceGetPowerUsage(gpu, &number) == NVML_OK)
+        sample->watts = number / 1e3;
+    if (nvidia->nvmlDeviceGetCurrentClocksThrottleReasons(gpu, &reasons) == NVML_OK)
+        sample->throttle = causes_of(reasons);
+}
+
+/* The library stays loaded, since it may have threads of its own. */
+static void close_nvidia(struct gpu_device *device)
+{
+    struct nvidia *nvidia = device->state;
+    if (nvidia && nvidia->is_started)
+        nvidia->nvmlShutdown();
+    free(nvidia);
+}
+
+const struct gpu_vendor nvidia_vendor = {
+    .driver = "nvidia",
+    .read_wakes = true,
+    .open = open_nvidia,
+    .read = read_nvidia,
+    .close = close_nvidia,
+};
