@@ -19,9 +19,9 @@ resident() {
     ENGINE=$SPAWNED
 }
 
-# Prints the path of the engine's shared memory.
+# Prints the path of the engine's shared memory, once the hook has set it up.
 memory() {
-    find "/proc/$ENGINE/fd" -lname '/memfd:ggmltop-tally*' | grep .
+    [[ $(head -c 8 "/proc/$ENGINE/fd/48" | tr -d '\0') == ggmltop2 ]] && echo "/proc/$ENGINE/fd/48"
 }
 
 # Whether that memory stays the same while the engine works.
@@ -294,4 +294,19 @@ END
     kill "$MONITOR"
     wait "$MONITOR"
     holds trace.json '[.[0].traceEvents[] | select(.name == "ADD")] | length == 4000'
+}
+
+@test "root maps no memory that the engine could cut short" {
+    resident ./standin --start-after go --steps 1 -- \
+        env -u LD_PRELOAD sh -c 'exec ./standin --steps 0 --thread-name heir 9<>ggmltop-tally'
+    eventually memory
+    as_nobody cp "$(memory)" ggmltop-tally
+    touch go
+    eventually grep -q heir "/proc/$ENGINE/comm"
+    eventually grep -q libstandin "/proc/$ENGINE/maps"
+    # The copy passes for a hook's with its owner, who could end our process anyway.
+    as_nobody "$GGMLTOP" -J -n 1 -s 100 -p "$ENGINE" >report
+    reported '.source == "preload"'
+    "$GGMLTOP" -J -n 1 -s 100 -p "$ENGINE" >report
+    reported '.source == "bpf"'
 }
