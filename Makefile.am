@@ -27,6 +27,7 @@ include mk/findings.am
 include mk/source.am
 include mk/recording.am
 include mk/measure.am
+include mk/inject.am
 include mk/launch.am
 include mk/sensors.am
 include mk/target.am
