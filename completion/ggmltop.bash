@@ -22,7 +22,7 @@ _ggmltop() {
     case $prev in
     -p | --pid) _pids ;;
     -o | --output | --record | --replay | --diff | --trace | --prometheus) _filedir ;;
-    --source) _ggmltop_offer auto bpf preload procfs ;;
+    --source) _ggmltop_offer auto bpf preload procfs inject ;;
     --trace-format) _ggmltop_offer perfetto csv ovni ;;
     --ssh) _known_hosts_real -a -- "$cur" ;;
     *)

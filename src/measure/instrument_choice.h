@@ -14,6 +14,7 @@ struct instrument_request {
 struct instrument_choice {
     struct instrument *instrument; /* null: procfs alone */
     struct instrument *resident;   /* for an engine that has the hook already; or null */
+    struct instrument *injector;   /* for one that the user asks to have it put in; or null */
     bool is_preload;
     struct error why; /* nothing better is in use; empty with BPF, or with preload on request */
 };

@@ -1,4 +1,10 @@
 /* The ways of measuring that --source names, in its order. */
 #pragma once
 
-enum instrument_kind { INSTRUMENT_AUTO, INSTRUMENT_BPF, INSTRUMENT_PRELOAD, INSTRUMENT_PROCFS };
+enum instrument_kind {
+    INSTRUMENT_AUTO,
+    INSTRUMENT_BPF,
+    INSTRUMENT_PRELOAD,
+    INSTRUMENT_PROCFS,
+    INSTRUMENT_INJECT
+};

@@ -26,7 +26,11 @@ enum control_kind {
     CONTROL_SPEED,     /* value: doublings, up or down */
     CONTROL_REST,      /* value: whether we are about to be stopped, and so can keep no budget */
     CONTROL_INTERRUPT, /* we got a SIGINT: let the command have it, and go on until it ends */
+    CONTROL_INJECT,    /* value: the pid of the watched process, which is to get the hook */
 };
+
+/* A snapshot's `source_why` ends with this where CONTROL_INJECT would work. */
+#define INJECT_OFFER "; --source inject needs neither"
 
 struct control {
     enum control_kind kind;

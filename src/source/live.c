@@ -268,6 +268,9 @@ static void control_live(struct source *source, struct control control)
         live->stopping |= !launch_interrupt(&live->launch);
     else if (control.kind == CONTROL_PICK && control.value != watched_pid(live))
         live->next_pid = (pid_t)control.value;
+    else if (control.kind == CONTROL_INJECT && control.value == watched_pid(live) &&
+             live->engine.choice.injector && !live->engine.watch.probed)
+        live->next_pid = live->engine.inject_into = watched_pid(live);
     else if (control.kind == CONTROL_TARGETS)
         live->lists_targets = control.value;
     else
@@ -335,6 +338,13 @@ static void look_first(struct live *live)
         watch_if_better(live, busiest);
 }
 
+/* An engine that is refused later is watched without probes, with the reason on the screen. */
+static bool can_inject(const struct watch *watch, struct error *error)
+{
+    const char *why = watch->probe_error.text[0] ? watch->probe_error.text : watch->engine.problem;
+    return watch->probed || !why[0] || fail(error, "%s", why);
+}
+
 static bool start(struct live *live, struct error *error)
 {
     const struct measure_settings *measure = &live->settings.measure;
@@ -349,6 +359,8 @@ static bool start(struct live *live, struct error *error)
         return false;
     if (!measure->command && wants_engine(live))
         look_first(live);
+    if (measure->instrument == INSTRUMENT_INJECT && !can_inject(&live->engine.watch, error))
+        return false;
     if (live->settings.timeline && !may_get_probes(live) && !live->engine.watch.instrument &&
         !live->choose_ns)
         return fail(error, "--trace needs probes: %s", live->engine.why.text);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "measure/inject/injector.h"
 #include "sensors/sensors.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -51,6 +52,12 @@ bool live_engine_watch(struct live_engine *engine, pid_t pid, plain_files *plain
                        struct error *error)
 {
     struct instrument *instrument = instrument_for(&engine->choice, pid, &engine->why);
+    if (pid == engine->inject_into) {
+        instrument = engine->choice.injector;
+        engine->why = (struct error){ "" };
+    }
+    engine->inject_into = 0;
+    engine->offer_key = 0;
     if (!watch_open(&engine->watch, pid, instrument, plain, error))
         return false;
     sensors_attach(engine->sensors, &engine->watch.process);
@@ -65,7 +72,9 @@ bool live_engine_has_better(struct live_engine *engine)
 {
     const struct watch *watch = &engine->watch;
     const struct instrument *resident = engine->choice.resident;
-    return resident && watch->instrument != resident && !watch_has_steps(watch) &&
+    bool has_hook = watch->instrument &&
+                    (watch->instrument == resident || watch->instrument == engine->choice.injector);
+    return resident && !has_hook && !watch_has_steps(watch) &&
            instrument_for(&engine->choice, live_engine_pid(engine), &engine->why) !=
                watch->instrument;
 }
@@ -156,6 +165,22 @@ static void tell_if_over_budget(struct live_engine *engine, char warning[MESSAGE
                     percent);
 }
 
+/* Why there is no better instrument, and whether the user could have the hook injected. */
+static struct error explain_source(struct live_engine *engine)
+{
+    const struct watch *watch = &engine->watch;
+    struct error why = engine->why;
+    if (watch->instrument || !engine->choice.injector || !watch->engine.sites)
+        return why;
+    if (engine->offer_key != watch->code_size)
+        engine->offers_injection = injector_would_work(&watch->process, &watch->engine);
+    engine->offer_key = watch->code_size;
+    if (engine->offers_injection)
+        fail(&why, "%.*s" INJECT_OFFER, (int)(MESSAGE_SIZE - sizeof INJECT_OFFER),
+             engine->why.text);
+    return why;
+}
+
 void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
                         char warning[MESSAGE_SIZE])
 {
@@ -170,7 +195,7 @@ void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
     if (live_engine_pid(engine)) {
         drain(engine);
         threads_sample(&engine->watch.threads, &engine->watch.process);
-        watch_report(&engine->watch, engine->why.text, snapshot);
+        watch_report(&engine->watch, explain_source(engine).text, snapshot);
         sensors_read(engine->sensors, snapshot);
         tell_if_over_budget(engine, warning);
     } else {
@@ -184,7 +209,8 @@ void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
 
 void live_engine_control(struct live_engine *engine, struct control control)
 {
-    struct instrument *instruments[] = { engine->choice.instrument, engine->choice.resident };
+    struct instrument *instruments[] = { engine->choice.instrument, engine->choice.resident,
+                                         engine->choice.injector };
     if (control.kind == CONTROL_FUNCTIONS)
         sensors_sample_functions(engine->sensors,
                                  control.value || engine->settings->measure.functions);

@@ -9,7 +9,10 @@
 struct live_engine {
     const struct live_settings *settings;
     struct instrument_choice choice;
-    struct error why; /* the watched process has no better instrument */
+    struct error why;   /* the watched process has no better instrument */
+    pid_t inject_into;  /* the user has asked for that, the next time it is watched */
+    uint64_t offer_key; /* the size of its code when `offers_injection` was worked out */
+    bool offers_injection;
     struct sensors *sensors;
     struct watch watch;
 

@@ -249,6 +249,23 @@ ACTION(act_engines)
         toggle(ui, PAGE_ENGINES);
 }
 
+bool act_can_inject(const struct ui *ui)
+{
+    const struct run *run = &ui->live.latest.run;
+    return ui->settings.can.pick && !ui->ended && run->state == RUN_RUNNING &&
+           run->pid == ui_feed(ui)->run.pid && text_ends_with(run->source_why, INJECT_OFFER);
+}
+
+ACTION(act_inject)
+{
+    if (!act_can_inject(ui)) {
+        ui_tell(ui, "The hook is not needed here, or cannot be put in: --source inject says why");
+        return;
+    }
+    ui_request(ui, CONTROL_INJECT, (int64_t)ui->live.latest.run.pid);
+    ui->paused = false;
+}
+
 ACTION(act_snapshot)
 {
     export_snapshot(ui);

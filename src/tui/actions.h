@@ -10,7 +10,10 @@ action act_sort, act_invert, act_filter, act_group, act_phase, act_totals, act_r
 action act_step, act_seek, act_speed;
 action act_help, act_findings, act_requests, act_functions, act_device, act_experts, act_log,
     act_engines;
-action act_input, act_snapshot, act_timeline, act_redraw, act_quit;
+action act_inject, act_input, act_snapshot, act_timeline, act_redraw, act_quit;
+
+/* Whether the source has offered to inject the hook. */
+bool act_can_inject(const struct ui *ui);
 
 /* Whether Enter leads anywhere from the pane in focus. */
 bool act_has_detail(const struct ui *ui);

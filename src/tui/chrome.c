@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tui/actions.h"
 #include "tui/keys.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -39,8 +40,12 @@ struct cell chrome_advise_once(const char *why, bool *advised)
 
 /* The op panel says it already, when the cause is the same. The note is the first to give way on a
  * small screen, so it leaves any advice to the panels. */
-static struct cell source_note(const struct run *run)
+static struct cell source_note(const struct ui *ui)
 {
+    const struct run *run = &ui_feed(ui)->run;
+    if (act_can_inject(ui))
+        return (
+            struct cell){ "Press H to put ggmltop's hook into this engine, for tokens and ops" };
     bool advised = strstr(run->tokens_why, "sudo") || strstr(run->ops_why, "sudo") ||
                    strstr(run->threads_why, "sudo") || strstr(run->syscalls_why, "sudo");
     return chrome_advise_once(strcmp(run->source_why, run->ops_why) != 0 ? run->source_why : "",
@@ -49,7 +54,7 @@ static struct cell source_note(const struct run *run)
 
 int chrome_header_rows(const struct ui *ui, int width)
 {
-    return 2 + paint_wrapped_rows(source_note(&ui_feed(ui)->run).text, width - 1);
+    return 2 + paint_wrapped_rows(source_note(ui).text, width - 1);
 }
 
 /* Takes its room off the pen's end. */
@@ -119,7 +124,7 @@ void chrome_draw_header(const struct ui *ui, struct rect rect)
     pen_headline(&first, STYLE_PLAIN, &setup, false);
     pen_headline(&second, STYLE_PLAIN, &how, false);
     paint_paragraph((struct rect){ rect.x + 1, rect.y + 2, rect.width - 1, rect.height - 2 },
-                    STYLE_DIM, source_note(&feed->run).text);
+                    act_can_inject(ui) ? STYLE_KEY : STYLE_DIM, source_note(ui).text);
 }
 
 static int draw_hint(struct pen *pen, const char *names, const char *label)

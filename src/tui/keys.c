@@ -115,6 +115,8 @@ const struct key keys[] = {
     { "i", { 'i' }, act_input, "Input", 1, takes_input,
       "type to that command, in its own terminal; Ctrl-] comes back" },
     { "L", { 'L' }, act_engines, NULL, 0, NULL, "choose another engine" },
+    { "H", { 'H' }, act_inject, "Hook", 1, act_can_inject,
+      "without root: put ggmltop's hook into the running engine, for tokens and ops" },
     { "T", { 'T' }, act_timeline, NULL, 0, NULL, "save a timeline of the next few steps" },
     { "Ctrl-L", { CONTROL('L') }, act_redraw, NULL, 0, NULL, "redraw" },
     { "q F10", { 'q', KEY_F(10) }, act_quit, "Quit", 0, NULL, "quit" },
