@@ -316,7 +316,8 @@ TEST(ops_never_exceed_their_steps_and_calls_are_those_of_whole_steps)
         uint64_t thrown_ns = 0;
         double stray_calls = 0;
         for (size_t i = 0, batch = 0; i < 600; i++) {
-            batch = happens(RARELY) ? (size_t)(seeded_random(&seed) * COUNT_OF(batches)) : batch;
+            batch =
+                happens(RARELY) ? (size_t)(seeded_random(&seed) * 1000) % COUNT_OF(batches) : batch;
             stray_calls += troubled_step(batches[batch], &thrown_ns);
             if (happens(10))
                 counts_update(&world->counts, &world->tally, true, false, world->now);

@@ -73,7 +73,7 @@ static void take_step(struct engine_run *run, unsigned bin)
     totals->last_end_ns = run->situation.now_ns;
     totals->traced_ops += traced * OPS;
     totals->traces_begun = totals->traces_ended += traced;
-    run->plan.owed_bins &= ~((uint32_t)traced << bin);
+    run->plan.owed_bins &= traced ? ~(1u << bin) : ~0u;
     if ((traced ? totals->traced_ops >= run->plan.trace_below : is_new) ||
         run->situation.now_ns >= run->next_ns)
         decide(run);

@@ -34,7 +34,7 @@ struct estimate {
 };
 
 /* Adds to a row's totals, and to the sample that is being gathered. */
-void estimate_count(struct estimate *estimate, size_t row, const double *figures);
+void estimate_count(struct estimate *estimate, size_t index, const double *figures);
 
 /* Puts the sample in the pool, or with no `units` drops it. `other_ns` of it were in no row. */
 void estimate_end_sample(struct estimate *estimate, double units, double size, double other_ns,
