@@ -56,19 +56,20 @@ SHARED uint32_t model_index(struct tally *tally, uint64_t key, uint64_t now)
     return (uint32_t)chosen;
 }
 
-SHARED int take_inputs(const struct settings *settings, struct thread_state *thread,
-                       const struct survey *survey)
+STAGE(take_inputs)
 {
+    const struct settings *settings = &tally->settings;
+    const struct survey *survey = survey_of(tally, thread);
     struct graph *graph = &thread->graph;
     struct graph_record *record = &thread->record.graph;
     const struct tensor_copy *input = &thread->weight;
     /* M-RoPE has four lists of positions, one after the other. */
-    if (read_input(settings, thread, &survey->positions) && input->type == TYPE_I32 &&
+    if (read_input(settings, thread, &survey->inputs[POSITIONS]) && input->type == TYPE_I32 &&
         input->shape[0] >= graph->tokens) {
         graph->positions = input->data;
         record->has = HAS_POSITIONS;
     }
-    if (survey->cache_streams > 1 && read_input(settings, thread, &survey->cells) &&
+    if (survey->cache_streams > 1 && read_input(settings, thread, &survey->inputs[CELLS]) &&
         input->shape[0] == graph->tokens) {
         graph->cells = input->data;
         record->has |= input->type == TYPE_I64 ? HAS_WIDE_CELLS : HAS_NARROW_CELLS;
@@ -77,7 +78,8 @@ SHARED int take_inputs(const struct settings *settings, struct thread_state *thr
         record->cells_per_stream = survey->first_cells / survey->cache_streams;
         record->context_size = survey->most_cells / survey->cache_streams;
     }
-    if (read_input(settings, thread, &survey->outputs) && input->shape[0] <= graph->tokens) {
+    if (read_input(settings, thread, &survey->inputs[OUTPUTS]) &&
+        input->shape[0] <= graph->tokens) {
         graph->outputs = input->data;
         record->outputs = (uint32_t)input->shape[0];
         record->has |= HAS_OUTPUT_INDEXES;
@@ -85,7 +87,7 @@ SHARED int take_inputs(const struct settings *settings, struct thread_state *thr
                thread->tensor.shape[1] <= graph->tokens) {
         record->outputs = (uint32_t)thread->tensor.shape[1]; /* of the logits */
     }
-    return 0;
+    return true;
 }
 
 INLINE void take_batch(struct thread_state *thread)
@@ -152,22 +154,27 @@ SHARED uint32_t hash_opening(struct thread_state *thread)
 }
 
 /* Each token has a list of sequences, of which the first counts. */
-INLINE bool read_sequences(uint32_t *to, uint64_t count, uint64_t lists)
+STAGE(read_sequence)
 {
-    for (uint32_t i = 0; i < RECORD_TOKENS; i++) {
-        uint64_t left = count - i, list;
-        OPAQUE(left);
-        if (!left)
-            break;
-        if (!host_read_data(&list, sizeof list, lists + i * sizeof list) ||
-            !host_read_data(to + i, sizeof *to, list))
-            return false;
-    }
+    struct graph_record *record = &thread->record.graph;
+    uint64_t list, place = below(record->count + index, 2 * RECORD_TOKENS);
+    if (index >= record->count)
+        return true;
+    if (!host_read_data(&list, sizeof list,
+                        thread->graph.sequences + (record->first + index) * sizeof list) ||
+        !host_read_data(&record->words[place], sizeof *record->words, list))
+        record->has &= ~HAS_SEQUENCES;
+    return !(record->has & HAS_SEQUENCES);
+}
+
+STAGE(read_sequences)
+{
+    REPEAT(read_sequence, RECORD_TOKENS);
     return true;
 }
 
 /* The tokens from record->first on. What cannot be read is left out of the record. */
-SHARED int record_tokens(struct tally *tally, struct thread_state *thread)
+STAGE(record_tokens)
 {
     const struct graph *graph = &thread->graph;
     struct graph_record *record = &thread->record.graph;
@@ -184,48 +191,44 @@ SHARED int record_tokens(struct tally *tally, struct thread_state *thread)
         !host_read_data(record->words + count, below(count * cell, 8 * RECORD_TOKENS + 1),
                         graph->cells + first * cell))
         record->has &= ~(HAS_WIDE_CELLS | HAS_NARROW_CELLS);
-    if (record->has & HAS_SEQUENCES &&
-        !read_sequences(record->words + count, count, graph->sequences + first * sizeof(uint64_t)))
-        record->has &= ~HAS_SEQUENCES;
     if (record->has & (HAS_OUTPUT_INDEXES | HAS_OUTPUT_FLAGS) &&
         !host_read_data(record->words + 3 * count,
                         below(below(outputs, RECORD_TOKENS + 1) * output, 4 * RECORD_TOKENS + 1),
                         graph->outputs + first * output))
         record->has &= ~(HAS_OUTPUT_INDEXES | HAS_OUTPUT_FLAGS);
     record->count = (uint8_t)count;
+    if (record->has & HAS_SEQUENCES)
+        RUN(read_sequences, 0);
     send_record(tally, thread, RECORD_GRAPH,
                 (uint32_t)(GRAPH_RECORD_SIZE + count * RECORD_BYTES_PER_TOKEN));
     record->first += (uint16_t)count;
-    return 0;
+    return record->first >= graph->tokens;
 }
 
-/* See ggml_describe, which is there for the same reason. */
-#ifdef __bpf__
-int ggml_record(uint32_t tid);
-#define RECORD_TOKENS_OF(tally, thread) ggml_record((uint32_t)bpf_get_current_pid_tgid())
-#else
-#define RECORD_TOKENS_OF record_tokens
-#endif
+STAGE(choose_model)
+{
+    uint64_t key = thread->graph.model_key ? thread->graph.model_key : thread->call.llama;
+    thread->graph.model = model_index(tally, key, thread->record.now_ns);
+    return true;
+}
 
 /* Gives a graph that has tokens its bin, and thread->record the inputs that it has. */
-SHARED int place_tokens(struct tally *tally, struct thread_state *thread)
+STAGE(place_tokens)
 {
     struct graph *graph = &thread->graph;
     struct graph_record *record = &thread->record.graph;
-    uint64_t index = model_index(tally, graph->model_key ? graph->model_key : thread->call.llama,
-                                 thread->record.now_ns);
-    index = below(index, MODELS);
-    struct model *model = &tally->models[index];
+    RUN(choose_model, 0);
+    struct model *model = &tally->models[below(graph->model, MODELS)];
     struct survey *survey = &model->survey;
     if (survey->nodes != graph->head.node_count || survey->leaves != graph->head.leaf_count ||
         model->last_ns - model->surveyed_ns > SURVEY_NS) {
         model->surveyed_ns = model->last_ns;
-        survey_graph(&tally->settings, thread, survey);
+        RUN(survey_graph, 0);
     }
     graph->device = survey->device;
     record->outputs = 1;
     if (graph->tokens)
-        take_inputs(&tally->settings, thread, survey);
+        RUN(take_inputs, 0);
     if (graph->tokens >= OPENING_TOKENS && record->outputs < graph->tokens)
         record->opening = hash_opening(thread);
     if (record->outputs == graph->tokens)
@@ -234,15 +237,15 @@ SHARED int place_tokens(struct tally *tally, struct thread_state *thread)
         ADD(tally->totals.unplaced_graphs, 1);
         /* A graph with no product only rearranges the cache, before the batch has its turn. */
         if (!graph->tokens && survey->nodes && !survey->products)
-            return 0;
+            return true;
         if (thread->call.batch.tokens - 1 < MAX_BATCH && !thread->call.tokens)
             take_batch(thread);
     }
     if ((record->has & (HAS_POSITIONS | HAS_WIDE_CELLS | HAS_NARROW_CELLS)) == HAS_POSITIONS)
         take_sequences(thread);
     if (graph->tokens)
-        graph->bin = BIN_OF((uint32_t)index, reads_prompt(thread) ? PHASE_PREFILL : PHASE_DECODE);
-    return 0;
+        graph->bin = BIN_OF(graph->model, reads_prompt(thread) ? PHASE_PREFILL : PHASE_DECODE);
+    return true;
 }
 
 /* Completes thread->graph, and writes its records. */
@@ -258,7 +261,7 @@ SHARED int describe_graph(struct tally *tally, struct thread_state *thread)
     __builtin_memset(&record->graph, 0, __builtin_offsetof(struct graph_record, words));
     graph->bin = BIN_WITHOUT_TOKENS;
     if (graph->tokens || thread->call.batch.tokens)
-        place_tokens(tally, thread);
+        RUN(place_tokens, 0);
     record->tokens = graph->tokens;
     record->bin = (uint8_t)graph->bin;
     if (!(record->graph.has & HAS_POSITIONS)) {
@@ -266,10 +269,6 @@ SHARED int describe_graph(struct tally *tally, struct thread_state *thread)
         send_record(tally, thread, RECORD_GRAPH, GRAPH_RECORD_SIZE);
         return 0;
     }
-    for (uint32_t i = 0; i < MOST_RECORDED_TOKENS / RECORD_TOKENS; i++) {
-        RECORD_TOKENS_OF(tally, thread);
-        if (record->graph.first >= graph->tokens)
-            break;
-    }
+    REPEAT(record_tokens, MOST_RECORDED_TOKENS / RECORD_TOKENS);
     return 0;
 }

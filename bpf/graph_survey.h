@@ -85,9 +85,9 @@ INLINE void survey_cache(struct thread_state *thread, struct survey *survey, uin
     if (cache->op != 0)
         return;
     survey->most_cells = (uint32_t)node->shape[1];
-    if (survey->cells.node)
+    if (survey->inputs[CELLS].node)
         return;
-    survey->cells.node = index + 1;
+    survey->inputs[CELLS].node = index + 1;
     survey->cache_type = cache->type;
     survey->first_cells = survey->most_cells;
     /* llama.cpp's is rows by cells by streams. ollama's is rows by heads by cells. */
@@ -95,29 +95,37 @@ INLINE void survey_cache(struct thread_state *thread, struct survey *survey, uin
     survey->cache_streams = has_streams ? (uint32_t)cache->shape[2] : 1;
 }
 
-SHARED int survey_early_node(const struct settings *settings, struct thread_state *thread,
-                             struct survey *survey, uint32_t index)
+INLINE struct survey *survey_of(struct tally *tally, const struct thread_state *thread)
 {
+    return &tally->models[below(thread->graph.model, MODELS)].survey;
+}
+
+STAGE(survey_early_node)
+{
+    const struct settings *settings = &tally->settings;
+    struct survey *survey = survey_of(tally, thread);
+    if (!read_node(settings, thread, index))
+        return true;
     uint32_t op = thread->tensor.op;
     if (op == settings->mul_mat || op == settings->mul_mat_id) {
         survey_product(thread, survey);
     } else if (!survey->products) {
         /* No rotation counts before the first product: that one moves the cache. */
         if (looks_up(settings, &thread->tensor, NAMED_POSITION_EMBD))
-            survey->positions.node = index + 1;
+            survey->inputs[POSITIONS].node = index + 1;
     } else if (op == settings->set_rows) {
         survey_cache(thread, survey, index);
-    } else if (op == settings->rope && !survey->positions.node) {
-        survey->positions.node = index + 1;
+    } else if (op == settings->rope && !survey->inputs[POSITIONS].node) {
+        survey->inputs[POSITIONS].node = index + 1;
     } else if ((op == settings->flash_attention || op == settings->soft_max) &&
                !survey->attention) {
         survey->attention = op;
     }
-    return 0;
+    return false;
 }
 
 /* Whether thread->tensor picks, by an input, from a result that has a row for each token. */
-SHARED bool picks_outputs(const struct settings *settings, struct thread_state *thread)
+INLINE bool picks_outputs(const struct settings *settings, struct thread_state *thread)
 {
     struct tensor_copy *source = &thread->weight;
     if (thread->tensor.op != settings->get_rows)
@@ -129,73 +137,91 @@ SHARED bool picks_outputs(const struct settings *settings, struct thread_state *
     return source->op == 0 && source->type == TYPE_I32;
 }
 
+STAGE(survey_late_node)
+{
+    uint32_t node = thread->graph.head.node_count - index;
+    if (!read_node(&tally->settings, thread, node - 1))
+        return true;
+    if (!picks_outputs(&tally->settings, thread))
+        return false;
+    survey_of(tally, thread)->inputs[OUTPUTS].node = node;
+    return true;
+}
+
+INLINE uint64_t is_no_hash(char letter)
+{
+    uint64_t difference = (uint8_t)letter ^ (uint64_t)'#';
+    OPAQUE(difference);
+    difference = -difference;
+    OPAQUE(difference);
+    return difference >> 63;
+}
+
 /* The scheduler calls its copy of the input "x" something like "CUDA0#x#0". Puts the start of "x"
  * in thread->sought.name, and returns false for a tensor that is no copy. */
 SHARED bool name_original(struct thread_state *thread, struct survey *survey, uint64_t tensor)
 {
     char *name = thread->sought.name;
-    uint64_t start = 0, kept = 0xff;
+    /* Products in place of branches, which the verifier would follow in all their combinations. */
+    uint64_t start = 0, before = 1;
     host_read(name, sizeof thread->sought.name, tensor + TENSOR_NAME);
-    while (start < sizeof thread->sought.name && name[start] != '#')
-        start++;
-    if (start == sizeof thread->sought.name)
+    for (uint32_t i = 0; i < sizeof thread->sought.name; i++) {
+        before &= is_no_hash(name[i]);
+        start += before;
+    }
+    if (before)
         return false;
     survey->device = INITIALS(name);
-    OPAQUE(start);
     host_read(name, 2 * sizeof(uint64_t), tensor + TENSOR_NAME + start + 1);
+    before = 1;
     for (uint32_t i = 0; i < 2 * sizeof(uint64_t); i++) {
-        kept = name[i] == '#' ? 0 : kept;
-        name[i] = (char)(name[i] & kept);
+        before &= is_no_hash(name[i]);
+        name[i] = (char)(name[i] * before);
     }
     return true;
 }
 
-/* Looks among the leaves from `first` on. An input that is on a device alone is of no use. */
-SHARED int find_leaf(const struct settings *settings, struct thread_state *thread,
-                     struct survey *survey, struct input_place *place, uint64_t first)
+/* The outputs are near the last leaf, and the other inputs near the first. */
+STAGE(match_leaf)
 {
-    if (!read_node(settings, thread, place->node - 1) ||
-        !name_original(thread, survey, thread->tensor.sources[1]))
-        return 0;
-    const uint64_t *wanted = WORDS(thread->sought.name);
-    uint64_t *name = WORDS(thread->sought.weight);
-    for (uint32_t i = 0; i < NEAR_LEAVES; i++) {
-        uint64_t leaf = first + i;
-        OPAQUE(leaf);
-        if (leaf >= thread->graph.head.leaf_count)
-            break;
-        host_read(name, 2 * sizeof *name,
-                  read_pointer(thread->graph.head.leaves + leaf * sizeof(uint64_t)) + TENSOR_NAME);
-        if (!((name[0] ^ wanted[0]) | (name[1] ^ wanted[1]))) {
-            place->leaf = (uint32_t)leaf + 1;
-            return 0;
-        }
-    }
-    place->node = 0;
-    return 0;
+    const struct graph *graph = &thread->graph;
+    uint64_t *name = WORDS(thread->sought.weight), *wanted = WORDS(thread->sought.name);
+    uint32_t leaf = graph->sought_input == OUTPUTS ? graph->head.leaf_count - 1 - index : index;
+    if (leaf >= graph->head.leaf_count)
+        return true;
+    host_read(name, 2 * sizeof *name,
+              read_pointer(graph->head.leaves + leaf * sizeof(uint64_t)) + TENSOR_NAME);
+    if (name[0] != wanted[0] || name[1] != wanted[1])
+        return false;
+    survey_of(tally, thread)->inputs[below(graph->sought_input, INPUTS)].leaf = leaf + 1;
+    return true;
 }
 
-SHARED int survey_graph(const struct settings *settings, struct thread_state *thread,
-                        struct survey *survey)
+/* An input that is on a device alone is of no use. */
+STAGE(find_leaf)
 {
-    const struct graph_copy *head = &thread->graph.head;
+    struct survey *survey = survey_of(tally, thread);
+    struct input_place *place = &survey->inputs[below(index, INPUTS)];
+    if (!read_node(&tally->settings, thread, place->node - 1) ||
+        !name_original(thread, survey, thread->tensor.sources[1]))
+        return false;
+    thread->graph.sought_input = index;
+    REPEAT(match_leaf, NEAR_LEAVES);
+    if (!place->leaf)
+        place->node = 0;
+    return false;
+}
+
+STAGE(survey_graph)
+{
+    struct survey *survey = survey_of(tally, thread);
     __builtin_memset(survey, 0, sizeof *survey);
-    for (uint32_t i = 0; i < FIRST_NODES && read_node(settings, thread, i); i++)
-        survey_early_node(settings, thread, survey, i);
-    for (uint32_t i = 1; i <= LAST_NODES && read_node(settings, thread, head->node_count - i);
-         i++) {
-        if (picks_outputs(settings, thread)) {
-            survey->outputs.node = head->node_count - i + 1;
-            break;
-        }
-    }
-    find_leaf(settings, thread, survey, &survey->positions, 0);
-    find_leaf(settings, thread, survey, &survey->cells, 0);
-    find_leaf(settings, thread, survey, &survey->outputs,
-              head->leaf_count > NEAR_LEAVES ? head->leaf_count - NEAR_LEAVES : 0);
-    survey->nodes = head->node_count;
-    survey->leaves = head->leaf_count;
-    return 0;
+    survey->nodes = thread->graph.head.node_count;
+    survey->leaves = thread->graph.head.leaf_count;
+    REPEAT(survey_early_node, FIRST_NODES);
+    REPEAT(survey_late_node, LAST_NODES);
+    REPEAT(find_leaf, INPUTS);
+    return true;
 }
 
 /* Reads the input into thread->weight. False unless it is a list of integers. */

@@ -94,25 +94,25 @@ INLINE void *only_entry(void *map)
     return bpf_map_lookup_elem(map, &zero);
 }
 
-/* A global function is verified once, and not on each path that leads to it. Linux 5.8 cannot pass
- * it pointers. */
-#define GLOBAL(name, function)                                                                     \
-    __attribute__((noinline)) int name(uint32_t tid)                                               \
-    {                                                                                              \
-        struct tally *tally = only_entry(&ggml_tally);                                             \
-        struct thread_state *thread = bpf_map_lookup_elem(&ggml_threads, &tid);                    \
-        if (tally && thread)                                                                       \
-            function(tally, thread);                                                               \
-        return 0;                                                                                  \
-    }
+INLINE struct tally *host_tally(void)
+{
+    return only_entry(&ggml_tally);
+}
 
-GLOBAL(ggml_describe, describe_graph)
-GLOBAL(ggml_record, record_tokens)
+INLINE struct thread_state *host_thread(void)
+{
+    uint32_t tid = (uint32_t)bpf_get_current_pid_tgid();
+    return bpf_map_lookup_elem(&ggml_threads, &tid);
+}
+
+STAGE(describe)
+{
+    return describe_graph(tally, thread);
+}
 
 INLINE void host_describe_graph(struct tally *tally, struct thread_state *thread)
 {
-    (void)tally, (void)thread;
-    ggml_describe((uint32_t)bpf_get_current_pid_tgid());
+    RUN(describe, 0);
 }
 
 /* A uprobe's own filter goes by address space, which a vfork child shares. */

@@ -112,6 +112,8 @@ struct node {
     char name[24] __attribute__((aligned(8))), weight[32];
 };
 
+enum { POSITIONS, CELLS, OUTPUTS, INPUTS };
+
 /* Where in a graph an input is, each counted from 1. A GPU's node reads a copy of the leaf. */
 struct input_place {
     uint32_t node, leaf;
@@ -120,7 +122,7 @@ struct input_place {
 /* What a survey found in a model's graph. It is made again when the graph's size changes. */
 struct survey {
     uint32_t nodes, leaves;
-    struct input_place positions, cells, outputs;
+    struct input_place inputs[INPUTS];
     uint64_t largest_weights; /* of a layer, in elements */
     uint32_t weight_type;     /* of those: a file mixes types, and goes by the name of this one */
     uint32_t products;        /* met so far */

@@ -56,7 +56,8 @@ struct step {
 struct graph {
     struct graph_copy head;
     uint64_t model_key, ids; /* ids: the tensor of its tokens */
-    uint32_t tokens, bin, device;
+    uint32_t tokens, model, bin, device;
+    uint32_t sought_input;              /* during a survey */
     uint32_t unseen_nodes;              /* that no back end has been seen to take */
     uint64_t positions, cells, outputs; /* its inputs' data */
     uint64_t sequences;                 /* its part of the batch's list */
@@ -101,6 +102,34 @@ INLINE void host_record(struct thread_state *thread, uint32_t size);
 /* Calls describe_graph. BPF does so through a function that is verified only once. */
 INLINE void host_describe_graph(struct tally *tally, struct thread_state *thread);
 INLINE void host_wake_monitor(void);
+
+/* A stage is the body of a long loop, and returns whether to stop. Older kernels take seconds to
+ * verify such a loop, unless its body is a global function: that is verified once, and not on each
+ * path that leads to it. Linux 5.8 cannot pass it pointers, so it looks them up again. */
+#define STAGE_PARAMETERS                                                                           \
+    __attribute__((unused)) struct tally *tally, struct thread_state *thread,                      \
+        __attribute__((unused)) uint32_t index
+#ifdef __bpf__
+INLINE struct tally *host_tally(void);
+INLINE struct thread_state *host_thread(void);
+#define STAGE(name)                                                                                \
+    INLINE bool name##_body(STAGE_PARAMETERS);                                                     \
+    __attribute__((noinline)) int name(uint32_t index)                                             \
+    {                                                                                              \
+        struct tally *tally = host_tally();                                                        \
+        struct thread_state *thread = host_thread();                                               \
+        return !tally || !thread || name##_body(tally, thread, index);                             \
+    }                                                                                              \
+    INLINE bool name##_body(STAGE_PARAMETERS)
+#define RUN(name, index) ((void)tally, (void)thread, name(index))
+#else
+#define STAGE(name) SHARED bool name(STAGE_PARAMETERS)
+#define RUN(name, index) name(tally, thread, index)
+#endif
+
+#define REPEAT(name, limit)                                                                        \
+    for (uint32_t round = 0; round < (limit) && !RUN(name, round);)                                \
+    round++
 
 INLINE uint64_t read_pointer(uint64_t address)
 {
