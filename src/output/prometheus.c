@@ -7,7 +7,7 @@
 
 #include "output/destination.h"
 #include "output/stream.h"
-#include "util/clock.h"
+#include "util/text.h"
 
 /* Each series costs a server memory, so the buckets are coarser than ours. */
 static const struct scale {
@@ -35,21 +35,27 @@ struct number {
     char text[32];
 };
 
-static struct number count_text(uint64_t count)
+/* The last `decimals` digits of the value come after the point. */
+static struct number decimal_text(uint64_t value, int decimals)
 {
     struct number number = { "" };
-    if (count != UNKNOWN)
-        snprintf(number.text, sizeof number.text, "%" PRIu64, count);
+    if (value == UNKNOWN)
+        return number;
+    int length = snprintf(number.text, sizeof number.text, "%0*" PRIu64, decimals + 1, value);
+    char *point = number.text + length - decimals;
+    memmove(point + 1, point, (size_t)decimals + 1);
+    *point = decimals ? '.' : '\0';
     return number;
+}
+
+static struct number count_text(uint64_t count)
+{
+    return decimal_text(count, 0);
 }
 
 static struct number seconds_text(uint64_t ns)
 {
-    struct number number = { "" };
-    if (ns != UNKNOWN)
-        snprintf(number.text, sizeof number.text, "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S,
-                 ns % NS_PER_S);
-    return number;
+    return decimal_text(ns, 9);
 }
 
 /* `labels` are names and values in turn. The pid keeps two monitors' files apart. */
@@ -206,6 +212,51 @@ static void write_threads(struct page *page, const struct snapshot *totals)
     }
 }
 
+static void write_gpus(struct page *page, const struct snapshot *totals)
+{
+    /* clang-format off */
+    static const struct {
+        const char *name;
+        size_t offset;
+        int decimals;
+        const char *help;
+    } figures[] = {
+        { "gpu_memory_used_bytes", offsetof(struct gpu, used_bytes), 0, "By any program." },
+        { "gpu_memory_size_bytes", offsetof(struct gpu, total_bytes), 0, "All of its memory." },
+        { "gpu_own_memory_bytes", offsetof(struct gpu, own_bytes), 0, "The engine's buffers." },
+        { "gpu_clock_hertz", offsetof(struct gpu, clock_hz), 0, "The GPU's clock." },
+        { "gpu_temperature_celsius", offsetof(struct gpu, temperature_mc), 3, "The GPU's heat." },
+        { "gpu_busy_seconds_total", offsetof(struct gpu, busy_ns), 9,
+          "Time at work for any program: sampled." },
+        { "gpu_own_busy_seconds_total", offsetof(struct gpu, own_busy_ns), 9,
+          "Time at work for the engine." },
+        { "gpu_energy_joules_total", offsetof(struct gpu, energy_uj), 6,
+          "The whole device's energy while it was measured: an estimate." },
+        { "gpu_energy_measured_seconds_total", offsetof(struct gpu, energy_span_ns), 9,
+          "Time that the energy covers." },
+        { "gpu_energy_measured_tokens_total", offsetof(struct gpu, energy_tokens), 0,
+          "Tokens generated in the time that the energy covers." },
+    };
+    /* clang-format on */
+    metric(page, "gpu_info", "gauge", "A GPU that the engine uses.");
+    FOR_EACH (gpu, totals->gpus)
+        count(page, LABELS("device", gpu->device, "driver", gpu->driver, "name", gpu->name), 1);
+    metric(page, "gpu_throttled", "gauge", "Whether this cause holds the GPU's clock down.");
+    static const char *const causes[] = { "power", "current", "thermal", "other" };
+    FOR_EACH (gpu, totals->gpus)
+        for (size_t i = 0; gpu->throttled[0] && i < COUNT_OF(causes); i++)
+            count(page, LABELS("device", gpu->device, "cause", causes[i]),
+                  strstr(gpu->throttled, causes[i]) != NULL);
+    for (size_t i = 0; i < COUNT_OF(figures); i++) {
+        metric(page, figures[i].name,
+               text_ends_with(figures[i].name, "_total") ? "counter" : "gauge", figures[i].help);
+        FOR_EACH (gpu, totals->gpus)
+            sample(page, "", LABELS("device", gpu->device),
+                   decimal_text(*(const uint64_t *)((const char *)gpu + figures[i].offset),
+                                figures[i].decimals));
+    }
+}
+
 static void write_page(FILE *out, const struct snapshot *totals, const struct findings *findings)
 {
     struct page page = { .out = out, .totals = totals };
@@ -229,6 +280,7 @@ static void write_page(FILE *out, const struct snapshot *totals, const struct fi
     write_model(&page, totals);
     write_threads(&page, totals);
     write_process(&page, totals);
+    write_gpus(&page, totals);
 }
 
 bool prometheus_write(const char *path, const struct history *history,

@@ -31,7 +31,9 @@ static const char *const csv_keys[] = {
     "waiting", "queue_ms", "first_token_p50_ms", "first_token_p99_ms", "gap_p50_ms", "gap_p99_ms",
     "cached_tokens", "prompt_tokens", "decode_tokens", "worst_gap_ms", "context_tokens",
     "context_size", "context_pct", "build", "flash_attention", "kv_type", "batch_size",
-    "micro_batch_size", "slots",
+    "micro_batch_size", "slots", "device", "driver", "busy_pct", "own_busy_pct", "used_bytes",
+    "total_bytes", "own_bytes", "clock_mhz", "celsius", "watts", "joules_per_token", "throttled",
+    "note",
 };
 /* clang-format on */
 

@@ -8,12 +8,15 @@ const struct table_class *const summary_tables[] = {
     &report_table, &target_table, &overhead_table, &tokens_table, NULL,
 };
 
+/* clang-format off */
 const struct table_class *const detail_tables[] = {
     &findings_table,  &requests_table,        &ops_table,     &threads_table,
     &syscalls_table,  &thread_syscalls_table, &steps_table,   &layers_table,
     &roles_table,     &tensors_table,         &routers_table, &experts_table,
-    &functions_table, &device_table,          &events_table,  NULL,
+    &functions_table, &device_table,          &events_table,  &gpus_table,
+    NULL,
 };
+/* clang-format on */
 
 void table_fill(struct table *table, const struct scope *scope)
 {

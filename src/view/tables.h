@@ -25,7 +25,7 @@ extern const struct table_class report_table, target_table, overhead_table, toke
 
 extern const struct table_class findings_table, steps_table, routers_table, experts_table,
     threads_table, syscalls_table, thread_syscalls_table, functions_table, device_table,
-    events_table, targets_table;
+    events_table, gpus_table, targets_table;
 
 /* Those that a report has, in its order. Both lists end with a null. */
 extern const struct table_class *const summary_tables[];
