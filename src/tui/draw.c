@@ -107,6 +107,16 @@ static void draw_finding(struct rect rect, const char *text)
     paint_paragraph(rect, STYLE_WARNING, text);
 }
 
+static enum area area_of(enum pane_id id)
+{
+    static const enum area areas[PANES] = {
+        [PANE_OPS] = AREA_OPS,           [PANE_LAYERS] = AREA_OPS,        [PANE_ROLES] = AREA_OPS,
+        [PANE_THREADS] = AREA_THREADS,   [PANE_SYSCALLS] = AREA_SYSCALLS, [PANE_GPUS] = AREA_GPUS,
+        [PANE_REQUESTS] = AREA_REQUESTS,
+    };
+    return areas[id];
+}
+
 static struct rect draw_dashboard(struct ui *ui, struct rect screen)
 {
     const struct finding_list *findings = ui_findings(ui);
@@ -124,18 +134,17 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
     bool advised = rates_why_none(ui) && strstr(rates_why_none(ui), "sudo");
     for (size_t i = 0; i < count; i++) {
         panels[i] = panel_of(ui, ids[i], &advised);
-        wanted[AREA_OPS + i] = pane_wanted_rows(panels[i].pane, &panels[i].look,
-                                                layout_width(AREA_OPS + i, screen.width));
+        wanted[area_of(ids[i])] = pane_wanted_rows(panels[i].pane, &panels[i].look,
+                                                   layout_width(area_of(ids[i]), screen.width));
     }
 
     struct rect areas[AREAS];
-    layout_dashboard(areas, screen.width, screen.height, wanted,
-                     AREA_OPS + MIN(ui->focus, count - 1));
+    layout_dashboard(areas, screen.width, screen.height, wanted, area_of(ui_focused(ui)));
     chrome_draw_header(ui, areas[AREA_HEADER]);
     rates_draw(ui, areas[AREA_TOKENS]);
     draw_finding(areas[AREA_FINDING], finding);
     for (size_t i = 0; i < count; i++)
-        pane_draw(panels[i].pane, areas[AREA_OPS + i], &panels[i].look);
+        pane_draw(panels[i].pane, areas[area_of(ids[i])], &panels[i].look);
     return areas[AREA_FOOTER];
 }
 

@@ -15,6 +15,7 @@ enum area {
     AREA_OPS,
     AREA_THREADS,
     AREA_SYSCALLS,
+    AREA_GPUS,
     AREA_REQUESTS,
     AREA_FOOTER,
     AREAS,

@@ -13,6 +13,7 @@ static const struct table_class *const pane_tables[PANES] = {
     [PANE_THREADS] = &threads_table,
     [PANE_SYSCALLS] = &syscalls_table,
     [PANE_REQUESTS] = &requests_table,
+    [PANE_GPUS] = &gpus_table,
     [PANE_ONE_OP] = &ops_table,
     [PANE_ONE_ROLE] = &roles_table,
     [PANE_ONE_THREAD] = &threads_table,
@@ -28,7 +29,7 @@ static const struct table_class *const pane_tables[PANES] = {
 };
 
 const struct page pages[PAGES] = {
-    [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_REQUESTS } },
+    [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_GPUS, PANE_REQUESTS } },
     [PAGE_OP] = { PANE_ONE_OP, .panes = { PANE_TENSORS } },
     [PAGE_ROLE] = { PANE_ONE_ROLE, .panes = { PANE_TENSORS } },
     [PAGE_THREAD] = { PANE_ONE_THREAD, .panes = { PANE_THREAD_SYSCALLS } },
@@ -36,7 +37,7 @@ const struct page pages[PAGES] = {
     [PAGE_REQUESTS] = { .panes = { PANE_REQUESTS } },
     [PAGE_REQUEST] = { PANE_ONE_REQUEST },
     [PAGE_FUNCTIONS] = { .panes = { PANE_FUNCTIONS, PANE_THREADS } },
-    [PAGE_DEVICE] = { .panes = { PANE_DEVICE, PANE_EVENTS } },
+    [PAGE_DEVICE] = { .panes = { PANE_DEVICE, PANE_GPUS, PANE_EVENTS } },
     [PAGE_ROUTERS] = { .panes = { PANE_ROUTERS } },
     [PAGE_EXPERTS] = { .panes = { PANE_EXPERTS } },
     [PAGE_ENGINES] = { .panes = { PANE_ENGINES } },
@@ -99,6 +100,8 @@ const struct finding_list *ui_findings(const struct ui *ui)
 
 static bool has_place(const struct ui *ui, enum pane_id id)
 {
+    if (id == PANE_GPUS)
+        return ui_delta(ui)->gpus.count;
     if (id == PANE_EVENTS)
         return ui_delta(ui)->events.count;
     if (id == PANE_REQUESTS && ui->page == PAGE_MAIN)

@@ -12,6 +12,7 @@ enum pane_id {
     PANE_OPS, /* these three take turns as the first screen's op panel */
     PANE_LAYERS,
     PANE_ROLES,
+    PANE_GPUS,
     PANE_THREADS,
     PANE_SYSCALLS,
     PANE_REQUESTS,
@@ -49,7 +50,7 @@ enum page_id {
     PAGES,
 };
 
-enum { PAGE_PANES = 4, FILTER_SIZE = 128 };
+enum { PAGE_PANES = 5, FILTER_SIZE = 128 };
 
 /* The row that a detail page is about. */
 struct subject {

@@ -107,6 +107,34 @@ TEST(requests_join_the_first_screen_only_where_there_is_room)
     assert_shows("SYSCALL");
 }
 
+TEST(a_gpu_in_use_is_on_the_first_screen)
+{
+    assert_hides("J/TOK");
+    *LIST_ADD(snapshot.gpus) = (struct gpu){
+        "nvidia0",
+        "nvidia",
+        "NVIDIA GeForce RTX 4090",
+        .throttled = "power",
+        .used_bytes = 5ULL << 30,
+        .total_bytes = 24ULL << 30,
+        .own_bytes = UNKNOWN,
+        .clock_hz = 2520000000,
+        .temperature_mc = 71000,
+        .busy_ns = 87,
+        .busy_span_ns = 100,
+        .energy_uj = 300000000,
+        .energy_span_ns = NS_PER_S,
+        .energy_tokens = 120,
+    };
+    idle_for(1);
+    const char *const shown[] = { "NVIDIA GeF", "87.0%", "5.00GiB", "24.0GiB", "2520",
+                                  "71.0",       "~2.50", "power",   "SYSCALL" };
+    for (size_t i = 0; i < COUNT_OF(shown); i++)
+        assert_shows(shown[i]);
+    resize_term(REQUESTS_FROM_HEIGHT, 80);
+    assert_true(row_of("REQUEST") > row_of("J/TOK"));
+}
+
 TEST(a_request_that_has_ended_stays_below_those_under_way)
 {
     snapshot.requests.at[0].id = 19;
@@ -306,6 +334,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(an_idle_engine_keeps_its_figures_dimmed_with_their_age),
         CASE(requests_join_the_first_screen_only_where_there_is_room),
+        CASE(a_gpu_in_use_is_on_the_first_screen),
         CASE(a_request_that_has_ended_stays_below_those_under_way),
         CASE(the_draft_phase_is_shown_only_when_chosen),
         CASE(sudo_is_advised_once),
