@@ -116,6 +116,7 @@ INLINE struct thread_state *host_thread(void);
     INLINE bool name##_body(STAGE_PARAMETERS);                                                     \
     __attribute__((noinline)) int name(uint32_t index)                                             \
     {                                                                                              \
+        OPAQUE(index); /* or callers would leave an unused one unset */                            \
         struct tally *tally = host_tally();                                                        \
         struct thread_state *thread = host_thread();                                               \
         return !tally || !thread || name##_body(tally, thread, index);                             \
