@@ -62,7 +62,7 @@ adds_up() {
 
     local clients=()
     for _ in 1 2 3; do
-        spawn complete 4 300 >/dev/null
+        spawn complete 4 900 >/dev/null
         clients+=("$SPAWNED")
     done
     wait "${clients[@]}"
