@@ -46,6 +46,7 @@ struct ring_entry {
     struct slice slice;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the header has to come first */
 struct shared {
     struct shared_header header;
     uint32_t strangeness;
