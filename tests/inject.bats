@@ -141,7 +141,7 @@ seeded_answer() {
 }
 
 @test "300 injections and kills at random moments leave a busy server's seeded output unchanged" {
-    RANDOM=1
+    RANDOM=1 held=(stop registers)
     export VK_DRIVER_FILES=/dev/null # a software driver would double the time
     for ((server = 0; server < 15; server++)); do
         start_server "$(model tiny)" -c 256
@@ -150,8 +150,10 @@ seeded_answer() {
         rm -f enough
         { until [[ -e enough ]]; do seeded_answer >>answers || exit; done; } 3>&- &
         load=$!
+        # The first kill comes while a thread is held, with its own registers or with new ones.
+        KILL_AFTER=${held[server % 2]} killed_visit 1 $((RANDOM % 400))
         # Each monitor goes on where the last was killed, so the early rounds are cut shorter.
-        for ((round = 0; round < 20; round++)); do
+        for ((round = 1; round < 20; round++)); do
             killed_visit $((1 + RANDOM % (round < 10 ? 8 : 20))) $((RANDOM % 2 * (RANDOM % 400))) || true
         done
         touch enough
@@ -159,8 +161,6 @@ seeded_answer() {
         seeded_answer >>answers
         kill -KILL "$ENGINE"
     done
-    grep ^killed kills | sort | uniq -c
-    (($(grep -c 'after stop' kills) >= 5 && $(grep -c 'after registers' kills) >= 5))
     (($(wc -l <answers) >= 30 && $(tr , '\n' <expected | sort -u | wc -l) > 5))
     sort -u answers | diff expected -
 }
@@ -336,6 +336,7 @@ END
     screen_keys H
     screen_shows MUL_MAT
     run ! screen_has 'Press H'
+    as_nobody "$PUBLIC/ggmltop" --check | grep -E '^ok +inject'
 }
 
 @test "the key and the option work over ssh" {
@@ -367,6 +368,8 @@ END
     cd tree.out
     tail -n 20 errors yama ./*.out
     grep 'Yama forbids' yama
+    grep -E '^no +inject +Yama forbids' check
+    grep -E '^ok +inject' check
     has_known_counts standin.json inject
     holds root.json 'last.source == "inject"'
     holds unasked.json 'last.source == "procfs"'

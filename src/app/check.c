@@ -11,6 +11,7 @@
 #include "app/modes.h"
 #include "app/session.h"
 #include "measure/hook/hook_files.h"
+#include "measure/inject/injector.h"
 #include "measure/probes/programs.h"
 #include "sensors/perf.h"
 #include "sensors/tracepoints.h"
@@ -191,6 +192,7 @@ static const struct capability {
     { "uprobe_multi", "more steps timed within the same overhead", try_uprobe_multi },
     { "preload", "tokens and ops of a -- COMMAND", try_preload },
     { "resident hook", NULL, try_resident },
+    { "inject", "--source inject: no root for an engine that is running", injector_try },
     { "other users", "engines that are not your own", try_other_users },
     { "system calls", "where threads are blocked", try_syscalls },
     { "schedstat", "threads' wait for a core", try_schedstat },

@@ -19,7 +19,7 @@
 #include "util/text.h"
 
 #define SEARCH_NS (2 * NS_PER_S)
-enum { GIVE_UP_S = 4, ROOM_ALIGNMENT = 16, MAX_PADDING = 65536 };
+enum { GIVE_UP_S = 4, MOST_REFUSALS = 32, ROOM_ALIGNMENT = 16, MAX_PADDING = 65536 };
 
 /* PTRACE_GET_RSEQ_CONFIGURATION, from Linux 5.13, and where its area names the current sequence. */
 enum { GET_RSEQ = 0x420f, RSEQ_CURRENT = 8 };
@@ -98,14 +98,18 @@ static enum restart restart_of(const struct process *process, const struct syste
 
 /* Those that sleep come first, since they lose nothing, and the main one last, since most signals
  * go to it. */
-static void list_candidates(const struct process *process, pid_list *candidates)
+static void list_candidates(struct loan *loan, pid_list *candidates)
 {
+    const struct process *process = loan->process;
     pid_list threads = { 0 }, running = { 0 };
     proc_list_ids(process->dir, "task", &threads);
     for (size_t i = threads.count; i-- > 0;) {
         char path[48], text[256], *at;
         TEXT_FORMAT(path, "task/%d/syscall", threads.at[i]);
-        if (file_read(process->dir, path, text, sizeof text) <= 0)
+        ssize_t size = file_read(process->dir, path, text, sizeof text);
+        if (size < 0 && (errno == EPERM || errno == EACCES))
+            loan->refusal = errno;
+        if (size <= 0)
             continue;
         struct system_call call = { .number = strtol(text, &at, 10) };
         for (size_t n = 0; n < COUNT_OF(call.arguments); n++)
@@ -249,12 +253,16 @@ static bool try_threads(struct loan *loan, struct error *error)
     uint64_t deadline = clock_now() + SEARCH_NS;
     pid_list candidates = { 0 };
     bool is_sent = false;
+    int refusals = 0;
     /* Each gets two turns in a row, for RESTART_LATER. */
     for (size_t turn = 0; !is_sent && !error->text[0] && clock_now() < deadline; turn++) {
         candidates.count = 0;
-        list_candidates(loan->process, &candidates);
+        list_candidates(loan, &candidates);
         is_sent =
             candidates.count && try_thread(loan, candidates.at[turn / 2 % candidates.count], error);
+        refusals = loan->refusal ? refusals + 1 : 0;
+        if (refusals == MOST_REFUSALS)
+            break;
         if (!is_sent)
             usleep(turn < 16 ? 200 : 5000);
     }
