@@ -8,7 +8,7 @@
 
 #include "unit.h"
 
-enum { SERVED = 0x1000, DRAFT = 0x2000, ENCODER = 0x3000, CELLS = 4096, MS = 1000000 };
+enum { SERVED = 0x1000, DRAFT = 0x2000, ENCODER = 0x3000, STREAM_CELLS = 4096, MS = 1000000 };
 
 static struct request_tracker tracker;
 static struct snapshot snapshot;
@@ -78,8 +78,8 @@ static void graph(uint64_t context, const char *text, uint64_t ms)
     struct record record = record_of(context, RECORD_GRAPH, tokens.count);
     struct graph_record *part = &record.graph;
     *part = (struct graph_record){ .outputs = tokens.outputs,
-                                   .cells_per_stream = CELLS,
-                                   .context_size = CELLS,
+                                   .cells_per_stream = STREAM_CELLS,
+                                   .context_size = STREAM_CELLS,
                                    .opening = tokens.outputs + 3 < tokens.count
                                                   ? 1 + tokens.positions[0]
                                                   : 0 };
@@ -90,7 +90,7 @@ static void graph(uint64_t context, const char *text, uint64_t ms)
         part->count = (uint8_t)MIN(tokens.count - part->first, RECORD_TOKENS);
         for (uint32_t i = 0; i < part->count; i++) {
             part->words[i] = tokens.positions[part->first + i];
-            part->words[part->count + i] = tokens.streams[part->first + i] * CELLS + i;
+            part->words[part->count + i] = tokens.streams[part->first + i] * STREAM_CELLS + i;
             part->words[3 * part->count + i] = tokens.output_indexes[part->first + i];
         }
         requests_take(&tracker, &record);
