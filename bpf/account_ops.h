@@ -7,7 +7,8 @@
 SHARED int emit_slice(struct tally *tally, struct thread_state *thread, uint32_t kind,
                       uint64_t start_ns, uint64_t end_ns)
 {
-    thread->slice.kind = kind;
+    thread->slice.kind = (uint16_t)kind;
+    thread->slice.model = (uint16_t)MODEL_OF_BIN(thread->step.bin);
     uint32_t phase = thread->slice.phase = PHASE_OF_BIN(thread->step.bin);
     thread->slice.decode = phase == PHASE_DECODE ? thread->step.tokens : 0;
     thread->slice.prefill = phase == PHASE_PREFILL ? thread->step.tokens : 0;

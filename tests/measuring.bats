@@ -69,6 +69,15 @@ counts_are_exact() {
     [[ ! -s messages ]]
 }
 
+@test "reports too frequent for the budget are told of once" {
+    spawn "$STANDIN" --steps 0 --unit-us 300
+    follow -p "$SPAWNED" -s 10 --overhead 0.5
+    eventually grep -q 'a report every 10 ms takes [0-9.]*% of a core, over the budget; choose a longer -s' messages
+    count=$(wc -l <reports)
+    seen "length > $count + 250"
+    [[ $(wc -l <messages) == 1 ]]
+}
+
 @test "the op probes are out of the engine most of the time, and all of them afterwards" {
     spawn "$STANDIN" --steps 0 --layers 30 --unit-us 3
     engine=$SPAWNED

@@ -21,7 +21,8 @@ struct slice_tensor {
 struct slice {
     uint64_t start_ns, end_ns; /* CLOCK_MONOTONIC, with the probes' own cost left in */
     uint32_t tid, cpu;         /* cpu is UINT32_MAX where the source cannot tell */
-    uint32_t kind, phase;
+    uint16_t kind, model;      /* the model's place in the tally */
+    uint32_t phase;
     uint32_t decode, prefill; /* a step's tokens */
     uint32_t op;              /* an op's number in the engine */
     uint32_t slot;            /* an op's place in the tally */

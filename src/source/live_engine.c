@@ -9,6 +9,8 @@
 
 #define SAMPLE_NS (100 * NS_PER_MS) /* syscalls, at the most */
 #define SAMPLING_SHARE 0.0008       /* of a core, for each percent of the budget */
+#define JUDGED_NS (2 * NS_PER_S)
+#define OWN_LEEWAY 3
 #define DRAIN_NS (20 * NS_PER_MS)
 #define YOUNG_NS (2 * NS_PER_S) /* a short command's threads end before the first report */
 
@@ -97,8 +99,12 @@ static void pass_slice(void *context, const struct slice *slice)
     const char *op = slice && slice->kind == SLICE_OP
                          ? slots_name(&engine->watch.counts.slots, slice->slot)
                          : NULL;
+    struct slice named = slice ? *slice : (struct slice){ 0 };
+    if (named.model < MODELS && engine->watch.requests.is_draft[named.model])
+        named.phase = PHASE_DRAFT;
     if (engine->timeline && (slice || dropped != engine->dropped))
-        sink->take(sink, slice, op, (uint32_t)live_engine_pid(engine), dropped - engine->dropped);
+        sink->take(sink, slice ? &named : NULL, op, (uint32_t)live_engine_pid(engine),
+                   dropped - engine->dropped);
     engine->dropped = dropped;
 }
 
@@ -122,8 +128,10 @@ static void sample(struct live_engine *engine)
     if (measure->command && is_young)
         threads_read(&watch->threads, &watch->process);
     threads_sample(&watch->threads, &watch->process);
-    double rest = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) /
-                  (SAMPLING_SHARE * measure->overhead_pct);
+    /* A round costs no less than waking up for it, which the clock here cannot see. */
+    double rest =
+        MAX((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SAMPLING_SHARE, 2 * SAMPLE_NS) /
+        measure->overhead_pct;
     double period = is_young && watch->threads.living.count < 64
                         ? SAMPLE_NS
                         : CLAMP(rest, SAMPLE_NS, 5 * NS_PER_S);
@@ -151,18 +159,36 @@ uint64_t live_engine_deadline(const struct live_engine *engine)
     return engine->timeline && engine->watch.probed ? MIN(next, engine->drain_ns) : next;
 }
 
-/* Steps are counted whatever it costs, so no window that we leave out makes up for this. */
+/* Steps are counted and reports are made whatever it costs, so no window that we leave out makes up
+ * for these. Our CPU time slows the engine only if no core is free, and so gets some leeway. */
 static void tell_if_over_budget(struct live_engine *engine, char warning[MESSAGE_SIZE])
 {
-    if (!engine->watch.probed || engine->told_over_budget)
-        return;
-    double percent = instrument_counting_pct(engine->watch.instrument);
-    engine->told_over_budget = percent > engine->settings->measure.overhead_pct;
+    const struct measure_settings *measure = &engine->settings->measure;
+    uint64_t now = clock_now(), cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    double counting = engine->watch.probed ? instrument_counting_pct(engine->watch.instrument) : 0;
+    double own = 0;
+    if (now - engine->judged_ns > JUDGED_NS) {
+        /* The first span has the start in it, and a timeline sets the budget aside. */
+        if (engine->judged_ns > engine->watched_since_ns && !engine->timeline)
+            own = 100 * (double)(cpu - engine->judged_cpu_ns) / (double)(now - engine->judged_ns);
+        engine->judged_ns = now;
+        engine->judged_cpu_ns = cpu;
+    }
     if (engine->told_over_budget)
+        return;
+    engine->told_over_budget = true;
+    if (own > OWN_LEEWAY * measure->overhead_pct && measure->interval_ms < 1000)
+        text_format(
+            warning, MESSAGE_SIZE,
+            "a report every %d ms takes %.1f%% of a core, over the budget; choose a longer -s",
+            (int)measure->interval_ms, own);
+    else if (counting > measure->overhead_pct)
         text_format(warning, MESSAGE_SIZE,
                     "counting such short steps costs %.1f%%, over the budget; --source procfs puts "
                     "no probe in",
-                    percent);
+                    counting);
+    else
+        engine->told_over_budget = false;
 }
 
 /* Why there is no better instrument, and whether the user could have the hook injected. */

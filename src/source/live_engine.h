@@ -18,6 +18,7 @@ struct live_engine {
 
     uint64_t generation, watched_since_ns, dropped;
     uint64_t report_ns, sample_ns, drain_ns; /* when next */
+    uint64_t judged_ns, judged_cpu_ns;       /* when our own cost was last held to the budget */
     bool needs_baseline;                     /* the process has changed since the last snapshot */
     bool timeline, told_over_budget;
 };
