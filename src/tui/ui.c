@@ -30,12 +30,12 @@ static const struct table_class *const pane_tables[PANES] = {
 
 const struct page pages[PAGES] = {
     [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_GPUS, PANE_REQUESTS } },
-    [PAGE_OP] = { PANE_ONE_OP, .panes = { PANE_TENSORS } },
-    [PAGE_ROLE] = { PANE_ONE_ROLE, .panes = { PANE_TENSORS } },
-    [PAGE_THREAD] = { PANE_ONE_THREAD, .panes = { PANE_THREAD_SYSCALLS } },
+    [PAGE_OP] = { .summary = PANE_ONE_OP, .panes = { PANE_TENSORS } },
+    [PAGE_ROLE] = { .summary = PANE_ONE_ROLE, .panes = { PANE_TENSORS } },
+    [PAGE_THREAD] = { .summary = PANE_ONE_THREAD, .panes = { PANE_THREAD_SYSCALLS } },
     [PAGE_SYSCALL] = { .panes = { PANE_THREAD_SYSCALLS } },
     [PAGE_REQUESTS] = { .panes = { PANE_REQUESTS } },
-    [PAGE_REQUEST] = { PANE_ONE_REQUEST },
+    [PAGE_REQUEST] = { .summary = PANE_ONE_REQUEST },
     [PAGE_FUNCTIONS] = { .panes = { PANE_FUNCTIONS, PANE_THREADS } },
     [PAGE_DEVICE] = { .panes = { PANE_DEVICE, PANE_GPUS, PANE_EVENTS } },
     [PAGE_ROUTERS] = { .panes = { PANE_ROUTERS } },
