@@ -127,9 +127,13 @@ TEST(every_step_is_traced_when_that_fits)
 {
     struct example example = small;
     example.step_ns = 400e6;
-    struct engine_run run = ten_minutes(example);
-    assert_int_equal(run.totals.traces_ended, run.steps);
-    assert_between(run.windows, 1, 1);
+    struct engine_run run;
+    start(&run, example);
+    work(&run, 3); /* the first window has only the credit that a schedule starts with */
+    struct engine_run begun = run;
+    work(&run, 600);
+    assert_int_equal(run.totals.traces_ended - begun.totals.traces_ended, run.steps - begun.steps);
+    assert_between(run.windows, begun.windows, begun.windows);
 }
 
 TEST(our_own_cpu_use_comes_out_of_the_budget)

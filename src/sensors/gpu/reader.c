@@ -179,7 +179,12 @@ size_t gpu_reader_add(struct gpu_reader *reader, const struct gpu_vendor *vendor
                       unsigned minor)
 {
     struct slot slot = {
-        .device = { vendor, reader->sysfs, reader->procfs, folder, reader->pid, minor },
+        .device = { .vendor = vendor,
+                    .sysfs = reader->sysfs,
+                    .procfs = reader->procfs,
+                    .folder = folder,
+                    .pid = reader->pid,
+                    .minor = minor },
         .joules = NAN,
         .latest = gpu_blank_sample(),
     };
