@@ -98,7 +98,7 @@ ALONE=(unshare --pid --fork --kill-child --mount-proc)
 }
 
 @test "the header follows an engine to its next model" {
-    follow -- "$(llama_bin)/llama-bench" -m "$(model tiny),$(model 135m)" -t 1 -p 0 -n 100 -r 12
+    follow -- "$(llama_bin)/llama-bench" -m "$(model tiny),$(model 135m)" -t 1 -p 0 -n 100 -r 6 --delay 2
     seen 'any(.target.model == "random-tiny.gguf") and last.target.model == "random-135m.gguf"'
 }
 
