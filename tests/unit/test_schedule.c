@@ -29,7 +29,13 @@ static void decide(struct engine_run *run)
 {
     bool was_open = run->plan.is_in[GROUP_OPS];
     uint64_t now = run->situation.now_ns;
-    run->plan = schedule_decide(&run->schedule, &run->totals, &run->situation);
+    do {
+        bool may_begin = run->totals.traced_ops < run->plan.trace_below || run->plan.owed_bins;
+        run->plan = schedule_decide(&run->schedule, &run->totals, &run->situation);
+        /* In every test: the engine runs on while we decide, and no step of its is to be cut. */
+        assert_true(run->plan.is_in[GROUP_OPS] || !may_begin || run->situation.resting ||
+                    run->totals.traces_begun > run->totals.traces_ended);
+    } while (!run->plan.wait_ns);
     run->next_ns = run->plan.wait_ns == NEVER ? NEVER : now + run->plan.wait_ns;
     if (was_open || !run->plan.is_in[GROUP_OPS])
         return;

@@ -42,8 +42,8 @@ static void *tend_probes(void *argument)
     for (;;) {
         pthread_mutex_lock(&bpf->lock);
         bool quit = bpf->quit;
-        struct timespec wait =
-            clock_span(quit ? 0 : MIN(placement_tend(&bpf->placement), 3600 * NS_PER_S));
+        uint64_t wait_ns = quit ? 0 : placement_tend(&bpf->placement);
+        struct timespec wait = clock_span(MIN(wait_ns, 3600 * NS_PER_S));
         pthread_mutex_unlock(&bpf->lock);
         if (quit)
             return NULL;

@@ -116,16 +116,21 @@ static void review_window(struct schedule *schedule, const struct totals *totals
     /* Half, since the step that crosses the line is traced to its end, and closing costs too. */
     double hits = schedule->credit_ns / 2 / situation->hit_ns;
     uint64_t steps = totals->traces_ended - opening->traces_ended;
+    bool was_offered = totals->traced_ops < schedule->trace_below || schedule->owed_bins;
     /* An allowance that has been used up is not renewed: the steps since then were wasted. */
     if (!steps || totals->traced_ops < schedule->trace_below)
         schedule->trace_below = totals->traced_ops + (uint64_t)MAX(hits, !steps);
-    plan->owed_bins = bins_owed(schedule, totals);
+    plan->owed_bins = schedule->owed_bins = bins_owed(schedule, totals);
     plan->trace_below = situation->traces_all ? UINT64_MAX : schedule->trace_below;
     bool under_way = totals->traces_begun - opening->traces_begun > steps;
     bool is_endless = totals->hits[SITE_OP] - opening->hits[SITE_OP] >
                       totals->traced_ops - opening->traced_ops + MOST_HITS_OVER;
     bool goes_on = totals->traced_ops < plan->trace_below || plan->owed_bins || under_way;
-    if (!situation->traces_all && (situation->resting || is_endless || !goes_on))
+    /* A traced step may be beginning just now, and cutting it would spoil the whole sample. So the
+     * allowance is taken back first, and the window closes at the next look. */
+    if (!goes_on && was_offered && !situation->resting)
+        plan->wait_ns = 0;
+    if (!situation->traces_all && (situation->resting || is_endless || !(goes_on || was_offered)))
         close_window(schedule, totals);
 }
 

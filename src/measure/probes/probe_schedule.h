@@ -35,6 +35,7 @@ struct schedule {
     bool is_open;
     uint32_t running_bins; /* with untraced steps at the latest look that found a step */
     uint32_t wanted_bins;  /* of which this window is to trace a step */
+    uint32_t owed_bins;    /* in the latest plan */
     uint32_t windows[BINS];
     uint64_t trace_below, openings, opened_ns, random;
 };
