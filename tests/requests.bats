@@ -116,7 +116,8 @@ times_agree() {
 }
 
 @test "64 clients at once, and 256" {
-    serve "$(model tiny)" -np 64 -c 16384 --threads-http 80
+    # One batch has room for all the prompts, or a client with a slot would still wait for that.
+    serve "$(model tiny)" -np 64 -c 16384 -b 4096 --threads-http 80
     ask_at_once 64 10 100 'del(.grammar)'
     agrees
     compared 'all(near(.ours.decode_per_s; 1000 * (.own.predicted_n - 1) / .own.predicted_ms; 0.05; 0) and .ours.first_token_ms > 0)'
