@@ -1,10 +1,11 @@
 # Each file in mk/ adds one folder to these lists.
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/src -isystem generated \
-	$(LIBBPF_CFLAGS) $(LIBELF_CFLAGS) $(JSON_C_CFLAGS) $(ZLIB_CFLAGS) $(NCURSES_CFLAGS)
+	$(LIBBPF_CFLAGS) $(LIBELF_CFLAGS) $(JSON_C_CFLAGS) $(ZLIB_CFLAGS) $(NCURSES_CFLAGS) \
+	$(LIBEVENT_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARNINGS)
 LDADD = libggmltop.a $(LIBBPF_LIBS) $(LIBELF_LIBS) $(NCURSES_LIBS) $(JSON_C_LIBS) $(ZLIB_LIBS) \
-	-liberty -lm
+	$(LIBEVENT_LIBS) -liberty -lm
 ARFLAGS = cr
 
 bin_PROGRAMS = ggmltop
@@ -36,6 +37,7 @@ include mk/bpf.am
 include mk/model.am
 include mk/util.am
 include mk/static.am
+include mk/service.am
 include mk/tests.am
 
 dist_man_MANS = man/ggmltop.1

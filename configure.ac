@@ -37,6 +37,8 @@ PKG_CHECK_MODULES([LIBBPF], [libbpf >= 1.1], [], [missing="$missing libbpf-dev"]
 PKG_CHECK_MODULES([LIBELF], [libelf], [], [missing="$missing libelf-dev"])
 PKG_CHECK_MODULES([NCURSES], [ncursesw], [], [missing="$missing libncurses-dev"])
 PKG_CHECK_MODULES([JSON_C], [json-c], [], [missing="$missing libjson-c-dev"])
+PKG_CHECK_MODULES([LIBEVENT], [libevent_extra >= 2.1.12 libevent_core], [],
+    [missing="$missing libevent-dev"])
 PKG_CHECK_MODULES([ZLIB], [zlib], [], [missing="$missing zlib1g-dev"])
 AC_CHECK_LIB([iberty], [cplus_demangle_v3_callback], [:], [missing="$missing libiberty-dev"])
 AS_IF([test -n "$missing"],

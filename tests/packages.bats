@@ -19,7 +19,8 @@ setup() {
 
 # is_whole PREFIX
 is_whole() {
-    ls "$1"/share/man/man1/ggmltop.1* "$1/share/bash-completion/completions/ggmltop"
+    ls "$1"/share/man/man1/ggmltop.1* "$1/share/bash-completion/completions/ggmltop" \
+        "$1"/share/ggmltop/{alerts.yml,dashboard.json}
     spawn env LD_PRELOAD="$(realpath "$1")/lib/ggmltop/hook.so" "$STANDIN" --steps 0 --pause-ms 10
     eventually grep -q ggmltop-tally "/proc/$SPAWNED/maps"
     "$1/bin/ggmltop" -J -n 1 -s 300 -p "$SPAWNED" >out.json
@@ -45,6 +46,11 @@ offers() {
     run ! grep -P '^O:(?!.*usr/lib/ggmltop/(ggmltop-|hook))' lint
     dpkg -x ggmltop_*.deb root
     is_whole root/usr
+    dpkg -e ggmltop_*.deb control
+    grep -x 'ExecStart=/usr/bin/ggmltop .*' "$(find root -path '*/systemd/system/ggmltop.service')"
+    # It is enabled only if an earlier version was, and stopped when the package goes.
+    grep 'if deb-systemd-helper debian-installed' control/postinst
+    grep 'deb-systemd-invoke stop' control/prerm
     diff -r -x hook.so root/usr/lib/ggmltop "$GGMLTOP_STATIC_DIR"
 
     mkdir bin
@@ -67,6 +73,7 @@ offers() {
     [[ -z $(git -C clone status --porcelain) ]]
     rm -rf clone
     is_whole prefix
+    grep -F "ExecStart=$PWD/prefix/bin/ggmltop " prefix/lib/systemd/system/ggmltop.service
 }
 
 @test "bash completes every option, and only values that the program takes" {

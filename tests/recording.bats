@@ -2,25 +2,13 @@
 # --record, --replay, --diff and --prometheus.
 
 load helpers
+load metrics
 
 KEPT=$ROOT/tests/recordings/version-1.ggmltop
 DEMO=$ROOT/docs/demo.ggmltop
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
-}
-
-# Unpacked, because installing Debian 12's package would start a server.
-promtool() {
-    local folder=$GGMLTOP_CACHE/promtool package=prometheus
-    if [[ ! -x $folder/usr/bin/promtool ]]; then
-        apt-cache show prometheus >/dev/null 2>&1 || apt-get -qq update
-        if apt-cache show promtool 2>/dev/null | grep -q '^Package:'; then package=promtool; fi
-        (cd "$BATS_FILE_TMPDIR" && apt-get -qq download "$package") >&2
-        dpkg -x "$BATS_FILE_TMPDIR/$package"_*.deb "$BATS_FILE_TMPDIR/unpacked"
-        install -D "$BATS_FILE_TMPDIR/unpacked/usr/bin/promtool" "$folder/usr/bin/promtool"
-    fi
-    "$folder/usr/bin/promtool" "$@"
 }
 
 # fails_with TEXT ARGUMENT...: exit status 1, and one line that holds the text.

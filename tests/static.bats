@@ -6,6 +6,7 @@ load helpers
 load devices
 
 setup_file() {
+    need_packages iproute2
     need_static
 }
 
@@ -80,6 +81,18 @@ four_panels_show() {
         has_known_counts out.json preload
     done
     readelf -l "$engine" | grep ld-musl
+}
+
+@test "it serves /metrics with no name service, on IPv4 and IPv6" {
+    local address
+    mkdir -p root/{proc,sys}
+    cp "$STATIC" root/ggmltop
+    for address in 127.0.0.1 '[::1]'; do
+        spawn unshare --mount --net sh -ec 'ip link set lo up && mount -t proc proc root/proc &&
+            mount --rbind /sys root/sys && exec chroot root /ggmltop --listen "$0:9789" -p "$1"' "$address" $$
+        eventually bash -c '[[ $(readlink "/proc/$0/exe") == */ggmltop ]]' "$SPAWNED"
+        eventually nsenter -t "$SPAWNED" -n curl -sfg --noproxy '*' "http://$address:9789/metrics"
+    done
 }
 
 @test "it names users from /etc/passwd" {

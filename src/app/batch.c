@@ -18,6 +18,7 @@
 #include "view/ops.h"
 
 enum { READER_PATIENCE_MS = 500 }; /* once we have been asked to end */
+enum { FIRST_REPORTS = 2 };
 
 struct batch {
     const struct options *options;
@@ -88,8 +89,8 @@ static void send_bytes(struct batch *batch, const char *bytes, size_t size)
     tell_write_error(batch, &cause);
     destination_close(&batch->output, &cause);
     /* The command and the other files do not suffer for it. */
-    batch->done =
-        !options->command && !options->record && !options->timeline && !options->prometheus;
+    batch->done = !options->command && !options->record && !options->timeline &&
+                  !options->prometheus && !options->listen.text[0];
 }
 
 /* Whole, so that a file never ends in half a report. */
@@ -180,9 +181,24 @@ static void write_total(struct batch *batch, bool is_last)
     batch->total_due = false;
 }
 
+/* With no reports, a service's log is the only place to learn why a model has no figures. */
+static void tell_of_no_tokens(struct batch *batch, const struct history *history)
+{
+    const struct run *run = &history->latest.run;
+    if (!run->engine[0] || !run->tokens_why[0] ||
+        strcmp(run->tokens_why, batch->told.tokens_why) == 0 || history->reports > FIRST_REPORTS)
+        return;
+    complain("no tokens from %s (pid %d): %s", run->name, (int)run->pid, run->tokens_why);
+    batch->told = *run;
+}
+
 static void take_report(struct batch *batch)
 {
     const struct session *session = &batch->session;
+    if (batch->options->format == FORMAT_NONE) {
+        tell_of_no_tokens(batch, &session->engine->history);
+        return;
+    }
     if (!batch->options->total) {
         write_report(batch, &session->engine->history.interval, &session->engine->findings.now);
         return;
@@ -244,6 +260,8 @@ static int run(struct batch *batch)
         complain("%s", error.text);
         return EXIT_FAILURE;
     }
+    if (batch->options->listen.text[0])
+        complain("serving http://%s/metrics", batch->options->listen.text);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     while (!batch->done)
         take_event(batch);
@@ -256,6 +274,8 @@ int batch_run(const struct options *options)
 {
     struct batch batch = { .options = options };
     struct error cause;
+    if (options->format == FORMAT_NONE)
+        return run(&batch);
     if (!open_guarded(&batch.output, output_path(options), 0, &cause)) {
         tell_write_error(&batch, &cause);
         return EXIT_FAILURE;

@@ -147,7 +147,7 @@ bool files_check(const struct options *options, struct error *error)
 {
     struct named_file outputs[] = {
         { .option = options->output ? "-o" : "standard output",
-          .path = options->output ? options->output : "-" },
+          .path = options->output || options->format == FORMAT_NONE ? options->output : "-" },
         { .option = "--record", .path = options->record },
         { .option = "--trace", .path = options->timeline },
         { .option = "--prometheus", .path = options->prometheus },

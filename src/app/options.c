@@ -211,6 +211,15 @@ static bool take_event(const struct parser *parser, const char *value)
                 value);
 }
 
+static bool take_address(const struct parser *parser, const char *value)
+{
+    return http_address_parse(&parser->options->listen, value) ||
+           fail(parser->error,
+                "--listen takes a port from 1 to 65535, or an address in digits and a port, as in "
+                "9789, 0.0.0.0:9789 or [::1]:9789, not '%.60s'",
+                value);
+}
+
 #define IN(member) offsetof(struct options, member)
 
 /* clang-format off */
@@ -241,6 +250,7 @@ static const struct option_entry entries[] = {
     { 0, "trace-format", "perfetto|csv|ovni", "the timeline's format (perfetto)", take_choice, IN(timeline_format), 0, 0 },
     { 0, "trigger", "TIME", "with --trace: save only steps longer than TIME", take_trigger, 0, 0.001, 3600000 },
     { 0, "prometheus", "FILE", "keep metrics in FILE for node_exporter", take_file, IN(prometheus), 0, 0 },
+    { 0, "listen", "[ADDRESS:]PORT", "serve /metrics, on 127.0.0.1 by default", take_address, 0, 0, 0 },
     { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, 0, 0 },
     { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(functions), 0, 0 },
     { 0, "serve", NULL, "internal: what --ssh and --adb run on the device", take_flag, IN(serve), 0, 0 },
@@ -306,6 +316,8 @@ static bool check_combination(const struct options *o, struct error *error)
         { o->timeline && o->instrument == INSTRUMENT_PROCFS,
           "--trace needs probes: leave out --source procfs" },
         { o->diff[0] && (o->record || o->prometheus), "--diff takes no --record or --prometheus" },
+        { o->listen.text[0] && (from_files || o->list_targets || o->check),
+          "--listen serves running engines: leave out --replay, --diff, -L and --check" },
         { is_dash(o->diff[0]) && is_dash(o->diff[1]),
           "only one of the two recordings can come from standard input" },
         { o->check &&
@@ -313,7 +325,7 @@ static bool check_combination(const struct options *o, struct error *error)
           "--check prints plain text, and writes no file" },
         { is_dash(o->timeline) || is_dash(o->prometheus),
           "--trace and --prometheus take the name of a file, not -" },
-        { is_dash(o->record) && (!o->output || is_dash(o->output)),
+        { is_dash(o->record) && o->format != FORMAT_NONE && (!o->output || is_dash(o->output)),
           "--record - takes standard output: add -o FILE or -o /dev/null" },
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
@@ -393,6 +405,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     if (optind > parsed && optind == argc)
         return fail(error, "-- needs a command after it");
     options->command = optind < argc ? argv + optind : NULL;
+    if (options->format == FORMAT_SCREEN && options->listen.text[0])
+        options->format = options->output || options->total ? FORMAT_TEXT : FORMAT_NONE;
     if (options->format == FORMAT_SCREEN && !has_screen(options))
         options->format = FORMAT_TEXT;
     return check_combination(options, error);

@@ -6,11 +6,12 @@
 #include <sys/types.h>
 
 #include "measure/instrument_kind.h"
+#include "output/http.h"
 #include "util/error.h"
 
 enum { MAX_EVENTS = 16 };
 
-enum format { FORMAT_SCREEN, FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
+enum format { FORMAT_SCREEN, FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON, FORMAT_NONE };
 enum timeline_format { TIMELINE_PERFETTO, TIMELINE_CSV, TIMELINE_OVNI };
 
 struct options {
@@ -37,6 +38,7 @@ struct options {
 
     /* What else to write. */
     const char *record, *prometheus, *timeline;
+    struct http_address listen;
     enum timeline_format timeline_format;
     double trigger_ms; /* 0: none */
 

@@ -1,5 +1,6 @@
 #include "app/saving.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "app/in_use.h"
@@ -14,6 +15,9 @@ struct saving {
     struct encoder *encoder;
     struct bytes unwritten;
     bool prometheus_fails;
+    struct http_server *server;
+    struct ledger ledger;
+    pthread_mutex_t ledger_lock; /* held to change it, and by the server to read it */
 };
 
 /* A command's first snapshot is taken before it is known that the command can be run. */
@@ -54,16 +58,24 @@ static bool record(struct saving *saving, const struct snapshot *snapshot, struc
     return false;
 }
 
+static void print_page(FILE *out, void *context)
+{
+    struct saving *saving = context;
+    pthread_mutex_lock(&saving->ledger_lock);
+    prometheus_print(out, &saving->ledger);
+    pthread_mutex_unlock(&saving->ledger_lock);
+}
+
 struct saving *saving_open(const struct options *options, struct error *error)
 {
-    /* Not const, which would put 30 kB of zeros in the program file. */
-    static struct history no_history;
-    static struct findings no_findings;
     struct saving *saving = xcalloc(1, sizeof *saving);
     saving->options = options;
+    saving->ledger.by_model = options->listen.text[0];
+    pthread_mutex_init(&saving->ledger_lock, NULL);
     if ((!options->record || open_recording(saving, options->record, error)) &&
-        (!options->prometheus ||
-         prometheus_write(options->prometheus, &no_history, &no_findings, error)))
+        (!options->prometheus || prometheus_write(options->prometheus, &saving->ledger, error)) &&
+        (!options->listen.text[0] ||
+         (saving->server = http_open(&options->listen, print_page, saving, error))))
         return saving;
     saving_close(saving);
     return NULL;
@@ -76,9 +88,14 @@ bool saving_take(struct saving *saving, const struct history *history,
     saving->has_snapshot = true;
     saving->has_report |= history->reports > 0;
     bool recorded = record(saving, &history->latest, error);
+    if (page || saving->server) {
+        pthread_mutex_lock(&saving->ledger_lock);
+        ledger_take(&saving->ledger, 0, history, findings);
+        pthread_mutex_unlock(&saving->ledger_lock);
+    }
     struct error failure;
     bool written =
-        !page || !has_started(saving) || prometheus_write(page, history, findings, &failure);
+        !page || !has_started(saving) || prometheus_write(page, &saving->ledger, &failure);
     if (!written && recorded && !saving->prometheus_fails)
         *error = failure;
     /* If both fail at once, the page's turn to be told comes with the next snapshot. */
@@ -89,6 +106,9 @@ bool saving_take(struct saving *saving, const struct history *history,
 void saving_close(struct saving *saving)
 {
     struct destination *recording = &saving->recording;
+    if (saving->server)
+        http_close(saving->server);
+    ledger_free(&saving->ledger);
     if (saving->encoder)
         encoder_close(saving->encoder, &saving->unwritten);
     /* Should the last frame be lost, every snapshot still replays, with a warning. */

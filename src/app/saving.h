@@ -1,4 +1,4 @@
-/* The files that each snapshot of a session goes to: the recording, and Prometheus's page. */
+/* Where each snapshot of a session goes: the recording, and Prometheus's file and server. */
 #pragma once
 
 #include "app/options.h"

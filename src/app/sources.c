@@ -25,7 +25,8 @@ static enum launch_output command_output(const struct options *options)
         return OUTPUT_INHERITED;
     if (options->format == FORMAT_SCREEN)
         return OUTPUT_TO_LOG;
-    bool is_taken = !options->output || is_stdout(options->output) || is_stdout(options->record) ||
+    bool is_taken = (!options->output && options->format != FORMAT_NONE) ||
+                    is_stdout(options->output) || is_stdout(options->record) ||
                     is_stdout(options->timeline);
     return is_taken ? OUTPUT_TO_STDERR : OUTPUT_INHERITED;
 }

@@ -89,6 +89,45 @@ void snapshot_subtract(struct snapshot *delta, const struct snapshot *later,
     }
 }
 
+static void accumulate_row(const struct part *part, void *row, void *sum_row)
+{
+    for (const struct field *field = part->fields; field->name; field++) {
+        uint64_t *values = (uint64_t *)((char *)row + field->offset);
+        uint64_t *sums = (uint64_t *)((char *)sum_row + field->offset);
+        if (field->role == FIELD_KEY)
+            memcpy(sums, values, field->size);
+        for (size_t i = 0; field->role == FIELD_COUNTER && i < field->size / sizeof *sums; i++)
+            if (values[i] != UNKNOWN)
+                values[i] = sums[i] += values[i];
+    }
+}
+
+static void accumulate_rows(const struct part *part, struct list *rows, struct list *sums)
+{
+    for (size_t i = 0, j = 0, known = sums->count; i < rows->count; i++) {
+        void *row = row_at(part, rows, i);
+        int order = -1;
+        while (j < known && (order = part_compare(part, row, row_at(part, sums, j))) > 0)
+            j++;
+        accumulate_row(part, row,
+                       order == 0 ? row_at(part, sums, j) : list_add(sums, part->row_size));
+    }
+}
+
+void snapshot_accumulate(struct snapshot *delta, struct snapshot *sums, size_t most_rows)
+{
+    for (const struct part *part = snapshot_parts; part->name; part++) {
+        if (!part->is_list) {
+            accumulate_row(part, snapshot_part(delta, part), snapshot_part(sums, part));
+            continue;
+        }
+        struct list *rows = snapshot_part(sums, part);
+        rows->count = rows->count > most_rows ? 0 : rows->count;
+        accumulate_rows(part, snapshot_part(delta, part), rows);
+    }
+    snapshot_sort(sums);
+}
+
 static int compare_rows(const void *left, const void *right, void *part)
 {
     return part_compare(part, left, right);

@@ -186,6 +186,10 @@ void snapshot_free(struct snapshot *snapshot);
 void snapshot_subtract(struct snapshot *delta, const struct snapshot *later,
                        const struct snapshot *earlier);
 
+/* Adds a sorted delta to `sums`, which starts zeroed, and gives each counter that the delta knows
+ * its sum so far. A list of the sums that has grown past `most_rows` starts again. */
+void snapshot_accumulate(struct snapshot *delta, struct snapshot *sums, size_t most_rows);
+
 void snapshot_sort(struct snapshot *snapshot);
 
 /* A part's struct, or its `struct list`. */

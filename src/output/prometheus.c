@@ -1,7 +1,5 @@
 #include "output/prometheus.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,19 +15,40 @@ static const struct scale {
 
 struct page {
     FILE *out;
-    const struct snapshot *totals;
+    const struct ledger *ledger;
+    const struct account *account;  /* under way; null for a series of no engine */
     const char *name, *type, *help; /* of the metric under way; `help` until it is written */
 };
 
+/* Names and values in turn. A null value leaves its label out. */
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* Its heading waits for its first sample, because what is unknown is left out. */
-static void metric(struct page *page, const char *name, const char *type, const char *help)
+/* Moves on to the next account that has the metric. A gauge says nothing of an engine that has
+ * gone, but a process's page is also the record of its run. */
+static const struct snapshot *next_totals(struct page *page)
 {
+    const struct ledger *ledger = page->ledger;
+    bool needs_engine = ledger->by_model && strcmp(page->type, "gauge") == 0;
+    size_t next = page->account ? (size_t)(page->account - ledger->accounts.at) + 1 : 0;
+    while (next < ledger->accounts.count && needs_engine && !ledger->accounts.at[next].is_up)
+        next++;
+    page->account = next < ledger->accounts.count ? &ledger->accounts.at[next] : NULL;
+    return page->account ? &page->account->totals : NULL;
+}
+
+/* Its heading waits for its first sample, because what is unknown is left out. */
+static void begin_metric(struct page *page, const char *name, const char *type, const char *help)
+{
+    page->account = NULL;
     page->name = name;
     page->type = type;
     page->help = help;
 }
+
+/* A metric's series must stand together, so each one loops over the accounts, as `totals`. */
+#define METRIC(page, name, type, help)                                                             \
+    begin_metric(page, name, type, help);                                                          \
+    for (const struct snapshot *totals; (totals = next_totals(page));)
 
 struct number {
     char text[32];
@@ -39,12 +58,15 @@ struct number {
 static struct number decimal_text(uint64_t value, int decimals)
 {
     struct number number = { "" };
+    char digits[sizeof number.text], *end = digits + sizeof digits, *first = end;
     if (value == UNKNOWN)
         return number;
-    int length = snprintf(number.text, sizeof number.text, "%0*" PRIu64, decimals + 1, value);
-    char *point = number.text + length - decimals;
-    memmove(point + 1, point, (size_t)decimals + 1);
-    *point = decimals ? '.' : '\0';
+    for (int place = 0; value || place <= decimals; place++, value /= 10) {
+        if (place && place == decimals)
+            *--first = '.';
+        *--first = (char)('0' + value % 10);
+    }
+    memcpy(number.text, first, (size_t)(end - first));
     return number;
 }
 
@@ -58,25 +80,49 @@ static struct number seconds_text(uint64_t ns)
     return decimal_text(ns, 9);
 }
 
-/* `labels` are names and values in turn. The pid keeps two monitors' files apart. */
+/* Without printf, which would take most of a scrape's time. */
+static void put(struct page *page, const char *const *texts)
+{
+    for (; *texts; texts++)
+        fputs_unlocked(*texts, page->out);
+}
+
+#define PUT(page, ...) put(page, LABELS(__VA_ARGS__))
+
+static void write_label(struct page *page, const char *before, const char *name, const char *value)
+{
+    PUT(page, before, name, "=\"");
+    for (; *value; value++) {
+        if (*value == '"' || *value == '\\')
+            putc_unlocked('\\', page->out);
+        putc_unlocked(*value, page->out);
+    }
+    putc_unlocked('"', page->out);
+}
+
+/* The pid keeps two monitors' files apart. */
+static void write_identity(struct page *page)
+{
+    const struct account *account = page->account;
+    if (page->ledger->by_model)
+        write_label(page, "{", "model", account ? account->model : "");
+    else
+        write_label(page, "{", "pid", count_text(account ? account->totals.run.pid : UNKNOWN).text);
+    if (account && account->copy > 1)
+        write_label(page, ",", "copy", count_text(account->copy).text);
+}
+
 static void write_series(struct page *page, const char *suffix, const char *const *labels)
 {
     if (page->help)
-        fprintf(page->out, "# HELP ggmltop_%s %s\n# TYPE ggmltop_%s %s\n", page->name, page->help,
-                page->name, page->type);
+        PUT(page, "# HELP ggmltop_", page->name, " ", page->help, "\n# TYPE ggmltop_", page->name,
+            " ", page->type, "\n");
     page->help = NULL;
-    bool is_waiting = page->totals->run.state == RUN_WAITING;
-    fprintf(page->out, "ggmltop_%s%s{pid=\"%s\"", page->name, suffix,
-            count_text(is_waiting ? UNKNOWN : page->totals->run.pid).text);
-    for (; labels && *labels; labels += 2) {
-        fprintf(page->out, ",%s=\"", labels[0]);
-        for (const char *at = labels[1]; *at; at++) {
-            if (*at == '"' || *at == '\\')
-                fputc('\\', page->out);
-            fputc(*at, page->out);
-        }
-        fputc('"', page->out);
-    }
+    PUT(page, "ggmltop_", page->name, suffix);
+    write_identity(page);
+    for (; labels && *labels; labels += 2)
+        if (labels[1])
+            write_label(page, ",", labels[0], labels[1]);
 }
 
 static void sample(struct page *page, const char *suffix, const char *const *labels,
@@ -85,7 +131,7 @@ static void sample(struct page *page, const char *suffix, const char *const *lab
     if (!value.text[0])
         return;
     write_series(page, suffix, labels);
-    fprintf(page->out, "} %s\n", value.text);
+    PUT(page, "} ", value.text, "\n");
 }
 
 static void count(struct page *page, const char *const *labels, uint64_t value)
@@ -98,6 +144,19 @@ static void seconds(struct page *page, const char *const *labels, uint64_t ns)
     sample(page, "", labels, seconds_text(ns));
 }
 
+static void summary(struct page *page, const char *const *labels, uint64_t sum_ns, uint64_t samples)
+{
+    sample(page, "_sum", labels, seconds_text(sum_ns));
+    sample(page, "_count", labels, count_text(samples));
+}
+
+static void write_bucket(struct page *page, const char *const *labels, const char *bound,
+                         uint64_t below)
+{
+    write_series(page, "_bucket", labels);
+    PUT(page, ",le=\"", bound, "\"} ", count_text(MIN(below, UNKNOWN - 1)).text, "\n");
+}
+
 static void histogram(struct page *page, const char *const *labels, const struct scale *scale,
                       const struct histogram *latency, uint64_t sum_ns)
 {
@@ -105,122 +164,191 @@ static void histogram(struct page *page, const char *const *labels, const struct
     /* The last bucket has no end. */
     for (unsigned bucket = 0, next = bucket_of(scale->first_ns); bucket < BUCKETS; bucket++) {
         if (bucket == next) {
-            write_series(page, "_bucket", labels);
-            fprintf(page->out, ",le=\"%s\"} %" PRIu64 "\n",
-                    seconds_text(bucket_start_ns(bucket)).text, below);
+            write_bucket(page, labels, seconds_text(bucket_start_ns(bucket)).text, below);
             next += scale->stride;
         }
         below += latency->counts[bucket];
     }
-    write_series(page, "_bucket", labels);
-    fprintf(page->out, ",le=\"+Inf\"} %" PRIu64 "\n", below);
-    sample(page, "_sum", labels, seconds_text(sum_ns));
-    sample(page, "_count", labels, count_text(below));
+    write_bucket(page, labels, "+Inf", below);
+    summary(page, labels, sum_ns, below);
 }
 
-static void write_tokens(struct page *page, const struct tokens *tokens)
+/* Prometheus 2 compares bounds as text, so they are spelt as its own clients spell them. */
+static void write_distribution(struct page *page, const uint32_t *bounds_ms,
+                               const struct distribution *distribution)
 {
-    metric(page, "tokens_total", "counter", "Tokens that the model has processed.");
-    count(page, LABELS("phase", "decode"), tokens->decode);
-    count(page, LABELS("phase", "prefill"), tokens->prefill);
-    metric(page, "token_seconds_total", "counter", "Time in the steps that had such tokens.");
-    seconds(page, LABELS("phase", "decode"), tokens->decode_ns);
-    seconds(page, LABELS("phase", "prefill"), tokens->prefill_ns);
-    metric(page, "between_steps_seconds_total", "counter", "Time outside the model in generation.");
-    seconds(page, NULL, tokens->between_ns);
-    metric(page, "first_token_seconds", "summary", "Time from a prompt's start to its end.");
-    sample(page, "_sum", NULL, seconds_text(tokens->first_token_ns));
-    sample(page, "_count", NULL, count_text(tokens->first_tokens));
+    uint64_t below = distribution->counts[0];
+    for (size_t i = 0; bounds_ms[i]; below += distribution->counts[++i]) {
+        struct number bound = decimal_text(bounds_ms[i], 3);
+        char *last = bound.text + strlen(bound.text) - 1;
+        while (*last == '0')
+            *last-- = '\0';
+        if (*last == '.')
+            *last = '\0';
+        write_bucket(page, NULL, bound.text, below);
+    }
+    write_bucket(page, NULL, "+Inf", below);
+    summary(page, NULL, distribution->sum_ns, below);
 }
 
-static void write_requests(struct page *page, const struct tokens *tokens)
+/* A metric with no labels of its own. Its name tells a counter from a gauge. */
+struct plain_figure {
+    const char *name;
+    size_t offset;
+    int decimals;
+    const char *help;
+};
+
+static const char *type_of(const struct plain_figure *figure)
 {
-    metric(page, "cached_tokens_total", "counter", "Prompt tokens that were in the cache already.");
-    count(page, NULL, tokens->cached);
-    metric(page, "drafted_tokens_total", "counter", "Drafted tokens that the model checked.");
-    count(page, NULL, tokens->drafted);
-    metric(page, "accepted_tokens_total", "counter", "Drafted tokens that the model kept.");
-    count(page, NULL, tokens->accepted);
-    metric(page, "requests_total", "counter", "Requests that have ended.");
-    count(page, NULL, tokens->requests);
-    metric(page, "waiting_clients", "gauge", "Clients whose request has not begun: an estimate.");
-    count(page, NULL, tokens->waiting);
-    metric(page, "queue_seconds", "summary", "Time before a request's first step: an estimate.");
-    sample(page, "_sum", NULL, seconds_text(tokens->queue_ns));
-    sample(page, "_count", NULL, count_text(tokens->queued));
-    if (tokens->requests == UNKNOWN)
-        return;
-    metric(page, "first_token_duration_seconds", "histogram",
-           "Time from a request's first step to its first token.");
-    histogram(page, NULL, &step_scale, &tokens->first_token_latency, tokens->first_token_ns);
-    metric(page, "token_gap_seconds", "histogram", "Time from one token of a request to its next.");
-    histogram(page, NULL, &step_scale, &tokens->gap_latency, tokens->gap_ns);
+    return text_ends_with(figure->name, "_total") ? "counter" : "gauge";
 }
 
-static void write_model(struct page *page, const struct snapshot *totals)
+static struct number value_of(const struct plain_figure *figure, const void *row)
 {
-    metric(page, "step_duration_seconds", "histogram", "Time of one pass of the model.");
-    FOR_EACH (steps, totals->steps)
-        histogram(page, LABELS("phase", phase_names[steps->phase]), &step_scale, &steps->latency,
-                  steps->ns);
-    metric(page, "traced_steps_total", "counter", "Steps whose ops were timed.");
-    FOR_EACH (steps, totals->steps)
-        count(page, LABELS("phase", phase_names[steps->phase]), steps->traced);
-    metric(page, "op_duration_seconds", "histogram",
-           "Time of one op, scaled up from the traced steps: an estimate unless all were traced.");
-    FOR_EACH (op, totals->ops)
-        histogram(page, LABELS("phase", phase_names[op->phase], "op", op->name), &op_scale,
-                  &op->latency, op->ns);
+    return decimal_text(*(const uint64_t *)((const char *)row + figure->offset), figure->decimals);
 }
 
-static void write_process(struct page *page, const struct snapshot *totals)
+static void write_engines(struct page *page)
 {
-    metric(page, "blocked_seconds_total", "counter", "Time blocked, over all threads: sampled.");
-    FOR_EACH (syscall, totals->syscalls)
-        if (syscall->tid == ALL_THREADS)
-            seconds(page, LABELS("syscall", syscall->name), syscall->blocked_ns);
-    metric(page, "events_total", "counter", "Hits of a kernel tracepoint.");
-    FOR_EACH (event, totals->events)
-        count(page, LABELS("event", event->name), event->count);
-    metric(page, "overhead_seconds_total", "counter", "What watching has cost.");
-    seconds(page, LABELS("part", "probes"), totals->cost.probes_ns);
-    seconds(page, LABELS("part", "monitor"), totals->cost.monitor_ns);
-    metric(page, "lost_total", "counter", "Ops and steps that could not be counted.");
-    count(page, NULL, totals->cost.lost);
+    const struct ledger *ledger = page->ledger;
+    begin_metric(page, "up", "gauge", "Whether an engine is being watched.");
+    if (!ledger->accounts.count)
+        count(page, NULL, 0);
+    FOR_EACH (account, ledger->accounts) {
+        page->account = account;
+        count(page, NULL, account->is_up);
+    }
+    METRIC (page, "snapshot_timestamp_seconds", "gauge", "When these figures were read.")
+        seconds(page, NULL, totals->run.wall_ns);
+    if (page->help && ledger->turns)
+        seconds(page, NULL, ledger->wall_ns);
+    METRIC (page, "engine_info", "gauge", "What is watched, and how.") {
+        const struct run *run = &totals->run;
+        count(page,
+              LABELS("process", run->name, "engine", run->engine, "version", run->version, "model",
+                     ledger->by_model ? NULL : run->model, "source", run->source),
+              1);
+    }
+    METRIC (page, "finding", "gauge", "A cause of slowness that holds now.")
+        for (const char *const *id = page->account->findings; *id; id++)
+            count(page, LABELS("id", *id), 1);
 }
 
-static void write_threads(struct page *page, const struct snapshot *totals)
+static void write_plain_figures(struct page *page)
 {
-    static const struct {
-        const char *name, *help;
-        size_t offset;
-    } times[] = {
-        { "thread_run_seconds_total", "Time on a CPU.", offsetof(struct thread, run_ns) },
-        { "thread_wait_seconds_total", "Time in wait for a CPU.",
-          offsetof(struct thread, wait_ns) },
+#define IN(member) offsetof(struct account, member)
+    /* clang-format off */
+    static const struct plain_figure figures[] = {
+        { "engine_pid", IN(totals.run.pid), 0, "The engine's process id." },
+        { "engines_total", IN(engines), 0, "Engines that have been watched under these labels." },
+        { "resident_bytes", IN(totals.machine.resident_bytes), 0, "The engine's resident memory." },
+        { "between_steps_seconds_total", IN(totals.tokens.between_ns), 9,
+          "Time outside the model in generation." },
+        { "open_step_seconds", IN(totals.tokens.open_step_ns), 9,
+          "The age of the step under way, or 0." },
+        { "cached_tokens_total", IN(totals.tokens.cached), 0,
+          "Prompt tokens that were in the cache already." },
+        { "drafted_tokens_total", IN(totals.tokens.drafted), 0,
+          "Drafted tokens that the model checked." },
+        { "accepted_tokens_total", IN(totals.tokens.accepted), 0,
+          "Drafted tokens that the model kept." },
+        { "requests_total", IN(totals.tokens.requests), 0, "Requests that have ended." },
+        { "running_requests", IN(running), 0, "Requests under way." },
+        { "waiting_clients", IN(totals.tokens.waiting), 0,
+          "Clients whose request has not begun: an estimate." },
+        { "slots", IN(totals.setup.slots), 0, "Requests that can be served at once." },
+        { "context_used_tokens", IN(context_tokens), 0,
+          "Tokens in the contexts of the requests under way." },
+        { "context_size_tokens", IN(totals.setup.context), 0, "The context of all slots together." },
+        { "lost_total", IN(totals.cost.lost), 0, "Ops and steps that could not be counted." },
     };
-    for (size_t i = 0; i < COUNT_OF(times); i++) {
-        metric(page, times[i].name, "counter", times[i].help);
-        FOR_EACH (thread, totals->threads) {
-            /* Of the threads that have had one id, only the last is alive. */
-            if (thread + 1 < totals->threads.at + totals->threads.count &&
-                thread[1].tid == thread->tid)
-                continue;
-            seconds(page, LABELS("tid", count_text(thread->tid).text, "thread", thread->name),
-                    *(const uint64_t *)((const char *)thread + times[i].offset));
-        }
+    /* clang-format on */
+    for (const struct plain_figure *at = figures; at < figures + COUNT_OF(figures); at++) {
+        METRIC (page, at->name, type_of(at), at->help)
+            sample(page, "", NULL, value_of(at, page->account));
     }
 }
 
-static void write_gpus(struct page *page, const struct snapshot *totals)
+static void write_tokens(struct page *page)
+{
+    METRIC (page, "tokens_total", "counter", "Tokens that the model has processed.") {
+        count(page, LABELS("phase", "decode"), totals->tokens.decode);
+        count(page, LABELS("phase", "prefill"), totals->tokens.prefill);
+    }
+    METRIC (page, "token_seconds_total", "counter", "Time in the steps that had such tokens.") {
+        seconds(page, LABELS("phase", "decode"), totals->tokens.decode_ns);
+        seconds(page, LABELS("phase", "prefill"), totals->tokens.prefill_ns);
+    }
+    METRIC (page, "first_token_seconds", "summary", "Time from a prompt's start to its end.")
+        summary(page, NULL, totals->tokens.first_token_ns, totals->tokens.first_tokens);
+}
+
+static void write_requests(struct page *page)
+{
+    METRIC (page, "queue_seconds", "summary", "Time before a request's first step: an estimate.")
+        summary(page, NULL, totals->tokens.queue_ns, totals->tokens.queued);
+    METRIC (page, "first_token_duration_seconds", "histogram",
+            "Time from a request's first step to its first token.")
+        if (totals->tokens.requests != UNKNOWN)
+            histogram(page, NULL, &step_scale, &totals->tokens.first_token_latency,
+                      totals->tokens.first_token_ns);
+    METRIC (page, "token_gap_seconds", "histogram", "Time from one token of a request to its next.")
+        if (totals->tokens.requests != UNKNOWN)
+            histogram(page, NULL, &step_scale, &totals->tokens.gap_latency, totals->tokens.gap_ns);
+    for (size_t i = 0; i < REQUEST_FIGURES; i++) {
+        METRIC (page, request_figures[i].name, "histogram", request_figures[i].help)
+            if (totals->tokens.requests != UNKNOWN)
+                write_distribution(page, request_figures[i].bounds_ms, &page->account->requests[i]);
+    }
+}
+
+static void write_model(struct page *page)
+{
+    METRIC (page, "step_duration_seconds", "histogram", "Time of one pass of the model.")
+        FOR_EACH (steps, totals->steps)
+            histogram(page, LABELS("phase", phase_names[steps->phase]), &step_scale,
+                      &steps->latency, steps->ns);
+    METRIC (page, "traced_steps_total", "counter", "Steps whose ops were timed.")
+        FOR_EACH (steps, totals->steps)
+            count(page, LABELS("phase", phase_names[steps->phase]), steps->traced);
+    METRIC (page, "op_duration_seconds", "histogram",
+            "Time of one op, scaled up from the traced steps: an estimate unless all were traced.")
+        FOR_EACH (op, totals->ops)
+            histogram(page, LABELS("phase", phase_names[op->phase], "op", op->name), &op_scale,
+                      &op->latency, op->ns);
+}
+
+static void write_thread(struct page *page, const struct thread *thread, uint64_t ns)
+{
+    const struct number tid = count_text(thread->tid);
+    seconds(page, LABELS("tid", tid.text[0] ? tid.text : NULL, "thread", thread->name), ns);
+}
+
+static void write_process(struct page *page)
+{
+    METRIC (page, "thread_run_seconds_total", "counter", "Time on a CPU.")
+        FOR_EACH (thread, totals->threads)
+            write_thread(page, thread, thread->run_ns);
+    METRIC (page, "thread_wait_seconds_total", "counter", "Time in wait for a CPU.")
+        FOR_EACH (thread, totals->threads)
+            write_thread(page, thread, thread->wait_ns);
+    METRIC (page, "blocked_seconds_total", "counter", "Time blocked, over all threads: sampled.")
+        FOR_EACH (syscall, totals->syscalls)
+            seconds(page, LABELS("syscall", syscall->name), syscall->blocked_ns);
+    METRIC (page, "events_total", "counter", "Hits of a kernel tracepoint.")
+        FOR_EACH (event, totals->events)
+            count(page, LABELS("event", event->name), event->count);
+    METRIC (page, "overhead_seconds_total", "counter", "What watching has cost.") {
+        seconds(page, LABELS("part", "probes"), totals->cost.probes_ns);
+        seconds(page, LABELS("part", "monitor"), totals->cost.monitor_ns);
+    }
+}
+
+static void write_gpus(struct page *page)
 {
     /* clang-format off */
-    static const struct {
-        const char *name;
-        size_t offset;
-        int decimals;
-        const char *help;
-    } figures[] = {
+    static const struct plain_figure figures[] = {
         { "gpu_memory_used_bytes", offsetof(struct gpu, used_bytes), 0, "By any program." },
         { "gpu_memory_size_bytes", offsetof(struct gpu, total_bytes), 0, "All of its memory." },
         { "gpu_own_memory_bytes", offsetof(struct gpu, own_bytes), 0, "The engine's buffers." },
@@ -238,62 +366,43 @@ static void write_gpus(struct page *page, const struct snapshot *totals)
           "Tokens generated in the time that the energy covers." },
     };
     /* clang-format on */
-    metric(page, "gpu_info", "gauge", "A GPU that the engine uses.");
-    FOR_EACH (gpu, totals->gpus)
-        count(page, LABELS("device", gpu->device, "driver", gpu->driver, "name", gpu->name), 1);
-    metric(page, "gpu_throttled", "gauge", "Whether this cause holds the GPU's clock down.");
     static const char *const causes[] = { "power", "current", "thermal", "other" };
-    FOR_EACH (gpu, totals->gpus)
-        for (size_t i = 0; gpu->throttled[0] && i < COUNT_OF(causes); i++)
-            count(page, LABELS("device", gpu->device, "cause", causes[i]),
-                  strstr(gpu->throttled, causes[i]) != NULL);
-    for (size_t i = 0; i < COUNT_OF(figures); i++) {
-        metric(page, figures[i].name,
-               text_ends_with(figures[i].name, "_total") ? "counter" : "gauge", figures[i].help);
+    METRIC (page, "gpu_info", "gauge", "A GPU that the engine uses.")
         FOR_EACH (gpu, totals->gpus)
-            sample(page, "", LABELS("device", gpu->device),
-                   decimal_text(*(const uint64_t *)((const char *)gpu + figures[i].offset),
-                                figures[i].decimals));
+            count(page, LABELS("device", gpu->device, "driver", gpu->driver, "name", gpu->name), 1);
+    METRIC (page, "gpu_throttled", "gauge", "Whether this cause holds the GPU's clock down.")
+        FOR_EACH (gpu, totals->gpus)
+            for (size_t i = 0; gpu->throttled[0] && i < COUNT_OF(causes); i++)
+                count(page, LABELS("device", gpu->device, "cause", causes[i]),
+                      strstr(gpu->throttled, causes[i]) != NULL);
+    for (const struct plain_figure *at = figures; at < figures + COUNT_OF(figures); at++) {
+        METRIC (page, at->name, type_of(at), at->help)
+            FOR_EACH (gpu, totals->gpus)
+                sample(page, "", LABELS("device", gpu->device), value_of(at, gpu));
     }
 }
 
-static void write_page(FILE *out, const struct snapshot *totals, const struct findings *findings)
+void prometheus_print(FILE *out, const struct ledger *ledger)
 {
-    struct page page = { .out = out, .totals = totals };
-    const struct run *run = &totals->run;
-    metric(&page, "up", "gauge", "Whether an engine is being watched.");
-    count(&page, NULL, run->state == RUN_RUNNING || run->state == RUN_STOPPED);
-    metric(&page, "snapshot_timestamp_seconds", "gauge", "When these figures were read.");
-    seconds(&page, NULL, run->wall_ns);
-    if (run->state == RUN_WAITING)
-        return;
-    metric(&page, "engine_info", "gauge", "What is watched, and how.");
-    count(&page,
-          LABELS("process", run->name, "engine", run->engine, "version", run->version, "model",
-                 run->model, "source", run->source),
-          1);
-    metric(&page, "finding", "gauge", "A cause of slowness that holds now.");
-    for (size_t i = 0; i < findings->now.count; i++)
-        count(&page, LABELS("id", findings->now.at[i].id), 1);
-    write_tokens(&page, &totals->tokens);
-    write_requests(&page, &totals->tokens);
-    write_model(&page, totals);
-    write_threads(&page, totals);
-    write_process(&page, totals);
-    write_gpus(&page, totals);
+    struct page page = { .out = out, .ledger = ledger };
+    write_engines(&page);
+    write_plain_figures(&page);
+    write_tokens(&page);
+    write_requests(&page);
+    write_model(&page);
+    write_process(&page);
+    write_gpus(&page);
 }
 
-bool prometheus_write(const char *path, const struct history *history,
-                      const struct findings *findings, struct error *error)
+bool prometheus_write(const char *path, const struct ledger *ledger, struct error *error)
 {
     struct draft page;
     struct error cause;
     draft_open(&page);
-    /* The totals since the engine was found: the screen's reset must not turn a counter back. */
-    if (history->started)
-        write_page(page.out, &history->latest, findings);
+    if (ledger->turns)
+        prometheus_print(page.out, ledger);
     draft_close(&page);
-    bool written = destination_swap(path, history->started ? page.bytes : NULL, page.size, &cause);
+    bool written = destination_swap(path, ledger->turns ? page.bytes : NULL, page.size, &cause);
     free(page.bytes);
     return written || destination_fail(error, path, &cause);
 }

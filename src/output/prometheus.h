@@ -1,9 +1,12 @@
-/* The text format of Prometheus, for node_exporter's textfile collector. */
+/* The text format of Prometheus. */
 #pragma once
 
-#include "findings/findings.h"
-#include "model/history.h"
+#include <stdio.h>
 
-/* Replaces `path` in one step. With an empty history it only proves that it can. */
-bool prometheus_write(const char *path, const struct history *history,
-                      const struct findings *findings, struct error *error);
+#include "output/ledger.h"
+
+void prometheus_print(FILE *out, const struct ledger *ledger);
+
+/* For node_exporter's textfile collector: replaces `path` in one step. Before the ledger's first
+ * snapshot it only proves that it can. */
+bool prometheus_write(const char *path, const struct ledger *ledger, struct error *error);

@@ -4,7 +4,6 @@
  * how to take the rest: as a file, as frame bodies, or as edits to a series of snapshots. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "model/history.h"
 #include "output/plain.h"
@@ -12,7 +11,6 @@
 #include "output/report.h"
 #include "recording/decoder.h"
 #include "recording/encoder.h"
-#include "util/text.h"
 #include "view/comparison.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -88,19 +86,13 @@ static void write_outputs(FILE *out, const struct history *history, const struct
     csv_free(&csv);
 }
 
-static void write_endings(FILE *out, const struct history *history, const struct findings *findings,
-                          const struct run_summary runs[2])
+static void write_endings(FILE *out, const struct run_summary runs[2])
 {
     struct comparison comparison;
     comparison_fill(&comparison, (const char *[]){ "old", "new" }, runs, NULL);
     for (int i = 0; i < COMPARED_TABLES; i++)
         plain_write_table(out, &comparison.tables[i]);
     comparison_free(&comparison);
-
-    char path[64];
-    TEXT_FORMAT(path, "/tmp/ggmltop-fuzz-%d.prom", getpid());
-    if (history->started && prometheus_write(path, history, findings, &error))
-        unlink(path);
 }
 
 static bool is_small(const struct snapshot *snapshot)
@@ -120,6 +112,7 @@ static void replay(const struct bytes *file)
     struct history history = { 0 };
     struct findings findings = { 0 };
     struct run_summary runs[2] = { 0 };
+    struct ledger ledger = { .by_model = file->count % 2 };
     struct decoder *decoder = decoder_open();
     decoder_feed(decoder, file->at, file->count);
     while (decoder_next(decoder, &snapshot, &error) == DECODED_SNAPSHOT && is_small(&snapshot)) {
@@ -128,8 +121,11 @@ static void replay(const struct bytes *file)
         findings_update(&findings, &history.interval);
         run_summary_add(&runs[history.reports % 2], &history.interval);
         write_outputs(out, &history, &findings);
+        ledger_take(&ledger, 0, &history, &findings);
     }
-    write_endings(out, &history, &findings, runs);
+    write_endings(out, runs);
+    prometheus_print(out, &ledger);
+    ledger_free(&ledger);
     decoder_close(decoder);
     run_summary_free(&runs[0]);
     run_summary_free(&runs[1]);

@@ -1,0 +1,52 @@
+# Prometheus alert rules for ggmltop --listen. Add this file to rule_files in prometheus.yml.
+groups:
+  - name: ggmltop
+    rules:
+      - alert: InferenceStalled
+        expr: ggmltop_finding{id="stalled"} == 1
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.model }} on {{ $labels.instance }} is stuck in one step'
+          description: Run ggmltop there to see where its threads are, and restart the engine.
+
+      # Waiting clients show a queue that does not move; the waits show one that comes and goes.
+      - alert: InferenceQueueing
+        expr: >-
+          avg_over_time(ggmltop_waiting_clients[2m]) >= 1 and ggmltop_up == 1
+          or rate(ggmltop_queue_seconds_sum[5m]) / rate(ggmltop_queue_seconds_count[5m]) > 5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Clients of {{ $labels.model }} on {{ $labels.instance }} wait for a slot'
+          description: Give it more slots (-np, or OLLAMA_NUM_PARALLEL), or another server.
+
+      # A finding is up only while the engine works, so the pauses between requests are bridged.
+      - alert: InferenceSlow
+        expr: max_over_time(ggmltop_finding{id!~"stalled|queueing"}[5m]) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model }} on {{ $labels.instance }} is slowed by {{ $labels.id }}'
+          description: Run ggmltop there for the evidence, and for what to change.
+
+      - alert: InferenceUnmeasured
+        expr: ggmltop_engine_info{source="procfs"} == 1
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: 'The tokens of {{ $labels.model }} on {{ $labels.instance }} are not counted'
+          description: The reason is in the log of ggmltop (journalctl -u ggmltop).
+
+      - alert: GgmltopStale
+        expr: timestamp(ggmltop_snapshot_timestamp_seconds) - ggmltop_snapshot_timestamp_seconds > 120
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The figures from {{ $labels.instance }} are old'
+          description: Either ggmltop has stopped measuring, or that machine's clock is behind.

@@ -1,0 +1,256 @@
+#include "output/ledger.h"
+
+#include <string.h>
+
+#include "util/clock.h"
+#include "util/text.h"
+
+/* Far more than an engine has, but the names of ops are the engines' to choose. */
+enum { MOST_ROWS = 1024 };
+
+static uint64_t sum_of(uint64_t one, uint64_t other)
+{
+    return one == UNKNOWN || other == UNKNOWN ? UNKNOWN : one + other;
+}
+
+static uint64_t queue_time(const struct request *request)
+{
+    return request->queue_ns;
+}
+
+static uint64_t time_to_first_token(const struct request *request)
+{
+    return sum_of(request->queue_ns, request->first_token_ns);
+}
+
+static uint64_t time_per_token(const struct request *request)
+{
+    uint64_t tokens = request->decode_tokens;
+    return tokens && sum_of(tokens, request->decode_ns) != UNKNOWN ? request->decode_ns / tokens
+                                                                   : UNKNOWN;
+}
+
+static uint64_t request_time(const struct request *request)
+{
+    return sum_of(request->queue_ns, request->latest_ns - request->began_ns);
+}
+
+/* The bounds are OpenTelemetry's, and go on further for slow machines. It has none for a queue. */
+/* clang-format off */
+#define FIRST_TOKEN_BOUNDS { 1, 5, 10, 20, 40, 60, 80, 100, 250, 500, 750, 1000, 2500, 5000, 7500, \
+                             10000, 20000, 40000, 160000, 640000 }
+const struct request_figure request_figures[REQUEST_FIGURES] = {
+    [QUEUE_TIME] = { "queue_duration_seconds",
+        "An ended request's wait for its first step: an estimate.", queue_time,
+        FIRST_TOKEN_BOUNDS },
+    [TIME_TO_FIRST_TOKEN] = { "time_to_first_token_seconds",
+        "From an ended request's arrival to its first token. The queue's part is an estimate.",
+        time_to_first_token, FIRST_TOKEN_BOUNDS },
+    [TIME_PER_TOKEN] = { "time_per_output_token_seconds",
+        "An ended request's mean time for each token after the first.", time_per_token,
+        { 1, 5, 10, 25, 50, 75, 100, 150, 200, 300, 400, 500, 750, 1000, 2500, 10000 } },
+    [REQUEST_TIME] = { "request_duration_seconds",
+        "From a request's arrival to its last token. The queue's part is an estimate.",
+        request_time,
+        { 10, 20, 40, 80, 160, 320, 640, 1280, 2560, 5120, 10240, 20480, 40960, 81920, 163840,
+          327680, 655360, 1310720 } },
+};
+/* clang-format on */
+
+static void count_request(struct account *account, const struct request *request)
+{
+    for (size_t i = 0; i < REQUEST_FIGURES; i++) {
+        const uint32_t *bounds_ms = request_figures[i].bounds_ms;
+        uint64_t ns = request_figures[i].ns(request);
+        if (ns == UNKNOWN)
+            continue;
+        size_t bucket = 0;
+        while (bounds_ms[bucket] && ns > bounds_ms[bucket] * NS_PER_MS)
+            bucket++;
+        account->requests[i].counts[bucket]++;
+        account->requests[i].sum_ns += ns;
+    }
+}
+
+static void take_requests(struct account *account, const struct snapshot *interval)
+{
+    account->running = account->context_tokens = interval->tokens.requests == UNKNOWN ? UNKNOWN : 0;
+    FOR_EACH (request, interval->requests) {
+        if (request->ended == 1) {
+            count_request(account, request);
+        } else if (request->state != REQUEST_DONE) {
+            account->running = sum_of(account->running, 1);
+            account->context_tokens = sum_of(account->context_tokens, request->context_tokens);
+        }
+    }
+}
+
+static void copy_shown_parts(struct snapshot *to, const struct snapshot *from)
+{
+    const struct snapshot shown = {
+        .run = from->run,
+        .tokens = from->tokens,
+        .cost = from->cost,
+        .setup = from->setup,
+        .machine = from->machine,
+        .steps = from->steps,
+        .ops = from->ops,
+        .events = from->events,
+        .gpus = from->gpus,
+    };
+    snapshot_copy(to, &shown);
+    FOR_EACH (syscall, from->syscalls)
+        if (syscall->tid == ALL_THREADS)
+            *LIST_ADD(to->syscalls) = *syscall;
+}
+
+static void list_threads_by_id(struct snapshot *to, const struct snapshot *from)
+{
+    FOR_EACH (thread, from->threads) {
+        /* Of the threads that have had one id, only the last is alive. */
+        bool is_reused = to->threads.count && thread[-1].tid == thread->tid;
+        *(is_reused ? &to->threads.at[to->threads.count - 1] : LIST_ADD(to->threads)) = *thread;
+    }
+}
+
+static size_t index_of_name(struct account *account, const char *name)
+{
+    size_t index = 0;
+    while (index < account->thread_name_count && strcmp(account->thread_names[index], name) != 0)
+        index++;
+    if (index == account->thread_name_count && index < MOST_THREAD_NAMES) {
+        TEXT_SET(account->thread_names[index], name);
+        account->thread_name_count++;
+    }
+    return index;
+}
+
+/* A name keeps its row, which start_ticks numbers, also while no thread has it. */
+static void sum_threads_by_name(struct account *account, const struct snapshot *interval)
+{
+    static const char rest[] = "(other threads of this model)"; /* too long for a thread's name */
+    struct thread groups[MOST_THREAD_NAMES + 1] = { 0 };
+    FOR_EACH (thread, interval->threads) {
+        struct thread *group = &groups[index_of_name(account, thread->name)];
+        group->run_ns = sum_of(group->run_ns, thread->run_ns);
+        group->wait_ns = sum_of(group->wait_ns, thread->wait_ns);
+    }
+    size_t count = account->thread_name_count + (account->thread_name_count == MOST_THREAD_NAMES);
+    for (size_t i = 0; i < count && interval->threads.count; i++) {
+        groups[i].tid = UNKNOWN;
+        groups[i].start_ticks = i;
+        TEXT_SET(groups[i].name, i < MOST_THREAD_NAMES ? account->thread_names[i] : rest);
+        *LIST_ADD(account->totals.threads) = groups[i];
+    }
+}
+
+static void take_figures(struct account *account, const struct history *history, bool by_model)
+{
+    if (by_model) {
+        copy_shown_parts(&account->totals, &history->interval);
+        sum_threads_by_name(account, &history->interval);
+        snapshot_accumulate(&account->totals, &account->sums, MOST_ROWS);
+    } else {
+        copy_shown_parts(&account->totals, &history->latest);
+        list_threads_by_id(&account->totals, &history->latest);
+    }
+    take_requests(account, &history->interval);
+}
+
+static void close_account(struct ledger *ledger, struct account *account)
+{
+    snapshot_free(&account->totals);
+    snapshot_free(&account->sums);
+    size_t after = --ledger->accounts.count - (size_t)(account - ledger->accounts.at);
+    memmove(account, account + 1, after * sizeof *account);
+}
+
+/* An engine has no model while it loads one, and that time is not worth a page of zeros. */
+static bool is_blank(const struct account *account)
+{
+    return !account->model[0] && !account->sums.tokens.graphs;
+}
+
+static void close_idle_accounts(struct ledger *ledger, size_t kept)
+{
+    for (;;) {
+        struct account *oldest = NULL, *blank = NULL;
+        size_t idle = 0;
+        FOR_EACH (account, ledger->accounts) {
+            if (account->is_up)
+                continue;
+            idle++;
+            oldest = oldest && oldest->turn < account->turn ? oldest : account;
+            blank = ledger->by_model && is_blank(account) ? account : blank;
+        }
+        if (!blank && idle <= kept)
+            return;
+        close_account(ledger, blank ? blank : oldest);
+    }
+}
+
+static struct account *find_copy(struct ledger *ledger, const struct run *run, unsigned copy)
+{
+    FOR_EACH (account, ledger->accounts)
+        if (account->copy == copy && strcmp(account->model, run->model) == 0)
+            return account;
+    return NULL;
+}
+
+static struct account *open_account(struct ledger *ledger, const struct run *run)
+{
+    struct account *account = NULL;
+    unsigned copy = 1;
+    while (ledger->by_model && (account = find_copy(ledger, run, copy)) && account->is_up)
+        copy++;
+    if (!account) {
+        account = LIST_ADD(ledger->accounts);
+        account->copy = copy;
+        TEXT_SET(account->model, run->model);
+    }
+    account->engines++;
+    return account;
+}
+
+/* An engine lets go of its model before it ends, and its last tokens are still that model's. */
+static bool continues(const struct ledger *ledger, const struct account *account,
+                      const struct run *run)
+{
+    return run->state != RUN_WAITING && run->generation == account->totals.run.generation &&
+           (!ledger->by_model || !run->model[0] || strcmp(account->model, run->model) == 0);
+}
+
+void ledger_take(struct ledger *ledger, uint64_t engine, const struct history *history,
+                 const struct findings *findings)
+{
+    const struct run *run = &history->latest.run;
+    struct account *account = NULL;
+    ledger->turns++;
+    ledger->wall_ns = run->wall_ns;
+    FOR_EACH (other, ledger->accounts) {
+        if (other->is_up && other->engine == engine) {
+            other->is_up = continues(ledger, other, run);
+            account = other->is_up ? other : account;
+        }
+    }
+    /* An ended process's last figures stay until something takes its place. */
+    if (!account && !ledger->by_model)
+        close_idle_accounts(ledger, 0);
+    if (run->state != RUN_WAITING) {
+        account = account ? account : open_account(ledger, run);
+        account->engine = engine;
+        account->turn = ledger->turns;
+        account->is_up = run->state == RUN_RUNNING || run->state == RUN_STOPPED;
+        for (size_t i = 0; i <= findings->now.count; i++)
+            account->findings[i] = i < findings->now.count ? findings->now.at[i].id : NULL;
+        take_figures(account, history, ledger->by_model);
+    }
+    close_idle_accounts(ledger, MOST_IDLE_ACCOUNTS);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    while (ledger->accounts.count)
+        close_account(ledger, &ledger->accounts.at[ledger->accounts.count - 1]);
+    LIST_FREE(ledger->accounts);
+}

@@ -1,0 +1,257 @@
+#include "example.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "output/http.h"
+#include "output/prometheus.h"
+#include "output/stream.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+enum { ENGINES = 3 };
+
+static struct ledger ledger;
+static struct history histories[ENGINES];
+static struct findings findings;
+static struct snapshot next;
+static char *page;
+
+static int start_again(void **state)
+{
+    (void)state;
+    ledger_free(&ledger);
+    ledger = (struct ledger){ .by_model = true };
+    findings.now.count = 0;
+    for (size_t i = 0; i < ENGINES; i++)
+        history_free(&histories[i]);
+    return 0;
+}
+
+/* Fills `next` for a process that has generated 40 tokens in each of so many seconds. */
+static void prepare(uint64_t pid, const char *model, uint64_t seconds, enum run_state state)
+{
+    example_fill(&next, seconds);
+    next.run.pid = next.run.generation = pid;
+    next.run.state = state;
+    TEXT_SET(next.run.model, model);
+    FOR_EACH (thread, next.threads)
+        thread->tid += pid;
+}
+
+static void take(uint64_t engine)
+{
+    snapshot_sort(&next);
+    history_add(&histories[engine], &next);
+    ledger_take(&ledger, engine, &histories[engine], &findings);
+    struct draft draft;
+    draft_open(&draft);
+    prometheus_print(draft.out, &ledger);
+    draft_close(&draft);
+    free(page);
+    page = draft.bytes;
+}
+
+static void run_engine(uint64_t engine, uint64_t pid, const char *model, uint64_t seconds,
+                       enum run_state end)
+{
+    prepare(pid, model, 0, RUN_RUNNING);
+    take(engine);
+    prepare(pid, model, seconds, end);
+    take(engine);
+}
+
+static size_t times(const char *text)
+{
+    size_t count = 0;
+    for (const char *at = page; *at; at++)
+        count += *at == *text && strncmp(at, text, strlen(text)) == 0;
+    return count;
+}
+
+#define assert_series(text) assert_int_equal(times("\nggmltop_" text "\n"), 1)
+
+TEST(counters_run_on_when_a_model_is_loaded_again)
+{
+    run_engine(0, 100, "a", 2, RUN_EXITED);
+    assert_series("up{model=\"a\"} 0");
+    assert_series("tokens_total{model=\"a\",phase=\"decode\"} 80");
+    assert_int_equal(times("ggmltop_engine_pid") + times("ggmltop_running_requests"), 0);
+
+    /* Until it has been probed, its tokens are unknown, and it has no ops. */
+    snapshot_clear(&next);
+    next.run = (struct run){ .pid = 200, .generation = 200, .state = RUN_RUNNING, .model = "a" };
+    take(1);
+    assert_series("up{model=\"a\"} 1");
+    assert_int_equal(times("ggmltop_tokens_total"), 0);
+    prepare(200, "a", 3, RUN_RUNNING);
+    take(1);
+    assert_series("tokens_total{model=\"a\",phase=\"decode\"} 200");
+    assert_series("op_duration_seconds_count{model=\"a\",phase=\"decode\",op=\"MUL_MAT\"} 30000");
+    assert_series("op_duration_seconds_sum{model=\"a\",phase=\"prefill\",op=\"MUL_MAT\"} "
+                  "0.500000000");
+    assert_series("engines_total{model=\"a\"} 2");
+    assert_series("engine_pid{model=\"a\"} 200");
+    assert_int_equal(times("pid=\"") + times("tid=\""), 0);
+}
+
+TEST(engines_are_kept_apart_under_one_heading)
+{
+    run_engine(0, 100, "a", 1, RUN_RUNNING);
+    run_engine(1, 200, "b\"\\", 2, RUN_RUNNING);
+    findings.now = (struct finding_list){ { { .id = "stalled" } }, 1 };
+    run_engine(2, 300, "a", 3, RUN_RUNNING);
+    assert_non_null(strstr(page, "# TYPE ggmltop_token_seconds_total counter\n"));
+    assert_int_equal(times("# TYPE ggmltop_tokens_total"), 1);
+    assert_series("tokens_total{model=\"a\",phase=\"decode\"} 40");
+    assert_series("tokens_total{model=\"b\\\"\\\\\",phase=\"decode\"} 80");
+    assert_series("tokens_total{model=\"a\",copy=\"2\",phase=\"decode\"} 120");
+    assert_series("finding{model=\"a\",copy=\"2\",id=\"stalled\"} 1");
+    assert_int_equal(times("\nggmltop_finding"), 1);
+}
+
+TEST(tokens_go_to_the_model_that_an_engine_has_or_had_last)
+{
+    run_engine(0, 100, "", 0, RUN_RUNNING);
+    prepare(100, "a", 1, RUN_RUNNING);
+    take(0);
+    prepare(100, "b", 3, RUN_RUNNING);
+    take(0);
+    prepare(100, "", 4, RUN_EXITED);
+    take(0);
+    assert_series("tokens_total{model=\"a\",phase=\"decode\"} 40");
+    assert_series("tokens_total{model=\"b\",phase=\"decode\"} 120");
+    assert_int_equal(times("\nggmltop_up{"), 2);
+}
+
+TEST(no_series_piles_up)
+{
+    char name[32];
+    run_engine(1, 1, "stays", 1, RUN_RUNNING);
+    for (unsigned i = 0; i < 2 * MOST_IDLE_ACCOUNTS; i++) {
+        TEXT_FORMAT(name, "m%u", i);
+        run_engine(0, 100 + i, name, 1, RUN_EXITED);
+    }
+    assert_int_equal(times("\nggmltop_up{"), MOST_IDLE_ACCOUNTS + 1);
+    assert_series("up{model=\"m16\"} 0");
+    assert_series("up{model=\"stays\"} 1");
+
+    start_again(NULL);
+    run_engine(0, 1, "a", 0, RUN_RUNNING);
+    size_t free_names = MOST_THREAD_NAMES - times("\nggmltop_thread_run_seconds_total{");
+    for (unsigned i = 0; i < free_names + 50; i++) {
+        next.threads.count = 0;
+        struct thread *thread = LIST_ADD(next.threads);
+        *thread = (struct thread){ .tid = 9000 + i, .run_ns = NS_PER_S };
+        TEXT_FORMAT(thread->name, "worker-%u", i);
+        take(0);
+    }
+    assert_int_equal(times("\nggmltop_thread_run_seconds_total{"), MOST_THREAD_NAMES + 1);
+    assert_series("thread_run_seconds_total{model=\"a\",thread=\"worker-0\"} 1.000000000");
+    assert_series("thread_run_seconds_total{model=\"a\",thread=\"(other threads of this model)\"} "
+                  "50.000000000");
+}
+
+TEST(a_request_is_counted_once_and_only_in_what_is_known_of_it)
+{
+    const struct request ended = { .id = 1001,
+                                   .state = REQUEST_DONE,
+                                   .ended = 1,
+                                   .queue_ns = 900 * NS_PER_MS,
+                                   .first_token_ns = 100 * NS_PER_MS,
+                                   .decode_tokens = 50,
+                                   .decode_ns = 2 * NS_PER_S,
+                                   .began_ns = 7 * NS_PER_S,
+                                   .latest_ns = 9100 * NS_PER_MS };
+    run_engine(0, 100, "a", 0, RUN_RUNNING);
+    next.requests.count = 0;
+    *LIST_ADD(next.requests) = ended;
+    struct request *joined = LIST_ADD(next.requests);
+    *joined = ended;
+    joined->id++;
+    joined->queue_ns = UNKNOWN;
+    *LIST_ADD(next.requests) =
+        (struct request){ .id = 1003, .state = REQUEST_DECODE, .context_tokens = 77 };
+    take(0);
+    take(0);
+    assert_series("time_to_first_token_seconds_bucket{model=\"a\",le=\"0.75\"} 0");
+    assert_series("time_to_first_token_seconds_bucket{model=\"a\",le=\"1\"} 1");
+    assert_series("time_to_first_token_seconds_count{model=\"a\"} 1");
+    assert_series("queue_duration_seconds_sum{model=\"a\"} 0.900000000");
+    assert_series("request_duration_seconds_sum{model=\"a\"} 3.000000000");
+    assert_series("request_duration_seconds_bucket{model=\"a\",le=\"5.12\"} 1");
+    assert_series("time_per_output_token_seconds_sum{model=\"a\"} 0.080000000");
+    assert_series("time_per_output_token_seconds_bucket{model=\"a\",le=\"10\"} 2");
+    assert_series("running_requests{model=\"a\"} 1");
+    assert_series("context_used_tokens{model=\"a\"} 77");
+}
+
+TEST(by_process_an_ended_engine_stays_until_another_comes)
+{
+    ledger.by_model = false;
+    run_engine(0, 100, "a", 1, RUN_EXITED);
+    assert_series("up{pid=\"100\"} 0");
+    assert_series("tokens_total{pid=\"100\",phase=\"decode\"} 40");
+    run_engine(0, 200, "a", 2, RUN_RUNNING);
+    assert_series("tokens_total{pid=\"200\",phase=\"decode\"} 80");
+    assert_int_equal(times("pid=\"100\""), 0);
+    prepare(200, "", 0, RUN_WAITING);
+    take(0);
+    assert_series("up{pid=\"\"} 0");
+    assert_int_equal(times("\nggmltop_"), 2);
+}
+
+TEST(addresses)
+{
+    static const char *const good[][2] = {
+        { "9789", "127.0.0.1:9789" },
+        { "localhost:1", "127.0.0.1:1" },
+        { "0.0.0.0:65535", "0.0.0.0:65535" },
+        { "[::1]:80", "[::1]:80" },
+    };
+    static const char *const bad[] = { "",
+                                       "0",
+                                       "65536",
+                                       "-1",
+                                       "+80",
+                                       " 80",
+                                       "80x",
+                                       ":80",
+                                       "::1:80",
+                                       "[::1]",
+                                       "[]:80",
+                                       "[:80",
+                                       "127.0.0.1",
+                                       "127.0.0.1:",
+                                       "127.1:80",
+                                       "example.org:80",
+                                       "localhost:1:80",
+                                       "18446744073709551696",
+                                       "[1111:1111:1111:1111:1111:1111:1111:1111:1111:1111]:80" };
+    struct http_address address;
+    for (size_t i = 0; i < COUNT_OF(good); i++) {
+        assert_true(http_address_parse(&address, good[i][0]));
+        assert_string_equal(address.text, good[i][1]);
+    }
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_false(http_address_parse(&address, bad[i]));
+}
+
+int main(void)
+{
+#define FRESH(test) cmocka_unit_test_setup(test, start_again)
+    const struct CMUnitTest tests[] = {
+        FRESH(counters_run_on_when_a_model_is_loaded_again),
+        FRESH(engines_are_kept_apart_under_one_heading),
+        FRESH(tokens_go_to_the_model_that_an_engine_has_or_had_last),
+        FRESH(no_series_piles_up),
+        FRESH(a_request_is_counted_once_and_only_in_what_is_known_of_it),
+        FRESH(by_process_an_ended_engine_stays_until_another_comes),
+        cmocka_unit_test(addresses),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    start_again(NULL);
+    snapshot_free(&next);
+    free(page);
+    return failures;
+}
