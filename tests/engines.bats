@@ -82,21 +82,6 @@ ALONE=(unshare --pid --fork --kill-child --mount-proc)
     seen 'sum("decode") == 20'
 }
 
-@test "a parent that has ggml but no model is left for the child that has one" {
-    PORT=$(free_port)
-    mkdir models
-    cp "$(model tiny)" models/routed.gguf
-    LLAMA_CACHE=$PWD/cache spawn "$(llama_bin)/llama-server" --models-dir models --offline --host 127.0.0.1 \
-        --port "$PORT" -t 1 >router.log 2>&1
-    router=$SPAWNED
-    eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
-    follow -p "$router"
-    seen "last.target | .pid == $router and .engine == \"llama.cpp\""
-    completion_request 8 200 | jq '.model = "routed"' |
-        curl -sf --noproxy '*' --data-binary @- "http://127.0.0.1:$PORT/completion" >answer
-    seen 'last.target.model == "routed.gguf" and sum("decode") > 0'
-}
-
 @test "the header follows an engine to its next model" {
     follow -- "$(llama_bin)/llama-bench" -m "$(model tiny),$(model 135m)" -t 1 -p 0 -n 100 -r 6 --delay 2
     seen 'any(.target.model == "random-tiny.gguf") and last.target.model == "random-135m.gguf"'

@@ -70,7 +70,7 @@ counts_are_exact() {
 }
 
 @test "reports too frequent for the budget are told of once" {
-    spawn "$STANDIN" --steps 0 --unit-us 300
+    spawn "$STANDIN" --steps 0 --unit-us 1500
     follow -p "$SPAWNED" -s 10 --overhead 0.5
     eventually grep -q 'a report every 10 ms takes [0-9.]*% of a core, over the budget; choose a longer -s' messages
     count=$(wc -l <reports)

@@ -248,6 +248,52 @@ watch_for_ever() {
     run ! grep lost errors
 }
 
+@test "several devices run a command each, and every engine's tokens come back under its host" {
+    local status=0
+    "$GGMLTOP" --ssh admin@device --ssh guest@device --ssh closed -J -o out.json -s 100 --record run.rec -- \
+        sh -c '"$0" --steps 30 --pause-ms 10 & "$0" --steps 50 --pause-ms 10; wait' "$DEVICE/standin" 2>errors ||
+        status=$?
+    ((status == 1))
+    grep -q 'cannot reach closed.*Connection refused' errors
+    holds out.json 'map(select(.target.host == "admin@device")) | group_by(.target.pid) |
+        map(map(.tokens.decode) | add // empty) | sort == [30, 50]'
+    holds out.json 'any(.target.host == "guest@device" and .source == "preload" and .tokens.decode > 0)'
+    "$GGMLTOP" --replay run.rec -J | cmp - out.json
+    [[ $("$GGMLTOP" --replay run.rec -c | grep -E '^[^,]*,[0-9]+,op,' | grep -cv ',[a-z]*@device,') == 0 ]]
+}
+
+@test "on one screen, a device that is slow to log in or drops holds up no other" {
+    wrap_ssh 'echo $$ >"pid.${*: -2:1}"
+        [[ $* != *slow* ]] || until [[ -e go ]]; do sleep 0.1; done
+        [[ $* != *never* ]] || exec sleep 600
+        exec "$real" "$@"'
+    screen_start 120 30 PATH="$PATH" "$GGMLTOP" --ssh root@never --ssh root@slow --ssh root@quick -s 200 -- "${FOR_EVER[@]}"
+    screen_shows '^.standin +root@quick +[0-9]+ +decode +[0-9]'
+    screen_shows '^ ggmltop +root@quick +standin'
+    screen_has 'root@slow .* connecting'
+    touch go
+    screen_shows '^.standin +root@slow +[0-9]+ +decode +[0-9]'
+    kill -KILL "$(<pid.root@quick)"
+    screen_shows '^.standin +root@quick +[0-9]+ +lost '
+    screen_shows '^ ggmltop +root@slow +standin'
+    screen_has 'root@never .* connecting'
+    screen_keys q
+    screen_shows 'Pane is dead .status 1'
+    eventually has_ended "$(<pid.root@never)"
+    eventually nothing_runs
+}
+
+@test "with several devices, -n counts intervals of all, and options for one device are refused" {
+    spawn "${FOR_EVER[@]}" --thread-name shared
+    "$GGMLTOP" --ssh root@one --ssh root@two --all -J -s 300 -n 6 >out.json
+    holds out.json 'map(select(.target.pid == $pid)) | group_by(.target.host) | map(length) |
+        length == 2 and max >= 5 and max <= 7' --argjson pid "$SPAWNED"
+    for arguments in '--ssh a' '--adb=b -L' '--ssh b -p 1' '--ssh b --check'; do
+        # shellcheck disable=SC2086 # several words
+        run -2 "$GGMLTOP" --ssh a $arguments
+    done
+}
+
 @test "a host that cannot be had gets one line that says what to do" {
     run -1 "$GGMLTOP" --ssh unknown -L
     [[ ${#lines[@]} == 1 && $output == *"Could not resolve"*"check the name"* ]]

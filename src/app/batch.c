@@ -15,23 +15,29 @@
 #include "output/stream.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/text.h"
 #include "view/ops.h"
 
 enum { READER_PATIENCE_MS = 500 }; /* once we have been asked to end */
 enum { FIRST_REPORTS = 2 };
+
+/* What is kept for each place. */
+struct batch_engine {
+    struct run told; /* the reasons that standard error has had */
+
+    /* With --total: the generation so far, kept because the next one replaces the history. */
+    struct snapshot total;
+    struct finding_list total_findings;
+    bool total_due;
+};
 
 struct batch {
     const struct options *options;
     struct session session;
     struct destination output; /* closed once a write has failed */
     struct csv csv;            /* has no columns until the header is written */
-    struct run told;           /* the reasons that standard error has had */
-    bool told_of_filter;
-
-    /* With --total: the generation so far, kept because the next one replaces the history. */
-    struct snapshot total;
-    struct finding_list total_findings;
-    bool total_due, had_engine;
+    LIST_OF(struct batch_engine) engines;
+    bool told_of_filter, had_engine;
 
     bool waiting, done, failed;
 };
@@ -39,6 +45,13 @@ struct batch {
 static const char *output_path(const struct options *options)
 {
     return options->output ? options->output : "-";
+}
+
+static struct batch_engine *engine_of(struct batch *batch, const struct run *run)
+{
+    while (batch->engines.count <= run_place(run))
+        LIST_ADD(batch->engines);
+    return &batch->engines.at[run_place(run)];
 }
 
 static void tell_write_error(struct batch *batch, const struct error *cause)
@@ -107,11 +120,15 @@ static void tell_reasons(struct batch *batch, const struct run *run)
 {
     struct reason reasons[REASONS], told[REASONS];
     run_reasons(run, reasons);
-    run_reasons(&batch->told, told);
+    struct run *before = &engine_of(batch, run)->told;
+    char whose[sizeof run->host + 32] = "";
+    if (batch->session.engines.count > 1)
+        TEXT_FORMAT(whose, "%s%sprocess %d: ", run->host, run->host[0] ? ": " : "", (int)run->pid);
+    run_reasons(before, told);
     for (size_t i = 0; i < REASONS; i++)
         if (reason_is_new(reasons, i) && strcmp(reasons[i].text, told[i].text) != 0)
-            complain("%s: %s", reasons[i].key, reasons[i].text);
-    batch->told = *run;
+            complain("%s%s: %s", whose, reasons[i].key, reasons[i].text);
+    *before = *run;
 }
 
 static void write_csv(struct batch *batch, FILE *out, const struct report *report)
@@ -170,26 +187,27 @@ static void write_targets(struct batch *batch, const struct snapshot *snapshot)
 }
 
 /* A process with no ggml may be a wrapper, which needs no report if it leads to an engine. */
-static void write_total(struct batch *batch, bool is_last)
+static void write_total(struct batch *batch, struct batch_engine *engine, bool is_last)
 {
-    bool is_engine = batch->total.run.engine[0];
+    bool is_engine = engine->total.run.engine[0];
     if (!is_engine && !is_last)
         return;
-    if (batch->total_due && (is_engine || !batch->had_engine))
-        write_report(batch, &batch->total, &batch->total_findings);
+    if (engine->total_due && (is_engine || !batch->had_engine))
+        write_report(batch, &engine->total, &engine->total_findings);
     batch->had_engine |= is_engine;
-    batch->total_due = false;
+    engine->total_due = false;
 }
 
 /* With no reports, a service's log is the only place to learn why a model has no figures. */
 static void tell_of_no_tokens(struct batch *batch, const struct history *history)
 {
     const struct run *run = &history->latest.run;
-    if (!run->engine[0] || !run->tokens_why[0] ||
-        strcmp(run->tokens_why, batch->told.tokens_why) == 0 || history->reports > FIRST_REPORTS)
+    struct run *told = &engine_of(batch, run)->told;
+    if (!run->engine[0] || !run->tokens_why[0] || strcmp(run->tokens_why, told->tokens_why) == 0 ||
+        history->reports > FIRST_REPORTS)
         return;
     complain("no tokens from %s (pid %d): %s", run->name, (int)run->pid, run->tokens_why);
-    batch->told = *run;
+    *told = *run;
 }
 
 static void take_report(struct batch *batch)
@@ -203,11 +221,12 @@ static void take_report(struct batch *batch)
         write_report(batch, &session->engine->history.interval, &session->engine->findings.now);
         return;
     }
-    history_total(&session->engine->history, &batch->total);
-    batch->total_findings = session->engine->findings.ever;
-    batch->total_due = true;
-    if (batch->total.run.state == RUN_EXITED)
-        write_total(batch, false);
+    struct batch_engine *engine = engine_of(batch, &session->engine->history.latest.run);
+    history_total(&session->engine->history, &engine->total);
+    engine->total_findings = session->engine->findings.ever;
+    engine->total_due = true;
+    if (engine->total.run.state == RUN_EXITED)
+        write_total(batch, engine, false);
 }
 
 static void take_baseline(struct batch *batch)
@@ -217,8 +236,8 @@ static void take_baseline(struct batch *batch)
         write_targets(batch, latest);
         return;
     }
-    write_total(batch, false);
-    bool waiting = latest->run.state == RUN_WAITING;
+    write_total(batch, engine_of(batch, &latest->run), false);
+    bool waiting = !session_count_present(&batch->session) && !latest->run.link[0];
     /* A command whose engine has gone is most likely about to end. */
     if (waiting && !batch->waiting && !(batch->options->command && batch->session.reports))
         complain("waiting for an inference process%s%s", latest->run.source_why[0] ? ": " : "",
@@ -245,7 +264,8 @@ static void take_event(struct batch *batch)
         break;
     case SESSION_END:
     case SESSION_QUIT:
-        write_total(batch, true);
+        FOR_EACH (engine, batch->engines)
+            write_total(batch, engine, true);
         batch->done = true;
         break;
     default:
@@ -265,7 +285,9 @@ static int run(struct batch *batch)
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     while (!batch->done)
         take_event(batch);
-    snapshot_free(&batch->total);
+    FOR_EACH (engine, batch->engines)
+        snapshot_free(&engine->total);
+    LIST_FREE(batch->engines);
     csv_free(&batch->csv);
     return session_close(&batch->session);
 }

@@ -52,7 +52,20 @@ static bool take_device(const struct parser *parser, const char *value)
     if (value && (*value == '-' || strstr(value, "@-")))
         return fail(parser->error, "--%s takes the name of a device, not '%.40s'",
                     parser->entry->name, value);
-    return take_text(parser, value);
+    if (!take_text(parser, value))
+        return false;
+    struct options *options = parser->options;
+    const char *name = *(const char **)member(parser);
+    for (const struct device_name *other = options->devices;
+         other < options->devices + options->device_count; other++)
+        if (strcmp(other->ssh ? other->ssh : other->adb, name) == 0)
+            return fail(parser->error, "--%s names the same device twice", parser->entry->name);
+    if (options->device_count == MAX_DEVICES)
+        return fail(parser->error, "at most %d devices can be watched at once", MAX_DEVICES);
+    options->devices[options->device_count++] = member(parser) == &options->ssh
+                                                    ? (struct device_name){ .ssh = name }
+                                                    : (struct device_name){ .adb = name };
+    return true;
 }
 
 /* adb hands this one to the device's shell as it is. */
@@ -224,7 +237,8 @@ static bool take_address(const struct parser *parser, const char *value)
 
 /* clang-format off */
 static const struct option_entry entries[] = {
-    { 'p', "pid", "PID", "watch this process, or the engine that it starts", take_pid, 0, 1, INT_MAX },
+    { 'p', "pid", "PID", "watch this process, and every engine below it", take_pid, 0, 1, INT_MAX },
+    { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(all), 0, 0 },
     { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, 10, 3600000 },
     { 'n', "iterations", "N", "stop after N reports", take_count, IN(iterations), 1, 1e9 },
     { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), 0, 0 },
@@ -240,8 +254,8 @@ static const struct option_entry entries[] = {
     { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(overhead_pct), 0.1, 100 },
     { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(instrument), 0, 0 },
     { 0, "check", NULL, "tell what works here, and how to get the rest", take_flag, IN(check), 0, 0 },
-    { 0, "ssh", "[USER@]HOST", "measure on HOST; show and save on this machine", take_device, IN(ssh), 0, 0 },
-    { 0, "adb", "[=SERIAL]", "measure on an Android device", take_device, IN(adb), 0, 0 },
+    { 0, "ssh", "[USER@]HOST", "measure on HOST, and show it here; may be repeated", take_device, IN(ssh), 0, 0 },
+    { 0, "adb", "[=SERIAL]", "measure on an Android device; may be repeated", take_device, IN(adb), 0, 0 },
     { 0, "run-as", "PACKAGE", "with --adb: measure as this debuggable app", take_package, IN(run_as), 0, 0 },
     { 0, "record", "FILE", "also write a recording", take_file, IN(record), 0, 0 },
     { 0, "replay", "FILE", "show a recording; - is standard input", take_file, IN(replay), 0, 0 },
@@ -269,7 +283,7 @@ static bool is_optional(const struct option_entry *entry)
 void options_help(FILE *out)
 {
     fputs("usage: ggmltop [OPTIONS]                 watch the busiest engine, or wait for one\n"
-          "       ggmltop [OPTIONS] -p PID\n"
+          "       ggmltop [OPTIONS] -p PID | --all\n"
           "       ggmltop [OPTIONS] -- COMMAND ...  start it, and watch from its first token\n\n",
           out);
     for (const struct option_entry *entry = entries; entry < entries + ENTRIES; entry++) {
@@ -297,7 +311,12 @@ static bool check_combination(const struct options *o, struct error *error)
         const char *message;
     } rules[] = {
         { o->pid && o->command, "give either -p or a command, not both" },
-        { o->ssh && o->adb, "give either --ssh or --adb, not both" },
+        { o->all && (o->pid || o->command || from_files),
+          "--all is for every engine of a machine: -p, a command and a recording have all of "
+          "theirs "
+          "without it" },
+        { o->device_count > 1 && (o->pid || o->list_targets || o->check),
+          "-p, -L and --check are for one device at a time" },
         { o->replay && o->diff[0], "give either --replay or --diff, not both" },
         { from_files && (o->pid || o->command || remote || o->list_targets || o->check),
           "a recording is read in place of an engine: leave out -p, -L, --check, --ssh, --adb and "

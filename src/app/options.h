@@ -9,7 +9,7 @@
 #include "output/http.h"
 #include "util/error.h"
 
-enum { MAX_EVENTS = 16 };
+enum { MAX_EVENTS = 16, MAX_DEVICES = 32 };
 
 enum format { FORMAT_SCREEN, FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON, FORMAT_NONE };
 enum timeline_format { TIMELINE_PERFETTO, TIMELINE_CSV, TIMELINE_OVNI };
@@ -17,6 +17,7 @@ enum timeline_format { TIMELINE_PERFETTO, TIMELINE_CSV, TIMELINE_OVNI };
 struct options {
     /* What to watch, and how. */
     pid_t pid;
+    bool all;
     char **command; /* ends with a null */
     uint64_t interval_ms;
     uint64_t iterations; /* 0: no limit */
@@ -26,8 +27,12 @@ struct options {
     const char *events[MAX_EVENTS + 1]; /* ends with a null */
 
     /* Where. */
-    const char *ssh;
-    const char *adb; /* the serial, or "" for adb's own choice */
+    struct device_name {
+        const char *ssh;
+        const char *adb; /* the serial, or "" for adb's own choice */
+    } devices[MAX_DEVICES];
+    size_t device_count;
+    const char *ssh, *adb; /* the last of each */
     const char *run_as;
     const char *replay;
 

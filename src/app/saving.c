@@ -90,7 +90,9 @@ bool saving_take(struct saving *saving, const struct history *history,
     bool recorded = record(saving, &history->latest, error);
     if (page || saving->server) {
         pthread_mutex_lock(&saving->ledger_lock);
-        ledger_take(&saving->ledger, 0, history, findings);
+        size_t place = run_place(&history->latest.run);
+        saving->ledger.by_model |= place > 0; /* or two engines would share their series */
+        ledger_take(&saving->ledger, place, history, findings);
         pthread_mutex_unlock(&saving->ledger_lock);
     }
     struct error failure;

@@ -39,9 +39,9 @@ static void take_snapshot(struct screen *screen, bool is_report)
 {
     struct ui *ui = &screen->ui;
     const struct session_engine *engine = screen->session.engine;
-    feed_take(&ui->live, &engine->history, &engine->findings, is_report);
+    ui_take(ui, &engine->history, &engine->findings, is_report);
     bool is_free_to_choose = ui->settings.can.pick && !screen->session.options->pid;
-    if (!screen->is_up && is_free_to_choose && ui->live.latest.targets.count > 1)
+    if (!screen->is_up && is_free_to_choose && ui_live(ui)->latest.targets.count > 1)
         ui_open(ui, PAGE_ENGINES);
     screen->is_up = true;
 }
@@ -63,7 +63,9 @@ static void take_end(struct screen *screen)
     ui->ended = true;
     screen->has_to_leave = !screen->is_up || terminal_keyboard() < 0;
     screen->last_output_ns = ui->settings.can.log ? clock_now() + LAST_WORD_NS : 0;
-    screen->log_explains = !rate_steps(&ui->live.total) && !ui->live.total.ops.count;
+    screen->log_explains = true;
+    FOR_EACH (feed, ui->engines.feeds)
+        screen->log_explains &= !rate_steps(&feed->total) && !feed->total.ops.count;
 }
 
 static void read_log(struct screen *screen)
@@ -94,14 +96,17 @@ static void open_log_if_it_explains(struct screen *screen)
 static void carry_out_requests(struct screen *screen)
 {
     struct requests *requests = &screen->ui.requests;
-    struct history *history = &screen->session.engine->history;
+    struct session *session = &screen->session;
     FOR_EACH (control, requests->controls)
-        session_control(&screen->session, *control);
+        session_control(session, *control);
     if (requests->timeline)
-        session_save_timeline(&screen->session);
-    if (requests->reset && history->latest.run.state != RUN_WAITING) {
+        session_save_timeline(session, &session->engines.at[screen->ui.engines.shown]);
+    for (size_t place = 0; requests->reset && place < session->engines.count; place++) {
+        struct history *history = &session->engines.at[place].history;
+        if (history->latest.run.state == RUN_WAITING)
+            continue;
         history_reset(history);
-        history_total(history, &screen->ui.live.total);
+        history_total(history, &screen->ui.engines.feeds.at[place].total);
     }
     if (requests->input)
         passthrough_open(&screen->passthrough, screen->session.source->terminal, &screen->ui.log);
@@ -185,7 +190,7 @@ static void take_event(struct screen *screen)
     if (event == SESSION_REPORT || event == SESSION_BASELINE)
         take_snapshot(screen, event == SESSION_REPORT);
     else if (event == SESSION_REWOUND)
-        feed_free(&screen->ui.live);
+        ui_forget(&screen->ui);
     else if (event == SESSION_MESSAGE)
         take_message(screen);
     else if (event == SESSION_END)
@@ -193,6 +198,9 @@ static void take_event(struct screen *screen)
     else if (event == SESSION_QUIT)
         screen->has_to_leave = screen->ui.ended = true;
     screen->is_stale |= event != SESSION_TIMEOUT;
+    /* The other engines' reports follow at once, and are drawn with it. */
+    if (event == SESSION_REPORT && screen->session.engine->history.latest.run.is_partial == 1)
+        screen->drawn_at_ns = MAX(screen->drawn_at_ns, clock_now() - FRAME_NS / 2);
     open_log_if_it_explains(screen);
 
     if (!screen->is_up) {

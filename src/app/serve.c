@@ -21,6 +21,11 @@
 
 enum { ARGUMENTS_MAX = 8 << 20, OUTPUT_PACKETS = 32, SWEEP_ROUNDS = 80, SWEEP_PAUSE_US = 25000 };
 
+struct forwarded {
+    uint64_t generation, state; /* of a place's last snapshot that went out */
+    bool has_sent, behind;      /* the second: a later one was held back */
+};
+
 struct server {
     struct device_end device_end;
     struct bytes arguments;
@@ -28,8 +33,8 @@ struct server {
     struct options options;
     int output; /* what we and the command write to standard output */
     struct session session;
-    struct run sent; /* of the last snapshot that went out */
-    bool behind;     /* a later one was held back */
+    struct forwarded places[MOST_PLACES];
+    bool is_in_round, holds_round; /* all engines' reports of an interval go out, or none */
 };
 
 static bool await_start(struct server *server, struct packet *packet)
@@ -87,16 +92,22 @@ static void forward_output(struct server *server)
 }
 
 /* Snapshots are running totals, so holding one back joins two intervals and loses no count. */
-static void forward_snapshot(struct server *server, bool is_last)
+static void forward_snapshot(struct server *server, const struct session_engine *engine,
+                             bool is_report)
 {
-    const struct snapshot *latest = &server->session.engine->history.latest;
-    server->behind = !is_last && !device_end_has_room(&server->device_end) &&
-                     latest->run.generation == server->sent.generation &&
-                     latest->run.state == server->sent.state;
-    if (server->behind)
+    const struct snapshot *latest = &engine->history.latest;
+    const struct run *run = &latest->run;
+    struct forwarded *place = &server->places[run_place(run)];
+    bool is_routine = (is_report || run->state == RUN_WAITING) && place->has_sent &&
+                      run->generation == place->generation && run->state == place->state;
+    if (is_routine && !server->is_in_round)
+        server->holds_round = !device_end_has_room(&server->device_end);
+    server->is_in_round = run->is_partial == 1 && (is_routine || server->is_in_round);
+    place->behind = is_routine && server->holds_round;
+    if (place->behind)
         return;
     device_end_send_snapshot(&server->device_end, latest);
-    server->sent = latest->run;
+    *place = (struct forwarded){ run->generation, run->state, .has_sent = true };
 }
 
 static void take_controls(struct server *server)
@@ -124,14 +135,15 @@ static void relay(struct server *server)
         event = session_wait(session, &either, device_end_pulse(device_end));
         forward_output(server);
         if (event == SESSION_REPORT || event == SESSION_BASELINE)
-            forward_snapshot(server, false);
+            forward_snapshot(server, session->engine, event == SESSION_REPORT);
         else if (event == SESSION_MESSAGE && session->failed)
             break;
         else if (event == SESSION_MESSAGE)
             device_end_send_text(device_end, PACKET_WARNING, session->message);
     }
-    if (server->behind)
-        forward_snapshot(server, true);
+    FOR_EACH (engine, session->engines)
+        if (server->places[engine - session->engines.at].behind)
+            forward_snapshot(server, engine, false);
     device_end_send_text(device_end, session->failed ? PACKET_FAILURE : PACKET_END,
                          session->message);
     file_close(&either.fd);
@@ -194,7 +206,6 @@ int serve_run(const struct options *options)
         return EXIT_USAGE;
     }
     struct server *server = xcalloc(1, sizeof *server);
-    server->sent.state = UNKNOWN;
     signal(SIGPIPE, SIG_IGN);
     device_end_open(&server->device_end);
 

@@ -108,25 +108,38 @@ static void take_signal(struct session *session, uint32_t signal)
     stop(session);
 }
 
-void session_save_timeline(struct session *session)
+size_t session_count_present(const struct session *session)
+{
+    size_t count = 0;
+    FOR_EACH (engine, session->engines)
+        count += run_is_present(&engine->history.latest.run);
+    return count;
+}
+
+void session_save_timeline(struct session *session, const struct session_engine *engine)
 {
     if (!session->source->can.timeline)
         fail(&session->pending, "a timeline needs an engine running on this machine");
-    else if (session->engine->history.latest.tokens.graphs == UNKNOWN || session->ended)
+    else if (engine->history.latest.tokens.graphs == UNKNOWN || session->ended)
         fail(&session->pending, "a timeline needs a running engine with probes in it");
     else
-        capture_save_next_steps(session->capture);
+        capture_save_next_steps(session->capture, engine->history.latest.run.pid);
 }
 
 static enum session_event take(struct session *session)
 {
-    struct session_engine *engine = session->engine;
+    const struct run *run = &session->incoming.run;
+    while (session->engines.count <= run_place(run))
+        LIST_ADD(session->engines);
+    struct session_engine *engine = session->engine = &session->engines.at[run_place(run)];
+    if (run->state == RUN_WAITING) /* the place may stay vacant for long */
+        history_free(&engine->history);
     bool is_report = history_add(&engine->history, &session->incoming);
-    capture_take_requests(session->capture, &engine->history.interval);
+    capture_take_interval(session->capture, &engine->history.interval);
     findings_update(&engine->findings, &engine->history.interval);
     session->failed |=
         !saving_take(session->saving, &engine->history, &engine->findings, &session->pending);
-    if (is_report && !session->source->catching_up &&
+    if (is_report && run->is_partial != 1 && !session->source->catching_up &&
         ++session->reports == session->options->iterations)
         session->counted_out = true;
     return is_report ? SESSION_REPORT : SESSION_BASELINE;

@@ -19,7 +19,7 @@ enum session_event {
     SESSION_QUIT,     /* leave: a signal or -n has stopped the source, after its last report */
 };
 
-/* What is known of one engine, and of those that took its place. */
+/* What is known of the engine in one place, or of the last that was there. */
 struct session_engine {
     struct history history;
     struct findings findings;
@@ -28,8 +28,8 @@ struct session_engine {
 struct session {
     const struct options *options;
     struct source *source;
-    LIST_OF(struct session_engine) engines;
-    struct session_engine *engine; /* the one that the last event was about */
+    LIST_OF(struct session_engine) engines; /* by place */
+    struct session_engine *engine;          /* the one that the last event was about */
     char message[MESSAGE_SIZE];
     bool failed; /* a message has told why, and the exit status will be 1 */
 
@@ -53,11 +53,14 @@ enum session_event session_wait(struct session *session, struct pollfd *extra,
 
 void session_control(struct session *session, struct control control);
 
+/* The engines that are there now. */
+size_t session_count_present(const struct session *session);
+
 /* For when `stops` is ready. Returns once the process has been stopped and continued. */
 void session_suspend(struct session *session);
 
-/* Saves a timeline of the next few steps, and tells of it in messages. */
-void session_save_timeline(struct session *session);
+/* Saves a timeline of an engine's next few steps, and tells of it in messages. */
+void session_save_timeline(struct session *session, const struct session_engine *engine);
 
 /* Ends a launched command, or waits for one that has had a Ctrl-C. Its log can be read afterwards,
  * and nothing else is left to do but session_close, which calls this too. */

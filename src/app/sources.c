@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "source/fleet.h"
 #include "source/listing.h"
 #include "source/live.h"
 #include "source/remote/remote.h"
@@ -36,6 +37,7 @@ struct source *source_open(const struct options *options, struct slice_sink *sin
 {
     const struct measure_settings measure = {
         .pid = options->pid,
+        .all = options->all,
         .command = options->command,
         .output = command_output(options),
         .interval_ms = options->interval_ms,
@@ -44,14 +46,17 @@ struct source *source_open(const struct options *options, struct slice_sink *sin
         .functions = options->functions,
         .events = options->events,
     };
-    const struct remote_settings remote = {
-        .ssh = options->ssh,
-        .adb = options->adb,
-        .run_as = options->run_as,
-        .measure = measure,
-        .list_targets = options->list_targets,
-        .check = options->check,
-    };
+    struct remote_settings remotes[MAX_DEVICES];
+    for (size_t i = 0; i < options->device_count; i++)
+        remotes[i] = (struct remote_settings){
+            .ssh = options->devices[i].ssh,
+            .adb = options->devices[i].adb,
+            .run_as = options->devices[i].adb ? options->run_as : NULL,
+            .measure = measure,
+            .list_targets = options->list_targets,
+            .check = options->check,
+            .is_unattended = options->device_count > 1,
+        };
     const struct live_settings live = {
         .measure = measure,
         .sink = sink,
@@ -60,7 +65,9 @@ struct source *source_open(const struct options *options, struct slice_sink *sin
     };
     if (options->replay)
         return replay_open(options->replay, options->format == FORMAT_SCREEN, error);
-    if (options->ssh || options->adb)
-        return remote_open(&remote, error);
+    if (options->device_count > 1)
+        return fleet_open(remotes, options->device_count, error);
+    if (options->device_count)
+        return remote_open(remotes, error);
     return options->list_targets ? listing_open() : live_open(&live, error);
 }

@@ -18,6 +18,13 @@ struct kept_request {
     struct request request;
 };
 
+/* A slow step is judged by the same engine's, and saved with them. */
+struct traced_engine {
+    uint64_t pid;
+    struct recent_steps recent;
+    LIST_OF(struct request) unfinished;
+};
+
 static const struct timeline_class *const classes[] = {
     [TIMELINE_PERFETTO] = &perfetto_class,
     [TIMELINE_CSV] = &profinfer_class,
@@ -33,12 +40,12 @@ struct timeline_capture {
     bool spooling;
     double trigger_ms;
     unsigned triggers_left;
-    unsigned steps_to_save; /* for the key */
-    struct recent_steps recent;
+    unsigned steps_to_save; /* for the key, */
+    uint64_t asked_pid;     /* and whose */
+    LIST_OF(struct traced_engine) engines;
     uint64_t slices, steps, dropped;
     uint64_t untold;                       /* drops that no slice has followed yet */
-    LIST_OF(struct kept_request) requests; /* those that have ended come first */
-    size_t ended_requests;
+    LIST_OF(struct kept_request) requests; /* those that are over */
     LIST_OF(struct error) messages;
     bool failed;
 };
@@ -55,24 +62,35 @@ static int folder_flag(const struct timeline_capture *capture)
     return capture->class->is_folder ? DESTINATION_FOLDER : 0;
 }
 
+static struct traced_engine *engine_of(struct timeline_capture *capture, uint64_t pid)
+{
+    FOR_EACH (engine, capture->engines)
+        if (engine->pid == pid)
+            return engine;
+    struct traced_engine *engine = LIST_ADD(capture->engines);
+    engine->pid = pid;
+    return engine;
+}
+
 /* Writes the recent steps to `to`, or if that is not open, to an unused name like `path`. */
-static bool save_recent(struct timeline_capture *capture, struct destination *to, const char *path)
+static bool save_recent(struct timeline_capture *capture, uint64_t pid, struct destination *to,
+                        const char *path)
 {
     struct error cause;
     if (!to->name &&
         !destination_open(to, path, folder_flag(capture) | DESTINATION_UNUSED_NAME, &cause))
         return cannot_write(LIST_ADD(capture->messages), path, cause.text);
     struct timeline_writer *writer = timeline_open(capture->class, to);
-    recent_steps_play(&capture->recent, writer);
+    recent_steps_play(&engine_of(capture, pid)->recent, writer);
     return timeline_close(writer, &cause) ||
            cannot_write(LIST_ADD(capture->messages), to->name, cause.text);
 }
 
-static void save_slow_step(struct timeline_capture *capture, double ms)
+static void save_slow_step(struct timeline_capture *capture, uint64_t pid, double ms)
 {
-    if (save_recent(capture, &capture->first, capture->path)) {
+    if (save_recent(capture, pid, &capture->first, capture->path)) {
         char blame[MESSAGE_SIZE];
-        recent_steps_blame(&capture->recent, blame, sizeof blame);
+        recent_steps_blame(&engine_of(capture, pid)->recent, blame, sizeof blame);
         TELL(capture, "a step took %.1f ms, %s: saved %s", ms, blame, capture->first.name);
         if (!--capture->triggers_left)
             TELL(capture, "that was the last of %d timelines: the trigger is off",
@@ -92,20 +110,21 @@ static void save_asked_steps(struct timeline_capture *capture)
         strftime(date, sizeof date, "%Y%m%d-%H%M%S", &parts);
     TEXT_FORMAT(name, "ggmltop-%s-timeline%s", date, capture->class->extension);
     struct destination to = { 0 };
-    if (save_recent(capture, &to, name))
+    if (save_recent(capture, capture->asked_pid, &to, name))
         TELL(capture, "saved %s", to.name);
     destination_close(&to, &(struct error){ 0 });
 }
 
-static void end_step(struct timeline_capture *capture, const struct slice *step)
+static void end_step(struct timeline_capture *capture, uint64_t pid, const struct slice *step)
 {
     double ms = (double)(int64_t)(step->end_ns - step->start_ns) / NS_PER_MS;
     if (capture->triggers_left && ms > capture->trigger_ms)
-        save_slow_step(capture, ms);
-    if (capture->steps_to_save && !--capture->steps_to_save)
+        save_slow_step(capture, pid, ms);
+    if (capture->steps_to_save && pid == capture->asked_pid && !--capture->steps_to_save)
         save_asked_steps(capture);
     if (!capture->triggers_left && !capture->steps_to_save)
-        recent_steps_free(&capture->recent);
+        FOR_EACH (engine, capture->engines)
+            recent_steps_free(&engine->recent);
 }
 
 static void take(struct slice_sink *sink, const struct slice *slice, const char *op_name,
@@ -132,17 +151,41 @@ static void take(struct slice_sink *sink, const struct slice *slice, const char 
         capture->failed = true;
     }
     if (capture->triggers_left || capture->steps_to_save) {
-        recent_steps_add(&capture->recent, &event);
+        recent_steps_add(&engine_of(capture, pid)->recent, &event);
         if (event.slice.kind == SLICE_STEP)
-            end_step(capture, &event.slice);
+            end_step(capture, pid, &event.slice);
     }
+}
+
+static void keep_request(struct timeline_capture *capture, uint64_t pid,
+                         const struct request *request)
+{
+    if (capture->requests.count < MOST_REQUESTS)
+        *LIST_ADD(capture->requests) = (struct kept_request){ pid, *request };
+    else
+        capture->untold++;
+}
+
+/* What the key has asked of it is saved as far as it came. */
+static void forget_engine(struct timeline_capture *capture, struct traced_engine *engine)
+{
+    if (capture->steps_to_save && engine->pid == capture->asked_pid) {
+        if (capture->steps_to_save <= RECENT_STEPS)
+            save_asked_steps(capture);
+        capture->steps_to_save = 0;
+    }
+    FOR_EACH (request, engine->unfinished)
+        keep_request(capture, engine->pid, request);
+    recent_steps_free(&engine->recent);
+    LIST_FREE(engine->unfinished);
+    *engine = capture->engines.at[--capture->engines.count];
 }
 
 static void release(struct timeline_capture *capture)
 {
     destination_close(&capture->first, &(struct error){ 0 });
     spool_close(capture->spool);
-    recent_steps_free(&capture->recent);
+    LIST_FREE(capture->engines);
     LIST_FREE(capture->requests);
     LIST_FREE(capture->messages);
     free(capture);
@@ -183,38 +226,32 @@ struct slice_sink *capture_sink(struct timeline_capture *capture)
     return &capture->sink;
 }
 
-void capture_save_next_steps(struct timeline_capture *capture)
+void capture_save_next_steps(struct timeline_capture *capture, uint64_t pid)
 {
-    if (capture->steps_to_save) {
+    if (capture->steps_to_save && pid == capture->asked_pid) {
         TELL(capture, "the timeline is still waiting for the engine's steps");
         return;
     }
     /* One more, because the step under way may have begun unseen. */
     capture->steps_to_save = RECENT_STEPS + 1;
+    capture->asked_pid = pid;
     TELL(capture, "saving a timeline of the next %d steps", RECENT_STEPS);
 }
 
-static void keep_requests(struct timeline_capture *capture, const struct snapshot *interval,
-                          bool ended)
+void capture_take_interval(struct timeline_capture *capture, const struct snapshot *interval)
 {
-    FOR_EACH (request, interval->requests) {
-        if (ended ? !request->ended : request->state == REQUEST_DONE)
-            continue;
-        if (capture->requests.count < MOST_REQUESTS)
-            *LIST_ADD(capture->requests) = (struct kept_request){ interval->run.pid, *request };
-        else
-            capture->untold += ended;
-    }
-}
-
-void capture_take_requests(struct timeline_capture *capture, const struct snapshot *interval)
-{
-    if (!capture->spooling)
+    if (interval->run.state == RUN_WAITING || (!capture_wanted(capture) && !capture->engines.count))
         return;
-    capture->requests.count = capture->ended_requests;
-    keep_requests(capture, interval, true);
-    capture->ended_requests = capture->requests.count;
-    keep_requests(capture, interval, false);
+    struct traced_engine *engine = engine_of(capture, interval->run.pid);
+    engine->unfinished.count = 0;
+    FOR_EACH (request, interval->requests) {
+        if (capture->spooling && request->ended)
+            keep_request(capture, engine->pid, request);
+        else if (capture->spooling && request->state != REQUEST_DONE)
+            *LIST_ADD(engine->unfinished) = *request;
+    }
+    if (interval->run.state == RUN_EXITED || (!capture_wanted(capture) && !capture->spool))
+        forget_engine(capture, engine);
 }
 
 bool capture_wanted(const struct timeline_capture *capture)
@@ -262,8 +299,8 @@ bool capture_close(struct timeline_capture *capture)
     if (!capture)
         return true;
     print_messages(capture);
-    if (capture->steps_to_save && capture->steps_to_save <= RECENT_STEPS)
-        save_asked_steps(capture);
+    while (capture->engines.count)
+        forget_engine(capture, capture->engines.at);
     if (capture->path && !capture->slices)
         TELL(capture, "no step was traced, so nothing was written to %s", capture->path);
     else if (capture->spool)

@@ -11,10 +11,10 @@ struct timeline_capture;
 struct timeline_capture *capture_open(const struct options *options, struct error *error);
 
 struct slice_sink *capture_sink(struct timeline_capture *capture);
-void capture_save_next_steps(struct timeline_capture *capture);
+void capture_save_next_steps(struct timeline_capture *capture, uint64_t pid);
 
-/* Takes each interval, for the track of requests that a whole run's timeline has. */
-void capture_take_requests(struct timeline_capture *capture, const struct snapshot *interval);
+/* Takes each interval: for a whole run's track of requests, and to forget an engine that ends. */
+void capture_take_interval(struct timeline_capture *capture, const struct snapshot *interval);
 
 /* Whether slices are wanted now. */
 bool capture_wanted(const struct timeline_capture *capture);

@@ -37,6 +37,9 @@ struct instrument {
     bool has_past;                 /* the tally may hold what was counted before we attached */
     bool is_preemptible;           /* the time in its own code may hold other threads' turns */
     atomic_bool tracing;           /* whether the op probes are in */
+    /* Our CPU time for this engine: in putting probes in and out, and all else that it is charged.
+     */
+    _Atomic int64_t linking_ns, monitor_ns;
     /* For one that may give up once attached: returns why it has, or null. */
     const char *(*why_stopped)(const struct instrument *instrument);
 };

@@ -23,7 +23,10 @@ bool instrument_choose(struct instrument_choice *choice, const struct instrument
         return choice->instrument || fail(error, "%s", no_bpf.text);
     if (!request->can_preload) {
         choice->resident = hook_instrument_open(request->overhead_pct);
-        if (!choice->instrument) {
+        if (!choice->instrument && request->has_command) {
+            fail(&choice->why, "the engine has not started the hook: it is still loading, is "
+                               "linked statically, or a wrapper cleared LD_PRELOAD");
+        } else if (!choice->instrument) {
             choice->injector = injector_open(request->overhead_pct);
             fail(&choice->why, "%s, or start the engine as ggmltop -- COMMAND", no_bpf.text);
         }

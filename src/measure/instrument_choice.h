@@ -8,7 +8,8 @@ struct instrument_request {
     enum instrument_kind kind;
     double overhead_pct;
     bool long_timeline; /* of the whole run, which needs a larger buffer */
-    bool can_preload;   /* the engine is yet to be started, by us */
+    bool has_command;   /* the engine is started by us, or by what we start */
+    bool can_preload;   /* and that is yet to happen */
 };
 
 struct instrument_choice {

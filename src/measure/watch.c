@@ -25,7 +25,7 @@ static bool mappings_have_changed(struct watch *watch)
     char status[4096];
     file_read(watch->process.dir, "status", status, sizeof status);
     uint64_t code_size = proc_labelled(status, "VmLib:"), now = clock_now();
-    bool loading = !watch->engine.model[0] && !watch_has_steps(watch);
+    bool loading = !watch->engine.is_model_mapped && !watch->arrival.last.has_steps;
     bool resized = watch->engine.name && watch->stat.virtual_bytes != watch->whole_size;
     if (code_size == watch->code_size && !(resized && (loading || now >= watch->next_model_ns)))
         return false;
@@ -73,9 +73,27 @@ static void forget_engine(struct watch *watch)
     watch->probe_error.text[0] = '\0';
 }
 
-bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, plain_files *plain,
-                struct error *error)
+static void see_arrival(struct watch *watch, bool is_held)
 {
+    const struct sighting now = {
+        .now_ns = clock_now(),
+        .cpu_ns = watch->arrival.end_ns ? 0 : process_cpu_ns(&watch->process),
+        .major_faults = watch->stat.major_faults,
+        .has_ggml = watch->engine.name,
+        .has_model = watch->engine.model[0],
+        .is_model_mapped = watch->engine.is_model_mapped,
+        .is_probed = watch->probed && watch->instrument->tally->settings.pid,
+        .has_steps = watch_has_steps(watch),
+        .is_held = is_held,
+        .waits_for_disk = watch->stat.state == 'D',
+    };
+    arrival_see(&watch->arrival, &now);
+}
+
+bool watch_open(struct watch *watch, struct newcomer newcomer, struct instrument *instrument,
+                plain_files *plain, struct error *error)
+{
+    pid_t pid = newcomer.pid;
     if (!process_open(&watch->process, pid, error)) {
         watch->process.pid = 0;
         return false;
@@ -88,14 +106,16 @@ bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, p
     watch->reported = watch->has_ended = false;
     watch->instrument = instrument;
     watch->plain = plain;
+    arrival_start(&watch->arrival, newcomer.clear_ns);
     mappings_have_changed(watch);
     refresh(watch);
+    see_arrival(watch, newcomer.is_held);
     threads_read(&watch->threads, &watch->process);
     threads_sample(&watch->threads, &watch->process);
     return true;
 }
 
-enum watch_news watch_check(struct watch *watch, bool mapped)
+enum watch_news watch_check(struct watch *watch, bool is_held)
 {
     struct proc_stat now;
     watch->has_ended = !process_stat(&watch->process, &now) || proc_has_exited(&now);
@@ -112,10 +132,13 @@ enum watch_news watch_check(struct watch *watch, bool mapped)
     if (watch->has_ended)
         return WATCH_REPLACED;
     watch->stat = now;
-    if (has_execed)
+    if (has_execed) {
         forget_engine(watch);
-    if (mappings_have_changed(watch) || has_execed || mapped)
+        arrival_start(&watch->arrival, watch->arrival.last.now_ns);
+    }
+    if (mappings_have_changed(watch) || has_execed || is_held)
         refresh(watch);
+    see_arrival(watch, is_held);
     return WATCH_SAME;
 }
 
@@ -129,6 +152,7 @@ static void describe(const struct watch *watch, struct run *run)
     TEXT_SET(run->engine, engine->name ? engine->name : "");
     TEXT_SET(run->version, engine->version);
     TEXT_SET(run->model, engine->model);
+    TEXT_SET(run->model_file, engine->model_file);
     TEXT_SET(run->simd, engine->simd);
     TEXT_SET(run->source, watch->probed ? watch->instrument->class->name : "procfs");
 }
@@ -152,6 +176,17 @@ static void withhold_times(struct snapshot *snapshot)
              "steps are not timed, and the ops are the CPU's alone");
 }
 
+static void report_arrival(const struct arrival *arrival, struct run *run)
+{
+    run->load_ns = arrival_load_ns(arrival);
+    run->is_loading = arrival_is_loading(arrival);
+    if (arrival_is_late(arrival))
+        TEXT_FORMAT(run->source_why,
+                    "counting began up to %.2f s after this engine started, so its first steps may "
+                    "be missing",
+                    (double)(arrival->probed_ns - arrival->clear_ns) / NS_PER_S);
+}
+
 static void explain_counts(const struct watch *watch, struct snapshot *snapshot)
 {
     const struct totals *totals = &watch->charged;
@@ -171,6 +206,7 @@ static void explain_counts(const struct watch *watch, struct snapshot *snapshot)
 static void take_record(void *context, const struct record *record)
 {
     struct watch *watch = context;
+    arrival_see_step(&watch->arrival, record->call_start_ns);
     requests_take(&watch->requests, record);
     if (record->kind == RECORD_CALL)
         price_observe(&watch->counts.price, record);
@@ -278,6 +314,7 @@ void watch_report(struct watch *watch, const char *no_probes, struct snapshot *s
         setup_report(&watch->settings, watch->probed ? watch->instrument->tally : NULL,
                      watch->requests.is_draft, watch->engine.vocabulary, snapshot);
     if (watch->probed) {
+        report_arrival(&watch->arrival, run);
         explain_counts(watch, snapshot);
         return;
     }

@@ -1,6 +1,7 @@
 /* Everything that is measured of one process, from attaching to it until it ends. */
 #pragma once
 
+#include "measure/arrival.h"
 #include "measure/estimate/counts.h"
 #include "measure/instrument.h"
 #include "measure/requests/clients.h"
@@ -23,6 +24,7 @@ struct watch {
     struct instrument *instrument; /* or null */
     bool probed, reported, has_ended;
     struct error probe_error;
+    struct arrival arrival;
     struct threads threads;
     struct engine_settings settings;
     struct counts counts;
@@ -33,11 +35,18 @@ struct watch {
     uint64_t tend_ns;
 };
 
-bool watch_open(struct watch *watch, pid_t pid, struct instrument *instrument, plain_files *plain,
-                struct error *error);
+/* The process to watch, and when it was last known to have no ggml, or 0. */
+struct newcomer {
+    pid_t pid;
+    uint64_t clear_ns;
+    bool is_held; /* by the load stop */
+};
 
-/* Looks for an exit, an exec and new libraries. `mapped`: it is known to have one. */
-enum watch_news watch_check(struct watch *watch, bool mapped);
+bool watch_open(struct watch *watch, struct newcomer newcomer, struct instrument *instrument,
+                plain_files *plain, struct error *error);
+
+/* Looks for an exit, an exec and new libraries. `is_held`: by the load stop, as it has one. */
+enum watch_news watch_check(struct watch *watch, bool is_held);
 
 bool watch_has_steps(const struct watch *watch);
 

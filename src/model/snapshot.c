@@ -5,6 +5,16 @@
 
 const char *const phase_names[PHASES] = { "decode", "prefill", "graph", "draft" };
 
+size_t run_place(const struct run *run)
+{
+    return run->place < MOST_PLACES ? (size_t)run->place : 0;
+}
+
+bool run_is_present(const struct run *run)
+{
+    return run->state == RUN_RUNNING || run->state == RUN_STOPPED;
+}
+
 void *snapshot_part(const struct snapshot *snapshot, const struct part *part)
 {
     return (char *)snapshot + part->offset;

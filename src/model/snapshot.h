@@ -10,7 +10,7 @@
 #include "util/error.h"
 #include "util/list.h"
 
-enum { OP_NAME_SIZE = 40, NO_LAYER = 1000000, ALL_THREADS = 0 };
+enum { OP_NAME_SIZE = 40, NO_LAYER = 1000000, ALL_THREADS = 0, MOST_PLACES = 256 };
 
 enum run_state {
     RUN_WAITING, /* for an engine: only the clocks, `targets` and the texts mean anything */
@@ -24,14 +24,22 @@ struct run {
     uint64_t elapsed_ns; /* a monotonic clock; in a delta, the length of the interval */
     uint64_t wall_ns;    /* since 1970 */
     uint64_t generation; /* changes when the totals start again, as with another engine */
+    /* Engines that are watched at once have a place each, from 0, and each place is a series of its
+     * own. A place whose engine has gone says RUN_WAITING, and is the next one's. */
+    uint64_t place;
+    uint64_t is_partial; /* 1 if the interval goes on, or has more reports, for other engines */
     uint64_t state;
     uint64_t pid;
     uint64_t compute_threads; /* that share the ops */
     uint64_t model_bytes;
+    uint64_t load_ns, is_loading; /* an estimate, for an engine that started before our eyes */
+    char host[48];                /* the device, if there are several, */
+    char link[16];                /* and "connecting" or "lost" while it has nothing to give */
     char name[32];
     char engine[32];  /* "llama.cpp", "ollama", "ggml", or empty for a process with no ggml */
     char version[48]; /* of ggml */
-    char model[128];  /* the file's name */
+    char model[128];  /* the name that ollama or the router has for it, or else its file's */
+    char model_file[128];
     char simd[96];   /* each X for which ggml_cpu_has_X is true, spaced; "none"; empty if unknown */
     char source[16]; /* "bpf", "preload" or "procfs" */
     char source_why[MESSAGE_SIZE]; /* why nothing better is in use */
@@ -175,6 +183,12 @@ struct snapshot {
 };
 
 extern const char *const phase_names[PHASES];
+
+/* Below MOST_PLACES. */
+size_t run_place(const struct run *run);
+
+/* Whether it is of an engine that is still there. */
+bool run_is_present(const struct run *run);
 
 /* These four take a snapshot that is zeroed or in use, and reuse its memory. */
 void snapshot_clear(struct snapshot *snapshot); /* no rows, every figure UNKNOWN */

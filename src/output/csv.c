@@ -82,6 +82,8 @@ void csv_write_rows(const struct csv *csv, FILE *out, const struct table *table,
             fields[i].column = source_of(table->class, csv->keys.at[i]);
         if (!fields[i].text && strcmp(csv->keys.at[i], "name") == 0)
             fields[i].text = table->class->nameless;
+        if (csv->fixed_key && strcmp(csv->keys.at[i], csv->fixed_key) == 0)
+            fields[i].text = csv->fixed_text;
     }
     for (size_t row = 0; row < table->rows.count; row++) {
         for (size_t i = 0; i < csv->keys.count; i++) {

@@ -8,6 +8,7 @@
 /* Zeroed, it has no columns. */
 struct csv {
     LIST_OF(const char *) keys;
+    const char *fixed_key, *fixed_text; /* fills that column for tables that lack it; or null */
 };
 
 /* These two skip a key that is there already. A column "panel" holds each table's panel, and a

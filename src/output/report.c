@@ -33,7 +33,7 @@ static const char *const csv_keys[] = {
     "context_size", "context_pct", "build", "flash_attention", "kv_type", "batch_size",
     "micro_batch_size", "slots", "device", "driver", "busy_pct", "own_busy_pct", "used_bytes",
     "total_bytes", "own_bytes", "clock_mhz", "celsius", "watts", "joules_per_token", "throttled",
-    "note",
+    "note", "host", "model_file", "load_ms",
 };
 /* clang-format on */
 
@@ -49,7 +49,8 @@ void report_write_csv_table(FILE *out, const struct csv *csv, const struct table
                             const struct run *run)
 {
     struct cell time = format_time(run->wall_ns), pid = format_exact(figure(run->pid), UNIT_ID);
-    csv_write_rows(csv, out, table, (const char *[]){ time.text, pid.text, NULL });
+    struct csv of_run = { .keys = csv->keys, .fixed_key = "host", .fixed_text = run->host };
+    csv_write_rows(&of_run, out, table, (const char *[]){ time.text, pid.text, NULL });
 }
 
 static void write_csv_tables(FILE *out, const struct csv *csv, const struct report *report,

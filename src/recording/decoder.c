@@ -20,6 +20,11 @@ struct stored_part {
     LIST_OF(struct stored_field) fields;
 };
 
+struct stored_place {
+    struct snapshot latest; /* with rows in the file's order */
+    size_t most_bytes;
+};
+
 struct decoder {
     struct bytes input;
     size_t used;
@@ -27,8 +32,9 @@ struct decoder {
     struct error failure;
     struct frame frame;
     LIST_OF(struct stored_part) parts;
-    struct snapshot current; /* with rows in the file's order */
-    struct snapshot spare;   /* memory for the next rows */
+    LIST_OF(struct stored_place) places;
+    size_t places_bytes;
+    struct snapshot *current; /* of the place that is being read */
 };
 
 /* The figures that later code indexes by, loops over or keeps in a narrower type. */
@@ -101,8 +107,6 @@ static bool get_layout(struct decoder *decoder, struct number_reader *reader, st
             reader->failed |= ++all_fields > MAX_LAYOUT_FIELDS;
         }
         part->row_bytes = MAX(part->row_bytes, ours ? ours->row_size : sizeof(uint64_t));
-        if (ours && !is_list)
-            start_row(part, snapshot_part(&decoder->current, ours));
     }
     decoder->has_layout = true;
     return get_finish(reader) || fail(error, "is damaged: its list of figures makes no sense");
@@ -112,10 +116,9 @@ static bool get_layout(struct decoder *decoder, struct number_reader *reader, st
 static void get_origins(struct decoder *decoder, struct number_reader *reader,
                         const struct stored_part *part, size_t count)
 {
-    struct list *earlier = snapshot_part(&decoder->current, part->ours);
-    struct list *rows = snapshot_part(&decoder->spare, part->ours);
+    struct list *earlier = snapshot_part(decoder->current, part->ours);
+    struct list *rows = &(struct list){ 0 };
     size_t size = part->ours->row_size;
-    rows->count = 0;
     for (size_t next = 0; rows->count < count && !reader->failed;) {
         uint64_t origin = get_number(reader), passed = origin == ROW_NEXT ? 0 : origin - 1;
         if (origin == ROW_NEW) {
@@ -127,9 +130,8 @@ static void get_origins(struct decoder *decoder, struct number_reader *reader,
             reader->failed = true;
         }
     }
-    struct list swapped = *earlier;
+    list_free(earlier);
     *earlier = *rows;
-    *rows = swapped;
 }
 
 static struct list rows_of(const struct snapshot *snapshot, const struct part *part)
@@ -145,7 +147,7 @@ static void get_part(struct decoder *decoder, struct number_reader *reader,
         get_origins(decoder, reader, part, count);
     else if (part->is_list)
         get_changes(reader, NULL, count);
-    char *rows = part->ours ? rows_of(&decoder->current, part->ours).at : NULL;
+    char *rows = part->ours ? rows_of(decoder->current, part->ours).at : NULL;
     FOR_EACH (field, part->fields) {
         bool kept = rows && field->ours;
         for (size_t i = 0; i < count && !reader->failed; i++) {
@@ -182,10 +184,27 @@ static bool in_order(const struct part *part, struct list rows)
     return true;
 }
 
+static struct stored_place *place_at(struct decoder *decoder, size_t index)
+{
+    while (decoder->places.count <= index) {
+        struct snapshot *first = &LIST_ADD(decoder->places)->latest;
+        snapshot_clear(first);
+        FOR_EACH (part, decoder->parts)
+            if (part->ours && !part->is_list)
+                start_row(part, snapshot_part(first, part->ours));
+    }
+    return &decoder->places.at[index];
+}
+
 static bool get_snapshot(struct decoder *decoder, struct number_reader *reader,
                          struct snapshot *snapshot, struct error *error)
 {
     size_t room = MAX_SNAPSHOT_BYTES;
+    uint64_t index = decoder->frame.kind == FRAME_PLACED ? get_number(reader) : 0;
+    if (index >= MOST_PLACES)
+        return fail(error, "is damaged: it claims more than %d engines at once", MOST_PLACES);
+    struct stored_place *place = place_at(decoder, index);
+    decoder->current = &place->latest;
     FOR_EACH (part, decoder->parts) {
         uint64_t count = part->is_list ? get_number(reader) : 1;
         if (count > room / part->row_bytes)
@@ -195,15 +214,21 @@ static bool get_snapshot(struct decoder *decoder, struct number_reader *reader,
     }
     if (!decoder->has_layout || !get_finish(reader))
         return fail(error, "is damaged: a snapshot does not fit its list of figures");
+    size_t growth = MAX(MAX_SNAPSHOT_BYTES - room, place->most_bytes) - place->most_bytes;
+    place->most_bytes += growth;
+    if ((decoder->places_bytes += growth) > MAX_PLACES_BYTES)
+        return fail(error, "is damaged: its engines claim more than 128 MiB together");
 
     bool sorted = true;
     for (const struct part *part = snapshot_parts; part->name; part++) {
-        struct list rows = rows_of(&decoder->current, part);
+        struct list rows = rows_of(decoder->current, part);
         if (!within_bounds(part, rows, error))
             return false;
         sorted = sorted && in_order(part, rows);
     }
-    snapshot_copy(snapshot, &decoder->current);
+    snapshot_copy(snapshot, decoder->current);
+    if (run_place(&snapshot->run) != index)
+        snapshot->run.place = index;
     /* Another release may order its rows by keys that we lack, or by longer text. */
     if (!sorted)
         snapshot_sort(snapshot);
@@ -242,7 +267,7 @@ enum decoded decoder_next(struct decoder *decoder, struct snapshot *snapshot, st
         decoder->ended = decoder->frame.kind == FRAME_END;
         if (decoder->frame.kind == FRAME_LAYOUT) {
             decoder->failed = !get_layout(decoder, &reader, &decoder->failure);
-        } else if (decoder->frame.kind == FRAME_SNAPSHOT) {
+        } else if (decoder->frame.kind == FRAME_SNAPSHOT || decoder->frame.kind == FRAME_PLACED) {
             if (get_snapshot(decoder, &reader, snapshot, &decoder->failure))
                 return DECODED_SNAPSHOT;
             decoder->failed = true;
@@ -256,9 +281,7 @@ enum decoded decoder_next(struct decoder *decoder, struct snapshot *snapshot, st
 
 struct decoder *decoder_open(void)
 {
-    struct decoder *decoder = xcalloc(1, sizeof *decoder);
-    snapshot_clear(&decoder->current);
-    return decoder;
+    return xcalloc(1, sizeof(struct decoder));
 }
 
 void decoder_feed(struct decoder *decoder, const void *bytes, size_t size)
@@ -285,7 +308,8 @@ void decoder_close(struct decoder *decoder)
     LIST_FREE(decoder->parts);
     bytes_free(&decoder->input);
     bytes_free(&decoder->frame.body);
-    snapshot_free(&decoder->current);
-    snapshot_free(&decoder->spare);
+    FOR_EACH (place, decoder->places)
+        snapshot_free(&place->latest);
+    LIST_FREE(decoder->places);
     free(decoder);
 }

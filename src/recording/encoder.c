@@ -1,5 +1,5 @@
-/* Writes each snapshot as its changes from the one before, a field at a time: the values of one
- * field are alike, so they compress better together. */
+/* Writes each snapshot as its changes from the one before in its place, a field at a time: the
+ * values of one field are alike, so they compress better together. */
 #include "recording/encoder.h"
 
 #include <stdlib.h>
@@ -8,7 +8,8 @@
 #include "recording/numbers.h"
 
 struct encoder {
-    struct snapshot earlier;
+    LIST_OF(struct snapshot) places;
+    struct snapshot *earlier;      /* among those */
     LIST_OF(const char *) origins; /* for each row of one part: its earlier self, or null */
     struct number_writer body;
 };
@@ -35,7 +36,7 @@ static void put_layout(struct number_writer *body)
 
 static void put_origins(struct encoder *encoder, const struct part *part, const struct list *rows)
 {
-    const struct list *earlier = snapshot_part(&encoder->earlier, part);
+    const struct list *earlier = snapshot_part(encoder->earlier, part);
     const char *earlier_rows = earlier->at;
     put_number(&encoder->body, rows->count);
     for (size_t i = 0, next = 0, match = 0; i < rows->count; i++) {
@@ -75,7 +76,7 @@ static size_t put_part(struct encoder *encoder, const struct part *part,
         rows = *(const struct list *)rows.at;
         put_origins(encoder, part, &rows);
     } else {
-        *LIST_ADD(encoder->origins) = snapshot_part(&encoder->earlier, part);
+        *LIST_ADD(encoder->origins) = snapshot_part(encoder->earlier, part);
     }
     for (const struct field *field = part->fields; field->name; field++)
         for (size_t i = 0; i < rows.count; i++)
@@ -104,14 +105,20 @@ struct encoder *encoder_open(struct bytes *out)
 bool encoder_add(struct encoder *encoder, const struct snapshot *snapshot, struct bytes *out,
                  struct error *error)
 {
-    size_t size = 0;
+    size_t size = 0, place = run_place(&snapshot->run);
+    while (encoder->places.count <= place)
+        LIST_ADD(encoder->places);
+    encoder->earlier = &encoder->places.at[place];
+    if (place)
+        put_number(&encoder->body, place);
     for (const struct part *part = snapshot_parts; part->name; part++)
         size += put_part(encoder, part, snapshot);
-    if (size > MAX_SNAPSHOT_BYTES || !put_frame(encoder, FRAME_SNAPSHOT, out)) {
+    if (size > MAX_SNAPSHOT_BYTES ||
+        !put_frame(encoder, place ? FRAME_PLACED : FRAME_SNAPSHOT, out)) {
         encoder->body.bytes.count = encoder->body.zeros = 0;
         return fail(error, "a snapshot is too large to record");
     }
-    snapshot_copy(&encoder->earlier, snapshot);
+    snapshot_copy(encoder->earlier, snapshot);
     return true;
 }
 
@@ -119,7 +126,9 @@ void encoder_close(struct encoder *encoder, struct bytes *out)
 {
     if (out)
         put_frame(encoder, FRAME_END, out);
-    snapshot_free(&encoder->earlier);
+    FOR_EACH (earlier, encoder->places)
+        snapshot_free(earlier);
+    LIST_FREE(encoder->places);
     LIST_FREE(encoder->origins);
     bytes_free(&encoder->body.bytes);
     free(encoder);

@@ -21,7 +21,7 @@ static enum source_result poll_listing(struct source *source, struct snapshot *s
         return SOURCE_END;
     if (clock_now() < source->deadline_ns)
         return SOURCE_NOTHING;
-    finder_scan(finder, true, 0);
+    finder_scan(finder, SCAN_NEW, 0);
     snapshot_clear(snapshot);
     snapshot->run.elapsed_ns = clock_now();
     snapshot->run.wall_ns = clock_read(CLOCK_REALTIME);
@@ -55,7 +55,7 @@ struct source *listing_open(void)
     };
     struct listing *listing = xcalloc(1, sizeof *listing);
     listing->source = (struct source){ .class = &class, .fd = -1 };
-    finder_scan(&listing->finder, false, 0);
+    finder_scan(&listing->finder, SCAN_ALL, 0);
     if (finder_busiest(&listing->finder, &(const struct target *){ NULL }))
         listing->source.deadline_ns = clock_now() + FINDER_CPU_SPAN_NS;
     return &listing->source;

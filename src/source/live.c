@@ -1,280 +1,467 @@
-/* Decides which process is watched, and when the run ends. live_engine.c measures it. */
+/* Decides which processes are watched, when each gives a snapshot, and when the run ends. */
 #include "source/live.h"
 
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "measure/launch/launch.h"
-#include "source/live_engine.h"
+#include "source/roster.h"
 #include "target/discovery.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
 #define LOAD_STOP_QUIET_NS (3 * NS_PER_S) /* without new code, after which loading is over */
-#define LOADING_NS (10 * NS_PER_S)        /* for this long, a new engine is looked at often */
-#define SLOW_SEARCH_NS (2 * NS_PER_S)
+#define SHARING_NS (150 * NS_PER_MS)      /* the budgets hear of our CPU time this often */
 
 struct live {
     struct source source;
     struct live_settings settings;
     struct launch launch;
     struct discovery discovery;
-    struct live_engine engine;
+    struct roster roster;
 
-    uint64_t monitor_ns, cpu_origin_ns; /* our CPU time that counts, and the reading it is up to */
-    uint64_t choose_ns;                 /* when to choose among the engines found at first, or 0 */
-    uint64_t loaded_ns;                 /* when the command will have mapped no code for a while */
-    pid_t next_pid; /* to watch, once the present one has had its last snapshot */
+    const char *instrument; /* what the next engine would get, or null, */
+    struct error why;       /* and why nothing better */
+    uint64_t report_ns;     /* when the interval ends, for all engines */
+    uint64_t choose_ns;     /* when to choose among the engines found at first, or 0 */
+    uint64_t loaded_ns;     /* when the command will have mapped no code for a while */
+    pid_t held;             /* by the load stop, at this moment */
+    bool takes_all;         /* that are found; otherwise only the busiest */
+    bool root_has_ggml, has_hooks, told_of_limit;
     bool lists_targets, lists_once, stopping, ended;
 };
 
-static pid_t watched_pid(const struct live *live)
+static pid_t pid_in(const struct place *place)
 {
-    return live_engine_pid(&live->engine);
+    return place->engine ? live_engine_pid(place->engine) : 0;
 }
 
-static void listen_to(struct live *live, int fd)
+static void listen_to(struct live *live, int fd, struct place *place)
 {
     if (fd >= 0)
-        epoll_ctl(live->source.fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN });
+        epoll_ctl(live->source.fd, EPOLL_CTL_ADD, fd,
+                  &(struct epoll_event){ .events = EPOLLIN, .data.ptr = place });
 }
 
-static void stop_watching(struct live *live)
+/* What we do until a command's first step is part of starting it, and slows nothing. */
+static void share_cpu(struct live *live)
 {
-    if (!watched_pid(live))
+    roster_share_cpu(&live->roster, live->launch.load_stop.fd < 0 ||
+                                        live->launch.load_stop.releases ||
+                                        clock_now() >= live->loaded_ns);
+}
+
+static void stop_watching(struct live *live, struct place *place)
+{
+    if (!place->engine)
         return;
-    epoll_ctl(live->source.fd, EPOLL_CTL_DEL, live->engine.watch.exit_fd, NULL);
-    live_engine_unwatch(&live->engine);
-    live->discovery.next_ns = live->discovery.next_full_ns = 0;
+    struct candidate *candidate = finder_find(&live->discovery.finder, pid_in(place));
+    if (candidate)
+        candidate->is_watched = false;
+    epoll_ctl(live->source.fd, EPOLL_CTL_DEL, place->engine->watch.exit_fd, NULL);
+    roster_unwatch(&live->roster, place);
+    live->discovery.next_ns = 0;
+    if (!live->takes_all)
+        live->discovery.next_full_ns = 0;
 }
 
-static bool start_watching(struct live *live, pid_t pid, struct error *error)
+static bool start_watching(struct live *live, struct place *place, pid_t pid, struct error *error)
 {
-    stop_watching(live);
-    if (!live_engine_watch(&live->engine, pid, &live->discovery.finder.plain, error))
+    const struct candidate *candidate = finder_find(&live->discovery.finder, pid);
+    struct newcomer newcomer = { pid, candidate ? candidate->clear_ns : 0, pid == live->held };
+    if (place->engine && pid_in(place) == pid)
+        newcomer.clear_ns = place->engine->watch.arrival.clear_ns;
+    stop_watching(live, place);
+    share_cpu(live);
+    if (!roster_watch(&live->roster, place, newcomer, &live->discovery.finder.plain, error))
         return false;
-    listen_to(live, live->engine.watch.exit_fd);
+    listen_to(live, place->engine->watch.exit_fd, place);
     return true;
 }
 
-/* A parent such as `ollama serve` is watched only until it has an engine below it, and one with
- * ggml but no model, such as llama-server's router, until there is an engine with a model. */
-static bool wants_engine(const struct live *live)
+/* Otherwise it may be a wrapper, or a front such as `ollama serve` or llama-server's router. */
+static bool is_at_work(const struct place *place)
 {
-    const struct watch *watch = &live->engine.watch;
-    return !watched_pid(live) || (!watch->engine.model[0] && !watch_has_steps(watch));
+    const struct watch *watch = place && place->engine ? &place->engine->watch : NULL;
+    return watch && (watch->engine.model[0] || watch_has_steps(watch));
 }
 
+static bool is_any_at_work(const struct live *live)
+{
+    FOR_EACH (place, live->roster.places)
+        if (is_at_work(place))
+            return true;
+    return false;
+}
+
+static bool is_root_at_work(struct live *live)
+{
+    pid_t root = live->discovery.root.pid;
+    return root && is_at_work(roster_find(&live->roster, root));
+}
+
+/* With no engine named, one that has no model is left for one that has. */
 static void watch_if_better(struct live *live, const struct target *found)
 {
-    pid_t pid = watched_pid(live);
-    bool has_engine = pid && (live->engine.watch.engine.sites || pid != live->discovery.root.pid);
+    struct place *only = live->roster.places.at;
     /* If it has gone already, the search goes on. */
-    if (found && (pid_t)found->pid != pid && (!has_engine || found->model[0]))
-        start_watching(live, (pid_t)found->pid, &(struct error){ "" });
+    if (found && (pid_t)found->pid != pid_in(only) && (!only->engine || found->model[0]))
+        start_watching(live, only, (pid_t)found->pid, &(struct error){ "" });
+}
+
+/* A wrapper gives way to any engine below it, and a process with ggml to one with a model. */
+static bool gives_way(const struct live *live, const struct place *place,
+                      const struct candidate *candidate)
+{
+    const struct engine *engine = &place->engine->watch.engine;
+    if (is_at_work(place))
+        return false;
+    if (pid_in(place) != live->discovery.root.pid && !engine->name)
+        return true; /* it was a fork, and has run another program */
+    return engine->sites ? candidate->has_model_below : candidate->has_engine_below;
+}
+
+static void watch_candidate(struct live *live, struct candidate *candidate)
+{
+    struct place *place = roster_find(&live->roster, 0);
+    struct error error;
+    if (!place && !live->told_of_limit)
+        TEXT_FORMAT(live->source.warning,
+                    "there are more than %d engines: the others are watched as these end",
+                    MOST_ENGINES);
+    live->told_of_limit |= !place;
+    if (!place)
+        return;
+    candidate->is_watched = true; /* so that a failure is not tried again */
+    if (!start_watching(live, place, candidate->pid, &error) && !live->roster.spares.count)
+        TEXT_FORMAT(live->source.warning, "cannot watch process %d: %s", candidate->pid,
+                    error.text);
+}
+
+static void tell_finder(struct live *live)
+{
+    FOR_EACH (place, live->roster.places) {
+        struct candidate *candidate =
+            place->engine ? finder_find(&live->discovery.finder, pid_in(place)) : NULL;
+        if (!candidate)
+            continue;
+        const struct engine *engine = &place->engine->watch.engine;
+        candidate->is_watched = true;
+        candidate->has_model = engine->model[0];
+        live->has_hooks |= engine->has_hook;
+        live->root_has_ggml |= engine->name && candidate->pid == live->discovery.root.pid;
+    }
+}
+
+static void watch_all_found(struct live *live)
+{
+    struct finder *finder = &live->discovery.finder;
+    tell_finder(live);
+    FOR_EACH (place, live->roster.places) {
+        const struct candidate *candidate = place->engine ? finder_find(finder, pid_in(place)) : 0;
+        if (!candidate || !gives_way(live, place, candidate))
+            continue;
+        stop_watching(live, place);
+        finder_scan(finder, SCAN_NEW, candidate->pid); /* it knows only what that process was */
+    }
+    FOR_EACH (candidate, finder->candidates) {
+        const struct engine *engine = candidate->inspected;
+        bool is_wrapper =
+            engine && !engine->sites && !engine->model[0] && candidate->has_engine_below;
+        if (engine && !candidate->is_watched && !candidate_is_front(candidate) && !is_wrapper)
+            watch_candidate(live, candidate);
+    }
+}
+
+/* Whether an engine that starts now could lose steps before we find it. */
+static bool is_search_urgent(struct live *live)
+{
+    if (!live->takes_all && is_any_at_work(live))
+        return false;
+    bool has_engine = live->roster.watched > 1;
+    FOR_EACH (place, live->roster.places)
+        has_engine |= place->engine && place->engine->watch.engine.name;
+    return !is_root_at_work(live) && (live->instrument || live->has_hooks || !has_engine);
 }
 
 /* Returns the number of engines. */
 static size_t search(struct live *live, pid_t changed)
 {
     const struct target *busiest;
+    if (live->takes_all)
+        tell_finder(live);
     size_t count = discovery_look(&live->discovery, changed, &busiest);
-    watch_if_better(live, busiest);
+    if (live->takes_all)
+        watch_all_found(live);
+    else
+        watch_if_better(live, busiest);
+    if (!is_search_urgent(live))
+        live->discovery.next_ns = clock_now() + SLOW_SEARCH_NS / (is_root_at_work(live) ? 1 : 4);
     return count;
 }
 
-/* Until its first step, an engine may load a back end or give way to a better one. */
-static bool is_search_due(const struct live *live, uint64_t now)
+static bool is_partial(const struct live *live, const struct place *own)
 {
-    return now >= live->discovery.next_ns && !watch_has_steps(&live->engine.watch);
+    FOR_EACH (place, live->roster.places)
+        if (place != own && place->engine && (!own->is_in_round || place->is_in_round))
+            return true;
+    return false;
 }
 
-/* Without probes, nothing is lost by noticing a change late. */
-static bool may_get_probes(const struct live *live)
+static void take_snapshot(struct live *live, struct place *place, struct snapshot *snapshot)
 {
-    return live->engine.choice.instrument ||
-           (live->engine.choice.resident && live->engine.watch.engine.has_hook);
-}
-
-static void search_or_wait(struct live *live, uint64_t now)
-{
-    const struct engine *engine = &live->engine.watch.engine;
-    bool is_loading = now - live->engine.watched_since_ns < LOADING_NS;
-    if (wants_engine(live))
-        search(live, 0);
-    else
-        live->discovery.next_ns = now + (is_loading ? SEARCH_NS : 8 * SEARCH_NS);
-    if (engine->name && !may_get_probes(live))
-        live->discovery.next_ns = now + (is_loading ? SLOW_SEARCH_NS / 4 : SLOW_SEARCH_NS);
-    if (engine->name && (engine->has_hook || is_loading) && live_engine_has_better(&live->engine))
-        start_watching(live, watched_pid(live), &(struct error){ "" });
-}
-
-static enum source_result take_snapshot(struct live *live, struct snapshot *snapshot)
-{
-    live_engine_report(&live->engine, snapshot, live->source.warning);
-    if (watched_pid(live)) {
-        uint64_t cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-        snapshot->cost.monitor_ns = live->monitor_ns += cpu - live->cpu_origin_ns;
-        live->cpu_origin_ns = cpu;
+    struct run *run = &snapshot->run;
+    snapshot_clear(snapshot);
+    run->elapsed_ns = clock_now();
+    run->wall_ns = clock_read(CLOCK_REALTIME);
+    run->generation = live->roster.generation;
+    run->place = (uint64_t)(place - live->roster.places.at);
+    run->is_partial = is_partial(live, place);
+    run->state = RUN_WAITING;
+    if (place->engine) {
+        live_engine_report(place->engine, snapshot, live->source.warning);
+        if (live->roster.watched == 1 || !place->is_in_round)
+            share_cpu(live);
+        snapshot->cost.monitor_ns = place->engine->monitor_ns;
+    } else {
+        TEXT_SET(run->source, live->instrument ? live->instrument : "procfs");
+        TEXT_SET(run->source_why, live->why.text);
     }
-    if (live->lists_targets)
-        finder_scan(&live->discovery.finder, false, 0);
+    /* The first engine's intervals start with it, and the others fall in. */
+    if (!live->report_ns ||
+        (place->owed == OWES_BASELINE && live->roster.watched == (place->engine != NULL)))
+        live->report_ns = run->elapsed_ns + live->settings.measure.interval_ms * NS_PER_MS;
+    if (live->lists_targets && (int64_t)run->place == live->roster.focus)
+        finder_scan(&live->discovery.finder, SCAN_ALL, 0);
     if (live->lists_targets || live->lists_once)
         finder_list(&live->discovery.finder, snapshot);
     live->lists_once = false;
     snapshot_sort(snapshot);
-    return SOURCE_SNAPSHOT;
 }
 
-static enum source_result last_snapshot(struct live *live, enum watch_news news,
-                                        struct snapshot *snapshot)
+/* The one that was picked, is to get the hook, or has run another program. */
+static void watch_next(struct live *live, struct place *place)
 {
-    pid_t pid = watched_pid(live), root = live->discovery.root.pid;
-    take_snapshot(live, snapshot);
+    struct error error;
+    pid_t pid = place->next_pid;
+    place->next_pid = 0;
+    if (pid && !live->stopping && !start_watching(live, place, pid, &error))
+        TEXT_SET(live->source.warning, error.text);
+}
+
+static void let_go(struct live *live, struct place *place, struct snapshot *last)
+{
+    pid_t pid = pid_in(place), root = live->discovery.root.pid;
+    enum watch_news news = place->news;
     if (news != WATCH_SAME)
-        snapshot->run.state = RUN_EXITED;
+        last->run.state = RUN_EXITED;
     if (news == WATCH_REPLACED)
         TEXT_FORMAT(live->source.warning, "process %d has run another program (exec)", pid);
-    stop_watching(live);
     if (news == WATCH_REPLACED && pid == root)
-        live->next_pid = pid;
-    live->ended = live->stopping || discovery_root_has_ended(&live->discovery) ||
-                  (!root && live->settings.ends_with_engine && news != WATCH_SAME);
-    return SOURCE_SNAPSHOT;
+        place->next_pid = pid;
+    stop_watching(live, place);
+    watch_next(live, place);
+    if (live->stopping)
+        place->owed = OWES_NOTHING;
+    live->ended = !live->roster.watched &&
+                  (live->stopping || discovery_root_has_ended(&live->discovery) ||
+                   (!live->takes_all && live->settings.ends_with_engine && news != WATCH_SAME));
 }
 
-/* Returns what has become of the watched process. */
-static enum watch_news tend_load_stop(struct live *live, uint64_t now)
+/* Each change of process is followed by a snapshot, as the baseline of the next. */
+static bool give_owed(struct live *live, struct snapshot *snapshot)
+{
+    struct place *next = NULL;
+    FOR_EACH (place, live->roster.places)
+        if (place->owed && (!next || (place->engine && !next->engine)))
+            next = place;
+    if (!next)
+        return false;
+    take_snapshot(live, next, snapshot);
+    bool is_last = next->owed == OWES_LAST;
+    next->owed = OWES_NOTHING;
+    next->is_in_round = false;
+    if (is_last)
+        let_go(live, next, snapshot);
+    return true;
+}
+
+static void check(struct live *live, struct place *place, bool is_held)
+{
+    place->news = live_engine_check(place->engine, is_held);
+    if (place->news != WATCH_SAME)
+        place->owed = OWES_LAST;
+    else if (!place->is_in_round && live_engine_has_better(place->engine))
+        start_watching(live, place, pid_in(place), &(struct error){ "" });
+}
+
+/* Reading a process costs something, so it is done only when the answer matters. */
+static bool check_engines(struct live *live, uint64_t now)
+{
+    struct epoll_event exits[MOST_ENGINES];
+    bool has_exited[MOST_ENGINES] = { false }, is_owed = false;
+    for (int i = epoll_wait(live->source.fd, exits, MOST_ENGINES, 0); i-- > 0;)
+        if (exits[i].data.ptr)
+            has_exited[(struct place *)exits[i].data.ptr - live->roster.places.at] = true;
+    FOR_EACH (place, live->roster.places) {
+        if (!place->engine)
+            watch_next(live, place);
+        else if (has_exited[place - live->roster.places.at] || place->next_pid ||
+                 live_engine_is_check_due(place->engine, now))
+            check(live, place, false);
+        if (place->engine && place->next_pid)
+            place->owed = OWES_LAST;
+        is_owed |= place->owed;
+    }
+    return is_owed;
+}
+
+static void end_interval(struct live *live, uint64_t now)
+{
+    uint64_t interval_ns = live->settings.measure.interval_ms * NS_PER_MS;
+    live->report_ns = (now < live->report_ns + interval_ns ? live->report_ns : now) + interval_ns;
+    live->roster.places.at[0].owed = live->roster.watched ? OWES_NOTHING : OWES_BASELINE;
+    FOR_EACH (place, live->roster.places) {
+        if (!place->engine)
+            continue;
+        place->owed = live->stopping ? OWES_LAST : OWES_REPORT;
+        place->is_in_round = true;
+        check(live, place, false);
+    }
+    share_cpu(live);
+}
+
+static void tend_load_stop(struct live *live, uint64_t now)
 {
     struct load_stop *load_stop = &live->launch.load_stop;
-    enum watch_news news = WATCH_SAME;
-    pid_t held = load_stop_held(load_stop);
+    pid_t held = live->held = load_stop_held(load_stop);
     if (load_stop->fd < 0)
-        return news;
-    if (held && held == watched_pid(live))
-        news = watch_check(&live->engine.watch, true);
-    else if (held && wants_engine(live))
+        return;
+    struct place *own = held ? roster_find(&live->roster, held) : NULL;
+    if (own)
+        check(live, own, true);
+    else if (held)
         search(live, held);
     if (held) {
+        live->held = 0;
         load_stop_pass(load_stop);
-        live->loaded_ns = now + LOAD_STOP_QUIET_NS;
+        live->loaded_ns = clock_now() + LOAD_STOP_QUIET_NS;
     }
-    if (now < live->loaded_ns) /* this is part of starting the command, and slows no step */
-        live->cpu_origin_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    else if (!wants_engine(live))
+    share_cpu(live);
+    bool is_over = !held && now >= live->loaded_ns && is_any_at_work(live);
+    FOR_EACH (place, live->roster.places) {
+        if (!place->engine || !watch_has_steps(&place->engine->watch))
+            continue;
+        load_stop_release(load_stop, pid_in(place));
+        is_over |= pid_in(place) == live->discovery.root.pid;
+    }
+    if (is_over)
         load_stop_end(load_stop);
-    return news;
 }
 
-/* Reading the process costs something, so it is done only when the answer matters. */
-static enum watch_news check_process(struct live *live, uint64_t now)
+/* A wrapper script seldom runs a second engine, and loading for one would disturb the first. */
+static bool expects_more(struct live *live)
 {
-    bool matters = live->stopping || now >= live->engine.report_ns || is_search_due(live, now) ||
-                   (now < live->source.deadline_ns &&
-                    epoll_wait(live->source.fd, &(struct epoll_event){ 0 }, 1, 0) > 0);
-    return matters ? watch_check(&live->engine.watch, false) : WATCH_SAME;
+    return live->takes_all && !is_root_at_work(live) &&
+           (!live->settings.measure.command || live->root_has_ggml) &&
+           live->launch.load_stop.fd < 0;
 }
 
-/* Lets go of a process that has ended, or that the user has had enough of. */
-static enum source_result end_what_is_over(struct live *live, uint64_t now,
-                                           struct snapshot *snapshot, struct error *error)
+/* Leaves it to the places to say which snapshots are due. */
+static enum source_result do_due_work(struct live *live, struct error *error)
 {
-    enum watch_news news = tend_load_stop(live, now);
-    if (live->engine.needs_baseline)
-        return SOURCE_NOTHING;
-    if (!watched_pid(live)) {
-        bool is_over = live->stopping ||
-                       (is_search_due(live, now) && discovery_root_has_ended(&live->discovery));
-        return is_over ? SOURCE_END : SOURCE_NOTHING;
-    }
-    if (news == WATCH_SAME)
-        news = check_process(live, now);
+    uint64_t now = clock_now();
     if (launch_failed(&live->launch, error))
         return SOURCE_FAILED;
-    if (news != WATCH_SAME || live->stopping || live->next_pid)
-        return last_snapshot(live, news, snapshot);
+    if (!live->stopping && check_engines(live, now))
+        return SOURCE_NOTHING;
+    bool is_search_due = now + SEARCH_NS / 4 >= live->discovery.next_ns &&
+                         (live->takes_all || !is_any_at_work(live));
+    if (!live->roster.watched &&
+        (live->stopping || (is_search_due && discovery_root_has_ended(&live->discovery))))
+        return SOURCE_END;
+    if (live->stopping || now >= live->report_ns) {
+        end_interval(live, now);
+        return SOURCE_NOTHING;
+    }
+    tend_load_stop(live, now);
+    if (is_search_due)
+        search(live, 0);
+    FOR_EACH (place, live->roster.places)
+        if (place->engine && !place->owed)
+            live_engine_tend(place->engine);
+    if (now - live->roster.shared_ns >= SHARING_NS)
+        share_cpu(live);
+    roster_tend_spares(&live->roster, expects_more(live));
     return SOURCE_NOTHING;
 }
 
-/* The busiest of those found at first, or the one that was picked or has run another program. */
-static void watch_chosen(struct live *live)
+static uint64_t next_deadline(struct live *live)
 {
-    struct error error;
+    if (live->choose_ns)
+        return live->choose_ns;
+    uint64_t next = live->report_ns;
+    FOR_EACH (place, live->roster.places) {
+        if (place->owed)
+            return 0;
+        if (place->engine)
+            next = MIN(next, live_engine_deadline(place->engine));
+    }
+    if (live->takes_all ? !is_root_at_work(live) : !is_any_at_work(live))
+        next = MIN(next, live->discovery.next_ns);
+    if (live->launch.load_stop.fd >= 0 && is_any_at_work(live))
+        next = MIN(next, live->loaded_ns);
+    return next;
+}
+
+static enum source_result next_result(struct live *live, struct snapshot *snapshot,
+                                      struct error *error)
+{
+    if (live->ended)
+        return SOURCE_END;
+    if (clock_now() < live->choose_ns)
+        return SOURCE_NOTHING;
     if (live->choose_ns) {
         live->choose_ns = 0;
         live->lists_once = search(live, 0) > 1;
     }
-    if (live->next_pid && !watched_pid(live)) {
-        if (!start_watching(live, live->next_pid, &error))
-            TEXT_SET(live->source.warning, error.text);
-        live->next_pid = 0;
-    }
-}
-
-/* Each change of process is followed by a snapshot, as the baseline of the next. */
-static enum source_result do_due_work(struct live *live, struct snapshot *snapshot,
-                                      struct error *error)
-{
-    struct live_engine *engine = &live->engine;
-    uint64_t now = clock_now();
-    if (now < live->choose_ns)
-        return SOURCE_NOTHING;
-    watch_chosen(live);
-    if (engine->needs_baseline)
-        return take_snapshot(live, snapshot);
-
-    enum source_result result = end_what_is_over(live, now, snapshot, error);
-    if (result != SOURCE_NOTHING)
-        return result;
-    if (!engine->needs_baseline && is_search_due(live, now))
-        search_or_wait(live, now);
-    if (engine->needs_baseline || now >= engine->report_ns)
-        return take_snapshot(live, snapshot);
-    live_engine_tend(engine);
-    return SOURCE_NOTHING;
-}
-
-static uint64_t next_deadline(const struct live *live)
-{
-    const struct live_engine *engine = &live->engine;
-    if (live->choose_ns)
-        return live->choose_ns;
-    uint64_t next = live_engine_deadline(engine);
-    if (!watch_has_steps(&engine->watch) && (wants_engine(live) || may_get_probes(live)))
-        next = MIN(next, live->discovery.next_ns);
-    if (live->launch.load_stop.fd >= 0 && !wants_engine(live))
-        next = MIN(next, live->loaded_ns);
-    return next;
+    if (give_owed(live, snapshot))
+        return SOURCE_SNAPSHOT;
+    return do_due_work(live, error);
 }
 
 static enum source_result poll_live(struct source *source, struct snapshot *snapshot,
                                     struct error *error)
 {
     struct live *live = (struct live *)source;
-    enum source_result result = live->ended ? SOURCE_END : do_due_work(live, snapshot, error);
-    source->deadline_ns = next_deadline(live);
+    enum source_result result = next_result(live, snapshot, error);
+    source->deadline_ns = live->stopping ? 0 : next_deadline(live);
     return result;
 }
 
 static void control_live(struct source *source, struct control control)
 {
     struct live *live = (struct live *)source;
-    if (control.kind == CONTROL_STOP)
+    pid_t pid = control.value > 0 && control.value <= INT32_MAX ? (pid_t)control.value : -1;
+    struct place *own = roster_find(&live->roster, pid);
+    if (control.kind == CONTROL_STOP) {
         live->stopping = true;
-    else if (control.kind == CONTROL_INTERRUPT)
+    } else if (control.kind == CONTROL_INTERRUPT) {
         live->stopping |= !launch_interrupt(&live->launch);
-    else if (control.kind == CONTROL_PICK && control.value != watched_pid(live))
-        live->next_pid = (pid_t)control.value;
-    else if (control.kind == CONTROL_INJECT && control.value == watched_pid(live) &&
-             live->engine.choice.injector && !live->engine.watch.probed)
-        live->next_pid = live->engine.inject_into = watched_pid(live);
-    else if (control.kind == CONTROL_TARGETS)
+    } else if (control.kind == CONTROL_PICK && !own && !live->takes_all) {
+        live->roster.places.at[0].next_pid = pid;
+    } else if (control.kind == CONTROL_INJECT && own && own->engine->choice.injector &&
+               !own->engine->watch.probed) {
+        own->next_pid = pid;
+        own->injects = true;
+    } else if (control.kind == CONTROL_TARGETS) {
         live->lists_targets = control.value;
-    else
-        live_engine_control(&live->engine, control);
+    } else {
+        roster_control(&live->roster, control);
+    }
     source->deadline_ns = 0;
 }
 
@@ -287,7 +474,8 @@ static void finish_live(struct source *source)
 {
     struct live *live = (struct live *)source;
     load_stop_end(&live->launch.load_stop);
-    stop_watching(live);
+    FOR_EACH (place, live->roster.places)
+        stop_watching(live, place);
     launch_finish(&live->launch);
 }
 
@@ -296,7 +484,7 @@ static int close_live(struct source *source)
     struct live *live = (struct live *)source;
     finish_live(source);
     int status = launch_close(&live->launch);
-    live_engine_close(&live->engine);
+    roster_close(&live->roster);
     discovery_close(&live->discovery);
     file_close(&source->fd);
     free(live);
@@ -311,20 +499,20 @@ static const struct source_class live_class = {
     .close = close_live,
 };
 
-static bool start_command(struct live *live, struct error *error)
+static bool start_command(struct live *live, const struct instrument_choice *choice,
+                          struct error *error)
 {
-    const struct instrument_choice *choice = &live->engine.choice;
     struct launch_plan plan = {
         .command = live->settings.measure.command,
         .output = live->settings.measure.output,
         .hook = choice->is_preload ? choice->instrument : NULL,
-        .first_step = choice->instrument ? &choice->instrument->tally->totals.last_begin_ns : NULL,
+        .has_load_stop = choice->instrument,
     };
     live->loaded_ns = clock_now() + LOAD_STOP_QUIET_NS;
     if (!launch_start(&live->launch, &plan, error))
         return false;
     live->source.terminal = live->launch.terminal.master;
-    listen_to(live, live->launch.load_stop.fd);
+    listen_to(live, live->launch.load_stop.fd, NULL);
     return discovery_set_root(&live->discovery, live->launch.pid, error);
 }
 
@@ -332,7 +520,9 @@ static bool start_command(struct live *live, struct error *error)
 static void look_first(struct live *live)
 {
     const struct target *busiest;
-    if (discovery_look(&live->discovery, 0, &busiest) > 1)
+    if (live->takes_all)
+        search(live, 0);
+    else if (discovery_look(&live->discovery, 0, &busiest) > 1)
         live->choose_ns = clock_now() + FINDER_CPU_SPAN_NS;
     else
         watch_if_better(live, busiest);
@@ -345,6 +535,28 @@ static bool can_inject(const struct watch *watch, struct error *error)
     return watch->probed || !why[0] || fail(error, "%s", why);
 }
 
+/* Each engine takes some dozens. A command keeps the limit that it was started with. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+static bool check_first_engine(struct live *live, struct error *error)
+{
+    const struct live_settings *settings = &live->settings;
+    const struct live_engine *only = live->roster.places.at[0].engine;
+    if (live->roster.watched > 1 || live->choose_ns)
+        return true;
+    if (only && settings->measure.instrument == INSTRUMENT_INJECT && !settings->measure.all &&
+        !can_inject(&only->watch, error))
+        return false;
+    return !settings->timeline || live->instrument ||
+           (only && (live_engine_may_get_probes(only) || only->watch.instrument)) ||
+           fail(error, "--trace needs probes: %s", only ? only->why.text : live->why.text);
+}
+
 static bool start(struct live *live, struct error *error)
 {
     const struct measure_settings *measure = &live->settings.measure;
@@ -352,19 +564,19 @@ static bool start(struct live *live, struct error *error)
         return false;
     if (discovery_root_has_ended(&live->discovery))
         return fail(error, "process %d has exited; ggmltop -L lists the engines", measure->pid);
-    if (!live_engine_open(&live->engine, &live->settings, error) ||
-        (measure->command && !start_command(live, error)))
+    const struct live_engine *first = roster_open(&live->roster, &live->settings, error);
+    if (!first || (measure->command && !start_command(live, &first->choice, error)))
         return false;
-    if (live->discovery.root.pid && !start_watching(live, live->discovery.root.pid, error))
+    allow_more_descriptors();
+    live->instrument = first->choice.instrument ? first->choice.instrument->class->name : NULL;
+    live->why = first->choice.why;
+    pid_t root = live->discovery.root.pid;
+    live->takes_all = root || measure->all;
+    if (root && !start_watching(live, live->roster.places.at, root, error))
         return false;
-    if (!measure->command && wants_engine(live))
+    if (!measure->command)
         look_first(live);
-    if (measure->instrument == INSTRUMENT_INJECT && !can_inject(&live->engine.watch, error))
-        return false;
-    if (live->settings.timeline && !may_get_probes(live) && !live->engine.watch.instrument &&
-        !live->choose_ns)
-        return fail(error, "--trace needs probes: %s", live->engine.why.text);
-    return true;
+    return check_first_engine(live, error);
 }
 
 struct source *live_open(const struct live_settings *settings, struct error *error)

@@ -1,4 +1,4 @@
-/* Snapshots of a process on this machine. */
+/* Snapshots of the engines on this machine. */
 #pragma once
 
 #include "model/timeline.h"

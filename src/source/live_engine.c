@@ -4,6 +4,7 @@
 
 #include "measure/inject/injector.h"
 #include "sensors/sensors.h"
+#include "target/discovery.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -12,19 +13,23 @@
 #define JUDGED_NS (2 * NS_PER_S)
 #define OWN_LEEWAY 3
 #define DRAIN_NS (20 * NS_PER_MS)
-#define YOUNG_NS (2 * NS_PER_S) /* a short command's threads end before the first report */
+#define YOUNG_NS (2 * NS_PER_S)    /* a short command's threads end before the first report */
+#define LOADING_NS (10 * NS_PER_S) /* for this long, a new process is checked often */
+#define QUIET_SHARE 0.01           /* of a core */
+#define QUIET_TEND_NS NS_PER_S
 
 bool live_engine_open(struct live_engine *engine, const struct live_settings *settings,
-                      struct error *error)
+                      bool is_first, struct error *error)
 {
     const struct measure_settings *measure = &settings->measure;
     const struct instrument_request request = {
         .kind = measure->instrument,
         .overhead_pct = measure->overhead_pct,
         .long_timeline = settings->timeline,
-        .can_preload = measure->command,
+        .has_command = measure->command,
+        .can_preload = measure->command && is_first,
     };
-    *engine = (struct live_engine){ .settings = settings, .needs_baseline = true };
+    *engine = (struct live_engine){ .settings = settings };
     if (!(engine->sensors = sensors_open(measure->events, error)) ||
         !instrument_choose(&engine->choice, &request, error))
         return false;
@@ -33,8 +38,6 @@ bool live_engine_open(struct live_engine *engine, const struct live_settings *se
         return fail(error, "--trace needs probes: %s", engine->why.text);
     sensors_set_interval(engine->sensors, measure->interval_ms * NS_PER_MS);
     sensors_sample_functions(engine->sensors, measure->functions);
-    if (settings->timeline)
-        live_engine_control(engine, (struct control){ CONTROL_TIMELINE, true });
     return true;
 }
 
@@ -50,35 +53,83 @@ pid_t live_engine_pid(const struct live_engine *engine)
     return engine->watch.process.pid;
 }
 
-bool live_engine_watch(struct live_engine *engine, pid_t pid, plain_files *plain,
-                       struct error *error)
+bool live_engine_watch(struct live_engine *engine, struct newcomer newcomer, bool injects,
+                       plain_files *plain, struct error *error)
 {
-    struct instrument *instrument = instrument_for(&engine->choice, pid, &engine->why);
-    if (pid == engine->inject_into) {
+    struct instrument *instrument = instrument_for(&engine->choice, newcomer.pid, &engine->why);
+    if (injects && engine->choice.injector) {
         instrument = engine->choice.injector;
         engine->why = (struct error){ "" };
     }
-    engine->inject_into = 0;
     engine->offer_key = 0;
-    if (!watch_open(&engine->watch, pid, instrument, plain, error))
+    if (!watch_open(&engine->watch, newcomer, instrument, plain, error))
         return false;
     sensors_attach(engine->sensors, &engine->watch.process);
-    engine->generation++;
-    engine->needs_baseline = true;
     engine->watched_since_ns = engine->sample_ns = clock_now();
+    engine->check_ns = engine->watched_since_ns + SEARCH_NS;
+    engine->monitor_ns = engine->worked_ns = engine->linking_ns = engine->reported_ns = 0;
+    engine->is_quiet = false;
+    live_engine_charge(engine, 0);
     engine->dropped = engine->watch.probed ? instrument->tally->totals.dropped : 0;
     return true;
 }
 
-bool live_engine_has_better(struct live_engine *engine)
+bool live_engine_may_get_probes(const struct live_engine *engine)
+{
+    return engine->choice.instrument || (engine->choice.resident && engine->watch.engine.has_hook);
+}
+
+static bool is_loading(const struct live_engine *engine)
+{
+    return clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(engine->watch.stat.start_ticks) < LOADING_NS;
+}
+
+static bool awaits_hook(const struct live_engine *engine)
 {
     const struct watch *watch = &engine->watch;
     const struct instrument *resident = engine->choice.resident;
-    bool has_hook = watch->instrument &&
-                    (watch->instrument == resident || watch->instrument == engine->choice.injector);
-    return resident && !has_hook && !watch_has_steps(watch) &&
-           instrument_for(&engine->choice, live_engine_pid(engine), &engine->why) !=
-               watch->instrument;
+    bool is_joined = watch->instrument && (watch->instrument == resident ||
+                                           watch->instrument == engine->choice.injector);
+    return resident && !is_joined && watch->engine.name && !watch_has_steps(watch) &&
+           (watch->engine.has_hook || is_loading(engine));
+}
+
+bool live_engine_has_better(struct live_engine *engine)
+{
+    return awaits_hook(engine) && instrument_for(&engine->choice, live_engine_pid(engine),
+                                                 &engine->why) != engine->watch.instrument;
+}
+
+static uint64_t check_period_ns(const struct live_engine *engine)
+{
+    const struct engine *found = &engine->watch.engine;
+    if (found->name && !live_engine_may_get_probes(engine))
+        return is_loading(engine) ? SLOW_SEARCH_NS / 4 : SLOW_SEARCH_NS;
+    if (!found->name || is_loading(engine))
+        return SEARCH_NS;
+    if (found->sites & SITE_BIT(SITE_OP) && !awaits_hook(engine))
+        return SLOW_SEARCH_NS;
+    return found->model[0] ? 8 * SEARCH_NS : 2 * SEARCH_NS;
+}
+
+static uint64_t own_clock(void)
+{
+    return clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+enum watch_news live_engine_check(struct live_engine *engine, bool is_held)
+{
+    uint64_t cpu_ns = own_clock();
+    enum watch_news news = watch_check(&engine->watch, is_held);
+    engine->check_ns = clock_now() + check_period_ns(engine);
+    engine->worked_ns += own_clock() - cpu_ns;
+    return news;
+}
+
+/* A little early, if that saves waking up for it. */
+bool live_engine_is_check_due(const struct live_engine *engine, uint64_t now_ns)
+{
+    return now_ns + SEARCH_NS / 2 >= engine->check_ns && !watch_has_steps(&engine->watch);
 }
 
 void live_engine_unwatch(struct live_engine *engine)
@@ -87,8 +138,6 @@ void live_engine_unwatch(struct live_engine *engine)
         return;
     sensors_attach(engine->sensors, NULL);
     watch_close(&engine->watch);
-    engine->generation++;
-    engine->needs_baseline = true;
 }
 
 static void pass_slice(void *context, const struct slice *slice)
@@ -102,7 +151,7 @@ static void pass_slice(void *context, const struct slice *slice)
     struct slice named = slice ? *slice : (struct slice){ 0 };
     if (named.model < MODELS && engine->watch.requests.is_draft[named.model])
         named.phase = PHASE_DRAFT;
-    if (engine->timeline && (slice || dropped != engine->dropped))
+    if (engine->granted.timeline && (slice || dropped != engine->dropped))
         sink->take(sink, slice ? &named : NULL, op, (uint32_t)live_engine_pid(engine),
                    dropped - engine->dropped);
     engine->dropped = dropped;
@@ -139,24 +188,51 @@ static void sample(struct live_engine *engine)
     engine->sample_ns = now + (uint64_t)(period * (0.75 + (double)(random() % 512) / 1024));
 }
 
+static uint64_t last_step_ns(const struct live_engine *engine)
+{
+    return engine->watch.probed ? engine->watch.instrument->tally->totals.last_begin_ns : 0;
+}
+
+static uint64_t next_tending(const struct live_engine *engine)
+{
+    const struct watch *watch = &engine->watch;
+    uint64_t next = engine->granted.timeline && watch->probed ? engine->drain_ns : NEVER;
+    if (engine->is_quiet)
+        return watch->probed ? MIN(next, watch->tend_ns + QUIET_TEND_NS) : next;
+    return MIN(MIN(next, engine->sample_ns), watch->probed ? watch->tend_ns : NEVER);
+}
+
 void live_engine_tend(struct live_engine *engine)
 {
     uint64_t now = clock_now();
-    if (engine->timeline && now >= engine->drain_ns)
+    engine->is_quiet &= last_step_ns(engine) == engine->reported_step_ns;
+    if (engine->is_quiet && now < next_tending(engine))
+        return;
+    uint64_t cpu_ns = own_clock();
+    if (engine->granted.timeline && now >= engine->drain_ns)
         drain(engine);
-    if (live_engine_pid(engine) && now >= engine->sample_ns)
+    if (now >= engine->sample_ns)
         sample(engine);
     watch_tend(&engine->watch);
+    engine->worked_ns += own_clock() - cpu_ns;
 }
 
 uint64_t live_engine_deadline(const struct live_engine *engine)
 {
-    uint64_t next = engine->report_ns;
-    if (live_engine_pid(engine))
-        next = MIN(next, engine->sample_ns);
-    if (engine->watch.probed)
-        next = MIN(next, engine->watch.tend_ns);
-    return engine->timeline && engine->watch.probed ? MIN(next, engine->drain_ns) : next;
+    bool is_checked = !watch_has_steps(&engine->watch) && live_engine_may_get_probes(engine);
+    return MIN(next_tending(engine), is_checked ? engine->check_ns : NEVER);
+}
+
+static void notice_quiet(struct live_engine *engine, const struct snapshot *snapshot)
+{
+    uint64_t now = snapshot->run.elapsed_ns, cpu_ns = process_cpu_ns(&engine->watch.process);
+    engine->is_quiet = engine->reported_ns && last_step_ns(engine) == engine->reported_step_ns &&
+                       !(figure(snapshot->tokens.open_step_ns) > 0) &&
+                       (double)(cpu_ns - engine->reported_cpu_ns) <
+                           QUIET_SHARE * (double)(now - engine->reported_ns);
+    engine->reported_ns = now;
+    engine->reported_cpu_ns = cpu_ns;
+    engine->reported_step_ns = last_step_ns(engine);
 }
 
 /* Steps are counted and reports are made whatever it costs, so no window that we leave out makes up
@@ -164,15 +240,16 @@ uint64_t live_engine_deadline(const struct live_engine *engine)
 static void tell_if_over_budget(struct live_engine *engine, char warning[MESSAGE_SIZE])
 {
     const struct measure_settings *measure = &engine->settings->measure;
-    uint64_t now = clock_now(), cpu = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t now = clock_now(), cpu = engine->monitor_ns;
     double counting = engine->watch.probed ? instrument_counting_pct(engine->watch.instrument) : 0;
     double own = 0;
     if (now - engine->judged_ns > JUDGED_NS) {
         /* The first span has the start in it, and a timeline sets the budget aside. */
-        if (engine->judged_ns > engine->watched_since_ns && !engine->timeline)
-            own = 100 * (double)(cpu - engine->judged_cpu_ns) / (double)(now - engine->judged_ns);
+        if (engine->judged_ns > engine->watched_since_ns && !engine->granted.timeline)
+            own =
+                100 * (double)(cpu - engine->judged_monitor_ns) / (double)(now - engine->judged_ns);
         engine->judged_ns = now;
-        engine->judged_cpu_ns = cpu;
+        engine->judged_monitor_ns = cpu;
     }
     if (engine->told_over_budget)
         return;
@@ -210,43 +287,48 @@ static struct error explain_source(struct live_engine *engine)
 void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
                         char warning[MESSAGE_SIZE])
 {
-    const struct instrument_choice *choice = &engine->choice;
-    struct run *run = &snapshot->run;
-    uint64_t interval = engine->settings->measure.interval_ms * NS_PER_MS, now = clock_now();
-    snapshot_clear(snapshot);
-    run->elapsed_ns = now;
-    run->wall_ns = clock_read(CLOCK_REALTIME);
-    run->generation = engine->generation;
-    run->state = RUN_WAITING;
-    if (live_engine_pid(engine)) {
-        drain(engine);
-        threads_sample(&engine->watch.threads, &engine->watch.process);
-        watch_report(&engine->watch, explain_source(engine).text, snapshot);
-        sensors_read(engine->sensors, snapshot);
-        tell_if_over_budget(engine, warning);
-    } else {
-        TEXT_SET(run->source, choice->instrument ? choice->instrument->class->name : "procfs");
-        TEXT_SET(run->source_why, choice->why.text);
-    }
-    bool on_time = !engine->needs_baseline && now < engine->report_ns + interval;
-    engine->report_ns = (on_time ? engine->report_ns : now) + interval;
-    engine->needs_baseline = false;
+    uint64_t cpu_ns = own_clock();
+    snapshot->run.generation = engine->generation;
+    drain(engine);
+    threads_sample(&engine->watch.threads, &engine->watch.process);
+    watch_report(&engine->watch, explain_source(engine).text, snapshot);
+    sensors_read(engine->sensors, snapshot);
+    tell_if_over_budget(engine, warning);
+    notice_quiet(engine, snapshot);
+    engine->worked_ns += own_clock() - cpu_ns;
 }
 
-void live_engine_control(struct live_engine *engine, struct control control)
+uint64_t live_engine_take_cpu(struct live_engine *engine)
+{
+    const struct instrument *instrument = engine->watch.instrument;
+    uint64_t linking_ns = instrument ? instrument->linking_ns : 0;
+    uint64_t ns = engine->worked_ns + linking_ns - MIN(linking_ns, engine->linking_ns);
+    engine->worked_ns = 0;
+    engine->linking_ns = linking_ns;
+    return ns;
+}
+
+void live_engine_charge(struct live_engine *engine, uint64_t ns)
+{
+    engine->monitor_ns += ns;
+    if (engine->watch.instrument)
+        engine->watch.instrument->monitor_ns =
+            (int64_t)engine->monitor_ns - (int64_t)engine->linking_ns;
+}
+
+void live_engine_grant(struct live_engine *engine, struct wishes wishes)
 {
     struct instrument *instruments[] = { engine->choice.instrument, engine->choice.resident,
                                          engine->choice.injector };
-    if (control.kind == CONTROL_FUNCTIONS)
+    if (wishes.functions != engine->granted.functions)
         sensors_sample_functions(engine->sensors,
-                                 control.value || engine->settings->measure.functions);
+                                 wishes.functions || engine->settings->measure.functions);
     for (size_t i = 0; i < COUNT_OF(instruments); i++) {
         struct instrument *instrument = instruments[i];
-        if (instrument && control.kind == CONTROL_TIMELINE) {
-            engine->timeline = control.value;
-            instrument->class->set_timeline(instrument, engine->timeline);
-        } else if (instrument && control.kind == CONTROL_REST) {
-            instrument->class->set_resting(instrument, control.value);
-        }
+        if (instrument && wishes.timeline != engine->granted.timeline)
+            instrument->class->set_timeline(instrument, wishes.timeline);
+        if (instrument && wishes.rest != engine->granted.rest)
+            instrument->class->set_resting(instrument, wishes.rest);
     }
+    engine->granted = wishes;
 }

@@ -6,46 +6,68 @@
 #include "measure/watch.h"
 #include "source/live.h"
 
+/* What the user has asked for, beyond the settings. */
+struct wishes {
+    bool timeline, functions, rest;
+};
+
 struct live_engine {
     const struct live_settings *settings;
     struct instrument_choice choice;
     struct error why;   /* the watched process has no better instrument */
-    pid_t inject_into;  /* the user has asked for that, the next time it is watched */
     uint64_t offer_key; /* the size of its code when `offers_injection` was worked out */
     bool offers_injection;
     struct sensors *sensors;
     struct watch watch;
+    struct wishes granted;
 
     uint64_t generation, watched_since_ns, dropped;
-    uint64_t report_ns, sample_ns, drain_ns; /* when next */
-    uint64_t judged_ns, judged_cpu_ns;       /* when our own cost was last held to the budget */
-    bool needs_baseline;                     /* the process has changed since the last snapshot */
-    bool timeline, told_over_budget;
+    uint64_t sample_ns, drain_ns, check_ns; /* when next */
+    bool told_over_budget;
+
+    /* One that has done nothing for an interval is left alone until the next, or until a step. */
+    bool is_quiet;
+    uint64_t reported_ns, reported_cpu_ns, reported_step_ns;
+
+    /* Our CPU time: what it has been charged, and what has gone into it since. */
+    uint64_t monitor_ns, worked_ns, linking_ns;
+    uint64_t judged_ns, judged_monitor_ns; /* when that was last held to the budget */
 };
 
-/* Close it even if this fails. */
+/* Close it even if this fails. Only the first of a run can be preloaded into its command. */
 bool live_engine_open(struct live_engine *engine, const struct live_settings *settings,
-                      struct error *error);
+                      bool is_first, struct error *error);
 void live_engine_close(struct live_engine *engine);
 
-bool live_engine_watch(struct live_engine *engine, pid_t pid, plain_files *plain,
-                       struct error *error);
+bool live_engine_watch(struct live_engine *engine, struct newcomer newcomer, bool injects,
+                       plain_files *plain, struct error *error);
 void live_engine_unwatch(struct live_engine *engine);
 
 /* Whether it would get a better instrument if it were watched anew: its hook has started. */
 bool live_engine_has_better(struct live_engine *engine);
 
+/* Without probes, nothing is lost by noticing a change late. */
+bool live_engine_may_get_probes(const struct live_engine *engine);
+
 /* The watched process, or 0. */
 pid_t live_engine_pid(const struct live_engine *engine);
+
+/* As watch_check. Until the first step it is due at `check_ns`, as a back end may be loaded. */
+enum watch_news live_engine_check(struct live_engine *engine, bool is_held);
+bool live_engine_is_check_due(const struct live_engine *engine, uint64_t now_ns);
 
 /* Does what is due between two snapshots. */
 void live_engine_tend(struct live_engine *engine);
 
-/* When it next needs tending, or a snapshot. */
+/* When it next needs tending or checking. */
 uint64_t live_engine_deadline(const struct live_engine *engine);
 
-/* Fills the snapshot, and may leave something to tell in `warning`. */
+/* Fills a cleared snapshot that has its clocks, and may leave something to tell in `warning`. */
 void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
                         char warning[MESSAGE_SIZE]);
 
-void live_engine_control(struct live_engine *engine, struct control control);
+/* Our CPU time that has gone into this engine alone since the last call. */
+uint64_t live_engine_take_cpu(struct live_engine *engine);
+void live_engine_charge(struct live_engine *engine, uint64_t ns);
+
+void live_engine_grant(struct live_engine *engine, struct wishes wishes);

@@ -1,4 +1,5 @@
-/* A recording as a source. Findings and totals depend on all that went before, so going back means
+/* A recording as a source. The reports of all engines for one interval count as one snapshot here.
+ * Findings and totals depend on all that went before, so going back means
  * starting again and catching up. */
 #include "source/replay.h"
 
@@ -18,13 +19,20 @@ enum {
     LONGEST_MOVE = 1000000000, /* snapshots or seconds */
 };
 
+/* Each device has a clock of its own, and word of its link is by ours. */
+struct place_clock {
+    bool is_set;
+    uint64_t elapsed_ns, time;
+};
+
 struct replay {
     struct source source;
     struct reader reader;
     bool paced, paused, stopped, must_rewind, warned;
     int speed;
     LIST_OF(uint64_t) times; /* from the start, of each snapshot that was ever read */
-    uint64_t last_elapsed_ns;
+    struct place_clock clocks[MOST_PLACES];
+    size_t passed, noted;          /* the engines' snapshots: since the start, and ever */
     size_t shown;                  /* snapshots given since the start */
     uint64_t shown_at;             /* when the last of them was due */
     size_t goal;                   /* give this many without waiting, */
@@ -34,15 +42,18 @@ struct replay {
 
 static void note_time(struct replay *replay)
 {
-    if (replay->reader.state != READER_READY || replay->shown < replay->times.count)
+    if (replay->reader.state != READER_READY || replay->passed < replay->noted)
         return;
-    uint64_t elapsed = replay->reader.next.run.elapsed_ns, time = 0;
-    if (replay->shown) {
-        uint64_t gap = elapsed - MIN(elapsed, replay->last_elapsed_ns);
-        time = replay->times.at[replay->shown - 1] + MIN(gap, LONGEST_GAP_S * NS_PER_S);
-    }
-    *LIST_ADD(replay->times) = time;
-    replay->last_elapsed_ns = elapsed;
+    const struct run *run = &replay->reader.next.run;
+    struct place_clock *clock = &replay->clocks[run_place(run)];
+    uint64_t latest = replay->times.count ? replay->times.at[replay->times.count - 1] : 0;
+    uint64_t gap = run->elapsed_ns - MIN(run->elapsed_ns, clock->elapsed_ns);
+    uint64_t time =
+        clock->is_set && !run->link[0] ? clock->time + MIN(gap, LONGEST_GAP_S * NS_PER_S) : latest;
+    *clock = (struct place_clock){ !run->link[0], run->elapsed_ns, time };
+    replay->noted++;
+    if (replay->shown == replay->times.count)
+        *LIST_ADD(replay->times) = MAX(time, latest);
 }
 
 static uint64_t time_after(const struct replay *replay, size_t snapshots)
@@ -152,7 +163,7 @@ static enum source_result play(struct replay *replay, struct snapshot *snapshot,
         return SOURCE_END;
     if (replay->must_rewind) {
         replay->must_rewind = false;
-        replay->shown = 0;
+        replay->shown = replay->passed = 0;
         reader_rewind(&replay->reader);
         return SOURCE_REWOUND;
     }
@@ -171,8 +182,11 @@ static enum source_result play(struct replay *replay, struct snapshot *snapshot,
     if (now < due)
         return SOURCE_NOTHING;
     /* Keep the beat, but do not rush after a stop. */
-    replay->shown_at = now - due < NS_PER_S / 10 ? due : now;
-    replay->shown++;
+    if (replay->reader.next.run.is_partial != 1) {
+        replay->shown_at = now - due < NS_PER_S / 10 ? due : now;
+        replay->shown++;
+    }
+    replay->passed++;
     snapshot_copy(snapshot, &replay->reader.next);
     reader_advance(&replay->reader);
     return SOURCE_SNAPSHOT;

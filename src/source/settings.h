@@ -9,7 +9,8 @@
 #include "measure/launch/launch_output.h"
 
 struct measure_settings {
-    pid_t pid;      /* 0: the command, or the busiest engine */
+    pid_t pid; /* 0: the command, all engines, or else the busiest */
+    bool all;
     char **command; /* ends with a null; may be null */
     enum launch_output output;
     uint64_t interval_ms;

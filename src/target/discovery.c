@@ -22,7 +22,7 @@ size_t discovery_look(struct discovery *discovery, pid_t changed, const struct t
 {
     uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool quick = now < discovery->next_full_ns;
-    finder_scan(&discovery->finder, quick, changed);
+    finder_scan(&discovery->finder, quick ? SCAN_NEW : SCAN_UNWATCHED, changed);
     uint64_t rest =
         (uint64_t)((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SHARE_OF_A_CORE);
     discovery->next_ns = now + (quick ? CLAMP(rest, SEARCH_NS, 4 * SEARCH_NS) : SEARCH_NS);

@@ -1,4 +1,4 @@
-/* Looks for an engine to watch, as often as that stays cheap. */
+/* Looks for engines to watch, as often as that stays cheap. */
 #pragma once
 
 #include "target/finder.h"
@@ -6,6 +6,7 @@
 
 /* ollama's runner takes little longer than this from its start to its first step. */
 #define SEARCH_NS (25 * NS_PER_MS)
+#define SLOW_SEARCH_NS (2 * NS_PER_S)
 
 struct discovery {
     struct finder finder;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "target/model_file.h"
+#include "target/model_name.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -134,6 +135,23 @@ static void add_up(struct engine *engine, const struct engine_file *file, const 
         engine->name = "ggml";
 }
 
+/* With none, the last one stays. */
+static void find_model(struct engine *engine, const struct process *process,
+                       const mapping_list *maps)
+{
+    struct model_file file;
+    char name[sizeof engine->model_file];
+    if (!model_file_find(process, maps, &file))
+        return;
+    engine->model_bytes = file.bytes;
+    engine->is_model_mapped = file.is_mapped;
+    TEXT_SET(name, text_base_name(file.path));
+    if (strcmp(name, engine->model_file) != 0 &&
+        !model_name_find(process, file.path, engine->model, sizeof engine->model))
+        TEXT_SET(engine->model, name);
+    TEXT_SET(engine->model_file, name);
+}
+
 void engine_refresh(struct engine *engine, const struct process *process, plain_files *plain)
 {
     mapping_list maps = { 0 };
@@ -158,7 +176,7 @@ void engine_refresh(struct engine *engine, const struct process *process, plain_
     if (engine->name && program)
         engine->name = engine->is_ik ? "ik_llama.cpp" : program;
     if (engine->name)
-        model_file_find(process, &maps, engine->model, sizeof engine->model, &engine->model_bytes);
+        find_model(engine, process, &maps);
     maps_free(&maps);
 }
 

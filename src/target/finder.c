@@ -12,9 +12,10 @@
 #include "util/text.h"
 
 #define YOUTH_NS (5 * NS_PER_S)
+#define FORK_TO_EXEC_NS (200 * NS_PER_MS)
 #define SHORTEST_CPU_SPAN_NS (150 * NS_PER_MS)
 
-static struct candidate *find(const struct finder *finder, pid_t pid)
+struct candidate *finder_find(const struct finder *finder, pid_t pid)
 {
     if (!finder->candidates.count)
         return NULL;
@@ -30,6 +31,12 @@ static void forget_engine(struct candidate *candidate)
     free(candidate->engine);
     candidate->inspected = NULL;
     candidate->engine = NULL;
+    candidate->has_model = false;
+}
+
+bool candidate_is_front(const struct candidate *candidate)
+{
+    return candidate->has_model_below && !candidate->has_model;
 }
 
 static void describe(struct finder *finder, struct candidate *candidate,
@@ -55,6 +62,7 @@ static void describe(struct finder *finder, struct candidate *candidate,
         TEXT_SET(candidate->engine->engine, engine->name);
         TEXT_SET(candidate->engine->version, engine->version);
         TEXT_SET(candidate->engine->model, engine->model);
+        candidate->has_model = engine->model[0];
     }
 }
 
@@ -73,9 +81,9 @@ static void measure_cpu(struct candidate *candidate, const struct proc_stat *sta
 static bool descends_from_root(const struct finder *finder, const struct candidate *candidate)
 {
     for (int depth = 0; candidate && depth < 64; depth++) {
-        if (candidate->parent == finder->root)
+        if (candidate->pid == finder->root)
             return true;
-        candidate = find(finder, candidate->parent);
+        candidate = finder_find(finder, candidate->parent);
     }
     return false;
 }
@@ -86,21 +94,31 @@ static bool read_stat(pid_t pid, struct process *process, struct proc_stat *stat
            !proc_has_exited(stat);
 }
 
+/* Until then a front's child looks like the front, and probes put in would have to come out. */
+static bool is_about_to_exec(const struct proc_stat *stat)
+{
+    return stat->is_fork &&
+           clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(stat->start_ticks) < FORK_TO_EXEC_NS;
+}
+
 static void look_at(struct finder *finder, struct candidate *candidate, bool changed)
 {
     struct process process;
     struct proc_stat stat;
+    uint64_t now = clock_now();
     bool alive = read_stat(candidate->pid, &process, &stat);
     if (!alive || stat.start_ticks != candidate->start_ticks) {
         forget_engine(candidate);
         *candidate = (struct candidate){ .pid = candidate->pid }; /* new, if it is seen again */
-    } else {
+    } else if (changed || !is_about_to_exec(&stat)) {
         if (changed || stat.virtual_bytes != candidate->virtual_bytes)
             describe(finder, candidate, &process);
         candidate->virtual_bytes = stat.virtual_bytes;
         if (candidate->engine) {
             TEXT_SET(candidate->engine->name, stat.name);
             measure_cpu(candidate, &stat);
+        } else {
+            candidate->clear_ns = now;
         }
     }
     process_close(&process);
@@ -114,6 +132,8 @@ static struct candidate meet(pid_t pid, uint64_t young_until_ns)
     if (read_stat(pid, &process, &stat)) {
         candidate.parent = stat.parent;
         candidate.start_ticks = stat.start_ticks;
+        uint64_t age_ns = clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(stat.start_ticks);
+        candidate.clear_ns = young_until_ns ? clock_now() - MIN(age_ns, clock_now() - 1) : 0;
     }
     process_close(&process);
     return candidate;
@@ -126,7 +146,7 @@ static void update_candidates(struct finder *finder)
     __typeof__(finder->candidates) current = { 0 };
     uint64_t young_until_ns = finder->candidates.count ? clock_now() + YOUTH_NS : 0;
     FOR_EACH (pid, pids) {
-        struct candidate *known = find(finder, *pid);
+        struct candidate *known = finder_find(finder, *pid);
         *LIST_ADD(current) = known && known->start_ticks ? *known : meet(*pid, young_until_ns);
         if (known)
             *known = (struct candidate){ .pid = *pid };
@@ -151,15 +171,35 @@ static bool any_new_process(struct finder *finder)
     return !finder->newest_pid || finder->newest_pid != before;
 }
 
-void finder_scan(struct finder *finder, bool quick, pid_t changed)
+static void tell_ancestors(const struct finder *finder, const struct candidate *engine)
 {
-    if (any_new_process(finder) || !quick)
+    struct candidate *above = finder_find(finder, engine->parent);
+    for (int depth = 0; above && depth < 64; depth++) {
+        above->has_engine_below = true;
+        above->has_model_below |= engine->has_model;
+        above = finder_find(finder, above->parent);
+    }
+}
+
+static bool needs_look(const struct candidate *candidate, enum scan scan, uint64_t now)
+{
+    if (scan == SCAN_ALL || candidate->is_watched)
+        return scan == SCAN_ALL;
+    return scan == SCAN_UNWATCHED ||
+           (candidate->engine ? !candidate_is_front(candidate) : now < candidate->young_until_ns);
+}
+
+void finder_scan(struct finder *finder, enum scan scan, pid_t changed)
+{
+    if (any_new_process(finder) || scan != SCAN_NEW)
         update_candidates(finder);
     uint64_t now = clock_now();
     FOR_EACH (candidate, finder->candidates)
-        if (candidate->in_scope && (!quick || candidate->pid == changed || candidate->engine ||
-                                    now < candidate->young_until_ns))
+        if (candidate->in_scope && (candidate->pid == changed || needs_look(candidate, scan, now)))
             look_at(finder, candidate, candidate->pid == changed);
+    FOR_EACH (candidate, finder->candidates)
+        if (candidate->engine)
+            tell_ancestors(finder, candidate);
 }
 
 size_t finder_busiest(const struct finder *finder, const struct target **busiest)
@@ -185,7 +225,7 @@ void finder_descendants(pid_t root, pid_list *pids)
     struct finder finder = { .root = root };
     update_candidates(&finder);
     FOR_EACH (candidate, finder.candidates)
-        if (candidate->in_scope)
+        if (candidate->in_scope && candidate->pid != root)
             *LIST_ADD(*pids) = candidate->pid;
     finder_free(&finder);
 }

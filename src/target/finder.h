@@ -12,22 +12,38 @@ struct candidate {
     pid_t pid, parent;
     uint64_t start_ticks, virtual_bytes; /* the second changes when it loads something */
     uint64_t young_until_ns;
+    uint64_t clear_ns; /* when it was last known to have no ggml; 0 if it had at the first scan */
     uint64_t cpu_ticks, cpu_at_ns;
     bool in_scope;
-    struct target *engine;    /* or null */
-    struct engine *inspected; /* likewise: its files, which are read only once */
+    bool is_watched; /* by one who reads it anyway, and keeps `has_model` true */
+    bool has_model;
+    bool has_engine_below, has_model_below; /* now or ever */
+    struct target *engine;                  /* or null */
+    struct engine *inspected;               /* likewise: its files, which are read only once */
 };
 
 /* Zeroed, it looks at the whole machine. */
 struct finder {
-    pid_t root; /* if set, only its descendants count */
+    pid_t root; /* if set, only it and its descendants count */
     LIST_OF(struct candidate) candidates;
     plain_files plain;
     uint64_t newest_pid;
 };
 
-/* A quick scan looks only at new and young processes. `changed` is known to have mapped a file. */
-void finder_scan(struct finder *finder, bool quick, pid_t changed);
+enum scan {
+    SCAN_NEW,       /* only new and young processes, and engines that could be watched */
+    SCAN_UNWATCHED, /* all but those that are watched */
+    SCAN_ALL,
+};
+
+/* `changed` is known to have mapped a file. */
+void finder_scan(struct finder *finder, enum scan scan, pid_t changed);
+
+/* Null unless the last scan has met that process. */
+struct candidate *finder_find(const struct finder *finder, pid_t pid);
+
+/* `ollama serve` and llama-server's router have ggml, and leave the models to their children. */
+bool candidate_is_front(const struct candidate *candidate);
 
 /* Returns the number of engines, and null or the one that used the most CPU between two scans. */
 size_t finder_busiest(const struct finder *finder, const struct target **busiest);

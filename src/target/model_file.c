@@ -145,14 +145,14 @@ static void search_arguments(struct search *search)
     }
 }
 
-void model_file_find(const struct process *process, const mapping_list *maps, char *name,
-                     size_t size, uint64_t *bytes)
+bool model_file_find(const struct process *process, const mapping_list *maps,
+                     struct model_file *file)
 {
     struct search search = { .process = process };
     search_mappings(&search, maps);
     search_arguments(&search);
-    if (!search.best.bytes)
-        return;
-    *bytes = search.best.is_whole ? search.best.bytes : 0;
-    text_clean(name, size, text_base_name(search.best.path), SIZE_MAX);
+    memcpy(file->path, search.best.path, sizeof file->path);
+    file->bytes = search.best.is_whole ? search.best.bytes : 0;
+    file->is_mapped = search.largest_bytes;
+    return search.best.bytes;
 }

@@ -85,6 +85,7 @@ bool proc_stat_parse(const char *line, struct proc_stat *stat)
         at = end;
     }
     stat->parent = (pid_t)field[4];
+    stat->is_fork = field[9] & 0x40; /* PF_FORKNOEXEC */
     stat->minor_faults = field[10];
     stat->major_faults = field[12];
     stat->user_ticks = field[14];

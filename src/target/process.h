@@ -17,6 +17,7 @@ struct proc_stat {
     char name[32]; /* clean */
     char state;
     pid_t parent;
+    bool is_fork; /* it has run no program of its own */
     uint64_t minor_faults, major_faults, user_ticks, system_ticks, threads, start_ticks;
     uint64_t virtual_bytes, resident_pages, code_start, stack_start, core;
 };

@@ -1,5 +1,7 @@
 #include "tui/actions.h"
 
+#include <string.h>
+
 #include "tui/export.h"
 #include "tui/texts.h"
 #include "util/text.h"
@@ -72,6 +74,20 @@ bool act_has_detail(const struct ui *ui)
     return details[ui_focused(ui)].key && ui->page != PAGE_ENGINES;
 }
 
+static void pick(struct ui *ui, uint64_t pid)
+{
+    ui->paused = false;
+    FOR_EACH (feed, ui->engines.feeds) {
+        const struct run *run = &feed->latest.run;
+        if (run->pid != pid || strcmp(run->host, ui_live(ui)->latest.run.host) != 0)
+            continue;
+        if (engine_list_count(&ui->engines) > 1)
+            ui_choose(ui, run_place(run));
+        return;
+    }
+    ui_request(ui, CONTROL_PICK, (int64_t)pid);
+}
+
 ACTION(act_enter)
 {
     const struct detail *detail = &details[ui_focused(ui)];
@@ -85,9 +101,7 @@ ACTION(act_enter)
     pane_move(focused(ui), 0);
 
     if (ui->page == PAGE_ENGINES) {
-        if (ui->subject.number != ui->live.latest.run.pid)
-            ui_request(ui, CONTROL_PICK, (int64_t)ui->subject.number);
-        ui->paused = false;
+        pick(ui, ui->subject.number);
     } else {
         struct pane *opened = &ui->panes[pages[detail->page].panes[0]];
         pane_rewind(opened);
@@ -157,7 +171,7 @@ ACTION(act_pause)
     if (ui->settings.can.seek)
         ui_request(ui, CONTROL_PAUSE, ui->paused);
     else if (ui->paused)
-        feed_copy(&ui->frozen, &ui->live);
+        feed_copy(&ui->frozen, ui_live(ui));
     else
         feed_free(&ui->frozen);
 }
@@ -241,9 +255,39 @@ ACTION(act_input)
         ui->requests.input = true;
 }
 
+bool act_has_engines(const struct ui *ui)
+{
+    return engine_list_count(&ui->engines) > 1;
+}
+
+ACTION(act_next_engine)
+{
+    const struct engine_list *engines = &ui->engines;
+    size_t place = engines->shown, count = engines->feeds.count;
+    if (!act_has_engines(ui)) {
+        ui_tell(ui, "Only one engine is watched: --all watches every one");
+        return;
+    }
+    do
+        place = (place + (direction(which) > 0 ? 1 : count - 1)) % count;
+    while (!engine_list_has_row(engines, place));
+    /* A page about one row has no meaning for another engine. */
+    if (pages[ui->page].summary || ui->page == PAGE_SYSCALL || ui->page == PAGE_EXPERTS)
+        ui_open(ui, PAGE_MAIN);
+    ui_choose(ui, place);
+}
+
+ACTION(act_busiest)
+{
+    ui->engines.is_chosen = false;
+    ui_tell(ui, "Engine: following the busiest");
+}
+
 ACTION(act_engines)
 {
-    if (!ui->settings.can.pick || ui->ended)
+    if ((!ui->settings.can.pick || ui->ended) && act_has_engines(ui))
+        ui_tell(ui, "n shows the next engine");
+    else if (!ui->settings.can.pick || ui->ended)
         ui_tell(ui, "To choose another engine, run ggmltop again with no arguments");
     else
         toggle(ui, PAGE_ENGINES);
@@ -251,7 +295,7 @@ ACTION(act_engines)
 
 bool act_can_inject(const struct ui *ui)
 {
-    const struct run *run = &ui->live.latest.run;
+    const struct run *run = &ui_live(ui)->latest.run;
     return ui->settings.can.pick && !ui->ended && run->state == RUN_RUNNING &&
            run->pid == ui_feed(ui)->run.pid && text_ends_with(run->source_why, INJECT_OFFER);
 }
@@ -262,7 +306,7 @@ ACTION(act_inject)
         ui_tell(ui, "The hook is not needed here, or cannot be put in: --source inject says why");
         return;
     }
-    ui_request(ui, CONTROL_INJECT, (int64_t)ui->live.latest.run.pid);
+    ui_request(ui, CONTROL_INJECT, (int64_t)ui_live(ui)->latest.run.pid);
     ui->paused = false;
 }
 

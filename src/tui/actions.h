@@ -9,8 +9,11 @@ action act_back, act_enter, act_panel, act_row, act_page, act_end;
 action act_sort, act_invert, act_filter, act_group, act_phase, act_totals, act_reset, act_pause;
 action act_step, act_seek, act_speed;
 action act_help, act_findings, act_requests, act_functions, act_device, act_experts, act_log,
-    act_engines;
+    act_engines, act_next_engine, act_busiest;
 action act_inject, act_input, act_snapshot, act_timeline, act_redraw, act_quit;
+
+/* Whether the screen has a row for each of several. */
+bool act_has_engines(const struct ui *ui);
 
 /* Whether the source has offered to inject the hook. */
 bool act_can_inject(const struct ui *ui);

@@ -73,7 +73,11 @@ static void draw_badges(const struct ui *ui, struct pen *pen)
     bool is_waiting = feed->latest.run.state == RUN_WAITING;
     if (ui->paused && !ui->settings.can.seek)
         draw_at_end(pen, STYLE_BADGE, " paused ");
-    if (feed->run.state == RUN_STOPPED && !is_waiting)
+    char link[sizeof feed->run.link + 2];
+    TEXT_FORMAT(link, " %s ", feed->latest.run.link);
+    if (feed->latest.run.link[0])
+        draw_at_end(pen, STYLE_BADGE, link);
+    else if (feed->run.state == RUN_STOPPED && !is_waiting)
         draw_at_end(pen, STYLE_BADGE, " stopped ");
     else if (feed->has_engine && is_waiting && !ui->ended)
         draw_at_end(pen, STYLE_BADGE, " exited, waiting for another ");
@@ -117,6 +121,7 @@ void chrome_draw_header(const struct ui *ui, struct rect rect)
         headline_add_engine(&how, &feed->run);
         headline_add_cost(&how, ui_delta(ui));
     } else {
+        headline_add_name(&who, 0, TONE_STRONG, feed->run.host);
         headline_add_name(&who, 0, TONE_STRONG, "waiting for an inference process");
     }
     pen_headline(&first, STYLE_PLAIN, &who, false);

@@ -122,7 +122,9 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
     const struct finding_list *findings = ui_findings(ui);
     const char *finding = findings->count ? findings->at[0].text : "";
     int finding_rows = paint_wrapped_rows(finding, screen.width - FINDING_INDENT);
+    struct pane *engines = &ui->panes[PANE_WATCHED];
     int wanted[AREAS] = {
+        [AREA_ENGINES] = engines->most_rows > 1 ? 1 + engines->most_rows : 0,
         [AREA_HEADER] = chrome_header_rows(ui, screen.width),
         [AREA_TOKENS] = rates_wanted_rows(ui, screen.width),
         [AREA_FINDING] = MIN(finding_rows, MOST_FINDING_ROWS),
@@ -141,6 +143,7 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
     struct rect areas[AREAS];
     layout_dashboard(areas, screen.width, screen.height, wanted, area_of(ui_focused(ui)));
     chrome_draw_header(ui, areas[AREA_HEADER]);
+    pane_draw(engines, areas[AREA_ENGINES], &(struct pane_look){ .shows_cursor = true });
     rates_draw(ui, areas[AREA_TOKENS]);
     draw_finding(areas[AREA_FINDING], finding);
     for (size_t i = 0; i < count; i++)

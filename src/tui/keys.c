@@ -60,6 +60,11 @@ static bool has_requests(const struct ui *ui)
     return on_main(ui) && ui_feed(ui)->total.requests.count;
 }
 
+static bool has_chosen_engine(const struct ui *ui)
+{
+    return on_main(ui) && ui->engines.is_chosen;
+}
+
 static bool can_sort(const struct ui *ui)
 {
     return ui_focused(ui) != NO_PANE;
@@ -114,6 +119,9 @@ const struct key keys[] = {
     { "l", { 'l' }, act_log, "Log", 8, has_log, "the output of the command that we started" },
     { "i", { 'i' }, act_input, "Input", 1, takes_input,
       "type to that command, in its own terminal; Ctrl-] comes back" },
+    { "n N", { 'n', 'N' }, act_next_engine, "Engine", 1, act_has_engines,
+      "with several engines: show the next one, or the one before" },
+    { "b", { 'b' }, act_busiest, "Busiest", 4, has_chosen_engine, "follow the busiest engine again" },
     { "L", { 'L' }, act_engines, NULL, 0, NULL, "choose another engine" },
     { "H", { 'H' }, act_inject, "Hook", 1, act_can_inject,
       "without root: put ggmltop's hook into the running engine, for tokens and ops" },

@@ -43,10 +43,12 @@ static void claim_essentials(struct plan *plan, const int wanted[AREAS], enum ar
         { AREA_TOKENS, 2 },
         { AREA_FOOTER, 1 },
         { focus, 2 },
+        { AREA_ENGINES, 3 },
         { AREA_FINDING, 1 },
         { AREA_OPS, 4 },
         { AREA_HEADER, 2 },
         { AREA_TOKENS, 3 },
+        { AREA_ENGINES, MIN(wanted[AREA_ENGINES], plan->left / 3 + 1) },
         { AREA_GPUS, 2 },
         { AREA_THREADS, 3 },
         { AREA_SYSCALLS, 3 },
@@ -65,8 +67,8 @@ static void claim_essentials(struct plan *plan, const int wanted[AREAS], enum ar
 /* The ops get two rows for each one that another table gets. */
 static void grow_tables(struct plan *plan, const int wanted[AREAS])
 {
-    static const enum area turns[] = { AREA_OPS,      AREA_THREADS, AREA_OPS,
-                                       AREA_SYSCALLS, AREA_GPUS,    AREA_REQUESTS };
+    static const enum area turns[] = { AREA_OPS,  AREA_THREADS,  AREA_OPS,    AREA_SYSCALLS,
+                                       AREA_GPUS, AREA_REQUESTS, AREA_ENGINES };
     for (bool grew = true; grew;) {
         grew = false;
         for (size_t i = 0; i < COUNT_OF(turns); i++) {
@@ -108,7 +110,8 @@ void layout_dashboard(struct rect areas[AREAS], int width, int height, const int
 
     /* The graphs and the gaps follow from the height alone, so they never jump. */
     int graph = CLAMP(height / ROWS_PER_GRAPH_ROW - 1, 1, TALLEST_GRAPH);
-    int gaps = 3 + !plan.side_by_side + (plan.rows[AREA_GPUS] > 0) + (plan.rows[AREA_REQUESTS] > 0);
+    int gaps = 3 + !plan.side_by_side + (plan.rows[AREA_GPUS] > 0) +
+               (plan.rows[AREA_REQUESTS] > 0) + (plan.rows[AREA_ENGINES] > 0);
     int gap = graph > 1 && plan.left >= gaps;
     plan.left -= gap * gaps;
     if (graph > 1)

@@ -10,6 +10,7 @@ struct rect {
 /* The parts of the first screen, from the top. */
 enum area {
     AREA_HEADER,
+    AREA_ENGINES,
     AREA_TOKENS,
     AREA_FINDING,
     AREA_OPS,

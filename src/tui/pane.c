@@ -186,7 +186,7 @@ static void draw_row(const struct pane *pane, struct pen pen, const struct fit *
                      const struct pane_look *look, size_t index)
 {
     const void *row = table_row(&pane->table, index);
-    bool is_selected = look->focused && index == pane->selected;
+    bool is_selected = (look->focused || look->shows_cursor) && index == pane->selected;
     enum style style = look->dimmed ? STYLE_DIM : is_selected ? STYLE_SELECTED : STYLE_PLAIN;
     pen_repeat(&pen, STYLE_SELECTED, is_selected ? paint_glyph(GLYPH_CURSOR) : " ", MARGIN);
     FOR_EACH (each, *fit) {
@@ -228,6 +228,6 @@ void pane_draw(struct pane *pane, struct rect rect, const struct pane_look *look
     /* The margin tells that there are more rows below. */
     struct pen last = pen_at(rect, body.height);
     if (body.height && end < pane->table.rows.count &&
-        !(look->focused && pane->selected == end - 1))
+        !((look->focused || look->shows_cursor) && pane->selected == end - 1))
         pen_repeat(&last, STYLE_DIM, paint_glyph(GLYPH_MORE), MARGIN);
 }

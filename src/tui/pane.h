@@ -19,6 +19,7 @@ struct pane_look {
     struct cell empty;     /* in place of rows */
     enum style bars;
     bool focused, dimmed, dense;
+    bool shows_cursor; /* though it is not in focus */
 };
 
 void pane_init(struct pane *pane, const struct table_class *class);

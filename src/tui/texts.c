@@ -66,7 +66,7 @@ void texts_write_help(struct document *document, const struct ui *ui)
     static const struct table_class *const tables[] = {
         &ops_table,     &threads_table, &syscalls_table,  &requests_table,
         &layers_table,  &tensors_table, &functions_table, &routers_table,
-        &experts_table, &events_table,  &gpus_table,
+        &experts_table, &events_table,  &gpus_table,      &engines_table,
     };
     for (const struct key *key = keys; key->names; key++)
         if (key->help && (key->applies != key_can_seek || key_can_seek(ui)))

@@ -26,6 +26,7 @@ static const struct table_class *const pane_tables[PANES] = {
     [PANE_ROUTERS] = &routers_table,
     [PANE_EXPERTS] = &experts_table,
     [PANE_ENGINES] = &targets_table,
+    [PANE_WATCHED] = &engines_table,
 };
 
 const struct page pages[PAGES] = {
@@ -49,6 +50,7 @@ const struct page pages[PAGES] = {
 void ui_init(struct ui *ui, const struct ui_settings *settings)
 {
     *ui = (struct ui){ .settings = *settings, .grouping = PANE_OPS };
+    engine_list_init(&ui->engines);
     TEXT_SET(ui->filter, settings->filter ? settings->filter : "");
     for (enum pane_id id = PANE_OPS; id < PANES; id++) {
         pane_init(&ui->panes[id], pane_tables[id]);
@@ -64,7 +66,7 @@ void ui_init(struct ui *ui, const struct ui_settings *settings)
 
 void ui_free(struct ui *ui)
 {
-    feed_free(&ui->live);
+    engine_list_free(&ui->engines);
     feed_free(&ui->frozen);
     log_free(&ui->log);
     for (enum pane_id id = PANE_OPS; id < PANES; id++)
@@ -73,9 +75,53 @@ void ui_free(struct ui *ui)
 }
 
 /* A source that can seek does its own pausing. */
+static bool is_frozen(const struct ui *ui)
+{
+    return ui->paused && !ui->settings.can.seek;
+}
+
+/* What was selected in one engine's panels means nothing in another's. */
+static void show_other_engine(struct ui *ui)
+{
+    for (enum pane_id id = PANE_OPS; id < PANES; id++) {
+        pane_rewind(&ui->panes[id]);
+        ui->panes[id].most_rows = 0;
+    }
+    ui_request(ui, CONTROL_FOCUS, (int64_t)ui->engines.shown);
+}
+
+void ui_take(struct ui *ui, const struct history *history, const struct findings *findings,
+             bool is_report)
+{
+    size_t before = ui->engines.shown;
+    bool may_move = !is_frozen(ui) && (ui->page == PAGE_MAIN || ui->page == PAGE_LOG);
+    engine_list_take(&ui->engines, history, findings, is_report, may_move);
+    if (ui->engines.shown != before)
+        show_other_engine(ui);
+}
+
+void ui_forget(struct ui *ui)
+{
+    FOR_EACH (feed, ui->engines.feeds)
+        feed_free(feed);
+}
+
+void ui_choose(struct ui *ui, size_t place)
+{
+    ui->engines.shown = place;
+    ui->engines.is_chosen = true;
+    ui->paused &= !is_frozen(ui);
+    show_other_engine(ui);
+}
+
+const struct feed *ui_live(const struct ui *ui)
+{
+    return &ui->engines.feeds.at[ui->engines.shown];
+}
+
 const struct feed *ui_feed(const struct ui *ui)
 {
-    return ui->paused && !ui->settings.can.seek ? &ui->frozen : &ui->live;
+    return is_frozen(ui) ? &ui->frozen : ui_live(ui);
 }
 
 enum phase ui_phase(const struct ui *ui)
@@ -178,6 +224,10 @@ void ui_fill(struct ui *ui)
         fill_pane(ui, panes[i]);
     if (pages[ui->page].summary)
         fill_pane(ui, pages[ui->page].summary);
+    struct pane *watched = &ui->panes[PANE_WATCHED];
+    if (!is_frozen(ui))
+        watched->selected = engine_list_fill(&ui->engines, &watched->table);
+    watched->most_rows = (int)watched->table.rows.count;
 }
 
 /* What costs the engine something is measured only while it is looked at. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/control.h"
-#include "tui/feed.h"
+#include "tui/engine_list.h"
 #include "tui/log.h"
 #include "tui/pane.h"
 #include "view/tables.h"
@@ -27,7 +27,8 @@ enum pane_id {
     PANE_EVENTS,
     PANE_ROUTERS,
     PANE_EXPERTS,
-    PANE_ENGINES,
+    PANE_ENGINES, /* that could be watched */
+    PANE_WATCHED,
     PANES,
 };
 
@@ -71,7 +72,8 @@ struct ui_settings {
 
 struct ui {
     struct ui_settings settings;
-    struct feed live, frozen;
+    struct engine_list engines;
+    struct feed frozen;
     struct log log;
     char status[64]; /* the source's own words */
     bool ended;
@@ -110,6 +112,17 @@ extern const struct page pages[PAGES];
 
 void ui_init(struct ui *ui, const struct ui_settings *settings);
 void ui_free(struct ui *ui);
+
+/* Takes the history's latest snapshot, which ends an interval if `is_report`. */
+void ui_take(struct ui *ui, const struct history *history, const struct findings *findings,
+             bool is_report);
+
+/* For when the source starts again. The choice of an engine stays. */
+void ui_forget(struct ui *ui);
+
+/* The user's choice of the engine that the panels are about. */
+void ui_choose(struct ui *ui, size_t place);
+const struct feed *ui_live(const struct ui *ui); /* that one's */
 
 /* The figures to show: the live ones, or those from when the screen was paused. */
 const struct feed *ui_feed(const struct ui *ui);

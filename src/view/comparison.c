@@ -11,7 +11,7 @@
 enum { OLD, NEW };
 
 struct run_row {
-    const char *run, *file, *model, *version, *source;
+    const char *run, *file, *model, *version, *source, *host;
     double threads, duration_s;
 };
 
@@ -32,6 +32,7 @@ static const struct column run_columns[] = {
     COLUMN(run_row, threads, "THREADS", UNIT_COUNT, 0, 0, 0, "threads that shared the ops"),
     COLUMN(run_row, source, "SOURCE", UNIT_TEXT, 0, 0, 0, "how it was measured"),
     COLUMN(run_row, duration_s, "SECONDS", UNIT_NUMBER, 0, 0, 0, "how long it was watched"),
+    COLUMN(run_row, host, "HOST", UNIT_TEXT, 0, 0, COLUMN_OPTIONAL, "the device, of several"),
     { 0 },
 };
 
@@ -207,6 +208,7 @@ void comparison_fill(struct comparison *comparison, const char *const paths[2],
             .model = runs[i].run.model,
             .version = runs[i].run.version,
             .source = runs[i].run.source,
+            .host = runs[i].run.host,
             .threads = figure(runs[i].run.compute_threads),
             .duration_s = runs[i].elapsed_ns / NS_PER_S,
         };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "model/rates.h"
+#include "util/clock.h"
 #include "util/text.h"
 #include "view/format.h"
 #include "view/tokens.h"
@@ -42,6 +43,7 @@ void headline_add_target(struct headline *line, const struct run *run)
 {
     char process[sizeof run->name + 32];
     TEXT_FORMAT(process, "%s %s", run->name, format_short(figure(run->pid), UNIT_ID).text);
+    headline_add_name(line, 0, TONE_STRONG, run->host);
     headline_add_name(line, 0, TONE_STRONG, process);
     headline_add_name(line, 2, TONE_PLAIN, run->model);
     if (figure(run->compute_threads) > 0)
@@ -56,6 +58,7 @@ void headline_add_engine(struct headline *line, const struct run *run)
     if (run->version[0])
         headline_add(line, 4, TONE_PLAIN, "ggml %s", run->version);
     headline_add(line, 1, TONE_PLAIN, "%s", run->source);
+    add_figure(line, 4, "loaded in ~", figure(run->load_ns) / NS_PER_MS, UNIT_MILLIS);
 }
 
 void headline_add_setup(struct headline *line, const struct setup *setup)

@@ -1,5 +1,6 @@
 /* The tables about the run as a whole: who is watched, at what cost, and what was found. */
 #include "model/rates.h"
+#include "util/clock.h"
 #include "view/tables.h"
 
 struct report_row {
@@ -41,6 +42,8 @@ struct target_row {
     double model_bytes, compute_threads;
     const char *weight_type, *flash_attention, *kv_type;
     double build, batch_size, micro_batch_size, context_size, slots;
+    const char *host, *model_file;
+    double load_ms;
 };
 
 static const struct column target_columns[] = {
@@ -49,7 +52,8 @@ static const struct column target_columns[] = {
     DATA_COLUMN(target_row, state, UNIT_TEXT, "running, stopped or exited"),
     DATA_COLUMN(target_row, engine, UNIT_TEXT, "llama.cpp, ik_llama.cpp, ollama or ggml"),
     DATA_COLUMN(target_row, version, UNIT_TEXT, "of ggml"),
-    DATA_COLUMN(target_row, model, UNIT_TEXT, "the model's file"),
+    DATA_COLUMN(target_row, model, UNIT_TEXT,
+                "ollama's or the router's name for it, or its file's"),
     DATA_COLUMN(target_row, model_bytes, UNIT_BYTES, "its size"),
     DATA_COLUMN(target_row, compute_threads, UNIT_COUNT, "threads that share the ops"),
     DATA_COLUMN(target_row, simd, UNIT_TEXT, "the vector instructions that the engine uses"),
@@ -61,6 +65,9 @@ static const struct column target_columns[] = {
     DATA_COLUMN(target_row, micro_batch_size, UNIT_COUNT, "the most tokens in a graph"),
     DATA_COLUMN(target_row, context_size, UNIT_COUNT, "in tokens, of all slots together"),
     DATA_COLUMN(target_row, slots, UNIT_COUNT, "requests that can run at once"),
+    DATA_COLUMN(target_row, host, UNIT_TEXT, "the device, if there are several"),
+    DATA_COLUMN(target_row, model_file, UNIT_TEXT, "the name of the model's file"),
+    DATA_COLUMN(target_row, load_ms, UNIT_MILLIS, "how long it took to load: an estimate"),
     { 0 },
 };
 
@@ -86,6 +93,9 @@ static void fill_target(struct table *table, const struct scope *scope)
         .micro_batch_size = figure(setup->micro_batch),
         .context_size = figure(setup->context),
         .slots = figure(setup->slots),
+        .host = run->host,
+        .model_file = run->model_file,
+        .load_ms = figure(run->load_ns) / NS_PER_MS,
     };
 }
 
@@ -174,7 +184,7 @@ static const struct column candidate_columns[] = {
            "llama.cpp, ik_llama.cpp, ollama or ggml"),
     COLUMN(candidate_row, version, "VERSION", UNIT_TEXT,    8,  4, 0, "of ggml"),
     COLUMN(candidate_row, cpu_pct, "CPU",     UNIT_PERCENT, 6,  0, 0, "100% is one core"),
-    COLUMN(candidate_row, model,   "MODEL",   UNIT_TEXT,    12, 1, 0, "the model's file"),
+    COLUMN(candidate_row, model,   "MODEL",   UNIT_TEXT,    12, 1, 0, "its name, or its file's"),
     { 0 },
 };
 /* clang-format on */

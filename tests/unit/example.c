@@ -119,13 +119,14 @@ void example_fill(struct snapshot *snapshot, uint64_t seconds)
 {
     uint64_t n = seconds;
     snapshot_clear(snapshot);
-    snapshot->run = (struct run){ MS(1000),
-                                  1769868131004 * NS_PER_MS,
-                                  1,
-                                  RUN_RUNNING,
-                                  100,
-                                  2,
-                                  UNKNOWN,
+    snapshot->run = (struct run){ .elapsed_ns = MS(1000),
+                                  .wall_ns = 1769868131004 * NS_PER_MS,
+                                  .generation = 1,
+                                  .state = RUN_RUNNING,
+                                  .pid = 100,
+                                  .compute_threads = 2,
+                                  .model_bytes = UNKNOWN,
+                                  .load_ns = UNKNOWN,
                                   .name = "engine",
                                   .model = "model.gguf",
                                   .source = "bpf" };

@@ -8,7 +8,7 @@
 #include "tui/paint.h"
 #include "view/tables.h"
 
-static const int usual[AREAS] = { 2, TOKENS_ROWS, 2, 14, 17, 5, 0, 0, 1 };
+static const int usual[AREAS] = { 2, 0, TOKENS_ROWS, 2, 14, 17, 5, 0, 0, 1 };
 
 static bool overlap(struct rect a, struct rect b)
 {
@@ -23,6 +23,7 @@ static void check_dashboard(int width, int height, enum area focus)
     memcpy(wanted, usual, sizeof wanted);
     wanted[AREA_REQUESTS] = height >= REQUESTS_FROM_HEIGHT ? 300 : 0;
     wanted[AREA_GPUS] = height % 2 ? 3 : 0;
+    wanted[AREA_ENGINES] = height % 3 || height < 40 ? 0 : 17;
     layout_dashboard(areas, width, height, wanted, focus);
     for (enum area area = 0; area < AREAS; area++) {
         struct rect rect = areas[area];

@@ -292,7 +292,7 @@ static void the_key_saves_the_next_whole_steps(void **state)
     start(NULL, TIMELINE_PERFETTO, 0);
     for (size_t presses = 1; presses <= 2; presses++) {
         assert_false(capture_wanted(capture));
-        capture_save_next_steps(capture);
+        capture_save_next_steps(capture, 40);
         while (capture_wanted(capture))
             give_step(1, 1, 0);
         assert_told("saved ggmltop-");

@@ -19,7 +19,7 @@ static struct snapshot snapshot;
 static void deliver(void)
 {
     bool is_report = history_add(&history, &snapshot);
-    feed_take(&ui.live, &history, &findings, is_report);
+    ui_take(&ui, &history, &findings, is_report);
 }
 
 static void run_until(uint64_t seconds)

@@ -69,8 +69,8 @@ bool launch_start(struct launch *launch, const struct launch_plan *plan, struct 
         launch->witness = witness_start();
     }
     bool is_ready = TEMP_FAILURE_RETRY(read(go[1], &launch->pid, sizeof launch->pid)) > 0;
-    if (is_ready && plan->first_step)
-        load_stop_open(&launch->load_stop, launch->pid, plan->first_step);
+    if (is_ready && plan->has_load_stop)
+        load_stop_open(&launch->load_stop, launch->pid);
     /* Not by closing: a helper that has just been forked may still hold a copy. */
     shutdown(go[1], SHUT_WR);
     close(go[1]);

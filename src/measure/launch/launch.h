@@ -11,8 +11,8 @@ struct instrument;
 struct launch_plan {
     char **command;
     enum launch_output output;
-    const struct instrument *hook;       /* to preload, or null */
-    const volatile uint64_t *first_step; /* null: no load stop */
+    const struct instrument *hook; /* to preload, or null */
+    bool has_load_stop;
 };
 
 struct launch {

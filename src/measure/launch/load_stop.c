@@ -20,10 +20,12 @@ enum {
     QUIET_STOPS = 20000, /* with no new code; after that, only the start of a program is seen */
     MOST_STOPS = 200000, /* in all */
     STOPS_IN_A_HOLD = 100,
+    STOPS_IN_A_NUDGE = 16, /* after which the monitor looks whether an engine has begun its steps */
 };
 
 struct keeper {
     int monitor;
+    const volatile pid_t *released;
     pid_list mapping; /* threads that are inside an mmap of code */
     unsigned stops, stops_at_hold;
 };
@@ -44,6 +46,13 @@ static void hold(struct keeper *keeper, pid_t tid)
     keeper->stops_at_hold = keeper->stops += STOPS_IN_A_HOLD;
 }
 
+/* A model is mapped so, by when the engine's hook has made its memory. */
+static bool is_code_or_model(uint64_t rights, uint64_t flags)
+{
+    return !(flags & MAP_ANONYMOUS) &&
+           (rights & PROT_EXEC || (rights == PROT_READ && flags & MAP_SHARED));
+}
+
 /* A call is seen on its way in and again on its way out, when its work is done. */
 static bool has_mapped_code(pid_t tid, pid_list *mapping)
 {
@@ -57,14 +66,29 @@ static bool has_mapped_code(pid_t tid, pid_list *mapping)
         }
     }
     if (call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr == SYS_mmap &&
-        call.entry.args[2] & PROT_EXEC && !(call.entry.args[3] & MAP_ANONYMOUS))
+        is_code_or_model(call.entry.args[2], call.entry.args[3]))
         *LIST_ADD(*mapping) = tid;
+    return false;
+}
+
+static bool is_released(const struct keeper *keeper, pid_t tid)
+{
+    for (int i = 0; i < MOST_RELEASED && keeper->released[i]; i++)
+        if (syscall(SYS_tgkill, keeper->released[i], tid, 0) == 0)
+            return true;
     return false;
 }
 
 static void resume(struct keeper *keeper, pid_t tid, int status)
 {
     int signal = WSTOPSIG(status), event = status >> 16;
+    uintptr_t passed_on = event || signal == SYSCALL_STOP ? 0 : (uintptr_t)signal;
+    if (is_released(keeper, tid)) {
+        trace(PTRACE_DETACH, tid, 0, passed_on);
+        return;
+    }
+    if (keeper->stops % STOPS_IN_A_NUDGE == 0)
+        send(keeper->monitor, &(pid_t){ 0 }, sizeof(pid_t), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (event == PTRACE_EVENT_EXEC ||
         (signal == SYSCALL_STOP && has_mapped_code(tid, &keeper->mapping)))
         hold(keeper, tid);
@@ -73,10 +97,10 @@ static void resume(struct keeper *keeper, pid_t tid, int status)
     if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
         trace(PTRACE_LISTEN, tid, 0, 0); /* stopped by job control, and so it stays */
     else
-        trace(onward, tid, 0, event || signal == SYSCALL_STOP ? 0 : (uintptr_t)signal);
+        trace(onward, tid, 0, passed_on);
 }
 
-static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile uint64_t *first_step)
+static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile pid_t *released)
 {
     const uintptr_t options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK |
                               PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
@@ -86,28 +110,32 @@ static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile uin
     prctl(PR_SET_NAME, "ggmltop-gate");
     monitor = dup2(monitor, 0);
     closefrom(1);
-    setsockopt(monitor, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = LONGEST_HOLD_S },
-               sizeof(struct timeval));
+    const struct timeval patience = { .tv_sec = LONGEST_HOLD_S };
+    setsockopt(monitor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(monitor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     bool seized = trace(PTRACE_SEIZE, root, 0, options) == 0;
     send(monitor, "", 1, MSG_NOSIGNAL);
 
-    struct keeper keeper = { .monitor = monitor };
+    struct keeper keeper = { .monitor = monitor, .released = released };
     int status;
-    for (pid_t tid; seized && !*first_step && keeper.stops < MOST_STOPS &&
-                    (tid = waitpid(-1, &status, __WALL)) > 0;)
+    for (pid_t tid;
+         seized && keeper.stops < MOST_STOPS && (tid = waitpid(-1, &status, __WALL)) > 0;)
         if (WIFSTOPPED(status))
             resume(&keeper, tid, status);
     _exit(0);
 }
 
-void load_stop_open(struct load_stop *load_stop, pid_t root, const volatile uint64_t *first_step)
+void load_stop_open(struct load_stop *load_stop, pid_t root)
 {
     int ends[2];
-    *load_stop = (struct load_stop){ .fd = -1 };
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    void *released = mmap(NULL, MOST_RELEASED * sizeof(pid_t), PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    *load_stop =
+        (struct load_stop){ .fd = -1, .released = released == MAP_FAILED ? NULL : released };
+    if (!load_stop->released || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return;
     if ((load_stop->keeper = fork()) == 0)
-        keep_load_stop(ends[1], root, first_step);
+        keep_load_stop(ends[1], root, released);
     close(ends[1]);
     load_stop->fd = ends[0];
     if (load_stop->keeper < 0)
@@ -119,7 +147,10 @@ void load_stop_open(struct load_stop *load_stop, pid_t root, const volatile uint
 pid_t load_stop_held(struct load_stop *load_stop)
 {
     pid_t pid = 0;
-    ssize_t got = load_stop->fd < 0 ? -1 : recv(load_stop->fd, &pid, sizeof pid, MSG_DONTWAIT);
+    ssize_t got = -1;
+    while (load_stop->fd >= 0 && !pid &&
+           (got = recv(load_stop->fd, &pid, sizeof pid, MSG_DONTWAIT)) > 0)
+        continue;
     if (got == 0 || (got < 0 && errno == ECONNRESET))
         load_stop_end(load_stop);
     if (load_stop->fd < 0 && load_stop->keeper > 0 && waitpid(load_stop->keeper, NULL, WNOHANG))
@@ -130,6 +161,15 @@ pid_t load_stop_held(struct load_stop *load_stop)
 void load_stop_pass(struct load_stop *load_stop)
 {
     send(load_stop->fd, "", 1, MSG_NOSIGNAL);
+}
+
+void load_stop_release(struct load_stop *load_stop, pid_t pid)
+{
+    for (int i = 0; load_stop->fd >= 0 && i < MOST_RELEASED; i++)
+        if (load_stop->released[i] == pid)
+            return;
+    if (load_stop->fd >= 0)
+        load_stop->released[load_stop->releases++ % MOST_RELEASED] = pid;
 }
 
 void load_stop_end(struct load_stop *load_stop)
@@ -144,5 +184,7 @@ void load_stop_close(struct load_stop *load_stop)
     load_stop_end(load_stop);
     if (load_stop->keeper > 0)
         TEMP_FAILURE_RETRY(waitpid(load_stop->keeper, NULL, 0));
-    load_stop->keeper = 0;
+    if (load_stop->released)
+        munmap((void *)load_stop->released, MOST_RELEASED * sizeof(pid_t));
+    *load_stop = (struct load_stop){ .fd = -1 };
 }

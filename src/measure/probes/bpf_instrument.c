@@ -160,16 +160,27 @@ static const struct instrument_class bpf_class = {
     "bpf", attach, release, set_timeline, set_resting, drain, take_records, close_bpf,
 };
 
+/* What works and what a hit costs are facts of the machine, and are found out once. */
+static bool open_probes(struct probes *probes, size_t bytes, struct error *error)
+{
+    static struct probes proven;
+    const char *only = getenv("GGMLTOP_LINK");
+    bool try_multi = !only || strcmp(only, "perf") != 0,
+         try_perf = !only || strcmp(only, "multi") != 0;
+    if (proven.skeleton)
+        return probes_open_like(probes, &proven, bytes, error);
+    bool works = (try_multi && probes_open(probes, LINK_MULTI, bytes, error)) ||
+                 (try_perf && probes_open(probes, LINK_PERF, bytes, error));
+    proven = *probes;
+    return works;
+}
+
 struct instrument *bpf_instrument_open(double overhead_pct, bool long_timeline, struct error *error)
 {
     struct bpf_instrument *bpf = xcalloc(1, sizeof *bpf);
     size_t bytes = long_timeline ? LONG_TIMELINE_BYTES : SHORT_TIMELINE_BYTES;
-    const char *only = getenv("GGMLTOP_LINK");
-    bool try_multi = !only || strcmp(only, "perf") != 0,
-         try_perf = !only || strcmp(only, "multi") != 0;
     bpf->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if ((try_multi && probes_open(&bpf->probes, LINK_MULTI, bytes, error)) ||
-        (try_perf && probes_open(&bpf->probes, LINK_PERF, bytes, error))) {
+    if (open_probes(&bpf->probes, bytes, error)) {
         bpf->instrument.class = &bpf_class;
         bpf->instrument.tally = bpf->probes.tally;
         instrument_empty(&bpf->instrument);

@@ -93,6 +93,17 @@ bool probes_open(struct probes *probes, enum link_kind kind, size_t slice_bytes,
     return false;
 }
 
+bool probes_open_like(struct probes *probes, const struct probes *proven, size_t slice_bytes,
+                      struct error *error)
+{
+    *probes = *proven;
+    probes->tally = NULL;
+    if (load(probes, slice_bytes, error))
+        return true;
+    probes_close(probes);
+    return false;
+}
+
 void probes_close(struct probes *probes)
 {
     if (probes->tally)

@@ -28,6 +28,10 @@ struct probes {
  * is missing and how to get it. */
 bool probes_open(struct probes *probes, enum link_kind kind, size_t slice_bytes,
                  struct error *error);
+
+/* Loads them again, with the kind of link and the prices of some that were opened before. */
+bool probes_open_like(struct probes *probes, const struct probes *proven, size_t slice_bytes,
+                      struct error *error);
 void probes_close(struct probes *probes);
 
 int probes_program(const struct probes *probes, enum site_kind kind);

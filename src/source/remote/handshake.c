@@ -3,17 +3,14 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "recording/frame.h"
 #include "source/remote/payload.h"
 #include "util/clock.h"
-#include "util/file.h"
 #include "util/text.h"
 
 /* A login that is quiet this long may be waiting for something that it told the user to do. */
@@ -24,7 +21,8 @@ extern const char device_script[]; /* device.sh */
 struct dialogue {
     struct transport *transport;
     struct error *error;
-    int signals;
+    int cancel;
+    bool has_terminal;
     uint64_t patience_ms; /* 0 until the device has answered: a password takes any time */
     char line[MESSAGE_SIZE];
 };
@@ -42,13 +40,14 @@ static bool await(struct dialogue *dialogue, int fd, short events)
 {
     struct transport *transport = dialogue->transport;
     for (uint64_t quiet_ms = 0; !dialogue->patience_ms || quiet_ms < dialogue->patience_ms;) {
-        struct pollfd watched[] = { { dialogue->signals, POLLIN, 0 },
+        struct pollfd watched[] = { { dialogue->cancel, POLLIN, 0 },
                                     { transport->errors, POLLIN, 0 },
                                     { fd, events, 0 } };
         char bytes[1024];
         if (poll(watched, COUNT_OF(watched), PROMPT_AFTER_MS) == 0) {
             quiet_ms += PROMPT_AFTER_MS;
-            tell_what_was_said(transport);
+            if (dialogue->has_terminal)
+                tell_what_was_said(transport);
         } else if (watched[0].revents) {
             return fail(dialogue->error, "interrupted while connecting to %s", transport->device);
         } else if (watched[1].revents) {
@@ -158,6 +157,8 @@ static void list_arguments(struct bytes *words, const struct remote_settings *se
     add_word(words, "--source=%s", instruments[settings->measure.instrument]);
     if (settings->measure.pid)
         add_word(words, "--pid=%d", settings->measure.pid);
+    if (settings->measure.all)
+        add_word(words, "--all");
     if (settings->measure.functions)
         add_word(words, "--functions");
     if (settings->list_targets)
@@ -201,19 +202,12 @@ static bool converse(struct dialogue *dialogue, const struct remote_settings *se
     return deliver(dialogue, machine) && request(dialogue, settings, shell);
 }
 
-bool handshake(struct transport *transport, const struct remote_settings *settings,
+bool handshake(struct transport *transport, const struct remote_settings *settings, int cancel,
                struct error *error)
 {
-    sigset_t leave;
-    sigemptyset(&leave);
-    sigaddset(&leave, SIGINT);
-    sigaddset(&leave, SIGTERM);
-    sigaddset(&leave, SIGHUP);
-    sigaddset(&leave, SIGQUIT);
     struct dialogue dialogue = { .transport = transport,
                                  .error = error,
-                                 .signals = signalfd(-1, &leave, SFD_CLOEXEC) };
-    bool serving = converse(&dialogue, settings);
-    file_close(&dialogue.signals);
-    return serving;
+                                 .cancel = cancel,
+                                 .has_terminal = !settings->is_unattended };
+    return converse(&dialogue, settings);
 }

@@ -3,6 +3,6 @@
 
 #include "source/remote/transport.h"
 
-/* It blocks for as long as a login takes, or until a signal asks us to leave. */
-bool handshake(struct transport *transport, const struct remote_settings *settings,
+/* It blocks for as long as a login takes, or until `cancel` is readable. */
+bool handshake(struct transport *transport, const struct remote_settings *settings, int cancel,
                struct error *error);

@@ -8,7 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,6 +20,7 @@
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
+#include "util/thread.h"
 
 enum {
     LOG_MAX = 1 << 16,
@@ -26,8 +29,19 @@ enum {
     RETRY_MS = 10, /* of a write to a reader that lags */
 };
 
+/* An unattended one runs on a thread, which has the transport to itself until it is joined. */
+struct login {
+    pthread_t thread;
+    bool is_running, has_worked;
+    int done, cancel; /* eventfds */
+    struct error error;
+    LIST_OF(struct control) controls; /* that wait for it */
+};
+
 struct remote {
     struct source source;
+    struct remote_settings settings;
+    struct login login;
     enum launch_output output;
     struct outlet out, err;
     struct transport transport;
@@ -187,12 +201,52 @@ static void hang_up(struct remote *remote)
     transport_hang_up(&remote->transport, remote->lost);
 }
 
+static void send_control(struct remote *remote, struct control control)
+{
+    char text[48];
+    snprintf(text, sizeof text, "%d %" PRId64, control.kind, control.value);
+    send_packet(remote->transport.to, PACKET_CONTROL, text);
+}
+
+static bool start_listening(struct remote *remote, struct error *error)
+{
+    struct epoll_event readable = { .events = EPOLLIN };
+    int errors = remote->transport.errors, fd = remote->streams = epoll_create1(EPOLL_CLOEXEC);
+    if (epoll_ctl(fd, EPOLL_CTL_ADD, remote->transport.from, &readable) != 0 ||
+        (errors >= 0 && epoll_ctl(fd, EPOLL_CTL_ADD, errors, &readable) != 0))
+        return fail(error, "cannot wait for %s: %s", remote->transport.program, strerror(errno));
+    remote->pulse = start_pulse(remote->transport.to);
+    remote->heard_ns = clock_now();
+    FOR_EACH (control, remote->login.controls)
+        send_control(remote, *control);
+    return true;
+}
+
+/* False if it has failed or been called off, and then there is nothing more to hear. */
+static bool join_login(struct remote *remote)
+{
+    struct login *login = &remote->login;
+    pthread_join(login->thread, NULL);
+    login->is_running = false;
+    if (login->has_worked && start_listening(remote, &login->error))
+        return true;
+    remote->ended = remote->finished = remote->lost = true;
+    hang_up(remote);
+    return false;
+}
+
 static enum source_result remote_poll(struct source *source, struct snapshot *snapshot,
                                       struct error *error)
 {
     struct remote *remote = (struct remote *)source;
     if (remote->ended)
         return SOURCE_END;
+    if (remote->login.is_running && eventfd_read(remote->login.done, &(eventfd_t){ 0 }) != 0)
+        return SOURCE_NOTHING;
+    if (remote->login.is_running && !join_login(remote)) {
+        *error = remote->login.error;
+        return remote->stopping ? SOURCE_END : SOURCE_FAILED;
+    }
     /* A reader that lags holds the device back, as it would hold back the command. */
     source->fd = flush_output(remote, 0) ? remote->streams : -1;
     if (source->fd < 0) {
@@ -217,12 +271,20 @@ static enum source_result remote_poll(struct source *source, struct snapshot *sn
 static void remote_control(struct source *source, struct control control)
 {
     struct remote *remote = (struct remote *)source;
-    char text[48];
     if (control.kind == CONTROL_REST) /* the device's monitor runs on */
         return;
-    snprintf(text, sizeof text, "%d %" PRId64, control.kind, control.value);
-    send_packet(remote->transport.to, PACKET_CONTROL, text);
     remote->stopping |= control.kind == CONTROL_STOP || control.kind == CONTROL_INTERRUPT;
+    if (!remote->login.is_running) {
+        send_control(remote, control);
+        return;
+    }
+    /* Only the latest of each kind matters. */
+    struct control *same = NULL;
+    FOR_EACH (waiting, remote->login.controls)
+        same = waiting->kind == control.kind ? waiting : same;
+    *(same ? same : LIST_ADD(remote->login.controls)) = control;
+    if (remote->stopping)
+        eventfd_write(remote->login.cancel, 1);
 }
 
 static size_t remote_read_log(struct source *source, char *bytes, size_t size)
@@ -244,6 +306,8 @@ static void remote_finish(struct source *source)
     struct snapshot unwanted = { 0 };
     struct error error;
     remote_control(source, (struct control){ CONTROL_STOP, 0 });
+    if (remote->login.is_running)
+        join_login(remote);
     while (flush_output(remote, -1), !remote->finished) {
         struct pollfd streams[] = { { transport->from, POLLIN, 0 },
                                     { transport->errors, POLLIN, 0 } };
@@ -265,6 +329,9 @@ static void remote_free(struct remote *remote)
         waitpid(remote->pulse, NULL, 0);
     transport_close(&remote->transport);
     file_close(&remote->streams);
+    file_close(&remote->login.done);
+    file_close(&remote->login.cancel);
+    LIST_FREE(remote->login.controls);
     bytes_free(&remote->out.waiting);
     bytes_free(&remote->err.waiting);
     decoder_close(remote->decoder);
@@ -289,14 +356,42 @@ static const struct source_class remote_class = {
     .close = remote_close,
 };
 
-static bool watch_streams(struct remote *remote, struct error *error)
+/* Until it is done, or a signal asks us to leave. */
+static bool log_in(struct remote *remote, struct error *error)
 {
-    struct epoll_event readable = { .events = EPOLLIN };
-    int errors = remote->transport.errors, fd = remote->streams = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll_ctl(fd, EPOLL_CTL_ADD, remote->transport.from, &readable) != 0 ||
-        (errors >= 0 && epoll_ctl(fd, EPOLL_CTL_ADD, errors, &readable) != 0))
-        return fail(error, "cannot wait for %s: %s", remote->transport.program, strerror(errno));
-    return true;
+    sigset_t leave;
+    sigemptyset(&leave);
+    sigaddset(&leave, SIGINT);
+    sigaddset(&leave, SIGTERM);
+    sigaddset(&leave, SIGHUP);
+    sigaddset(&leave, SIGQUIT);
+    int signals = signalfd(-1, &leave, SFD_CLOEXEC);
+    bool is_serving = handshake(&remote->transport, &remote->settings, signals, error);
+    file_close(&signals);
+    return is_serving && start_listening(remote, error);
+}
+
+static void *run_login(void *argument)
+{
+    struct remote *remote = argument;
+    struct login *login = &remote->login;
+    login->has_worked =
+        handshake(&remote->transport, &remote->settings, login->cancel, &login->error);
+    eventfd_write(login->done, 1);
+    return NULL;
+}
+
+static bool start_login(struct remote *remote, struct error *error)
+{
+    struct login *login = &remote->login;
+    remote->source.fd = login->done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    remote->source.deadline_ns = NEVER;
+    login->cancel = eventfd(0, EFD_CLOEXEC);
+    login->is_running =
+        login->done >= 0 && login->cancel >= 0 && thread_start(&login->thread, run_login, remote);
+    return login->is_running ||
+           fail(error, "cannot start a thread for %s: raise the limits on processes and files",
+                remote->transport.device);
 }
 
 struct source *remote_open(const struct remote_settings *settings, struct error *error)
@@ -311,18 +406,18 @@ struct source *remote_open(const struct remote_settings *settings, struct error 
                  .interrupt = has_command },
         .fd = -1,
     };
+    remote->settings = *settings;
+    remote->login.done = remote->login.cancel = -1;
     remote->output = settings->measure.output;
     remote->out.fd = STDOUT_FILENO;
     remote->err.fd = STDERR_FILENO;
     remote->streams = -1;
     remote->decoder = decoder_open();
     if (!transport_start(&remote->transport, settings, error) ||
-        !handshake(&remote->transport, settings, error) || !watch_streams(remote, error)) {
+        !(settings->is_unattended ? start_login(remote, error) : log_in(remote, error))) {
         remote_free(remote);
         return NULL;
     }
-    remote->pulse = start_pulse(remote->transport.to);
-    remote->heard_ns = clock_now();
     TEXT_SET(remote->source.status, remote->transport.device);
     return &remote->source;
 }

@@ -9,4 +9,5 @@ struct remote_settings {
     const char *run_as; /* an Android package, or null */
     struct measure_settings measure;
     bool list_targets, check; /* in place of measuring */
+    bool is_unattended;       /* the login runs in the background, and may ask for nothing */
 };

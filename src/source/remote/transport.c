@@ -38,10 +38,13 @@ static const struct advice {
 static void make_command(const char **words, const struct remote_settings *settings)
 {
     const char *device = settings->ssh ? settings->ssh : settings->adb;
-    const char *ssh[] = { "ssh",  "-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
-                          device, "sh", NULL };
+    const char *ssh[] = { "ssh", "-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes" };
     if (settings->ssh) {
-        memcpy(words, ssh, sizeof ssh);
+        words = mempcpy(words, ssh, sizeof ssh);
+        if (settings->is_unattended)
+            *words++ = "-oBatchMode=yes";
+        *words++ = device;
+        *words = "sh";
         return;
     }
     *words++ = "adb";
