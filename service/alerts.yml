@@ -34,7 +34,7 @@ groups:
           description: Run ggmltop there for the evidence, and for what to change.
 
       - alert: InferenceUnmeasured
-        expr: ggmltop_engine_info{source="procfs"} == 1
+        expr: ggmltop_engine_info{source="procfs", model!=""} == 1
         for: 10m
         labels:
           severity: info

@@ -72,6 +72,7 @@ tests:
     interval: 1m
     input_series:
       - { series: 'ggmltop_engine_info{instance="a", model="m", source="procfs"}', values: 1x15 }
+      - { series: 'ggmltop_engine_info{instance="a", source="procfs"}', values: 1x15 }
       - { series: 'ggmltop_engine_info{instance="b", model="m", source="bpf"}', values: 1x15 }
       - { series: 'ggmltop_snapshot_timestamp_seconds{instance="a", model="m"}', values: 0+60x15 }
       - { series: 'ggmltop_snapshot_timestamp_seconds{instance="b", model="m"}', values: 0x15 }

@@ -102,28 +102,38 @@ value() {
     run -2 "$GGMLTOP" --listen "$LISTEN" --replay "$ROOT/docs/demo.ggmltop"
 }
 
-@test "a model's counters equal the server's own, and run on when it is loaded again" {
-    local file name=reloaded-$$ round decode=0 prefill=0 labels
-    file=$(model_named "$name")
-    serve
+# start_seen NAME: a server of that model, once the page counts its tokens.
+start_seen() {
+    start_server "$(model_named "$1")" --no-warmup
+    page_shows "^ggmltop_engine_pid\{model=\"$1.gguf\"\} $SERVER$"
+    page_shows "^ggmltop_tokens_total\{model=\"$1.gguf\","
+}
+
+# decoded NAME: its counter of generated tokens.
+decoded() {
+    value "tokens_total{model=\"$1.gguf\",phase=\"decode\"}"
+}
+
+@test "each model's counters equal its server's own, and run on when it is loaded again" {
+    local stays=stays-$$ returns=returns-$$ round staying_port staying=0 returning=0
+    serve --prometheus file.prom
+    start_seen "$stays"
+    staying_port=$PORT
     for round in 1 2; do
-        start_server "$file"
-        page_shows "^ggmltop_engine_pid\{model=\"${name}[^}]*\} $SERVER$"
-        labels=$(sed -n "s/^ggmltop_engine_pid{\(.*\)} $SERVER$/\1/p" page)
-        page_shows "^ggmltop_tokens_total\{$labels,"
-        complete 50 "${round}0" >answer
-        ((decode += $(jq .timings.predicted_n answer) - 1, prefill += $(jq .timings.prompt_n answer)))
+        start_seen "$returns"
+        ((returning += $(complete 50 "${round}0" | jq .timings.predicted_n) - 1))
+        ((staying += $(PORT=$staying_port complete 30 "${round}7" | jq .timings.predicted_n) - 1))
         kill "$SERVER"
-        page_shows "^ggmltop_up\{$labels\} 0$"
-        grep -F "{$labels" page | cut -d ' ' -f 1 | grep -v syscall= | sort >"series-$round"
+        page_shows "^ggmltop_up\{model=\"$returns.gguf\"\} 0$"
     done
-    [[ $(value "engines_total{$labels}") == 2 ]]
-    # A server that was seen from its start has also run a token or two to warm up.
-    (($(value "tokens_total{$labels,phase=\"decode\"}") == decode))
-    (($(value "tokens_total{$labels,phase=\"prefill\"}") - prefill <= 8))
-    (($(value "tokens_total{$labels,phase=\"prefill\"}") >= prefill))
+    page_shows "^ggmltop_requests_total\{model=\"$stays.gguf\"\} [2-9]$"
+    (($(decoded "$stays") == staying && $(decoded "$returns") == returning))
+    [[ $(value "engines_total{model=\"$returns.gguf\"}") == 2 ]]
     run ! grep -E '[{,][pt]id=' page
+    run ! grep -vE '^#|\{model="' page
+    run ! grep "no tokens from .*pid $SERVER)" messages
     promtool check metrics <page
+    eventually grep -x "ggmltop_tokens_total{model=\"$returns.gguf\",phase=\"decode\"} $returning" file.prom
 }
 
 # query EXPRESSION: is true if Prometheus has a number for it.

@@ -101,7 +101,6 @@ has_multi_links() {
     "${INSIDE[@]}" systemctl start ggmltop
     spawn "${INSIDE[@]}" "${NOBODY[@]}" env LD_PRELOAD=/run/hook.so /run/standin --steps 0 --pause-ms 20
     page_shows '^ggmltop_engine_info\{.*process="standin".*source="preload"'
-    kill "$(pgrep -P "$SPAWNED")"
     spawn "${INSIDE[@]}" /run/standin --steps 0 --pause-ms 20
     eventually grep 'no tokens from standin.*uprobes' "$PUBLIC/log"
 }

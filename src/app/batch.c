@@ -19,7 +19,6 @@
 #include "view/ops.h"
 
 enum { READER_PATIENCE_MS = 500 }; /* once we have been asked to end */
-enum { FIRST_REPORTS = 2 };
 
 /* What is kept for each place. */
 struct batch_engine {
@@ -199,14 +198,13 @@ static void write_total(struct batch *batch, struct batch_engine *engine, bool i
 }
 
 /* With no reports, a service's log is the only place to learn why a model has no figures. */
-static void tell_of_no_tokens(struct batch *batch, const struct history *history)
+static void tell_of_no_tokens(struct batch *batch, const struct run *run)
 {
-    const struct run *run = &history->latest.run;
     struct run *told = &engine_of(batch, run)->told;
-    if (!run->engine[0] || !run->tokens_why[0] || strcmp(run->tokens_why, told->tokens_why) == 0 ||
-        history->reports > FIRST_REPORTS)
+    if (!run->engine[0] || !run->tokens_why[0] || strcmp(run->tokens_why, told->tokens_why) == 0)
         return;
-    complain("no tokens from %s (pid %d): %s", run->name, (int)run->pid, run->tokens_why);
+    complain("%s%sno tokens from %s (pid %d): %s", run->host, run->host[0] ? ": " : "", run->name,
+             (int)run->pid, run->tokens_why);
     *told = *run;
 }
 
@@ -214,7 +212,7 @@ static void take_report(struct batch *batch)
 {
     const struct session *session = &batch->session;
     if (batch->options->format == FORMAT_NONE) {
-        tell_of_no_tokens(batch, &session->engine->history);
+        tell_of_no_tokens(batch, &session->engine->history.latest.run);
         return;
     }
     if (!batch->options->total) {

@@ -313,8 +313,7 @@ static bool check_combination(const struct options *o, struct error *error)
         { o->pid && o->command, "give either -p or a command, not both" },
         { o->all && (o->pid || o->command || from_files),
           "--all is for every engine of a machine: -p, a command and a recording have all of "
-          "theirs "
-          "without it" },
+          "theirs without it" },
         { o->device_count > 1 && (o->pid || o->list_targets || o->check),
           "-p, -L and --check are for one device at a time" },
         { o->replay && o->diff[0], "give either --replay or --diff, not both" },
@@ -428,5 +427,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         options->format = options->output || options->total ? FORMAT_TEXT : FORMAT_NONE;
     if (options->format == FORMAT_SCREEN && !has_screen(options))
         options->format = FORMAT_TEXT;
-    return check_combination(options, error);
+    if (!check_combination(options, error))
+        return false;
+    options->all |= options->listen.text[0] && !options->pid && !options->command;
+    return true;
 }

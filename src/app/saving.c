@@ -70,7 +70,7 @@ struct saving *saving_open(const struct options *options, struct error *error)
 {
     struct saving *saving = xcalloc(1, sizeof *saving);
     saving->options = options;
-    saving->ledger.by_model = options->listen.text[0];
+    saving->ledger.by_model = options->listen.text[0] || options->all;
     pthread_mutex_init(&saving->ledger_lock, NULL);
     if ((!options->record || open_recording(saving, options->record, error)) &&
         (!options->prometheus || prometheus_write(options->prometheus, &saving->ledger, error)) &&
@@ -90,14 +90,14 @@ bool saving_take(struct saving *saving, const struct history *history,
     bool recorded = record(saving, &history->latest, error);
     if (page || saving->server) {
         pthread_mutex_lock(&saving->ledger_lock);
-        size_t place = run_place(&history->latest.run);
-        saving->ledger.by_model |= place > 0; /* or two engines would share their series */
-        ledger_take(&saving->ledger, place, history, findings);
+        ledger_take(&saving->ledger, history, findings);
         pthread_mutex_unlock(&saving->ledger_lock);
     }
+    /* Once an interval, however many engines there are. */
+    if (!page || !has_started(saving) || history->latest.run.is_partial == 1)
+        return recorded;
     struct error failure;
-    bool written =
-        !page || !has_started(saving) || prometheus_write(page, &saving->ledger, &failure);
+    bool written = prometheus_write(page, &saving->ledger, &failure);
     if (!written && recorded && !saving->prometheus_fails)
         *error = failure;
     /* If both fail at once, the page's turn to be told comes with the next snapshot. */

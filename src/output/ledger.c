@@ -192,7 +192,8 @@ static void close_idle_accounts(struct ledger *ledger, size_t kept)
 static struct account *find_copy(struct ledger *ledger, const struct run *run, unsigned copy)
 {
     FOR_EACH (account, ledger->accounts)
-        if (account->copy == copy && strcmp(account->model, run->model) == 0)
+        if (account->copy == copy && strcmp(account->model, run->model) == 0 &&
+            strcmp(account->totals.run.host, run->host) == 0)
             return account;
     return NULL;
 }
@@ -220,7 +221,7 @@ static bool continues(const struct ledger *ledger, const struct account *account
            (!ledger->by_model || !run->model[0] || strcmp(account->model, run->model) == 0);
 }
 
-void ledger_take(struct ledger *ledger, uint64_t engine, const struct history *history,
+void ledger_take(struct ledger *ledger, const struct history *history,
                  const struct findings *findings)
 {
     const struct run *run = &history->latest.run;
@@ -228,19 +229,18 @@ void ledger_take(struct ledger *ledger, uint64_t engine, const struct history *h
     ledger->turns++;
     ledger->wall_ns = run->wall_ns;
     FOR_EACH (other, ledger->accounts) {
-        if (other->is_up && other->engine == engine) {
+        if (other->is_up && run_place(&other->totals.run) == run_place(run)) {
             other->is_up = continues(ledger, other, run);
             account = other->is_up ? other : account;
         }
     }
-    /* An ended process's last figures stay until something takes its place. */
-    if (!account && !ledger->by_model)
+    /* An ended process's last figures stay until another comes, or none is left. */
+    if (!account && !ledger->by_model && (run->state != RUN_WAITING || run->is_partial != 1))
         close_idle_accounts(ledger, 0);
     if (run->state != RUN_WAITING) {
         account = account ? account : open_account(ledger, run);
-        account->engine = engine;
         account->turn = ledger->turns;
-        account->is_up = run->state == RUN_RUNNING || run->state == RUN_STOPPED;
+        account->is_up = run_is_present(run);
         for (size_t i = 0; i <= findings->now.count; i++)
             account->findings[i] = i < findings->now.count ? findings->now.at[i].id : NULL;
         take_figures(account, history, ledger->by_model);

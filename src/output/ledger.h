@@ -33,8 +33,7 @@ struct account {
     uint64_t running, context_tokens;       /* of the requests under way */
     struct distribution requests[REQUEST_FIGURES];
 
-    uint64_t engine; /* the caller's number for the latest one */
-    uint64_t turn;   /* of its latest snapshot */
+    uint64_t turn; /* of its latest snapshot */
     struct snapshot sums;
     char thread_names[MOST_THREAD_NAMES][sizeof((struct thread *)0)->name];
     size_t thread_name_count;
@@ -47,8 +46,8 @@ struct ledger {
     uint64_t wall_ns; /* of the latest */
 };
 
-/* Takes each snapshot, in order. `engine` tells apart those that are watched at the same time. */
-void ledger_take(struct ledger *ledger, uint64_t engine, const struct history *history,
+/* Takes each snapshot, in order. */
+void ledger_take(struct ledger *ledger, const struct history *history,
                  const struct findings *findings);
 
 void ledger_free(struct ledger *ledger);

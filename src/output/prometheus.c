@@ -108,6 +108,8 @@ static void write_identity(struct page *page)
         write_label(page, "{", "model", account ? account->model : "");
     else
         write_label(page, "{", "pid", count_text(account ? account->totals.run.pid : UNKNOWN).text);
+    if (account && account->totals.run.host[0])
+        write_label(page, ",", "host", account->totals.run.host);
     if (account && account->copy > 1)
         write_label(page, ",", "copy", count_text(account->copy).text);
 }
@@ -242,6 +244,8 @@ static void write_plain_figures(struct page *page)
     static const struct plain_figure figures[] = {
         { "engine_pid", IN(totals.run.pid), 0, "The engine's process id." },
         { "engines_total", IN(engines), 0, "Engines that have been watched under these labels." },
+        { "load_seconds", IN(totals.run.load_ns), 9,
+          "How long the engine took to load its model: an estimate." },
         { "resident_bytes", IN(totals.machine.resident_bytes), 0, "The engine's resident memory." },
         { "between_steps_seconds_total", IN(totals.tokens.between_ns), 9,
           "Time outside the model in generation." },

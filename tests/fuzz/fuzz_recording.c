@@ -121,7 +121,7 @@ static void replay(const struct bytes *file)
         findings_update(&findings, &history.interval);
         run_summary_add(&runs[history.reports % 2], &history.interval);
         write_outputs(out, &history, &findings);
-        ledger_take(&ledger, 0, &history, &findings);
+        ledger_take(&ledger, &history, &findings);
     }
     write_endings(out, runs);
     prometheus_print(out, &ledger);

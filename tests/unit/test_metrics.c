@@ -9,7 +9,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-enum { ENGINES = 3 };
+enum { ENGINES = 4 };
 
 static struct ledger ledger;
 static struct history histories[ENGINES];
@@ -41,9 +41,10 @@ static void prepare(uint64_t pid, const char *model, uint64_t seconds, enum run_
 
 static void take(uint64_t engine)
 {
+    next.run.place = engine;
     snapshot_sort(&next);
     history_add(&histories[engine], &next);
-    ledger_take(&ledger, engine, &histories[engine], &findings);
+    ledger_take(&ledger, &histories[engine], &findings);
     struct draft draft;
     draft_open(&draft);
     prometheus_print(draft.out, &ledger);
@@ -108,6 +109,13 @@ TEST(engines_are_kept_apart_under_one_heading)
     assert_series("tokens_total{model=\"a\",copy=\"2\",phase=\"decode\"} 120");
     assert_series("finding{model=\"a\",copy=\"2\",id=\"stalled\"} 1");
     assert_int_equal(times("\nggmltop_finding"), 1);
+
+    prepare(100, "a", 0, RUN_RUNNING);
+    TEXT_SET(next.run.host, "pi");
+    next.run.load_ns = 1500 * NS_PER_MS;
+    take(3);
+    assert_series("load_seconds{model=\"a\",host=\"pi\"} 1.500000000");
+    assert_series("up{model=\"a\"} 1");
 }
 
 TEST(tokens_go_to_the_model_that_an_engine_has_or_had_last)
@@ -195,7 +203,14 @@ TEST(by_process_an_ended_engine_stays_until_another_comes)
     run_engine(0, 200, "a", 2, RUN_RUNNING);
     assert_series("tokens_total{pid=\"200\",phase=\"decode\"} 80");
     assert_int_equal(times("pid=\"100\""), 0);
+    run_engine(1, 300, "a", 3, RUN_EXITED);
+    prepare(300, "", 0, RUN_WAITING);
+    next.run.is_partial = 1;
+    take(1);
+    assert_series("tokens_total{pid=\"300\",phase=\"decode\"} 120");
+    assert_series("up{pid=\"200\"} 1");
     prepare(200, "", 0, RUN_WAITING);
+    next.run.is_partial = 0;
     take(0);
     assert_series("up{pid=\"\"} 0");
     assert_int_equal(times("\nggmltop_"), 2);
