@@ -89,17 +89,32 @@ SHARED int end_call(struct tally *tally, struct thread_state *thread, uint64_t n
     return 0;
 }
 
+/* Of a step whose end was not seen: it took what others did, and never just the time to submit.
+ * 0 if there have been no others. */
+SHARED uint64_t likely_end(const struct tally *tally, const struct thread_state *thread)
+{
+    const struct bin *bin = &tally->totals.bins[below(thread->step.bin, BINS)];
+    uint64_t steps = bin->traced.count + bin->plain.count + bin->cut.count;
+    if (!steps)
+        return 0;
+    uint64_t usual_ns = bin_busy_ns(bin) / steps;
+    uint64_t spent_ns = thread->call.returned_ns - thread->step.start_ns;
+    uint64_t left_ns = usual_ns > spent_ns ? usual_ns - spent_ns : 0;
+    return thread->call.returned_ns + (left_ns < LONGEST_GAP_NS ? left_ns : LONGEST_GAP_NS);
+}
+
 SHARED int begin_call(struct tally *tally, struct thread_state *thread, uint32_t owner,
                       uint64_t llama, uint64_t now)
 {
     struct call *call = &thread->call;
     /* A call that never returned has thrown. A device that nobody waited for has had its time,
-     * unless the engine went idle, and then only its tokens are known. */
+     * unless the engine went idle. */
     bool abandoned = call->owner != OWNER_DEVICE || now - call->returned_ns > LONGEST_GAP_NS;
     if (call->owner != OWNER_NONE && call->graphs && abandoned)
         ADD(tally->totals.lost, 1);
-    if (call->owner == OWNER_DEVICE)
-        end_call(tally, thread, abandoned ? call->returned_ns : now);
+    uint64_t end_ns = abandoned ? likely_end(tally, thread) : now;
+    if (call->owner == OWNER_DEVICE && end_ns)
+        end_call(tally, thread, end_ns);
     end_trace(tally, &thread->step);
 
     __builtin_memset(call, 0, sizeof *call);
@@ -176,10 +191,23 @@ SHARED int hand_over(struct tally *tally, struct thread_state *thread, uint32_t 
         thread->call.on_device = true;
         ADD(tally->totals.loose_graphs, 1);
     }
-    if (backend == BACKEND_CPU || !is_traced(tally, thread))
+    thread->graph.backends |= 1u << backend;
+    if (backend == BACKEND_CPU || thread->graph.timed_backends >> backend & 1 ||
+        !is_traced(tally, thread))
         return 0;
     __builtin_memset(&thread->tensor, 0, sizeof thread->tensor);
     return open_op(tally, thread, FIRST_BACKEND + backend, 0, now);
+}
+
+SHARED uint32_t backend_index(const struct tally *tally, struct thread_state *thread,
+                              uint64_t backend)
+{
+    uint64_t guid, index = 0;
+    host_read(thread->slice.guid, sizeof thread->slice.guid, read_pointer(backend));
+    __builtin_memcpy(&guid, WORDS(thread->slice.guid), sizeof guid);
+    while (index < BACKEND_SLOTS - 1 && tally->settings.backends[index] != guid)
+        index++;
+    return (uint32_t)index;
 }
 
 SHARED int begin_split(struct tally *tally, struct thread_state *thread, uint64_t backend,
@@ -189,12 +217,7 @@ SHARED int begin_split(struct tally *tally, struct thread_state *thread, uint64_
         return 0;
     close_graph(tally, thread, now);
     thread->graph.unseen_nodes = 0;
-    uint64_t guid, index = 0;
-    host_read(thread->slice.guid, sizeof thread->slice.guid, read_pointer(backend));
-    __builtin_memcpy(&guid, WORDS(thread->slice.guid), sizeof guid);
-    while (index < BACKEND_SLOTS - 1 && tally->settings.backends[index] != guid)
-        index++;
-    return hand_over(tally, thread, (uint32_t)index, now);
+    return hand_over(tally, thread, backend_index(tally, thread, backend), now);
 }
 
 /* clang inlines the function that begins a split. Nodes that the CPU has not had still tell that
@@ -245,6 +268,31 @@ SHARED int leave_call(struct tally *tally, struct thread_state *thread, uint32_t
     return 0;
 }
 
+/* A scheduler waits for its back ends one by one, so the end of one is not yet the call's. */
+INLINE bool ends_call(const struct call *call, uint32_t site)
+{
+    return site == SITE_WAITED ? call->owner == OWNER_DEVICE && call->is_direct
+                               : call->owner == OWNER_DEVICE || call->owner == OWNER_BACKEND;
+}
+
+/* A program with no scheduler hands a back end a whole graph. The CPU's are seen when it begins. */
+INLINE int begin_direct(struct tally *tally, struct thread_state *thread, bool waits,
+                        uint64_t backend, uint64_t graph)
+{
+    uint64_t now = thread->record.now_ns;
+    if (thread->call.owner == OWNER_BACKEND && !waits)
+        return 0; /* the function that waits has called the one that does not */
+    ADD(tally->totals.whole_graphs, 1);
+    if (backend_index(tally, thread, backend) <= BACKEND_BLAS)
+        return 0;
+    begin_graph(tally, thread, OWNER_BACKEND, 0, graph);
+    if (thread->call.owner != OWNER_BACKEND)
+        return 0;
+    thread->call.is_direct = true;
+    begin_split(tally, thread, backend, now);
+    return waits ? 0 : leave_call(tally, thread, OWNER_BACKEND, now);
+}
+
 /* Every event but an op. `first` and `second` are the function's arguments. */
 INLINE void account(struct tally *tally, struct thread_state *thread, uint32_t site, uint64_t first,
                     uint64_t second, uint64_t now)
@@ -277,11 +325,15 @@ INLINE void account(struct tally *tally, struct thread_state *thread, uint32_t s
         if (!call->on_device)
             close_graph(tally, thread, now);
         leave_call(tally, thread, OWNER_SCHED, now);
-    } else if (site == SITE_SYNC_END) {
-        if (call->owner == OWNER_DEVICE)
+    } else if (site == SITE_SYNC_END || site == SITE_WAITED) {
+        if (ends_call(call, site))
             end_call(tally, thread, now);
-    } else if (site == SITE_SPLIT) {
-        begin_split(tally, thread, first, now);
+    } else if (site == SITE_SPLIT || site == SITE_DIRECT) {
+        /* A scheduler's split is a view, whose size is 0. */
+        if (call->owner != OWNER_LLAMA && call->owner != OWNER_SCHED && read_word(second))
+            begin_direct(tally, thread, site == SITE_DIRECT, first, second);
+        else if (site == SITE_SPLIT)
+            begin_split(tally, thread, first, now);
     } else if (site == SITE_GRAPH) {
         if (!in_graph)
             begin_graph(tally, thread, OWNER_GRAPH, 0, first);

@@ -118,8 +118,8 @@ SHARED int open_node(struct tally *tally, struct thread_state *thread)
     thread->sought.bin = (uint8_t)thread->step.bin;
     thread->sought.previous = (uint16_t)thread->node;
     COPY_WORDS(thread->sought.name, thread->tensor.name);
-    if (thread->slot == settings->mul_mat || thread->slot == settings->mul_mat_id ||
-        thread->slot == settings->get_rows)
+    uint32_t op = thread->tensor.op;
+    if (op == settings->mul_mat || op == settings->mul_mat_id || op == settings->get_rows)
         describe_weight(thread, thread->tensor.sources[0]);
 
     uint64_t place = thread->node = node_place(tally, thread);
@@ -129,7 +129,8 @@ SHARED int open_node(struct tally *tally, struct thread_state *thread)
     struct node *node = &tally->nodes[place];
     for (int i = 0; i < 4; i++)
         node->shape[i] = (uint32_t)thread->tensor.shape[i];
-    if (thread->slot == settings->mul_mat || thread->slot == settings->mul_mat_id)
-        count_product(node, thread, thread->slot == settings->mul_mat_id);
+    if (op == settings->mul_mat || op == settings->mul_mat_id)
+        count_product(node, thread, op == settings->mul_mat_id);
+    /* By the slot, which is the CPU's: a device keeps the chosen experts in its own memory. */
     return thread->slot == settings->mul_mat_id ? count_experts(tally, thread) : 0;
 }

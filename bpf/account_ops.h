@@ -61,6 +61,7 @@ SHARED int close_op(struct tally *tally, struct thread_state *thread, uint64_t n
     ADD(tally->op_latency[bin][slot][below(bucket_of(ns), BUCKETS)], 1);
     ADD(tally->op_ns[bin][slot], ns);
     thread->step.ops++;
+    thread->step.ops_ns += ns;
 
     uint64_t place = thread->node;
     OPAQUE(place);
@@ -79,16 +80,22 @@ INLINE void leave_out_own_work(struct thread_state *thread)
     thread->step.inside_ns += thread->op_start_ns - opened_ns;
 }
 
-/* `tensor` has been read into the thread. It is 0 for another back end's graph. */
-SHARED int open_op(struct tally *tally, struct thread_state *thread, uint32_t slot, uint64_t tensor,
-                   uint64_t now)
+/* `tensor` has been read into the thread. It is 0 for what is no single op. */
+INLINE void begin_op(struct tally *tally, struct thread_state *thread, uint32_t slot,
+                     uint64_t tensor, uint64_t start_ns)
 {
     thread->slot = slot;
-    thread->op_start_ns = now;
+    thread->op_start_ns = start_ns;
     if (thread->step.detailed)
         open_node(tally, thread);
     if (thread->step.sliced)
         describe_slice(thread, tensor);
+}
+
+SHARED int open_op(struct tally *tally, struct thread_state *thread, uint32_t slot, uint64_t tensor,
+                   uint64_t now)
+{
+    begin_op(tally, thread, slot, tensor, now);
     /* Otherwise our work is less than the look at the clock would be. */
     if (thread->step.detailed || thread->step.sliced)
         leave_out_own_work(thread);

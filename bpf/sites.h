@@ -16,7 +16,9 @@ enum site_group { GROUP_OPS, GROUP_GRAPHS, GROUP_BATCHES, GROUP_STEPS, GROUPS };
     X(SCHED,      GROUP_STEPS)   /* a whole graph is handed to the back ends */                    \
     X(SCHED_END,  GROUP_GRAPHS)                                                                    \
     X(SYNC_END,   GROUP_GRAPHS)  /* the back ends have finished */                                 \
-    X(SPLIT,      GROUP_GRAPHS)  /* one back end's part of a graph */                              \
+    X(SPLIT,      GROUP_GRAPHS)  /* a back end gets its part of a graph, or all of one */          \
+    X(DIRECT,     GROUP_GRAPHS)  /* the same, from a function that also waits for it */            \
+    X(WAITED,     GROUP_GRAPHS)  /* one back end has finished */                                   \
     X(GRAPH,      GROUP_GRAPHS)  /* the CPU's part */                                              \
     X(GRAPH_END,  GROUP_GRAPHS)                                                                    \
     X(OP,         GROUP_OPS)                                                                       \
@@ -25,14 +27,20 @@ enum site_group { GROUP_OPS, GROUP_GRAPHS, GROUP_BATCHES, GROUP_STEPS, GROUPS };
 /* Each function with its sites at entry and at exit. The first word says who observes it: the
  * probes, the hook, or both. llama_process ends in a jump, so the probes take its callee.
  * ggml_compute_forward is inlined, but starts with a call to ggml_cpu_extra_compute_forward. The
- * probes also take every function whose name says that it is a fused op. */
+ * probes also take every function whose name says that it is a fused op. ggml_backend_synchronize
+ * ends in a jump too, so the probes take the reading of a result for its end. clang inlines the
+ * wait into the functions that compute and wait, so their own ends are observed. */
 #define OBSERVED_FUNCTIONS(BOTH, PROBES, HOOK)                                                     \
     BOTH(llama_decode, SITE_DECODE, SITE_DECODE_END)                                               \
     HOOK(llama_process, SITE_PROCESS, SITE_STEP_END)                                               \
     PROBES(_ZN13llama_context6decodeERK15llama_batch_ext, SITE_PROCESS, SITE_STEP_END)             \
     BOTH(ggml_backend_sched_graph_compute_async, SITE_SCHED, SITE_SCHED_END)                       \
     BOTH(ggml_backend_sched_synchronize, NO_SITE, SITE_SYNC_END)                                   \
+    BOTH(ggml_backend_sched_graph_compute, NO_SITE, SITE_SYNC_END)                                 \
     BOTH(ggml_backend_graph_compute_async, SITE_SPLIT, NO_SITE)                                    \
+    BOTH(ggml_backend_graph_compute, SITE_DIRECT, SITE_SYNC_END)                                   \
+    HOOK(ggml_backend_synchronize, NO_SITE, SITE_WAITED)                                           \
+    PROBES(ggml_backend_tensor_get, SITE_WAITED, NO_SITE)                                          \
     BOTH(ggml_graph_compute, SITE_GRAPH, SITE_GRAPH_END)                                           \
     BOTH(ggml_cpu_extra_compute_forward, SITE_OP, NO_SITE)                                         \
     HOOK(ggml_compute_forward_rms_norm_mul_fused, SITE_FUSED, NO_SITE)

@@ -24,15 +24,21 @@ enum {
     GLU_SLOTS = 8,
     FUSED_SLOTS = 8,
     BACKEND_SLOTS = 16, /* the last takes every unknown back end */
+    DEVICE_SLOTS = 64,  /* named as they are met: see struct device_op */
     FIRST_UNARY = OP_SLOTS,
     FIRST_GLU = FIRST_UNARY + UNARY_SLOTS,
     FIRST_FUSED = FIRST_GLU + GLU_SLOTS,
     FIRST_BACKEND = FIRST_FUSED + FUSED_SLOTS,
-    SLOTS = FIRST_BACKEND + BACKEND_SLOTS,
+    FIRST_DEVICE = FIRST_BACKEND + BACKEND_SLOTS,
+    SLOTS = FIRST_DEVICE + DEVICE_SLOTS,
+    SLOT_BETWEEN = SLOTS - 2,  /* a graph's time in which no device had its work */
+    SLOT_OVERFLOW = SLOTS - 1, /* takes the ops of devices that find no slot */
 };
 
-/* Those after these two may still be working when their call returns. */
-enum { BACKEND_CPU, BACKEND_BLAS };
+/* Those after BLAS may still be working when their call returns. */
+enum { BACKEND_CPU, BACKEND_BLAS, BACKEND_VULKAN };
+
+_Static_assert(SLOTS <= 256, "a node keeps its slot in a byte");
 
 enum { NODES = 8192, ROUTED_LAYERS = 128, ROUTED_EXPERTS = 512 };
 
@@ -58,6 +64,7 @@ struct settings {
     uint32_t expects_steps; /* it has a scheduler or llama, whose graphs may come in parts */
     uint32_t unary, glu, get_rows, set_rows, mul_mat, mul_mat_id, rope, soft_max, flash_attention;
     uint32_t fused[FUSED_SLOTS];              /* the first op of each */
+    uint64_t empty_ops[OP_SLOTS / 64];        /* bits: views, which compute nothing */
     uint64_t backends[BACKEND_SLOTS];         /* the first half of each one's GUID */
     uint32_t backend_initials[BACKEND_SLOTS]; /* and the first three letters of its name */
 
@@ -96,7 +103,8 @@ struct totals {
     uint64_t traces_begun, traces_ended, traced_ops;
     uint64_t last_begin_ns, last_end_ns;
     uint64_t joined_ns; /* the end of a step that was under way when we came */
-    uint64_t threads, nodes;
+    uint64_t threads, nodes, device_ops;
+    uint64_t waited_graphs;    /* whose device was made to wait after each op */
     uint64_t hits[SITE_KINDS]; /* of the ops, only on thread 0: the others pay at the same time */
     uint64_t counting_ns, tracing_ns; /* in our own code: at steps and graphs, and at ops */
     struct bin bins[BINS];
@@ -110,6 +118,15 @@ struct node {
     uint16_t previous; /* in the graph: tells the layer of a node that has no name */
     uint8_t slot, bin, weight_type;
     char name[24] __attribute__((aligned(8))), weight[32];
+};
+
+enum { FUSED_PARTS = 4 };
+
+/* One kind of op on one device. With no parts, it is the time in which the device was idle. */
+struct device_op {
+    char device[DEVICE_NAME_SIZE];
+    uint8_t parts[FUSED_PARTS]; /* the slots of the ops that were fused, then zeros */
+    uint32_t has_more_parts;
 };
 
 enum { POSITIONS, CELLS, OUTPUTS, INPUTS };
@@ -144,6 +161,7 @@ struct tally {
     struct model models[MODELS];
     uint32_t step_latency[BINS][BUCKETS];
     uint64_t op_ns[BINS][SLOTS];
+    struct device_op device_ops[DEVICE_SLOTS];
     uint32_t node_keys[NODES];
     struct node nodes[NODES];
     uint32_t experts[ROUTED_LAYERS], routed[ROUTED_LAYERS];

@@ -9,8 +9,9 @@
 #include "record.h"
 #include "tally.h"
 
-/* The outermost function that we saw begin. Its end is the end of the call. */
-enum owner { OWNER_NONE, OWNER_LLAMA, OWNER_SCHED, OWNER_GRAPH, OWNER_DEVICE };
+/* The outermost function that we saw begin. Its end is the end of the call, unless it has left
+ * work to a device, which then owns the call. */
+enum owner { OWNER_NONE, OWNER_LLAMA, OWNER_SCHED, OWNER_BACKEND, OWNER_GRAPH, OWNER_DEVICE };
 
 /* struct ggml_tensor, up to its name. A read has a price of its own, so it is read in one piece. */
 struct tensor_copy {
@@ -44,10 +45,11 @@ struct call {
     struct batch_copy batch;
     uint32_t owner, epoch, graphs, tokens;
     bool on_device, told_by_batch;
+    bool is_direct; /* its graph went to one back end, with no scheduler */
 };
 
 struct step {
-    uint64_t start_ns, first_graph_ns, inside_ns, op_hits_before, last_router;
+    uint64_t start_ns, first_graph_ns, inside_ns, ops_ns, op_hits_before, last_router;
     uint32_t window, bin, graphs, tokens, ops;
     bool traced, detailed, sliced;
 };
@@ -59,6 +61,7 @@ struct graph {
     uint32_t tokens, model, bin, device;
     uint32_t sought_input;              /* during a survey */
     uint32_t unseen_nodes;              /* that no back end has been seen to take */
+    uint32_t backends, timed_backends;  /* bits: those that had a part, and whose ops are timed */
     uint64_t positions, cells, outputs; /* its inputs' data */
     uint64_t sequences;                 /* its part of the batch's list */
 };

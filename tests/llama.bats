@@ -88,7 +88,7 @@ counted() {
     for source in bpf preload; do
         GGML_VK_VISIBLE_DEVICES=0 total --source "$source" -- "$(llama_bin)/llama-bench" \
             -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json
-        reported '.tokens.decode == 41 and op("[Vulkan]").share_pct > 90'
+        reported '.tokens.decode == 41 and .split[0].share_pct > 60 and (.split[0].device | startswith("Vulkan"))'
         # By the median: the warm-up step, which llama-bench leaves out, compiles the shaders.
         reported '1000 / .tokens.step_p50_ms / $own[0][0].avg_ts | . > 0.8 and . < 1.5' --slurpfile own command.out
     done
@@ -116,7 +116,8 @@ clang_ggml_base() {
         GGML_VK_VISIBLE_DEVICES=0 total --source "$source" -- sh -c 'LD_PRELOAD="$LD_PRELOAD $0" exec "$@"' "$base" \
             "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json
         reported '.tokens | .decode == 41 and .outside_pct < 20'
-        reported 'op("[Vulkan]").share_pct > 90'
+        reported '.split[0].share_pct > 60 and op($op).calls % 41 == 0 and (op($op).device | startswith("Vulkan"))' \
+            --arg op "$([[ $source == bpf ]] && echo '[Vulkan]' || echo FLASH_ATTN_EXT)"
         reported '1000 / .tokens.step_p50_ms / $own[0][0].avg_ts | . > 0.8 and . < 1.5' --slurpfile own command.out
     done
 }

@@ -117,6 +117,13 @@ counts_are_exact() {
     done
 }
 
+@test "where only the CPU's part of a step can be seen, decoding is timed from step to step" {
+    echo 'int ggml_backend_vk_reg(void) { return 0; }' | gcc -xc -shared -fPIC -o gpu.so -
+    total -- env LD_PRELOAD="$PWD/gpu.so" "$STANDIN" --without-llama 1 --prompt 12 --steps 20 --unit-us 1 --pause-ms 25
+    reported '.tokens | .decode == 20 and .estimated and .decode_per_s > 10 and .decode_per_s < 40
+        and .prefill_per_s == null and .step_p50_ms == null'
+}
+
 @test "with no llama_decode the graphs tell the tokens, and with no tokens there are graphs" {
     for source in bpf preload; do
         total --source "$source" -- "$STANDIN" --without-llama 1 --prompt 12 --steps 40 --sequences 2

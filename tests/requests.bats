@@ -233,7 +233,7 @@ times_agree() {
         GGML_VK_VISIBLE_DEVICES=0 $way "$(model tiny)" -ngl 99 -np 2
         ask_at_once 2 10 8
         agrees
-        seen 'any(.[].ops[]; .op == "[Vulkan]") and last.target.weight_type == "q4_0"'
+        seen 'any(.[].split[]; .device | startswith("Vulkan")) and last.target.weight_type == "q4_0"'
         end_spawned
     done
 }

@@ -35,8 +35,8 @@ def row(slower: list[float], cpu: float, shown: str, timed: str) -> Row:
     }
 
 
-def watched(rig: Rig, plan: Plan, engine: Command) -> Row:
-    with rig.monitoring("--source", "preload", "--", *engine) as monitor:
+def watched(rig: Rig, plan: Plan, engine: Command, *options: str) -> Row:
+    with rig.monitoring("--source", "preload", *options, "--", *engine) as monitor:
         time.sleep(2)  # a command's first seconds are sampled more often
         meter = CpuMeter(monitor.process.pid)
         time.sleep(plan.seconds * PLAIN_SHARE)
@@ -44,7 +44,7 @@ def watched(rig: Rig, plan: Plan, engine: Command) -> Row:
         timed = [report["overhead"]["traced_pct"] for report in monitor.reports()[1:]]
     file = rig.new_path()
     bypass = ["env", f"LD_PRELOAD={rig.tools}/bypass.so", f"BYPASS_TIMES={file}"]
-    with rig.monitoring("--source", "preload", "--", *engine, under=bypass):
+    with rig.monitoring("--source", "preload", *options, "--", *engine, under=bypass):
         return row(slowdowns(file, plan), cpu, mean(shown), mean(t for t in timed if t is not None))
 
 
@@ -62,3 +62,12 @@ def measure(rig: Rig, plan: Plan) -> Rows:
         for way in (watched, asleep):
             figures = way(rig, plan, rig.generation(shape, plan.threads))
             yield {"shape": shape, "threads": str(plan.threads), "hook": way.__name__, **figures}
+
+
+def on_vulkan(rig: Rig, plan: Plan) -> Rows:
+    """With the labels taken by the user, the hook has no timestamps and falls back on waits."""
+    ways = {"timestamps": ([], []), "waits": (["GGML_VK_DEBUG_MARKERS=1"], ["--gpu-ops"])}
+    for way, (variables, options) in ways.items():
+        engine = rig.generation("tiny", 1, gpu_layers=99)
+        on_gpu: Command = ["env", "GGML_VK_VISIBLE_DEVICES=0", *variables, *engine]
+        yield {"ops timed by": way, **watched(rig, plan, on_gpu, *options)}

@@ -130,9 +130,11 @@ class Rig:
         self.files += 1
         return Path(self.work.name, str(self.files))
 
-    def generation(self, shape: str, threads: int, repeats: int = 10**8, tokens: int = 32) -> Command:
-        """The command that decodes on the CPU, by default for ever."""
-        options = f"-ngl 0 -t {threads} -p 0 -n {tokens} -r {repeats}"
+    def generation(
+        self, shape: str, threads: int, repeats: int = 10**8, tokens: int = 32, gpu_layers: int = 0
+    ) -> Command:
+        """The command that decodes, by default on the CPU and for ever."""
+        options = f"-ngl {gpu_layers} -t {threads} -p 0 -n {tokens} -r {repeats}"
         return [self.llama_bench, "-m", shell(f"model {shape}"), *options.split()]
 
     @contextmanager

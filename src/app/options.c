@@ -267,6 +267,7 @@ static const struct option_entry entries[] = {
     { 0, "listen", "[ADDRESS:]PORT", "serve /metrics, on 127.0.0.1 by default", take_address, 0, 0, 0 },
     { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, 0, 0 },
     { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(functions), 0, 0 },
+    { 0, "gpu-ops", NULL, "time a GPU's ops by waiting after each, if need be", take_flag, IN(gpu_ops), 0, 0 },
     { 0, "serve", NULL, "internal: what --ssh and --adb run on the device", take_flag, IN(serve), 0, 0 },
     { 'h', "help", NULL, "this text", take_flag, IN(help), 0, 0 },
     { 'V', "version", NULL, "the version", take_flag, IN(version), 0, 0 },
@@ -325,6 +326,10 @@ static bool check_combination(const struct options *o, struct error *error)
           "--source preload has to start the engine: add -- COMMAND" },
         { o->instrument == INSTRUMENT_INJECT && o->command,
           "--source inject is for an engine that is running: use --source preload for a command" },
+        { o->gpu_ops && (from_files ||
+                         (o->instrument != INSTRUMENT_AUTO && o->instrument != INSTRUMENT_PRELOAD)),
+          "--gpu-ops needs the hook in an engine from its start: use it with -- COMMAND or a "
+          "resident hook, and leave out --source, --replay and --diff" },
         { o->run_as && !o->adb, "--run-as needs --adb" },
         { (o->trigger_ms > 0 || o->timeline_format) && !o->timeline,
           "--trigger and --trace-format need --trace PATH" },

@@ -23,7 +23,7 @@ struct options {
     uint64_t iterations; /* 0: no limit */
     double overhead_pct;
     enum instrument_kind instrument;
-    bool functions;
+    bool functions, gpu_ops;
     const char *events[MAX_EVENTS + 1]; /* ends with a null */
 
     /* Where. */

@@ -44,6 +44,7 @@ struct source *source_open(const struct options *options, struct slice_sink *sin
         .overhead_pct = options->overhead_pct,
         .instrument = options->instrument,
         .functions = options->functions,
+        .gpu_ops = options->gpu_ops,
         .events = options->events,
     };
     struct remote_settings remotes[MAX_DEVICES];

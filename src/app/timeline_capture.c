@@ -127,7 +127,7 @@ static void end_step(struct timeline_capture *capture, uint64_t pid, const struc
             recent_steps_free(&engine->recent);
 }
 
-static void take(struct slice_sink *sink, const struct slice *slice, const char *op_name,
+static void take(struct slice_sink *sink, const struct slice *slice, const struct op_identity *op,
                  uint32_t pid, uint64_t dropped)
 {
     struct timeline_capture *capture = (struct timeline_capture *)sink;
@@ -139,8 +139,10 @@ static void take(struct slice_sink *sink, const struct slice *slice, const char 
         return;
 
     struct timeline_event event = { .slice = *slice, .pid = pid, .dropped = capture->untold };
-    if (op_name)
-        strncpy(event.op_name, op_name, sizeof event.op_name - 1);
+    if (op) {
+        TEXT_SET(event.op_name, op->name);
+        TEXT_SET(event.device, op->device);
+    }
     capture->untold = 0;
     capture->slices++;
     capture->steps += event.slice.kind == SLICE_STEP;

@@ -10,19 +10,8 @@
 #define LOADING_BYTES_PER_S 16e6
 #define WORKING_CORES 0.3
 
-/* Back ends that compute on the CPU, and so are no GPU. */
-static const char *const host_backends[] = { "[BLAS",   "[CPU",  "[AMX",
-                                             "[ZenDNN", "[zDNN", "[back end" };
 static const char *const attention_ops[] = { "FLASH_ATTN_EXT", "SOFT_MAX" };
 static const char *const attention_roles[] = { "kq", "kqv" };
-
-static bool is_gpu(const struct op *op)
-{
-    for (size_t i = 0; i < COUNT_OF(host_backends); i++)
-        if (text_starts_with(op->name, host_backends[i]))
-            return false;
-    return op->name[0] == '[';
-}
 
 static bool is_among(const char *name, const char *const *names, size_t count)
 {
@@ -140,18 +129,22 @@ static void add_attention(struct period *period, const struct snapshot *interval
 static void add_fallback(struct evidence *evidence, const struct snapshot *interval, uint64_t phase)
 {
     struct period *period = &evidence->period;
-    double gpu_ns = 0, most = 0;
+    double gpu_ns = 0, most = 0, longest = 0;
     FOR_EACH (op, interval->ops) {
-        if (op->phase == phase && is_gpu(op) && or_zero(op->ns) > 0) {
-            gpu_ns += or_zero(op->ns);
-            text_clean(evidence->gpu, sizeof evidence->gpu, op->name + 1,
-                       strcspn(op->name + 1, "]"));
+        double ns = op->phase == phase && op_is_off_cpu(op) ? or_zero(op->ns) : 0;
+        gpu_ns += ns;
+        if (ns > longest && strcmp(op->device, NO_DEVICE) != 0) {
+            const char *name = op->device[0] ? op->device : op->name + 1;
+            text_clean(evidence->gpu, sizeof evidence->gpu, name,
+                       op->device[0] ? SIZE_MAX : strcspn(name, "]"));
+            longest = ns;
         }
     }
     period->gpu_ns += gpu_ns;
     FOR_EACH (op, interval->ops) {
         /* The CPU looks up the input embeddings even when every layer is offloaded. */
-        if (!(gpu_ns > 0) || op->phase != phase || is_gpu(op) || strcmp(op->name, "GET_ROWS") == 0)
+        if (!(gpu_ns > 0) || op->phase != phase || op_is_off_cpu(op) ||
+            strcmp(op->name, "GET_ROWS") == 0)
             continue;
         double ns = or_zero(op->ns);
         period->fallback_ns += ns;
@@ -175,6 +168,11 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
         for (enum phase phase = 0; phase < PHASES; phase++) {
             evidence->period.op_ns += rate_op_ns(interval, phase);
             add_fallback(evidence, interval, phase);
+        }
+        /* Of a step that has not ended, only the CPU's part may have been counted. */
+        if (evidence->period.op_ns > 0 && evidence->period.steps > 0) {
+            evidence->gpu_share = evidence->period.gpu_ns / evidence->period.op_ns;
+            evidence->has_had_ops = true;
         }
     }
     evidence->run = interval->run;
@@ -207,8 +205,6 @@ void evidence_close_period(struct evidence *evidence)
     remember(&evidence->usual_decode_step_ns, ratio(period->decode_step_ns, period->decode_steps));
     remember(&evidence->usual_prefill_token_ns, ratio(period->prefill_ns, period->prefill_tokens));
     evidence->longest_step_ns = fmax(evidence->longest_step_ns, evidence->usual_step_ns);
-    if (period->op_ns > 0)
-        evidence->gpu_share = period->gpu_ns / period->op_ns;
 
     double attention_pct = evidence_attention_pct(evidence);
     if (!(evidence->least_attention_pct > 0) || attention_pct < evidence->least_attention_pct)

@@ -28,7 +28,7 @@ struct evidence {
 
     /* As of the latest interval. */
     struct run run;
-    bool has_tokens;
+    bool has_tokens, has_had_ops;
     double open_step_ns, open_decode, open_prefill; /* of the step under way */
     struct machine machine;
     char gpu[OP_NAME_SIZE], fallback_op[OP_NAME_SIZE]; /* the CPU's costliest beside the GPU */

@@ -115,6 +115,8 @@ static bool has_word(const char *words, const char *word)
     return false;
 }
 
+#define ALL_ON_GPU 0.9
+
 enum verdict judge_no_simd(const struct evidence *evidence, double bar, struct finding *finding)
 {
     /* The gravest first. AVX-512 and SVE gain too little to be worth an alarm. */
@@ -129,6 +131,12 @@ enum verdict judge_no_simd(const struct evidence *evidence, double bar, struct f
     };
     (void)bar;
     const char *built = evidence->run.simd, *offered = evidence->machine.simd;
+    /* Until its ops show where the work is done, an engine with a GPU gets the benefit of the
+     * doubt. */
+    if (evidence->gpu_share > ALL_ON_GPU ||
+        (evidence->run.has_gpu_code == true && evidence_has_steps(evidence) &&
+         !evidence->has_had_ops))
+        return ABSENT;
     for (size_t i = 0; built[0] && i < COUNT_OF(sets); i++) {
         if (!has_word(offered, sets[i].word) || has_word(built, sets[i].word))
             continue;

@@ -12,6 +12,9 @@ enum { SAVINGS_NS = 5000000 };
 enum { DETAIL_ONE_IN = 64 };
 /* No op costs us more looks at the clock than this. Time beyond it was another thread's turn. */
 enum { DEAREST_OP = 12 };
+/* Timing a device's ops costs what we cannot see, so such a step is compared with this many before
+ * it. So many samples are taken at first, on credit. */
+enum { COMPARED = 3 };
 
 /* The rest of the budget is for what we cannot time: the monitor, the caches, and passing on ops.
  */
@@ -19,39 +22,105 @@ enum { DEAREST_OP = 12 };
 /* Steps are counted whatever it costs, so some of the share is kept for ops. */
 #define LEAST_FOR_OPS 0.15
 
+/* The latest few of a figure. */
+struct recent {
+    double at[COMPARED];
+    uint32_t count;
+};
+
+struct bin_book {
+    uint64_t busy_ns, tokens;
+    double debt_ns;
+    struct recent plain_ns; /* of steps with `step_tokens` */
+    uint64_t step_tokens;
+    uint32_t device_samples, steps_since_sample;
+};
+
 /* Threads that step at the same time may spoil one another's sums, but only those of one step. */
 static struct {
     const struct shared *shared;
-    uint32_t epoch, bin; /* of the step before */
+    uint32_t epoch, bin;    /* of the step before */
+    uint32_t device_ops;    /* that were timed in it */
+    struct recent price_ns; /* what timing one of those adds to a step */
     uint64_t counting_ns, tracing_ns, ops;
-    struct {
-        uint64_t busy_ns;
-        double debt_ns;
-    } bins[BINS];
+    struct bin_book bins[BINS];
 } books;
 
-static void settle_last_step(const struct shared *shared, uint32_t budget)
+static void remember(struct recent *recent, double value)
 {
-    const struct totals *totals = &shared->tally.totals;
+    recent->at[recent->count++ % COMPARED] = value;
+}
+
+/* The median, or the least until there are enough for one, or 0. */
+static double usual(const struct recent *recent)
+{
+    const double *at = recent->at;
+    if (recent->count < COMPARED)
+        return recent->count < 2 ? at[0] : MIN(at[0], at[1]);
+    return MAX(MIN(at[0], at[1]), MIN(MAX(at[0], at[1]), at[2]));
+}
+
+/* What the step before has cost, if it timed a device's ops. */
+static double price_device_ops(struct bin_book *book, double step_ns, uint64_t tokens)
+{
+    if (tokens != book->step_tokens)
+        book->plain_ns = (struct recent){ 0 };
+    book->step_tokens = tokens;
+    book->steps_since_sample++;
+    if (!books.device_ops) {
+        remember(&book->plain_ns, step_ns);
+        return 0;
+    }
+    /* A prompt's steps are so long that their noise would be all the price. */
+    if (book->plain_ns.count >= COMPARED && PHASE_OF_BIN(books.bin) != PHASE_PREFILL)
+        remember(&books.price_ns, MAX(step_ns - usual(&book->plain_ns), 0) / books.device_ops);
+    book->plain_ns = (struct recent){ 0 };
+    book->device_samples++;
+    book->steps_since_sample = 0;
+    return books.device_ops * usual(&books.price_ns);
+}
+
+static void settle_last_step(struct shared *shared, uint32_t budget)
+{
+    struct totals *totals = &shared->tally.totals;
     if (books.shared != shared || books.epoch != shared->tally.settings.epoch) {
         __builtin_memset(&books, 0, sizeof books);
         books.shared = shared;
         books.epoch = shared->tally.settings.epoch;
     }
-    uint32_t bin = books.bin;
-    uint64_t busy_ns = bin_busy_ns(&totals->bins[bin]);
+    struct bin_book *book = &books.bins[books.bin];
+    const struct bin *bin = &totals->bins[books.bin];
+    uint64_t tokens = bin->traced.tokens + bin->plain.tokens;
+    double step_ns = (double)(int64_t)(bin_busy_ns(bin) - book->busy_ns);
+    if (!(step_ns > 0)) /* this is a further graph of the same step */
+        return;
     double clock_ns = (double)(int64_t)(totals->hits[SITE_OP] - books.ops) * shared->hit_ns;
     double spent = clock_ns + (double)(int64_t)(totals->tracing_ns - books.tracing_ns);
-    double earned = (double)(int64_t)(busy_ns - books.bins[bin].busy_ns) * SHARE_TO_SPEND * budget /
-                    WHOLE_BUDGET;
+    double unseen = price_device_ops(book, step_ns, tokens - book->tokens) - spent;
+    if (unseen > 0)
+        ADD(totals->tracing_ns, (uint64_t)(int64_t)unseen);
+    spent = books.device_ops ? spent + MAX(unseen, 0) : MIN(spent, DEAREST_OP * clock_ns);
+
+    double earned = step_ns * SHARE_TO_SPEND * budget / WHOLE_BUDGET;
     double left = earned - (double)(int64_t)(totals->counting_ns - books.counting_ns);
-    double debt = books.bins[bin].debt_ns + MIN(spent, DEAREST_OP * clock_ns) -
-                  MAX(left, LEAST_FOR_OPS * earned);
-    books.bins[bin].debt_ns = MIN(MAX(debt, 0), 2 * SAVINGS_NS); /* after a timeline, say */
-    books.bins[bin].busy_ns = busy_ns;
+    book->debt_ns = MAX(book->debt_ns + spent - MAX(left, LEAST_FOR_OPS * earned), 0);
+    if (budget == WHOLE_BUDGET || shared->tally.settings.timeline) /* that was asked for */
+        book->debt_ns = MIN(book->debt_ns, 2 * SAVINGS_NS);
+    book->busy_ns = bin_busy_ns(bin);
+    book->tokens = tokens;
     books.counting_ns = totals->counting_ns;
     books.tracing_ns = totals->tracing_ns;
     books.ops = totals->hits[SITE_OP];
+    books.device_ops = 0;
+}
+
+static bool can_pay(uint32_t bin)
+{
+    const struct bin_book *book = &books.bins[bin];
+    if (!book->device_samples || PHASE_OF_BIN(bin) == PHASE_PREFILL)
+        return book->debt_ns < SAVINGS_NS;
+    return book->steps_since_sample >= COMPARED &&
+           (book->debt_ns < SAVINGS_NS || book->device_samples < COMPARED);
 }
 
 /* Sets what the accounting goes by when a step of that bin begins. */
@@ -67,8 +136,10 @@ static void plan_step(struct shared *shared, uint32_t bin)
     }
     settle_last_step(shared, budget);
     books.bin = bin;
-    bool can_pay = budget == WHOLE_BUDGET || timeline || books.bins[bin].debt_ns < SAVINGS_NS;
-    settings->trace_below = can_pay && shared->times_ops ? UINT64_MAX : 0;
-    settings->detail_mask = budget == WHOLE_BUDGET ? 0 : DETAIL_ONE_IN - 1;
+    bool is_traced = budget == WHOLE_BUDGET || timeline || can_pay(bin);
+    settings->trace_below = is_traced && shared->times_ops ? UINT64_MAX : 0;
+    /* A device's samples are few, and its details are the least of their cost. */
+    settings->detail_mask =
+        budget == WHOLE_BUDGET || books.bins[bin].device_samples ? 0 : DETAIL_ONE_IN - 1;
     settings->timeline = timeline;
 }

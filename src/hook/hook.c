@@ -3,15 +3,10 @@
  * monitor is watching, it only passes the calls on. */
 #include "bpf/account.h"
 #include "hook/budget.h"
+#include "hook/device_timing.h"
 #include "hook/layouts.h"
 #include "hook/op_log.h"
 #include "hook/routes.h"
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them */
-#define EXPORT(declaration)                                                                        \
-    __attribute__((visibility("default"))) declaration;                                            \
-    declaration
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 enum { THREAD_SLOTS = 64, CACHE_LINE = 64 };
 
@@ -70,18 +65,6 @@ INLINE bool host_emit(struct thread_state *state)
 
 INLINE void host_wake_monitor(void)
 {
-}
-
-/* Thread-local storage would need the C library's help. The thread pointer does as a key. */
-INLINE uintptr_t this_thread(void)
-{
-    uintptr_t pointer;
-#ifdef __x86_64__
-    __asm__("mov %%fs:0, %0" : "=r"(pointer));
-#else
-    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
-#endif
-    return pointer;
 }
 
 INLINE void host_record(struct thread_state *state, uint32_t size)
@@ -168,7 +151,8 @@ static void note(uint32_t site, const void *first, const void *second)
     static uint64_t last_note_ns;
     struct thread_slot *slot = own_slot();
     /* An engine waits for its back ends many times between steps. */
-    if (!slot && site == SITE_SYNC_END)
+    if ((!slot && site == SITE_SYNC_END) ||
+        (site == SITE_WAITED && !(slot && ends_call(&states[slot - slots].call, site))))
         return;
     struct shared *watched = host_shared(false);
     if (watched && !slot && !(slot = claim_slot(watched)))
@@ -226,6 +210,17 @@ INLINE void note_op(uint32_t site, const int *params, const void *tensor)
     slot->threads = (uint32_t)params[1];
     if (!op_log_add(&slot->log, tensor, site == SITE_FUSED))
         count_op(slot, tensor, site == SITE_FUSED);
+}
+
+#define HANDS_OVER(site) ((site) == SITE_SCHED || (site) == SITE_SPLIT || (site) == SITE_DIRECT)
+
+/* After the site has been noted. True if the graph's ops on a device are being timed. */
+static bool time_devices(struct hand_over hand_over)
+{
+    timing_recover(&hand_over);
+    struct thread_slot *slot = hot.traced_steps ? own_slot() : NULL;
+    return slot && slot->is_tracing && !ggmltop_injection.is_filled &&
+           timing_begin(shared, &states[slot - slots], &hand_over);
 }
 
 EXPORT(void ggmltop_prepare(void))
@@ -299,7 +294,13 @@ static __attribute__((noinline)) intptr_t handle_op(void *params, void *tensor, 
             return -1;                                                                             \
         if ((at_entry) != NO_SITE)                                                                 \
             note(at_entry, first, (at_entry) == SITE_DECODE ? BATCH(second, stack) : second);      \
+        bool is_timed =                                                                            \
+            HANDS_OVER(at_entry) &&                                                                \
+            time_devices((struct hand_over){ at_entry, first, __builtin_return_address(0),         \
+                                             __builtin_frame_address(0) });                        \
         intptr_t result = real(first, second, third, stack);                                       \
+        if (is_timed)                                                                              \
+            timing_end();                                                                          \
         if ((at_exit) != NO_SITE)                                                                  \
             note(at_exit, NULL, NULL);                                                             \
         return result;                                                                             \

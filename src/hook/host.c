@@ -106,13 +106,6 @@ static struct exports exports_of(const object *loaded)
     return exports;
 }
 
-static bool same_text(const char *one, const char *other)
-{
-    while (*one && *one == *other)
-        one++, other++;
-    return *one == *other;
-}
-
 static bool defines(const struct exports *exports, uint32_t index, const char *name)
 {
     const Elf64_Sym *symbol = &exports->symbols[index];
@@ -195,6 +188,30 @@ static int find_definition(object *loaded, size_t size, void *context)
         search->found = loaded->dlpi_addr + exports.symbols[index].st_value;
     }
     return 0;
+}
+
+static int find_data(object *loaded, size_t size, void *context)
+{
+    struct search *search = context;
+    (void)size;
+    if (!segment_holding(loaded, search->caller))
+        return 0;
+    for (const Elf64_Phdr *at = loaded->dlpi_phdr; at < loaded->dlpi_phdr + loaded->dlpi_phnum;
+         at++) {
+        if (at->p_type == PT_LOAD && at->p_flags & PF_W && at->p_memsz > at->p_filesz) {
+            search->from = loaded->dlpi_addr + at->p_vaddr;
+            search->to = search->from + at->p_memsz;
+        }
+    }
+    return 1;
+}
+
+void host_data_of(const void *caller, uintptr_t *from, uintptr_t *to)
+{
+    struct search search = { .caller = (uintptr_t)caller };
+    dl_iterate_phdr(find_data, &search);
+    *from = search.from;
+    *to = search.to;
 }
 
 void *host_real_function(const char *name, const void *caller, uintptr_t *from, uintptr_t *to)

@@ -9,6 +9,12 @@
 #include "hook/injection.h"
 #include "hook/shared.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them */
+#define EXPORT(declaration)                                                                        \
+    __attribute__((visibility("default"))) declaration;                                            \
+    declaration
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* Protected, so that each of two hooks in a process uses its own. */
 extern __attribute__((visibility("protected"))) struct injection ggmltop_injection;
 
@@ -31,5 +37,27 @@ bool host_can_read(uint64_t address);
 /* The function of that name that `caller` would have reached without us, or null. Not RTLD_NEXT,
  * which does not see a back end that was loaded with dlopen. */
 void *host_real_function(const char *name, const void *caller, uintptr_t *from, uintptr_t *to);
+
+/* Where the variables are of the library whose code is at `caller`. Empty if it has none. */
+void host_data_of(const void *caller, uintptr_t *from, uintptr_t *to);
+
+/* Thread-local storage would need the C library's help. The thread pointer does as a key. */
+static inline uintptr_t this_thread(void)
+{
+    uintptr_t pointer;
+#ifdef __x86_64__
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+#else
+    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
+#endif
+    return pointer;
+}
+
+static inline bool same_text(const char *one, const char *other)
+{
+    while (*one && *one == *other)
+        one++, other++;
+    return *one == *other;
+}
 
 #pragma GCC visibility pop

@@ -38,6 +38,7 @@ enum strangeness {
 struct seat {
     uint32_t budget; /* in millionths of the engine's time in steps */
     uint32_t timeline;
+    uint32_t gpu_ops; /* a device that gives no timestamps is to wait after each op */
     uint64_t slices_read;
 };
 

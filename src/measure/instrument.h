@@ -36,6 +36,8 @@ struct instrument {
     double warm_op_ns, cold_op_ns; /* what that of an op starts from: see price.h */
     bool has_past;                 /* the tally may hold what was counted before we attached */
     bool is_preemptible;           /* the time in its own code may hold other threads' turns */
+    bool times_gpus;               /* it can time a GPU's ops */
+    bool waits_for_gpus;           /* and is to wait after each, if need be */
     atomic_bool tracing;           /* whether the op probes are in */
     /* Our CPU time for this engine: in putting probes in and out, and all else that it is charged.
      */

@@ -1,14 +1,41 @@
 #include "measure/instrument_choice.h"
 
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "measure/hook/hook_instrument.h"
 #include "measure/inject/injector.h"
 #include "measure/probes/bpf_instrument.h"
+
+/* Only the hook can time a GPU's ops. Software Vulkan has no device, and is used if asked for. */
+static bool may_use_vulkan(char *const *command)
+{
+    static const char asked[] = "GGML_VK_VISIBLE_DEVICES";
+    glob_t found;
+    bool may =
+        glob("/dev/{dri/renderD*,nvidia[0-9]*,kgsl-3d0,mali0,dxg}", GLOB_BRACE, NULL, &found) == 0;
+    globfree(&found);
+    for (; *command; command++)
+        may |= strstr(*command, asked) != NULL;
+    return may || getenv(asked);
+}
+
+/* Unlike an injected one, it has been in the engine from its start. */
+static struct instrument *open_hook(const struct instrument_request *request)
+{
+    struct instrument *hook = hook_instrument_open(request->overhead_pct);
+    hook->times_gpus = true;
+    hook->waits_for_gpus = request->gpu_ops;
+    return hook;
+}
 
 bool instrument_choose(struct instrument_choice *choice, const struct instrument_request *request,
                        struct error *error)
 {
     struct error no_bpf = { "" };
-    enum instrument_kind wanted = request->kind;
+    enum instrument_kind wanted =
+        request->gpu_ops && request->can_preload ? INSTRUMENT_PRELOAD : request->kind;
     *choice = (struct instrument_choice){ 0 };
     if (wanted == INSTRUMENT_PROCFS) {
         fail(&choice->why, "--source procfs has no probes; leave it out to count tokens and ops");
@@ -22,8 +49,8 @@ bool instrument_choose(struct instrument_choice *choice, const struct instrument
     if (wanted == INSTRUMENT_BPF)
         return choice->instrument || fail(error, "%s", no_bpf.text);
     if (!request->can_preload) {
-        choice->resident = hook_instrument_open(request->overhead_pct);
-        if (!choice->instrument && request->has_command) {
+        choice->resident = open_hook(request);
+        if (!choice->instrument && request->command) {
             fail(&choice->why, "the engine has not started the hook: it is still loading, is "
                                "linked statically, or a wrapper cleared LD_PRELOAD");
         } else if (!choice->instrument) {
@@ -32,16 +59,18 @@ bool instrument_choose(struct instrument_choice *choice, const struct instrument
         }
         return true;
     }
-    if (choice->instrument)
+    if (choice->instrument && !may_use_vulkan(request->command))
         return true;
-    struct instrument *hook = hook_instrument_open(request->overhead_pct);
-    choice->is_preload = hook_prepare_launch(hook, error);
-    choice->why = choice->is_preload ? no_bpf : *error;
-    if (choice->is_preload)
-        choice->instrument = hook;
-    else
+    struct instrument *hook = open_hook(request);
+    if (!hook_prepare_launch(hook, error)) {
         hook->class->close(hook);
-    return choice->is_preload || wanted != INSTRUMENT_PRELOAD;
+        choice->why = choice->instrument ? no_bpf : *error;
+        return wanted != INSTRUMENT_PRELOAD;
+    }
+    /* Beside BPF it is like a resident hook: an engine that can use it goes over to it. */
+    choice->why = no_bpf;
+    choice->preloaded = *(choice->instrument ? &choice->resident : &choice->instrument) = hook;
+    return true;
 }
 
 struct instrument *instrument_for(const struct instrument_choice *choice, pid_t pid,

@@ -7,16 +7,17 @@
 struct instrument_request {
     enum instrument_kind kind;
     double overhead_pct;
-    bool long_timeline; /* of the whole run, which needs a larger buffer */
-    bool has_command;   /* the engine is started by us, or by what we start */
-    bool can_preload;   /* and that is yet to happen */
+    bool gpu_ops;         /* a GPU with no timestamps is to wait after each op */
+    bool long_timeline;   /* of the whole run, which needs a larger buffer */
+    char *const *command; /* that we start the engine with, or its parent; or null */
+    bool can_preload;     /* and that is yet to happen */
 };
 
 struct instrument_choice {
     struct instrument *instrument; /* null: procfs alone */
     struct instrument *resident;   /* for an engine that has the hook already; or null */
     struct instrument *injector;   /* for one that the user asks to have it put in; or null */
-    bool is_preload;
+    struct instrument *preloaded;  /* one of the first two, to give to the command; or null */
     struct error why; /* nothing better is in use; empty with BPF, or with preload on request */
 };
 

@@ -12,7 +12,7 @@ static const struct {
 } backends[] = {
     [BACKEND_CPU] = { "CPU", 0xaa67c74396e6a38a },
     [BACKEND_BLAS] = { "BLAS", 0x12a8aef4c01e6197 },
-    { "Vulkan", 0xb8f74f86403ce102 },
+    [BACKEND_VULKAN] = { "Vulkan", 0xb8f74f86403ce102 },
     { "CUDA", 0x2cdde81c65b36573 }, /* also under ROCm and MUSA */
     { "SYCL", 0x5805138fcd3a619d },
     { "OpenCL", 0xdee070a2734e4dbc },
@@ -21,6 +21,8 @@ static const struct {
     { "RPC", 0x99685b6cd2833d24 },
     { "WebGPU", 0x67c7a4b178744f51 },
 };
+
+static const char *const views[] = { "NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE" };
 
 static void assign_backends(struct slots *slots, struct settings *settings)
 {
@@ -88,10 +90,43 @@ void slots_assign(struct slots *slots, struct settings *settings, const struct e
     settings->mul_mat = names_find(ops, "MUL_MAT");
     settings->mul_mat_id = names_find(ops, "MUL_MAT_ID");
     assign_fused(slots, settings, engine);
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        uint32_t op = names_find(ops, views[i]);
+        if (op < OP_SLOTS)
+            settings->empty_ops[op / 64] |= UINT64_C(1) << op % 64;
+    }
     settings->op_count = ops->count;
 }
 
-const char *slots_name(const struct slots *slots, uint32_t slot)
+static const char *name_of(const struct slots *slots, uint32_t slot)
 {
-    return slot < SLOTS && slots->names[slot][0] ? slots->names[slot] : "(other)";
+    return slot < FIRST_DEVICE && slots->names[slot][0] ? slots->names[slot] : "(other)";
+}
+
+static void identify_on_device(const struct slots *slots, struct device_op op,
+                               struct op_identity *identity)
+{
+    text_clean(identity->device, sizeof identity->device, op.device, sizeof op.device);
+    TEXT_SET(identity->name, op.parts[0] ? name_of(slots, op.parts[0]) : IDLE_OP);
+    for (int i = 1; i < FUSED_PARTS && op.parts[i]; i++)
+        TEXT_FORMAT(identity->name, "%s+%s", identity->name, name_of(slots, op.parts[i]));
+    if (op.has_more_parts)
+        TEXT_FORMAT(identity->name, "%s+...", identity->name);
+}
+
+struct op_identity slots_identify(const struct slots *slots, const struct tally *tally,
+                                  uint32_t slot)
+{
+    struct op_identity identity = { "", CPU_DEVICE };
+    uint32_t backend = slot - FIRST_BACKEND;
+    TEXT_SET(identity.name, name_of(slots, slot));
+    if (slot == SLOT_BETWEEN)
+        identity = (struct op_identity){ BETWEEN_OP, NO_DEVICE };
+    else if (slot >= SLOT_OVERFLOW)
+        TEXT_SET(identity.device, "(GPUs)");
+    else if (slot >= FIRST_DEVICE)
+        identify_on_device(slots, tally->device_ops[slot - FIRST_DEVICE], &identity);
+    else if (slot > FIRST_BACKEND + BACKEND_BLAS)
+        TEXT_SET(identity.device, backend < COUNT_OF(backends) ? backends[backend].name : "");
+    return identity;
 }

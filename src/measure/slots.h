@@ -2,14 +2,15 @@
  */
 #pragma once
 
-#include "model/snapshot.h"
+#include "model/timeline.h"
 #include "target/engine.h"
 
 struct slots {
-    char names[SLOTS][OP_NAME_SIZE];
+    char names[FIRST_DEVICE][OP_NAME_SIZE];
 };
 
 void slots_assign(struct slots *slots, struct settings *settings, const struct engine *engine);
 
 /* Takes any number. */
-const char *slots_name(const struct slots *slots, uint32_t slot);
+struct op_identity slots_identify(const struct slots *slots, const struct tally *tally,
+                                  uint32_t slot);

@@ -4,7 +4,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "measure/gpu_advice.h"
 #include "measure/setup.h"
+#include "model/rates.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -115,6 +117,13 @@ bool watch_open(struct watch *watch, struct newcomer newcomer, struct instrument
     return true;
 }
 
+void watch_change_instrument(struct watch *watch, struct instrument *instrument)
+{
+    forget_engine(watch);
+    watch->instrument = instrument;
+    refresh(watch);
+}
+
 enum watch_news watch_check(struct watch *watch, bool is_held)
 {
     struct proc_stat now;
@@ -148,6 +157,7 @@ static void describe(const struct watch *watch, struct run *run)
     run->pid = (uint64_t)watch->process.pid;
     run->state = watch->stat.state == 'T' ? RUN_STOPPED : RUN_RUNNING;
     run->model_bytes = engine->model_bytes ? engine->model_bytes : UNKNOWN;
+    run->has_gpu_code = engine->has_device;
     TEXT_SET(run->name, watch->stat.name);
     TEXT_SET(run->engine, engine->name ? engine->name : "");
     TEXT_SET(run->version, engine->version);
@@ -158,10 +168,12 @@ static void describe(const struct watch *watch, struct run *run)
 }
 
 /* ollama keeps its scheduler in its stripped program, so we see only the CPU's part of a step. */
-static void withhold_times(struct snapshot *snapshot)
+static void withhold_times(const struct watch *watch, struct snapshot *snapshot)
 {
     struct tokens *tokens = &snapshot->tokens;
-    tokens->decode_ns = tokens->prefill_ns = tokens->mixed_ns = tokens->between_ns = UNKNOWN;
+    tokens->decode_ns = watch->requests.paced_ns;
+    tokens->inferred_steps = rate_steps(snapshot);
+    tokens->prefill_ns = tokens->mixed_ns = tokens->between_ns = UNKNOWN;
     tokens->first_token_ns = UNKNOWN;
     tokens->first_token_latency = (struct histogram){ 0 };
     /* A token's time to the next holds all its work, wherever that is done. The first has none. */
@@ -172,8 +184,8 @@ static void withhold_times(struct snapshot *snapshot)
         steps->latency = (struct histogram){ 0 };
     }
     TEXT_SET(snapshot->run.source_why,
-             "this engine's GPU work cannot be probed: tokens are counted, "
-             "steps are not timed, and the ops are the CPU's alone");
+             "this engine's GPU work cannot be probed: decoding is timed from "
+             "one step to the next, prompts are not timed, and the ops are the CPU's alone");
 }
 
 static void report_arrival(const struct arrival *arrival, struct run *run)
@@ -200,7 +212,9 @@ static void explain_counts(const struct watch *watch, struct snapshot *snapshot)
         why = "steps run, but no op passes the probe: ggml was built with LTO or -Bsymbolic";
     TEXT_SET(snapshot->run.ops_why, why ? why : "");
     if (watch->engine.has_device && totals->last_end_ns && !totals->whole_graphs)
-        withhold_times(snapshot);
+        withhold_times(watch, snapshot);
+    snapshot->run.waits_for_ops = totals->waited_graphs > 0;
+    gpu_advise(&watch->engine, watch->instrument, snapshot);
 }
 
 static void take_record(void *context, const struct record *record)

@@ -48,6 +48,9 @@ bool watch_open(struct watch *watch, struct newcomer newcomer, struct instrument
 /* Looks for an exit, an exec and new libraries. `is_held`: by the load stop, as it has one. */
 enum watch_news watch_check(struct watch *watch, bool is_held);
 
+/* For one that has had no steps, so that nothing is lost. */
+void watch_change_instrument(struct watch *watch, struct instrument *instrument);
+
 bool watch_has_steps(const struct watch *watch);
 
 /* Takes in the engine's records and samples. It is due at `tend_ns`, and may be called earlier. */

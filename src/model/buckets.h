@@ -8,6 +8,8 @@
  * the work of a model that drafts tokens for the served one. */
 enum phase { PHASE_DECODE, PHASE_PREFILL, PHASE_GRAPH, PHASE_DRAFT, PHASES };
 
+enum { DEVICE_NAME_SIZE = 32 };
+
 /* Eight buckets to each power of two, so none is wider than 12.5%, from 128 ns to 68 s. */
 enum { BUCKETS_PER_OCTAVE = 8, BUCKETS = 240, FIRST_OCTAVE_NS = 128 };
 

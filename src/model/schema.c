@@ -14,6 +14,7 @@ static const struct field run_fields[] = {
     GAUGE_TEXT(run, threads_why), GAUGE_TEXT(run, syscalls_why), GAUGE_TEXT(run, functions_why),
     GAUGE(run, place), GAUGE(run, is_partial), GAUGE_TEXT(run, host),
     GAUGE_TEXT(run, model_file), GAUGE(run, load_ns), GAUGE(run, is_loading), GAUGE_TEXT(run, link),
+    GAUGE_TEXT(run, gpu_ops_why), GAUGE(run, has_gpu_code), GAUGE(run, waits_for_ops),
     { 0 },
 };
 
@@ -45,20 +46,20 @@ static const struct field steps_fields[] = {
 };
 
 static const struct field op_fields[] = {
-    KEY(op, phase), KEY_TEXT(op, name),
+    KEY(op, phase), KEY_TEXT(op, name), KEY_TEXT(op, device),
     COUNTER(op, calls), COUNTER(op, ns), COUNTER(op, latency),
     { 0 },
 };
 
 static const struct field layer_fields[] = {
-    KEY(layer, phase), KEY(layer, layer),
+    KEY(layer, phase), KEY(layer, layer), KEY_TEXT(layer, device),
     COUNTER(layer, calls), COUNTER(layer, ns),
     { 0 },
 };
 
 static const struct field tensor_fields[] = {
     KEY(tensor, phase), KEY_TEXT(tensor, op), KEY_TEXT(tensor, role),
-    KEY_TEXT(tensor, weight_type), KEY_TEXT(tensor, weight_shape),
+    KEY_TEXT(tensor, weight_type), KEY_TEXT(tensor, weight_shape), KEY_TEXT(tensor, device),
     GAUGE_TEXT(tensor, shape), GAUGE(tensor, nodes),
     COUNTER(tensor, calls), COUNTER(tensor, ns), COUNTER(tensor, flops),
     COUNTER(tensor, weight_bytes),

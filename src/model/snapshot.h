@@ -12,6 +12,14 @@
 
 enum { OP_NAME_SIZE = 40, NO_LAYER = 1000000, ALL_THREADS = 0, MOST_PLACES = 256 };
 
+/* Where an op ran, besides a GPU by ggml's name for it. A device that is not known is empty. */
+#define CPU_DEVICE "CPU"
+#define NO_DEVICE "(between)"
+
+/* A device's wait for commands inside a graph, and a graph's time in which no device had work. */
+#define IDLE_OP "[idle]"
+#define BETWEEN_OP "[copy, wait]"
+
 enum run_state {
     RUN_WAITING, /* for an engine: only the clocks, `targets` and the texts mean anything */
     RUN_RUNNING,
@@ -35,6 +43,8 @@ struct run {
     uint64_t load_ns, is_loading; /* an estimate, for an engine that started before our eyes */
     char host[48];                /* the device, if there are several, */
     char link[16];                /* and "connecting" or "lost" while it has nothing to give */
+    uint64_t has_gpu_code;        /* 1: it has loaded a back end for some device */
+    uint64_t waits_for_ops;       /* 1: a GPU's ops were timed by waiting after each */
     char name[32];
     char engine[32];  /* "llama.cpp", "ollama", "ggml", or empty for a process with no ggml */
     char version[48]; /* of ggml */
@@ -46,6 +56,7 @@ struct run {
     /* Set when a panel can have no figures: the cause, and what to do. */
     char tokens_why[MESSAGE_SIZE], ops_why[MESSAGE_SIZE], threads_why[MESSAGE_SIZE];
     char syscalls_why[MESSAGE_SIZE], functions_why[MESSAGE_SIZE];
+    char gpu_ops_why[MESSAGE_SIZE]; /* a GPU's work is one row: what to do to get its ops */
 };
 
 /* Counted at the end of each step, never sampled. All UNKNOWN when there are no probes. */
@@ -92,10 +103,11 @@ struct cost {
     uint64_t dropped;    /* timeline slices that did not fit the buffer */
 };
 
-/* Already scaled up to all steps. Another back end's time is an op named like "[Vulkan]". */
+/* Already scaled up to all steps. A back end whose ops are not timed is one op, like "[CUDA]". */
 struct op {
     uint64_t phase;
     char name[OP_NAME_SIZE];
+    char device[DEVICE_NAME_SIZE];
     uint64_t calls, ns;
     struct histogram latency;
 };
@@ -103,6 +115,7 @@ struct op {
 struct layer {
     uint64_t phase;
     uint64_t layer; /* or NO_LAYER */
+    char device[DEVICE_NAME_SIZE];
     uint64_t calls, ns;
 };
 
@@ -113,7 +126,8 @@ struct tensor {
     char role[48];         /* "ffn_up", "attn_q" */
     char weight_type[16];  /* "q4_0"; empty if the op has no weights */
     char weight_shape[40]; /* "576x1536" */
-    char shape[48];        /* of a recent result */
+    char device[DEVICE_NAME_SIZE];
+    char shape[48]; /* of a recent result */
     uint64_t nodes;
     uint64_t calls, ns;
     uint64_t flops, weight_bytes; /* UNKNOWN but for matrix multiplications */
@@ -208,6 +222,12 @@ void snapshot_sort(struct snapshot *snapshot);
 
 /* A part's struct, or its `struct list`. */
 void *snapshot_part(const struct snapshot *snapshot, const struct part *part);
+
+/* Whether it is a GPU's work, or the time round that. */
+bool op_is_off_cpu(const struct op *op);
+
+/* Whether it is all of a back end's work, such as [CUDA]. */
+bool op_is_backend(const struct op *op);
 
 /* Never null: a phase with no row has had no steps. */
 const struct steps *snapshot_steps(const struct snapshot *snapshot, enum phase phase);

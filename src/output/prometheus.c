@@ -307,6 +307,12 @@ static void write_requests(struct page *page)
     }
 }
 
+/* None for the CPU, or where the op's name says it. */
+static const char *device_label(const struct op *op)
+{
+    return op_is_off_cpu(op) && !op_is_backend(op) ? op->device : NULL;
+}
+
 static void write_model(struct page *page)
 {
     METRIC (page, "step_duration_seconds", "histogram", "Time of one pass of the model.")
@@ -319,8 +325,10 @@ static void write_model(struct page *page)
     METRIC (page, "op_duration_seconds", "histogram",
             "Time of one op, scaled up from the traced steps: an estimate unless all were traced.")
         FOR_EACH (op, totals->ops)
-            histogram(page, LABELS("phase", phase_names[op->phase], "op", op->name), &op_scale,
-                      &op->latency, op->ns);
+            histogram(
+                page,
+                LABELS("phase", phase_names[op->phase], "op", op->name, "device", device_label(op)),
+                &op_scale, &op->latency, op->ns);
 }
 
 static void write_thread(struct page *page, const struct thread *thread, uint64_t ns)

@@ -33,7 +33,7 @@ static const char *const csv_keys[] = {
     "context_size", "context_pct", "build", "flash_attention", "kv_type", "batch_size",
     "micro_batch_size", "slots", "device", "driver", "busy_pct", "own_busy_pct", "used_bytes",
     "total_bytes", "own_bytes", "clock_mhz", "celsius", "watts", "joules_per_token", "throttled",
-    "note", "host", "model_file", "load_ms",
+    "note", "host", "model_file", "load_ms", "waited", "layers", "step_us", "idle_pct",
 };
 /* clang-format on */
 

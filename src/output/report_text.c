@@ -72,6 +72,8 @@ static void write_tokens(FILE *out, const struct snapshot *delta)
     write_line(out, &clients);
     if (delta->run.tokens_why[0])
         fprintf(out, "tokens: %s\n", delta->run.tokens_why);
+    if (delta->run.gpu_ops_why[0])
+        fprintf(out, "GPU ops: %s\n", delta->run.gpu_ops_why);
 }
 
 /* A table that only refines another leaves it to that one to say why both are empty. */

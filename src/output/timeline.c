@@ -10,7 +10,7 @@
 
 #include "util/text.h"
 
-enum { MOST_WAITING = 65536, MOST_TRACKS = 4096, MOST_DEPTH = 8 };
+enum { MOST_WAITING = 65536, MOST_TRACKS = 4096, MOST_DEPTH = 8, MOST_DEVICES = 64 };
 
 struct track {
     uint64_t pid, tid;
@@ -25,6 +25,7 @@ struct timeline_writer {
     void *state;
     int cause; /* of a failure to open */
     LIST_OF(struct track) tracks;
+    char devices[MOST_DEVICES][DEVICE_NAME_SIZE];
     size_t waiting;
     uint64_t dropped;
 };
@@ -108,17 +109,31 @@ static void write_tracks(struct timeline_writer *writer)
         write_track(writer, track);
 }
 
+/* A back end's graph as one op, such as [CUDA], is time that its thread has waited. */
+static uint32_t track_number(struct timeline_writer *writer, const struct timeline_event *event)
+{
+    if (!event->device[0] || event->op_name[0] == '[' || strcmp(event->device, CPU_DEVICE) == 0)
+        return event->slice.tid;
+    uint32_t index = 0;
+    while (index < MOST_DEVICES - 1 && writer->devices[index][0] &&
+           strcmp(writer->devices[index], event->device) != 0)
+        index++;
+    TEXT_SET(writer->devices[index], event->device);
+    return FIRST_DEVICE_TRACK + index;
+}
+
 static struct track *track_of(struct timeline_writer *writer, const struct timeline_event *event)
 {
+    uint32_t tid = track_number(writer, event);
     for (size_t i = writer->tracks.count; i--;) {
         struct track *track = &writer->tracks.at[i];
-        if (track->tid == event->slice.tid && track->pid == event->pid)
+        if (track->tid == tid && track->pid == event->pid)
             return track;
     }
     if (writer->tracks.count == MOST_TRACKS)
         return NULL;
     struct track *track = LIST_ADD(writer->tracks);
-    *track = (struct track){ .pid = event->pid, .tid = event->slice.tid };
+    *track = (struct track){ .pid = event->pid, .tid = tid };
     return track;
 }
 
@@ -133,11 +148,15 @@ void timeline_add(struct timeline_writer *writer, const struct timeline_event *e
         return;
     struct timeline_event *kept = LIST_ADD(track->waiting);
     *kept = *event;
+    kept->slice.tid = (uint32_t)track->tid;
     text_clean(kept->slice.name, sizeof slice->name, slice->name, sizeof slice->name);
     writer->waiting++;
     if (slice->kind == SLICE_STEP) {
         memset(kept->slice.guid, 0, sizeof slice->guid); /* left over from its last graph */
         write_track(writer, track);
+        FOR_EACH (other, writer->tracks)
+            if (other->tid >= FIRST_DEVICE_TRACK && other->pid == event->pid)
+                write_track(writer, other);
     } else if (writer->waiting >= (slice->kind == SLICE_GRAPH ? MOST_WAITING / 2 : MOST_WAITING)) {
         /* Their steps were dropped, or ended on other threads. A graph's end is the better cut. */
         write_tracks(writer);

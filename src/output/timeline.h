@@ -8,7 +8,7 @@
 
 struct timeline_event {
     struct slice slice; /* untrusted until a writer has taken it */
-    char op_name[OP_NAME_SIZE];
+    char op_name[OP_NAME_SIZE], device[DEVICE_NAME_SIZE];
     uint64_t pid;
     uint64_t dropped; /* slices lost just before this one arrived */
 };
@@ -47,6 +47,9 @@ void timeline_add_dropped(struct timeline_writer *writer, uint64_t dropped);
 bool timeline_close(struct timeline_writer *writer, struct error *cause);
 
 /* For the formats. */
+
+/* Each GPU's ops are on a track of their own, whose number is above that of any thread. */
+enum { FIRST_DEVICE_TRACK = 1 << 22 };
 
 /* "decode", "prefill", "graph" or the name of an op. */
 const char *timeline_name(const struct timeline_event *event);

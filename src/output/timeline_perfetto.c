@@ -15,7 +15,7 @@ enum { MARGIN_NS = 4 };
 struct perfetto {
     FILE *out;
     struct json_object *text;
-    uint64_t named_pid;
+    uint64_t named_pid, named_track;
     const char *separator;
 };
 
@@ -25,7 +25,7 @@ static void *perfetto_open(int fd)
     if (!out)
         return NULL;
     struct perfetto *perfetto = xcalloc(1, sizeof *perfetto);
-    *perfetto = (struct perfetto){ out, json_object_new_string(""), UNKNOWN, "" };
+    *perfetto = (struct perfetto){ out, json_object_new_string(""), UNKNOWN, 0, "" };
     fputs("{\"traceEvents\":[", out);
     return perfetto;
 }
@@ -88,6 +88,12 @@ static void perfetto_begin(void *state, const struct timeline_event *event, unsi
         perfetto->named_pid = event->pid;
         start_event(perfetto, event, 'M', "__metadata", "process_name");
         fputs(",\"args\":{\"name\":\"ggml engine\"}}", perfetto->out);
+    }
+    if (slice->tid >= FIRST_DEVICE_TRACK &&
+        perfetto->named_track != (event->pid << 32 | slice->tid)) {
+        perfetto->named_track = event->pid << 32 | slice->tid;
+        start_event(perfetto, event, 'M', "__metadata", "thread_name");
+        fprintf(perfetto->out, ",\"args\":{\"name\":%s}}", quoted(perfetto, event->device));
     }
     if (event->dropped) {
         start_event(perfetto, event, 'i', "dropped", "dropped");

@@ -294,7 +294,7 @@ static void check(struct live *live, struct place *place, bool is_held)
     place->news = live_engine_check(place->engine, is_held);
     if (place->news != WATCH_SAME)
         place->owed = OWES_LAST;
-    else if (!place->is_in_round && live_engine_has_better(place->engine))
+    else if (!place->is_in_round && !live_engine_join_hook(place->engine))
         start_watching(live, place, pid_in(place), &(struct error){ "" });
 }
 
@@ -505,7 +505,7 @@ static bool start_command(struct live *live, const struct instrument_choice *cho
     struct launch_plan plan = {
         .command = live->settings.measure.command,
         .output = live->settings.measure.output,
-        .hook = choice->is_preload ? choice->instrument : NULL,
+        .hook = choice->preloaded,
         .has_load_stop = choice->instrument,
     };
     live->loaded_ns = clock_now() + LOAD_STOP_QUIET_NS;

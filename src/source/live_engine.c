@@ -25,8 +25,9 @@ bool live_engine_open(struct live_engine *engine, const struct live_settings *se
     const struct instrument_request request = {
         .kind = measure->instrument,
         .overhead_pct = measure->overhead_pct,
+        .gpu_ops = measure->gpu_ops,
+        .command = measure->command,
         .long_timeline = settings->timeline,
-        .has_command = measure->command,
         .can_preload = measure->command && is_first,
     };
     *engine = (struct live_engine){ .settings = settings };
@@ -94,10 +95,16 @@ static bool awaits_hook(const struct live_engine *engine)
            (watch->engine.has_hook || is_loading(engine));
 }
 
-bool live_engine_has_better(struct live_engine *engine)
+bool live_engine_join_hook(struct live_engine *engine)
 {
-    return awaits_hook(engine) && instrument_for(&engine->choice, live_engine_pid(engine),
-                                                 &engine->why) != engine->watch.instrument;
+    struct watch *watch = &engine->watch;
+    struct instrument *better =
+        awaits_hook(engine) ? instrument_for(&engine->choice, live_engine_pid(engine), &engine->why)
+                            : watch->instrument;
+    if (better == watch->instrument)
+        return true;
+    watch_change_instrument(watch, better);
+    return !better || !better->has_past;
 }
 
 static uint64_t check_period_ns(const struct live_engine *engine)
@@ -145,15 +152,17 @@ static void pass_slice(void *context, const struct slice *slice)
     struct live_engine *engine = context;
     struct slice_sink *sink = engine->settings->sink;
     uint64_t dropped = engine->watch.instrument->tally->totals.dropped;
-    const char *op = slice && slice->kind == SLICE_OP
-                         ? slots_name(&engine->watch.counts.slots, slice->slot)
-                         : NULL;
+    bool is_op = slice && slice->kind == SLICE_OP;
+    struct op_identity op = { "", "" };
+    if (is_op)
+        op = slots_identify(&engine->watch.counts.slots, engine->watch.instrument->tally,
+                            slice->slot);
     struct slice named = slice ? *slice : (struct slice){ 0 };
     if (named.model < MODELS && engine->watch.requests.is_draft[named.model])
         named.phase = PHASE_DRAFT;
     if (engine->granted.timeline && (slice || dropped != engine->dropped))
-        sink->take(sink, slice ? &named : NULL, op, (uint32_t)live_engine_pid(engine),
-                   dropped - engine->dropped);
+        sink->take(sink, slice ? &named : NULL, is_op ? &op : NULL,
+                   (uint32_t)live_engine_pid(engine), dropped - engine->dropped);
     engine->dropped = dropped;
 }
 

@@ -43,8 +43,9 @@ bool live_engine_watch(struct live_engine *engine, struct newcomer newcomer, boo
                        plain_files *plain, struct error *error);
 void live_engine_unwatch(struct live_engine *engine);
 
-/* Whether it would get a better instrument if it were watched anew: its hook has started. */
-bool live_engine_has_better(struct live_engine *engine);
+/* Goes over to the engine's hook, if that has started before any step. False if its totals do not
+ * begin at nothing, as another monitor was there first: the engine must then be watched anew. */
+bool live_engine_join_hook(struct live_engine *engine);
 
 /* Without probes, nothing is lost by noticing a change late. */
 bool live_engine_may_get_probes(const struct live_engine *engine);

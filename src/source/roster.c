@@ -61,7 +61,7 @@ static struct live_engine *take_spare(struct roster *roster, bool is_for_use)
 {
     struct live_engine **last = &roster->spares.at[--roster->spares.count];
     FOR_EACH (spare, roster->spares) {
-        if (is_for_use ? (*spare)->choice.is_preload : (*last)->choice.is_preload) {
+        if (is_for_use ? (*spare)->choice.preloaded : (*last)->choice.preloaded) {
             struct live_engine *other = *spare;
             *spare = *last;
             return other;

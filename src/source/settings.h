@@ -16,6 +16,6 @@ struct measure_settings {
     uint64_t interval_ms;
     double overhead_pct;
     enum instrument_kind instrument;
-    bool functions;
+    bool functions, gpu_ops;
     const char *const *events; /* ends with a null */
 };

@@ -18,7 +18,8 @@ enum source_result {
 struct source;
 
 struct source_class {
-    /* Does the work that is due. It never blocks, and may be called at any time. */
+    /* Does the work that is due. It may be called at any time, and waits for nothing but
+     * an engine that it is putting the hook into or joining. */
     enum source_result (*poll)(struct source *source, struct snapshot *snapshot,
                                struct error *error);
     void (*control)(struct source *source, struct control control);

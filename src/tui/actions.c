@@ -98,6 +98,8 @@ ACTION(act_enter)
     double number = column_number(column, row);
     ui->subject.number = number >= 0 && number <= INT32_MAX ? (uint64_t)number : UNKNOWN;
     TEXT_SET(ui->subject.name, column->unit == UNIT_TEXT ? column_text(column, row) : "");
+    const struct column *device = table_column(focused(ui)->table.class, "device");
+    TEXT_SET(ui->subject.device, device ? column_text(device, row) : "");
     pane_move(focused(ui), 0);
 
     if (ui->page == PAGE_ENGINES) {
@@ -130,7 +132,7 @@ ACTION(act_filter)
 {
     ui_open(ui, PAGE_MAIN);
     ui->typing = true;
-    if (ui->grouping == PANE_LAYERS)
+    if (ui->grouping == PANE_LAYERS || ui->grouping == PANE_SPLIT)
         ui->grouping = PANE_OPS;
 }
 
@@ -138,7 +140,10 @@ ACTION(act_group)
 {
     ui_open(ui, PAGE_MAIN);
     ui->focus = 0;
-    ui->grouping = ui->grouping == PANE_ROLES ? PANE_OPS : ui->grouping + 1;
+    enum pane_id last = PANE_ROLES;
+    FOR_EACH (op, ui_feed(ui)->total.ops)
+        last = op_is_off_cpu(op) ? PANE_SPLIT : last;
+    ui->grouping = ui->grouping >= last ? PANE_OPS : ui->grouping + 1;
 }
 
 ACTION(act_phase)

@@ -14,6 +14,7 @@ enum { FINDING_INDENT = 3, MOST_FINDING_ROWS = 4, SUMMARY_ROWS = 2, TALLEST_HIST
 
 /* What an empty pane says when the source has no reason to give. */
 static const char *const nothing[PANES] = {
+    [PANE_SPLIT] = "No GPU has had ops of this phase.",
     [PANE_THREADS] = "No threads.",
     [PANE_SYSCALLS] = "No thread was seen blocked.",
     [PANE_REQUESTS] = "No requests yet.",
@@ -45,7 +46,7 @@ static const char *why_empty(const struct ui *ui, enum pane_id id, const struct 
     if (class == &requests_table && scope->delta->tokens.requests == UNKNOWN)
         return scope->delta->run.tokens_why[0] ? scope->delta->run.tokens_why
                                                : "Requests were not measured.";
-    if (!table_has_phases(class))
+    if (!table_has_phases(class) || id == PANE_SPLIT)
         return nothing[id];
     if (!(rate_op_ns(scope->delta, scope->phase) > 0))
         return "No steps of this phase yet.";
@@ -95,6 +96,12 @@ static struct panel panel_of(struct ui *ui, enum pane_id id, bool *advised)
         .dense = id == pages[ui->page].summary,
     };
     add_note(&look, ui, id, age_ns);
+    if (id == ui->grouping && ui->panes[id].table.rows.count) {
+        struct scope whole = ui_scope(ui, PANE_SPLIT, NULL);
+        TEXT_SET(look.footnote.text, ui_feed(ui)->run.gpu_ops_why);
+        if (!look.footnote.text[0] && id != PANE_SPLIT)
+            split_describe(&whole, look.footnote.text, sizeof look.footnote.text);
+    }
     return (struct panel){ &ui->panes[id], look };
 }
 
@@ -112,7 +119,7 @@ static enum area area_of(enum pane_id id)
     static const enum area areas[PANES] = {
         [PANE_OPS] = AREA_OPS,           [PANE_LAYERS] = AREA_OPS,        [PANE_ROLES] = AREA_OPS,
         [PANE_THREADS] = AREA_THREADS,   [PANE_SYSCALLS] = AREA_SYSCALLS, [PANE_GPUS] = AREA_GPUS,
-        [PANE_REQUESTS] = AREA_REQUESTS,
+        [PANE_REQUESTS] = AREA_REQUESTS, [PANE_SPLIT] = AREA_OPS,
     };
     return areas[id];
 }

@@ -95,7 +95,7 @@ const struct key keys[] = {
     { "End Home", { KEY_END, KEY_HOME }, act_end, NULL, 0, NULL, "move to the last row, or the first" },
     { "Enter", { '\r', '\n', KEY_ENTER }, act_enter, "Detail", 5, act_has_detail,
       "open the row: an op's histogram and tensors, a thread's syscalls, a request's pace" },
-    { "g", { 'g' }, act_group, "Group", 8, on_main, "group the op panel by op, layer or tensor role" },
+    { "g", { 'g' }, act_group, "Group", 8, on_main, "group the op panel by op, layer, role or device" },
     { "p", { 'p' }, act_phase, "Phase", 9, on_main, "phase: follow the engine, decode, prefill, draft" },
     { "t", { 't' }, act_totals, "Totals", 10, has_panes, "this interval, or the totals" },
     { "r", { 'r' }, act_reset, NULL, 0, NULL, "reset the totals" },

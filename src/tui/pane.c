@@ -7,7 +7,7 @@
 #include "util/text.h"
 #include "view/tables.h"
 
-enum { MARGIN = 1 };
+enum { MARGIN = 1, MOST_FOOTNOTE_ROWS = 3 };
 
 void pane_init(struct pane *pane, const struct table_class *class)
 {
@@ -17,7 +17,12 @@ void pane_init(struct pane *pane, const struct table_class *class)
 static struct cell identity(const struct pane *pane, size_t index)
 {
     const struct table_class *class = pane->table.class;
-    return format_cell(class, class->columns, table_row(&pane->table, index));
+    const struct column *device = table_column(class, "device");
+    const void *row = table_row(&pane->table, index);
+    struct cell name = format_cell(class, class->columns, row);
+    if (device)
+        TEXT_FORMAT(name.text, "%s %s", name.text, column_text(device, row));
+    return name;
 }
 
 static bool is_followed(const struct pane *pane, size_t index)
@@ -76,11 +81,16 @@ void pane_change_sort(struct pane *pane, int step)
     pane_rewind(pane);
 }
 
+static int footnote_rows(const struct pane_look *look, int width)
+{
+    return MIN(paint_wrapped_rows(look->footnote.text, width - MARGIN), MOST_FOOTNOTE_ROWS);
+}
+
 int pane_wanted_rows(const struct pane *pane, const struct pane_look *look, int width)
 {
     int text_rows =
         pane->table.rows.count ? 0 : paint_wrapped_rows(look->empty.text, width - MARGIN);
-    return 1 + MAX(MAX(pane->most_rows, text_rows), 1);
+    return 1 + MAX(MAX(pane->most_rows, text_rows), 1) + footnote_rows(look, width);
 }
 
 static struct cell title_of(const struct pane *pane, const struct column *column,
@@ -216,7 +226,12 @@ void pane_draw(struct pane *pane, struct rect rect, const struct pane_look *look
                                                                   pane->sort, look->dense });
     draw_titles(pane, pen_at(rect, 0), &fit, look);
 
-    pane->page_rows = rect.height - 1;
+    int below = CLAMP(rect.height - 3, 0, footnote_rows(look, rect.width));
+    pane->page_rows = rect.height - 1 - below;
+    int shown = (int)MIN(pane->table.rows.count, (size_t)pane->page_rows);
+    paint_paragraph(
+        (struct rect){ rect.x + MARGIN, rect.y + 1 + shown, rect.width - MARGIN, below }, STYLE_KEY,
+        look->footnote.text);
     struct rect body = { rect.x + MARGIN, rect.y + 1, rect.width - MARGIN, pane->page_rows };
     if (!pane->table.rows.count)
         paint_paragraph(body, STYLE_PLAIN, look->empty.text);

@@ -17,6 +17,7 @@ struct pane_look {
     const char *qualifier; /* after the first title: "decode" */
     char note[48];         /* on the title bar, where there is room: "12 s ago" */
     struct cell empty;     /* in place of rows */
+    struct cell footnote;  /* under the rows */
     enum style bars;
     bool focused, dimmed, dense;
     bool shows_cursor; /* though it is not in focus */

@@ -10,6 +10,7 @@ static const struct table_class *const pane_tables[PANES] = {
     [PANE_OPS] = &ops_table,
     [PANE_LAYERS] = &layers_table,
     [PANE_ROLES] = &roles_table,
+    [PANE_SPLIT] = &split_table,
     [PANE_THREADS] = &threads_table,
     [PANE_SYSCALLS] = &syscalls_table,
     [PANE_REQUESTS] = &requests_table,
@@ -179,6 +180,7 @@ static void narrow_to_subject(struct scope *scope, const struct ui *ui)
     scope->filter = ui->page == PAGE_MAIN ? ui->filter : NULL;
     scope->op = ui->page == PAGE_OP ? subject->name : NULL;
     scope->role = ui->page == PAGE_ROLE ? subject->name : NULL;
+    scope->device = scope->op || scope->role ? subject->device : NULL;
     scope->syscall = ui->page == PAGE_SYSCALL ? subject->name : NULL;
     scope->tid = ui->page == PAGE_THREAD ? subject->number : 0;
     scope->request = ui->page == PAGE_REQUEST ? subject->number : 0;

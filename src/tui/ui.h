@@ -9,9 +9,10 @@
 
 enum pane_id {
     NO_PANE,
-    PANE_OPS, /* these three take turns as the first screen's op panel */
+    PANE_OPS, /* these four take turns as the first screen's op panel */
     PANE_LAYERS,
     PANE_ROLES,
+    PANE_SPLIT,
     PANE_GPUS,
     PANE_THREADS,
     PANE_SYSCALLS,
@@ -55,7 +56,7 @@ enum { PAGE_PANES = 5, FILTER_SIZE = 128 };
 
 /* The row that a detail page is about. */
 struct subject {
-    char name[64];
+    char name[64], device[DEVICE_NAME_SIZE];
     uint64_t number;
 };
 

@@ -17,7 +17,7 @@ struct extent {
 };
 
 struct op_spending {
-    char name[OP_NAME_SIZE];
+    char name[OP_NAME_SIZE + DEVICE_NAME_SIZE + 4]; /* on a GPU: "MUL_MAT on CUDA0" */
     struct spending spending;
     double unspent_ns; /* counted, but not yet set against any tokens */
 };

@@ -113,8 +113,10 @@ struct cell format_cell(const struct table_class *class, const struct column *co
         return cell;
     }
     double value = column_number(column, row);
-    bool is_estimate = (column->flags & COLUMN_ESTIMATE) ||
-                       ((column->flags & COLUMN_SCALED) && table_row_is_estimate(class, row));
+    bool is_estimate =
+        (column->flags & COLUMN_ESTIMATE) ||
+        ((column->flags & COLUMN_SCALED) && table_row_has(class, row, "estimated")) ||
+        ((column->flags & COLUMN_WAITED) && table_row_has(class, row, "waited"));
     bool has_plus = (column->flags & COLUMN_SIGNED) && value > 0;
     TEXT_FORMAT(cell.text, "%s%s%s", is_estimate ? "~" : "", has_plus ? "+" : "",
                 format_short(value, column->unit).text);

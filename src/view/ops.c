@@ -12,17 +12,18 @@ enum { MOST_SUGGESTED = 5 };
 
 /* One row type serves all four tables, and each shows the members that apply to it. */
 struct op_row {
-    const char *op, *role, *phase, *shape, *weight_type, *weight_shape;
+    const char *op, *role, *phase, *shape, *weight_type, *weight_shape, *device;
     double layer, nodes;
     double calls, calls_per_s, total_us, share_pct, mean_us, p50_us, p99_us;
     double gflop_per_s, weight_gb_per_s;
     const struct histogram *latency;
-    bool estimated;
+    bool estimated, waited;
 };
 
 /* clang-format off */
 #define PHASE       DATA_COLUMN(op_row, phase, UNIT_TEXT, "decode, prefill, draft or graph")
-#define SHARE       COLUMN(op_row, share_pct, "SHARE", UNIT_PERCENT, 5, 0, COLUMN_BAR, \
+#define SHARE       COLUMN(op_row, share_pct, "SHARE", UNIT_PERCENT, 5, 0, \
+                           COLUMN_BAR | COLUMN_WAITED, \
                            "of all op time in the phase")
 #define CALLS(rank) COLUMN(op_row, calls, "CALLS", UNIT_COUNT, 7, rank, COLUMN_SCALED, \
                            "graph nodes computed, each once however many threads share it")
@@ -30,48 +31,56 @@ struct op_row {
                            "calls for each second that went by")
 #define TOTAL(rank) COLUMN(op_row, total_us, "TOTAL", UNIT_MICROS, 7, rank, COLUMN_SCALED, \
                            "the wall time of all calls")
-#define MEAN(rank)  COLUMN(op_row, mean_us, "MEAN", UNIT_MICROS, 6, rank, 0, \
+#define MEAN(rank)  COLUMN(op_row, mean_us, "MEAN", UNIT_MICROS, 6, rank, COLUMN_WAITED, \
                            "the mean wall time of a call")
-#define FLOPS(rank) COLUMN(op_row, gflop_per_s, "GFLOP/s", UNIT_NUMBER, 7, rank, COLUMN_OPTIONAL, \
+#define FLOPS(rank) COLUMN(op_row, gflop_per_s, "GFLOP/s", UNIT_NUMBER, 7, rank, \
+                           COLUMN_OPTIONAL | COLUMN_WAITED, \
                            "arithmetic of a matrix multiplication, from its shapes")
-#define BYTES(rank) COLUMN(op_row, weight_gb_per_s, "GB/s", UNIT_NUMBER, 5, rank, COLUMN_OPTIONAL, \
+#define BYTES(rank) COLUMN(op_row, weight_gb_per_s, "GB/s", UNIT_NUMBER, 5, rank, \
+                           COLUMN_OPTIONAL | COLUMN_WAITED, \
                            "weights read; near the memory's bandwidth, decode is memory-bound")
+#define DEVICE      COLUMN(op_row, device, "DEVICE", UNIT_TEXT, 7, 1, COLUMN_DEVICE, \
+                           "where it ran")
+#define MARKS       ESTIMATED_COLUMN(op_row), \
+                    DATA_COLUMN(op_row, waited, UNIT_FLAG, "timed by waiting after each op")
 #define ROLE        COLUMN(op_row, role, "ROLE", UNIT_TEXT, 14, 0, 0, \
                            "a tensor's job, in all layers together")
 
 static const struct column op_columns[] = {
     COLUMN(op_row, op, "OP", UNIT_TEXT, 14, 0, 0,
            "the ggml op; A+B is fused, and [NAME] is time in another back end"),
-    PHASE, SHARE, CALLS(8), RATE(3), TOTAL(7), MEAN(1),
-    COLUMN(op_row, p50_us, "P50", UNIT_MICROS, 6, 4, 0, "half of the calls were faster"),
-    COLUMN(op_row, p99_us, "P99", UNIT_MICROS, 6, 2, 0, "99% of the calls were faster"),
+    PHASE, DEVICE, SHARE, CALLS(8), RATE(3), TOTAL(7), MEAN(1),
+    COLUMN(op_row, p50_us, "P50", UNIT_MICROS, 6, 4, COLUMN_WAITED,
+           "half of the calls were faster"),
+    COLUMN(op_row, p99_us, "P99", UNIT_MICROS, 6, 2, COLUMN_WAITED,
+           "99% of the calls were faster"),
     FLOPS(6), BYTES(6),
     COLUMN(op_row, latency, "1us..100ms", UNIT_HISTOGRAM, 15, 5, 0,
            "the calls by their time, on a logarithmic scale"),
-    ESTIMATED_COLUMN(op_row), { 0 },
+    MARKS, { 0 },
 };
 
 static const struct column layer_columns[] = {
     COLUMN(op_row, layer, "LAYER", UNIT_ID, 14, 0, 0,
            "the model's layer; the embeddings and the output are in none"),
-    PHASE, SHARE, CALLS(4), RATE(2), TOTAL(1), MEAN(3), ESTIMATED_COLUMN(op_row), { 0 },
+    DEVICE, PHASE, SHARE, CALLS(4), RATE(2), TOTAL(1), MEAN(3), MARKS, { 0 },
 };
 
 static const struct column role_columns[] = {
-    ROLE, PHASE, SHARE, CALLS(6), RATE(4), TOTAL(5), MEAN(1), FLOPS(3), BYTES(2),
-    ESTIMATED_COLUMN(op_row), { 0 },
+    ROLE, DEVICE, PHASE, SHARE, CALLS(6), RATE(4), TOTAL(5), MEAN(1), FLOPS(3), BYTES(2),
+    MARKS, { 0 },
 };
 
 static const struct column tensor_columns[] = {
     ROLE,
     COLUMN(op_row, op, "OP", UNIT_TEXT, 14, 6, 0, "the op that computes it"),
-    PHASE,
+    DEVICE, PHASE,
     COLUMN(op_row, weight_type, "TYPE", UNIT_TEXT, 5, 1, COLUMN_OPTIONAL, "of the weights"),
     COLUMN(op_row, weight_shape, "WEIGHTS", UNIT_TEXT, 9, 2, COLUMN_OPTIONAL, "their shape"),
     COLUMN(op_row, shape, "SHAPE", UNIT_TEXT, 8, 3, 0, "of a recent result"),
     COLUMN(op_row, nodes, "NODES", UNIT_COUNT, 5, 7, 0, "graph nodes that the row stands for"),
     SHARE, CALLS(10), RATE(8), TOTAL(9), MEAN(5), FLOPS(4), BYTES(4),
-    ESTIMATED_COLUMN(op_row), { 0 },
+    MARKS, { 0 },
 };
 /* clang-format on */
 
@@ -102,11 +111,13 @@ static void add_tensor(struct sums *sums, const struct tensor *tensor)
 }
 
 static struct op_row *add_row(struct table *table, const struct scope *scope, uint64_t phase,
-                              const struct sums *sums, double whole_ns)
+                              const char *device, const struct sums *sums, double whole_ns)
 {
     const struct steps *steps = snapshot_steps(scope->delta, phase);
     struct op_row *row = table_add(table);
     row->phase = phase_names[phase];
+    row->device = device;
+    row->waited = device_is_waited_for(scope, device);
     row->calls = sums->calls;
     row->calls_per_s = ratio(sums->calls, scope_seconds(scope));
     row->total_us = sums->ns / NS_PER_US;
@@ -114,7 +125,9 @@ static struct op_row *add_row(struct table *table, const struct scope *scope, ui
     row->mean_us = ratio(row->total_us, sums->calls);
     row->gflop_per_s = ratio(sums->flops, sums->flops_ns);
     row->weight_gb_per_s = ratio(sums->weight_bytes, sums->weights_ns);
-    row->estimated = (table->class == &ops_table ? steps->traced : steps->detailed) < steps->steps;
+    row->estimated =
+        (table->class == &ops_table ? steps->traced : steps->detailed) < steps->steps ||
+        row->waited;
     return row;
 }
 
@@ -141,6 +154,11 @@ static bool is_wanted(const char *wanted, const char *name)
     return !wanted || strcmp(wanted, name) == 0;
 }
 
+bool device_is_waited_for(const struct scope *scope, const char *device)
+{
+    return scope->delta->run.waits_for_ops == true && strcmp(device, CPU_DEVICE) != 0;
+}
+
 static void fill_ops(struct table *table, const struct scope *scope)
 {
     double whole_ns[PHASES];
@@ -148,13 +166,16 @@ static void fill_ops(struct table *table, const struct scope *scope)
         whole_ns[phase] = rate_op_ns(scope->delta, phase);
     FOR_EACH (op, scope->delta->ops) {
         if (!scope_has_phase(scope, op->phase) || !(op->calls || op->ns) ||
-            !op_matches(scope->filter, op->name) || !is_wanted(scope->op, op->name))
+            !op_matches(scope->filter, op->name) || !is_wanted(scope->op, op->name) ||
+            !is_wanted(scope->device, op->device))
             continue;
         struct sums sums = { .calls = figure(op->calls), .ns = figure(op->ns) };
         FOR_EACH (tensor, scope->delta->tensors)
-            if (tensor->phase == op->phase && strcmp(tensor->op, op->name) == 0)
+            if (tensor->phase == op->phase && strcmp(tensor->op, op->name) == 0 &&
+                strcmp(tensor->device, op->device) == 0)
                 add_matmul(&sums, tensor);
-        struct op_row *row = add_row(table, scope, op->phase, &sums, whole_ns[op->phase]);
+        struct op_row *row =
+            add_row(table, scope, op->phase, op->device, &sums, whole_ns[op->phase]);
         row->op = op->name;
         row->p50_us = histogram_quantile_ns(&op->latency, 0.5) / NS_PER_US;
         row->p99_us = histogram_quantile_ns(&op->latency, 0.99) / NS_PER_US;
@@ -172,7 +193,8 @@ static void fill_layers(struct table *table, const struct scope *scope)
         if (!scope_has_phase(scope, layer->phase) || !(layer->calls || layer->ns))
             continue;
         struct sums sums = { .calls = figure(layer->calls), .ns = figure(layer->ns) };
-        struct op_row *row = add_row(table, scope, layer->phase, &sums, whole_ns[layer->phase]);
+        struct op_row *row =
+            add_row(table, scope, layer->phase, layer->device, &sums, whole_ns[layer->phase]);
         row->layer = layer->layer == NO_LAYER ? NAN : figure(layer->layer);
     }
 }
@@ -188,6 +210,7 @@ static bool has_tensor(const struct scope *scope, const struct tensor *tensor)
 {
     return scope_has_phase(scope, tensor->phase) && (tensor->calls || tensor->ns) &&
            is_wanted(scope->op, tensor->op) && is_wanted(scope->role, tensor->role) &&
+           is_wanted(scope->device, tensor->device) &&
            (op_matches(scope->filter, tensor->op) || filter_matches(scope->filter, tensor->role));
 }
 
@@ -200,7 +223,8 @@ static void fill_tensors(struct table *table, const struct scope *scope)
             continue;
         struct sums sums = { 0 };
         add_tensor(&sums, tensor);
-        struct op_row *row = add_row(table, scope, tensor->phase, &sums, whole_ns[tensor->phase]);
+        struct op_row *row =
+            add_row(table, scope, tensor->phase, tensor->device, &sums, whole_ns[tensor->phase]);
         row->op = tensor->op;
         row->role = tensor->role;
         row->shape = tensor->shape;
@@ -214,7 +238,8 @@ static int compare_roles(const void *left, const void *right)
 {
     const struct tensor *a = *(const struct tensor *const *)left;
     const struct tensor *b = *(const struct tensor *const *)right;
-    return a->phase != b->phase ? (int)a->phase - (int)b->phase : strcmp(a->role, b->role);
+    int order = a->phase != b->phase ? (int)a->phase - (int)b->phase : strcmp(a->role, b->role);
+    return order ? order : strcmp(a->device, b->device);
 }
 
 static void fill_roles(struct table *table, const struct scope *scope)
@@ -234,7 +259,8 @@ static void fill_roles(struct table *table, const struct scope *scope)
         add_tensor(&sums, tensor);
         if (at + 1 < tensors.at + tensors.count && compare_roles(at, at + 1) == 0)
             continue;
-        add_row(table, scope, tensor->phase, &sums, whole_ns[tensor->phase])->role = tensor->role;
+        add_row(table, scope, tensor->phase, tensor->device, &sums, whole_ns[tensor->phase])->role =
+            tensor->role;
         sums = (struct sums){ 0 };
     }
     LIST_FREE(tensors);
@@ -296,7 +322,7 @@ OP_TABLE(tensors, tensor, "Tensors", "role", "share_pct");
 
 bool table_has_phases(const struct table_class *class)
 {
-    return class->why_empty == why_no_ops;
+    return class->why_empty == why_no_ops || class == &split_table;
 }
 
 const char *ops_sort_keys_check(const char *key)

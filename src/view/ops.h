@@ -5,7 +5,16 @@
 
 extern const struct table_class ops_table, layers_table, roles_table, tensors_table;
 
-/* Whether it is one of those four, whose rows each belong to a phase. */
+/* The same by device. It has rows only where a GPU has ops. */
+extern const struct table_class split_table;
+
+/* That table for one phase, in a line. Empty if it has no rows. */
+void split_describe(const struct scope *scope, char *text, size_t size);
+
+/* Whether its figures come from --gpu-ops. */
+bool device_is_waited_for(const struct scope *scope, const char *device);
+
+/* Whether it is one of those five, whose rows each belong to a phase. */
 bool table_has_phases(const struct table_class *class);
 
 /* As filter_matches, and it also knows an op by its usual names: matmul, softmax, attention. */

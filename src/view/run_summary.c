@@ -37,7 +37,11 @@ static bool count_ops(struct run_summary *summary, const struct snapshot *interv
     FOR_EACH (op, interval->ops) {
         if (!(figure(op->ns) > 0))
             continue;
-        struct op_spending *spending = op_named(&summary->phases[op->phase], op->name);
+        char name[sizeof((struct op_spending *)0)->name];
+        bool says_where =
+            !op_is_off_cpu(op) || op_is_backend(op) || strcmp(op->device, NO_DEVICE) == 0;
+        TEXT_FORMAT(name, says_where ? "%s" : "%s on %s", op->name, op->device);
+        struct op_spending *spending = op_named(&summary->phases[op->phase], name);
         if (!spending)
             return false;
         spending->unspent_ns += figure(op->ns);

@@ -1,4 +1,5 @@
 #include "view/table.h"
+#include "model/snapshot.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -84,9 +85,11 @@ bool table_shows(const struct table *table, const struct column *column)
     if (!column->title)
         return false;
     for (size_t i = 0; i < table->rows.count; i++)
-        if (column_is_known(column, table_row(table, i)))
+        if (column_is_known(column, table_row(table, i)) &&
+            !(column->flags & COLUMN_DEVICE &&
+              strcmp(column_text(column, table_row(table, i)), CPU_DEVICE) == 0))
             return true;
-    return !(column->flags & COLUMN_OPTIONAL);
+    return !(column->flags & (COLUMN_OPTIONAL | COLUMN_DEVICE));
 }
 
 const char *table_nameless(const struct table_class *class, const struct column *column)
@@ -95,10 +98,10 @@ const char *table_nameless(const struct table_class *class, const struct column 
                                                                              : NULL;
 }
 
-bool table_row_is_estimate(const struct table_class *class, const void *row)
+bool table_row_has(const struct table_class *class, const void *row, const char *flag)
 {
-    const struct column *flag = table_column(class, "estimated");
-    return flag && column_number(flag, row) > 0;
+    const struct column *column = table_column(class, flag);
+    return column && column_number(column, row) > 0;
 }
 
 static int compare_by(const struct column *column, bool inverted, const void *left,

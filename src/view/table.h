@@ -30,6 +30,8 @@ enum column_flag {
     COLUMN_OPTIONAL = 16, /* people do not see it while no row has a value */
     COLUMN_LEVELS = 32,   /* text of the digits 0 to 8, which the screen draws as blocks */
     COLUMN_ESTIMATE = 64, /* people always see a ~ before it */
+    COLUMN_WAITED = 128,  /* people see a ~ before it when the row's `waited` flag is set */
+    COLUMN_DEVICE = 256,  /* as optional, and the CPU counts as no value */
 };
 
 struct column {
@@ -98,7 +100,8 @@ bool table_shows(const struct table *table, const struct column *column);
 /* What stands in this column for an unknown value, if it is the one that names the row. */
 const char *table_nameless(const struct table_class *class, const struct column *column);
 
-bool table_row_is_estimate(const struct table_class *class, const void *row);
+/* False too if the table has no such column. */
+bool table_row_has(const struct table_class *class, const void *row, const char *flag);
 
 double column_number(const struct column *column, const void *row);    /* a flag is 0 or 1 */
 const char *column_text(const struct column *column, const void *row); /* never null */

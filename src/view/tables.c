@@ -14,7 +14,7 @@ const struct table_class *const detail_tables[] = {
     &syscalls_table,  &thread_syscalls_table, &steps_table,   &layers_table,
     &roles_table,     &tensors_table,         &routers_table, &experts_table,
     &functions_table, &device_table,          &events_table,  &gpus_table,
-    NULL,
+    &split_table,     NULL,
 };
 /* clang-format on */
 
@@ -58,6 +58,7 @@ void run_reasons(const struct run *run, struct reason reasons[REASONS])
         { "source", run->source_why },     { "tokens", run->tokens_why },
         { "ops", run->ops_why },           { "threads", run->threads_why },
         { "syscalls", run->syscalls_why }, { "functions", run->functions_why },
+        { "gpu_ops", run->gpu_ops_why },
     };
     memcpy(reasons, all, sizeof all);
 }

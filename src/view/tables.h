@@ -13,8 +13,8 @@ struct scope {
     const struct finding_list *findings;
     bool one_phase;
     enum phase phase;
-    const char *filter;              /* as -f takes it */
-    const char *op, *role, *syscall; /* exact names */
+    const char *filter;                       /* as -f takes it */
+    const char *op, *role, *device, *syscall; /* exact names */
     uint64_t tid, request;
     bool one_layer;
     uint64_t layer;
@@ -50,7 +50,7 @@ struct reason {
     const char *text;
 };
 
-enum { REASONS = 6 };
+enum { REASONS = 7 };
 
 /* Each of the run's *_why texts, empty or not. */
 void run_reasons(const struct run *run, struct reason reasons[REASONS]);

@@ -1,7 +1,8 @@
 /* Times llama.cpp's steps with and without the hook. It is preloaded before the hook, and goes
  * round it in one step of each two, chosen at random.
  *
- * BYPASS_TIMES=FILE gets a line for each pair: the nanoseconds with the hook, and without. */
+ * BYPASS_TIMES=FILE gets a line for each pair: the nanoseconds with the hook, and without. A step
+ * lasts until the next begins, since a GPU works on after its call has returned. */
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -40,16 +41,9 @@ static long now_ns(void)
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static long steps, ns[2];
-
 static void begin_step(void)
 {
-    bypassed = steps++ % 2 ? !bypassed : random() % 2;
-    ns[bypassed] = -now_ns();
-}
-
-static void end_step(void)
-{
+    static long steps, ns[2];
     static FILE *times;
     ns[bypassed] += now_ns();
     if (!times) {
@@ -58,8 +52,10 @@ static void end_step(void)
             abort();
         setlinebuf(times);
     }
-    if (steps % 2 == 0)
+    if (steps && steps % 2 == 0)
         fprintf(times, "%ld %ld\n", ns[false], ns[true]);
+    bypassed = steps++ % 2 ? !bypassed : random() % 2;
+    ns[bypassed] = -now_ns();
 }
 
 #define FIND(name)                                                                                 \
@@ -85,8 +81,7 @@ static void end_step(void)
         if (!depth++)                                                                              \
             begin_step();                                                                          \
         intptr_t result = ((__typeof__(name) *)ways[bypassed])(first, second, third, stack);       \
-        if (!--depth)                                                                              \
-            end_step();                                                                            \
+        depth--;                                                                                   \
         return result;                                                                             \
     }
 
@@ -95,6 +90,7 @@ TIME(llama_process)
 PASS_ON(ggml_backend_sched_graph_compute_async)
 PASS_ON(ggml_backend_sched_synchronize)
 PASS_ON(ggml_backend_graph_compute_async)
+PASS_ON(ggml_backend_synchronize)
 PASS_ON(ggml_graph_compute)
 PASS_ON(ggml_cpu_extra_compute_forward)
 PASS_ON(ggml_compute_forward_rms_norm_mul_fused)

@@ -29,7 +29,8 @@ static void add_phase(struct snapshot *snapshot, uint64_t phase)
         TEXT_FORMAT(op->name, "OP_%02u", i);
     }
     for (unsigned i = 0; i <= LAYERS; i++)
-        *LIST_ADD(snapshot->layers) = (struct layer){ phase, i < LAYERS ? i : NO_LAYER, 0, 0 };
+        *LIST_ADD(snapshot->layers) =
+            (struct layer){ phase, i < LAYERS ? i : NO_LAYER, CPU_DEVICE, 0, 0 };
     for (unsigned i = 0; i < TENSORS; i++) {
         struct tensor *tensor = LIST_ADD(snapshot->tensors);
         *tensor = (struct tensor){ .phase = phase, .nodes = LAYERS };

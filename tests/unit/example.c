@@ -11,7 +11,7 @@ static void add_op(struct snapshot *to, enum phase phase, const char *name, uint
                    uint64_t ns)
 {
     struct op *op = LIST_ADD(to->ops);
-    *op = (struct op){ .phase = phase, .calls = calls, .ns = ns };
+    *op = (struct op){ .phase = phase, .device = CPU_DEVICE, .calls = calls, .ns = ns };
     TEXT_SET(op->name, name);
     op->latency.counts[bucket_of(calls ? ns / calls : 0)] = calls;
 }
@@ -37,17 +37,17 @@ static void add_model(struct snapshot *to, uint64_t n)
     add_op(to, PHASE_DECODE, "RMS_NORM+MUL", 400 * n, MS(160));
     add_op(to, PHASE_DECODE, "IDLE", 0, 0);
     add_op(to, PHASE_PREFILL, "MUL_MAT", 100 * n, MS(100));
-    *LIST_ADD(to->layers) = (struct layer){ PHASE_DECODE, 0, 100 * n, MS(600) };
-    *LIST_ADD(to->layers) = (struct layer){ PHASE_DECODE, NO_LAYER, 10 * n, MS(200) };
+    *LIST_ADD(to->layers) = (struct layer){ PHASE_DECODE, 0, CPU_DEVICE, 100 * n, MS(600) };
+    *LIST_ADD(to->layers) = (struct layer){ PHASE_DECODE, NO_LAYER, CPU_DEVICE, 10 * n, MS(200) };
     *LIST_ADD(to->tensors) =
-        (struct tensor){ PHASE_DECODE, "MUL_MAT", "ffn_up", "q4_0",   "576x1536", "1536",
-                         30,           3000 * n,  MS(400),  MS(4000), MS(800) };
+        (struct tensor){ PHASE_DECODE, "MUL_MAT", "ffn_up", "q4_0",  "576x1536", CPU_DEVICE,
+                         "1536",       30,        3000 * n, MS(400), MS(4000),   MS(800) };
     *LIST_ADD(to->tensors) =
-        (struct tensor){ PHASE_DECODE, "MUL_MAT", "attn_q", "q4_0",  "576x576", "576",
-                         30,           3000 * n,  MS(200),  MS(800), MS(400) };
+        (struct tensor){ PHASE_DECODE, "MUL_MAT", "attn_q", "q4_0",  "576x576", CPU_DEVICE,
+                         "576",        30,        3000 * n, MS(200), MS(800),   MS(400) };
     *LIST_ADD(to->tensors) =
-        (struct tensor){ PHASE_DECODE, "ADD",    "ffn_up", "",      "",     "1536",
-                         30,           8000 * n, MS(200),  UNKNOWN, UNKNOWN };
+        (struct tensor){ PHASE_DECODE, "ADD", "ffn_up", "",      "",      CPU_DEVICE,
+                         "1536",       30,    8000 * n, MS(200), UNKNOWN, UNKNOWN };
     *LIST_ADD(to->routers) = (struct router){ 3, 4, 10 * n };
     *LIST_ADD(to->experts) = (struct expert){ 3, 1, 5 * n };
     *LIST_ADD(to->experts) = (struct expert){ 3, 2, 10 * n };

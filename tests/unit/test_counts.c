@@ -391,18 +391,33 @@ TEST(a_refused_batch_lends_nothing_to_a_later_graph)
     assert_int_equal(world->snapshot.tokens.prefill, 0);
 }
 
-TEST(idleness_after_a_step_on_a_device_is_not_part_of_it)
+/* It is submitted in a millisecond. */
+static void prompt_on_device(void)
 {
     const uint64_t guid[2] = { 0x1234 }, *backend = guid;
     begin("00", false);
     event(SITE_SPLIT, &backend, NULL);
     world->now += MS;
     event(SITE_DECODE_END, NULL, NULL);
+}
+
+TEST(idleness_after_a_step_on_a_device_is_not_part_of_it)
+{
+    prompt_on_device();
+    world->now += 60000 * (uint64_t)MS;
+    prompt_on_device();
+    world->now += 19 * MS;
+    event(SITE_SYNC_END, NULL, NULL);
+    /* Nothing told how long the first took. */
+    assert_int_equal(report()->tokens.prefill_ns, 20 * MS);
+    assert_int_equal(world->tally.totals.lost, 1);
+
+    prompt_on_device();
     world->now += 60000 * (uint64_t)MS;
     step("0", false);
-    assert_int_equal(report()->tokens.prefill, 2);
-    assert_int_equal(world->snapshot.tokens.prefill_ns, MS);
-    assert_int_equal(world->tally.totals.lost, 1);
+    assert_int_equal(report()->tokens.prefill, 4);
+    assert_int_equal(world->snapshot.tokens.prefill_ns, 40 * MS);
+    assert_int_equal(world->tally.totals.lost, 2);
 }
 
 #define IN_WORLD(test) cmocka_unit_test_setup_teardown(test, make_world, end_world)

@@ -53,7 +53,9 @@ static void start(const char *path, enum timeline_format format, double trigger_
 static void give(struct slice slice, const char *op_name)
 {
     struct slice_sink *sink = capture_sink(capture);
-    sink->take(sink, &slice, op_name, 40, to_drop);
+    struct op_identity op = { "", CPU_DEVICE };
+    TEXT_SET(op.name, op_name ? op_name : "");
+    sink->take(sink, &slice, op_name ? &op : NULL, 40, to_drop);
     to_drop = 0;
 }
 

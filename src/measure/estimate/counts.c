@@ -147,25 +147,27 @@ void counts_update(struct counts *counts, const struct tally *tally, bool probes
 }
 
 /* Models share a row, and so do slots that have no name of their own. */
-static struct op *op_row(struct snapshot *snapshot, uint64_t phase, const char *name)
+static struct op *op_row(struct snapshot *snapshot, uint64_t phase, struct op_identity op)
 {
     FOR_EACH (row, snapshot->ops)
-        if (row->phase == phase && strcmp(row->name, name) == 0)
+        if (row->phase == phase && strcmp(row->name, op.name) == 0 &&
+            strcmp(row->device, op.device) == 0)
             return row;
     struct op *row = LIST_ADD(snapshot->ops);
     row->phase = phase;
-    TEXT_SET(row->name, name);
+    TEXT_SET(row->name, op.name);
+    TEXT_SET(row->device, op.device);
     return row;
 }
 
 static void report_ops(const struct profile *profile, const struct slots *slots,
-                       struct snapshot *snapshot)
+                       const struct tally *tally, struct snapshot *snapshot)
 {
     for (unsigned slot = 0; slot < SLOTS; slot++) {
         const double *totals = estimate_totals(&profile->ops, slot);
         if (!totals)
             continue;
-        struct op *row = op_row(snapshot, profile->phase, slots_name(slots, slot));
+        struct op *row = op_row(snapshot, profile->phase, slots_identify(slots, tally, slot));
         row->calls += estimate_round(totals[CALLS]);
         row->ns += estimate_round(totals[TIME]);
         for (unsigned bucket = 0; bucket < BUCKETS; bucket++)
@@ -186,7 +188,7 @@ void counts_report(const struct counts *counts, const struct tally *tally,
     for (unsigned i = 0; i < 2 * BINS; i++) {
         const struct profile *profile = counts->profiles[i / 2][i % 2];
         if (profile) {
-            report_ops(profile, &counts->slots, snapshot);
+            report_ops(profile, &counts->slots, tally, snapshot);
             nodes_report(&counts->nodes, profile, tally, vocabulary, snapshot);
         }
     }

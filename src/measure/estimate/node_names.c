@@ -57,7 +57,7 @@ uint64_t node_layer(const struct node *node)
 {
     char text[NAME_BYTES];
     uint64_t layer;
-    if (node->slot >= FIRST_BACKEND)
+    if (node->slot >= FIRST_BACKEND && node->slot < FIRST_DEVICE)
         return NO_LAYER;
     if (*read_weight(node, text, &layer))
         return layer;

@@ -16,7 +16,7 @@ struct known_node {
 /* The nodes of one bin that do the same job in each layer. */
 struct role {
     struct {
-        char op[OP_NAME_SIZE], name[sizeof((struct tensor *)0)->role];
+        char op[OP_NAME_SIZE], device[DEVICE_NAME_SIZE], name[sizeof((struct tensor *)0)->role];
         uint32_t bin, has_weights, weight_type, weight_shape[3];
     } key;
     uint16_t nodes, example; /* the place of one that has run lately */
@@ -43,21 +43,31 @@ static uint64_t layer_at(const struct tally *tally, uint32_t place)
     return NO_LAYER;
 }
 
-static uint16_t find_layer(struct nodes *nodes, uint64_t number)
+static bool is_same_layer(const struct layer *one, const struct layer *other)
 {
+    return one->phase == other->phase && one->layer == other->layer &&
+           strcmp(one->device, other->device) == 0;
+}
+
+static uint16_t find_layer(struct nodes *nodes, uint64_t number, const struct op_identity *op)
+{
+    struct layer wanted = { .layer = number };
+    TEXT_SET(wanted.device, op->device);
     size_t index = 0;
-    while (index < nodes->layers.count && nodes->layers.at[index] != number)
+    while (index < nodes->layers.count && !is_same_layer(&nodes->layers.at[index], &wanted))
         index++;
     if (index == nodes->layers.count)
-        *LIST_ADD(nodes->layers) = number;
+        *LIST_ADD(nodes->layers) = wanted;
     return (uint16_t)index;
 }
 
-static uint16_t find_role(struct nodes *nodes, const struct node *node, const char *op)
+static uint16_t find_role(struct nodes *nodes, const struct node *node,
+                          const struct op_identity *op)
 {
     struct role wanted = { .key.bin = MIN(node->bin, BINS - 1) };
-    TEXT_SET(wanted.key.op, op);
-    node_role(node, op, wanted.key.name, sizeof wanted.key.name);
+    TEXT_SET(wanted.key.op, op->name);
+    TEXT_SET(wanted.key.device, op->device);
+    node_role(node, op->name, wanted.key.name, sizeof wanted.key.name);
     if (memmem(node->weight, sizeof node->weight, ".weight", 7)) {
         wanted.key.has_weights = true;
         wanted.key.weight_type = node->weight_type;
@@ -81,11 +91,12 @@ static void meet_new_nodes(struct nodes *nodes, const struct tally *tally,
         if (!tally->node_keys[place] || nodes->is_known[place])
             continue;
         const struct node node = tally->nodes[place];
+        const struct op_identity op = slots_identify(slots, tally, node.slot);
         *LIST_ADD(nodes->known) =
             (struct known_node){ .place = place,
                                  .bin = MIN(node.bin, BINS - 1),
-                                 .layer = find_layer(nodes, layer_at(tally, place)),
-                                 .role = find_role(nodes, &node, slots_name(slots, node.slot)) };
+                                 .layer = find_layer(nodes, layer_at(tally, place), &op),
+                                 .role = find_role(nodes, &node, &op) };
         nodes->is_known[place] = true;
     }
     nodes->claimed = claimed;
@@ -142,7 +153,7 @@ void nodes_fill(struct profile *profile, uint64_t now_ns)
 static void add_layer(struct snapshot *snapshot, struct layer layer)
 {
     FOR_EACH (row, snapshot->layers) {
-        if (row->phase == layer.phase && row->layer == layer.layer) {
+        if (is_same_layer(row, &layer)) {
             row->calls += layer.calls;
             row->ns += layer.ns;
             return;
@@ -179,6 +190,7 @@ static struct tensor describe_role(const struct role *role, const double *totals
             is_product && role->key.has_weights ? estimate_round(totals[WEIGHT_BYTES]) : UNKNOWN,
     };
     TEXT_SET(tensor.op, role->key.op);
+    TEXT_SET(tensor.device, role->key.device);
     TEXT_SET(tensor.role, role->key.name);
     if (role->key.has_weights && vocabulary) {
         TEXT_SET(tensor.weight_type, vocabulary->types.at[role->key.weight_type]);
@@ -193,10 +205,13 @@ void nodes_report(const struct nodes *nodes, const struct profile *profile,
 {
     for (size_t i = 0; i < nodes->layers.count; i++) {
         const double *totals = estimate_totals(&profile->layers, i);
-        if (totals)
-            add_layer(snapshot, (struct layer){ profile->phase, nodes->layers.at[i],
-                                                estimate_round(totals[CALLS]),
-                                                estimate_round(totals[TIME]) });
+        if (!totals)
+            continue;
+        struct layer layer = nodes->layers.at[i];
+        layer.phase = profile->phase;
+        layer.calls = estimate_round(totals[CALLS]);
+        layer.ns = estimate_round(totals[TIME]);
+        add_layer(snapshot, layer);
     }
     for (size_t i = 0; i < nodes->roles.count; i++) {
         const struct role *role = &nodes->roles.at[i];

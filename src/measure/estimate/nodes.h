@@ -17,7 +17,7 @@ struct profile {
 
 struct nodes {
     LIST_OF(struct known_node) known;
-    LIST_OF(uint64_t) layers;
+    LIST_OF(struct layer) layers; /* only their numbers and devices */
     LIST_OF(struct role) roles;
     bool is_known[NODES];
     uint64_t claimed;

@@ -93,6 +93,7 @@ static bool sit_down(struct hook *hook, struct shared *shared, struct error *err
     instrument->has_past = shared->tally.totals.last_begin_ns;
     hook->next_record = shared->records.claimed;
     hook->wishes.slices_read = hook->next_slice = shared->slices_claimed;
+    hook->wishes.gpu_ops = instrument->waits_for_gpus;
     shared->seats[seat] = hook->wishes;
     if (!seat_take(&hook->holder, &shared->holders[seat])) {
         instrument->tally = before;

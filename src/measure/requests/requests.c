@@ -125,12 +125,26 @@ static void take_graph(struct request_tracker *tracker, struct context *context,
                              &tracker->log);
 }
 
+/* The last step of a run has no next, so each takes the time of the one before it. */
+static void pace_call(struct request_tracker *tracker, bool only_decodes, uint64_t start_ns)
+{
+    if (only_decodes && tracker->decoded_ns && start_ns - tracker->decoded_ns < LONGEST_GAP_NS)
+        tracker->pace_ns = start_ns - tracker->decoded_ns;
+    tracker->decoded_ns = only_decodes ? start_ns : 0;
+    tracker->unpaced_steps += only_decodes;
+    if (tracker->pace_ns) {
+        tracker->paced_ns += tracker->pace_ns * tracker->unpaced_steps;
+        tracker->unpaced_steps = 0;
+    }
+}
+
 static void count_call(struct request_tracker *tracker, const struct call_tokens *call,
                        bool is_draft, uint64_t start_ns, uint64_t ns)
 {
     struct tokens *tokens = &tracker->tokens;
     bool generates = call->decode || call->checks_draft || is_draft;
     tokens->decode_ns += generates ? ns : 0;
+    pace_call(tracker, generates && !call->prefill, start_ns);
     tokens->prefill_ns += call->prefill ? ns : 0;
     tokens->mixed_steps += generates && call->prefill;
     tokens->mixed_ns += generates && call->prefill ? ns : 0;

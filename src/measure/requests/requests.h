@@ -12,6 +12,8 @@ struct request_tracker {
     struct queue queue;
     uint64_t since_ns; /* when the engine may have had steps that we missed */
     uint64_t last_end_ns, busy_since_ns;
+    /* For steps whose end cannot be seen: decoding's time, from each step's start to the next. */
+    uint64_t paced_ns, pace_ns, unpaced_steps, decoded_ns;
     uint64_t records, lost;
     uint64_t told[BINS]; /* the tokens of which we have had records */
     bool has_positions, has_unfollowed;

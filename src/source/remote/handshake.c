@@ -161,6 +161,8 @@ static void list_arguments(struct bytes *words, const struct remote_settings *se
         add_word(words, "--all");
     if (settings->measure.functions)
         add_word(words, "--functions");
+    if (settings->measure.gpu_ops)
+        add_word(words, "--gpu-ops");
     if (settings->list_targets)
         add_word(words, "--list-targets");
     if (settings->check)

@@ -1,0 +1,106 @@
+/* Times any device's ops through the scheduler's callback, which makes it wait after each node that
+ * is asked for. The program's own callback is called as it would have been. */
+#pragma once
+
+#include "hook/device_ops.h"
+
+enum { SCHEDULER_WORDS = 512 };
+
+/* Newer graphs have branches that are not taken, whose nodes lack this flag. */
+enum { FLAG_COMPUTE = 16 };
+
+typedef bool node_callback(uint64_t tensor, bool is_question, void *data);
+
+static struct {
+    struct counting *counting; /* null: only the program's callback is left to call */
+    struct spans *spans;
+    void *scheduler, *their_data;
+    node_callback *theirs;
+    bool they_want;
+    uint32_t needed_flags;
+    struct span open;
+    uint64_t their_ns;
+} waits;
+
+static bool ask_theirs(uint64_t tensor, bool is_question)
+{
+    uint64_t start_ns = host_now();
+    bool answer = waits.theirs(tensor, is_question, waits.their_data);
+    waits.their_ns += host_now() - start_ns;
+    return answer;
+}
+
+static bool open_span(uint64_t tensor)
+{
+    struct counting *counting = waits.counting;
+    struct tensor_copy *node = &counting->state->tensor;
+    host_read(node, sizeof *node, tensor);
+    struct device_op op = first_part(counting);
+    if (!op.device[0] || !op.parts[0] || ~node->flags & waits.needed_flags ||
+        !(node->shape[0] && node->shape[1] && node->shape[2] && node->shape[3]))
+        return false;
+    waits.open = (struct span){ .tensor = tensor, .slot = device_slot(counting->tally, &op) };
+    waits.open.start_ns = host_now();
+    return true;
+}
+
+static void close_span(void)
+{
+    struct counting *counting = waits.counting;
+    char byte;
+    /* RPC's wait is only for its request to be sent. An answer comes when the work is done. */
+    if (INITIALS(counting->device) == INITIALS("RPC"))
+        counting->ggml.tensor_get(waits.open.tensor, &byte, 0, sizeof byte);
+    waits.open.ns = host_now() - waits.open.start_ns;
+    if (waits.spans->count < MOST_SPANS)
+        waits.spans->at[waits.spans->count++] = waits.open;
+    else
+        waits.spans->is_spoilt = true;
+}
+
+/* The scheduler asks whether to stop after a node, and calls again when it has. */
+static bool on_node(uint64_t tensor, bool is_question, void *scheduler)
+{
+    if (scheduler != waits.scheduler)
+        return !is_question;
+    if (is_question) {
+        waits.they_want = waits.theirs && ask_theirs(tensor, true);
+        waits.open.tensor = 0;
+        return (waits.counting && open_span(tensor)) || waits.they_want;
+    }
+    if (waits.open.tensor == tensor)
+        close_span();
+    return !waits.they_want || ask_theirs(tensor, false);
+}
+
+/* ggml cannot be asked for the callback that it has, so we look at what setting ours replaced. */
+static void waits_begin(struct counting *counting, struct spans *spans, void *scheduler)
+{
+    static uint64_t before[SCHEDULER_WORDS];
+    const uint64_t start = (uintptr_t)scheduler;
+    for (uint32_t i = 0; i < SCHEDULER_WORDS; i++)
+        before[i] = read_pointer(start + i * sizeof *before);
+    counting->ggml.set_callback(scheduler, on_node, scheduler);
+    uint32_t at = 0;
+    while (at < SCHEDULER_WORDS - 1 &&
+           !(read_pointer(start + at * sizeof *before) == (uintptr_t)on_node &&
+             read_pointer(start + (at + 1) * sizeof *before) == start))
+        at++;
+    bool is_theirs = at < SCHEDULER_WORDS - 1 && before[at] != (uintptr_t)on_node;
+    waits.theirs = is_theirs ? (node_callback *)before[at] : NULL;
+    waits.their_data = is_theirs ? (void *)before[at + 1] : NULL;
+    waits.scheduler = scheduler;
+    waits.counting = counting;
+    waits.spans = spans;
+    waits.their_ns = 0;
+    struct thread_state *state = counting->state;
+    read_node(&counting->tally->settings, state, state->graph.head.node_count - 1);
+    waits.needed_flags = state->tensor.flags & FLAG_COMPUTE;
+}
+
+static void waits_end(bool is_scheduler_alive)
+{
+    if (is_scheduler_alive)
+        waits.counting->ggml.set_callback(waits.scheduler, waits.theirs, waits.their_data);
+    waits.counting = NULL;
+}
