@@ -21,7 +21,7 @@ void gpu_advise(const struct engine *engine, const struct instrument *instrument
                 struct snapshot *snapshot)
 {
     const struct op *op = untimed_backend(snapshot);
-    if (!op)
+    if (!op || snapshot->run.waits_for_ops == true)
         return;
     bool can_stamp = strcmp(op->device, "Vulkan") == 0 && !instrument->times_gpus;
     bool is_scheduled = instrument->tally->totals.hits[SITE_SCHED];
