@@ -137,7 +137,7 @@ static bool match_labels(struct counting *counting, struct spans *spans)
     return true;
 }
 
-/* No wait can have cost more than the cheapest kind of op took with it. */
+/* Such an op is nearly all wait. An empty graph would not do: it is never sent to the device. */
 static uint64_t cheapest_kind_ns(const struct spans *spans)
 {
     uint64_t ns[DEVICE_SLOTS] = { 0 }, calls[DEVICE_SLOTS] = { 0 }, least = UINT64_MAX;
@@ -152,9 +152,9 @@ static uint64_t cheapest_kind_ns(const struct spans *spans)
 }
 
 /* Returns how much it took out in all. */
-static uint64_t take_waits_out(struct spans *spans, uint64_t wait_ns)
+static uint64_t take_waits_out(struct spans *spans)
 {
-    uint64_t all_ns = 0;
+    uint64_t all_ns = 0, wait_ns = cheapest_kind_ns(spans);
     for (struct span *span = spans->at; span < spans->at + spans->count; span++) {
         uint64_t most_ns = span->ns - span->ns / KEPT_ONE_IN;
         uint64_t ns = wait_ns < most_ns ? wait_ns : most_ns;

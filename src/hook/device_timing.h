@@ -161,10 +161,7 @@ static void count_graph(uint64_t whole_ns, uint64_t ns)
     }
     int64_t between_ns = time_left(ns);
     if (timing.by_waits) {
-        uint64_t wait_ns = cheapest_kind_ns(spans);
-        if (books.price_ns.count)
-            wait_ns = MIN(wait_ns, (uint64_t)(int64_t)usual(&books.price_ns));
-        state->step.inside_ns += take_waits_out(spans, wait_ns);
+        state->step.inside_ns += take_waits_out(spans);
         ADD(counting->tally->totals.waited_graphs, 1);
     }
     count_spans(counting, spans, (uint64_t)MAX(between_ns, 0));
