@@ -9,6 +9,7 @@ UNIT=$ROOT/service/ggmltop.service.in
 
 setup_file() {
     need_packages systemd iproute2
+    llama_bin >/dev/null
 }
 
 setup() {
@@ -31,7 +32,7 @@ boot() {
     chmod 755 "$PUBLIC"
     sed 's|@bindir@|/run|' "$UNIT" >"$PUBLIC/units/ggmltop.service"
     printf '[Service]\nStandardOutput=append:/run/log\n' >"$PUBLIC/units/ggmltop.service.d/log.conf"
-    spawn "$ROOT/tests/guest/systemd" "$PUBLIC" "$CGROUP"
+    spawn "$ROOT/tests/guest/systemd" "$PUBLIC" "$CGROUP" "$GGMLTOP_CACHE"
     eventually test -S "$PUBLIC/systemd/private"
     INSIDE=(nsenter -t "$(pgrep -P "$SPAWNED")" -a)
     URL=http://127.0.0.1:9789/metrics

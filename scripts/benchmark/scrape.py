@@ -6,8 +6,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from .monitor import resident_mb
-from .rig import CpuMeter, Plan, Rig, Rows, shell
+from .rig import Plan, Rig, Rows, shell
 
 ENGINES, BUSY = 16, 2
 PAUSE_S = 1  # long enough that each page is made anew
@@ -25,11 +24,11 @@ def ask(port: int, path: str, body: str | None = None) -> bytes:
 
 
 def measure(rig: Rig, plan: Plan) -> Rows:
-    """Every engine is a llama-server that has served a request, and so has all its series."""
+    """Each idle engine is a llama-server that has served a request, and so has all its series."""
     model, request = Path(shell("model tiny")), shell("completion_request 40 40")
     with ExitStack() as stack:
         port = int(shell("free_port"))
-        monitor = stack.enter_context(rig.running("ggmltop", [rig.ggmltop, "--listen", str(port)]))
+        stack.enter_context(rig.running("ggmltop", [rig.ggmltop, "--listen", str(port)]))
         for number in range(ENGINES):
             file = rig.new_path().with_name(f"scraped-{number}.gguf")
             file.write_bytes(model.read_bytes())
@@ -46,7 +45,7 @@ def measure(rig: Rig, plan: Plan) -> Rows:
             server.wait_until(lambda: ask(at, "/completion", request) and ops in ask(port, "/metrics"))
 
         times_ms, page = [], b""
-        meter, end = CpuMeter(monitor.pid), time.monotonic() + plan.seconds
+        end = time.monotonic() + plan.seconds
         while time.monotonic() < end:
             time.sleep(PAUSE_S)
             start = time.perf_counter()
@@ -56,8 +55,6 @@ def measure(rig: Rig, plan: Plan) -> Rows:
             "engines": str(page.count(b"\nggmltop_engine_info{")),
             "series": str(page.count(b"\nggmltop_")),
             "page, kB": f"{len(page) / 1000:.0f}",
-            "median scrape, ms": f"{statistics.median(times_ms):.1f}",
+            "median, ms": f"{statistics.median(times_ms):.1f}",
             "slowest, ms": f"{max(times_ms):.1f}",
-            f"CPU at a scrape every {PAUSE_S} s, % of a core": f"{meter.percent():.2f}",
-            "resident, MB": resident_mb(monitor.pid),
         }
