@@ -105,6 +105,7 @@ struct totals {
     uint64_t joined_ns; /* the end of a step that was under way when we came */
     uint64_t threads, nodes, device_ops;
     uint64_t waited_graphs;    /* whose device was made to wait after each op */
+    uint64_t piped_graphs;     /* that several devices had at once, and so were not timed by op */
     uint64_t hits[SITE_KINDS]; /* of the ops, only on thread 0: the others pay at the same time */
     uint64_t counting_ns, tracing_ns; /* in our own code: at steps and graphs, and at ops */
     struct bin bins[BINS];

@@ -89,8 +89,9 @@ serve_rpc() {
     total -s 100 -- "${old[@]}"
     reported 'op("[Vulkan]").calls == 11 and (.why.gpu_ops | endswith("add --gpu-ops.")) and
         all(.findings[]; .id != "no-simd")'
-    total --gpu-ops -- "${old[@]}"
-    reported 'op("MUL_MAT") | .device == "Vulkan0" and .waited and .calls > 0 and .calls % 37 == 0'
+    # The first graph shows that there are none.
+    total --gpu-ops --overhead 100 -- "${old[@]}"
+    reported 'op("MUL_MAT") | .device == "Vulkan0" and .waited and .calls == 10 * 37'
 }
 
 @test "a device's period and valid bits are respected, and so is its lack of timestamps" {

@@ -15,6 +15,10 @@ enum { DEAREST_OP = 12 };
 /* Timing a device's ops costs what we cannot see, so such a step is compared with this many before
  * it. So many samples are taken at first, on credit. */
 enum { COMPARED = 3 };
+/* After waits, CUDA runs one step without its graph, and records that anew in the next. */
+enum { STEPS_AFTER_WAITS = 2 };
+/* For an op on a device, until steps have been compared, which prompts never are. It errs high. */
+enum { GUESSED_PRICE_NS = 10000 };
 
 /* The rest of the budget is for what we cannot time: the monitor, the caches, and passing on ops.
  */
@@ -33,7 +37,11 @@ struct bin_book {
     double debt_ns;
     struct recent plain_ns; /* of steps with `step_tokens` */
     uint64_t step_tokens;
-    uint32_t device_samples, steps_since_sample;
+    uint32_t device_samples, plain_steps; /* the second: since the latest sample */
+    struct {
+        uint32_t steps_left, ops; /* no ops: it cannot be compared */
+        double usual_ns, excess_ns;
+    } sample;
 };
 
 /* Threads that step at the same time may spoil one another's sums, but only those of one step. */
@@ -41,6 +49,7 @@ static struct {
     const struct shared *shared;
     uint32_t epoch, bin;    /* of the step before */
     uint32_t device_ops;    /* that were timed in it */
+    bool has_waited;        /* for each of those */
     struct recent price_ns; /* what timing one of those adds to a step */
     uint64_t counting_ns, tracing_ns, ops;
     struct bin_book bins[BINS];
@@ -51,7 +60,7 @@ static void remember(struct recent *recent, double value)
     recent->at[recent->count++ % COMPARED] = value;
 }
 
-/* The median, or the least until there are enough for one, or 0. */
+/* The median, or the least until there are enough for one. */
 static double usual(const struct recent *recent)
 {
     const double *at = recent->at;
@@ -63,21 +72,29 @@ static double usual(const struct recent *recent)
 /* What the step before has cost, if it timed a device's ops. */
 static double price_device_ops(struct bin_book *book, double step_ns, uint64_t tokens)
 {
+    __typeof__(book->sample) *sample = &book->sample;
     if (tokens != book->step_tokens)
-        book->plain_ns = (struct recent){ 0 };
+        book->plain_ns.count = sample->ops = 0;
     book->step_tokens = tokens;
-    book->steps_since_sample++;
-    if (!books.device_ops) {
-        remember(&book->plain_ns, step_ns);
-        return 0;
+    if (books.device_ops) {
+        /* A prompt's steps are so long that their noise would be all the price. */
+        bool can_compare =
+            book->plain_ns.count >= COMPARED && PHASE_OF_BIN(books.bin) != PHASE_PREFILL;
+        *sample = (__typeof__(*sample)){ .steps_left = 1 + books.has_waited * STEPS_AFTER_WAITS,
+                                         .ops = can_compare ? books.device_ops : 0,
+                                         .usual_ns = usual(&book->plain_ns) };
+        book->plain_ns.count = book->plain_steps = 0;
+        book->device_samples++;
     }
-    /* A prompt's steps are so long that their noise would be all the price. */
-    if (book->plain_ns.count >= COMPARED && PHASE_OF_BIN(books.bin) != PHASE_PREFILL)
-        remember(&books.price_ns, MAX(step_ns - usual(&book->plain_ns), 0) / books.device_ops);
-    book->plain_ns = (struct recent){ 0 };
-    book->device_samples++;
-    book->steps_since_sample = 0;
-    return books.device_ops * usual(&books.price_ns);
+    if (sample->steps_left) {
+        sample->excess_ns += step_ns - sample->usual_ns;
+        if (!--sample->steps_left && sample->ops)
+            remember(&books.price_ns, MAX(sample->excess_ns, 0) / sample->ops);
+    } else {
+        remember(&book->plain_ns, step_ns);
+        book->plain_steps++;
+    }
+    return books.device_ops * (books.price_ns.count ? usual(&books.price_ns) : GUESSED_PRICE_NS);
 }
 
 static void settle_last_step(struct shared *shared, uint32_t budget)
@@ -119,7 +136,7 @@ static bool can_pay(uint32_t bin)
     const struct bin_book *book = &books.bins[bin];
     if (!book->device_samples || PHASE_OF_BIN(bin) == PHASE_PREFILL)
         return book->debt_ns < SAVINGS_NS;
-    return book->steps_since_sample >= COMPARED &&
+    return book->plain_steps >= COMPARED &&
            (book->debt_ns < SAVINGS_NS || book->device_samples < COMPARED);
 }
 

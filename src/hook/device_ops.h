@@ -1,6 +1,8 @@
 /* Counts a graph's spans in the tally, as ops like the CPU's that each have a device. */
 #pragma once
 
+#include <sys/param.h>
+
 #include "bpf/account_ops.h"
 #include "bpf/graph_survey.h"
 #include "hook/reading.h"
@@ -137,27 +139,32 @@ static bool match_labels(struct counting *counting, struct spans *spans)
     return true;
 }
 
-/* Such an op is nearly all wait. An empty graph would not do: it is never sent to the device. */
-static uint64_t cheapest_kind_ns(const struct spans *spans)
+/* The price of a wait, for each slot: the mean of the cheapest kind of op on its device, which is
+ * nearly all wait. An empty graph would not do, as it is never sent to the device. */
+static void price_waits(const struct tally *tally, const struct spans *spans,
+                        uint64_t prices_ns[DEVICE_SLOTS])
 {
-    uint64_t ns[DEVICE_SLOTS] = { 0 }, calls[DEVICE_SLOTS] = { 0 }, least = UINT64_MAX;
+    uint64_t ns[DEVICE_SLOTS] = { 0 }, calls[DEVICE_SLOTS] = { 0 };
     for (const struct span *span = spans->at; span < spans->at + spans->count; span++) {
         ns[span->slot - FIRST_DEVICE] += span->ns;
         calls[span->slot - FIRST_DEVICE]++;
     }
-    for (int i = 0; i < DEVICE_SLOTS; i++)
-        if (calls[i] && ns[i] / calls[i] < least)
-            least = ns[i] / calls[i];
-    return least;
+    for (int slot = 0; slot < DEVICE_SLOTS; slot++) {
+        prices_ns[slot] = UINT64_MAX;
+        for (int other = 0; calls[slot] && other < DEVICE_SLOTS; other++)
+            if (calls[other] && ns[other] / calls[other] < prices_ns[slot] &&
+                same_text(tally->device_ops[slot].device, tally->device_ops[other].device))
+                prices_ns[slot] = ns[other] / calls[other];
+    }
 }
 
 /* Returns how much it took out in all. */
-static uint64_t take_waits_out(struct spans *spans)
+static uint64_t take_waits_out(const struct tally *tally, struct spans *spans)
 {
-    uint64_t all_ns = 0, wait_ns = cheapest_kind_ns(spans);
+    uint64_t all_ns = 0, prices_ns[DEVICE_SLOTS];
+    price_waits(tally, spans, prices_ns);
     for (struct span *span = spans->at; span < spans->at + spans->count; span++) {
-        uint64_t most_ns = span->ns - span->ns / KEPT_ONE_IN;
-        uint64_t ns = wait_ns < most_ns ? wait_ns : most_ns;
+        uint64_t ns = MIN(prices_ns[span->slot - FIRST_DEVICE], span->ns - span->ns / KEPT_ONE_IN);
         span->ns -= ns;
         all_ns += ns;
     }

@@ -8,8 +8,8 @@
 #include "hook/vulkan.h"
 #include "hook/waits.h"
 
-/* So many graphs may reach Vulkan with no label before its build is taken to have none. */
-enum { SILENT_GRAPHS = 2 };
+/* After so many graphs in a row whose labels are of no use, Vulkan gives no timestamps. */
+enum { FAILED_GRAPHS = 3 };
 
 /* In a build by clang, a back end may be at work without being known. */
 #define STAMPED_BACKENDS (1u << BACKEND_VULKAN | 1u << (BACKEND_SLOTS - 1))
@@ -29,8 +29,8 @@ static struct {
     bool by_waits;
     uint64_t start_ns, others_ns; /* the second: the step's ops and our own work, by then */
     uint32_t backends;            /* that any graph has had */
-    uint32_t silent_graphs;
-    bool has_heard_labels;
+    uint32_t failed_graphs;
+    bool has_had_labels;
     struct spans spans;
 } timing;
 
@@ -80,16 +80,25 @@ static void stop_timing(bool has_finished, bool is_owner_alive)
         vulkan_end(has_finished);
 }
 
-/* An exception may have passed the timing's end by. A call from further down the stack is only
- * inside the timed one. */
+static void free_timing(void)
+{
+    timing.hand_over.owner = NULL;
+    __atomic_store_n(&timing.thread, 0, __ATOMIC_RELEASE);
+}
+
+/* An exception may have passed the timing's end by. That shows when its owner gets another graph,
+ * or its thread hands one over from no deeper in the stack. */
 INLINE void timing_recover(const struct hand_over *hand_over)
 {
-    if (__atomic_load_n(&timing.thread, __ATOMIC_RELAXED) != this_thread() ||
-        hand_over->site != timing.hand_over.site ||
-        (uintptr_t)hand_over->frame < (uintptr_t)timing.hand_over.frame)
+    uintptr_t thread = __atomic_load_n(&timing.thread, __ATOMIC_ACQUIRE);
+    if (!thread || hand_over->site != timing.hand_over.site)
         return;
-    stop_timing(false, hand_over->owner == timing.hand_over.owner);
-    __atomic_store_n(&timing.thread, 0, __ATOMIC_RELEASE);
+    bool is_its_owner = hand_over->owner == timing.hand_over.owner;
+    if (is_its_owner || (thread == this_thread() &&
+                         (uintptr_t)hand_over->frame >= (uintptr_t)timing.hand_over.frame)) {
+        stop_timing(false, is_its_owner);
+        free_timing();
+    }
 }
 
 static bool timing_begin(struct shared *shared, struct thread_state *state,
@@ -97,7 +106,7 @@ static bool timing_begin(struct shared *shared, struct thread_state *state,
 {
     bool is_scheduled = hand_over->site == SITE_SCHED;
     bool can_stamp =
-        vulkan_can_time() && (timing.has_heard_labels || timing.silent_graphs < SILENT_GRAPHS) &&
+        vulkan_can_time() && timing.failed_graphs < FAILED_GRAPHS &&
         (is_scheduled || (state->call.is_direct && state->graph.backends & STAMPED_BACKENDS));
     bool by_waits = is_scheduled && is_asked_to_wait(shared) &&
                     (!can_stamp || timing.backends & DEVICE_BACKENDS & ~STAMPED_BACKENDS);
@@ -107,13 +116,17 @@ static bool timing_begin(struct shared *shared, struct thread_state *state,
         return false;
     struct counting *counting = &timing.counting;
     *counting = (struct counting){ .tally = &shared->tally, .state = state };
+    bool has_calls = find_calls(&counting->ggml, hand_over);
+    bool reads_prompt = has_calls && is_scheduled && PHASE_OF_BIN(state->step.bin) == PHASE_PREFILL;
     /* Several devices work on a prompt's graphs at once, and waiting would undo that. */
-    if (!find_calls(&counting->ggml, hand_over) ||
-        (is_scheduled && PHASE_OF_BIN(state->step.bin) == PHASE_PREFILL &&
-         counting->ggml.copies(hand_over->owner) > 1)) {
-        __atomic_store_n(&timing.thread, 0, __ATOMIC_RELEASE);
+    bool is_piped = reads_prompt && counting->ggml.copies(hand_over->owner) > 1;
+    if (!has_calls || is_piped) {
+        ADD(shared->tally.totals.piped_graphs, is_piped);
+        free_timing();
         return false;
     }
+    if (reads_prompt) /* the devices may still be at the batch before */
+        counting->ggml.synchronize(hand_over->owner);
     timing.hand_over = *hand_over;
     timing.by_waits = by_waits;
     timing.spans.count = 0;
@@ -151,17 +164,21 @@ static void count_graph(uint64_t whole_ns, uint64_t ns)
     struct thread_state *state = counting->state;
     struct spans *spans = &timing.spans;
     uint32_t backends = state->graph.backends & state->graph.timed_backends;
-    timing.has_heard_labels |= !timing.by_waits && spans->count;
-    timing.silent_graphs += !timing.by_waits && !spans->count && backends >> BACKEND_VULKAN & 1;
-    if (!spans->count || spans->is_spoilt || time_left(whole_ns) < 0 ||
-        !(timing.by_waits || match_labels(counting, spans))) {
+    bool has_ops = spans->count && !spans->is_spoilt && time_left(whole_ns) >= 0 &&
+                   (timing.by_waits || match_labels(counting, spans));
+    if (!timing.by_waits && (spans->count || backends >> BACKEND_VULKAN & 1))
+        timing.failed_graphs = has_ops ? 0 : timing.failed_graphs + 1;
+    timing.has_had_labels |= !timing.by_waits && spans->count;
+    if (timing.failed_graphs && !timing.has_had_labels) /* the build has none */
+        timing.failed_graphs = FAILED_GRAPHS;
+    if (!has_ops) {
         uint8_t slot = FIRST_BACKEND + (backends ? __builtin_ctz(backends) : BACKEND_VULKAN);
         count_span(counting, &(struct span){ .start_ns = timing.start_ns, .ns = ns, .slot = slot });
         return;
     }
     int64_t between_ns = time_left(ns);
     if (timing.by_waits) {
-        state->step.inside_ns += take_waits_out(spans);
+        state->step.inside_ns += take_waits_out(counting->tally, spans);
         ADD(counting->tally->totals.waited_graphs, 1);
     }
     count_spans(counting, spans, (uint64_t)MAX(between_ns, 0));
@@ -189,7 +206,8 @@ static void timing_end(void)
         count_graph(whole_ns, whole_ns - MIN(others_ns, whole_ns));
         step->inside_ns += host_now() - now;
         books.device_ops += timing.spans.count;
+        books.has_waited = timing.by_waits;
     }
     state->graph.timed_backends = 0;
-    __atomic_store_n(&timing.thread, 0, __ATOMIC_RELEASE);
+    free_timing();
 }

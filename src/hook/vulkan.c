@@ -63,7 +63,7 @@ static struct {
     struct stamped stamped[MOST_SPANS];
 } graph;
 
-static char *variables[MOST_VARIABLES + 2];
+static char markers[] = MARKERS "=1", *variables[MOST_VARIABLES + 2];
 
 /* setenv is not safe beside other threads, and a copy of the list is. */
 static bool set_markers(void)
@@ -76,7 +76,7 @@ static bool set_markers(void)
             return false;
         variables[count] = environ[count];
     }
-    variables[count] = MARKERS "=1";
+    variables[count] = markers;
     variables[count + 1] = NULL;
     vulkan.their_variables = environ;
     __atomic_store_n(&environ, variables, __ATOMIC_RELEASE);
@@ -85,8 +85,14 @@ static bool set_markers(void)
 
 static void unset_markers(void)
 {
-    __atomic_compare_exchange_n(&environ, &(char **){ variables }, vulkan.their_variables, false,
-                                __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+    if (__atomic_compare_exchange_n(&environ, &(char **){ variables }, vulkan.their_variables,
+                                    false, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+        return;
+    /* A variable has been set meanwhile, in a new list that has ours too. */
+    bool is_past = false;
+    for (char **at = environ; at && *at; at++)
+        if ((is_past |= *at == markers))
+            at[0] = at[1];
 }
 
 static int32_t ignore(void)
@@ -392,9 +398,9 @@ EXPORT(vulkan_function *vkGetInstanceProcAddr(void *instance, const char *name))
     uintptr_t from, to;
     vulkan_finder *real = host_real_function("vkGetInstanceProcAddr", caller, &from, &to);
     vulkan_function *theirs = real ? real(instance, name) : NULL;
-    vulkan_function *ours = theirs && name ? stand_in_for(name) : NULL;
+    vulkan_function *ours = name ? stand_in_for(name) : NULL;
     if (ours == (vulkan_function *)create_instance)
-        return !instance && takes_on(caller, real) ? ours : theirs;
+        return theirs && !instance && takes_on(caller, real) ? ours : theirs;
     return ours && instance && instance == vulkan.instance &&
                    (uintptr_t)vulkan.ggml - from < to - from
                ? ours

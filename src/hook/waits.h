@@ -2,6 +2,8 @@
  * is asked for. The program's own callback is called as it would have been. */
 #pragma once
 
+#include <malloc.h>
+
 #include "hook/device_ops.h"
 
 enum { SCHEDULER_WORDS = 512 };
@@ -76,19 +78,16 @@ static bool on_node(uint64_t tensor, bool is_question, void *scheduler)
 /* ggml cannot be asked for the callback that it has, so we look at what setting ours replaced. */
 static void waits_begin(struct counting *counting, struct spans *spans, void *scheduler)
 {
-    static uint64_t before[SCHEDULER_WORDS];
-    const uint64_t start = (uintptr_t)scheduler;
-    for (uint32_t i = 0; i < SCHEDULER_WORDS; i++)
-        before[i] = read_pointer(start + i * sizeof *before);
+    static void *before[SCHEDULER_WORDS];
+    void *const *words = scheduler;
+    size_t count = MIN(malloc_usable_size(scheduler) / sizeof *words, SCHEDULER_WORDS), at = 0;
+    memcpy(before, words, count * sizeof *words);
     counting->ggml.set_callback(scheduler, on_node, scheduler);
-    uint32_t at = 0;
-    while (at < SCHEDULER_WORDS - 1 &&
-           !(read_pointer(start + at * sizeof *before) == (uintptr_t)on_node &&
-             read_pointer(start + (at + 1) * sizeof *before) == start))
+    while (at + 1 < count && !(words[at] == (void *)on_node && words[at + 1] == scheduler))
         at++;
-    bool is_theirs = at < SCHEDULER_WORDS - 1 && before[at] != (uintptr_t)on_node;
-    waits.theirs = is_theirs ? (node_callback *)before[at] : NULL;
-    waits.their_data = is_theirs ? (void *)before[at + 1] : NULL;
+    bool is_theirs = at + 1 < count && before[at] != (void *)on_node;
+    waits.theirs = is_theirs ? before[at] : NULL;
+    waits.their_data = is_theirs ? before[at + 1] : NULL;
     waits.scheduler = scheduler;
     waits.counting = counting;
     waits.spans = spans;

@@ -23,6 +23,11 @@ void gpu_advise(const struct engine *engine, const struct instrument *instrument
     const struct op *op = untimed_backend(snapshot);
     if (!op || snapshot->run.waits_for_ops == true)
         return;
+    if (instrument->tally->totals.piped_graphs) {
+        TEXT_SET(snapshot->run.gpu_ops_why,
+                 "Prompts are not timed by op, since several GPUs work on them at once.");
+        return;
+    }
     bool can_stamp = strcmp(op->device, "Vulkan") == 0 && !instrument->times_gpus;
     bool is_scheduled = instrument->tally->totals.hits[SITE_SCHED];
     const char *advice = "start the engine as ggmltop --gpu-ops -- COMMAND";

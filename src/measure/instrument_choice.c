@@ -34,8 +34,7 @@ bool instrument_choose(struct instrument_choice *choice, const struct instrument
                        struct error *error)
 {
     struct error no_bpf = { "" };
-    enum instrument_kind wanted =
-        request->gpu_ops && request->can_preload ? INSTRUMENT_PRELOAD : request->kind;
+    enum instrument_kind wanted = request->kind;
     *choice = (struct instrument_choice){ 0 };
     if (wanted == INSTRUMENT_PROCFS) {
         fail(&choice->why, "--source procfs has no probes; leave it out to count tokens and ops");
@@ -59,7 +58,7 @@ bool instrument_choose(struct instrument_choice *choice, const struct instrument
         }
         return true;
     }
-    if (choice->instrument && !may_use_vulkan(request->command))
+    if (choice->instrument && !request->gpu_ops && !may_use_vulkan(request->command))
         return true;
     struct instrument *hook = open_hook(request);
     if (!hook_prepare_launch(hook, error)) {

@@ -72,7 +72,10 @@ static void add_device(struct table *table, const struct scope *scope, const str
     const struct snapshot *delta = scope->delta;
     const struct steps *steps = snapshot_steps(delta, first->phase);
     double ns = 0, computing_ns = 0, whole_ns = rate_op_ns(delta, first->phase);
+    double timed_ns = whole_ns; /* less the graphs in which a GPU was at work, but as one row */
     FOR_EACH (op, delta->ops) {
+        if (op->phase == first->phase && op_is_backend(op) && op_is_off_cpu(op))
+            timed_ns -= figure(op->ns);
         if (op->phase != first->phase || strcmp(op->device, first->device) != 0)
             continue;
         ns += figure(op->ns);
@@ -85,7 +88,7 @@ static void add_device(struct table *table, const struct scope *scope, const str
     row->total_us = ns / NS_PER_US;
     row->step_us = ratio(row->total_us, figure(steps->steps));
     if (computing_ns > 0 && op_is_off_cpu(first))
-        row->idle_pct = 100 * (1 - computing_ns / whole_ns);
+        row->idle_pct = 100 * (1 - computing_ns / timed_ns);
     row->waited = device_is_waited_for(scope, row->device);
     row->estimated = steps->traced < steps->steps || row->waited;
     list_layers(row, delta, first->phase);
