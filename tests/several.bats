@@ -74,8 +74,10 @@ unload_from_router() {
 @test "behind the router, each of three models has the server's own counts, under its name" {
     name_models thin alpha beta gamma
     PORT=$(free_port)
-    LLAMA_CACHE=$PWD/cache spawn "$(llama_bin)/llama-server" --models-dir models --offline --host 127.0.0.1 \
-        --port "$PORT" -t 1 -c 512 --no-warmup >router.log 2>&1
+    # A real model takes a while to load. These would begin their steps before anyone could look.
+    echo 'int usleep(unsigned); void llama_numa_init(void) { usleep(500000); }' | gcc -xc -shared -fPIC -o slow.so -
+    LLAMA_CACHE=$PWD/cache spawn env LD_PRELOAD="$PWD/slow.so" "$(llama_bin)/llama-server" --models-dir models \
+        --offline --host 127.0.0.1 --port "$PORT" -t 1 -c 512 --no-warmup >router.log 2>&1
     local router=$SPAWNED
     eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
     follow -p "$router"
@@ -135,11 +137,15 @@ unload_from_ollama() {
     eventually grep -q libstandin "/proc/$(pgrep -x -P "$parent" before)/maps"
     follow -p "$parent"
     seen 'last.target.name == "before"'
-    kill -STOP "$MONITOR"
+    PORT=$(free_port)
+    spawn "$GGMLTOP" -p "$parent" -s 200 --listen "$PORT" 2>service.log
+    eventually sh -c 'curl -sf --noproxy "*" "$0" | grep process=.before' "http://127.0.0.1:$PORT/metrics"
+    kill -STOP "$MONITOR" "$SPAWNED"
     touch go
     eventually grep -q 'done' log
     sleep 0.3
-    kill -CONT "$MONITOR"
+    kill -CONT "$MONITOR" "$SPAWNED"
+    eventually grep 'not all tokens from late .*first steps may be missing' service.log
     seen 'any(.target.name == "late" and (.why.source // "" | test("first steps may be missing")))'
     holds reports 'all(.[] | select(.target.name == "before"); .why.source == null)'
 }
@@ -219,7 +225,7 @@ END
 @test "the screen has a row for each, and follows the busiest until the user chooses" {
     screen_start 100 30 "$GGMLTOP" -s 200 --record run.rec -- sh -c '
         "$0" --start-after first --steps 0 --thread-name first & echo $! >first.pid
-        "$0" --start-after second --steps 0 --thread-name second & wait' "$STANDIN"
+        "$0" --start-after second --steps 0 --unit-us 10 --thread-name second & wait' "$STANDIN"
     screen_shows '^.first +[0-9]+ +idle '
     screen_shows '^.second +[0-9]+ +idle '
     touch second
@@ -231,8 +237,11 @@ END
     sleep 0.6
     screen_has '^ ggmltop +first '
     run ! screen_has '^.MUL_MAT'
-    screen_keys b
+    # A timeline that waits for one engine costs the other nothing.
+    screen_keys T b
     screen_shows '^ ggmltop +second '
+    sleep 1
+    screen_has 'traced [0-9]{1,2}\.[0-9]%'
     kill "$(<first.pid)"
     screen_shows '^.first +[0-9]+ +exited '
     screen_keys q

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from typing import Callable
 
 from .rig import Command, CpuMeter, Failure, Plan, Rig, Row, Rows
 from .stats import interval, mean
@@ -58,15 +59,19 @@ def asleep(rig: Rig, plan: Plan, engine: Command) -> Row:
 
 
 def measure(rig: Rig, plan: Plan) -> Rows:
+    ways: dict[str, Callable[[Rig, Plan, Command], Row]] = {"watched": watched, "asleep": asleep}
     for shape in plan.shapes:
-        for way in (watched, asleep):
+        for name, way in ways.items():
             figures = way(rig, plan, rig.generation(shape, plan.threads))
-            yield {"shape": shape, "threads": str(plan.threads), "hook": way.__name__, **figures}
+            yield {"shape": shape, "threads": str(plan.threads), "hook": name, **figures}
 
 
 def on_vulkan(rig: Rig, plan: Plan) -> Rows:
     """With the labels taken by the user, the hook has no timestamps and falls back on waits."""
-    ways = {"timestamps": ([], []), "waits": (["GGML_VK_DEBUG_MARKERS=1"], ["--gpu-ops"])}
+    ways: dict[str, tuple[list[str], list[str]]] = {
+        "timestamps": ([], []),
+        "waits": (["GGML_VK_DEBUG_MARKERS=1"], ["--gpu-ops"]),
+    }
     for way, (variables, options) in ways.items():
         engine = rig.generation("tiny", 1, gpu_layers=99)
         on_gpu: Command = ["env", "GGML_VK_VISIBLE_DEVICES=0", *variables, *engine]

@@ -197,14 +197,19 @@ static void write_total(struct batch *batch, struct batch_engine *engine, bool i
     engine->total_due = false;
 }
 
-/* With no reports, a service's log is the only place to learn why a model has no figures. */
-static void tell_of_no_tokens(struct batch *batch, const struct run *run)
+/* With no reports, a service's log is the only place to learn why a model's figures are missing or
+ * short. */
+static void tell_of_missing_tokens(struct batch *batch, const struct run *run)
 {
     struct run *told = &engine_of(batch, run)->told;
-    if (!run->engine[0] || !run->tokens_why[0] || strcmp(run->tokens_why, told->tokens_why) == 0)
+    const char *why =
+        run->tokens_why[0] || run->is_late != true ? run->tokens_why : run->source_why;
+    if (!run->engine[0] || !why[0] ||
+        (strcmp(run->tokens_why, told->tokens_why) == 0 && run->pid == told->pid))
         return;
-    complain("%s%sno tokens from %s (pid %d): %s", run->host, run->host[0] ? ": " : "", run->name,
-             (int)run->pid, run->tokens_why);
+    complain("%s%s%s tokens from %s (%s%spid %d): %s", run->host, run->host[0] ? ": " : "",
+             run->tokens_why[0] ? "no" : "not all", run->name, run->model,
+             run->model[0] ? ", " : "", (int)run->pid, why);
     *told = *run;
 }
 
@@ -212,7 +217,7 @@ static void take_report(struct batch *batch)
 {
     const struct session *session = &batch->session;
     if (batch->options->format == FORMAT_NONE) {
-        tell_of_no_tokens(batch, &session->engine->history.latest.run);
+        tell_of_missing_tokens(batch, &session->engine->history.latest.run);
         return;
     }
     if (!batch->options->total) {

@@ -34,7 +34,10 @@ struct place_reading {
 
 static bool is_same_model(const struct run *one, const struct run *other, bool on_same_host)
 {
-    return strcmp(one->model, other->model) == 0 &&
+    /* Older recordings call a model by its file. */
+    return (strcmp(one->model, other->model) == 0 ||
+            (one->model[0] && strcmp(one->model, other->model_file) == 0) ||
+            (other->model[0] && strcmp(other->model, one->model_file) == 0)) &&
            (!on_same_host || strcmp(one->host, other->host) == 0);
 }
 
@@ -230,8 +233,10 @@ static bool write_comparisons(const struct options *options, const pair_list *pa
         comparison_fill(&comparison, (const char *[]){ paths[0], paths[1] }, pair->runs,
                         options->filter);
         has_ops |= comparison.tables[COMPARED_OPS].rows.count > 0;
-        const struct turn turn = { pair == pairs->at,
-                                   pairs->count > 1 ? pair->runs[0].run.model : NULL };
+        const struct run *run = &pair->runs[0].run;
+        char model[MESSAGE_SIZE];
+        TEXT_FORMAT(model, "%s%s%s", run->model, run->host[0] ? " on " : "", run->host);
+        const struct turn turn = { pair == pairs->at, pairs->count > 1 ? model : NULL };
         writers[options->format](draft.out, comparison.tables, turn);
         comparison_free(&comparison);
     }

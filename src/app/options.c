@@ -240,7 +240,7 @@ static const struct option_entry entries[] = {
     { 'p', "pid", "PID", "watch this process, and every engine below it", take_pid, 0, 1, INT_MAX },
     { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(all), 0, 0 },
     { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, 10, 3600000 },
-    { 'n', "iterations", "N", "stop after N reports", take_count, IN(iterations), 1, 1e9 },
+    { 'n', "iterations", "N", "stop after N intervals", take_count, IN(iterations), 1, 1e9 },
     { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), 0, 0 },
     { 0, "sort", "COLUMN", "sort the ops by a JSON key, such as p99_us", take_sort, 0, 0, 0 },
     { 'l', "list", NULL, "plain text in place of the screen", take_format, 0, FORMAT_TEXT, 0 },

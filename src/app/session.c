@@ -63,7 +63,7 @@ bool session_open(struct session *session, const struct options *options, struct
         (struct session){ .options = options, .signals = catch_signals(), .stops = catch_stops() };
     session->engine = LIST_ADD(session->engines);
     session->remind_ns = NEVER;
-    session->timeline_on = options->timeline;
+    session->timeline_of = options->timeline ? EVERY_ENGINE : 0;
     if ((session->saving = saving_open(options, error)) &&
         (session->capture = capture_open(options, error)) &&
         (session->source = source_open(options, capture_sink(session->capture), error)))
@@ -163,9 +163,9 @@ static bool next_message(struct session *session)
 /* False if there is nothing to tell. */
 static bool poll_source(struct session *session, enum session_event *event)
 {
-    if (capture_wanted(session->capture) != session->timeline_on) {
-        session->timeline_on = !session->timeline_on;
-        session_control(session, (struct control){ CONTROL_TIMELINE, session->timeline_on });
+    if (capture_subject(session->capture) != session->timeline_of) {
+        session->timeline_of = capture_subject(session->capture);
+        session_control(session, (struct control){ CONTROL_TIMELINE, session->timeline_of });
     }
     enum source_result result =
         session->source->class->poll(session->source, &session->incoming, &session->pending);

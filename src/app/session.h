@@ -38,9 +38,10 @@ struct session {
     struct timeline_capture *capture;
     struct error pending;
     uint64_t reports, looked_ns;
-    uint64_t remind_ns; /* when to say that we wait for an interrupted command */
-    int signals, stops; /* ready when we are asked to end, and at Ctrl-Z */
-    bool timeline_on, counted_out, interrupted, stopping, ended, end_told;
+    uint64_t remind_ns;  /* when to say that we wait for an interrupted command */
+    int signals, stops;  /* ready when we are asked to end, and at Ctrl-Z */
+    int64_t timeline_of; /* as the source was last told */
+    bool counted_out, interrupted, stopping, ended, end_told;
 };
 
 /* Opens the files first and the source last, so that no command starts if a file is unwritable.

@@ -1,4 +1,5 @@
 #include "app/timeline_capture.h"
+#include "model/control.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -259,6 +260,13 @@ void capture_take_interval(struct timeline_capture *capture, const struct snapsh
 bool capture_wanted(const struct timeline_capture *capture)
 {
     return capture->spooling || capture->triggers_left || capture->steps_to_save;
+}
+
+int64_t capture_subject(const struct timeline_capture *capture)
+{
+    if (capture->spooling || capture->triggers_left)
+        return EVERY_ENGINE;
+    return capture->steps_to_save ? (int64_t)capture->asked_pid : 0;
 }
 
 bool capture_next_message(struct timeline_capture *capture, char message[MESSAGE_SIZE])

@@ -19,6 +19,9 @@ void capture_take_interval(struct timeline_capture *capture, const struct snapsh
 /* Whether slices are wanted now. */
 bool capture_wanted(const struct timeline_capture *capture);
 
+/* And of whom, as CONTROL_TIMELINE takes it. */
+int64_t capture_subject(const struct timeline_capture *capture);
+
 /* Takes the oldest thing that the user is still to be told. */
 bool capture_next_message(struct timeline_capture *capture, char message[MESSAGE_SIZE]);
 

@@ -183,16 +183,19 @@ static void withhold_times(const struct watch *watch, struct snapshot *snapshot)
         steps->ns = UNKNOWN;
         steps->latency = (struct histogram){ 0 };
     }
-    TEXT_SET(snapshot->run.source_why,
+    TEXT_SET(snapshot->run.gpu_ops_why,
              "this engine's GPU work cannot be probed: decoding is timed from "
              "one step to the next, prompts are not timed, and the ops are the CPU's alone");
+    if (!snapshot->run.source_why[0])
+        TEXT_SET(snapshot->run.source_why, snapshot->run.gpu_ops_why);
 }
 
 static void report_arrival(const struct arrival *arrival, struct run *run)
 {
     run->load_ns = arrival_load_ns(arrival);
     run->is_loading = arrival_is_loading(arrival);
-    if (arrival_is_late(arrival))
+    run->is_late = arrival_is_late(arrival);
+    if (run->is_late)
         TEXT_FORMAT(run->source_why,
                     "counting began up to %.2f s after this engine started, so its first steps may "
                     "be missing",

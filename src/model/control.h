@@ -14,12 +14,14 @@ struct abilities {
     bool type;      /* let the user type to it */
 };
 
+enum { EVERY_ENGINE = -1 };
+
 enum control_kind {
     CONTROL_STOP,      /* give a last snapshot, then end */
     CONTROL_PICK,      /* value: the pid to watch */
     CONTROL_TARGETS,   /* value: whether to keep the snapshot's `targets` current */
     CONTROL_FUNCTIONS, /* value: whether to sample hot functions */
-    CONTROL_TIMELINE,  /* value: whether to time every op and deliver slices */
+    CONTROL_TIMELINE,  /* value: the pid whose every op is to give a slice, EVERY_ENGINE or 0 */
     CONTROL_PAUSE,     /* value: whether it is paused */
     CONTROL_STEP,      /* value: snapshots forward or back */
     CONTROL_SEEK,      /* value: seconds forward or back */

@@ -15,6 +15,7 @@ static const struct field run_fields[] = {
     GAUGE(run, place), GAUGE(run, is_partial), GAUGE_TEXT(run, host),
     GAUGE_TEXT(run, model_file), GAUGE(run, load_ns), GAUGE(run, is_loading), GAUGE_TEXT(run, link),
     GAUGE_TEXT(run, gpu_ops_why), GAUGE(run, has_gpu_code), GAUGE(run, waits_for_ops),
+    GAUGE(run, is_late),
     { 0 },
 };
 

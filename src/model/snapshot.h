@@ -43,6 +43,7 @@ struct run {
     uint64_t load_ns, is_loading; /* an estimate, for an engine that started before our eyes */
     char host[48];                /* the device, if there are several, */
     char link[16];                /* and "connecting" or "lost" while it has nothing to give */
+    uint64_t is_late;             /* 1: its first steps may be missing, as source_why says */
     uint64_t has_gpu_code;        /* 1: it has loaded a back end for some device */
     uint64_t waits_for_ops;       /* 1: a GPU's ops were timed by waiting after each */
     char name[32];

@@ -235,7 +235,9 @@ uint64_t live_engine_deadline(const struct live_engine *engine)
 static void notice_quiet(struct live_engine *engine, const struct snapshot *snapshot)
 {
     uint64_t now = snapshot->run.elapsed_ns, cpu_ns = process_cpu_ns(&engine->watch.process);
-    engine->is_quiet = engine->reported_ns && last_step_ns(engine) == engine->reported_step_ns &&
+    /* Only a step tells in time that the quiet is over. */
+    engine->is_quiet = engine->watch.probed && engine->reported_ns &&
+                       last_step_ns(engine) == engine->reported_step_ns &&
                        !(figure(snapshot->tokens.open_step_ns) > 0) &&
                        (double)(cpu_ns - engine->reported_cpu_ns) <
                            QUIET_SHARE * (double)(now - engine->reported_ns);

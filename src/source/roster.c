@@ -27,7 +27,7 @@ const struct live_engine *roster_open(struct roster *roster, const struct live_s
         .settings = settings,
         .all[0].owed = OWES_BASELINE,
         .places = { roster->all, 1 },
-        .wishes.timeline = settings->timeline,
+        .timeline_of = settings->timeline ? EVERY_ENGINE : 0,
     };
     struct live_engine *first = open_engine(settings, true, error);
     if (first)
@@ -99,15 +99,16 @@ struct place *roster_find(struct roster *roster, pid_t pid)
                                                        : NULL;
 }
 
-/* What costs an engine something is done only to the one that the user looks at. */
+/* What costs an engine something is done only to the one that the user asks it of. */
 static void grant_wishes(const struct roster *roster, const struct place *place)
 {
+    if (!place->engine)
+        return;
     struct wishes wishes = roster->wishes;
-    bool has_focus = place - roster->all == roster->focus;
-    wishes.functions &= has_focus;
-    wishes.timeline &= has_focus || roster->settings->timeline;
-    if (place->engine)
-        live_engine_grant(place->engine, wishes);
+    pid_t pid = live_engine_pid(place->engine);
+    wishes.functions &= place - roster->all == roster->focus;
+    wishes.timeline = roster->timeline_of == EVERY_ENGINE || (pid && roster->timeline_of == pid);
+    live_engine_grant(place->engine, wishes);
 }
 
 static bool fill_place(struct roster *roster, struct place *place, struct newcomer newcomer,
@@ -184,7 +185,7 @@ void roster_control(struct roster *roster, struct control control)
     if (control.kind == CONTROL_FUNCTIONS)
         roster->wishes.functions = control.value;
     else if (control.kind == CONTROL_TIMELINE)
-        roster->wishes.timeline = control.value;
+        roster->timeline_of = control.value;
     else if (control.kind == CONTROL_REST)
         roster->wishes.rest = control.value;
     else if (control.kind == CONTROL_FOCUS)

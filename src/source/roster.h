@@ -29,7 +29,8 @@ struct roster {
     } places;       /* as many as were ever in use */
     size_t watched; /* of them, now */
     struct wishes wishes;
-    int64_t focus; /* the place that the user looks at */
+    int64_t timeline_of; /* as CONTROL_TIMELINE has it */
+    int64_t focus;       /* the place that the user looks at */
     uint64_t generation;
 
     LIST_OF(struct live_engine *) spares;
