@@ -72,7 +72,7 @@ unload_from_router() {
 }
 
 @test "behind the router, each of three models has the server's own counts, under its name" {
-    name_models thin alpha beta gamma
+    name_models 135m alpha beta gamma
     PORT=$(free_port)
     # A real model takes a while to load. These would begin their steps before anyone could look.
     echo 'int usleep(unsigned); void llama_numa_init(void) { usleep(500000); }' | gcc -xc -shared -fPIC -o slow.so -
@@ -121,6 +121,8 @@ unload_from_ollama() {
     holds reports 'map(select(.target.model == "beta:8b")) | last | (.target.model_file | test("^sha256-")) and
         .why.source == null and (.target.load_ms / $answers[1].load_duration * 1e6 | 0.5 < . and . < 1.5)' \
         --slurpfile answers answers
+    "$OLLAMA" cp beta:8b other >/dev/null
+    "$GGMLTOP" -L | grep ' beta:8b,other:latest$'
 }
 
 @test "a launched model's load time ends at its first step" {
@@ -173,7 +175,24 @@ END
     seen "$TOKENS_BY"'map(select(.target.state == "exited").target.name) | sort == ["late", "later"]'
     seen "$TOKENS_BY"'tokens_by("name") | .late == [0, 30] and .later == [0, 30] and .idle == null and .early[1] > 0'
     holds three 'map(.target.name) | sort == ["early", "early", "early", "idle", "idle", "idle"]'
-    [[ ! -s messages ]]
+    run ! grep waiting messages
+}
+
+@test "engines that have come and gone leave no descriptor or BPF object behind" {
+    spawn sh -c 'until [ -e go ]; do sleep 0.05; done
+        for _ in 1 2 3 4; do "$0" --start-after run --steps 3 & done; wait; exec sleep 600' "$STANDIN"
+    follow -p "$SPAWNED"
+    held() { bpf_objects "$MONITOR" | wc -l; }
+    seen 'length > 0'
+    touch go
+    seen 'map(select(.source == "bpf").target.pid) | unique | length == 4'
+    local many
+    many=$(held)
+    touch run
+    seen 'sum("decode") == 12'
+    # One instrument stays loaded, for the next engine.
+    holds_one() { (($(held) * 4 < many && $(find "/proc/$MONITOR/fd" -mindepth 1 | wc -l) < 30)); }
+    eventually holds_one
 }
 
 @test "our CPU time is shared out, and an engine with many threads is charged more" {

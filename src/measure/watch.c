@@ -140,7 +140,14 @@ enum watch_news watch_check(struct watch *watch, bool is_held)
     watch->has_ended = has_execed && watch_has_steps(watch);
     if (watch->has_ended)
         return WATCH_REPLACED;
+    /* The second look at a new size sees what the loader had yet to finish at the first. */
+    watch->steady_checks =
+        now.virtual_bytes == watch->stat.virtual_bytes ? watch->steady_checks + 1 : 0;
+    bool is_steady = watch->steady_checks > 1 && now.virtual_bytes == watch->whole_size &&
+                     watch->arrival.last.has_steps && !has_execed && !is_held;
     watch->stat = now;
+    if (is_steady)
+        return WATCH_SAME;
     if (has_execed) {
         forget_engine(watch);
         arrival_start(&watch->arrival, watch->arrival.last.now_ns);

@@ -26,11 +26,12 @@ struct live {
     const char *instrument; /* what the next engine would get, or null, */
     struct error why;       /* and why nothing better */
     uint64_t report_ns;     /* when the interval ends, for all engines */
+    uint64_t work_ns;       /* when there is more to do than to search */
     uint64_t choose_ns;     /* when to choose among the engines found at first, or 0 */
     uint64_t loaded_ns;     /* when the command will have mapped no code for a while */
     pid_t held;             /* by the load stop, at this moment */
     bool takes_all;         /* that are found; otherwise only the busiest */
-    bool root_has_ggml, has_hooks, told_of_limit;
+    bool searches_often, root_has_ggml, has_hooks, told_of_limit;
     bool lists_targets, lists_once, stopping, ended;
 };
 
@@ -198,7 +199,8 @@ static size_t search(struct live *live, pid_t changed)
         watch_all_found(live);
     else
         watch_if_better(live, busiest);
-    if (!is_search_urgent(live))
+    live->searches_often = is_search_urgent(live);
+    if (!live->searches_often)
         live->discovery.next_ns = clock_now() + SLOW_SEARCH_NS / (is_root_at_work(live) ? 1 : 4);
     return count;
 }
@@ -399,7 +401,7 @@ static enum source_result do_due_work(struct live *live, struct error *error)
     return SOURCE_NOTHING;
 }
 
-static uint64_t next_deadline(struct live *live)
+static uint64_t next_work(const struct live *live)
 {
     if (live->choose_ns)
         return live->choose_ns;
@@ -410,8 +412,6 @@ static uint64_t next_deadline(struct live *live)
         if (place->engine)
             next = MIN(next, live_engine_deadline(place->engine));
     }
-    if (live->takes_all ? !is_root_at_work(live) : !is_any_at_work(live))
-        next = MIN(next, live->discovery.next_ns);
     if (live->launch.load_stop.fd >= 0 && is_any_at_work(live))
         next = MIN(next, live->loaded_ns);
     return next;
@@ -433,12 +433,28 @@ static enum source_result next_result(struct live *live, struct snapshot *snapsh
     return do_due_work(live, error);
 }
 
+/* Waking up is dear, and the more engines there are, the less of our time is left for it. */
+static uint64_t search_period_ns(const struct live *live)
+{
+    return SEARCH_NS * MIN(1 + live->roster.watched / 4, 4);
+}
+
 static enum source_result poll_live(struct source *source, struct snapshot *snapshot,
                                     struct error *error)
 {
     struct live *live = (struct live *)source;
+    uint64_t now = clock_now();
+    /* Most searches find that no process has started, and need not touch the engines. */
+    if (now >= source->deadline_ns && now < live->work_ns && live->roster.watched &&
+        live->searches_often && discovery_skip(&live->discovery, now, search_period_ns(live))) {
+        source->deadline_ns = MIN(live->work_ns, live->discovery.next_ns);
+        return SOURCE_NOTHING;
+    }
     enum source_result result = next_result(live, snapshot, error);
-    source->deadline_ns = live->stopping ? 0 : next_deadline(live);
+    bool searches = live->takes_all ? !is_root_at_work(live) : !is_any_at_work(live);
+    live->work_ns = live->stopping ? 0 : next_work(live);
+    source->deadline_ns =
+        MIN(live->work_ns, searches && !live->choose_ns ? live->discovery.next_ns : NEVER);
     return result;
 }
 
@@ -462,7 +478,7 @@ static void control_live(struct source *source, struct control control)
     } else {
         roster_control(&live->roster, control);
     }
-    source->deadline_ns = 0;
+    source->deadline_ns = live->work_ns = 0;
 }
 
 static size_t read_log(struct source *source, char *bytes, size_t size)

@@ -13,10 +13,10 @@
 #define JUDGED_NS (2 * NS_PER_S)
 #define OWN_LEEWAY 3
 #define DRAIN_NS (20 * NS_PER_MS)
-#define YOUNG_NS (2 * NS_PER_S)    /* a short command's threads end before the first report */
-#define LOADING_NS (10 * NS_PER_S) /* for this long, a new process is checked often */
-#define QUIET_SHARE 0.01           /* of a core */
-#define QUIET_TEND_NS NS_PER_S
+#define YOUNG_NS (2 * NS_PER_S)         /* a short command's threads end before the first report */
+#define LOADING_NS (10 * NS_PER_S)      /* for this long, a new process is checked often */
+#define QUIET_SHARE 0.01                /* of a core */
+#define QUIET_LOOK_NS (200 * NS_PER_MS) /* for a step, which takes one read of its tally */
 
 bool live_engine_open(struct live_engine *engine, const struct live_settings *settings,
                       bool is_first, struct error *error)
@@ -207,20 +207,22 @@ static uint64_t next_tending(const struct live_engine *engine)
     const struct watch *watch = &engine->watch;
     uint64_t next = engine->granted.timeline && watch->probed ? engine->drain_ns : NEVER;
     if (engine->is_quiet)
-        return watch->probed ? MIN(next, watch->tend_ns + QUIET_TEND_NS) : next;
+        return watch->probed ? MIN(next, engine->looked_ns + QUIET_LOOK_NS) : next;
     return MIN(MIN(next, engine->sample_ns), watch->probed ? watch->tend_ns : NEVER);
 }
 
 void live_engine_tend(struct live_engine *engine)
 {
     uint64_t now = clock_now();
+    engine->looked_ns = now;
     engine->is_quiet &= last_step_ns(engine) == engine->reported_step_ns;
-    if (engine->is_quiet && now < next_tending(engine))
+    /* A little early, if that saves waking up for it. */
+    if (engine->is_quiet ? !engine->granted.timeline : now + SAMPLE_NS / 2 < next_tending(engine))
         return;
     uint64_t cpu_ns = own_clock();
     if (engine->granted.timeline && now >= engine->drain_ns)
         drain(engine);
-    if (now >= engine->sample_ns)
+    if (now + SAMPLE_NS / 2 >= engine->sample_ns)
         sample(engine);
     watch_tend(&engine->watch);
     engine->worked_ns += own_clock() - cpu_ns;

@@ -27,7 +27,7 @@ struct live_engine {
 
     /* One that has done nothing for an interval is left alone until the next, or until a step. */
     bool is_quiet;
-    uint64_t reported_ns, reported_cpu_ns, reported_step_ns;
+    uint64_t looked_ns, reported_ns, reported_cpu_ns, reported_step_ns;
 
     /* Our CPU time: what it has been charged, and what has gone into it since. */
     uint64_t monitor_ns, worked_ns, linking_ns;

@@ -9,6 +9,8 @@
 /* Runners that come and go reuse the spares of those before them. */
 #define SPARES_KEEP_NS (5 * NS_PER_S)
 
+enum { LARGE_BYTES = 1 << 20 };
+
 static struct live_engine *open_engine(const struct live_settings *settings, bool is_first,
                                        struct error *error)
 {
@@ -29,6 +31,9 @@ const struct live_engine *roster_open(struct roster *roster, const struct live_s
         .places = { roster->all, 1 },
         .timeline_of = settings->timeline ? EVERY_ENGINE : 0,
     };
+    /* Each engine has large buffers that are hardly written. By default, malloc would soon take
+     * them from the heap, and zero them itself. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
     struct live_engine *first = open_engine(settings, true, error);
     if (first)
         *LIST_ADD(roster->spares) = first;

@@ -2,6 +2,7 @@
 
 #define FULL_SEARCH_NS NS_PER_S
 #define SHARE_OF_A_CORE 0.005
+#define SAVINGS_NS (10 * NS_PER_S) /* of that share */
 
 bool discovery_root_has_ended(const struct discovery *discovery)
 {
@@ -25,10 +26,24 @@ size_t discovery_look(struct discovery *discovery, pid_t changed, const struct t
     finder_scan(&discovery->finder, quick ? SCAN_NEW : SCAN_UNWATCHED, changed);
     uint64_t rest =
         (uint64_t)((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SHARE_OF_A_CORE);
-    discovery->next_ns = now + (quick ? CLAMP(rest, SEARCH_NS, 4 * SEARCH_NS) : SEARCH_NS);
+    /* A client starts just before the runner that it asks for, so one dear look delays no other. */
+    discovery->paid_ns =
+        CLAMP(discovery->paid_ns, now, now + SAVINGS_NS + NS_PER_S) + (quick ? rest : 0);
+    discovery->next_ns = CLAMP(discovery->paid_ns - MIN(discovery->paid_ns, SAVINGS_NS),
+                               now + SEARCH_NS, now + 4 * SEARCH_NS);
+    if (discovery->finder.awaits_runner)
+        discovery->next_ns = now + SEARCH_NS / 3;
     if (!quick)
-        discovery->next_full_ns = now + CLAMP(2 * rest, FULL_SEARCH_NS, 2 * FULL_SEARCH_NS);
+        discovery->next_full_ns = now + CLAMP(4 * rest, FULL_SEARCH_NS, 4 * FULL_SEARCH_NS);
     return finder_busiest(&discovery->finder, busiest);
+}
+
+bool discovery_skip(struct discovery *discovery, uint64_t now_ns, uint64_t period_ns)
+{
+    if (now_ns >= discovery->next_full_ns || finder_has_news(&discovery->finder))
+        return false;
+    discovery->next_ns = now_ns + period_ns;
+    return true;
 }
 
 void discovery_close(struct discovery *discovery)

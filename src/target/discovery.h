@@ -12,6 +12,7 @@ struct discovery {
     struct finder finder;
     struct process root;            /* of -p or the command, below which it looks; pid 0 for none */
     uint64_t next_ns, next_full_ns; /* when to look again: at new processes, and at all */
+    uint64_t paid_ns;               /* when the looks so far will have fitted their share */
 };
 
 bool discovery_set_root(struct discovery *discovery, pid_t pid, struct error *error);
@@ -20,5 +21,8 @@ bool discovery_root_has_ended(const struct discovery *discovery);
 /* Returns the number of engines, and the busiest or null. `changed` is known to have mapped a file.
  */
 size_t discovery_look(struct discovery *discovery, pid_t changed, const struct target **busiest);
+
+/* Returns true, and counts as a look, if a look could find nothing. */
+bool discovery_skip(struct discovery *discovery, uint64_t now_ns, uint64_t period_ns);
 
 void discovery_close(struct discovery *discovery);

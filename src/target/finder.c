@@ -11,7 +11,7 @@
 #include "util/file.h"
 #include "util/text.h"
 
-#define YOUTH_NS (5 * NS_PER_S)
+#define YOUTH_NS (2 * NS_PER_S)
 #define FORK_TO_EXEC_NS (200 * NS_PER_MS)
 #define SHORTEST_CPU_SPAN_NS (150 * NS_PER_MS)
 
@@ -161,14 +161,24 @@ static void update_candidates(struct finder *finder)
 }
 
 /* The last field of loadavg is the newest pid, so it tells that none has started. */
-static bool any_new_process(struct finder *finder)
+static uint64_t newest_pid(const struct finder *finder)
 {
-    char text[128];
+    char text[128] = "";
     const char *field =
-        file_read(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
-    uint64_t before = finder->newest_pid;
-    finder->newest_pid = field ? strtoull(field, NULL, 10) : 0;
-    return !finder->newest_pid || finder->newest_pid != before;
+        pread(finder->loadavg, text, sizeof text - 1, 0) > 0 ? strrchr(text, ' ') : NULL;
+    uint64_t pid = field ? strtoull(field, NULL, 10) : 0;
+    return pid ? pid : UNKNOWN;
+}
+
+static bool is_new(uint64_t newest, uint64_t before)
+{
+    return newest != before || newest == UNKNOWN;
+}
+
+bool finder_has_news(const struct finder *finder)
+{
+    return finder->is_expectant || !finder->newest_pid ||
+           is_new(newest_pid(finder), finder->newest_pid);
 }
 
 static void tell_ancestors(const struct finder *finder, const struct candidate *engine)
@@ -189,17 +199,34 @@ static bool needs_look(const struct candidate *candidate, enum scan scan, uint64
            (candidate->engine ? !candidate_is_front(candidate) : now < candidate->young_until_ns);
 }
 
+static bool is_new_runner(const struct finder *finder, const struct candidate *candidate,
+                          uint64_t now)
+{
+    const struct candidate *parent = now + YOUTH_NS < candidate->young_until_ns + FORK_TO_EXEC_NS
+                                         ? finder_find(finder, candidate->parent)
+                                         : NULL;
+    return parent && parent->engine && !candidate->engine;
+}
+
 void finder_scan(struct finder *finder, enum scan scan, pid_t changed)
 {
-    if (any_new_process(finder) || scan != SCAN_NEW)
+    uint64_t before = finder->newest_pid;
+    if (!before)
+        finder->loadavg = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    finder->newest_pid = newest_pid(finder);
+    if (is_new(finder->newest_pid, before) || scan != SCAN_NEW)
         update_candidates(finder);
     uint64_t now = clock_now();
     FOR_EACH (candidate, finder->candidates)
         if (candidate->in_scope && (candidate->pid == changed || needs_look(candidate, scan, now)))
             look_at(finder, candidate, candidate->pid == changed);
-    FOR_EACH (candidate, finder->candidates)
+    finder->is_expectant = finder->awaits_runner = false;
+    FOR_EACH (candidate, finder->candidates) {
         if (candidate->engine)
             tell_ancestors(finder, candidate);
+        finder->is_expectant |= candidate->in_scope && needs_look(candidate, SCAN_NEW, now);
+        finder->awaits_runner |= is_new_runner(finder, candidate, now);
+    }
 }
 
 size_t finder_busiest(const struct finder *finder, const struct target **busiest)
@@ -243,4 +270,6 @@ void finder_free(struct finder *finder)
         forget_engine(candidate);
     LIST_FREE(finder->candidates);
     LIST_FREE(finder->plain);
+    if (finder->newest_pid)
+        file_close(&finder->loadavg);
 }

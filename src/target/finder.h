@@ -27,7 +27,10 @@ struct finder {
     pid_t root; /* if set, only it and its descendants count */
     LIST_OF(struct candidate) candidates;
     plain_files plain;
+    int loadavg; /* open once `newest_pid` is set */
     uint64_t newest_pid;
+    bool awaits_runner; /* an engine has just started a process that has no ggml yet */
+    bool is_expectant;  /* some process is worth a quick scan though none has started */
 };
 
 enum scan {
@@ -38,6 +41,9 @@ enum scan {
 
 /* `changed` is known to have mapped a file. */
 void finder_scan(struct finder *finder, enum scan scan, pid_t changed);
+
+/* Whether a scan of new processes could find anything. It reads one short file. */
+bool finder_has_news(const struct finder *finder);
 
 /* Null unless the last scan has met that process. */
 struct candidate *finder_find(const struct finder *finder, pid_t pid);

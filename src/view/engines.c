@@ -6,6 +6,8 @@
 #include "view/tables.h"
 #include "view/tokens.h"
 
+enum { RECENT_STEPS = 3 };
+
 /* clang-format off */
 static const struct column engine_columns[] = {
     COLUMN(engine_row, model,         "MODEL",   UNIT_TEXT,    10, 0, 0,
@@ -66,11 +68,17 @@ static const char *state_of(const struct run *run, const struct snapshot *interv
     return tokens->graphs || figure(tokens->open_step_ns) > 0 ? "busy" : "idle";
 }
 
+/* A request is known to be done only a while after its last step, so it counts only while it takes
+ * part in the latest ones. */
 static double count_clients(const struct snapshot *interval)
 {
-    double clients = interval->tokens.requests == UNKNOWN ? NAN : 0;
+    double clients = interval->tokens.requests == UNKNOWN ? NAN : 0, latest_ns = 0;
+    double recent_ns = RECENT_STEPS * ratio(rate_busy_ns(interval), figure(rate_steps(interval)));
     FOR_EACH (request, interval->requests)
-        clients += request->state != REQUEST_DONE;
+        latest_ns = fmax(latest_ns, figure(request->latest_ns));
+    FOR_EACH (request, interval->requests)
+        clients +=
+            request->state != REQUEST_DONE && !(latest_ns - figure(request->latest_ns) > recent_ns);
     return clients + fmax(figure(interval->tokens.waiting), 0);
 }
 

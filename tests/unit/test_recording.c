@@ -248,6 +248,42 @@ static void sound_frames_with_absurd_contents_are_refused(void **state)
         assert_refused(hand_made(cases[i][0], cases[i][1]), cases[i][2]);
 }
 
+static void each_place_runs_on_from_its_own_last_snapshot_within_limits(void **state)
+{
+    (void)state;
+    struct bytes file = hand_made("2 'tokens 0 1 'decode 1 'wide 1 1 'row 4096", "200 0");
+    add_frame(&file, FRAME_PLACED, "3 10 0");
+    add_frame(&file, FRAME_SNAPSHOT, "2 0");
+    add_frame(&file, FRAME_PLACED, "3 4 0");
+    struct snapshot got = { 0 };
+    size_t count, sound_size = file.count;
+    assert_int_equal(decode(file.at, file.count, &got, &count), DECODED_NOTHING);
+    assert_int_equal(got.run.place, 3);
+    assert_int_equal(got.tokens.decode, 7);
+
+    add_frame(&file, FRAME_PLACED, "256 0 0");
+    assert_int_equal(decode(file.at, file.count, &got, &count), DECODED_FAILED);
+    assert_non_null(strstr(error.text, "more than 256 engines"));
+
+    file.count = sound_size;
+    for (uint64_t place = 1; place <= 5; place++) {
+        const uint64_t rows = 1000; /* of 32 KiB each */
+        struct number_writer body = { 0 };
+        put_number(&body, place);
+        put_number(&body, 0);
+        put_number(&body, rows);
+        body.zeros = rows + rows * 4096;
+        put_finish(&body);
+        assert_true(frame_write(&file, FRAME_PLACED, &body.bytes));
+        bytes_free(&body.bytes);
+    }
+    assert_int_equal(decode(file.at, file.count, &got, &count), DECODED_FAILED);
+    assert_int_equal(count, 8);
+    assert_non_null(strstr(error.text, "128 MiB together"));
+    snapshot_free(&got);
+    bytes_free(&file);
+}
+
 static void foreign_later_and_oversized_files_are_refused_from_their_first_bytes(void **state)
 {
     (void)state;
@@ -294,6 +330,7 @@ int main(void)
         cmocka_unit_test(a_cut_or_a_flipped_bit_anywhere_keeps_what_came_before),
         cmocka_unit_test(figures_are_matched_by_name_across_releases),
         cmocka_unit_test(sound_frames_with_absurd_contents_are_refused),
+        cmocka_unit_test(each_place_runs_on_from_its_own_last_snapshot_within_limits),
         cmocka_unit_test(foreign_later_and_oversized_files_are_refused_from_their_first_bytes),
         cmocka_unit_test(an_hour_of_a_busy_server_fits_in_10_mb),
     };

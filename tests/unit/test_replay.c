@@ -73,6 +73,8 @@ static enum source_result run(struct player *player)
     player->rewinds = player->drawn = 0;
     for (;;) {
         enum source_result result = source->class->poll(source, &player->snapshot, &player->error);
+        if (result == SOURCE_SNAPSHOT && player->snapshot.run.is_partial)
+            continue;
         if (result == SOURCE_SNAPSHOT) {
             assert_int_equal(player->snapshot.tokens.decode, ++player->at);
             player->drawn += !source->catching_up;
@@ -153,6 +155,35 @@ static void steps_and_seeks_land_where_they_should(void **state)
     assert_int_equal(run(player), SOURCE_END);
 }
 
+static void several_engines_move_by_whole_intervals_whatever_their_clocks(void **state)
+{
+    struct player *player = *state;
+    player->file.count = 0;
+    struct encoder *encoder = encoder_open(&player->file);
+    for (uint64_t i = 1; i <= SNAPSHOTS; i++) {
+        for (uint64_t place = 0; place < 3; place++) {
+            struct snapshot snapshot = { .tokens.decode = place == 2 ? i : 0 };
+            snapshot.run = (struct run){ .elapsed_ns = (i * GAP_S + place * 50000) * NS_PER_S,
+                                         .place = place,
+                                         .is_partial = place < 2 };
+            assert_true(encoder_add(encoder, &snapshot, &player->file, &player->error));
+        }
+    }
+    encoder_close(encoder, &player->file);
+    start_file(player, player->file.count, true);
+    run(player);
+    assert_int_equal(player->at, 2);
+    const int64_t moves[][3] = { { CONTROL_STEP, 1, 3 },
+                                 { CONTROL_SEEK, (int64_t)4 * GAP_S, 7 },
+                                 { CONTROL_STEP, -1, 6 } };
+    for (size_t i = 0; i < COUNT_OF(moves); i++) {
+        press(player, moves[i][0], moves[i][1]);
+        run(player);
+        assert_int_equal(player->at, moves[i][2]);
+    }
+    assert_string_equal(player->source->status, "replay 50:00 paused");
+}
+
 static void quick_presses_add_up(void **state)
 {
     struct player *player = *state;
@@ -213,6 +244,7 @@ int main(void)
         TEST(a_file_without_its_end_gives_a_warning),
         TEST(damage_fails_after_the_snapshots_before_it),
         TEST(steps_and_seeks_land_where_they_should),
+        TEST(several_engines_move_by_whole_intervals_whatever_their_clocks),
         TEST(quick_presses_add_up),
         TEST(speed_and_pause_set_the_next_deadline),
         TEST(a_pipe_is_waited_for_and_can_be_gone_back_in),

@@ -259,6 +259,59 @@ TEST(views_sample_only_while_they_are_open)
     assert_int_equal(ui.requests.controls.count, 0);
 }
 
+/* Two seconds of an engine in place 1, as busy as the first. */
+static void add_other_engine(void)
+{
+    struct history other = { 0 };
+    for (uint64_t second = 0; second < 2; second++) {
+        example_fill(&snapshot, second);
+        snapshot.run.elapsed_ns = second * NS_PER_S;
+        snapshot.run.place = 1;
+        snapshot.run.pid = 200;
+        TEXT_SET(snapshot.run.model, "other:8b");
+        bool is_report = history_add(&other, &snapshot);
+        ui_take(&ui, &other, &findings, is_report);
+    }
+    history_free(&other);
+}
+
+TEST(the_panels_move_to_a_busier_engine_but_not_from_under_the_user)
+{
+    assert_hides("CLIENTS");
+    add_other_engine();
+    assert_shows("other:8b");
+    assert_int_equal(row_of("engine 100"), 0);
+
+    example_fill(&snapshot, 1);
+    type("d");
+    idle_for(1);
+    assert_int_equal(row_of("engine 100"), 0);
+    type("d");
+    idle_for(1);
+    assert_int_equal(row_of("engine 200"), 0);
+    assert_requested(CONTROL_FOCUS, 1);
+
+    type("n");
+    add_other_engine();
+    assert_int_equal(row_of("engine 100"), 0);
+    type("b");
+    add_other_engine();
+    assert_int_equal(row_of("engine 200"), 0);
+}
+
+TEST(clients_are_those_who_wait_or_have_a_part_in_the_latest_steps)
+{
+    const struct table *rows = &ui.panes[PANE_WATCHED].table;
+    for (int is_recent = 0; is_recent < 2; is_recent++) {
+        example_fill(&snapshot, 2 + is_recent);
+        snapshot.requests.at[1].latest_ns =
+            snapshot.requests.at[0].latest_ns - !is_recent * NS_PER_S;
+        deliver();
+        ui_fill(&ui);
+        assert_int_equal(((struct engine_row *)table_row(rows, 0))->clients, 3 + is_recent);
+    }
+}
+
 TEST(another_engine_brings_none_of_the_old_figures)
 {
     snapshot_clear(&snapshot);
@@ -344,6 +397,8 @@ int main(void)
         CASE(the_phase_follows_the_engine_unless_it_is_chosen),
         CASE(typing_a_filter_runs_no_commands),
         CASE(views_sample_only_while_they_are_open),
+        CASE(the_panels_move_to_a_busier_engine_but_not_from_under_the_user),
+        CASE(clients_are_those_who_wait_or_have_a_part_in_the_latest_steps),
         CASE(another_engine_brings_none_of_the_old_figures),
         CASE(a_program_with_no_tokens_shows_graphs),
         CASE(no_two_keys_share_a_code),

@@ -13,6 +13,7 @@
 /* Waking up is most of what a decision costs. */
 #define REVIEW_NS (500 * NS_PER_MS)
 #define IDLE_NS (200 * NS_PER_MS)
+#define IDLE_REVIEWS 16
 
 /* How far a window runs on: for a bin that is owed, and for a step that does not end. */
 enum { MOST_STEPS_OWED = 24, FIRST_STEPS = 4, MOST_HITS_OVER = 100000 };
@@ -144,6 +145,10 @@ struct plan schedule_decide(struct schedule *schedule, const struct totals *tota
     uint32_t running = bins_since(totals, &schedule->seen, false);
     if (totals_busy_ns(totals) != totals_busy_ns(&schedule->seen))
         schedule->running_bins = running;
+    bool is_idle = totals->last_end_ns >= totals->last_begin_ns &&
+                   totals->last_begin_ns == schedule->seen.last_begin_ns &&
+                   totals->hits[SITE_OP] == schedule->seen.hits[SITE_OP] &&
+                   situation->now_ns - totals->last_end_ns > PERIOD_NS;
     earn(schedule, totals, situation);
     schedule->seen = *totals;
 
@@ -155,6 +160,10 @@ struct plan schedule_decide(struct schedule *schedule, const struct totals *tota
         review_window(schedule, totals, situation, &plan);
     if (!schedule->is_open)
         plan.trace_below = plan.owed_bins = 0;
+    /* The probes themselves tell when an idle engine has woken and used its window up. */
+    if (!situation->resting && is_idle && schedule->is_open &&
+        situation->now_ns - schedule->opened_ns > PERIOD_NS)
+        plan.wait_ns = IDLE_REVIEWS * review_ns;
     /* The first samples are wanted soon, and before the first report if that can be. */
     if (!situation->resting && situation->has_ops && !schedule->is_open &&
         schedule->openings < STEADY_SAMPLES)
