@@ -267,7 +267,8 @@ watch_for_ever() {
         [[ $* != *slow* ]] || until [[ -e go ]]; do sleep 0.1; done
         [[ $* != *never* ]] || exec sleep 600
         exec "$real" "$@"'
-    screen_start 120 30 PATH="$PATH" "$GGMLTOP" --ssh root@never --ssh root@slow --ssh root@quick -s 200 -- "${FOR_EVER[@]}"
+    screen_start 120 30 PATH="$PATH" sh -c '"$@"; echo $? >status' - \
+        "$GGMLTOP" --ssh root@never --ssh root@slow --ssh root@quick -s 200 -- "${FOR_EVER[@]}"
     screen_shows '^.standin +root@quick +[0-9]+ +decode +[0-9]'
     screen_shows '^ ggmltop +root@quick +standin'
     screen_has 'root@slow .* connecting'
@@ -278,7 +279,7 @@ watch_for_ever() {
     screen_shows '^ ggmltop +root@slow +standin'
     screen_has 'root@never .* connecting'
     screen_keys q
-    screen_shows 'Pane is dead .status 1'
+    eventually grep -x 1 status
     eventually has_ended "$(<pid.root@never)"
     eventually nothing_runs
 }
