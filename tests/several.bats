@@ -263,9 +263,9 @@ END
     screen_has 'traced [0-9]{1,2}\.[0-9]%'
     kill "$(<first.pid)"
     screen_shows '^.first +[0-9]+ +exited '
-    monitor=$(screen display -p '#{pane_pid}')
+    pane=$(screen display -p '#{pane_pid}')
     screen_keys q
-    eventually has_ended "$monitor"
+    eventually has_ended "$pane"
 
     screen kill-server
     screen_start 100 30 "$GGMLTOP" --replay run.rec
