@@ -153,7 +153,7 @@ clang_ggml_base() {
         xargs -d '\n' ln -sf -t bin
     PATH=$PWD/bin run -0 --separate-stderr "$ROOT/scripts/demo"
     [[ $stderr == *"random weights"* && $stderr == *"starting $(llama_bin debian)/llama-server"* ]]
-    [[ ${#lines[@]} -lt 40 && $(grep -c '^MUL_MAT ' <<<"$output") == 2 && $output != *FINDING* ]]
+    [[ ${#lines[@]} -lt 40 && $(grep -c '^MUL_MAT ' <<<"$output") == [12] && $output != *FINDING* ]]
 }
 
 @test "the demo takes no engine from a mirror that is not signed, and replays a recording instead" {

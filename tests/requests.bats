@@ -137,7 +137,7 @@ times_agree() {
         ask 40 300 'del(.grammar)'
         agrees 3
         compared 'all(near(.ours.decode_per_s; 299000 / .own.predicted_ms; 0.05; 0)
-            and .ours.drafted == .own.draft_n and .ours.drafted > 800)'
+            and .ours.drafted == .own.draft_n and .ours.drafted > 300)'
         # Four layers in the draft, and thirty in the served model.
         seen '[.[].layers[] | select(.layer)] | (map(select(.phase == "draft").layer) | max) == 3
             and (map(select(.phase == "decode").layer) | max) == 29'

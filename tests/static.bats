@@ -22,7 +22,7 @@ alone() {
     spawn "$STANDIN" --steps 0 --pause-ms 20 --thread-name 'é線'
     screen_start "$1" "$2" unshare --mount sh -ec "$3"'
         mount -t proc proc root/proc && mount --rbind /sys root/sys
-        exec env -i "$@"' - "${@:4}" "$(command -v chroot)" root /ggmltop -p "$SPAWNED" -s 300
+        env -i "$@" && touch ended-well' - "${@:4}" "$(command -v chroot)" root /ggmltop -p "$SPAWNED" -s 300
 }
 
 four_panels_show() {
@@ -57,7 +57,7 @@ four_panels_show() {
     eventually eval '! screen_has "^.MUL_MAT"'
     screen_has '^.UNARY:SILU'
     screen_keys q
-    screen_shows 'Pane is dead \(status 0'
+    eventually test -e ended-well
 }
 
 @test "it draws the full screen on a terminal of 0x0 that has no name" {
