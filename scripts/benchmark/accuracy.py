@@ -1,4 +1,4 @@
-"""How right and how steady the ops' figures are, at the default settings."""
+"""How right and how steady the figures are, at the default settings."""
 
 import json
 import time
@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import ceil
 from statistics import median
 
-from .rig import ROOT, Failure, Plan, Report, Rig, Rows, output_of
+from .rig import ROOT, Command, Failure, Plan, Report, Rig, Rows, output_of
 
 TOKENS = 16  # in each of llama-bench's repeats
 INTERRUPT_S, PERIOD_S = 0.004, 0.064
@@ -44,6 +44,26 @@ def against_clock(rig: Rig, plan: Plan) -> Rows:
             "call count, %": worst(runs, "calls_pct"),
             "steps traced, %": worst(runs, "traced_pct"),
         }
+
+
+def rate_error(rig: Rig, source: str, repeats: int) -> float:
+    """In percent. With no warm-up, llama-bench times every step that we see."""
+    report = rig.new_path()
+    engine: Command = [*rig.generation("tiny", 1, repeats, TOKENS, gpu_layers=99), "--no-warmup", "-o", "json"]
+    monitor: Command = ["env", "GGML_VK_VISIBLE_DEVICES=0", rig.ggmltop, "--source", source, "-J", "--total"]
+    own = json.loads(output_of([*monitor, "-o", report, "--", *engine]))[0]
+    own_rate = 1e9 * TOKENS * repeats / sum(own["samples_ns"])
+    return float(100 * (json.loads(report.read_text())["tokens"]["decode_per_s"] / own_rate - 1))
+
+
+def rates_on_vulkan(rig: Rig, plan: Plan) -> Rows:
+    """Whole runs, against llama-bench's own clock."""
+    trial: Command = ["env", "GGML_VK_VISIBLE_DEVICES=0", *rig.generation("tiny", 1, 1, TOKENS, gpu_layers=99)]
+    rate = json.loads(output_of([*trial, "-o", "json"]))[0]["avg_ts"]
+    repeats = ceil(plan.seconds / plan.rounds * rate / TOKENS)
+    for source in ("bpf", "preload"):
+        errors = (rate_error(rig, source, repeats) for _ in range(plan.rounds))
+        yield {"source": source, "worst run, % off": f"{max(errors, key=abs):+.2f}"}
 
 
 def interrupt(seconds: float) -> None:
