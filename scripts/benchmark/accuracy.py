@@ -12,6 +12,12 @@ TOKENS = 16  # in each of llama-bench's repeats
 INTERRUPT_S, PERIOD_S = 0.004, 0.064
 
 
+def repeats_in_round(plan: Plan, trial: Command) -> int:
+    """As many as fill a round, at the speed of a trial run."""
+    rate: float = json.loads(output_of([*trial, "-o", "json"]))[0]["avg_ts"]
+    return ceil(plan.seconds / plan.rounds * rate / TOKENS)
+
+
 def errors_of_run(rig: Rig, plan: Plan, shape: str, repeats: int) -> Report:
     """As tests/compare-ops.jq gives them."""
     report, truth = rig.new_path(), rig.new_path()
@@ -34,8 +40,7 @@ def worst(runs: list[Report], key: str, op_key: str = "") -> str:
 def against_clock(rig: Rig, plan: Plan) -> Rows:
     """Whole runs, against tests/reference.c inside the same process."""
     for shape in plan.shapes:
-        trial = output_of([*rig.generation(shape, plan.threads, 1, TOKENS), "-o", "json"])
-        repeats = ceil(plan.seconds / plan.rounds * json.loads(trial)[0]["avg_ts"] / TOKENS)
+        repeats = repeats_in_round(plan, rig.generation(shape, plan.threads, 1, TOKENS))
         runs = [errors_of_run(rig, plan, shape, repeats) for _ in range(plan.rounds)]
         yield {
             "shape": shape,
@@ -49,18 +54,16 @@ def against_clock(rig: Rig, plan: Plan) -> Rows:
 def rate_error(rig: Rig, source: str, repeats: int) -> float:
     """In percent. With no warm-up, llama-bench times every step that we see."""
     report = rig.new_path()
-    engine: Command = [*rig.generation("tiny", 1, repeats, TOKENS, gpu_layers=99), "--no-warmup", "-o", "json"]
-    monitor: Command = ["env", "GGML_VK_VISIBLE_DEVICES=0", rig.ggmltop, "--source", source, "-J", "--total"]
-    own = json.loads(output_of([*monitor, "-o", report, "--", *engine]))[0]
+    engine: Command = [*rig.generation_on_vulkan(repeats, TOKENS), "--no-warmup", "-o", "json"]
+    monitor: Command = [rig.ggmltop, "--source", source, "-J", "--total", "-o", report]
+    own = json.loads(output_of([*monitor, "--", *engine]))[0]
     own_rate = 1e9 * TOKENS * repeats / sum(own["samples_ns"])
     return float(100 * (json.loads(report.read_text())["tokens"]["decode_per_s"] / own_rate - 1))
 
 
 def rates_on_vulkan(rig: Rig, plan: Plan) -> Rows:
     """Whole runs, against llama-bench's own clock."""
-    trial: Command = ["env", "GGML_VK_VISIBLE_DEVICES=0", *rig.generation("tiny", 1, 1, TOKENS, gpu_layers=99)]
-    rate = json.loads(output_of([*trial, "-o", "json"]))[0]["avg_ts"]
-    repeats = ceil(plan.seconds / plan.rounds * rate / TOKENS)
+    repeats = repeats_in_round(plan, rig.generation_on_vulkan(1, TOKENS))
     for source in ("bpf", "preload"):
         errors = (rate_error(rig, source, repeats) for _ in range(plan.rounds))
         yield {"source": source, "worst run, % off": f"{max(errors, key=abs):+.2f}"}

@@ -73,6 +73,5 @@ def on_vulkan(rig: Rig, plan: Plan) -> Rows:
         "waits": (["GGML_VK_DEBUG_MARKERS=1"], ["--gpu-ops"]),
     }
     for way, (variables, options) in ways.items():
-        engine = rig.generation("tiny", 1, gpu_layers=99)
-        on_gpu: Command = ["env", "GGML_VK_VISIBLE_DEVICES=0", *variables, *engine]
-        yield {"ops timed by": way, **watched(rig, plan, on_gpu, *options)}
+        engine: Command = ["env", *variables, *rig.generation_on_vulkan()]
+        yield {"ops timed by": way, **watched(rig, plan, engine, *options)}

@@ -13,6 +13,7 @@ from typing import Any, Callable, Iterator, Sequence
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_S = 120
+FOR_EVER = 10**8  # repeats
 
 Command = Sequence[str | Path]
 Report = dict[str, Any]
@@ -131,11 +132,16 @@ class Rig:
         return Path(self.work.name, str(self.files))
 
     def generation(
-        self, shape: str, threads: int, repeats: int = 10**8, tokens: int = 32, gpu_layers: int = 0
+        self, shape: str, threads: int, repeats: int = FOR_EVER, tokens: int = 32, gpu_layers: int = 0
     ) -> Command:
         """The command that decodes, by default on the CPU and for ever."""
         options = f"-ngl {gpu_layers} -t {threads} -p 0 -n {tokens} -r {repeats}"
         return [self.llama_bench, "-m", shell(f"model {shape}"), *options.split()]
+
+    def generation_on_vulkan(self, repeats: int = FOR_EVER, tokens: int = 32) -> Command:
+        """The tiny model, since software Vulkan is slow. ggml takes that device only if it is named."""
+        engine = self.generation("tiny", 1, repeats, tokens, gpu_layers=99)
+        return ["env", "GGML_VK_VISIBLE_DEVICES=0", *engine]
 
     @contextmanager
     def running(self, name: str, command: Command) -> Iterator[Process]:
