@@ -217,10 +217,8 @@ static bool write_comparisons(const struct options *options, const pair_list *pa
                               struct error *error)
 {
     static void (*const writers[])(FILE *, const struct table *, struct turn) = {
-        [FORMAT_SCREEN] = write_text,
-        [FORMAT_TEXT] = write_text,
-        [FORMAT_CSV] = write_csv,
-        [FORMAT_JSON] = write_json,
+        [FORMAT_SCREEN] = write_text, [FORMAT_TEXT] = write_text, [FORMAT_CSV] = write_csv,
+        [FORMAT_JSON] = write_json,   [FORMAT_NONE] = write_text,
     };
     char paths[2][MESSAGE_SIZE];
     TEXT_SET(paths[0], options->diff[0]);

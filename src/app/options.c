@@ -10,7 +10,7 @@
 #include "app/usage_hints.h"
 #include "util/list.h"
 #include "util/text.h"
-#include "view/ops.h"
+#include "view/tables.h"
 
 struct parser;
 
@@ -100,6 +100,11 @@ static const struct suffix time_suffixes[] = {
 };
 static const struct suffix percent_suffixes[] = { { "", 1 }, { "%", 1 }, { 0 } };
 
+static const struct suffix bandwidth_suffixes[] = {
+    { "", 1 },         { "G", 1 },       { "GB", 1 }, { "GB/s", 1 }, { "GiB/s", 1.073741824 },
+    { "MB/s", 0.001 }, { "TB/s", 1000 }, { 0 },
+};
+
 static bool is_in_range(const struct option_entry *entry, double number)
 {
     return number >= entry->least && number <= entry->most;
@@ -159,6 +164,15 @@ static bool take_percent(const struct parser *parser, const char *value)
                 entry->name, entry->least, entry->most, value);
 }
 
+static bool take_bandwidth(const struct parser *parser, const char *value)
+{
+    const struct option_entry *entry = parser->entry;
+    double gb_per_s = parser->options->bandwidth_gb_per_s = read_number(value, bandwidth_suffixes);
+    return is_in_range(entry, gb_per_s) ||
+           fail(parser->error, "--bandwidth takes GB/s from %g to %g, such as 51.2, not '%.40s'",
+                entry->least, entry->most, value);
+}
+
 static bool take_count(const struct parser *parser, const char *value)
 {
     const struct option_entry *entry = parser->entry;
@@ -210,6 +224,25 @@ static bool take_sort(const struct parser *parser, const char *value)
     return !keys || fail(parser->error, "--sort takes no '%.24s', only %s", value, keys);
 }
 
+static bool take_panels(const struct parser *parser, const char *value)
+{
+    static const char separators[] = ", ";
+    if (parser->options->panels)
+        return fail(parser->error, "give --panel once, with commas between the names");
+    const char *name = (parser->options->panels = value) + strspn(value, separators);
+    do {
+        size_t length = strcspn(name, separators);
+        if (!table_named(name, length) && !(length == 3 && strncasecmp(name, "all", 3) == 0))
+            return fail(
+                parser->error,
+                "--panel takes no '%.*s', only all, or tables such as tokens, findings, requests, "
+                "ops, layers or threads; man ggmltop lists all",
+                (int)MIN(length, 40), name);
+        name += length + strspn(name + length, separators);
+    } while (*name);
+    return true;
+}
+
 static bool take_event(const struct parser *parser, const char *value)
 {
     const char **events = parser->options->events;
@@ -248,11 +281,14 @@ static const struct option_entry entries[] = {
     { 'J', "json", NULL, "JSON Lines in place of the screen", take_format, 0, FORMAT_JSON, 0 },
     { 'o', "output", "FILE", "write the text, CSV or JSON to FILE", take_file, IN(output), 0, 0 },
     { 0, "total", NULL, "one report for the whole run, at its end", take_flag, IN(total), 0, 0 },
+    { 0, "panel", "NAME,...", "only these tables, as in tokens,ops", take_panels, 0, 0, 0 },
+    { 0, "report", "FILE", "write a page of HTML to hand over", take_file, IN(report), 0, 0 },
     { 'L', "list-targets", NULL, "list the inference processes", take_flag, IN(list_targets), 0, 0 },
     { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), 0, 0 },
     { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), 0, 0 },
     { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(overhead_pct), 0.1, 100 },
     { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(instrument), 0, 0 },
+    { 0, "bandwidth", "GB/S", "judge by this memory bandwidth, not the measured", take_bandwidth, 0, 0.1, 100000 },
     { 0, "check", NULL, "tell what works here, and how to get the rest", take_flag, IN(check), 0, 0 },
     { 0, "ssh", "[USER@]HOST", "measure on HOST, and show it here; may be repeated", take_device, IN(ssh), 0, 0 },
     { 0, "adb", "[=SERIAL]", "measure on an Android device; may be repeated", take_device, IN(adb), 0, 0 },
@@ -260,6 +296,7 @@ static const struct option_entry entries[] = {
     { 0, "record", "FILE", "also write a recording", take_file, IN(record), 0, 0 },
     { 0, "replay", "FILE", "show a recording; - is standard input", take_file, IN(replay), 0, 0 },
     { 0, "diff", "OLD NEW", "compare two recordings", take_file, IN(diff), 0, 0 },
+    { 0, "max-slowdown", "PCT", "with --diff: status 3 if a phase is this much slower", take_percent, IN(max_slowdown_pct), 0, 100 },
     { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_file, IN(timeline), 0, 0 },
     { 0, "trace-format", "perfetto|csv|ovni", "the timeline's format (perfetto)", take_choice, IN(timeline_format), 0, 0 },
     { 0, "trigger", "TIME", "with --trace: save only steps longer than TIME", take_trigger, 0, 0.001, 3600000 },
@@ -339,6 +376,10 @@ static bool check_combination(const struct options *o, struct error *error)
         { o->timeline && o->instrument == INSTRUMENT_PROCFS,
           "--trace needs probes: leave out --source procfs" },
         { o->diff[0] && (o->record || o->prometheus), "--diff takes no --record or --prometheus" },
+        { !isnan(o->max_slowdown_pct) && !o->diff[0], "--max-slowdown needs --diff OLD NEW" },
+        { (o->report || o->panels) && (o->list_targets || o->check),
+          "-L and --check take no --report or --panel" },
+        { is_dash(o->report), "--report takes the name of a file, not -" },
         { o->listen.text[0] && (from_files || o->list_targets || o->check),
           "--listen serves running engines: leave out --replay, --diff, -L and --check" },
         { is_dash(o->diff[0]) && is_dash(o->diff[1]),
@@ -360,8 +401,8 @@ static bool check_combination(const struct options *o, struct error *error)
 static bool has_screen(const struct options *options)
 {
     const char *terminal = getenv("TERM");
-    return !options->output && !options->total && !options->list_targets && !options->serve &&
-           isatty(STDOUT_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return !options->output && !options->total && !options->panels && !options->list_targets &&
+           !options->serve && isatty(STDOUT_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
 static const struct option_entry *entry_for(int found)
@@ -402,7 +443,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
             end += sprintf(end, "%c%s", entries[i].letter, has ? ":" : "");
     }
 
-    *options = (struct options){ .interval_ms = 1000, .overhead_pct = 1 };
+    *options = (struct options){ .interval_ms = 1000, .overhead_pct = 1, .max_slowdown_pct = NAN };
     optind = 0;
     int parsed = 1;
     for (int found; (found = getopt_long(argc, argv, letters, longs, NULL)) >= 0; parsed = optind) {
@@ -428,8 +469,11 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     if (optind > parsed && optind == argc)
         return fail(error, "-- needs a command after it");
     options->command = optind < argc ? argv + optind : NULL;
-    if (options->format == FORMAT_SCREEN && options->listen.text[0])
-        options->format = options->output || options->total ? FORMAT_TEXT : FORMAT_NONE;
+    bool has_other_use =
+        options->listen.text[0] || (options->report && (options->replay || options->diff[0]));
+    if (options->format == FORMAT_SCREEN && has_other_use && !options->output && !options->total &&
+        !options->panels)
+        options->format = FORMAT_NONE;
     if (options->format == FORMAT_SCREEN && !has_screen(options))
         options->format = FORMAT_TEXT;
     if (!check_combination(options, error))

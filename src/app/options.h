@@ -22,6 +22,7 @@ struct options {
     uint64_t interval_ms;
     uint64_t iterations; /* 0: no limit */
     double overhead_pct;
+    double bandwidth_gb_per_s; /* 0: the measured one */
     enum instrument_kind instrument;
     bool functions, gpu_ops;
     const char *events[MAX_EVENTS + 1]; /* ends with a null */
@@ -39,10 +40,11 @@ struct options {
     /* What to show. FORMAT_SCREEN is left only when there is a terminal to draw on. */
     enum format format;
     const char *output, *filter, *sort;
+    const char *panels; /* all, or names that table_named knows, between commas or spaces */
     bool total, no_color, no_unicode;
 
     /* What else to write. */
-    const char *record, *prometheus, *timeline;
+    const char *record, *prometheus, *timeline, *report;
     struct http_address listen;
     enum timeline_format timeline_format;
     double trigger_ms; /* 0: none */
@@ -50,7 +52,8 @@ struct options {
     /* Things to do in place of watching. */
     bool list_targets, check, help, version;
     const char *diff[2];
-    bool serve; /* be the far end of --ssh or --adb */
+    double max_slowdown_pct; /* NAN: no gate */
+    bool serve;              /* be the far end of --ssh or --adb */
 };
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error);

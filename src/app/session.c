@@ -134,6 +134,9 @@ static enum session_event take(struct session *session)
     struct session_engine *engine = session->engine = &session->engines.at[run_place(run)];
     if (run->state == RUN_WAITING) /* the place may stay vacant for long */
         history_free(&engine->history);
+    if (session->options->bandwidth_gb_per_s > 0)
+        session->incoming.machine.given_bandwidth =
+            (uint64_t)(session->options->bandwidth_gb_per_s * 1e9);
     bool is_report = history_add(&engine->history, &session->incoming);
     capture_take_interval(session->capture, &engine->history.interval);
     findings_update(&engine->findings, &engine->history.interval);

@@ -11,6 +11,10 @@ struct finding {
     const char *explanation; /* a few sentences */
     char text[MESSAGE_SIZE]; /* one line: the evidence, and what to change */
     double cost_pct;         /* roughly how much of the engine's time it takes */
+    double gain_pct; /* the same as the speed that would be won; NAN if that has no figure */
+    bool is_up;
+    uint64_t raised_wall_ns, cleared_wall_ns; /* the latest times; UNKNOWN if there is none */
+    double up_ns;                             /* in all */
 };
 
 struct finding_list {
@@ -26,7 +30,7 @@ struct finding_timer {
 /* Zeroed, it has seen nothing. It owns no memory, so it may be copied. */
 struct findings {
     struct finding_list now;
-    struct finding_list ever; /* the latest wording of each that was raised: for --total */
+    struct finding_list ever; /* those, and after them the ones that have cleared */
 
     uint64_t generation;
     struct evidence evidence;

@@ -11,6 +11,7 @@ struct gpu {
     char throttled[48];     /* the causes, spaced; "none"; empty if unknown */
     uint64_t used_bytes, total_bytes, own_bytes;
     uint64_t clock_hz, temperature_mc;
+    uint64_t bandwidth; /* of its memory, in bytes a second, by the driver's figures */
 
     /* Each total comes with what it covers, which leaves out the time when there was no reading. */
     uint64_t busy_ns, busy_span_ns;

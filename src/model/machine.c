@@ -20,6 +20,16 @@ const struct field machine_fields[] = {
     GAUGE(machine, clock_top_khz),
     GAUGE(machine, temperature_mc),
     GAUGE(machine, trip_mc),
+    GAUGE(machine, usable_cores),
+    COUNTER(machine, idle_ns),
+    GAUGE_TEXT(machine, cpu),
+    GAUGE(machine, memory_bytes),
+    GAUGE(machine, bandwidth),
+    GAUGE(machine, given_bandwidth),
+    GAUGE(machine, cache_bytes),
+    GAUGE_TEXT(machine, rival),
+    GAUGE(machine, rival_pid),
+    GAUGE_TEXT(machine, gpu_maker),
     { 0 },
 };
 

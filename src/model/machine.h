@@ -5,8 +5,22 @@
 
 /* Evidence for findings. */
 struct machine {
-    uint64_t usable_cpus; /* in the affinity masks of the engine's busy threads */
-    char simd[96];        /* what the CPU has, in the words of run.simd */
+    uint64_t usable_cpus;  /* in the affinity masks of the engine's busy threads */
+    uint64_t usable_cores; /* the same without little cores, and with SMT's siblings as one */
+    uint64_t idle_ns;      /* of the usable CPUs together */
+    char simd[96];         /* what the CPU has, in the words of run.simd */
+    char cpu[64];          /* its name */
+    uint64_t memory_bytes;
+
+    /* In bytes a second. What the user gave counts for a GPU's memory too. */
+    uint64_t bandwidth, given_bandwidth;
+    uint64_t cache_bytes; /* the last level's, of the usable CPUs together */
+
+    /* The other process that took most of the usable CPUs, while the engine waited for them. */
+    char rival[32];
+    uint64_t rival_pid;
+
+    char gpu_maker[16]; /* of a graphics card with memory of its own, whether in use or not */
 
     /* Masks of the usable cores among the first 64. A machine with one kind has no little ones. */
     uint64_t big_cores, little_cores;

@@ -1,5 +1,7 @@
 #include "model/rates.h"
 
+#include <string.h>
+
 #include "util/clock.h"
 
 static double per_second(uint64_t tokens, uint64_t ns)
@@ -40,6 +42,35 @@ double rate_op_ns(const struct snapshot *delta, enum phase phase)
         if (op->phase == phase)
             ns += figure(op->ns);
     return ns;
+}
+
+/* Without flash attention, most of it is two matrix multiplications that only their names tell. */
+double rate_attention_ns(const struct snapshot *delta, enum phase phase)
+{
+    double ns = 0, all_ns = 0, products_ns = 0;
+    FOR_EACH (op, delta->ops)
+        if (op->phase == phase &&
+            (strcmp(op->name, "FLASH_ATTN_EXT") == 0 || strcmp(op->name, "SOFT_MAX") == 0))
+            ns += figure(op->ns);
+    FOR_EACH (tensor, delta->tensors) {
+        if (tensor->phase != phase)
+            continue;
+        all_ns += figure(tensor->ns);
+        if (strcmp(tensor->op, "MUL_MAT") == 0 &&
+            (strcmp(tensor->role, "kq") == 0 || strcmp(tensor->role, "kqv") == 0))
+            products_ns += figure(tensor->ns);
+    }
+    return ns + (products_ns > 0 ? products_ns / all_ns * rate_op_ns(delta, phase) : 0);
+}
+
+double rate_cpu_weight_bytes(const struct snapshot *delta)
+{
+    double bytes = 0;
+    FOR_EACH (tensor, delta->tensors)
+        if (tensor->phase == PHASE_DECODE && tensor->weight_bytes != UNKNOWN &&
+            strcmp(tensor->device, CPU_DEVICE) == 0)
+            bytes += figure(tensor->weight_bytes);
+    return bytes;
 }
 
 double rate_outside_pct(const struct snapshot *delta)

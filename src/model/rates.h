@@ -13,6 +13,12 @@ double rate_busy_ns(const struct snapshot *delta);
 /* The time of all ops of a phase: the whole that a share is of. */
 double rate_op_ns(const struct snapshot *delta, enum phase phase);
 
+/* The part of that in attention. */
+double rate_attention_ns(const struct snapshot *delta, enum phase phase);
+
+/* The weights that the CPU read while decoding. */
+double rate_cpu_weight_bytes(const struct snapshot *delta);
+
 /* The share of generation time that went by between the steps. */
 double rate_outside_pct(const struct snapshot *delta);
 

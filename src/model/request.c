@@ -10,6 +10,7 @@ const struct field request_fields[] = {
     GAUGE(request, queue_ns), GAUGE(request, first_token_ns), GAUGE(request, decode_ns),
     GAUGE(request, worst_gap_ns), GAUGE(request, estimated),
     GAUGE(request, pace_ns), GAUGE(request, pace),
+    GAUGE(request, reprocessed), GAUGE(request, same_until),
     { 0 },
 };
 
@@ -17,6 +18,13 @@ const struct field setup_fields[] = {
     GAUGE(setup, build), GAUGE(setup, batch), GAUGE(setup, micro_batch), GAUGE(setup, slots),
     GAUGE(setup, context),
     GAUGE_TEXT(setup, weight_type), GAUGE_TEXT(setup, kv_type), GAUGE_TEXT(setup, flash_attention),
+    GAUGE_TEXT(setup, v_type),
+    { 0 },
+};
+
+const struct field reload_fields[] = {
+    GAUGE(reload, count), GAUGE(reload, context), GAUGE(reload, busy_ns),
+    GAUGE(reload, was_displaced),
     { 0 },
 };
 /* clang-format on */

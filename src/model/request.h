@@ -15,9 +15,11 @@ struct request {
     uint64_t prompt_tokens, cached_tokens; /* UNKNOWN if it began before we came */
     uint64_t decode_tokens, drafted, accepted;
     uint64_t context_tokens, context_size;
-    uint64_t began_ns;  /* the start of its first step, on the clock of slices */
-    uint64_t latest_ns; /* the end of its latest */
-    uint64_t queue_ns;  /* an estimate */
+    uint64_t reprocessed; /* tokens of a long prompt that an earlier one had too; else UNKNOWN */
+    uint64_t same_until;  /* then, the position at which it left that one */
+    uint64_t began_ns;    /* the start of its first step, on the clock of slices */
+    uint64_t latest_ns;   /* the end of its latest */
+    uint64_t queue_ns;    /* an estimate */
     uint64_t first_token_ns;
     uint64_t decode_ns; /* by the wall clock, from its first token to its latest */
     uint64_t worst_gap_ns;
@@ -31,7 +33,16 @@ struct setup {
     uint64_t batch, micro_batch, slots;
     uint64_t context; /* in tokens, of all slots together */
     char weight_type[16], kv_type[16];
+    char v_type[16];          /* of the cache's values; kv_type is of its keys */
     char flash_attention[16]; /* "on", "off" or "auto" */
 };
 
-extern const struct field request_fields[], setup_fields[];
+/* The load of the same model before this one, by the same ollama or router. All UNKNOWN unless that
+ * served only a few requests. */
+struct reload {
+    uint64_t count;            /* such loads in a row */
+    uint64_t context, busy_ns; /* of the last of them */
+    uint64_t was_displaced;    /* 1: another model was loaded in between */
+};
+
+extern const struct field request_fields[], setup_fields[], reload_fields[];

@@ -15,7 +15,7 @@ static const struct field run_fields[] = {
     GAUGE(run, place), GAUGE(run, is_partial), GAUGE_TEXT(run, host),
     GAUGE_TEXT(run, model_file), GAUGE(run, load_ns), GAUGE(run, is_loading), GAUGE_TEXT(run, link),
     GAUGE_TEXT(run, gpu_ops_why), GAUGE(run, has_gpu_code), GAUGE(run, waits_for_ops),
-    GAUGE(run, is_late),
+    GAUGE(run, is_late), GAUGE(run, is_unoptimised),
     { 0 },
 };
 
@@ -29,7 +29,10 @@ static const struct field tokens_fields[] = {
     COUNTER(tokens, cached), COUNTER(tokens, drafted), COUNTER(tokens, accepted),
     COUNTER(tokens, requests), COUNTER(tokens, gap_ns), COUNTER(tokens, first_token_latency),
     COUNTER(tokens, gap_latency), GAUGE(tokens, waiting), COUNTER(tokens, queued),
-    COUNTER(tokens, queue_ns),
+    COUNTER(tokens, queue_ns), COUNTER(tokens, reprocessed), COUNTER(tokens, shifts),
+    COUNTER(tokens, shift_ns), COUNTER(tokens, small_batches), COUNTER(tokens, small_batch_tokens),
+    COUNTER(tokens, depth), COUNTER(tokens, decode_steps),
+    COUNTER(tokens, weight_bytes), COUNTER(tokens, cache_bytes),
     { 0 },
 };
 
@@ -120,6 +123,8 @@ const struct part snapshot_parts[] = {
     SINGLE_PART(setup, setup, setup_fields),
     LIST_PART(requests, request, request_fields),
     LIST_PART(gpus, gpu, gpu_fields),
+    SINGLE_PART(reload, reload, reload_fields),
+    LIST_PART(step_groups, step_group, step_group_fields),
     { 0 },
 };
 

@@ -7,6 +7,7 @@
 #include "model/machine.h"
 #include "model/request.h"
 #include "model/schema.h"
+#include "model/step_group.h"
 #include "util/error.h"
 #include "util/list.h"
 
@@ -45,6 +46,7 @@ struct run {
     char link[16];                /* and "connecting" or "lost" while it has nothing to give */
     uint64_t is_late;             /* 1: its first steps may be missing, as source_why says */
     uint64_t has_gpu_code;        /* 1: it has loaded a back end for some device */
+    uint64_t is_unoptimised;      /* 1: its CPU kernels were compiled with -O0 */
     uint64_t waits_for_ops;       /* 1: a GPU's ops were timed by waiting after each */
     char name[32];
     char engine[32];  /* "llama.cpp", "ollama", "ggml", or empty for a process with no ggml */
@@ -77,9 +79,16 @@ struct tokens {
     uint64_t cached;            /* prompt tokens that were in the KV cache already */
     uint64_t drafted, accepted; /* that the served model checked, and kept */
     uint64_t requests;          /* that have ended */
-    uint64_t gap_ns;            /* the sum of `gap_latency` */
+    uint64_t reprocessed;       /* prompt tokens that an earlier prompt had too */
+    uint64_t shifts, shift_ns;  /* of a full context, and the steps that had one */
+    uint64_t small_batches, small_batch_tokens; /* graphs that took a long prompt in tiny pieces */
+    uint64_t depth;  /* the positions of the generating sequences, summed over steps */
+    uint64_t gap_ns; /* the sum of `gap_latency` */
     struct histogram first_token_latency;
     struct histogram gap_latency; /* from one token of a request to its next */
+
+    /* The served model's steps with decode tokens, and an estimate of what they had to read. */
+    uint64_t decode_steps, weight_bytes, cache_bytes;
 
     /* Estimates, and UNKNOWN too where the engine's clients cannot be seen. */
     uint64_t waiting;          /* clients whose request has not begun */
@@ -180,6 +189,7 @@ struct snapshot {
     struct cost cost;
     struct setup setup;
     struct machine machine;
+    struct reload reload;
     LIST_OF(struct request) requests;
     LIST_OF(struct steps) steps;
     LIST_OF(struct op) ops;
@@ -195,6 +205,7 @@ struct snapshot {
     LIST_OF(struct thread_profile) profiles;
     LIST_OF(struct target) targets;
     LIST_OF(struct gpu) gpus;
+    LIST_OF(struct step_group) step_groups;
 };
 
 extern const char *const phase_names[PHASES];

@@ -34,6 +34,8 @@ static const char *const csv_keys[] = {
     "micro_batch_size", "slots", "device", "driver", "busy_pct", "own_busy_pct", "used_bytes",
     "total_bytes", "own_bytes", "clock_mhz", "celsius", "watts", "joules_per_token", "throttled",
     "note", "host", "model_file", "load_ms", "waited", "layers", "step_us", "idle_pct",
+    "limit_per_s", "of_limit_pct", "bandwidth_gb_per_s", "step_bytes", "reprocessed", "gain_pct",
+    "up_ms", "raised", "cleared",
 };
 /* clang-format on */
 

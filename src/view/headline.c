@@ -87,6 +87,13 @@ void headline_add_cost(struct headline *line, const struct snapshot *delta)
         headline_add(line, 0, TONE_WARNING, "dropped %" PRIu64, delta->cost.dropped);
 }
 
+void headline_add_limit(struct headline *line, const struct tokens_row *tokens)
+{
+    if (!isnan(tokens->limit_per_s))
+        headline_add(line, 0, TONE_PLAIN, "%.0f%% of limit ~%s", tokens->of_limit_pct,
+                     format_short(tokens->limit_per_s, UNIT_NUMBER).text);
+}
+
 void headline_add_steps(struct headline *line, const struct tokens_row *tokens)
 {
     add_figure(line, 0, "step p50 ", tokens->step_p50_ms, UNIT_MILLIS);

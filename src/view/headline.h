@@ -31,6 +31,7 @@ void headline_add_setup(struct headline *line, const struct setup *setup);
 void headline_add_cost(struct headline *line, const struct snapshot *delta);
 
 struct tokens_row;
+void headline_add_limit(struct headline *line, const struct tokens_row *tokens);
 void headline_add_steps(struct headline *line, const struct tokens_row *tokens);
 void headline_add_first_token(struct headline *line, const struct tokens_row *tokens);
 void headline_add_cache(struct headline *line, const struct tokens_row *tokens);

@@ -1,4 +1,4 @@
-/* The tables about the run as a whole: who is watched, at what cost, and what was found. */
+/* The tables about the run as a whole: who is watched, and at what cost. */
 #include "model/rates.h"
 #include "util/clock.h"
 #include "view/tables.h"
@@ -136,37 +136,6 @@ const struct table_class overhead_table = {
     .row_size = sizeof(struct overhead_row),
     .columns = overhead_columns,
     .fill = fill_overhead,
-};
-
-struct finding_row {
-    const char *id, *text;
-    double cost_pct;
-};
-
-static const struct column finding_columns[] = {
-    COLUMN(finding_row, id, "FINDING", UNIT_TEXT, 7, 0, 0, "the kind of cause"),
-    COLUMN(finding_row, text, "EVIDENCE AND REMEDY", UNIT_TEXT, 19, 0, 0, "what to change"),
-    DATA_COLUMN(finding_row, cost_pct, UNIT_PERCENT, "roughly how much time it takes"),
-    { 0 },
-};
-
-static void fill_findings(struct table *table, const struct scope *scope)
-{
-    for (size_t i = 0; scope->findings && i < scope->findings->count; i++) {
-        const struct finding *finding = &scope->findings->at[i];
-        *(struct finding_row *)table_add(table) =
-            (struct finding_row){ finding->id, finding->text, finding->cost_pct };
-    }
-}
-
-const struct table_class findings_table = {
-    .key = "findings",
-    .panel = "finding",
-    .name_key = "id",
-    .row_size = sizeof(struct finding_row),
-    .columns = finding_columns,
-    .heading = "Findings",
-    .fill = fill_findings,
 };
 
 struct candidate_row {

@@ -1,5 +1,6 @@
 #include "view/tables.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "util/clock.h"
@@ -14,9 +15,28 @@ const struct table_class *const detail_tables[] = {
     &syscalls_table,  &thread_syscalls_table, &steps_table,   &layers_table,
     &roles_table,     &tensors_table,         &routers_table, &experts_table,
     &functions_table, &device_table,          &events_table,  &gpus_table,
-    &split_table,     NULL,
+    &split_table,     &token_time_table,      &cleared_findings_table, NULL,
 };
 /* clang-format on */
+
+static bool is_spelt(const char *key, const char *name, size_t length)
+{
+    size_t same = 0;
+    while (same < length && key[same] &&
+           key[same] == (name[same] == '-' ? '_' : tolower((unsigned char)name[same])))
+        same++;
+    return same == length && !key[same];
+}
+
+const struct table_class *table_named(const char *name, size_t length)
+{
+    const struct table_class *const *lists[] = { summary_tables, detail_tables };
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (const struct table_class *const *class = lists[i]; *class; class ++)
+            if (is_spelt((*class)->key, name, length) || is_spelt((*class)->panel, name, length))
+                return *class;
+    return NULL;
+}
 
 void table_fill(struct table *table, const struct scope *scope)
 {

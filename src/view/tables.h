@@ -3,6 +3,7 @@
 
 #include "findings/findings.h"
 #include "model/snapshot.h"
+#include "view/limit.h"
 #include "view/ops.h"
 #include "view/requests.h"
 #include "view/table.h"
@@ -10,7 +11,7 @@
 /* Which rows are wanted. A member left at zero rules nothing out. */
 struct scope {
     const struct snapshot *delta;
-    const struct finding_list *findings;
+    const struct finding_list *findings, *past_findings; /* the second, for those that cleared */
     bool one_phase;
     enum phase phase;
     const char *filter;                       /* as -f takes it */
@@ -23,13 +24,16 @@ struct scope {
 /* These four have exactly one row. */
 extern const struct table_class report_table, target_table, overhead_table, tokens_table;
 
-extern const struct table_class findings_table, steps_table, routers_table, experts_table,
-    threads_table, syscalls_table, thread_syscalls_table, functions_table, device_table,
-    events_table, gpus_table, targets_table;
+extern const struct table_class findings_table, cleared_findings_table, steps_table, routers_table,
+    experts_table, threads_table, syscalls_table, thread_syscalls_table, functions_table,
+    device_table, events_table, gpus_table, targets_table;
 
 /* Those that a report has, in its order. Both lists end with a null. */
 extern const struct table_class *const summary_tables[];
 extern const struct table_class *const detail_tables[];
+
+/* The one of those with this key or panel name, in any letter case and with - for _; or null. */
+const struct table_class *table_named(const char *name, size_t length);
 
 /* Replaces the rows, and puts them in their usual order. */
 void table_fill(struct table *table, const struct scope *scope);

@@ -1,5 +1,6 @@
 #include "view/tokens.h"
 
+#include "model/limit.h"
 #include "model/rates.h"
 #include "util/clock.h"
 #include "view/tables.h"
@@ -34,6 +35,12 @@ static const struct column tokens_columns[] = {
     DATA_COLUMN(tokens_row, first_token_p99_ms, UNIT_MILLIS, "99% of first tokens came sooner"),
     DATA_COLUMN(tokens_row, gap_p50_ms, UNIT_MILLIS, "the median gap between a request's tokens"),
     DATA_COLUMN(tokens_row, gap_p99_ms, UNIT_MILLIS, "99% of gaps were shorter"),
+    DATA_COLUMN(tokens_row, limit_per_s, UNIT_NUMBER,
+                "the most that the memory allows: an estimate"),
+    DATA_COLUMN(tokens_row, of_limit_pct, UNIT_PERCENT, "the share of that which decoding reached"),
+    DATA_COLUMN(tokens_row, bandwidth_gb_per_s, UNIT_NUMBER, "that the limit goes by"),
+    DATA_COLUMN(tokens_row, step_bytes, UNIT_BYTES, "that a decode step reads: an estimate"),
+    DATA_COLUMN(tokens_row, reprocessed, UNIT_COUNT, "prompt tokens that had been read before"),
     { 0 },
 };
 
@@ -63,6 +70,7 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
     double token_steps = figure(snapshot_steps(delta, PHASE_DECODE)->steps) +
                          figure(snapshot_steps(delta, PHASE_PREFILL)->steps);
     double cached = figure(tokens->cached);
+    const struct limit limit = limit_of(delta);
     struct tokens_row row = {
         .decode = figure(tokens->decode),
         .prefill = figure(tokens->prefill),
@@ -90,6 +98,11 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
         .first_token_p99_ms = quantile_ms(&tokens->first_token_latency, 0.99),
         .gap_p50_ms = quantile_ms(&tokens->gap_latency, 0.5),
         .gap_p99_ms = quantile_ms(&tokens->gap_latency, 0.99),
+        .limit_per_s = limit.per_s,
+        .of_limit_pct = limit.reached_pct,
+        .bandwidth_gb_per_s = limit.bandwidth / 1e9,
+        .step_bytes = limit.step_bytes > 0 ? limit.step_bytes : NAN,
+        .reprocessed = figure(tokens->reprocessed),
         .estimated = figure(tokens->inferred_steps) > 0,
     };
     /* A draft's fate shows at the next step, which may be in the next interval. */

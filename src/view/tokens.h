@@ -14,6 +14,7 @@ struct tokens_row {
     double cached, cached_pct, drafted, accepted, accepted_pct;
     double requests, waiting, queue_ms;
     double first_token_p50_ms, first_token_p99_ms, gap_p50_ms, gap_p99_ms;
+    double limit_per_s, of_limit_pct, bandwidth_gb_per_s, step_bytes, reprocessed;
     bool estimated;
 };
 

@@ -143,6 +143,10 @@ static void count_call(struct request_tracker *tracker, const struct call_tokens
 {
     struct tokens *tokens = &tracker->tokens;
     bool generates = call->decode || call->checks_draft || is_draft;
+    if (is_draft)
+        step_groups_add_draft(&tracker->step_groups, ns);
+    else
+        step_groups_add(&tracker->step_groups, call, ns);
     tokens->decode_ns += generates ? ns : 0;
     pace_call(tracker, generates && !call->prefill, start_ns);
     tokens->prefill_ns += call->prefill ? ns : 0;
@@ -316,6 +320,7 @@ void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_l
     FOR_EACH (ended, tracker->log.ended)
         *LIST_ADD(snapshot->requests) = *ended;
     request_log_trim(&tracker->log, ENDED_KEPT);
+    step_groups_report(&tracker->step_groups, snapshot);
 
     if (!tracker->has_positions && (tokens->decode || tokens->prefill))
         tokens->cached = tokens->drafted = tokens->accepted = UNKNOWN;
@@ -332,5 +337,6 @@ void requests_free(struct request_tracker *tracker)
     LIST_FREE(tracker->contexts);
     LIST_FREE(tracker->log.ended);
     queue_free(&tracker->queue);
+    step_groups_free(&tracker->step_groups);
     requests_start(tracker, 0);
 }

@@ -4,12 +4,14 @@
 
 #include "measure/requests/context.h"
 #include "measure/requests/queue.h"
+#include "measure/requests/step_groups.h"
 
 struct request_tracker {
     context_list contexts;
     struct tokens tokens;
     struct request_log log;
     struct queue queue;
+    struct step_groups step_groups;
     uint64_t since_ns; /* when the engine may have had steps that we missed */
     uint64_t last_end_ns, busy_since_ns;
     /* For steps whose end cannot be seen: decoding's time, from each step's start to the next. */

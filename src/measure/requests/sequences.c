@@ -77,6 +77,8 @@ static struct sequence *begin_request(struct sequences *sequences, struct sequen
                      .cached_tokens = span->is_placed ? span->first : UNKNOWN,
                      .began_ns = start_ns,
                      .latest_ns = start_ns,
+                     .reprocessed = UNKNOWN,
+                     .same_until = UNKNOWN,
                      .queue_ns = UNKNOWN,
                      .first_token_ns = UNKNOWN,
                      .worst_gap_ns = UNKNOWN,
@@ -181,6 +183,7 @@ static void add_generated(struct sequences *sequences, struct sequence *sequence
     call->drafted += drafted;
     call->accepted += accepted;
     call->checks_draft |= sequence->has_draft;
+    call->shifts += fit == FITS_AFTER_SHIFT;
 }
 
 static void add_prompt(struct sequences *sequences, struct sequence *sequence,
@@ -267,6 +270,8 @@ static void take_span(struct sequences *sequences, const struct graph_tokens *gr
         sequence->call_from = span.first;
         sequences->call.sequences++;
     }
+    sequences->call.placed += span.length;
+    sequences->call.positions += span.length * ((uint64_t)span.first + span.next) / 2;
     sequence->call = sequences->calls + 1;
     sequence->graph = sequences->graphs;
     sequence->next = span.next;
@@ -400,7 +405,7 @@ static void doubt_twins(struct sequences *sequences, struct sequence *stopped)
 struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_ns,
                                       struct request_log *log)
 {
-    const struct call_tokens call = sequences->call;
+    struct call_tokens call = sequences->call;
     end_graph(sequences);
     sequences->calls++;
     FOR_EACH (sequence, sequences->all) {
@@ -412,6 +417,7 @@ struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_
                 doubt_twins(sequences, sequence);
             continue;
         }
+        call.depth += sequence->new_decode ? sequence->next : 0;
         if (sequence->new_decode)
             deliver(sequence, now_ns, log->tokens);
         else if (!generates(sequence) && !sequence->is_joined)

@@ -8,6 +8,9 @@
 /* What one call has done so far. */
 struct call_tokens {
     uint64_t decode, prefill, cached, drafted, accepted, sequences;
+    uint64_t placed, positions; /* the tokens that were followed, and the sum of their positions */
+    uint64_t depth;             /* the positions that its generating sequences reached, summed */
+    uint64_t shifts;
     bool inferred;
     bool checks_draft;
     bool is_unfollowed; /* it had sequences that could not be told apart */
