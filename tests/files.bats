@@ -6,7 +6,7 @@ load helpers
 
 DEMO=$ROOT/docs/demo.ggmltop
 SHORT=$ROOT/tests/recordings/version-1.ggmltop
-OUTPUTS=(-o --record --trace --prometheus)
+OUTPUTS=(-o --record --trace --prometheus --report)
 
 setup_file() {
     need_packages python3
@@ -57,13 +57,16 @@ on_disk() {
 @test "waiting in vain for an engine keeps the old files, and says so" {
     cp earlier reports
     cp earlier recording
-    spawn unshare --pid --kill-child --mount-proc "$GGMLTOP" -J -o reports --record recording 2>messages
+    cp earlier page
+    spawn unshare --pid --kill-child --mount-proc "$GGMLTOP" -J -o reports --record recording \
+        --report page 2>messages
     eventually grep -q 'waiting for an inference process' messages
     kill "$(pgrep -P "$SPAWNED")"
     wait "$SPAWNED"
     cmp earlier reports
     cmp earlier recording
-    [[ $(grep -c 'is as it was' messages) == 2 ]]
+    cmp earlier page
+    [[ $(grep -c 'is as it was' messages) == 3 ]]
 }
 
 @test "a full disk or a limit on size keeps every old file" {
@@ -234,6 +237,8 @@ time.sleep(600)' "$1"
         refused '--replay reads it' --replay - -o a <a
         refused '--replay reads it' --replay /dev/stdin --record a <a
         refused '--diff reads it' --diff "$DEMO" - -o a <a
+        refused '--replay reads it' --replay a --report ./a
+        refused '--diff reads it' --diff a "$DEMO" --report a
     }
     run -2 sh -c '"$0" --replay a -J >>a' "$GGMLTOP"
     run -2 sh -c '"$0" --replay "$1" -J --record a >>a' "$GGMLTOP" "$DEMO"

@@ -61,6 +61,39 @@ for row in rows:
         'MUL_MAT MUL_MAT_ID ROPE' ]]
 }
 
+@test "--panel chooses tables, and CSV has their columns alone" {
+    replay -J --total >all.json
+    replay -J --total --panel 'Ops, token-time' >some.json
+    # shellcheck disable=SC2016 # jq's variable
+    holds some.json '.[0] | .ops == $all[0].ops and .token_time == $all[0].token_time
+        and .pid == $all[0].target.pid and (map_values(arrays, objects) | keys)
+            == ["ops", "token_time", "why"]' --slurpfile all all.json
+    replay -c >all.csv
+    replay -c --panel op >op.csv
+    [[ $(head -n 1 op.csv) == time,pid,panel,name,$(jq -r '.ops[0] | keys_unsorted | join(",")' all.json) ]]
+    diff <(csv_rows all.csv | jq -cS 'select(.panel == "op")') <(csv_rows op.csv | jq -cS .)
+    replay -c --panel tokens,threads >two.csv
+    diff <(csv_rows all.csv | jq -cS 'select(.panel == ("tokens", "thread"))') \
+        <(csv_rows two.csv | jq -cS .)
+}
+
+# rows_under HEADING FILE
+rows_under() {
+    sed -n "/^$1\$/,/^\$/p" "$2" | sed '1,2d; /^$/d'
+}
+
+@test "text folds long tables, says how to see them, and then has every row" {
+    replay -J --total >all.json
+    replay -l --total >folded.txt
+    ops=$(jq '.ops | map(select(.phase == "decode")) | length' all.json)
+    [[ $(rows_under 'Ops (decode)' folded.txt | sed -n '11,$p') == "... $((ops - 10)) more with --panel ops" ]]
+    run -1 grep -E '^(Layers|Tensors|Experts)' folded.txt
+    replay --total --panel "ops,$(sed -n 's/^More with --panel //p' folded.txt)" >open.txt
+    [[ $(rows_under 'Ops (decode)' open.txt | wc -l) == "$ops" ]]
+    [[ $(rows_under 'Tensors (.*)' open.txt | grep -cvE '^(Tensors|ROLE) ') == $(jq '.tensors | length' all.json) ]]
+    run -1 grep -E '^(Threads|decode +[0-9~])' open.txt
+}
+
 @test "a pipe gets plain ASCII text" {
     replay --total | cat >run.txt
     grep -E '^decode +[0-9.]+ tok/s +count 97 +step p50' run.txt

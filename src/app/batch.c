@@ -102,7 +102,7 @@ static void send_bytes(struct batch *batch, const char *bytes, size_t size)
     destination_close(&batch->output, &cause);
     /* The command and the other files do not suffer for it. */
     batch->done = !options->command && !options->record && !options->timeline &&
-                  !options->prometheus && !options->listen.text[0];
+                  !options->prometheus && !options->report && !options->listen.text[0];
 }
 
 /* Whole, so that a file never ends in half a report. */
@@ -133,7 +133,7 @@ static void tell_reasons(struct batch *batch, const struct run *run)
 static void write_csv(struct batch *batch, FILE *out, const struct report *report)
 {
     if (!batch->csv.keys.count) {
-        batch->csv = report_csv_columns();
+        batch->csv = report_csv_columns_of(report);
         csv_write_header(&batch->csv, out);
     }
     report_write_csv(out, &batch->csv, report);
@@ -141,12 +141,17 @@ static void write_csv(struct batch *batch, FILE *out, const struct report *repor
 }
 
 static void write_report(struct batch *batch, const struct snapshot *delta,
-                         const struct finding_list *findings)
+                         const struct finding_list *findings,
+                         const struct finding_list *past_findings)
 {
     const struct options *options = batch->options;
     struct report report = {
-        .scope = { .delta = delta, .findings = findings, .filter = options->filter },
+        .scope = { .delta = delta,
+                   .findings = findings,
+                   .past_findings = past_findings,
+                   .filter = options->filter },
         .sort = options->sort,
+        .panels = options->panels,
     };
     /* Text says it in the table's place. */
     const char *hint = options->format == FORMAT_TEXT || batch->told_of_filter
@@ -192,7 +197,7 @@ static void write_total(struct batch *batch, struct batch_engine *engine, bool i
     if (!is_engine && !is_last)
         return;
     if (engine->total_due && (is_engine || !batch->had_engine))
-        write_report(batch, &engine->total, &engine->total_findings);
+        write_report(batch, &engine->total, &engine->total_findings, NULL);
     batch->had_engine |= is_engine;
     engine->total_due = false;
 }
@@ -217,11 +222,13 @@ static void take_report(struct batch *batch)
 {
     const struct session *session = &batch->session;
     if (batch->options->format == FORMAT_NONE) {
-        tell_of_missing_tokens(batch, &session->engine->history.latest.run);
+        if (batch->options->listen.text[0])
+            tell_of_missing_tokens(batch, &session->engine->history.latest.run);
         return;
     }
     if (!batch->options->total) {
-        write_report(batch, &session->engine->history.interval, &session->engine->findings.now);
+        write_report(batch, &session->engine->history.interval, &session->engine->findings.now,
+                     &session->engine->findings.ever);
         return;
     }
     struct batch_engine *engine = engine_of(batch, &session->engine->history.latest.run);

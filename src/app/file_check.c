@@ -151,6 +151,7 @@ bool files_check(const struct options *options, struct error *error)
         { .option = "--record", .path = options->record },
         { .option = "--trace", .path = options->timeline },
         { .option = "--prometheus", .path = options->prometheus },
+        { .option = "--report", .path = options->report },
     };
     for (struct named_file *output = outputs; output < outputs + COUNT_OF(outputs); output++) {
         if (!output->path)

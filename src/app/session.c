@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "app/report_file.h"
 #include "app/saving.h"
 #include "app/sources.h"
 #include "app/timeline_capture.h"
@@ -65,6 +66,7 @@ bool session_open(struct session *session, const struct options *options, struct
     session->remind_ns = NEVER;
     session->timeline_of = options->timeline ? EVERY_ENGINE : 0;
     if ((session->saving = saving_open(options, error)) &&
+        (session->report = report_file_open(options, error)) &&
         (session->capture = capture_open(options, error)) &&
         (session->source = source_open(options, capture_sink(session->capture), error)))
         return true;
@@ -126,6 +128,11 @@ void session_save_timeline(struct session *session, const struct session_engine 
         capture_save_next_steps(session->capture, engine->history.latest.run.pid);
 }
 
+void session_save_report(struct session *session)
+{
+    report_file_save_copy(session->report, &session->pending);
+}
+
 static enum session_event take(struct session *session)
 {
     const struct run *run = &session->incoming.run;
@@ -140,6 +147,7 @@ static enum session_event take(struct session *session)
     bool is_report = history_add(&engine->history, &session->incoming);
     capture_take_interval(session->capture, &engine->history.interval);
     findings_update(&engine->findings, &engine->history.interval);
+    report_file_take(session->report, &engine->history, &engine->findings);
     session->failed |=
         !saving_take(session->saving, &engine->history, &engine->findings, &session->pending);
     if (is_report && run->is_partial != 1 && !session->source->catching_up &&
@@ -176,6 +184,7 @@ static bool poll_source(struct session *session, enum session_event *event)
         *event = take(session);
     } else if (result == SOURCE_REWOUND) {
         forget_engines(session);
+        report_file_rewind(session->report);
         *event = SESSION_REWOUND;
     } else if (result != SOURCE_NOTHING) {
         session->failed |= result == SOURCE_FAILED;
@@ -259,7 +268,10 @@ int session_close(struct session *session)
     if (session->source)
         session_finish(session);
     int status = session->source ? session->source->class->close(session->source) : 0;
+    bool went_well = session->source && !status && !session->failed;
     if (session->capture && !capture_close(session->capture))
+        session->failed = true;
+    if (session->report && !report_file_close(session->report, went_well))
         session->failed = true;
     if (session->saving)
         saving_close(session->saving);

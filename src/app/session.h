@@ -36,6 +36,7 @@ struct session {
     struct snapshot incoming;
     struct saving *saving;
     struct timeline_capture *capture;
+    struct report_file *report;
     struct error pending;
     uint64_t reports, looked_ns;
     uint64_t remind_ns;  /* when to say that we wait for an interrupted command */
@@ -62,6 +63,9 @@ void session_suspend(struct session *session);
 
 /* Saves a timeline of an engine's next few steps, and tells of it in messages. */
 void session_save_timeline(struct session *session, const struct session_engine *engine);
+
+/* Saves the HTML report so far under a new name, and tells of it in a message. */
+void session_save_report(struct session *session);
 
 /* Ends a launched command, or waits for one that has had a Ctrl-C. Its log can be read afterwards,
  * and nothing else is left to do but session_close, which calls this too. */

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "util/file.h"
@@ -215,6 +216,27 @@ bool destination_close(struct destination *destination, struct error *cause)
     free(destination->name);
     *destination = (struct destination){ 0 };
     return closed;
+}
+
+bool destination_save_dated(const char *suffix, const void *bytes, size_t size,
+                            struct error *message)
+{
+    char date[32] = "", name[96];
+    struct tm parts;
+    if (localtime_r(&(time_t){ time(NULL) }, &parts))
+        strftime(date, sizeof date, "-%Y%m%d-%H%M%S", &parts);
+    TEXT_FORMAT(name, "ggmltop%s%s", date, suffix);
+    struct destination file;
+    struct error cause;
+    bool written = destination_open(&file, name, DESTINATION_UNUSED_NAME, &cause);
+    if (written) {
+        TEXT_SET(name, file.name);
+        written = destination_write(&file, bytes, size, &cause);
+    }
+    if (!destination_close(&file, &cause) || !written)
+        return fail(message, "Cannot write %s: %s", name, cause.text);
+    TEXT_FORMAT(message->text, "Wrote %s", name);
+    return true;
 }
 
 bool destination_swap(const char *path, const void *bytes, size_t size, struct error *cause)

@@ -41,6 +41,11 @@ bool destination_end(struct destination *destination, int fd, bool is_whole, str
 /* False if the file system only now tells that a write was lost. */
 bool destination_close(struct destination *destination, struct error *cause);
 
+/* Writes a new ggmltop-DATE-TIME`suffix` in the working folder, as the screen's keys do. `message`
+ * tells its name, or why it failed. */
+bool destination_save_dated(const char *suffix, const void *bytes, size_t size,
+                            struct error *message);
+
 /* Replaces `path` by renaming, so that no reader sees half of it. With null for `bytes`, it only
  * proves that it can. */
 bool destination_swap(const char *path, const void *bytes, size_t size, struct error *cause);

@@ -1,6 +1,8 @@
 #include "output/report.h"
 
+#include "model/rates.h"
 #include "output/json.h"
+#include "output/panels.h"
 #include "view/format.h"
 
 struct table report_table_of(const struct report *report, const struct table_class *class)
@@ -10,6 +12,24 @@ struct table report_table_of(const struct report *report, const struct table_cla
     if (table_has_phases(class))
         table_sort(&table, table_column(class, report->sort), false);
     return table;
+}
+
+size_t report_split(const struct report *report, const struct table_class *class,
+                    struct report parts[PHASES])
+{
+    const struct snapshot *delta = report->scope.delta;
+    parts[0] = *report;
+    if (!table_has_phases(class) || (!delta->ops.count && delta->run.ops_why[0]))
+        return 1;
+    size_t count = 0;
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        if (!snapshot_steps(delta, phase)->steps && !(rate_op_ns(delta, phase) > 0))
+            continue;
+        parts[count] = *report;
+        parts[count].scope.one_phase = true;
+        parts[count++].scope.phase = phase;
+    }
+    return count;
 }
 
 /* Scripts may count columns, so a new key goes at the end, whichever table it belongs to. */
@@ -39,11 +59,42 @@ static const char *const csv_keys[] = {
 };
 /* clang-format on */
 
+enum { LEADING_KEYS = 4 };
+
 struct csv report_csv_columns(void)
 {
     struct csv csv = { 0 };
     for (size_t i = 0; i < COUNT_OF(csv_keys); i++)
         csv_add_key(&csv, csv_keys[i]);
+    return csv;
+}
+
+/* Those that tell whose row it is. */
+static struct csv leading_columns(const struct run *run)
+{
+    struct csv csv = { 0 };
+    for (size_t i = 0; i < LEADING_KEYS; i++)
+        csv_add_key(&csv, csv_keys[i]);
+    if (run->host[0])
+        csv_add_key(&csv, "host");
+    return csv;
+}
+
+static void add_columns(struct csv *csv, const char *panels,
+                        const struct table_class *const *classes)
+{
+    for (; *classes; classes++)
+        if (panels_have(panels, *classes))
+            csv_add_columns(csv, *classes);
+}
+
+struct csv report_csv_columns_of(const struct report *report)
+{
+    if (!report->panels)
+        return report_csv_columns();
+    struct csv csv = leading_columns(&report->scope.delta->run);
+    add_columns(&csv, report->panels, summary_tables);
+    add_columns(&csv, report->panels, detail_tables);
     return csv;
 }
 
@@ -55,10 +106,21 @@ void report_write_csv_table(FILE *out, const struct csv *csv, const struct table
     csv_write_rows(&of_run, out, table, (const char *[]){ time.text, pid.text, NULL });
 }
 
+void report_write_csv_panel(FILE *out, const struct table *table, const struct run *run)
+{
+    struct csv csv = leading_columns(run);
+    csv_add_columns(&csv, table->class);
+    csv_write_header(&csv, out);
+    report_write_csv_table(out, &csv, table, run);
+    csv_free(&csv);
+}
+
 static void write_csv_tables(FILE *out, const struct csv *csv, const struct report *report,
                              const struct table_class *const *classes)
 {
     for (; *classes; classes++) {
+        if (!panels_have(report->panels, *classes))
+            continue;
         struct table table = report_table_of(report, *classes);
         report_write_csv_table(out, csv, &table, &report->scope.delta->run);
         table_free(&table);
@@ -91,21 +153,29 @@ static struct json_object *json_reasons(const struct run *run)
 
 void report_write_json(FILE *out, const struct report *report)
 {
-    struct json_object *object = json_start(&report->scope.delta->run);
+    const struct run *run = &report->scope.delta->run;
+    struct json_object *object = json_start(run);
+    /* Several engines' reports have to be told apart, whichever tables they have. */
+    if (report->panels) {
+        json_add(object, "pid", json_from_number(figure(run->pid), UNIT_ID));
+        json_add(object, "host", json_from_text(run->host));
+    }
     for (size_t i = 0; summary_tables[i]; i++) {
         struct table table = report_table_of(report, summary_tables[i]);
         if (table.class == &report_table)
             json_add_row(object, table.class, table_row(&table, 0));
-        else
+        else if (panels_have(report->panels, table.class))
             json_add(object, table.class->key, json_from_row(table.class, table_row(&table, 0)));
         table_free(&table);
     }
     for (size_t i = 0; detail_tables[i]; i++) {
+        if (!panels_have(report->panels, detail_tables[i]))
+            continue;
         struct table table = report_table_of(report, detail_tables[i]);
         json_add(object, table.class->key, json_from_table(&table));
         table_free(&table);
     }
-    json_add(object, "why", json_reasons(&report->scope.delta->run));
+    json_add(object, "why", json_reasons(run));
     json_write_line(out, object);
 }
 

@@ -1,10 +1,13 @@
 /* A report for people to read in a pipe or a log. */
-#include "model/rates.h"
+#include "output/panels.h"
 #include "output/plain.h"
 #include "output/report.h"
 #include "view/format.h"
 #include "view/headline.h"
+#include "view/limit.h"
 #include "view/tokens.h"
+
+enum { OPEN_ROWS = 10 }; /* of a table that --panel has not asked for */
 
 static void write_line(FILE *out, const struct headline *line)
 {
@@ -51,7 +54,7 @@ static void add_rate(struct headline *line, const char *label, double count, dou
 static void write_tokens(FILE *out, const struct snapshot *delta)
 {
     struct tokens_row row = tokens_summarise(delta);
-    struct headline first = { 0 }, second = { 0 }, clients = { 0 };
+    struct headline first = { 0 }, limit = { 0 }, second = { 0 }, clients = { 0 };
     if (tokens_are_graphs(&row)) {
         add_rate(&first, "graphs", row.graphs, row.graphs_per_s, "graphs/s", false);
         headline_add_steps(&first, &row);
@@ -60,6 +63,7 @@ static void write_tokens(FILE *out, const struct snapshot *delta)
         add_rate(&second, "prefill", row.prefill, row.prefill_per_s, "tok/s", row.estimated);
         headline_add_steps(row.step_phase == phase_names[PHASE_PREFILL] ? &second : &first, &row);
         headline_add_serving(&first, &row);
+        headline_add_limit(&limit, &row);
         headline_add_first_token(&second, &row);
         headline_add_cache(&second, &row);
         headline_add_gaps(&clients, &row);
@@ -70,6 +74,11 @@ static void write_tokens(FILE *out, const struct snapshot *delta)
     write_line(out, &first);
     write_line(out, &second);
     write_line(out, &clients);
+    if (limit.count) {
+        const struct cell verdict = limit_verdict(delta);
+        fprintf(out, "limit   %s%s%s\n", limit.at[0].text, verdict.text[0] ? "  " : "",
+                verdict.text);
+    }
     if (delta->run.tokens_why[0])
         fprintf(out, "tokens: %s\n", delta->run.tokens_why);
     if (delta->run.gpu_ops_why[0])
@@ -77,50 +86,89 @@ static void write_tokens(FILE *out, const struct snapshot *delta)
 }
 
 /* A table that only refines another leaves it to that one to say why both are empty. */
-static bool explains_itself(const struct table_class *class)
+static bool explains_itself(const struct report *report, const struct table_class *class)
 {
-    return class == &ops_table || (!table_has_phases(class) && class != &thread_syscalls_table);
+    return report->panels || class == &ops_table ||
+           (!table_has_phases(class) && class != &thread_syscalls_table);
 }
 
-static void write_table(FILE *out, const struct report *report, const struct table_class *class)
+static void write_part(FILE *out, const struct report *report, const struct table_class *class)
 {
     const struct scope *scope = &report->scope;
     struct table table = report_table_of(report, class);
-    const char *why = explains_itself(class) ? table_why_empty(class, scope) : NULL;
-    if (table.rows.count || why) {
+    size_t rows = table.rows.count;
+    const char *why = explains_itself(report, class) ? table_why_empty(class, scope) : NULL;
+    if (rows || why) {
         fprintf(out, "\n%s", class->heading);
         if (scope->one_phase)
             fprintf(out, " (%s)", phase_names[scope->phase]);
         fprintf(out, "%s%s\n", why ? ": " : "", why ? why : "");
     }
-    if (table.rows.count)
+    /* A line about one more row would take the room of that row. */
+    if (!report->panels && rows > OPEN_ROWS + 1)
+        table.rows.count = OPEN_ROWS;
+    if (rows)
         plain_write_table(out, &table);
+    if (rows > table.rows.count)
+        fprintf(out, "... %zu more with --panel %s\n", rows - table.rows.count, class->key);
     table_free(&table);
 }
 
-static void write_each_phase(FILE *out, const struct report *report,
-                             const struct table_class *class)
+static void write_table(FILE *out, const struct report *report, const struct table_class *class)
 {
-    const struct snapshot *delta = report->scope.delta;
-    struct report narrowed = *report;
-    narrowed.scope.one_phase = true;
-    for (enum phase phase = 0; phase < PHASES; phase++) {
-        narrowed.scope.phase = phase;
-        if (snapshot_steps(delta, phase)->steps || rate_op_ns(delta, phase) > 0)
-            write_table(out, &narrowed, class);
+    struct report parts[PHASES];
+    for (size_t i = 0, count = report_split(report, class, parts); i < count; i++)
+        write_part(out, &parts[i], class);
+}
+
+/* These tell what to do, and so come before the others. */
+static const struct table_class *const leading_tables[] = { &findings_table,
+                                                            &cleared_findings_table,
+                                                            &token_time_table, NULL };
+
+/* These break another table down, and a few of their rows would say little. */
+static const struct table_class *const folded_tables[] = {
+    &thread_syscalls_table, &layers_table,  &roles_table, &tensors_table,
+    &routers_table,         &experts_table, NULL,
+};
+
+static bool is_among(const struct table_class *class, const struct table_class *const *classes)
+{
+    while (*classes && *classes != class)
+        classes++;
+    return *classes;
+}
+
+static void name_folded(FILE *out, const struct report *report)
+{
+    bool has_any = false;
+    for (size_t i = 0; folded_tables[i]; i++) {
+        struct table table = report_table_of(report, folded_tables[i]);
+        if (table.rows.count)
+            fprintf(out, "%s%s", has_any ? "," : "\nMore with --panel ", table.class->key);
+        has_any |= table.rows.count > 0;
+        table_free(&table);
     }
+    if (has_any)
+        fputc('\n', out);
 }
 
 void report_write_text(FILE *out, const struct report *report)
 {
-    const struct snapshot *delta = report->scope.delta;
     write_header(out, &report->scope);
-    write_tokens(out, delta);
+    if (panels_have(report->panels, &tokens_table))
+        write_tokens(out, report->scope.delta);
+    for (size_t i = 0; leading_tables[i]; i++)
+        if (panels_have(report->panels, leading_tables[i]))
+            write_table(out, report, leading_tables[i]);
     for (size_t i = 0; detail_tables[i]; i++) {
-        if (table_has_phases(detail_tables[i]) && (delta->ops.count || !delta->run.ops_why[0]))
-            write_each_phase(out, report, detail_tables[i]);
-        else
-            write_table(out, report, detail_tables[i]);
+        const struct table_class *class = detail_tables[i];
+        bool is_wanted =
+            report->panels ? panels_have(report->panels, class) : !is_among(class, folded_tables);
+        if (is_wanted && !is_among(class, leading_tables))
+            write_table(out, report, class);
     }
+    if (!report->panels)
+        name_folded(out, report);
     fputc('\n', out);
 }

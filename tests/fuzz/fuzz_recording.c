@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "model/history.h"
+#include "output/html_comparison.h"
+#include "output/html_report.h"
 #include "output/plain.h"
 #include "output/prometheus.h"
 #include "output/report.h"
@@ -80,7 +82,7 @@ static void write_outputs(FILE *out, const struct history *history, const struct
 {
     struct report report = { .scope = { .delta = &history->interval, .findings = &findings->now } };
     struct csv csv = report_csv_columns();
-    report_write_text(out, &report);
+    report_write_text(out, &(struct report){ .scope = report.scope, .panels = "all" });
     report_write_json(out, &report);
     report_write_csv(out, &csv, &report);
     csv_free(&csv);
@@ -92,6 +94,7 @@ static void write_endings(FILE *out, const struct run_summary runs[2])
     comparison_fill(&comparison, (const char *[]){ "old", "new" }, runs, NULL);
     for (int i = 0; i < COMPARED_TABLES; i++)
         plain_write_table(out, &comparison.tables[i]);
+    html_write_comparisons(out, &comparison, 1);
     comparison_free(&comparison);
 }
 
@@ -112,18 +115,23 @@ static void replay(const struct bytes *file)
     struct history history = { 0 };
     struct findings findings = { 0 };
     struct run_summary runs[2] = { 0 };
+    struct digest digest = { 0 };
     struct ledger ledger = { .by_model = file->count % 2 };
     struct decoder *decoder = decoder_open();
     decoder_feed(decoder, file->at, file->count);
     while (decoder_next(decoder, &snapshot, &error) == DECODED_SNAPSHOT && is_small(&snapshot)) {
-        if (!history_add(&history, &snapshot))
-            continue;
+        bool is_report = history_add(&history, &snapshot);
         findings_update(&findings, &history.interval);
+        digest_take(&digest, &history, &findings);
+        if (!is_report)
+            continue;
         run_summary_add(&runs[history.reports % 2], &history.interval);
         write_outputs(out, &history, &findings);
         ledger_take(&ledger, &history, &findings);
     }
     write_endings(out, runs);
+    html_write_report(out, &digest, NULL, NULL);
+    digest_free(&digest);
     prometheus_print(out, &ledger);
     ledger_free(&ledger);
     decoder_close(decoder);

@@ -27,7 +27,8 @@ static void print(void (*write)(FILE *, const struct report *), const char *sort
     free(output);
     FILE *out = open_memstream(&output, &size);
     assert_non_null(out);
-    write(out, &(struct report){ { .delta = &delta, .findings = &findings }, sort });
+    write(out,
+          &(struct report){ .scope = { .delta = &delta, .findings = &findings }, .sort = sort });
     assert_int_equal(fclose(out), 0);
 }
 

@@ -1,0 +1,79 @@
+#include "app/report_file.h"
+
+#include <stdlib.h>
+
+#include "app/in_use.h"
+#include "output/html_report.h"
+#include "output/stream.h"
+
+struct report_file {
+    const struct options *options;
+    struct destination file; /* closed without --report */
+    struct digest digest;
+};
+
+struct report_file *report_file_open(const struct options *options, struct error *error)
+{
+    struct report_file *report = xcalloc(1, sizeof *report);
+    struct error cause;
+    report->options = options;
+    if (!options->report || open_guarded(&report->file, options->report, 0, &cause))
+        return report;
+    destination_fail(error, options->report, &cause);
+    free(report);
+    return NULL;
+}
+
+void report_file_take(struct report_file *report, const struct history *history,
+                      const struct findings *findings)
+{
+    if (report->file.name || report->options->format == FORMAT_SCREEN)
+        digest_take(&report->digest, history, findings);
+}
+
+void report_file_rewind(struct report_file *report)
+{
+    digest_free(&report->digest);
+}
+
+static void draft_page(struct draft *page, const struct report_file *report)
+{
+    draft_open(page);
+    html_write_report(page->out, &report->digest, report->options->filter, report->options->sort);
+    draft_close(page);
+}
+
+void report_file_save_copy(const struct report_file *report, struct error *message)
+{
+    if (!digest_has_report(&report->digest)) {
+        fail(message, "nothing has been measured yet, so there is no report");
+        return;
+    }
+    struct draft page;
+    draft_page(&page, report);
+    destination_save_dated(".html", page.bytes, page.size, message);
+    free(page.bytes);
+}
+
+bool report_file_close(struct report_file *report, bool went_well)
+{
+    struct destination *file = &report->file;
+    struct error cause, error;
+    bool written = true;
+    if (file->name && digest_has_report(&report->digest)) {
+        struct draft page;
+        draft_page(&page, report);
+        written = destination_write(file, page.bytes, page.size, &cause);
+        free(page.bytes);
+    } else if (file->name && went_well) {
+        complain("nothing was measured, so %s is %s", file->name,
+                 file->holds_old ? "as it was" : "not written");
+    }
+    if (!(written &= destination_close(file, &cause))) {
+        destination_fail(&error, report->options->report, &cause);
+        complain("%s", error.text);
+    }
+    digest_free(&report->digest);
+    free(report);
+    return written;
+}

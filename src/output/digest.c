@@ -1,0 +1,164 @@
+#include "output/digest.h"
+
+#include <string.h>
+
+#include "model/rates.h"
+#include "view/tokens.h"
+
+double level_mean(const struct level *level)
+{
+    return ratio(level->sum, level->weight);
+}
+
+static void merge_level(struct level *to, const struct level *from)
+{
+    if (!(to->weight > 0))
+        *to = *from;
+    else if (from->weight > 0)
+        *to = (struct level){ to->sum + from->sum, to->weight + from->weight,
+                              fmin(to->least, from->least), fmax(to->most, from->most) };
+}
+
+static void merge_point(struct point *to, const struct point *later)
+{
+    to->end_ns = later->end_ns;
+    for (size_t i = 0; i < SERIES; i++)
+        merge_level(&to->levels[i], &later->levels[i]);
+    for (size_t i = 0; i < MAX_FINDINGS; i++)
+        to->was_up[i] |= later->was_up[i];
+}
+
+/* A rate is weighted by the time that it is over, so that a mean is the rate of the whole. */
+static struct level level_of(double value, double weight_ns)
+{
+    return isfinite(value) && weight_ns > 0
+               ? (struct level){ value * weight_ns, weight_ns, value, value }
+               : (struct level){ 0 };
+}
+
+static struct point point_of(const struct snapshot *interval, double start_ns)
+{
+    const struct tokens_row tokens = tokens_summarise(interval);
+    double span_ns = fmax(figure(interval->run.elapsed_ns), 0);
+    double decode_ns = figure(interval->tokens.decode_ns);
+    return (struct point){
+        .end_ns = start_ns + span_ns,
+        .levels = {
+            [SERIES_DECODE] = level_of(tokens.decode_per_s, decode_ns),
+            [SERIES_LIMIT] = level_of(tokens.limit_per_s, decode_ns),
+            [SERIES_PREFILL] = level_of(tokens.prefill_per_s, figure(interval->tokens.prefill_ns)),
+            [SERIES_GRAPHS] = level_of(tokens.graphs_per_s, rate_busy_ns(interval)),
+            [SERIES_WAITING] = level_of(tokens.waiting, span_ns),
+        },
+    };
+}
+
+static void mark_findings(struct digest_engine *engine, struct point *point,
+                          const struct finding_list *now)
+{
+    for (size_t i = 0; i < now->count; i++) {
+        size_t lane = 0;
+        while (lane < MAX_FINDINGS - 1 && engine->finding_ids[lane] &&
+               engine->finding_ids[lane] != now->at[i].id)
+            lane++;
+        engine->finding_ids[lane] = now->at[i].id;
+        point->was_up[lane] = true;
+    }
+}
+
+static void halve_points(struct digest_engine *engine)
+{
+    struct point *points = engine->points.at;
+    engine->points.count /= 2;
+    for (size_t i = 0; i < engine->points.count; i++) {
+        points[i] = points[2 * i];
+        merge_point(&points[i], &points[2 * i + 1]);
+    }
+    engine->stride *= 2;
+}
+
+static void add_interval(struct digest_engine *engine, const struct snapshot *interval,
+                         const struct findings *findings)
+{
+    size_t count = engine->points.count;
+    struct point point = point_of(interval, count ? engine->points.at[count - 1].end_ns : 0);
+    mark_findings(engine, &point, &findings->now);
+    if (engine->intervals++ % engine->stride) {
+        merge_point(&engine->points.at[count - 1], &point);
+        return;
+    }
+    if (count == DIGEST_POINTS)
+        halve_points(engine);
+    *LIST_ADD(engine->points) = point;
+}
+
+static void remove_engine(struct digest *digest, struct digest_engine *engine)
+{
+    snapshot_free(&engine->origin);
+    snapshot_free(&engine->latest);
+    LIST_FREE(engine->points);
+    size_t later = (size_t)(digest->engines.at + --digest->engines.count - engine);
+    memmove(engine, engine + 1, later * sizeof *engine);
+}
+
+static double work_ns(const struct digest_engine *engine)
+{
+    return engine->latest.run.engine[0]
+               ? fmax(rate_busy_ns(&engine->latest) - rate_busy_ns(&engine->origin), 0)
+               : -1;
+}
+
+static void make_room(struct digest *digest)
+{
+    struct digest_engine *least = NULL;
+    FOR_EACH (engine, digest->engines)
+        if (engine->is_over && (!least || work_ns(engine) < work_ns(least)))
+            least = engine;
+    if (least && digest->engines.count >= DIGEST_ENGINES) {
+        digest->left_out += least->latest.run.engine[0] != '\0';
+        remove_engine(digest, least);
+    }
+}
+
+void digest_take(struct digest *digest, const struct history *history,
+                 const struct findings *findings)
+{
+    const struct run *run = &history->latest.run;
+    struct digest_engine *engine = NULL;
+    FOR_EACH (each, digest->engines)
+        if (!each->is_over && run_place(&each->latest.run) == run_place(run))
+            engine = each;
+    if (engine && history->reports) {
+        snapshot_copy(&engine->latest, &history->latest);
+        engine->findings = findings->ever;
+        add_interval(engine, &history->interval, findings);
+        return;
+    }
+    if (engine && !engine->intervals)
+        remove_engine(digest, engine);
+    else if (engine)
+        engine->is_over = true;
+    if (run->state == RUN_WAITING)
+        return;
+    make_room(digest);
+    engine = LIST_ADD(digest->engines);
+    engine->stride = 1;
+    snapshot_copy(&engine->origin, &history->latest);
+    snapshot_copy(&engine->latest, &history->latest);
+}
+
+bool digest_has_report(const struct digest *digest)
+{
+    FOR_EACH (engine, digest->engines)
+        if (engine->intervals)
+            return true;
+    return false;
+}
+
+void digest_free(struct digest *digest)
+{
+    while (digest->engines.count)
+        remove_engine(digest, &digest->engines.at[digest->engines.count - 1]);
+    LIST_FREE(digest->engines);
+    *digest = (struct digest){ 0 };
+}

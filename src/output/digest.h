@@ -1,0 +1,50 @@
+/* What the HTML report keeps of a session: each engine's totals, findings and speed over time. Its
+ * size does not grow with the length of the run. Zeroed, it has seen nothing. */
+#pragma once
+
+#include "findings/findings.h"
+#include "model/history.h"
+
+enum { DIGEST_POINTS = 240, DIGEST_ENGINES = 32 };
+
+enum series { SERIES_DECODE, SERIES_LIMIT, SERIES_PREFILL, SERIES_GRAPHS, SERIES_WAITING, SERIES };
+
+/* One figure over some intervals. With no weight, none of them had it. */
+struct level {
+    double sum, weight;
+    double least, most;
+};
+
+struct point {
+    double end_ns; /* since the engine's first snapshot */
+    struct level levels[SERIES];
+    bool was_up[MAX_FINDINGS]; /* in the order of `finding_ids` */
+};
+
+/* One generation. */
+struct digest_engine {
+    struct snapshot origin, latest;
+    struct finding_list findings; /* all that were ever up */
+    const char *finding_ids[MAX_FINDINGS];
+    LIST_OF(struct point) points; /* when it is full, neighbours merge and the stride doubles */
+    uint64_t intervals, stride;
+    bool is_over; /* its place has gone to another */
+};
+
+struct digest {
+    LIST_OF(struct digest_engine) engines; /* in the order in which they came */
+    uint64_t left_out; /* past DIGEST_ENGINES, those that are over and did least make room */
+};
+
+/* Takes the history's latest snapshot. */
+void digest_take(struct digest *digest, const struct history *history,
+                 const struct findings *findings);
+
+/* Whether any engine has had an interval. */
+bool digest_has_report(const struct digest *digest);
+
+/* Leaves it as if zeroed. */
+void digest_free(struct digest *digest);
+
+/* NAN if there is none. */
+double level_mean(const struct level *level);

@@ -1,0 +1,310 @@
+#include "output/html_report.h"
+
+#include <string.h>
+
+#include "model/rates.h"
+#include "output/html_chart.h"
+#include "output/html_summary.h"
+#include "output/html_table.h"
+#include "output/report.h"
+#include "util/clock.h"
+#include "util/text.h"
+#include "view/headline.h"
+#include "view/limit.h"
+#include "view/tokens.h"
+
+enum { OPEN_ROWS = 8 };
+
+struct shown_engine {
+    const struct digest_engine *digest;
+    struct snapshot total;
+};
+
+struct page {
+    LIST_OF(struct shown_engine) engines;
+    uint64_t left_out;
+    const char *filter, *sort;
+};
+
+static const char *name_of(const struct run *run)
+{
+    return run->model[0] ? run->model : run->name;
+}
+
+static void write_chips(const struct html *html, const struct snapshot *total)
+{
+    struct headline line = { 0 };
+    if (figure(total->run.compute_threads) > 0)
+        headline_add(&line, 0, TONE_PLAIN, "-t %s",
+                     format_short(figure(total->run.compute_threads), UNIT_ID).text);
+    headline_add_setup(&line, &total->setup);
+    html_put(html, "<p class=chips>");
+    FOR_EACH (phrase, line)
+        html_put(html, "<span>%s</span> ", phrase->text);
+    html_put(html, "</p>\n");
+}
+
+static void write_heading(const struct html *html, const struct shown_engine *engine)
+{
+    const struct run *run = &engine->total.run;
+    struct cell start = format_time(engine->digest->origin.run.wall_ns);
+    html_put(html, "<h1>%s</h1>\n<p class=note>%s, pid %s%s%s · watched for %s", name_of(run),
+             run->name, format_short(figure(run->pid), UNIT_ID).text, run->host[0] ? ", on " : "",
+             run->host, html_duration(figure(run->elapsed_ns) / NS_PER_S).text);
+    char *time = strchr(start.text, 'T'), *fraction = strchr(start.text, '.');
+    if (time && fraction) {
+        *time = ' ';
+        *fraction = '\0';
+        html_put(html, " from %s UTC", start.text);
+    }
+    html_put(html, "</p>\n");
+    write_chips(html, &engine->total);
+}
+
+/* What would make the figures mislead if it were not said. */
+static void write_caveats(const struct html *html, const struct report *report)
+{
+    const struct snapshot *total = report->scope.delta;
+    const char *const reasons[] = { total->run.source_why, total->run.gpu_ops_why,
+                                    rate_steps(total) ? total->run.tokens_why : "" };
+    for (size_t i = 0; i < COUNT_OF(reasons); i++)
+        if (reasons[i][0])
+            html_put(html, "<p class=note>Note: %s</p>\n", reasons[i]);
+    if (figure(total->cost.lost) > 0)
+        html_put(html, "<p class=note>Note: %s ops or steps could not be counted</p>\n",
+                 format_short(figure(total->cost.lost), UNIT_COUNT).text);
+    if (report->scope.filter && report->scope.filter[0])
+        html_put(html, "<p class=note>Note: only ops that match %s are listed</p>\n",
+                 report->scope.filter);
+}
+
+static void write_charts(const struct html *html, const struct shown_engine *engine)
+{
+    static const struct chart charts[] = {
+        { "Generation, tokens/s", "decode", SERIES_DECODE, 150 },
+        { "Prompts, tokens/s", "prefill", SERIES_PREFILL, 70 },
+        { "Graphs/s", "graph", SERIES_GRAPHS, 150 },
+        { "Clients in the queue (~)", "draft", SERIES_WAITING, 50 },
+    };
+    const struct tokens_row tokens = tokens_summarise(&engine->total);
+    bool has_any = false;
+    for (const struct chart *chart = charts; chart < charts + COUNT_OF(charts); chart++) {
+        if (!chart_has_series(engine->digest, chart->series) ||
+            (chart->series == SERIES_GRAPHS && !tokens_are_graphs(&tokens)))
+            continue;
+        if (!has_any)
+            html_put(html, "<h2>Speed over time</h2>\n");
+        has_any = true;
+        chart_write_series(html, engine->digest, chart);
+    }
+    if (has_any)
+        chart_write_findings(html, engine->digest);
+}
+
+static void write_token_time(const struct html *html, const struct report *report)
+{
+    struct table table = report_table_of(report, &token_time_table);
+    if (table.rows.count) {
+        html_put(html, "<h2>%s</h2>\n<p class=note>%s</p>\n", table.class->heading,
+                 limit_explain(report->scope.delta).text);
+        html_put(html, "<div class=parts><div class=stack>");
+        for (size_t row = 0; row < table.rows.count; row++)
+            html_put(html, "<i style=width:%s title=\"%s\"></i>",
+                     html_share(html_number(&table, row, "share_pct"), 100).text,
+                     html_text(&table, row, "label"));
+        html_put(html, "</div>\n");
+        html_write_table(html, &table, table.rows.count);
+        html_put(html, "</div>\n");
+    }
+    table_free(&table);
+}
+
+/* The tables that are open on the page. The report's others follow them, folded. */
+static const struct section {
+    const struct table_class *class;
+    const char *lead;
+} sections[] = {
+    { &requests_table, "The latest requests, as their clients saw them." },
+    { &split_table, "How the work is shared between the devices." },
+    { &gpus_table, "As they were at the end." },
+    { &ops_table, "Each op's share of the time in ops, and its calls by how long they took." },
+    { &layers_table, "Each layer's share of the time in ops." },
+    { &threads_table, "WAIT is time in which a thread was ready to run, but had no core." },
+};
+
+static void write_part(const struct html *html, const struct report *report,
+                       const struct table_class *class, const char *lead, bool *has_begun)
+{
+    struct table table = report_table_of(report, class);
+    const char *why = lead && !table.rows.count ? table_why_empty(class, &report->scope) : NULL;
+    if ((table.rows.count || why) && !*has_begun) {
+        html_put(html, lead ? "<h2>%s</h2>\n" : "<details class=other><summary>%s</summary>\n",
+                 class->heading);
+        if (lead && !why)
+            html_put(html, "<p class=note>%s</p>\n", lead);
+        *has_begun = true;
+    }
+    const char *phase = report->scope.one_phase ? phase_names[report->scope.phase] : "";
+    if (table.rows.count || why) {
+        html_put(html, "<div class=\"part %s\">", phase);
+        if (phase[0])
+            html_put(html, "<h3>%s</h3>\n", phase);
+        if (class == &layers_table)
+            chart_write_layers(html, &table);
+        if (why)
+            html_put(html, "<p class=note>None: %s</p>\n", why);
+        else
+            html_write_table(html, &table, class == &layers_table ? 0 : OPEN_ROWS);
+        html_put(html, "</div>\n");
+    }
+    table_free(&table);
+}
+
+/* With no lead, it is folded. */
+static void write_section(const struct html *html, const struct report *report,
+                          const struct table_class *class, const char *lead)
+{
+    bool has_begun = false;
+    struct report parts[PHASES];
+    for (size_t i = 0, count = report_split(report, class, parts); i < count; i++)
+        write_part(html, &parts[i], class, lead, &has_begun);
+    if (has_begun && !lead)
+        html_put(html, "</details>\n");
+}
+
+static bool has_own_place(const struct table_class *class)
+{
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        if (sections[i].class == class)
+            return true;
+    return class == &findings_table || class == &cleared_findings_table ||
+           class == &token_time_table;
+}
+
+static void write_engine(const struct html *html, const struct page *page,
+                         const struct shown_engine *engine)
+{
+    const struct report report = {
+        .scope = { .delta = &engine->total,
+                   .findings = &engine->digest->findings,
+                   .filter = page->filter },
+        .sort = page->sort,
+    };
+    fprintf(html->out, "<article id=engine-%td>\n", engine - page->engines.at + 1);
+    write_heading(html, engine);
+    html_write_verdict(html, &report.scope);
+    write_caveats(html, &report);
+    html_write_figures(html, &report.scope);
+    html_write_findings(html, &report.scope);
+    write_charts(html, engine);
+    write_token_time(html, &report);
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        write_section(html, &report, sections[i].class, sections[i].lead);
+    html_write_settings(html, &report.scope);
+    for (size_t i = 0; detail_tables[i]; i++)
+        if (!has_own_place(detail_tables[i]))
+            write_section(html, &report, detail_tables[i], NULL);
+    html_put(html, "</article>\n");
+}
+
+struct overview_row {
+    const char *model, *host, *finding;
+    double pid, busy_ms, decode, decode_per_s, prefill_per_s, requests;
+    bool estimated;
+};
+
+/* clang-format off */
+static const struct column overview_columns[] = {
+    COLUMN(overview_row, model,         "MODEL",      UNIT_TEXT,   0, 0, 0, "or else the process"),
+    COLUMN(overview_row, host,          "HOST",       UNIT_TEXT,   0, 0, COLUMN_OPTIONAL, "the device"),
+    COLUMN(overview_row, pid,           "PID",        UNIT_ID,     0, 0, 0, "the process"),
+    COLUMN(overview_row, decode_per_s,  "GENERATION", UNIT_NUMBER, 0, 0, COLUMN_SCALED | COLUMN_BAR,
+           "tokens/s"),
+    COLUMN(overview_row, prefill_per_s, "PROMPTS",    UNIT_NUMBER, 0, 0, COLUMN_SCALED, "tokens/s"),
+    COLUMN(overview_row, decode,        "TOKENS",     UNIT_COUNT,  0, 0, COLUMN_SCALED, "generated"),
+    COLUMN(overview_row, requests,      "REQUESTS",   UNIT_COUNT,  0, 0, 0, "that ended"),
+    COLUMN(overview_row, busy_ms,       "BUSY",       UNIT_MILLIS, 0, 0, 0, "the time in its steps"),
+    COLUMN(overview_row, finding,       "FINDING",    UNIT_TEXT,   0, 0, COLUMN_OPTIONAL, "its first"),
+    ESTIMATED_COLUMN(overview_row), { 0 },
+};
+/* clang-format on */
+
+static void write_overview(const struct html *html, const struct page *page, size_t detailed)
+{
+    static const struct table_class class = { .key = "engines",
+                                              .row_size = sizeof(struct overview_row),
+                                              .columns = overview_columns };
+    struct table table = { .class = &class };
+    FOR_EACH (engine, page->engines) {
+        const struct tokens_row tokens = tokens_summarise(&engine->total);
+        const struct finding_list *findings = &engine->digest->findings;
+        *(struct overview_row *)table_add(&table) = (struct overview_row){
+            .model = name_of(&engine->total.run),
+            .host = engine->total.run.host,
+            .finding = findings->count ? findings->at[0].id : NULL,
+            .pid = figure(engine->total.run.pid),
+            .busy_ms = isnan(tokens.steps) ? NAN : rate_busy_ns(&engine->total) / NS_PER_MS,
+            .decode = tokens.decode,
+            .decode_per_s = tokens.decode_per_s,
+            .prefill_per_s = tokens.prefill_per_s,
+            .requests = tokens.requests,
+            .estimated = tokens.estimated,
+        };
+    }
+    fprintf(html->out, "<h1>%zu engines</h1>\n<p class=note>The busiest come first.",
+            page->engines.count);
+    if (detailed < page->engines.count)
+        fprintf(html->out, " The first %zu have a report below.", detailed);
+    if (page->left_out)
+        html_put(html, " Another %s came and went, and are left out.",
+                 format_short((double)page->left_out, UNIT_ID).text);
+    html_put(html, "</p>\n");
+    html_write_table(html, &table, DIGEST_ENGINES);
+    html_put(html, "<nav class=chips>");
+    for (size_t i = 0; i < detailed; i++)
+        html_put(html, "<a href=#engine-%s>%s</a> ", format_short((double)i + 1, UNIT_ID).text,
+                 name_of(&page->engines.at[i].total.run));
+    html_put(html, "</nav>\n");
+    table_free(&table);
+}
+
+static void write_body(const struct html *html, const void *subject)
+{
+    const struct page *page = subject;
+    size_t detailed = MIN(page->engines.count, html->most_rows);
+    html_put(html, "<p class=brand><b>ggmltop</b> inference report</p>\n");
+    if (page->engines.count > 1)
+        write_overview(html, page, detailed);
+    for (size_t i = 0; i < detailed; i++)
+        write_engine(html, page, &page->engines.at[i]);
+}
+
+static void add_engine(struct page *page, const struct digest_engine *from)
+{
+    struct shown_engine engine = { .digest = from };
+    snapshot_subtract(&engine.total, &from->latest, &from->origin);
+    struct shown_engine *place = LIST_ADD(page->engines);
+    for (; place > page->engines.at && rate_busy_ns(&place[-1].total) < rate_busy_ns(&engine.total);
+         place--)
+        place[0] = place[-1];
+    *place = engine;
+}
+
+void html_write_report(FILE *out, const struct digest *digest, const char *filter, const char *sort)
+{
+    struct page page = { .left_out = digest->left_out, .filter = filter, .sort = sort };
+    /* A process with no ggml may be a wrapper, which needs no report if it led to an engine. */
+    bool has_engine = false;
+    FOR_EACH (engine, digest->engines)
+        has_engine |= engine->intervals && engine->latest.run.engine[0];
+    FOR_EACH (engine, digest->engines)
+        if (engine->intervals && (engine->latest.run.engine[0] || !has_engine))
+            add_engine(&page, engine);
+    char title[MESSAGE_SIZE] = "ggmltop report";
+    if (page.engines.count == 1)
+        TEXT_FORMAT(title, "%s · ggmltop report", name_of(&page.engines.at->total.run));
+    html_write_page(out, title, write_body, &page);
+    FOR_EACH (engine, page.engines)
+        snapshot_free(&engine->total);
+    LIST_FREE(page.engines);
+}

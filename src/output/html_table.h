@@ -1,0 +1,12 @@
+/* Any table as HTML, drawn from its column descriptors. */
+#pragma once
+
+#include "output/html.h"
+
+/* Rows past the first `open_rows` are folded away, and those past html->most_rows only counted. */
+void html_write_table(const struct html *html, const struct table *table, size_t open_rows);
+
+/* A row's value by its column's key: NAN, "" and "–" if the table has no such column. */
+double html_number(const struct table *table, size_t row, const char *key);
+const char *html_text(const struct table *table, size_t row, const char *key);
+struct cell html_cell(const struct table *table, size_t row, const char *key);

@@ -1,0 +1,180 @@
+#include "example.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/rates.h"
+#include "output/html.h"
+#include "output/html_report.h"
+#include "output/stream.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+static struct {
+    struct snapshot totals;
+    struct history history;
+    struct findings findings;
+    struct digest digest;
+    struct draft page;
+} run;
+
+static int forget(void **state)
+{
+    (void)state;
+    snapshot_free(&run.totals);
+    history_free(&run.history);
+    digest_free(&run.digest);
+    free(run.page.bytes);
+    memset(&run, 0, sizeof run);
+    return 0;
+}
+
+static void take(void)
+{
+    history_add(&run.history, &run.totals);
+    digest_take(&run.digest, &run.history, &run.findings);
+}
+
+static const char *page(void)
+{
+    free(run.page.bytes);
+    draft_open(&run.page);
+    html_write_report(run.page.out, &run.digest, NULL, NULL);
+    draft_close(&run.page);
+    return run.page.bytes;
+}
+
+static void set_finding(bool is_up)
+{
+    run.findings.ever.at[0] = (struct finding){
+        .id = "cpu-quota", .explanation = "", .text = "Use -t 4.", .gain_pct = 61, .is_up = is_up
+    };
+    run.findings.now.at[0] = run.findings.ever.at[0];
+    run.findings.ever.count = 1;
+    run.findings.now.count = is_up;
+}
+
+TEST(one_bad_second_in_ten_hours_keeps_its_place)
+{
+    enum { SECONDS = 36000, BAD = 27010 };
+    for (uint64_t second = 0; second <= SECONDS; second++) {
+        example_fill(&run.totals, second);
+        run.totals.tokens.decode -= second >= BAD ? 36 : 0;
+        if (second >= BAD)
+            set_finding(second == BAD);
+        take();
+    }
+    const struct digest_engine *engine = run.digest.engines.at;
+    assert_in_range(engine->points.count, DIGEST_POINTS / 2, DIGEST_POINTS);
+    struct level whole = { 0 };
+    double start_s = 0;
+    FOR_EACH (point, engine->points) {
+        const struct level *level = &point->levels[SERIES_DECODE];
+        bool is_bad = start_s < BAD && point->end_ns / NS_PER_S >= BAD;
+        assert_near(level->least, is_bad ? 5 : 50);
+        assert_near(level->most, 50);
+        assert_int_equal(point->was_up[0], is_bad);
+        whole.sum += level->sum;
+        whole.weight += level->weight;
+        start_s = point->end_ns / NS_PER_S;
+    }
+    assert_near(start_s, SECONDS);
+    assert_near(level_mean(&whole), rate_decode_per_s(&run.totals));
+    assert_non_null(strstr(page(), "<div class=\"finding cleared\">"));
+    assert_non_null(strstr(page(), "~61% "));
+    assert_non_null(strstr(page(), "<path class=up d=\"M747 0v1000H754V0z\"/>"));
+}
+
+TEST(idle_time_is_a_gap_and_no_speed_of_zero)
+{
+    static const uint64_t worked[] = { 0, 1, 1, 1, 2 };
+    for (size_t second = 0; second < COUNT_OF(worked); second++) {
+        example_fill(&run.totals, worked[second]);
+        run.totals.run.elapsed_ns = second * NS_PER_S;
+        take();
+    }
+    assert_non_null(strstr(page(), "<path class=line d=\"M0 0 125 0 250 0M750 0 875 0 1000 0\"/>"));
+}
+
+TEST(of_many_engines_the_busiest_are_kept)
+{
+    enum { ENGINES = 100, BUSY = 7 };
+    for (uint64_t generation = 0; generation < ENGINES; generation++) {
+        for (uint64_t second = 0; second < 2; second++) {
+            example_fill(&run.totals, second * (generation == BUSY ? 9 : 1));
+            run.totals.run.generation = generation;
+            TEXT_SET(run.totals.run.engine, "ollama");
+            TEXT_FORMAT(run.totals.run.model, "model %u", (unsigned)generation);
+            take();
+        }
+    }
+    assert_int_equal(run.digest.engines.count, DIGEST_ENGINES);
+    assert_int_equal(run.digest.left_out, ENGINES - DIGEST_ENGINES);
+    assert_non_null(strstr(page(), "<article id=engine-1>\n<h1>model 7</h1>"));
+    assert_non_null(strstr(page(), "<h1>model 99</h1>"));
+    assert_non_null(strstr(page(), "Another 68 "));
+}
+
+TEST(what_was_not_measured_is_no_clean_bill)
+{
+    for (uint64_t second = 0; second < 2; second++) {
+        snapshot_clear(&run.totals);
+        run.totals.run.state = RUN_RUNNING;
+        run.totals.run.elapsed_ns = second * NS_PER_S;
+        TEXT_SET(run.totals.run.tokens_why, "no probes");
+        TEXT_SET(run.totals.run.ops_why, "run it with sudo");
+        take();
+    }
+    assert_non_null(strstr(page(), "could not be measured: no probes."));
+    assert_non_null(strstr(page(), "run it with sudo"));
+    assert_null(strstr(page(), "No cause"));
+    assert_null(strstr(page(), "data-key=decode_per_s>"));
+}
+
+/* Every text of every row, in a way that would end an element or an attribute. */
+static void plant_markup(struct snapshot *snapshot)
+{
+    for (const struct part *part = snapshot_parts; part->name; part++) {
+        struct list rows = { snapshot_part(snapshot, part), 1, 1 };
+        if (part->is_list)
+            rows = *(struct list *)rows.at;
+        for (size_t i = 0; i < rows.count; i++)
+            for (const struct field *field = part->fields; field->name; field++)
+                if (field->is_text)
+                    text_clean((char *)rows.at + i * part->row_size + field->offset, field->size,
+                               "<Z\"Z'Z&Z%s", SIZE_MAX);
+    }
+}
+
+TEST(any_snapshot_gives_a_page_in_which_text_stays_text)
+{
+    unsigned seed = 1;
+    for (int round = 0; round < 200; round++) {
+        for (uint64_t second = 0; second < 3; second++) {
+            example_fill(&run.totals, second);
+            plant_markup(&run.totals);
+            if (round)
+                example_scramble(&run.totals, &seed, 2 + round % 16);
+            take();
+        }
+        const char *body = strstr(page(), "<body>");
+        for (const char *at = body; (at = strchr(at + 1, 'Z'));)
+            assert_null(strchr("<\"'&", at[-1]));
+        assert_true(round || strstr(body, "&#60;Z&#34;Z&#39;Z&#38;Z%s"));
+        assert_null(strstr(body, "nan"));
+        assert_null(strstr(body, "inf%"));
+        forget(NULL);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(one_bad_second_in_ten_hours_keeps_its_place, forget),
+        cmocka_unit_test_teardown(idle_time_is_a_gap_and_no_speed_of_zero, forget),
+        cmocka_unit_test_teardown(of_many_engines_the_busiest_are_kept, forget),
+        cmocka_unit_test_teardown(what_was_not_measured_is_no_clean_bill, forget),
+        cmocka_unit_test_teardown(any_snapshot_gives_a_page_in_which_text_stays_text, forget),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
