@@ -1,5 +1,6 @@
 #include "output/html_table.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "model/histogram.h"
