@@ -71,13 +71,18 @@ static void say_findings(const struct html *html, const struct scope *scope,
                          const struct tokens_row *tokens)
 {
     const struct finding_list *findings = scope->findings;
-    if (findings->count > 1)
-        html_put(html, "<b>%s causes of slowness</b> were found.",
-                 format_short((double)findings->count, UNIT_ID).text);
-    else if (findings->count)
-        html_put(html, "<b>One cause of slowness</b> was found.");
+    if (findings->count)
+        html_put(html, "What slowed it: ");
     else if (tokens->steps > 0)
         html_put(html, "No cause of slowness was found.");
+    for (size_t i = 0; i < findings->count; i++) {
+        size_t later = findings->count - 1 - i;
+        html_put(html, "<b class=cause>%s</b>%s%s", findings->at[i].id,
+                 findings->at[i].is_up ? "" : " for a time",
+                 later > 1 ? ", "
+                 : later   ? " and "
+                           : ".");
+    }
 }
 
 void html_write_verdict(const struct html *html, const struct scope *scope)

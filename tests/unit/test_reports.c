@@ -22,7 +22,9 @@ static void write_csv(FILE *out, const struct report *report)
 
 static void print(void (*write)(FILE *, const struct report *), const char *sort)
 {
-    static const struct finding_list findings = { { { "cpu-quota", "", "Use -t 4.", 38 } }, 1 };
+    static const struct finding_list findings = {
+        { { .id = "cpu-quota", .text = "Use -t 4.", .cost_pct = 38 } }, 1
+    };
     size_t size;
     free(output);
     FILE *out = open_memstream(&output, &size);
