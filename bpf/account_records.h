@@ -2,13 +2,7 @@
 /* Writes the records of graphs and calls, and chooses each graph's bin. */
 #pragma once
 
-#include "graph_survey.h"
-
-/* Longer than the engines' warm-up, which is the same for every model. */
-enum { OPENING_TOKENS = 4 };
-
-/* A new context may have another cache, and a graph of the same size. */
-enum { SURVEY_NS = 2000000000 };
+#include "graph_footprint.h"
 
 INLINE void send_record(struct tally *tally, struct thread_state *thread, uint32_t kind,
                         uint32_t size)
@@ -33,6 +27,7 @@ SHARED int record_call(struct tally *tally, struct thread_state *thread, bool tr
     record->call.work_ns = is_one_step ? now - step->first_graph_ns - step->inside_ns : 0;
     record->call.op_hits = (uint32_t)(tally->totals.hits[SITE_OP] - step->op_hits_before);
     record->call.traced = traced;
+    record->call.footprint = tally->models[below(thread->graph.model, MODELS)].footprint;
     send_record(tally, thread, RECORD_CALL, CALL_RECORD_SIZE);
     return 0;
 }
@@ -144,13 +139,13 @@ SHARED bool reads_prompt(const struct thread_state *thread)
                                 : !first && word_at(graph->positions, 1) == 1;
 }
 
-SHARED uint32_t hash_opening(struct thread_state *thread)
+SHARED int take_ids(struct thread_state *thread)
 {
-    uint64_t ids[2] = { 0 };
     host_read(&thread->weight, sizeof thread->weight, thread->graph.ids);
-    if (!host_read_data(ids, sizeof ids, thread->weight.data))
-        return 0;
-    return (uint32_t)((ids[0] * 0x9e3779b97f4a7c15 + ids[1]) * 0x9e3779b97f4a7c15 >> 32) | 1;
+    thread->graph.ids = thread->weight.data;
+    if (thread->weight.type == TYPE_I32 && thread->weight.shape[0] == thread->graph.tokens)
+        thread->record.graph.has |= HAS_IDS;
+    return 0;
 }
 
 /* Each token has a list of sequences, of which the first counts. */
@@ -196,11 +191,14 @@ STAGE(record_tokens)
                         below(below(outputs, RECORD_TOKENS + 1) * output, 4 * RECORD_TOKENS + 1),
                         graph->outputs + first * output))
         record->has &= ~(HAS_OUTPUT_INDEXES | HAS_OUTPUT_FLAGS);
+    if (record->has & HAS_IDS &&
+        !host_read_data(record->words + 4 * count, count * sizeof(uint32_t),
+                        graph->ids + first * sizeof(uint32_t)))
+        record->has &= ~HAS_IDS;
     record->count = (uint8_t)count;
     if (record->has & HAS_SEQUENCES)
         RUN(read_sequences, 0);
-    send_record(tally, thread, RECORD_GRAPH,
-                (uint32_t)(GRAPH_RECORD_SIZE + count * RECORD_BYTES_PER_TOKEN));
+    send_record(tally, thread, RECORD_GRAPH, graph_record_size(record));
     record->first += (uint16_t)count;
     return record->first >= graph->tokens;
 }
@@ -229,8 +227,8 @@ STAGE(place_tokens)
     record->outputs = 1;
     if (graph->tokens)
         RUN(take_inputs, 0);
-    if (graph->tokens >= OPENING_TOKENS && record->outputs < graph->tokens)
-        record->opening = hash_opening(thread);
+    if (record->outputs < graph->tokens && record->has & HAS_POSITIONS)
+        take_ids(thread);
     if (record->outputs == graph->tokens)
         record->has &= ~HAS_OUTPUT_INDEXES;
     if (!(record->has & HAS_POSITIONS)) {
@@ -262,6 +260,7 @@ SHARED int describe_graph(struct tally *tally, struct thread_state *thread)
     graph->bin = BIN_WITHOUT_TOKENS;
     if (graph->tokens || thread->call.batch.tokens)
         RUN(place_tokens, 0);
+    RUN(weigh_graph, 0);
     record->tokens = graph->tokens;
     record->bin = (uint8_t)graph->bin;
     if (!(record->graph.has & HAS_POSITIONS)) {

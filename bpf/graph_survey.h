@@ -13,6 +13,9 @@ enum { EMBEDDING_NODES = 4, FIRST_NODES = 320, LAST_NODES = 256, NEAR_LEAVES = 9
 
 enum { LEAVES_OF_A_HEAD = 64 };
 
+/* A new context may have another cache, and a graph of the same size. */
+enum { SURVEY_NS = 2000000000 };
+
 /* The first bytes of a name. */
 #define NAMED_BLK 0x2e6b6c62
 #define NAMED_TOKEN_EMBD 0x6d655f6e656b6f74
@@ -79,6 +82,8 @@ INLINE void survey_cache(struct thread_state *thread, struct survey *survey, uin
 {
     const struct tensor_copy *node = &thread->tensor;
     struct tensor_copy *cache = &thread->weight;
+    if (survey->inputs[CELLS].node && !survey->value_type)
+        survey->value_type = node->type + 1;
     if (node->shape[0] == 1 || node->shape[1] <= survey->most_cells)
         return;
     host_read(cache, sizeof *cache, node->view_source);

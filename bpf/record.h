@@ -18,6 +18,7 @@ enum {
     HAS_OUTPUT_FLAGS = 16, /* a byte for each token */
     FROM_BATCH = 32,       /* and so of all the graphs of its call */
     HAS_SEQUENCES = 64,    /* from the batch, in place of the cells */
+    HAS_IDS = 128,         /* only a prompt's, and never to leave our memory */
 };
 
 /* Nothing generated is checked in a longer piece than this. */
@@ -25,19 +26,27 @@ enum { LONGEST_DRAFT = 128 };
 
 struct graph_record {
     uint32_t outputs;          /* tokens that are sampled from */
-    uint32_t opening;          /* a hash of its first tokens, or 0; never to leave our memory */
     uint32_t cells_per_stream; /* of the KV cache, which may have a stream for each sequence */
     uint32_t context_size;     /* for one stream */
     uint16_t first;            /* this record has `count` tokens, from this one on */
     uint8_t count, has;
-    /* Positions from word 0, cells from word `count`, and outputs from word 3 * `count`. */
-    uint32_t words[4 * RECORD_TOKENS];
+    /* Positions from word 0, cells from `count`, outputs from 3 * `count`, ids from 4 * `count`. */
+    uint32_t words[5 * RECORD_TOKENS];
+};
+
+/* What a model's graph reads from. All 0 until the model has decoded. */
+struct footprint {
+    uint64_t weight_bytes, expert_bytes; /* the first has no experts, and the second all */
+    uint64_t cache_bytes;                /* of the whole KV cache, */
+    uint32_t cells;                      /* which holds so many tokens */
+    uint16_t experts, used_experts;
 };
 
 /* For comparing traced steps with others. `work_ns` is 0 if the call was not one whole step. */
 struct call_record {
     uint64_t work_ns;
     uint32_t op_hits, traced;
+    struct footprint footprint;
 };
 
 struct record {
@@ -54,6 +63,11 @@ struct record {
 
 enum {
     GRAPH_RECORD_SIZE = __builtin_offsetof(struct record, graph.words),
-    RECORD_BYTES_PER_TOKEN = 4 * sizeof(uint32_t),
     CALL_RECORD_SIZE = __builtin_offsetof(struct record, call) + sizeof(struct call_record),
 };
+
+static inline __attribute__((always_inline)) uint32_t
+graph_record_size(const struct graph_record *record)
+{
+    return GRAPH_RECORD_SIZE + record->count * (4 + record->has / HAS_IDS) * sizeof(uint32_t);
+}

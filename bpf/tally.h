@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "model/buckets.h"
+#include "record.h"
 #include "sites.h"
 
 /* Offsets in the engine's structs. */
@@ -145,14 +146,16 @@ struct survey {
     uint32_t weight_type;     /* of those: a file mixes types, and goes by the name of this one */
     uint32_t products;        /* met so far */
     uint32_t cache_type, cache_streams;
+    uint32_t value_type; /* plus 1: of the rows that are written after the first keys */
     uint32_t first_cells, most_cells; /* of the first cache, and of the largest */
     uint32_t device;    /* the initials of the back end that has copies of the inputs, or 0 */
     uint32_t attention; /* its op, or 0 */
 };
 
 struct model {
-    uint64_t key, last_ns, surveyed_ns;
+    uint64_t key, last_ns, surveyed_ns, weighed_ns;
     struct survey survey;
+    struct footprint footprint;
 };
 
 /* The 32-bit counts may wrap: the monitor only takes their differences. */

@@ -57,13 +57,13 @@ struct step {
 /* The graph that begins. */
 struct graph {
     struct graph_copy head;
-    uint64_t model_key, ids; /* ids: the tensor of its tokens */
+    uint64_t model_key, ids; /* ids: the tensor of its tokens, and later that one's data */
     uint32_t tokens, model, bin, device;
-    uint32_t sought_input;              /* during a survey */
-    uint32_t unseen_nodes;              /* that no back end has been seen to take */
-    uint32_t backends, timed_backends;  /* bits: those that had a part, and whose ops are timed */
-    uint64_t positions, cells, outputs; /* its inputs' data */
-    uint64_t sequences;                 /* its part of the batch's list */
+    uint32_t sought_input, weighed_nodes; /* during a survey */
+    uint32_t unseen_nodes;                /* that no back end has been seen to take */
+    uint32_t backends, timed_backends;    /* bits: those that had a part, and whose ops are timed */
+    uint64_t positions, cells, outputs;   /* its inputs' data */
+    uint64_t sequences;                   /* its part of the batch's list */
 };
 
 struct thread_state {
@@ -75,6 +75,7 @@ struct thread_state {
     struct graph graph;
     struct tensor_copy tensor, weight;
     struct node sought;
+    struct footprint footprint;
     struct slice slice;
     struct record record;
 };

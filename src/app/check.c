@@ -13,6 +13,7 @@
 #include "measure/hook/hook_files.h"
 #include "measure/inject/injector.h"
 #include "measure/probes/programs.h"
+#include "sensors/bandwidth.h"
 #include "sensors/perf.h"
 #include "sensors/tracepoints.h"
 #include "util/clock.h"
@@ -183,6 +184,18 @@ static bool try_tracepoints(struct error *error)
     return works;
 }
 
+static bool try_bandwidth(struct error *error)
+{
+    uint64_t bandwidth;
+    enum test_outcome outcome = bandwidth_measure(true, &bandwidth);
+    if (outcome != TEST_DONE)
+        return fail(error, "not measured, as %s: try again later, or give --bandwidth",
+                    outcome == TEST_NO_ROOM ? "too little memory is free" : "the machine is busy");
+    TEXT_FORMAT(error->text, "%.1f GB/s, which sets the limit on decoding",
+                (double)bandwidth / 1e9);
+    return true;
+}
+
 static const struct capability {
     const char *name, *gives; /* null: the attempt words that too */
     bool (*attempt)(struct error *error);
@@ -199,6 +212,7 @@ static const struct capability {
     { "perf events", "hot functions", try_sampling },
     { "CPU counters", "instructions per cycle and cache misses", try_counters },
     { "tracepoints", "--event and GPU events", try_tracepoints },
+    { "bandwidth", NULL, try_bandwidth },
 };
 
 static int check_here(void)

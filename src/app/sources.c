@@ -28,7 +28,7 @@ static enum launch_output command_output(const struct options *options)
         return OUTPUT_TO_LOG;
     bool is_taken = (!options->output && options->format != FORMAT_NONE) ||
                     is_stdout(options->output) || is_stdout(options->record) ||
-                    is_stdout(options->timeline);
+                    is_stdout(options->timeline) || is_stdout(options->report);
     return is_taken ? OUTPUT_TO_STDERR : OUTPUT_INHERITED;
 }
 
@@ -45,6 +45,7 @@ struct source *source_open(const struct options *options, struct slice_sink *sin
         .instrument = options->instrument,
         .functions = options->functions,
         .gpu_ops = options->gpu_ops,
+        .bandwidth_gb_per_s = options->bandwidth_gb_per_s,
         .events = options->events,
     };
     struct remote_settings remotes[MAX_DEVICES];

@@ -1,5 +1,6 @@
 #include "findings/evidence.h"
 
+#include <sched.h>
 #include <string.h>
 
 #include "model/rates.h"
@@ -9,9 +10,11 @@
 #define PERIOD_NS (0.9 * NS_PER_S) /* short of a second, as intervals vary a little */
 #define LOADING_BYTES_PER_S 16e6
 #define WORKING_CORES 0.3
+#define FREE_WAITING_PCT 5
+#define STAYING_NS (60.0 * NS_PER_S)
+#define FADING 0.8
 
-static const char *const attention_ops[] = { "FLASH_ATTN_EXT", "SOFT_MAX" };
-static const char *const attention_roles[] = { "kq", "kqv" };
+enum { LARGE_BATCH = 16, CACHED_PROMPT = 256 };
 
 static bool is_among(const char *name, const char *const *names, size_t count)
 {
@@ -42,13 +45,23 @@ static void add_threads(struct evidence *evidence, const struct snapshot *interv
     }
     uint64_t little =
         interval->machine.little_cores == UNKNOWN ? 0 : interval->machine.little_cores;
-    bool on_little = false;
+    bool on_little = false, is_shared = false;
+    cpu_set_t taken;
+    CPU_ZERO(&taken);
     FOR_EACH (thread, interval->threads) {
         if (demand_ns(thread) <= most / 2)
             continue;
         period->busy_threads_ns += elapsed_ns;
         on_little |= thread->core < 64 && little >> thread->core & 1;
+        if (thread->core >= CPU_SETSIZE)
+            continue;
+        if (CPU_ISSET(thread->core, &taken)) {
+            is_shared = true;
+            evidence->shared_core = thread->core;
+        }
+        CPU_SET(thread->core, &taken);
     }
+    period->sharing_ns += is_shared ? elapsed_ns : 0;
     period->on_little_ns += on_little ? elapsed_ns : 0;
 }
 
@@ -104,26 +117,82 @@ static void add_steps(struct period *period, const struct snapshot *interval)
     period->longest_prefill_ns =
         fmax(period->longest_prefill_ns, histogram_quantile_ns(prefills, 1));
     period->between_ns += or_zero(tokens->between_ns);
+    period->drafted += or_zero(tokens->drafted);
+    period->accepted += or_zero(tokens->accepted);
+    period->draft_ns += or_zero(snapshot_steps(interval, PHASE_DRAFT)->ns);
+    period->depth += or_zero(tokens->depth);
+    period->shifts += or_zero(tokens->shifts);
+    period->shift_ns += or_zero(tokens->shift_ns);
+    period->small_batches += or_zero(tokens->small_batches);
+    period->small_batch_tokens += or_zero(tokens->small_batch_tokens);
+    period->queued += or_zero(tokens->queued);
+    period->queue_ns += or_zero(tokens->queue_ns);
 }
 
-/* Without flash attention, most of it is two matrix multiplications that only their names tell. */
-static void add_attention(struct period *period, const struct snapshot *interval)
+static void add_ops(struct period *period, const struct snapshot *interval)
 {
     period->decode_op_ns += rate_op_ns(interval, PHASE_DECODE);
-    FOR_EACH (op, interval->ops)
-        if (op->phase == PHASE_DECODE && is_among(op->name, attention_ops, COUNT_OF(attention_ops)))
-            period->attention_ns += or_zero(op->ns);
-    double all_ns = 0, products_ns = 0;
-    FOR_EACH (tensor, interval->tensors) {
-        if (tensor->phase != PHASE_DECODE)
+    period->prefill_op_ns += rate_op_ns(interval, PHASE_PREFILL);
+    period->attention_ns += rate_attention_ns(interval, PHASE_DECODE);
+    period->cpu_weight_bytes += rate_cpu_weight_bytes(interval);
+    FOR_EACH (op, interval->ops) {
+        if (strcmp(op->name, "FLASH_ATTN_EXT") != 0 || op_is_off_cpu(op))
             continue;
-        all_ns += or_zero(tensor->ns);
-        if (strcmp(tensor->op, "MUL_MAT") == 0 &&
-            is_among(tensor->role, attention_roles, COUNT_OF(attention_roles)))
-            products_ns += or_zero(tensor->ns);
+        period->cpu_flash_ns += or_zero(op->ns);
+        period->prefill_flash_ns += op->phase == PHASE_PREFILL ? or_zero(op->ns) : 0;
     }
-    if (products_ns > 0)
-        period->attention_ns += products_ns / all_ns * rate_op_ns(interval, PHASE_DECODE);
+}
+
+static void add_limit(struct evidence *evidence, const struct snapshot *interval)
+{
+    const struct limit limit = limit_of(interval);
+    evidence->period.limit_ns += fmax(limit.ns, 0);
+    if (limit.kind != LIMIT_NO_STEPS) {
+        evidence->limit_kind = limit.kind;
+        evidence->step_bytes = limit.step_bytes;
+    }
+    FOR_EACH (group, interval->step_groups) {
+        double token_ns = ratio(figure(group->ns), figure(group->tokens));
+        if (group->phase == PHASE_PREFILL && group->size >= LARGE_BATCH && token_ns > 0 &&
+            (token_ns < evidence->batched_token_ns || !(evidence->batched_token_ns > 0)))
+            evidence->batched_token_ns = token_ns;
+    }
+}
+
+static void add_requests(struct evidence *evidence, const struct snapshot *interval)
+{
+    struct period *period = &evidence->period;
+    double longest = -1, cached = or_zero(interval->tokens.cached);
+    evidence->under_way = 0;
+    FOR_EACH (request, interval->requests) {
+        bool is_over = request->state == REQUEST_DONE;
+        if (request->reprocessed != UNKNOWN && request->id > evidence->judged_request) {
+            evidence->judged_request = request->id;
+            if (request->reprocessed >= period->long_prompt.reprocessed)
+                period->long_prompt = *request;
+        }
+        if (is_over && request->ended != 1)
+            continue;
+        evidence->under_way += !is_over;
+        if (is_over)
+            evidence->usual_answer_ns = or_zero(request->decode_ns);
+        if (or_zero(request->decode_tokens) > longest) {
+            longest = or_zero(request->decode_tokens);
+            evidence->longest_request = *request;
+        }
+    }
+    period->has_cached_prompt |= cached >= CACHED_PROMPT;
+    evidence->requests += or_zero(interval->tokens.requests);
+}
+
+static void note_gpus(struct evidence *evidence, const struct snapshot *interval)
+{
+    evidence->has_gpu = interval->gpus.count;
+    evidence->gpu_used_bytes = evidence->gpu_total_bytes = evidence->has_gpu ? 0 : NAN;
+    FOR_EACH (gpu, interval->gpus) {
+        evidence->gpu_used_bytes += figure(gpu->used_bytes);
+        evidence->gpu_total_bytes += figure(gpu->total_bytes);
+    }
 }
 
 static void add_fallback(struct evidence *evidence, const struct snapshot *interval, uint64_t phase)
@@ -164,7 +233,10 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
         note_blocking(evidence, interval);
         add_machine(evidence, &interval->machine);
         add_steps(&evidence->period, interval);
-        add_attention(&evidence->period, interval);
+        add_ops(&evidence->period, interval);
+        add_limit(evidence, interval);
+        add_requests(evidence, interval);
+        evidence->age_ns += or_zero(interval->run.elapsed_ns);
         for (enum phase phase = 0; phase < PHASES; phase++) {
             evidence->period.op_ns += rate_op_ns(interval, phase);
             add_fallback(evidence, interval, phase);
@@ -181,6 +253,11 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
     evidence->open_decode = figure(interval->tokens.open_decode);
     evidence->open_prefill = figure(interval->tokens.open_prefill);
     evidence->machine = interval->machine;
+    evidence->setup = interval->setup;
+    evidence->reload = interval->reload;
+    evidence->waiting = figure(interval->tokens.waiting);
+    evidence->has_stayed = evidence->age_ns > STAYING_NS + or_zero(interval->run.load_ns);
+    note_gpus(evidence, interval);
     if (evidence_is_full(evidence)) {
         evidence->last_cores_used = evidence->period.run_ns / evidence->period.elapsed_ns;
         evidence->last_disk_bytes = evidence->period.disk_bytes;
@@ -206,9 +283,21 @@ void evidence_close_period(struct evidence *evidence)
     remember(&evidence->usual_prefill_token_ns, ratio(period->prefill_ns, period->prefill_tokens));
     evidence->longest_step_ns = fmax(evidence->longest_step_ns, evidence->usual_step_ns);
 
+    remember(&evidence->usual_queue_ns, ratio(period->queue_ns, period->queued));
+    evidence->recent_decode_ns =
+        FADING * evidence->recent_decode_ns + period->decode_step_ns + period->draft_ns;
+    evidence->recent_step_ns = FADING * evidence->recent_step_ns + period->step_ns;
+
+    /* A warm-up's few steps tell nothing of either. */
+    bool has_decoded = period->decode_step_ns > period->elapsed_ns / 4;
+    if (has_decoded && evidence_waiting_pct(evidence) < FREE_WAITING_PCT)
+        evidence->free_step_ns = evidence->usual_decode_step_ns;
     double attention_pct = evidence_attention_pct(evidence);
-    if (!(evidence->least_attention_pct > 0) || attention_pct < evidence->least_attention_pct)
-        remember(&evidence->least_attention_pct, attention_pct);
+    if (has_decoded && attention_pct > 0 && evidence_depth(evidence) > 0 &&
+        (!(evidence->least_attention_pct > 0) || attention_pct < evidence->least_attention_pct)) {
+        evidence->least_attention_pct = attention_pct;
+        evidence->least_attention_depth = evidence_depth(evidence);
+    }
 
     /* The best clock is that of a period full of work: an idle core's boost does not count. */
     bool is_comparable = evidence_has_steps(evidence) ? period->decode_ns > period->elapsed_ns / 2
@@ -250,6 +339,46 @@ double evidence_threads(const struct evidence *evidence)
 {
     double known = or_zero(evidence->run.compute_threads);
     return known > 0 ? known : evidence_busy_threads(evidence);
+}
+
+bool evidence_uses_gpu(const struct evidence *evidence)
+{
+    return evidence->gpu_share > 0 || evidence->run.gpu_ops_why[0] ||
+           (evidence->has_gpu && !evidence->has_had_ops);
+}
+
+double evidence_waiting_pct(const struct evidence *evidence)
+{
+    const struct period *period = &evidence->period;
+    return 100 * ratio(period->wait_ns, period->wait_ns + period->run_ns);
+}
+
+double evidence_unhindered_ns(const struct evidence *evidence, double ns)
+{
+    const struct period *period = &evidence->period;
+    double starved_ns = fmax(period->wait_ns, period->throttled_ns);
+    return ns * fmin(ratio(period->run_ns, period->run_ns + starved_ns), 1);
+}
+
+double evidence_usual_extra_share(const struct evidence *evidence)
+{
+    return evidence->gpu_share > 0.5 ? 0.03 : 0.2;
+}
+
+/* The weights are read once, and each token adds what it takes in a large batch. */
+double evidence_step_ns(const struct evidence *evidence, double ns, double tokens,
+                        double other_tokens)
+{
+    double share = evidence_usual_extra_share(evidence), extra_ns = evidence->batched_token_ns;
+    if (!(extra_ns > 0))
+        extra_ns = ns * share / (1 + (tokens - 1) * share);
+    return ns + (other_tokens - tokens) * fmin(extra_ns, ratio(ns, tokens));
+}
+
+double evidence_depth(const struct evidence *evidence)
+{
+    const struct period *period = &evidence->period;
+    return ratio(period->depth, period->decode_tokens - period->accepted);
 }
 
 double evidence_attention_pct(const struct evidence *evidence)

@@ -2,7 +2,7 @@
  * state of things, and a little of the past. A figure that cannot be had is NAN. */
 #pragma once
 
-#include "model/snapshot.h"
+#include "model/limit.h"
 
 struct period {
     double elapsed_ns;
@@ -10,6 +10,7 @@ struct period {
     double run_ns, wait_ns; /* of all threads */
     double busy_threads_ns; /* the number of threads that wanted a core, times the time */
     double on_little_ns;    /* with one of those on a little core */
+    double sharing_ns;      /* with two of them on one core */
 
     double quota_periods, throttled_periods, throttled_ns;
     double disk_bytes, major_faults, resident_growth;
@@ -18,8 +19,15 @@ struct period {
     double decode_tokens, decode_ns, prefill_tokens, prefill_ns;
     double mixed_steps, mixed_ns, longest_prefill_ns, between_ns;
 
+    double drafted, accepted, draft_ns, depth;
+    double shifts, shift_ns, small_batches, small_batch_tokens, queued, queue_ns;
+    double limit_ns, cpu_weight_bytes;
+    struct request long_prompt; /* the latest that was read; its id is 0 if there was none */
+    bool has_cached_prompt;
+
     double decode_op_ns, attention_ns;
-    double gpu_ns, fallback_ns, fallback_matmul_ns; /* of the phases in which a GPU had ops */
+    double prefill_op_ns, prefill_flash_ns, cpu_flash_ns; /* the last two on the CPU */
+    double gpu_ns, fallback_ns, fallback_matmul_ns;       /* of the phases in which a GPU had ops */
     double op_ns;
 };
 
@@ -31,12 +39,28 @@ struct evidence {
     bool has_tokens, has_had_ops;
     double open_step_ns, open_decode, open_prefill; /* of the step under way */
     struct machine machine;
+    struct setup setup;
+    struct reload reload;
+    double waiting, under_way; /* clients */
+    struct request longest_request;
+    uint64_t shared_core;
+    bool has_gpu;
+    double gpu_used_bytes, gpu_total_bytes;
     char gpu[OP_NAME_SIZE], fallback_op[OP_NAME_SIZE]; /* the CPU's costliest beside the GPU */
     char blocked_in[32];                               /* where most time was spent blocked */
 
     /* From earlier periods; 0 until seen. */
     double usual_step_ns, usual_decode_step_ns, usual_prefill_token_ns;
-    double longest_step_ns, least_attention_pct;
+    double usual_queue_ns, usual_answer_ns;
+    double recent_decode_ns, recent_step_ns; /* sums that fade */
+    double longest_step_ns, least_attention_pct, least_attention_depth;
+    double free_step_ns;     /* a decode step, when the cores were last its own */
+    double batched_token_ns; /* the least that a token of a large batch has taken */
+    double step_bytes;
+    enum limit_kind limit_kind;
+    double requests, age_ns;
+    bool has_stayed;                         /* loaded, for longer than a request or two take */
+    uint64_t judged_request;                 /* the latest whose prompt has been in a period */
     double last_cores_used, last_disk_bytes; /* in the latest full period */
     double gpu_share;                        /* of the ops' time */
     double best_clock_pct, decode_per_s_at_best_clock;
@@ -55,6 +79,20 @@ bool evidence_has_steps(const struct evidence *evidence); /* whether the source 
 double evidence_threads(const struct evidence *evidence);
 double evidence_busy_threads(const struct evidence *evidence);
 
+bool evidence_uses_gpu(const struct evidence *evidence);
+double evidence_waiting_pct(const struct evidence *evidence); /* for a core */
+
+/* What a time would have been with the cores to itself: a lack of CPU has findings of its own. */
+double evidence_unhindered_ns(const struct evidence *evidence, double ns);
+
+/* What one more token adds to a step of one, on most machines with such a device. */
+double evidence_usual_extra_share(const struct evidence *evidence);
+
+/* What a step that took `ns` with `tokens` would take with `other_tokens`. */
+double evidence_step_ns(const struct evidence *evidence, double ns, double tokens,
+                        double other_tokens);
+
+double evidence_depth(const struct evidence *evidence); /* the mean position while decoding */
 double evidence_attention_pct(const struct evidence *evidence);
 double evidence_clock_pct(const struct evidence *evidence); /* of the core's top clock */
 double evidence_decode_per_s(const struct evidence *evidence);

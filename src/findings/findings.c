@@ -12,8 +12,12 @@
 /* A finding whose rule has had nothing to go by for this long is dropped. */
 #define DOUBT_NS (15.0 * NS_PER_S)
 
-#define KEEP_FACTOR 0.7 /* of its threshold, which keeps a finding up */
-#define OVERTAKE_PCT 5  /* by which a finding must cost more than another to pass it */
+#define KEEP_FACTOR 0.7     /* of its threshold, which keeps a finding up */
+#define OVERTAKE_FACTOR 1.1 /* by which a finding must win more than another to pass it */
+
+#define LIST_RULE(name) &name##_rule,
+static const struct rule *const rules[] = { ALL_RULES(LIST_RULE) };
+_Static_assert(COUNT_OF(rules) == MAX_FINDINGS, "each rule has a place in a list");
 
 static struct finding *find(struct finding_list *list, const char *id)
 {
@@ -23,79 +27,88 @@ static struct finding *find(struct finding_list *list, const char *id)
     return NULL;
 }
 
-static void put(struct finding_list *list, const struct finding *finding)
+/* `factor` keeps two that are close from swapping places all the time. */
+static bool goes_before(const struct finding *one, const struct finding *other, double factor)
 {
-    struct finding *place = find(list, finding->id);
-    bool is_new = !place;
-    if (is_new)
-        place = &list->at[list->count++];
-    *place = *finding;
-    for (; is_new && place > list->at && place[-1].cost_pct < finding->cost_pct; place--) {
-        place[0] = place[-1];
-        place[-1] = *finding;
-    }
+    if (one->is_up != other->is_up)
+        return one->is_up;
+    if (!one->is_up)
+        return one->cleared_wall_ns > other->cleared_wall_ns;
+    return (100 - fmax(one->cost_pct, 0)) * factor < 100 - fmax(other->cost_pct, 0);
 }
 
-static void drop(struct finding_list *list, struct finding *finding)
-{
-    list->count--;
-    memmove(finding, finding + 1, (size_t)(list->at + list->count - finding) * sizeof *finding);
-}
-
-static void reorder(struct finding_list *list)
+static void reorder(struct finding_list *list, double factor)
 {
     for (size_t i = 1; i < list->count; i++) {
         struct finding moving = list->at[i];
         size_t place = i;
-        for (; place && list->at[place - 1].cost_pct + OVERTAKE_PCT < moving.cost_pct; place--)
+        for (; place && goes_before(&moving, &list->at[place - 1], factor); place--)
             list->at[place] = list->at[place - 1];
         list->at[place] = moving;
     }
 }
 
+static void put(struct finding_list *list, struct finding finding, uint64_t wall_ns)
+{
+    struct finding *place = find(list, finding.id);
+    bool was_up = place && place->is_up;
+    finding.is_up = true;
+    finding.raised_wall_ns = was_up ? place->raised_wall_ns : wall_ns;
+    finding.cleared_wall_ns = place ? place->cleared_wall_ns : UNKNOWN;
+    finding.up_ns = place ? place->up_ns : 0;
+    *(place ? place : &list->at[list->count++]) = finding;
+    if (!was_up)
+        reorder(list, 1);
+}
+
 static void apply(struct findings *findings, const struct rule *rule, struct finding_timer *timer)
 {
     const struct evidence *evidence = &findings->evidence;
-    struct finding *raised = find(&findings->now, rule->id);
+    struct finding *known = find(&findings->ever, rule->id);
     struct finding finding = { .id = rule->id, .explanation = rule->explanation };
-    enum verdict verdict = rule->pace != INSTANT && !evidence_of_work(evidence)
+    bool is_up = known && known->is_up, is_prompt = rule->pace == EVENT || rule->pace == INSTANT;
+    enum verdict verdict = !is_prompt && !evidence_of_work(evidence)
                                ? IDLE
-                               : rule->judge(evidence, raised ? KEEP_FACTOR : 1, &finding);
+                               : rule->judge(evidence, is_up ? KEEP_FACTOR : 1, &finding);
     double span_ns = evidence->period.elapsed_ns;
     if (verdict == PRESENT) {
         *timer = (struct finding_timer){ .present_ns = timer->present_ns + span_ns };
-        if (raised || rule->pace != LASTING || timer->present_ns >= RAISE_NS) {
-            put(&findings->now, &finding);
-            put(&findings->ever, &finding);
-        }
+        if (is_up || rule->pace != LASTING || timer->present_ns >= RAISE_NS)
+            put(&findings->ever, finding, evidence->run.wall_ns);
         return;
     }
     timer->absent_ns += verdict == UNSURE ? span_ns * CLEAR_NS / DOUBT_NS : span_ns;
-    bool is_over = timer->absent_ns >= CLEAR_NS || (rule->pace == INSTANT && verdict == ABSENT);
+    bool is_over = timer->absent_ns >= CLEAR_NS || (is_prompt && verdict == ABSENT);
     /* A cause that shows whenever a server has a request adds up over the pauses between them. */
     if (is_over || verdict == ABSENT)
         timer->present_ns = 0;
     else if (verdict == UNSURE && timer->present_ns > 0)
         timer->present_ns += span_ns;
-    if (is_over && raised)
-        drop(&findings->now, raised);
+    if (is_over && is_up) {
+        known->is_up = false;
+        known->cleared_wall_ns = evidence->run.wall_ns;
+    }
 }
 
 void findings_update(struct findings *findings, const struct snapshot *interval)
 {
     if (interval->run.generation != findings->generation)
         *findings = (struct findings){ .generation = interval->run.generation };
-    if (interval->run.state == RUN_WAITING) {
-        findings->now.count = 0;
+    findings->now.count = 0;
+    if (interval->run.state == RUN_WAITING)
         return;
-    }
     evidence_add(&findings->evidence, interval);
     bool is_full = evidence_is_full(&findings->evidence);
     for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (is_full || rules[i].pace == INSTANT)
-            apply(findings, &rules[i], &findings->timers[i]);
+        if (is_full || rules[i]->pace == INSTANT ||
+            (rules[i]->pace == EVENT && interval->run.state == RUN_EXITED))
+            apply(findings, rules[i], &findings->timers[i]);
     if (is_full)
         evidence_close_period(&findings->evidence);
-    reorder(&findings->now);
-    reorder(&findings->ever);
+    reorder(&findings->ever, OVERTAKE_FACTOR);
+    for (struct finding *finding = findings->ever.at;
+         finding < findings->ever.at + findings->ever.count && finding->is_up; finding++) {
+        finding->up_ns += fmax(figure(interval->run.elapsed_ns), 0);
+        findings->now.at[findings->now.count++] = *finding;
+    }
 }

@@ -4,7 +4,7 @@
 #include "findings/evidence.h"
 #include "model/snapshot.h"
 
-enum { MAX_FINDINGS = 12 };
+enum { MAX_FINDINGS = 22 };
 
 struct finding {
     const char *id;          /* "cpu-quota" */

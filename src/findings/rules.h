@@ -1,4 +1,5 @@
-/* The rules. Each judges one period, and knows nothing of the list or of its own last verdict. */
+/* The rules. Each judges one period, and knows nothing of the list or of its own last verdict.
+ * A comparison with NAN is false, so each is written to be true only on known figures. */
 #pragma once
 
 #include "findings/findings.h"
@@ -13,6 +14,7 @@ enum verdict {
 enum pace {
     LASTING, /* raised once it has lasted */
     SUDDEN,  /* raised at once, as one period is proof */
+    EVENT,   /* as that, but it outlasts idleness, and one sign to the contrary clears it */
     INSTANT, /* a state, judged at every interval, also an idle one, and cleared at once */
 };
 
@@ -21,21 +23,48 @@ typedef enum verdict judge(const struct evidence *evidence, double bar, struct f
 
 struct rule {
     const char *id;
-    judge *judge;
     enum pace pace;
     const char *explanation;
+    judge *judge;
 };
 
-extern const struct rule rules[MAX_FINDINGS];
+/* clang-format off */
+#define ALL_RULES(EACH)                                                                            \
+    /* core_rules.c */                                                                             \
+    EACH(cpu_quota) EACH(oversubscribed) EACH(contention) EACH(few_threads) EACH(little_cores)     \
+    EACH(thermal)                                                                                  \
+    /* setup_rules.c */                                                                            \
+    EACH(no_simd) EACH(debug_build) EACH(paging) EACH(gpu_unused) EACH(cpu_fallback)               \
+    EACH(slow_attention)                                                                           \
+    /* step_rules.c */                                                                             \
+    EACH(outside_model) EACH(long_context) EACH(small_batch) EACH(bad_draft) EACH(stalled)         \
+    /* request_rules.c */                                                                          \
+    EACH(prefill_stall) EACH(queueing) EACH(prompt_reprocessed) EACH(context_shift) EACH(reloading)
+/* clang-format on */
 
-/* machine_rules.c */
-judge judge_cpu_quota, judge_oversubscribed, judge_contention, judge_no_simd, judge_paging,
-    judge_little_cores, judge_thermal;
+#define DECLARE_RULE(name) extern const struct rule name##_rule;
+ALL_RULES(DECLARE_RULE)
 
-/* step_rules.c */
-judge judge_outside_model, judge_long_context, judge_prefill_stall, judge_cpu_fallback,
-    judge_stalled;
+/* A rule's entry, which the body of its judge follows. */
+#define RULE(name, id, pace, explanation)                                                          \
+    static judge judge_##name;                                                                     \
+    const struct rule name##_rule = { id, pace, explanation, judge_##name };                       \
+    static enum verdict judge_##name(const struct evidence *evidence,                              \
+                                     __attribute__((unused)) double bar, struct finding *finding)
 
-/* Fills the finding: `return found(finding, ...)`. */
-PRINTF_LIKE(3)
-enum verdict found(struct finding *finding, double cost_pct, const char *format, ...);
+/* Fills the finding: `return found(evidence, finding, ...)`. The text has llama.cpp's settings in
+ * braces, which become the words of the engine that is watched. */
+PRINTF_LIKE(4)
+enum verdict found(const struct evidence *evidence, struct finding *finding, double cost_pct,
+                   const char *format, ...);
+
+/* The share of the time that would be saved by running so many times as fast. */
+static inline double cost_of(double speedup)
+{
+    return 100 * (1 - 1 / speedup);
+}
+
+static inline const char *plural(double count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,7 +1,4 @@
-/* Causes that show in the steps and their ops. docs/findings.md states each rule.
- * A comparison with NAN is false, so each is written to be true only on known figures. */
-#include <string.h>
-
+/* Causes that show in the steps and their ops. */
 #include "findings/rules.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -9,27 +6,18 @@
 #define OUTSIDE_PCT 30
 #define GAP_NS (1.0 * NS_PER_MS)
 #define ATTENTION_PCT 50
-#define HOLD_UP_NS (500.0 * NS_PER_MS)
-#define HOLD_UP_FACTOR 5
-/* With less, a prompt's share of a step can miss ggml's tiled kernels and take ten times as long.
- */
-#define LEAST_BATCH 128
-#define PROMPT_TOKENS (2 * LEAST_BATCH)
-#define FALLBACK_PCT 15
-#define FALLBACK_MATMUL_PCT 2
+#define DEEPER_FACTOR 1.5
+#define SMALL_BATCH_PCT 25
+#define DRAFT_LOSS_PCT 15
+#define LEAST_DRAFTED 8
 #define STALL_NS (3.0 * NS_PER_S)
 #define STALL_FACTOR 10
 #define STALL_UNEXPLAINED_NS (30.0 * NS_PER_S)
 
-/* What a time would have been with the cores to itself: a lack of CPU has findings of its own. */
-static double unhindered_ns(const struct period *period, double ns)
-{
-    double starved_ns = fmax(period->wait_ns, period->throttled_ns);
-    return ns * fmin(ratio(period->run_ns, period->run_ns + starved_ns), 1);
-}
-
-enum verdict judge_outside_model(const struct evidence *evidence, double bar,
-                                 struct finding *finding)
+RULE(outside_model, "outside-model", LASTING,
+     "Between two steps the engine picks the next token and hands it on, on one thread, while "
+     "the model waits. A grammar or JSON schema, costly samplers on a large vocabulary, or a "
+     "slow application can take longer than the model itself. The hot functions show which.")
 {
     const struct period *period = &evidence->period;
     double steps = period->decode_steps + period->mixed_steps;
@@ -38,80 +26,78 @@ enum verdict judge_outside_model(const struct evidence *evidence, double bar,
     double pct = 100 * ratio(period->between_ns, period->between_ns + period->decode_ns);
     /* Any engine needs a moment between steps. */
     double gap_ns = period->between_ns / steps;
-    if (!(pct >= OUTSIDE_PCT * bar && unhindered_ns(period, gap_ns) >= GAP_NS * bar))
+    if (!(pct >= OUTSIDE_PCT * bar && evidence_unhindered_ns(evidence, gap_ns) >= GAP_NS * bar))
         return ABSENT;
-    return found(finding, pct,
+    return found(evidence, finding, pct,
                  "Outside the model: %.0f%% of the time, %.1f ms a step, goes between steps: "
                  "simplify the grammar, the samplers or the application.",
                  pct, gap_ns / NS_PER_MS);
 }
 
-enum verdict judge_long_context(const struct evidence *evidence, double bar,
-                                struct finding *finding)
+RULE(long_context, "long-context", LASTING,
+     "Each new token attends to all the tokens before it, so attention takes longer as the "
+     "context fills, while the rest of the model stays the same. A shorter prompt or history "
+     "brings the speed back.")
 {
     double pct = evidence_attention_pct(evidence), least = evidence->least_attention_pct;
     if (isnan(pct))
         return UNSURE;
     if (pct < ATTENTION_PCT * bar)
         return ABSENT;
-    char rise[32] = "";
-    if (least > 0 && least + 5 <= pct)
+    char at[48] = "", rise[32] = "";
+    double depth = evidence_depth(evidence);
+    if (depth > 0)
+        TEXT_FORMAT(at, " at %.0f tokens", depth);
+    if (least > 0 && least + 5 <= pct && depth > DEEPER_FACTOR * evidence->least_attention_depth)
         TEXT_FORMAT(rise, ", up from %.0f%%", least);
-    return found(finding, pct,
-                 "Long context: attention takes %.0f%% of each token%s: shorten the prompt or the "
-                 "history.",
-                 pct, rise);
+    return found(
+        evidence, finding, fmin(pct, 99),
+        "Long context:%s attention takes %.0f%% of each token%s: shorten the prompt or the "
+        "history.",
+        at, pct, rise);
 }
 
-enum verdict judge_prefill_stall(const struct evidence *evidence, double bar,
-                                 struct finding *finding)
+RULE(small_batch, "small-batch", LASTING,
+     "A prompt is read in batches, and each batch reads all the weights once. With a few tokens "
+     "to a batch, a prompt is hardly faster than generation. Some bindings pass a batch size of 8 "
+     "unless they are told otherwise.")
 {
     const struct period *period = &evidence->period;
-    double ns = ratio(period->mixed_ns, period->mixed_steps);
-    /* The longest step with a prompt was a mixed one if the others together are shorter. */
-    if (period->prefill_ns - period->mixed_ns < period->longest_prefill_ns / 2)
-        ns = fmax(ns, fmin(period->longest_prefill_ns, period->mixed_ns));
-    double prompt = period->prefill_tokens * ratio(ns, period->prefill_ns);
-    double pct = 100 * period->mixed_ns / period->elapsed_ns;
-    /* The step may take a minute, so do not wait for its end. */
-    double open_ns = evidence->open_step_ns, most = INFINITY;
-    if (evidence->open_decode > 0 && evidence->open_prefill > 0 && open_ns > fmax(ns, 0)) {
-        ns = open_ns;
-        most = LEAST_BATCH; /* its length is not known yet */
-        prompt = evidence->open_prefill;
-        pct += 100 * open_ns / period->elapsed_ns;
-    }
-    if (!(unhindered_ns(period, ns) >= HOLD_UP_NS * bar &&
-          ns >= HOLD_UP_FACTOR * evidence->usual_decode_step_ns * bar && prompt >= PROMPT_TOKENS))
+    double size = ratio(period->small_batch_tokens, period->small_batches);
+    if (isnan(size))
+        return period->prefill_tokens > 0 ? ABSENT : UNSURE;
+    double extra = evidence_usual_extra_share(evidence);
+    double speedup = (1 + (size - 1) * extra) / (size * extra);
+    if (!(100 * (speedup - 1) >= SMALL_BATCH_PCT * bar))
         return ABSENT;
-    /* With room to spare, as a prompt's last batch takes up to twice the mean. */
-    double batch = fmax(LEAST_BATCH, exp2(floor(log2(fmin(prompt * HOLD_UP_NS / 4 / ns, most)))));
-    /* The others wait, but the engine is not stuck, so this ranks below `stalled`. */
-    return found(finding, fmin(pct, 90),
-                 "Prefill stall: %s %.0f prompt tokens held up the other clients for %.1f s: "
-                 "use -b %.0f.",
-                 isinf(most) ? "about" : "at least", prompt, ns / NS_PER_S, batch);
+    return found(evidence, finding, cost_of(speedup),
+                 "Small batch: prompts are read %.0f token%s at a time: use {-b 512 -ub 512}.",
+                 size, plural(round(size)));
 }
 
-enum verdict judge_cpu_fallback(const struct evidence *evidence, double bar,
-                                struct finding *finding)
+RULE(bad_draft, "bad-draft", LASTING,
+     "Each drafted token takes time to make and to check, and pays only if it is kept. Drafting "
+     "needs a much smaller model that mostly agrees with the served one, or text that repeats "
+     "itself.")
 {
     const struct period *period = &evidence->period;
-    if (!(period->op_ns > 0))
-        return UNSURE;
-    double all_ns = period->gpu_ns + period->fallback_ns;
-    double pct = 100 * ratio(period->fallback_ns, all_ns);
-    if (100 * ratio(period->fallback_matmul_ns, all_ns) >= FALLBACK_MATMUL_PCT * bar)
-        return found(finding, pct,
-                     "CPU fallback: %.0f%% of each step runs on the CPU, not on %s: offload more "
-                     "layers with -ngl 99.",
-                     pct, evidence->gpu);
-    if (pct >= FALLBACK_PCT * bar)
-        return found(finding, pct,
-                     "CPU fallback: %.0f%% of each step runs on the CPU, mostly %s, which %s did "
-                     "not take: try a newer build or another type.",
-                     pct, evidence->fallback_op, evidence->gpu);
-    return ABSENT;
+    if (!(period->drafted >= LEAST_DRAFTED && period->decode_steps > 0))
+        return period->decode_tokens >= LEAST_DRAFTED && !(period->drafted > 0) ? ABSENT : UNSURE;
+    /* Without drafts, each step would give only its first tokens, and be shorter. */
+    double plain = period->decode_tokens - period->accepted;
+    double step_ns = period->decode_step_ns / period->decode_steps;
+    double plain_ns =
+        evidence_step_ns(evidence, step_ns, (plain + period->drafted) / period->decode_steps,
+                         plain / period->decode_steps);
+    double speedup = ratio(period->decode_step_ns + period->draft_ns, period->decode_tokens) /
+                     ratio(plain_ns * period->decode_steps, plain);
+    if (!(100 * (speedup - 1) >= DRAFT_LOSS_PCT * bar))
+        return ABSENT;
+    return found(evidence, finding, cost_of(speedup),
+                 "Bad draft: %.0f%% of drafted tokens are kept, too few to pay for them: leave out "
+                 "%s.",
+                 fmin(100 * period->accepted / period->drafted, 100),
+                 period->draft_ns > 0 ? "{-md}" : "{--spec-type}");
 }
 
 /* Generous: each token that is decoded gets a step's time, and no step takes less. 0 if unknown. */
@@ -126,9 +112,11 @@ static double expected_step_ns(const struct evidence *evidence)
     return fmax(evidence->open_decode, 1) * step_ns + evidence->open_prefill * token_ns;
 }
 
-enum verdict judge_stalled(const struct evidence *evidence, double bar, struct finding *finding)
+RULE(stalled, "stalled", INSTANT,
+     "A step has lasted far longer than its tokens can explain. Threads that sleep wait for a "
+     "lock, a device or a disk; threads that spin wait at a barrier for one that never comes. "
+     "The thread and syscall panels and the hot functions show where each one is.")
 {
-    (void)bar;
     double open_ns = evidence->open_step_ns;
     if (evidence->run.state != RUN_RUNNING || !(open_ns >= STALL_NS))
         return ABSENT;
@@ -148,7 +136,7 @@ enum verdict judge_stalled(const struct evidence *evidence, double bar, struct f
         TEXT_FORMAT(where, "busy on %.1f cores", cores);
     else if (evidence->blocked_in[0])
         TEXT_FORMAT(where, "blocked in %s", evidence->blocked_in);
-    return found(finding, 100,
+    return found(evidence, finding, 100,
                  "Stalled: a step has run for %.0f s%s, with its threads %s: take a backtrace "
                  "with gdb, and restart it.",
                  open_ns / NS_PER_S, usual, where);

@@ -17,6 +17,8 @@ static void take_survey(const struct survey *survey, const struct settings *sett
         setup->slots = survey->cache_streams;
     if (survey->cache_type < vocabulary->types.count)
         TEXT_SET(setup->kv_type, vocabulary->types.at[survey->cache_type]);
+    if (survey->value_type - 1 < vocabulary->types.count)
+        TEXT_SET(setup->v_type, vocabulary->types.at[survey->value_type - 1]);
 }
 
 void setup_report(const struct engine_settings *asked, const struct tally *tally,
@@ -26,9 +28,12 @@ void setup_report(const struct engine_settings *asked, const struct tally *tally
     struct setup *setup = &snapshot->setup;
     setup->build = asked->build;
     if (!asked->is_tentative) {
-        *setup = (struct setup){
-            asked->build, asked->batch, asked->micro_batch, asked->slots, asked->context, "", "", ""
-        };
+        *setup = (struct setup){ .build = asked->build,
+                                 .batch = asked->batch,
+                                 .micro_batch = asked->micro_batch,
+                                 .slots = asked->slots,
+                                 .context = asked->context };
+        TEXT_SET(setup->v_type, asked->cache_v);
         TEXT_SET(setup->kv_type, asked->cache_k);
         TEXT_SET(setup->flash_attention, asked->flash_attention);
     }

@@ -165,6 +165,7 @@ static void describe(const struct watch *watch, struct run *run)
     run->state = watch->stat.state == 'T' ? RUN_STOPPED : RUN_RUNNING;
     run->model_bytes = engine->model_bytes ? engine->model_bytes : UNKNOWN;
     run->has_gpu_code = engine->has_device;
+    run->is_unoptimised = engine->is_unoptimised;
     TEXT_SET(run->name, watch->stat.name);
     TEXT_SET(run->engine, engine->name ? engine->name : "");
     TEXT_SET(run->version, engine->version);
@@ -290,7 +291,7 @@ static void report_counts(struct watch *watch, struct snapshot *snapshot)
                           totals->bins[i].cut.graphs;
     if (tokens->graphs && !watch->instrument->tally->models[0].last_ns)
         tokens->decode = tokens->prefill = tokens->cached = tokens->drafted = tokens->accepted =
-            UNKNOWN;
+            tokens->reprocessed = UNKNOWN;
     /* A call that has left its work to a device may never be waited for. */
     if (totals->last_end_ns >= totals->last_begin_ns)
         tokens->open_step_ns = tokens->open_decode = tokens->open_prefill = 0;

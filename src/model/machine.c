@@ -21,7 +21,7 @@ const struct field machine_fields[] = {
     GAUGE(machine, temperature_mc),
     GAUGE(machine, trip_mc),
     GAUGE(machine, usable_cores),
-    COUNTER(machine, idle_ns),
+    GAUGE(machine, idle_permille),
     GAUGE_TEXT(machine, cpu),
     GAUGE(machine, memory_bytes),
     GAUGE(machine, bandwidth),

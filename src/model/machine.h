@@ -5,11 +5,11 @@
 
 /* Evidence for findings. */
 struct machine {
-    uint64_t usable_cpus;  /* in the affinity masks of the engine's busy threads */
-    uint64_t usable_cores; /* the same without little cores, and with SMT's siblings as one */
-    uint64_t idle_ns;      /* of the usable CPUs together */
-    char simd[96];         /* what the CPU has, in the words of run.simd */
-    char cpu[64];          /* its name */
+    uint64_t usable_cpus;   /* in the affinity masks of the engine's busy threads */
+    uint64_t usable_cores;  /* the same without little cores, and with SMT's siblings as one */
+    uint64_t idle_permille; /* of one CPU, on the usable ones; only while some are not in use */
+    char simd[96];          /* what the CPU has, in the words of run.simd */
+    char cpu[64];           /* its name */
     uint64_t memory_bytes;
 
     /* In bytes a second. What the user gave counts for a GPU's memory too. */

@@ -5,7 +5,7 @@
 
 enum request_state { REQUEST_PREFILL, REQUEST_DECODE, REQUEST_DONE };
 
-enum { PACE_SLOTS = 24 };
+enum { PACE_SLOTS = 24, FEW_REQUESTS = 3 };
 
 /* One sequence's prompt and what is generated after it. A snapshot has those under way and the
  * latest that have ended. The figures are totals so far, in a delta too. */
@@ -38,7 +38,7 @@ struct setup {
 };
 
 /* The load of the same model before this one, by the same ollama or router. All UNKNOWN unless that
- * served only a few requests. */
+ * served at most FEW_REQUESTS. */
 struct reload {
     uint64_t count;            /* such loads in a row */
     uint64_t context, busy_ns; /* of the last of them */

@@ -11,18 +11,22 @@
 enum {
     MASK_CORES = 64,
     LITTLE_PCT = 65, /* middle cores of phones have 80% or so, and are worth using */
-    ATOM_PCT = 60,   /* an Intel E-core's vector units are half as wide as a P-core's */
+    IDLE_PCT = 2,
+    STARVED_PCT = 10,
+    ATOM_PCT = 60, /* an Intel E-core's vector units are half as wide as a P-core's */
 };
 
 struct demand {
     uint64_t tid;
     uint64_t total_ns, recent_ns; /* running or waiting to */
+    uint64_t wait_ns;
 };
 
 struct cores {
     LIST_OF(struct demand) demands, earlier; /* by tid */
     uint64_t capacity[MASK_CORES];
     char simd[96];
+    uint64_t read_ns;
 };
 
 static void name_simd(char *names, size_t size)
@@ -81,19 +85,21 @@ static uint64_t measure_demands(struct cores *cores, struct scene *scene,
     cores->earlier.any = cores->demands.any;
     cores->demands.any = spare;
     cores->demands.count = 0;
-    scene->busiest_core = UNKNOWN;
-    uint64_t most = 0;
+    uint64_t most = 0, longest_wait = 0, span_ns = scene->now_ns - cores->read_ns;
     FOR_EACH (thread, snapshot->threads) {
         if (thread->run_ns == UNKNOWN)
             continue;
         struct demand *demand = LIST_ADD(cores->demands);
         demand->tid = thread->tid;
-        demand->total_ns = thread->run_ns + (thread->wait_ns == UNKNOWN ? 0 : thread->wait_ns);
+        demand->wait_ns = thread->wait_ns == UNKNOWN ? 0 : thread->wait_ns;
+        demand->total_ns = thread->run_ns + demand->wait_ns;
         const struct demand *before =
             cores->earlier.count
                 ? bsearch(demand, cores->earlier.at, cores->earlier.count, sizeof *demand, by_tid)
                 : NULL;
         demand->recent_ns = demand->total_ns - MIN(demand->total_ns, before ? before->total_ns : 0);
+        if (before && demand->wait_ns > before->wait_ns + longest_wait)
+            longest_wait = demand->wait_ns - before->wait_ns;
         if (demand->recent_ns > most || scene->busiest_core == UNKNOWN) {
             most = MAX(most, demand->recent_ns);
             scene->busiest_core = thread->core;
@@ -101,6 +107,9 @@ static uint64_t measure_demands(struct cores *cores, struct scene *scene,
     }
     if (cores->demands.count)
         qsort(cores->demands.at, cores->demands.count, sizeof *cores->demands.at, by_tid);
+    scene->is_idle = cores->read_ns && most < span_ns / 100 * IDLE_PCT;
+    scene->is_starved = longest_wait > span_ns / 100 * STARVED_PCT;
+    cores->read_ns = scene->now_ns;
     return most;
 }
 
@@ -140,19 +149,33 @@ static void sort_cores(const struct cores *cores, const cpu_set_t *usable, struc
     machine->little_capacity_pct = little ? best_little : UNKNOWN;
 }
 
+static void describe(const struct topology *topology, struct machine *machine)
+{
+    if (!CPU_COUNT(&topology->cpus))
+        return;
+    TEXT_SET(machine->cpu, topology->name);
+    machine->memory_bytes = topology->memory_bytes;
+    machine->cache_bytes = topology->cache_bytes;
+    machine->usable_cpus = (uint64_t)CPU_COUNT(&topology->cpus);
+    machine->usable_cores = (uint64_t)CPU_COUNT(&topology->cores);
+    for (unsigned cpu = 0; cpu < MASK_CORES && machine->little_cores != UNKNOWN; cpu++)
+        machine->usable_cores -= machine->little_cores >> cpu & CPU_ISSET(cpu, &topology->cores);
+}
+
 static void read_cores(void *state, struct scene *scene, struct snapshot *snapshot)
 {
     struct cores *cores = state;
+    cpu_set_t usable = scene->topology.cpus;
     TEXT_SET(snapshot->machine.simd, cores->simd);
-    if (snapshot->run.state == RUN_EXITED) {
-        scene->busiest_core = UNKNOWN;
-        return; /* its ids may be another's by now */
-    }
-    cpu_set_t usable;
-    find_usable(cores, scene->process->pid, measure_demands(cores, scene, snapshot), &usable);
-    if (CPU_COUNT(&usable))
-        snapshot->machine.usable_cpus = (uint64_t)CPU_COUNT(&usable);
+    scene->busiest_core = UNKNOWN;
+    scene->is_idle = false;
+    /* Once it has exited, its ids may be another's. */
+    if (snapshot->run.state != RUN_EXITED)
+        find_usable(cores, scene->process->pid, measure_demands(cores, scene, snapshot), &usable);
+    if (CPU_COUNT(&usable) && !CPU_EQUAL(&usable, &scene->topology.cpus))
+        topology_read(&scene->topology, scene->sysfs, scene->procfs, &usable);
     sort_cores(cores, &usable, &snapshot->machine);
+    describe(&scene->topology, &snapshot->machine);
 }
 
 static void detach(void *state)

@@ -11,6 +11,12 @@
 #include "util/file.h"
 #include "util/text.h"
 
+const char *sensor_sysfs(void)
+{
+    const char *sysfs = getenv("GGMLTOP_SYSFS");
+    return sysfs && *sysfs ? sysfs : "/sys";
+}
+
 static int open_formatted(int dir, const char *format, va_list arguments)
 {
     char path[PATH_MAX];

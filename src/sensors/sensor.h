@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "model/snapshot.h"
+#include "sensors/topology.h"
 #include "sensors/tracepoints.h"
 #include "target/process.h"
 
@@ -13,10 +14,12 @@ struct scene {
     const struct process *process;
     const tracepoint_list *events;
     uint64_t interval_ns;
-    bool wants_functions;
+    bool wants_functions, measures_bandwidth;
 
     uint64_t now_ns;
     uint64_t busiest_core;
+    struct topology topology; /* of the CPUs that the engine may use */
+    bool is_idle, is_starved; /* since the last read; the second, of a core */
     bool uses_gpu;
 };
 
@@ -30,7 +33,10 @@ struct sensor {
 };
 
 extern const struct sensor cores_sensor, memory_sensor, cgroup_sensor, clock_sensor, thermal_sensor,
-    gpu_sensor, events_sensor, functions_sensor;
+    gpu_sensor, events_sensor, functions_sensor, neighbours_sensor, bandwidth_sensor, cards_sensor;
+
+/* "/sys", or the folder that GGMLTOP_SYSFS names in its place. */
+const char *sensor_sysfs(void);
 
 /* A file that is read again and again stays open, which costs a fifth of opening it anew.
  * Returns -1 for one that is missing, and the readers take that too. */

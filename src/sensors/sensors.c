@@ -7,10 +7,11 @@
 #include "util/clock.h"
 #include "util/file.h"
 
-/* In the order of reading: the clock follows the busiest core, and the events follow the GPU. */
+/* In the order of reading: several follow the cores, and the events follow the GPU. */
 static const struct sensor *const classes[] = {
-    &cores_sensor,   &memory_sensor, &cgroup_sensor, &clock_sensor,
-    &thermal_sensor, &gpu_sensor,    &events_sensor, &functions_sensor,
+    &cores_sensor,      &memory_sensor,    &cgroup_sensor, &clock_sensor,
+    &thermal_sensor,    &gpu_sensor,       &events_sensor, &functions_sensor,
+    &neighbours_sensor, &bandwidth_sensor, &cards_sensor,
 };
 
 struct sensors {
@@ -21,8 +22,7 @@ struct sensors {
 
 struct sensors *sensors_open(const char *const *events, struct error *error)
 {
-    const char *sysfs = getenv("GGMLTOP_SYSFS");
-    return sensors_open_at(sysfs && *sysfs ? sysfs : "/sys", "/proc", events, error);
+    return sensors_open_at(sensor_sysfs(), "/proc", events, error);
 }
 
 struct sensors *sensors_open_at(const char *sysfs, const char *procfs, const char *const *events,
@@ -46,6 +46,11 @@ void sensors_set_interval(struct sensors *sensors, uint64_t interval_ns)
     sensors->scene.interval_ns = interval_ns;
 }
 
+void sensors_measure_bandwidth(struct sensors *sensors)
+{
+    sensors->scene.measures_bandwidth = true;
+}
+
 static void detach(struct sensors *sensors)
 {
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
@@ -61,6 +66,7 @@ void sensors_attach(struct sensors *sensors, const struct process *process)
     detach(sensors);
     sensors->scene.process = process;
     sensors->scene.uses_gpu = false;
+    sensors->scene.topology = (struct topology){ 0 };
     for (size_t i = 0; process && i < COUNT_OF(classes); i++) {
         sensors->states[i] = xcalloc(1, classes[i]->state_size);
         if (classes[i]->attach)

@@ -17,6 +17,9 @@ struct sensors *sensors_open_at(const char *sysfs, const char *procfs, const cha
 /* The time between reads, which the buffers of samples must last. A second until this is called. */
 void sensors_set_interval(struct sensors *sensors, uint64_t interval_ns);
 
+/* Allows that, when the engine is idle and no figure is remembered. */
+void sensors_measure_bandwidth(struct sensors *sensors);
+
 /* Starts again on this process, which outlives the next call. Null lets go of the last one. */
 void sensors_attach(struct sensors *sensors, const struct process *process);
 

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "measure/launch/launch.h"
+#include "sensors/bandwidth.h"
+#include "source/reloads.h"
 #include "source/roster.h"
 #include "target/discovery.h"
 #include "util/clock.h"
@@ -22,6 +24,7 @@ struct live {
     struct launch launch;
     struct discovery discovery;
     struct roster roster;
+    struct reloads reloads;
 
     const char *instrument; /* what the next engine would get, or null, */
     struct error why;       /* and why nothing better */
@@ -225,6 +228,7 @@ static void take_snapshot(struct live *live, struct place *place, struct snapsho
     run->state = RUN_WAITING;
     if (place->engine) {
         live_engine_report(place->engine, snapshot, live->source.warning);
+        reloads_see(&live->reloads, place->engine->watch.stat.parent, snapshot);
         if (live->roster.watched == 1 || !place->is_in_round)
             share_cpu(live);
         snapshot->cost.monitor_ns = place->engine->monitor_ns;
@@ -580,6 +584,8 @@ static bool start(struct live *live, struct error *error)
         return false;
     if (discovery_root_has_ended(&live->discovery))
         return fail(error, "process %d has exited; ggmltop -L lists the engines", measure->pid);
+    if (measure->command && !(measure->bandwidth_gb_per_s > 0))
+        bandwidth_measure(false, &(uint64_t){ 0 });
     const struct live_engine *first = roster_open(&live->roster, &live->settings, error);
     if (!first || (measure->command && !start_command(live, &first->choice, error)))
         return false;

@@ -39,6 +39,8 @@ bool live_engine_open(struct live_engine *engine, const struct live_settings *se
         return fail(error, "--trace needs probes: %s", engine->why.text);
     sensors_set_interval(engine->sensors, measure->interval_ms * NS_PER_MS);
     sensors_sample_functions(engine->sensors, measure->functions);
+    if (!(measure->bandwidth_gb_per_s > 0))
+        sensors_measure_bandwidth(engine->sensors);
     return true;
 }
 

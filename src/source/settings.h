@@ -17,5 +17,6 @@ struct measure_settings {
     double overhead_pct;
     enum instrument_kind instrument;
     bool functions, gpu_ops;
+    double bandwidth_gb_per_s; /* 0: it is to be measured */
     const char *const *events; /* ends with a null */
 };

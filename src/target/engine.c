@@ -125,6 +125,7 @@ static void add_up(struct engine *engine, const struct engine_file *file, const 
     engine->layout = MAX(engine->layout, library->layout);
     engine->is_ik |= file->is_ik;
     engine->has_device |= library->has_device;
+    engine->is_unoptimised |= library->is_unoptimised;
     if (library->version[0])
         TEXT_SET(engine->version, library->version);
     if (library->simd[0])

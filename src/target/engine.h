@@ -24,8 +24,9 @@ struct engine {
     char version[48], simd[96];
     char model[128], model_file[128]; /* the first is its file's name, unless a front has another */
     bool is_model_mapped;
-    uint64_t model_bytes;                     /* 0 if unknown */
-    bool is_ik;                               /* its ggml is ik_llama.cpp's, which forked in 2024 */
+    uint64_t model_bytes; /* 0 if unknown */
+    bool is_ik;           /* its ggml is ik_llama.cpp's, which forked in 2024 */
+    bool is_unoptimised;
     bool has_device, has_hook, ops_linked_in; /* the last: called with no dynamic symbol between */
     char problem[MESSAGE_SIZE];               /* with reading its files */
 };

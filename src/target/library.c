@@ -1,5 +1,6 @@
 #include "target/library.h"
 
+#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,9 +27,12 @@ static const struct {
     { "whisper_full", "whisper.cpp" },
 };
 
+#define CPU_ACCESSOR "ggml_get_type_traits_cpu"
+
 static const char *const accessors[] = {
-    "ggml_op_name",  "ggml_unary_op_name",   "ggml_glu_op_name", "ggml_type_name",
-    "ggml_get_name", "ggml_tensor_overhead", "ggml_version",     "ggml_commit",
+    CPU_ACCESSOR,           "ggml_op_name",   "ggml_unary_op_name",
+    "ggml_glu_op_name",     "ggml_type_name", "ggml_get_name",
+    "ggml_tensor_overhead", "ggml_version",   "ggml_commit",
 };
 
 static const char fused_prefix[] = "ggml_compute_forward_", fused_suffix[] = "_fused";
@@ -237,6 +241,21 @@ static void read_features(struct inspection *inspection)
         TEXT_SET(inspection->library->simd, answered < asked ? "" : "none");
 }
 
+/* It only indexes a table, so no optimiser would put its argument on the stack. */
+static void check_optimisation(struct inspection *inspection)
+{
+    if (!decode(inspection, CPU_ACCESSOR))
+        return;
+    FOR_EACH (instruction, inspection->code) {
+        uint32_t bytes = 0;
+        image_read(inspection->image, instruction->address, &bytes, MIN(instruction->size, 4));
+        inspection->library->is_unoptimised |=
+            image_machine(inspection->image) == EM_X86_64
+                ? (bytes & 0xffff) == 0x7d89          /* mov %edi, N(%rbp) */
+                : (bytes & 0xffc003ff) == 0xb90003e0; /* str w0, [sp, N] */
+    }
+}
+
 void library_inspect(struct library *library, struct image *image, bool is_program)
 {
     struct inspection inspection = { .library = library, .image = image };
@@ -257,6 +276,7 @@ void library_inspect(struct library *library, struct image *image, bool is_progr
     check_layout(&inspection);
     read_version(&inspection);
     read_features(&inspection);
+    check_optimisation(&inspection);
     LIST_FREE(inspection.functions);
     LIST_FREE(inspection.code);
 }

@@ -24,7 +24,7 @@ struct library {
     char fused[FUSED_SLOTS][NAME_SIZE]; /* "rms_norm_mul" */
     char version[48], simd[96];
     const char *engine; /* the program that this file gives away, or null */
-    bool exports_ops;
+    bool exports_ops, is_unoptimised;
     bool has_device; /* a back end that runs apart from the CPU */
 };
 

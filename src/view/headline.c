@@ -90,7 +90,7 @@ void headline_add_cost(struct headline *line, const struct snapshot *delta)
 void headline_add_limit(struct headline *line, const struct tokens_row *tokens)
 {
     if (!isnan(tokens->limit_per_s))
-        headline_add(line, 0, TONE_PLAIN, "%.0f%% of limit ~%s", tokens->of_limit_pct,
+        headline_add(line, 0, TONE_PLAIN, "~%.0f%% of limit ~%s", tokens->of_limit_pct,
                      format_short(tokens->limit_per_s, UNIT_NUMBER).text);
 }
 

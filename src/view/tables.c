@@ -28,12 +28,17 @@ static bool is_spelt(const char *key, const char *name, size_t length)
     return same == length && !key[same];
 }
 
+bool table_is_named(const struct table_class *class, const char *name, size_t length)
+{
+    return is_spelt(class->key, name, length) || is_spelt(class->panel, name, length);
+}
+
 const struct table_class *table_named(const char *name, size_t length)
 {
     const struct table_class *const *lists[] = { summary_tables, detail_tables };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (const struct table_class *const *class = lists[i]; *class; class ++)
-            if (is_spelt((*class)->key, name, length) || is_spelt((*class)->panel, name, length))
+            if (table_is_named(*class, name, length))
                 return *class;
     return NULL;
 }

@@ -32,7 +32,10 @@ extern const struct table_class findings_table, cleared_findings_table, steps_ta
 extern const struct table_class *const summary_tables[];
 extern const struct table_class *const detail_tables[];
 
-/* The one of those with this key or panel name, in any letter case and with - for _; or null. */
+/* By its key or its panel name, in any letter case and with - for _. */
+bool table_is_named(const struct table_class *class, const char *name, size_t length);
+
+/* The one of a report's tables that is so named, or null. */
 const struct table_class *table_named(const char *name, size_t length);
 
 /* Replaces the rows, and puts them in their usual order. */

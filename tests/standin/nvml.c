@@ -27,6 +27,7 @@ SAME_MEMBER(nvml_memory, nvmlMemory_v2_t, used);
 SAME(NVML_MEMORY_VERSION, nvmlMemory_v2);
 SAME(NVML_OK, NVML_SUCCESS);
 SAME(NVML_GRAPHICS_CLOCK, NVML_CLOCK_GRAPHICS);
+SAME(NVML_MEMORY_CLOCK, NVML_CLOCK_MEM);
 SAME(NVML_DIE_SENSOR, NVML_TEMPERATURE_GPU);
 SAME(NVML_SLOWED_BY_POWER,
      nvmlClocksThrottleReasonSwPowerCap | nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
@@ -107,6 +108,18 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *me
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock)
 {
     *clock = type == NVML_CLOCK_GRAPHICS ? 2520 : 1;
+    return answer(device);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock)
+{
+    *clock = type == NVML_CLOCK_MEM ? 10501 : 1;
+    return answer(device);
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryBusWidth(nvmlDevice_t device, unsigned *busWidth)
+{
+    *busWidth = 384;
     return answer(device);
 }
 

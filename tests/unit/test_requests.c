@@ -13,6 +13,7 @@ enum { SERVED = 0x1000, DRAFT = 0x2000, ENCODER = 0x3000, STREAM_CELLS = 4096, M
 static struct request_tracker tracker;
 static struct snapshot snapshot;
 static uint64_t now, call_start, call_tokens;
+static struct footprint footprint;
 
 static int begin(void **state)
 {
@@ -70,6 +71,20 @@ static struct record record_of(uint64_t context, uint32_t kind, uint32_t tokens)
                                           : BIN_WITHOUT_TOKENS };
 }
 
+/* The text that prompts are taken from: from `changed_at` on, it is moved and has other words. */
+static struct {
+    uint32_t seed, changed_at, new_words, dropped_words;
+} text_now;
+
+static uint32_t token_at(uint32_t position)
+{
+    if (position < text_now.changed_at)
+        return position + text_now.seed;
+    if (position < text_now.changed_at + text_now.new_words)
+        return (uint32_t)random();
+    return position - text_now.new_words + text_now.dropped_words + text_now.seed;
+}
+
 static void graph(uint64_t context, const char *text, uint64_t ms)
 {
     struct tokens_text tokens = { 0 };
@@ -79,19 +94,18 @@ static void graph(uint64_t context, const char *text, uint64_t ms)
     struct graph_record *part = &record.graph;
     *part = (struct graph_record){ .outputs = tokens.outputs,
                                    .cells_per_stream = STREAM_CELLS,
-                                   .context_size = STREAM_CELLS,
-                                   .opening = tokens.outputs + 3 < tokens.count
-                                                  ? 1 + tokens.positions[0]
-                                                  : 0 };
+                                   .context_size = STREAM_CELLS };
     if (tokens.count)
-        part->has =
-            HAS_POSITIONS | HAS_OUTPUT_INDEXES | (tokens.has_streams ? HAS_NARROW_CELLS : 0);
+        part->has = HAS_POSITIONS | HAS_OUTPUT_INDEXES |
+                    (tokens.has_streams ? HAS_NARROW_CELLS : 0) |
+                    (tokens.outputs < tokens.count ? HAS_IDS : 0);
     do {
         part->count = (uint8_t)MIN(tokens.count - part->first, RECORD_TOKENS);
         for (uint32_t i = 0; i < part->count; i++) {
             part->words[i] = tokens.positions[part->first + i];
             part->words[part->count + i] = tokens.streams[part->first + i] * STREAM_CELLS + i;
             part->words[3 * part->count + i] = tokens.output_indexes[part->first + i];
+            part->words[4 * part->count + i] = token_at(part->words[i]);
         }
         requests_take(&tracker, &record);
     } while ((part->first += part->count) < tokens.count);
@@ -102,7 +116,8 @@ static void graph(uint64_t context, const char *text, uint64_t ms)
 static void call_in(uint64_t context, const char *text, uint64_t ms)
 {
     graph(context, text, ms);
-    const struct record record = record_of(context, RECORD_CALL, (uint32_t)call_tokens);
+    struct record record = record_of(context, RECORD_CALL, (uint32_t)call_tokens);
+    record.call.footprint = footprint;
     requests_take(&tracker, &record);
     call_start = call_tokens = 0;
 }
@@ -459,7 +474,7 @@ TEST(a_reader_of_the_hooks_ring_gets_whole_records_or_none)
         for (int count = (int)(seeded_random(&seed) * (round % 10 ? 50 : 5000)); count--;) {
             uint32_t tokens = (uint32_t)(seeded_random(&seed) * (RECORD_TOKENS + 1));
             struct record record = { .now_ns = ++written, .tokens = 4 * tokens };
-            record.size = (uint16_t)(GRAPH_RECORD_SIZE + tokens * RECORD_BYTES_PER_TOKEN);
+            record.size = (uint16_t)(GRAPH_RECORD_SIZE + tokens * 4 * sizeof(uint32_t));
             for (uint32_t i = 0; i < record.tokens; i++)
                 record.graph.words[i] = (uint32_t)written;
             record_ring_write(ring, &record, record.size);

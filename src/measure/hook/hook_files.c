@@ -15,6 +15,7 @@
 #include "measure/hook/hook_image.h"
 #include "target/engine.h"
 #include "util/file.h"
+#include "util/own_folder.h"
 #include "util/text.h"
 
 /* High, so that a wrapper script's own redirections leave them alone. */
@@ -115,44 +116,6 @@ static bool holds_hook(const char *path)
     return is_same;
 }
 
-static bool is_ours(const char *folder, mode_t forbidden)
-{
-    struct stat status;
-    return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-           !(status.st_mode & forbidden);
-}
-
-static bool make_folder(const char *folder)
-{
-    mkdir(folder, 0700);
-    return is_ours(folder, S_IWGRP | S_IWOTH);
-}
-
-enum place { IN_CACHE, ON_PHONE, BESIDE_US, PLACES };
-
-/* The folders that the remote source keeps ggmltop in. Not /tmp, where a folder may be cleared away
- * and made again by someone else while a command still names it. */
-static bool find_folder(enum place place, char folder[PATH_MAX])
-{
-    const char *home = getenv("HOME");
-    if (place == IN_CACHE) {
-        if (!home || home[0] != '/' || !home[1] || !is_ours(home, S_IWOTH))
-            return false;
-        text_format(folder, PATH_MAX, "%s/.cache", home);
-        mkdir(folder, 0700);
-        text_format(folder, PATH_MAX, "%s/.cache/ggmltop", home);
-        return make_folder(folder);
-    }
-    if (place == ON_PHONE) {
-        text_format(folder, PATH_MAX, "/data/local/tmp/ggmltop-%u", geteuid());
-        return make_folder(folder);
-    }
-    if (!realpath("/proc/self/exe", folder))
-        return false;
-    *strrchr(folder, '/') = '\0';
-    return is_ours(folder, S_IRWXG | S_IRWXO);
-}
-
 /* The name stands for the content, so it is given only to a whole file. */
 static bool write_hook(const char *path)
 {
@@ -189,8 +152,8 @@ static bool place_hook(struct hook_files *files)
     bool is_for_other = sudo_caller(&(uid_t){ 0 }, &(gid_t){ 0 });
     uLong sum = crc32(0, (const Bytef *)hook_start, (uInt)HOOK_SIZE);
     char folder[PATH_MAX];
-    for (enum place place = 0; place < PLACES && !is_for_other; place++)
-        if (find_folder(place, folder) &&
+    for (enum folder_place place = 0; place < FOLDER_PLACES && !is_for_other; place++)
+        if (own_folder(place, folder) &&
             use_path(files, xasprintf("%s/hook-%08lx.so", folder, sum)))
             return true;
     const unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
@@ -228,8 +191,8 @@ static bool place_memory(struct hook_files *files)
         return true;
     int cause = errno;
     char folder[PATH_MAX];
-    for (enum place place = 0; place < PLACES && geteuid() != 0; place++) {
-        if (!find_folder(place, folder))
+    for (enum folder_place place = 0; place < FOLDER_PLACES && geteuid() != 0; place++) {
+        if (!own_folder(place, folder))
             continue;
         char *path = xasprintf("%s/" SHARED_NAME ".XXXXXX", folder);
         fd = mkostemp(path, O_CLOEXEC);

@@ -18,7 +18,7 @@ static void make_draft(struct context *draft, const struct context *served)
 /* A draft model reads the prompt that the served one has just read. */
 void drafts_see_graph(context_list *contexts, struct context *context)
 {
-    uint32_t opening = context->graph.opening;
+    uint32_t opening = graph_tokens_opening(&context->graph);
     FOR_EACH (other, *contexts)
         for (uint32_t i = 0; opening && i < MIN(other->opening_count, OPENINGS); i++)
             if (other->openings[i] == opening && context_is_beside(context, other) &&

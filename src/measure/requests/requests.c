@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "measure/estimate/extrapolate.h"
 #include "measure/requests/drafts.h"
@@ -21,6 +22,8 @@ void requests_start(struct request_tracker *tracker, uint64_t now_ns)
 {
     *tracker = (struct request_tracker){ .since_ns = now_ns };
     tracker->log.tokens = &tracker->tokens;
+    if (getrandom(&tracker->key, sizeof tracker->key, GRND_NONBLOCK) < 0)
+        tracker->key = now_ns;
 }
 
 static void add_tokens(struct call_tokens *to, const struct call_tokens *call)
@@ -63,6 +66,7 @@ static struct context *context_for(struct request_tracker *tracker, const struct
     else
         oldest = LIST_ADD(tracker->contexts);
     *oldest = (struct context){ .id = record->context, .busy_ns = record->now_ns };
+    oldest->graph.key = tracker->key;
     oldest->sequences.has_missed_calls = record->call_start_ns < tracker->since_ns + JOINING_NS;
     return oldest;
 }
@@ -155,8 +159,27 @@ static void count_call(struct request_tracker *tracker, const struct call_tokens
     tracker->has_unfollowed |= call->is_unfollowed;
     tokens->inferred_steps += call->inferred;
     tokens->sequences += call->sequences;
+    tokens->depth += call->depth;
+    tokens->shifts += call->shifts;
+    tokens->shift_ns += call->shifts ? ns : 0;
     if (generates && start_ns - tracker->last_end_ns < LONGEST_GAP_NS)
         tokens->between_ns += start_ns - tracker->last_end_ns;
+}
+
+/* Each token chooses a few experts, and those that several choose are read once. */
+static void count_reading(struct tokens *tokens, const struct call_tokens *call,
+                          const struct footprint *footprint)
+{
+    if (!call->decode || !footprint->weight_bytes)
+        return;
+    double unused = 1 - fmin(ratio(footprint->used_experts, footprint->experts), 1);
+    double experts = 1 - pow(unused, (double)(call->decode + call->drafted));
+    double cells = fmin(ratio((double)call->depth, footprint->cells), 1);
+    tokens->decode_steps++;
+    tokens->weight_bytes +=
+        estimate_round((double)footprint->weight_bytes + experts * (double)footprint->expert_bytes);
+    if (footprint->cells)
+        tokens->cache_bytes += estimate_round(cells * (double)footprint->cache_bytes);
 }
 
 static void take_call(struct request_tracker *tracker, struct context *context,
@@ -176,6 +199,7 @@ static void take_call(struct request_tracker *tracker, struct context *context,
             call = sequences_end_call(&context->sequences, record->now_ns, &tracker->log);
         add_tokens(&context->unreported, &call);
         count_call(tracker, &call, context->serves, record->call_start_ns, ns);
+        count_reading(&tracker->tokens, &call, &record->call.footprint);
         drafts_see_call(&tracker->contexts, context, &call, ns, tracker->is_draft);
     }
     FOR_EACH (other, tracker->contexts)
@@ -323,7 +347,7 @@ void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_l
     step_groups_report(&tracker->step_groups, snapshot);
 
     if (!tracker->has_positions && (tokens->decode || tokens->prefill))
-        tokens->cached = tokens->drafted = tokens->accepted = UNKNOWN;
+        tokens->cached = tokens->drafted = tokens->accepted = tokens->reprocessed = UNKNOWN;
     /* A client that is served but not followed would seem to wait. */
     tokens->waiting = tracker->has_unfollowed ? UNKNOWN : queue_waiting(&tracker->queue);
     if (!tracker->queue.looked_ns)

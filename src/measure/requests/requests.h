@@ -17,6 +17,7 @@ struct request_tracker {
     /* For steps whose end cannot be seen: decoding's time, from each step's start to the next. */
     uint64_t paced_ns, pace_ns, unpaced_steps, decoded_ns;
     uint64_t records, lost;
+    uint64_t key;        /* of the fingerprints of prompts */
     uint64_t told[BINS]; /* the tokens of which we have had records */
     bool has_positions, has_unfollowed;
     bool is_draft[MODELS];

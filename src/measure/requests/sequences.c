@@ -10,8 +10,12 @@
 /* llama.cpp has at most 256 sequences. The others have stopped, and will soon be seen to. */
 enum { MOST_SEQUENCES = 1024, ENDED_SEQUENCES_KEPT = 8 };
 
+/* A server cuts a prompt here and there, but only a setting makes so many small pieces in a row. */
+enum { SMALL_BATCH = 32, SMALL_PIECES = 4 };
+
 /* Tokens of one sequence in one graph. */
 struct span {
+    const struct token *tokens; /* if it is placed */
     uint32_t first, next, stream;
     uint32_t length, outputs;
     bool is_placed; /* if not, it comes after whatever came before */
@@ -28,11 +32,15 @@ static bool generates(const struct sequence *sequence)
 }
 
 /* Only now is it sure that the prompt has no further batch. */
-static void count_first_token(const struct sequence *sequence, struct tokens *tokens)
+static void end_prompt(struct sequences *sequences, struct sequence *sequence,
+                       struct tokens *tokens)
 {
-    uint64_t ns = sequence->request.first_token_ns;
+    struct request *request = &sequence->request;
+    uint64_t ns = request->first_token_ns;
     if (ns == UNKNOWN || generates(sequence))
         return;
+    prompts_judge(&sequences->prompts, request, sequences->most_at_once);
+    tokens->reprocessed += request->reprocessed == UNKNOWN ? 0 : request->reprocessed;
     tokens->first_tokens++;
     tokens->first_token_ns += ns;
     tokens->first_token_latency.counts[bucket_of(ns)]++;
@@ -46,11 +54,12 @@ void request_log_trim(struct request_log *log, size_t kept)
     log->ended.count = kept;
 }
 
-static void end_request(struct sequence *sequence, struct request_log *log)
+static void end_request(struct sequences *sequences, struct sequence *sequence,
+                        struct request_log *log)
 {
     if (!is_live(sequence))
         return;
-    count_first_token(sequence, log->tokens);
+    end_prompt(sequences, sequence, log->tokens);
     sequence->request.state = REQUEST_DONE;
     sequence->request.ended = 1;
     if (log->ended.count == MOST_ENDED)
@@ -70,7 +79,7 @@ static struct sequence *begin_request(struct sequences *sequences, struct sequen
             old = sequence->call < old->call ? sequence : old;
     }
     if (old)
-        end_request(old, log);
+        end_request(sequences, old, log);
     struct sequence *sequence = old ? old : LIST_ADD(sequences->all);
     *sequence = (struct sequence){
         .request = { .id = ++log->last_id,
@@ -199,6 +208,19 @@ static void add_prompt(struct sequences *sequences, struct sequence *sequence,
     sequences->call.prefill += span->length;
 }
 
+static void study_prompt(struct sequences *sequences, struct sequence *sequence,
+                         const struct graph_tokens *graph, const struct span *span,
+                         struct tokens *tokens)
+{
+    sequence->small_pieces = graph->count <= SMALL_BATCH ? sequence->small_pieces + 1 : 0;
+    if (sequence->small_pieces > SMALL_PIECES) {
+        tokens->small_batches++;
+        tokens->small_batch_tokens += graph->count;
+    }
+    if (span->is_placed && !sequence->scores_prompt)
+        prompts_add(&sequences->prompts, sequence->request.id, span->tokens, span->length);
+}
+
 /* Several completions of one prompt all start where it ends. */
 static bool is_fork(const struct sequences *sequences, const struct span *span)
 {
@@ -262,10 +284,12 @@ static void take_span(struct sequences *sequences, const struct graph_tokens *gr
         span.first = sequence->next;
         span.next = span.first + span.length;
     }
-    if (fit == FITS_AS_PROMPT)
+    if (fit == FITS_AS_PROMPT) {
         add_prompt(sequences, sequence, &span);
-    else
+        study_prompt(sequences, sequence, graph, &span, log->tokens);
+    } else {
         add_generated(sequences, sequence, &span, fit);
+    }
     if (sequence->call != sequences->calls + 1) {
         sequence->call_from = span.first;
         sequences->call.sequences++;
@@ -346,7 +370,8 @@ void sequences_take_graph(struct sequences *sequences, const struct graph_tokens
         take_unplaced(sequences, graph, call_start_ns, log);
     const struct token *tokens = graph->tokens.at;
     for (size_t start = 0, end; start < graph->tokens.count; start = end) {
-        struct span span = { .first = tokens[start].position,
+        struct span span = { .tokens = &tokens[start],
+                             .first = tokens[start].position,
                              .stream = tokens[start].stream,
                              .is_placed = true };
         for (end = start; end == start || (end < graph->tokens.count &&
@@ -376,11 +401,12 @@ static void add_pace(struct request *request, uint64_t tokens)
 }
 
 /* A client gets its tokens when the call returns. */
-static void deliver(struct sequence *sequence, uint64_t now_ns, struct tokens *tokens)
+static void deliver(struct sequences *sequences, struct sequence *sequence, uint64_t now_ns,
+                    struct tokens *tokens)
 {
     struct request *request = &sequence->request;
     uint64_t gap_ns = now_ns - sequence->request.latest_ns;
-    count_first_token(sequence, tokens);
+    end_prompt(sequences, sequence, tokens);
     if (!generates(sequence))
         sequence->generating_since_ns = sequence->request.latest_ns;
     request->decode_tokens += sequence->new_decode;
@@ -408,6 +434,7 @@ struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_
     struct call_tokens call = sequences->call;
     end_graph(sequences);
     sequences->calls++;
+    sequences->most_at_once = MAX(sequences->most_at_once, call.sequences);
     FOR_EACH (sequence, sequences->all) {
         if (sequence->call != sequences->calls) {
             /* A prompt may have to wait while another is read. */
@@ -419,7 +446,7 @@ struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_
         }
         call.depth += sequence->new_decode ? sequence->next : 0;
         if (sequence->new_decode)
-            deliver(sequence, now_ns, log->tokens);
+            deliver(sequences, sequence, now_ns, log->tokens);
         else if (!generates(sequence) && !sequence->is_joined)
             sequence->request.first_token_ns =
                 sequence->has_prompt_end ? now_ns - sequence->request.began_ns : UNKNOWN;
@@ -453,7 +480,7 @@ void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t 
         bool is_left = sequence->passed_over >= 2 && sequence->call <= sequences->calls;
         if (now_ns - MIN(is_left ? sequence->request.latest_ns : busy_ns, now_ns) > IDLE_NS ||
             now_ns == NEVER)
-            end_request(sequence, log);
+            end_request(sequences, sequence, log);
         ended += !is_live(sequence);
     }
     for (size_t i = 0; ended > ENDED_SEQUENCES_KEPT && i < sequences->all.count; i++) {
@@ -467,4 +494,5 @@ void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t 
 void sequences_free(struct sequences *sequences)
 {
     LIST_FREE(sequences->all);
+    prompts_free(&sequences->prompts);
 }

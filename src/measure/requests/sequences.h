@@ -2,7 +2,7 @@
  * generation and drafts, and one request from the next. */
 #pragma once
 
-#include "measure/requests/graph_tokens.h"
+#include "measure/requests/prompts.h"
 #include "model/snapshot.h"
 
 /* What one call has done so far. */
@@ -26,6 +26,7 @@ struct sequence {
     uint64_t generating_since_ns;
     uint32_t new_prompt, new_decode; /* in the graph and in the call that are under way */
     uint32_t image_tokens;           /* that its latest span had, all at one position */
+    uint32_t small_pieces;           /* of its prompt, in a row */
     bool has_prompt_end;             /* a token of its prompt has been sampled from */
     bool scores_prompt;              /* as for embeddings: all of them are */
     bool has_draft; /* its latest call checked one, which the next tells the fate of */
@@ -47,7 +48,9 @@ void request_log_trim(struct request_log *log, size_t kept);
 /* Zeroed, it has seen nothing. */
 struct sequences {
     LIST_OF(struct sequence) all; /* some have ended, and may yet go on after a pause */
+    struct prompts prompts;
     uint64_t calls, graphs;
+    uint64_t most_at_once; /* sequences in one call */
     struct call_tokens call;
     bool has_missed_calls; /* so that a sequence may be met in mid-course */
     bool has_images;       /* so positions are fewer than tokens */

@@ -173,6 +173,8 @@ static void update(struct gpu *row, const struct gpu_sample *sample, struct drm_
     row->used_bytes = gpu_whole(sample->used_bytes);
     row->total_bytes = gpu_whole(sample->total_bytes);
     row->own_bytes = gpu_whole(fmax(sample->own_bytes, share.bytes));
+    if (sample->bandwidth > 0 || !row->bandwidth)
+        row->bandwidth = gpu_whole(sample->bandwidth);
     row->clock_hz = gpu_whole(sample->hz);
     row->temperature_mc = gpu_whole(sample->celsius * 1e3);
     integrate(&row->busy_ns, &row->busy_span_ns, sample->busy, span_ns);

@@ -20,6 +20,7 @@ struct nvidia {
     char address[32];
     struct nvmlDevice_st *handle;
     bool is_started;
+    double bandwidth;
     char why[MESSAGE_SIZE]; /* there is no handle */
 };
 
@@ -74,6 +75,12 @@ static void start(struct nvidia *nvidia)
         failure = nvidia->nvmlDeviceGetHandleByPciBusId_v2(nvidia->address, &nvidia->handle);
     if (failure)
         TEXT_FORMAT(nvidia->why, "NVML failed with error %u: see what nvidia-smi says", failure);
+    /* NVML gives the clock so that each pin carries two bits a cycle, for GDDR and HBM alike. */
+    unsigned mhz, bits;
+    if (!failure &&
+        nvidia->nvmlDeviceGetMaxClockInfo(nvidia->handle, NVML_MEMORY_CLOCK, &mhz) == NVML_OK &&
+        nvidia->nvmlDeviceGetMemoryBusWidth(nvidia->handle, &bits) == NVML_OK)
+        nvidia->bandwidth = 2 * (mhz * 1e6) * bits / 8;
 }
 
 static bool open_nvidia(struct gpu_device *device, struct gpu_sample *sample)
@@ -107,6 +114,7 @@ static void read_nvidia(const struct gpu_device *device, struct gpu_sample *samp
     struct nvml_memory memory = { .version = NVML_MEMORY_VERSION };
     unsigned number;
     unsigned long long reasons;
+    sample->bandwidth = nvidia->bandwidth > 0 ? nvidia->bandwidth : NAN;
     if (nvidia->nvmlDeviceGetUtilizationRates(gpu, &utilization) == NVML_OK)
         sample->busy = utilization.gpu / 100.0;
     if (nvidia->nvmlDeviceGetMemoryInfo_v2(gpu, &memory) == NVML_OK) {

@@ -15,6 +15,7 @@ struct nvml_memory {
 enum {
     NVML_OK = 0,
     NVML_GRAPHICS_CLOCK = 0,
+    NVML_MEMORY_CLOCK = 2,
     NVML_DIE_SENSOR = 0,
     NVML_MEMORY_VERSION = sizeof(struct nvml_memory) | 2 << 24,
 
@@ -32,6 +33,8 @@ enum {
     CALL(nvmlDeviceGetUtilizationRates, struct nvmlDevice_st *, UTILIZATION)                       \
     CALL(nvmlDeviceGetMemoryInfo_v2, struct nvmlDevice_st *, MEMORY)                               \
     CALL(nvmlDeviceGetClockInfo, struct nvmlDevice_st *, unsigned, unsigned *)                     \
+    CALL(nvmlDeviceGetMaxClockInfo, struct nvmlDevice_st *, unsigned, unsigned *)                  \
+    CALL(nvmlDeviceGetMemoryBusWidth, struct nvmlDevice_st *, unsigned *)                          \
     CALL(nvmlDeviceGetTemperature, struct nvmlDevice_st *, unsigned, unsigned *)                   \
     CALL(nvmlDeviceGetPowerUsage, struct nvmlDevice_st *, unsigned *)                              \
     CALL(nvmlDeviceGetCurrentClocksThrottleReasons, struct nvmlDevice_st *, unsigned long long *)

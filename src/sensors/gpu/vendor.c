@@ -25,7 +25,7 @@ const struct gpu_vendor *gpu_vendor_of(const char *driver)
 
 struct gpu_sample gpu_blank_sample(void)
 {
-    return (struct gpu_sample){ NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, UNKNOWN, "", "" };
+    return (struct gpu_sample){ NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, UNKNOWN, "", "" };
 }
 
 struct search {

@@ -17,6 +17,7 @@ struct gpu_sample {
     double busy; /* from 0 to 1 */
     double used_bytes, total_bytes, own_bytes;
     double hz, celsius;
+    double bandwidth;     /* in bytes a second */
     double watts, joules; /* a running total of joules is the better of the two */
     uint64_t throttle;    /* a set of enum throttle, or UNKNOWN */
     char name[96], why[MESSAGE_SIZE];

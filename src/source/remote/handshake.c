@@ -163,6 +163,8 @@ static void list_arguments(struct bytes *words, const struct remote_settings *se
         add_word(words, "--functions");
     if (settings->measure.gpu_ops)
         add_word(words, "--gpu-ops");
+    if (settings->measure.bandwidth_gb_per_s > 0)
+        add_word(words, "--bandwidth=%f", settings->measure.bandwidth_gb_per_s);
     if (settings->list_targets)
         add_word(words, "--list-targets");
     if (settings->check)

@@ -1,0 +1,224 @@
+/* Causes in the cores that the engine gets, most of which need no probes. */
+#include <inttypes.h>
+
+#include "findings/rules.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#define THROTTLED_PCT 10
+#define WAITING_PCT 20
+#define LEAST_WAITING_PCT 2
+#define TAKEN_CORES 0.4
+/* Threads that spin on one core are at least this much slower than a core could be. */
+#define COLLAPSE_FACTOR 4
+#define CORE_BYTES_PER_NS 6
+#define SHARED_MODEL_BYTES 32e6 /* a smaller model's ops are too short to share */
+#define MORE_THREADS_FACTOR 1.5
+#define THREAD_SCALING 0.75 /* twice the threads give 1.7 times the speed */
+#define FEW_THREADS_PCT 20
+#define LITTLE_PCT 10
+#define CLOCK_DROP_PCT 15
+#define RATE_DROP_PCT 8
+#define HOT_MC 80000
+#define NEAR_TRIP_MC 5000
+
+/* A sum over the cores can pass the time that went by, and over a cgroup it has the others' too. */
+static double throttled_pct(const struct period *period)
+{
+    if (!(period->throttled_periods > 0))
+        return 0;
+    return 100 * fmin(ratio(period->throttled_ns, period->throttled_ns + period->run_ns),
+                      ratio(period->throttled_periods, period->quota_periods));
+}
+
+/* Waiting for a core matters little to threads that mostly sleep. */
+static bool wants_cores(const struct period *period)
+{
+    return period->run_ns + period->wait_ns >= 0.25 * period->elapsed_ns;
+}
+
+static bool shares_a_core(const struct evidence *evidence)
+{
+    return evidence->period.sharing_ns > evidence->period.elapsed_ns / 2;
+}
+
+/* Threads that spin for one another lose far more than the time for which they wait. What is lost
+ * shows against the last step before the trouble, or else against what a core can do. */
+static double starving_cost(const struct evidence *evidence, double least_pct, char loss[48])
+{
+    const struct period *period = &evidence->period;
+    double step_ns = ratio(period->decode_step_ns, period->decode_steps);
+    double rate = evidence_decode_per_s(evidence), speedup = ratio(step_ns, evidence->free_step_ns);
+    loss[0] = '\0';
+    if (cost_of(speedup) > least_pct && rate > 0) {
+        text_format(loss, 48, ", and %.*f tok/s fell to %.1f", rate * speedup < 10, rate * speedup,
+                    rate);
+        return cost_of(speedup);
+    }
+    double cores = fmax(floor(period->run_ns / period->elapsed_ns), 1);
+    double bytes_per_ns =
+        fmin(CORE_BYTES_PER_NS * cores, figure(evidence->machine.bandwidth) / NS_PER_S);
+    speedup = ratio(step_ns, evidence->step_bytes / bytes_per_ns);
+    return !(evidence->free_step_ns > 0) && shares_a_core(evidence) && speedup >= COLLAPSE_FACTOR
+               ? cost_of(speedup)
+               : least_pct;
+}
+
+RULE(cpu_quota, "cpu-quota", LASTING,
+     "The engine's cgroup may use only so much CPU time in each period, and the kernel stops all "
+     "of its threads when that is spent. The engine sees every core of the host and not the "
+     "limit, so it starts too many threads, and they spend the quota spinning. The limit comes "
+     "from docker --cpus, a Kubernetes CPU limit or systemd's CPUQuota.")
+{
+    double pct = throttled_pct(&evidence->period), threads = evidence_threads(evidence);
+    double cores = figure(evidence->machine.quota_permille) / 1000, fitting = fmax(floor(cores), 1);
+    if (!(pct >= THROTTLED_PCT * bar && cores > 0))
+        return ABSENT;
+    char advice[96];
+    if (threads > fitting)
+        TEXT_FORMAT(advice, ", the engine runs %.0f threads: use {-t }%.0f%s", threads, fitting,
+                    cores < 1 ? " and raise the limit" : "");
+    else
+        TEXT_SET(advice, cores < 1 ? ": raise it" : ", shared with other work: raise it");
+    return found(evidence, finding, pct,
+                 "CPU quota: throttled %.0f%% of the time. The limit is %g core%s%s.", pct, cores,
+                 plural(cores), advice);
+}
+
+RULE(oversubscribed, "oversubscribed", LASTING,
+     "ggml's threads meet at a barrier after every op, and spin while they wait. With more "
+     "threads than cores, one spins on the very core that another needs to finish its part. "
+     "Fewer threads are faster, often many times over.")
+{
+    const struct period *period = &evidence->period;
+    double threads = evidence_threads(evidence), cores = figure(evidence->machine.usable_cpus);
+    /* One thread too many on many cores waits little, but the others wait for it. */
+    double expected_pct = 100 * (1 - cores / threads), pct = evidence_waiting_pct(evidence);
+    if (!(threads > cores && cores > 0 && wants_cores(period) &&
+          pct >= fmin(WAITING_PCT, expected_pct / 2) * bar))
+        return ABSENT;
+    char loss[48];
+    double cost_pct = starving_cost(evidence, fmax(pct, 50), loss);
+    return found(evidence, finding, cost_pct,
+                 "Too many threads: %.0f on %.0f core%s, waiting for a turn %.0f%% of the time%s: "
+                 "use {-t }%.0f.",
+                 threads, cores, plural(cores), pct, loss, cores);
+}
+
+RULE(contention, "contention", LASTING,
+     "The engine's threads were ready to run, but other processes had the cores. Every op waits "
+     "for its slowest thread, so one busy core holds up all of them. Two of them that end up on "
+     "one core "
+     "spin for each other, and can be a hundred times slower.")
+{
+    const struct period *period = &evidence->period;
+    double threads = fmax(evidence_threads(evidence), evidence_busy_threads(evidence));
+    double cores = figure(evidence->machine.usable_cpus);
+    /* Throttled time counts as waiting too, as does the time that its own threads have a core. */
+    double explained_ns = period->throttled_ns * fmax(threads / cores, 1) +
+                          period->run_ns * fmax(threads / cores - 1, 0);
+    double pct = 100 * ratio(period->wait_ns - explained_ns, period->wait_ns + period->run_ns);
+    double spare_pct = 100 * (1 - period->run_ns / (cores * period->elapsed_ns));
+    /* All threads wait for the slowest, so one core that is taken matters however many there are.
+     */
+    double enough_pct = CLAMP(100 * TAKEN_CORES / threads, LEAST_WAITING_PCT, WAITING_PCT) * bar;
+    if (!(wants_cores(period) && pct >= enough_pct && spare_pct >= enough_pct / 2) ||
+        throttled_pct(period) >= THROTTLED_PCT)
+        return ABSENT;
+    const struct machine *machine = &evidence->machine;
+    char who[64] = "other processes take", what[64], loss[48], fewer[32] = "";
+    double taken = pct / 100 * threads, fitting = fmax(floor(fmin(threads, cores) - taken), 1);
+    if (machine->rival[0] && machine->rival_pid != UNKNOWN)
+        TEXT_FORMAT(who, "%s (pid %" PRIu64 ") takes", machine->rival, machine->rival_pid);
+    if (shares_a_core(evidence))
+        TEXT_FORMAT(what, "a core, so two threads share core %" PRIu64, evidence->shared_core);
+    else if (pct >= WAITING_PCT)
+        TEXT_FORMAT(what, "its cores %.0f%% of the time", pct);
+    else
+        TEXT_FORMAT(what, "%.1f of its cores, which holds up every op", taken);
+    if (fitting < evidence_threads(evidence))
+        TEXT_FORMAT(fewer, ", or use {-t }%.0f", fitting);
+    double cost_pct = starving_cost(evidence, fmax(pct, 25 * fmin(taken, 1)), loss);
+    return found(evidence, finding, cost_pct, "Contention: %s %s%s: stop or renice %s%s.", who,
+                 what, loss, machine->rival[0] ? "it" : "them", fewer);
+}
+
+RULE(few_threads, "few-threads", LASTING,
+     "The engine computes on fewer threads than it has cores, and the memory could deliver more "
+     "than those ask for. Bindings and containers often choose too few. Up to one thread for each "
+     "physical core helps, and more do not.")
+{
+    const struct period *period = &evidence->period;
+    const struct machine *machine = &evidence->machine;
+    double threads = figure(evidence->run.compute_threads);
+    double siblings = figure(machine->usable_cpus) - figure(machine->usable_cores);
+    double spare = floor(figure(machine->idle_permille) / 1000 - siblings + 0.3 / bar);
+    if (!(spare >= 1 && figure(evidence->run.model_bytes) >= SHARED_MODEL_BYTES &&
+          period->run_ns > threads * period->elapsed_ns / 4) ||
+        evidence_uses_gpu(evidence))
+        return ABSENT;
+    double fitting = fmin(fmin(threads + spare, figure(machine->usable_cores)),
+                          floor(figure(machine->quota_permille) / 1000));
+    double speedup = pow(fitting / threads, THREAD_SCALING);
+    if (period->decode_ns > period->prefill_ns) {
+        /* With no figure to go by, only one core is sure to fall short of the memory. */
+        if (evidence->limit_kind == LIMIT_UNMEASURED && threads > 1)
+            return ABSENT;
+        speedup = fmin(speedup, ratio(AT_LIMIT_PCT / 100.0 * period->decode_ns, period->limit_ns));
+    }
+    if (!(fitting >= MORE_THREADS_FACTOR * threads && 100 * (speedup - 1) >= FEW_THREADS_PCT * bar))
+        return period->steps > 0 ? ABSENT : UNSURE;
+    return found(evidence, finding, cost_of(speedup),
+                 "Few threads: %.0f at work, while %.0f more core%s idle: use {-t }%.0f.", threads,
+                 fitting - threads, fitting - threads == 1 ? " is" : "s are", fitting);
+}
+
+RULE(little_cores, "little-cores", LASTING,
+     "This CPU has fast cores and slow ones. Every op ends when its slowest thread does, so one "
+     "thread on a slow core sets the pace for all. Fewer threads, kept on the fast cores, are "
+     "faster.")
+{
+    const struct machine *machine = &evidence->machine;
+    double share = evidence->period.on_little_ns / evidence->period.elapsed_ns;
+    if (!(share >= 0.5 * bar) || machine->big_cores == UNKNOWN)
+        return ABSENT;
+    /* Enough slow cores do outrun a few fast ones. */
+    double threads = evidence_threads(evidence), speed_pct = figure(machine->little_capacity_pct);
+    double fitting = fmin(threads, __builtin_popcountll(machine->big_cores));
+    double pct = 100 - ratio(threads * speed_pct, fitting);
+    if (!(pct >= LITTLE_PCT * bar))
+        return ABSENT;
+    /* A mask is the one form that Android's taskset takes too. */
+    return found(evidence, finding, pct,
+                 "Little cores: a thread runs on a core with %.0f%% of the speed: use taskset "
+                 "%" PRIx64 " and {-t }%.0f.",
+                 speed_pct, machine->big_cores, fitting);
+}
+
+RULE(thermal, "thermal", LASTING,
+     "The device lowers its clock to keep from overheating, so a long run is slower than its "
+     "first minute. Better cooling helps. So may fewer threads, as decoding is mostly bound by "
+     "memory and the extra threads add little but heat.")
+{
+    const struct machine *machine = &evidence->machine;
+    double mc = figure(machine->temperature_mc), top = figure(machine->clock_top_khz);
+    if (!(mc >= fmin(HOT_MC, figure(machine->trip_mc) - NEAR_TRIP_MC) - (bar < 1) * NEAR_TRIP_MC))
+        return ABSENT;
+    /* The kernel's throttling lowers the cap. The CPU's own shows only in the clock, which also
+     * moves for other reasons, so there the tokens must have slowed with it. */
+    double rate = evidence_decode_per_s(evidence), best_rate = evidence->decode_per_s_at_best_clock;
+    bool is_capped = 100 * (1 - figure(machine->clock_cap_khz) / top) >= CLOCK_DROP_PCT * bar;
+    bool has_slowed = 100 * (1 - ratio(rate, best_rate)) >= RATE_DROP_PCT * bar;
+    double best_pct = is_capped ? 100 : evidence->best_clock_pct;
+    double pct = 100 * (1 - ratio(evidence_clock_pct(evidence), best_pct));
+    if (!(pct >= CLOCK_DROP_PCT * bar))
+        return ABSENT;
+    if (!is_capped && !has_slowed && evidence_has_steps(evidence))
+        return isnan(rate) ? UNSURE : ABSENT;
+    char tokens[48] = "";
+    if (has_slowed)
+        TEXT_FORMAT(tokens, ", and %.1f tok/s from %.1f", rate, best_rate);
+    return found(evidence, finding, pct,
+                 "Thermal: at %.0f C the clock is down to %.2f GHz from %.2f%s: cool the device.",
+                 mc / 1000, figure(machine->clock_khz) / 1e6, top * best_pct / 100 / 1e6, tokens);
+}

@@ -1,0 +1,144 @@
+/* Causes in how requests meet one another, the cache and the loading of the model. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "findings/rules.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#define HOLD_UP_NS (500.0 * NS_PER_MS)
+#define HOLD_UP_FACTOR 5
+/* With less, a prompt's share of a step can miss ggml's tiled kernels and take ten times as long.
+ */
+#define LEAST_BATCH 128
+#define PROMPT_TOKENS (2 * LEAST_BATCH)
+#define MOST_SLOTS 64
+#define REPROCESSED_PCT 50
+
+RULE(prefill_stall, "prefill-stall", SUDDEN,
+     "The server puts a new prompt into the same step as the other clients' next tokens, and "
+     "they wait until all of it is done. A smaller batch cuts the prompt into more steps, with a "
+     "token for everybody in each. The prompt itself takes slightly longer.")
+{
+    const struct period *period = &evidence->period;
+    double ns = ratio(period->mixed_ns, period->mixed_steps);
+    /* The longest step with a prompt was a mixed one if the others together are shorter. */
+    if (period->prefill_ns - period->mixed_ns < period->longest_prefill_ns / 2)
+        ns = fmax(ns, fmin(period->longest_prefill_ns, period->mixed_ns));
+    double prompt = period->prefill_tokens * ratio(ns, period->prefill_ns);
+    /* The step may take a minute, so do not wait for its end. */
+    double open_ns = evidence->open_step_ns, most = INFINITY;
+    if (evidence->open_decode > 0 && evidence->open_prefill > 0 && open_ns > fmax(ns, 0)) {
+        ns = open_ns;
+        most = LEAST_BATCH; /* its length is not known yet */
+        prompt = evidence->open_prefill;
+    }
+    if (!(evidence_unhindered_ns(evidence, ns) >= HOLD_UP_NS * bar &&
+          ns >= HOLD_UP_FACTOR * evidence->usual_decode_step_ns * bar && prompt >= PROMPT_TOKENS))
+        return ABSENT;
+    /* With room to spare, as a prompt's last batch takes up to twice the mean. */
+    double batch = fmax(LEAST_BATCH, exp2(floor(log2(fmin(prompt * HOLD_UP_NS / 4 / ns, most)))));
+    /* The gain is the other clients', who get a token for each batch. */
+    return found(evidence, finding, cost_of(prompt / batch),
+                 "Prefill stall: %s %.0f prompt tokens held up the other clients for %.1f s: "
+                 "use {-b }%.0f.",
+                 isinf(most) ? "about" : "at least", prompt, ns / NS_PER_S, batch);
+}
+
+RULE(queueing, "queueing", LASTING,
+     "Every slot has a request, so new ones wait until one ends. Requests that run together share "
+     "each reading of the weights, so more slots give more tokens in all, and a first token "
+     "sooner. Each slot needs room in the context.")
+{
+    const struct period *period = &evidence->period;
+    double slots = figure(evidence->setup.slots), waiting = evidence->waiting;
+    if (isnan(slots))
+        slots = round(ratio(period->decode_tokens - period->accepted, period->decode_steps));
+    /* While a prompt is read, a new request waits for the step, and not for a slot. */
+    if (!(waiting >= 1 && evidence->under_way >= slots && slots >= 1))
+        return waiting >= 1 && isnan(slots) ? UNSURE : ABSENT;
+    double wanted = fmax(fmin(slots + waiting, MOST_SLOTS), slots + 1);
+    double step_ns = evidence->usual_decode_step_ns;
+    double batching =
+        wanted / slots * ratio(step_ns, evidence_step_ns(evidence, step_ns, slots, wanted));
+    char wait[32] = "";
+    if (evidence->usual_queue_ns >= NS_PER_S / 10.0)
+        TEXT_FORMAT(wait, " %.1f s", evidence->usual_queue_ns / NS_PER_S);
+    return found(evidence, finding,
+                 cost_of(batching) * ratio(evidence->recent_decode_ns, evidence->recent_step_ns),
+                 "Queueing: %.0f client%s wait%s%s for %s%.0f slot%s: use {-np }%.0f.", waiting,
+                 plural(waiting), waiting == 1 ? "s" : "", wait, slots == 1 ? "" : "one of ", slots,
+                 plural(slots), wanted);
+}
+
+RULE(prompt_reprocessed, "prompt-reprocessed", EVENT,
+     "The engine keeps a prompt only up to the first token that differs in the next, and only "
+     "until another request takes its slot. A date, a counter or a dropped message near the start "
+     "makes it read all the rest again, on every turn.")
+{
+    const struct request *request = &evidence->period.long_prompt;
+    double again = figure(request->reprocessed), read = figure(request->prompt_tokens);
+    double same = figure(request->same_until), cached = figure(request->cached_tokens);
+    if (!request->id)
+        return evidence->period.has_cached_prompt ? ABSENT : UNSURE;
+    if (!(100 * again >= REPROCESSED_PCT * read && read > 0 && same >= cached))
+        return cached > read ? ABSENT : UNSURE;
+    double prompt_ns = figure(request->first_token_ns);
+    double cost_pct =
+        fmin(100 * again / read, 99) * ratio(prompt_ns, prompt_ns + evidence->usual_answer_ns);
+    if (same - cached > again / 2)
+        return found(evidence, finding, cost_pct,
+                     "Prompt reprocessed: %.0f tokens were read again, though it was the same up "
+                     "to token %.0f: {raise --cache-ram or -np, and keep cache_prompt on}.",
+                     again, same);
+    return found(evidence, finding, cost_pct,
+                 "Prompt reprocessed: %.0f tokens were read again, as it first differed at token "
+                 "%.0f: keep its start the same, and put what changes last.",
+                 again, same + 1);
+}
+
+RULE(context_shift, "context-shift", EVENT,
+     "Generation has run on past a full context. The engine then drops the older half and moves "
+     "the rest, so the model loses what was said, and the cache is of no use to the next turn. "
+     "An answer that never ends is a common reason.")
+{
+    const struct period *period = &evidence->period;
+    const struct request *request = &evidence->longest_request;
+    double size = figure(request->context_size);
+    if (!(period->shifts > 0 && size > 0))
+        return UNSURE;
+    double tokens =
+        fmax(figure(request->decode_tokens), 0) + fmax(figure(request->prompt_tokens), 0);
+    double wanted = exp2(ceil(log2(2 * fmax(tokens, size))));
+    /* llama.cpp's size is of all slots together, and ollama's of each. */
+    if (strcmp(evidence->run.engine, "ollama") != 0)
+        wanted *= fmax(round(figure(evidence->setup.context) / size), 1);
+    double lost_ns =
+        period->shift_ns - period->shifts * ratio(period->decode_step_ns, period->decode_steps);
+    return found(evidence, finding, 100 * ratio(lost_ns, period->step_ns),
+                 "Context shift: an answer ran past its context of %.0f tokens, and half was "
+                 "dropped: use {-c }%.0f, or end it sooner with {-n}.",
+                 size, wanted);
+}
+
+RULE(reloading, "reloading", INSTANT,
+     "The model was unloaded after a request or two, and had to be loaded again for the next. "
+     "ollama does that when requests differ in num_ctx or another setting of the runner, when "
+     "keep_alive is short, or when models take turns in too little room.")
+{
+    const struct reload *reload = &evidence->reload;
+    if (reload->count == UNKNOWN || evidence->requests > FEW_REQUESTS || evidence->has_stayed)
+        return ABSENT;
+    double load_ns = figure(evidence->run.load_ns), context = figure(evidence->setup.context);
+    char took[32] = "", advice[112] = "raise {--sleep-idle-seconds}";
+    if (load_ns > 0)
+        TEXT_FORMAT(took, " in %.1f s", load_ns / NS_PER_S);
+    if (fabs(context - figure(reload->context)) > 0)
+        TEXT_FORMAT(advice, "its context was %" PRIu64 " and is %.0f, so use one {-c} throughout",
+                    reload->context, context);
+    else if (reload->was_displaced == true)
+        TEXT_SET(advice, "another took its place, so raise {--models-max} or use smaller models");
+    return found(evidence, finding, 100 * ratio(load_ns, load_ns + figure(reload->busy_ns)),
+                 "Reloading: the model was loaded again%s, %" PRIu64 " time%s in a row: %s.", took,
+                 reload->count, plural(figure(reload->count)), advice);
+}
