@@ -175,9 +175,10 @@ keep_asking() {
     watch
     await_reports 3
     raised_only
-    # Every token is checked against each of many alternatives that stay open.
+    # Every token is checked against each of many alternatives that stay open. A grammar that
+    # could end would fail the request, which bans the token that ends it.
     local grammar
-    grammar="root ::= $(seq -f '[a-z]+ "%g"' -s ' | ' 400)"
+    grammar="root ::= ($(seq -f '[a-z]+ "%g"' -s ' | ' 400))+"
     keep_asking "$(completion_request 4 60 | jq --arg grammar "$grammar" '.grammar = $grammar')"
     named outside-model 'ms a step'
     kill "$CLIENT"

@@ -123,9 +123,11 @@ serve_rpc() {
 }
 
 @test "seeded output is unchanged, and the engine's environment too" {
+    # Only the start: the program may exit before all of its text is written.
     write() {
-        "$@" "$(llama_bin)/llama-completion" -m "$(model tiny)" -t 1 -ngl 99 -p once -n 16 -c 256 --no-warmup -no-cnv \
-            --seed 7 --temp 1 --ignore-eos 2>/dev/null </dev/null
+        "$@" "$(llama_bin)/llama-completion" -m "$(model tiny)" -t 1 -ngl 99 -p once -n 28 -c 256 --no-warmup -no-cnv \
+            --seed 7 --temp 1 --ignore-eos 2>/dev/null </dev/null >written
+        head -c 32 written
     }
     write >alone
     [[ $(tr -d ' \n' <alone | fold -w1 | sort -u | wc -l) -gt 5 ]]

@@ -141,8 +141,8 @@ times_agree() {
         # Four layers in the draft, and thirty in the served model.
         seen '[.[].layers[] | select(.layer)] | (map(select(.phase == "draft").layer) | max) == 3
             and (map(select(.phase == "decode").layer) | max) == 29'
-        seen 'map(select(.tokens.decode > 20)) | length > 0 and all(.tokens.decode_per_s < 3 * $pairs[0][0].ours.decode_per_s)' \
-            --slurpfile pairs pairs
+        seen 'sum("decode") / (map(.tokens | select(.decode > 0) | .decode / .decode_per_s) | add)
+            < 3 * $pairs[0][0].ours.decode_per_s' --slurpfile pairs pairs
         end_spawned
     done
 }

@@ -227,12 +227,17 @@ static bool take_sort(const struct parser *parser, const char *value)
 static bool take_panels(const struct parser *parser, const char *value)
 {
     static const char separators[] = ", ";
+    /* The last three are of --diff. */
+    static const char *const others[] = { "all", "runs", "settings", "warnings" };
     if (parser->options->panels)
         return fail(parser->error, "give --panel once, with commas between the names");
     const char *name = (parser->options->panels = value) + strspn(value, separators);
     do {
         size_t length = strcspn(name, separators);
-        if (!table_named(name, length) && !(length == 3 && strncasecmp(name, "all", 3) == 0))
+        bool is_known = table_named(name, length);
+        for (size_t i = 0; i < COUNT_OF(others); i++)
+            is_known |= length == strlen(others[i]) && strncasecmp(name, others[i], length) == 0;
+        if (!is_known)
             return fail(
                 parser->error,
                 "--panel takes no '%.*s', only all, or tables such as tokens, findings, requests, "
