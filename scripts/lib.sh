@@ -78,6 +78,27 @@ llama_bin() {
     fi && printf '%s\n' "$prefix/bin"
 }
 
+# build_debian_ggml FOLDER LIBRARY FILE [CMAKE_OPTION...]: leaves FILE there, from Debian's source.
+build_debian_ggml() {
+    local state
+    need_packages cmake g++ && state=$(debian_state testing "$(uname -m)") && cd "$1" &&
+        debian_apt "$state" "$(uname -m)" apt-get source --download-only --tar-only ggml &&
+        mkdir source && tar xf ggml_*.orig.tar.* -C source --strip-components 1 &&
+        cmake -S source -B build -DGGML_BUILD_{TESTS,EXAMPLES}=OFF -DGGML_OPENMP=OFF \
+            -DCMAKE_SKIP_RPATH=ON "${@:4}" >cmake.log &&
+        make_in build "$2" && cp -L "$(find build -name "lib$2.so")" "$3" && rm -rf build source ./*.tar.*
+}
+
+unoptimised_llama() {
+    cp "$(llama_bin debian)/llama-bench" "$1" &&
+        build_debian_ggml "$1" ggml-cpu libggml-cpu.so -DCMAKE_BUILD_TYPE=None -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF
+}
+
+# Prints a folder with Debian's llama-bench, and beside it a CPU back end that is not optimised.
+debug_llama_bin() {
+    debian_cached "debug-$(basename "$(realpath "$(llama_bin debian)"/../lib/*/libggml-base.so.0)")" unoptimised_llama
+}
+
 # configure_in DIR [ARGUMENT...]: makes DIR a build folder, unless it is one with these arguments.
 configure_in() {
     local dir=$1
@@ -121,7 +142,7 @@ free_port() {
 # that its length is known, and the grammar keeps a random model's text valid.
 completion_request() {
     local ids
-    ids=$(seq "$1" | awk -v seed="$RANDOM" '{ print 300 + ($1 * 37 + seed) % 700 }' | paste -sd,)
+    ids=$(seq "$1" | awk -v seed="$RANDOM" 'BEGIN { srand(seed) } { print 300 + int(700 * rand()) }' | paste -sd,)
     printf '{"prompt": [%s], "n_predict": %d, "ignore_eos": true, "cache_prompt": false,
              "temperature": 0, "grammar": "root ::= [a-z]+"}' "$ids" "$2"
 }

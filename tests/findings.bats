@@ -5,14 +5,10 @@
 
 load helpers
 load watching
+load findings
 
 setup_file() {
     need_packages mesa-vulkan-drivers
-}
-
-setup() {
-    read -r CORE_A CORE_B < <(two_cores)
-    UNDER=(taskset -c "$CORE_A,$CORE_B")
 }
 
 teardown() {
@@ -39,43 +35,6 @@ make_cgroup() {
 # set_limit V1_FILE V2_FILE VALUE: the value "max" lifts it.
 set_limit() {
     if [[ -e $CGROUP/$1 ]]; then echo "${3/max/-1}" >"$CGROUP/$1"; else echo "$3" >"$CGROUP/$2"; fi
-}
-
-decodes() {
-    soon '.tokens.decode > 0'
-}
-
-# named ID PATTERN: within five reports from now, in words that match.
-named() {
-    local from count text='' filter='first(.[$from:][].findings[] | select(.id == $id)).text'
-    from=$(report_count)
-    for ((count = from + 1; count <= from + 5 && ${#text} == 0; count++)); do
-        await_reports "$count"
-        text=$(head -n "$count" "$REPORTS" |
-            jq -rs --argjson from "$from" --arg id "$1" "$filter")
-    done
-    tail -n 1 "$REPORTS" | jq -c '{ tokens, findings, threads }'
-    [[ $text =~ $2 ]]
-}
-
-clears() {
-    soon 'all(.findings[]; .id != $id)' --arg id "$1"
-}
-
-# raised_only [ID...]: nothing else came up.
-raised_only() {
-    local others
-    others=$(head -n "$(report_count)" "$REPORTS" |
-        jq -r '.findings[] | select(.id | IN($ARGS.positional[]) | not).text' --args "$@")
-    echo "$others"
-    [[ -z $others ]]
-}
-
-# Watches the engine generate for longer than it takes to raise a finding.
-stays_healthy() {
-    decodes
-    await_reports $(($(report_count) + 3))
-    raised_only contention
 }
 
 @test "healthy generation raises nothing" {
@@ -136,10 +95,28 @@ stays_healthy() {
         spawn taskset -c "$core" sh -c 'while :; do :; done'
         loops+=("$SPAWNED")
     done
-    named contention 'other processes'
+    named contention 'sh \(pid [0-9]+\) takes'
     kill "${loops[@]}"
     clears contention
     raised_only contention
+}
+
+@test "contention: two threads that spin on one core, with the real loss and who has the other" {
+    generate "$(model thin)" -t 2
+    watch
+    decodes
+    await_reports $(($(report_count) + 2))
+    cp "$(command -v sh)" "$BATS_TEST_TMPDIR/hog"
+    spawn taskset -c "$CORE_A" "$BATS_TEST_TMPDIR/hog" -c 'while :; do :; done'
+    local hog=$SPAWNED
+    # One of them keeps to the second core, and the other finds the first taken.
+    taskset -cp "$CORE_B" "$ENGINE" >/dev/null
+    renice -n -20 -p "$hog" >/dev/null
+    soon 'any(.findings[]; .id == "contention" and .gain_pct > 200 and (.text | test($words)))' \
+        --arg words "hog \\(pid $hog\\).*share core $CORE_B, and [0-9.]+ tok/s fell to"
+    kill "$hog"
+    clears contention
+    latest '.cleared_findings[] | select(.id == "contention") | .up_ms > 900 and .cleared > .raised'
 }
 
 @test "paging: a memory limit below the model's size, but not the first reading of the model" {
@@ -152,21 +129,14 @@ stays_healthy() {
     local without_probes=$REPORTS
     watch
     decodes
-    raised_only contention
+    raised_only few-threads contention
     used=$(cat "$CGROUP/memory.usage_in_bytes" 2>/dev/null || cat "$CGROUP/memory.current")
     set_limit memory.limit_in_bytes memory.max $((used - 40000000))
     named paging 'reading [0-9.]+ .B/s from disk'
     REPORTS=$without_probes soon 'any(.findings[]; .id == "paging")'
     set_limit memory.limit_in_bytes memory.max max
     clears paging
-    raised_only paging contention
-}
-
-# keep_asking JSON: sends the server this request again and again. Sets CLIENT.
-keep_asking() {
-    spawn sh -c 'while curl -sf --noproxy "*" -o /dev/null -d "$0" "$1"; do :; done' "$1" \
-        "http://127.0.0.1:$PORT/completion"
-    CLIENT=$SPAWNED
+    raised_only paging few-threads contention
 }
 
 @test "outside-model: a heavy grammar, on a server that raised nothing while idle" {
@@ -197,6 +167,7 @@ keep_asking() {
         decodes
         named long-context 'attention takes [5-9][0-9]%'
         raised_only long-context contention
+        holds "$REPORTS" 'all(.[].findings[]; .text | test("up from") | not)'
     done
     end_spawned
     generate "$(model tiny)" -t 1 -fa 1
@@ -240,13 +211,6 @@ keep_asking() {
     decodes
     await_reports $(($(report_count) + 3))
     holds "$REPORTS" 'any(.[].ops[]; .op == "[Vulkan]") and all(.[].findings[]; .id != "cpu-fallback")'
-}
-
-# put FILE VALUE: in the tree that stands in for /sys.
-put() {
-    export GGMLTOP_SYSFS=$BATS_TEST_TMPDIR/sys
-    mkdir -p "$GGMLTOP_SYSFS/${1%/*}"
-    echo "$2" >"$GGMLTOP_SYSFS/$1"
 }
 
 @test "little-cores: a thread on a core with a third of the capacity" {
@@ -311,4 +275,8 @@ heat() {
     "$GGMLTOP" -J --replay run.rec | cmp - live.json
     "$GGMLTOP" -l --replay run.rec | grep 'Too many threads: 2 on 1 core'
     "$GGMLTOP" -c --total --replay run.rec | grep ',finding,oversubscribed,'
+    "$GGMLTOP" -J --total --replay run.rec >total.json
+    holds total.json '.[0].findings[0].up_ms ==
+        ([$live[] | select(any(.findings[]; .id == "oversubscribed"))] | last.findings[0].up_ms)
+        and .[0].findings[0].up_ms < 1000 * .[0].interval_s - 2000' --slurpfile live live.json
 }

@@ -94,20 +94,14 @@ counted() {
     done
 }
 
-# clang_ggml_base FOLDER: builds the library from Debian's source, as it is in Android's builds.
+# clang_ggml_base FOLDER: the library as it is in Android's builds.
 clang_ggml_base() {
-    local state version
+    local version
     version=$(realpath "$(llama_bin)"/../lib/*/libggml-base.so.0)
-    state=$(debian_state testing "$(uname -m)") && cd "$1" &&
-        debian_apt "$state" "$(uname -m)" apt-get source --download-only --tar-only ggml &&
-        mkdir source && tar xf ggml_*.orig.tar.* -C source --strip-components 1 &&
-        CC=clang CXX=clang++ cmake -S source -B build -DCMAKE_BUILD_TYPE=Release -DGGML_BUILD_{TESTS,EXAMPLES}=OFF -DGGML_OPENMP=OFF \
-            -DCMAKE_SKIP_RPATH=ON >cmake.log &&
-        make_in build ggml-base && cp -L build/src/libggml-base.so "${version##*/}" && rm -rf build source ./*.tar.*
+    CC=clang CXX=clang++ build_debian_ggml "$1" ggml-base "${version##*/}" -DCMAKE_BUILD_TYPE=Release
 }
 
 @test "in a build by clang, which inlines the start of a split, a GPU's time is still its own" {
-    need_packages cmake
     base=$(echo "$(debian_cached "clang-$(basename "$(realpath "$(llama_bin)"/../lib/*/libggml-base.so.0)")" clang_ggml_base)"/libggml-base.so.*)
     objdump -d --disassemble=ggml_backend_sched_graph_compute_async "$base" >scheduler
     grep -q 'call' scheduler

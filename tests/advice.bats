@@ -1,0 +1,161 @@
+#!/usr/bin/env bats
+# Stages the causes that lie in settings and requests, and takes the advice as it is worded.
+# scripts/bench holds the promised gains against the real ones.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2153 # jq reads some variables, and helpers others
+
+load helpers
+load watching
+load findings
+
+serve() {
+    end_spawned
+    start_server "$@"
+    ENGINE=$SERVER
+    watch
+    await_reports 1
+}
+
+# never ID: in the reports so far, and in as many more as it would take to be raised.
+never() {
+    await_reports $(($(report_count) + ${2:-3}))
+    holds "$REPORTS" 'any(.tokens.steps > 0) and all(.[].findings[]; .id != $id)' --arg id "$1"
+}
+
+# turn FIRST_TOKEN TOKENS [SEED]: a prompt of one text, but for its first token.
+turn() {
+    RANDOM=${3:-1}
+    completion_request "$2" 4 >prompt
+    jq --argjson first "$1" '.cache_prompt = true | .prompt[0] = $first' prompt |
+        curl -sf --noproxy '*' --data-binary @- "http://127.0.0.1:$PORT/completion" | jq .timings.prompt_n
+}
+
+@test "prompt-reprocessed: a first token that changes, but not other prompts or a chat" {
+    serve "$(model tiny)" -np 1 --cache-ram 0
+    turn 301 600 7 && turn 301 600 8 && turn 301 900
+    [[ $(turn 301 1200) == 300 ]]
+    never prompt-reprocessed 2
+    [[ $(turn 302 1200) == 1200 ]]
+    named prompt-reprocessed '1199 tokens were read again, as it first differed at token 1:'
+    [[ $(turn 302 1220) == 20 ]]
+    clears prompt-reprocessed
+    holds "$REPORTS" 'map(.tokens.reprocessed) | add == 1199'
+    # Another request takes the slot.
+    turn 301 600 9 && turn 302 1220
+    named prompt-reprocessed 'same up to token 1200: raise --cache-ram'
+}
+
+@test "queueing: six clients and one slot" {
+    clients() {
+        for _ in {1..6}; do keep_asking "$(completion_request 4 150 | jq '.stream = true')"; done
+    }
+    serve "$(model thin)" -np 1
+    clients
+    named queueing '[45] clients wait.* for 1 slot: use -np ([56])'
+    serve "$(model thin)" -np 6
+    clients
+    never queueing 4
+}
+
+@test "bad-draft: a model whose drafts are never kept" {
+    serve "$(model thin)" -np 1 -md "$(model tiny)" --spec-type draft-simple --spec-draft-p-min 0 -td 1
+    keep_asking "$(completion_request 4 300)"
+    named bad-draft '[0-9]% of drafted tokens are kept.*leave out -md'
+    serve "$(model tiny)" --spec-type ngram-mod --spec-ngram-mod-n-match 4 --spec-ngram-mod-n-min 1 --spec-ngram-mod-n-max 8
+    keep_asking "$(completion_request 4 300 | jq 'del(.grammar) | .logit_bias = [[400, 100]]')"
+    never bad-draft 4
+    holds "$REPORTS" 'map(.tokens.accepted) | add > 100'
+}
+
+@test "context-shift: an answer that outgrows its context" {
+    serve "$(model tiny)" -np 1 -c 256 --context-shift
+    complete 4 1000 >/dev/null
+    named context-shift 'context of 256 tokens.*use -c ([0-9]+)'
+    serve "$(model tiny)" -np 1 -c "${BASH_REMATCH[1]}" --context-shift
+    complete 4 500 >/dev/null
+    never context-shift 2
+}
+
+@test "reloading: ollama with two sizes of context in turn, in ollama's words" {
+    skip_without_conda
+    local ollama size
+    ollama=$(conda_env ollama 'ollama=0.24.0=cpu*')/bin/ollama
+    echo "FROM $(model thin)" >Modelfile
+    export OLLAMA_HOST OLLAMA_MODELS=$PWD/models OLLAMA_NO_CLOUD=1 HOME=$PWD
+    OLLAMA_HOST=127.0.0.1:$(free_port)
+    spawn "$ollama" serve >serve.log 2>&1
+    ENGINE=$SPAWNED
+    eventually curl -sf --noproxy '*' "http://$OLLAMA_HOST/api/version"
+    "$ollama" create thin >/dev/null 2>&1
+    ask() {
+        jq -n --argjson size "$1" '{model: "thin", prompt: "a", raw: true, options: {num_predict: 8, num_thread: 1, num_ctx: $size}}' |
+            curl -sf --noproxy '*' -o /dev/null --data-binary @- "http://$OLLAMA_HOST/api/generate"
+    }
+    watch
+    await_reports 1
+    for size in 512 1024 512; do ask "$size"; done
+    named reloading 'loaded again.*was 1024 and is 512, so use one num_ctx'
+    for size in 512 512 512 512; do ask "$size"; done
+    clears reloading
+}
+
+@test "few-threads: one thread on two cores" {
+    generate "$(model 135m)" -t 1
+    watch --bandwidth 1000
+    local far_from_limit=$REPORTS
+    watch --bandwidth 1
+    decodes
+    local at_limit=$REPORTS
+    REPORTS=$far_from_limit named few-threads '1 more core is idle: use -t 2'
+    # No figure of the user's makes a limit for a model that the cache holds.
+    latest '.tokens.limit_per_s == null' || REPORTS=$at_limit never few-threads 1
+}
+
+@test "small-batch: two tokens at a time" {
+    generate "$(model tiny)" -t 1 -n 0 -p 512 -b 2 -ub 2
+    watch
+    named small-batch '2 tokens at a time: use (-b 512 -ub 512)'
+    end_spawned
+    # shellcheck disable=SC2086 # the advice is several words
+    generate "$(model tiny)" -t 1 -n 0 -p 512 ${BASH_REMATCH[1]}
+    watch
+    never small-batch
+}
+
+@test "slow-attention: a quantised cache" {
+    generate "$(model tiny)" -t 1 -n 0 -p 1024 -fa 1 -ctk q8_0 -ctv q4_0
+    watch
+    named slow-attention 'cache of q8_0 and q4_0 .*use (-ctk f16 -ctv f16)'
+    end_spawned
+    # shellcheck disable=SC2086 # the advice is several words
+    generate "$(model tiny)" -t 1 -n 0 -p 1024 -fa 1 ${BASH_REMATCH[1]}
+    watch
+    never slow-attention
+}
+
+@test "debug-build: a CPU back end that is not optimised" {
+    spawn "$(debug_llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 0 -n 64 -r 1000000 >engine.log 2>&1
+    ENGINE=$SPAWNED
+    watch
+    decodes
+    named debug-build 'CMAKE_BUILD_TYPE=Release'
+    raised_only debug-build contention
+}
+
+@test "gpu-unused: -dev none beside a graphics card, but not beside one that is built in" {
+    need_packages mesa-vulkan-drivers
+    UNDER+=(env GGML_VK_VISIBLE_DEVICES=0)
+    put class/drm/card0/device/uevent DRIVER=amdgpu
+    put class/drm/card0/device/mem_info_vram_total $((512 << 20))
+    generate "$(model tiny)" -t 1 -dev none
+    watch
+    local built_in=$REPORTS
+    await_reports 1
+    put class/drm/card0/device/mem_info_vram_total $((16 << 30))
+    watch
+    named gpu-unused 'AMD GPU: use -ngl 99 and no -dev none'
+    REPORTS=$built_in raised_only contention
+    end_spawned
+    generate "$(model tiny)" -t 1 -ngl 99
+    watch
+    stays_healthy
+}

@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# For the suites that stage causes of slowness. They load watching too.
+# shellcheck disable=SC2016,SC2034 # jq reads some variables, and the suites others
+
+setup() {
+    read -r CORE_A CORE_B < <(two_cores)
+    UNDER=(taskset -c "$CORE_A,$CORE_B")
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+decodes() {
+    soon '.tokens.decode > 0'
+}
+
+# named ID PATTERN: within five reports from now, in words that match.
+named() {
+    local from count text='' filter='first(.[$from:][].findings[] | select(.id == $id)).text'
+    from=$(report_count)
+    for ((count = from + 1; count <= from + 5 && ${#text} == 0; count++)); do
+        await_reports "$count"
+        text=$(head -n "$count" "$REPORTS" |
+            jq -rs --argjson from "$from" --arg id "$1" "$filter")
+    done
+    tail -n 1 "$REPORTS" | jq -c '{ tokens, findings, threads }'
+    [[ $text =~ $2 ]]
+}
+
+clears() {
+    soon 'all(.findings[]; .id != $id)' --arg id "$1"
+}
+
+# raised_only [ID...]: nothing else came up.
+raised_only() {
+    local others
+    others=$(head -n "$(report_count)" "$REPORTS" |
+        jq -r '.findings[] | select(.id | IN($ARGS.positional[]) | not).text' --args "$@")
+    echo "$others"
+    [[ -z $others ]]
+}
+
+# Watches the engine generate for longer than it takes to raise a finding.
+stays_healthy() {
+    decodes
+    await_reports $(($(report_count) + 3))
+    raised_only contention
+}
+
+# keep_asking JSON: sends the server this request again and again. Sets CLIENT.
+keep_asking() {
+    spawn sh -c 'while curl -sf --noproxy "*" -o /dev/null -d "$0" "$1"; do :; done' "$1" \
+        "http://127.0.0.1:$PORT/completion"
+    CLIENT=$SPAWNED
+}
+
+# put FILE VALUE: in the tree that stands in for /sys.
+put() {
+    export GGMLTOP_SYSFS=$BATS_TEST_TMPDIR/sys
+    mkdir -p "$GGMLTOP_SYSFS/${1%/*}"
+    echo "$2" >"$GGMLTOP_SYSFS/$1"
+}

@@ -1,0 +1,116 @@
+#!/usr/bin/env bats
+# The bytes that a step reads, the bandwidth, and the limit that they make.
+# scripts/bench holds the bandwidth against a plain read, and engines against the limit.
+# shellcheck disable=SC2016 # jq's variables
+
+load helpers
+load measuring
+
+# With a home of its own, on a machine whose cache is 1 MiB.
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    export GGMLTOP_CACHE HOME=$PWD GGMLTOP_SYSFS=$PWD/sys
+    mkdir -p sys/devices/system/cpu/cpu0/cache/index3
+    echo 1024K >sys/devices/system/cpu/cpu0/cache/index3/size
+}
+
+remembered() {
+    cut -d ' ' -f 1 .cache/ggmltop/bandwidth-*
+}
+
+bench() {
+    BENCH=("$(llama_bin)/llama-bench" -m "$(model "$1")" -t 1 -p 0 -n 32 -r 1 "${@:2}")
+}
+
+@test "a step reads what its products read, and the limit is the bandwidth over that" {
+    local source shape
+    for shape in 135m moe; do
+        for source in bpf preload; do
+            bench "$shape"
+            total --source "$source" --overhead 100 --bandwidth 500 -- "${BENCH[@]}"
+            # The ops count their weights by themselves. The cache adds little at this depth.
+            reported '.tokens.step_bytes / ([.tensors[] | select(.weight_gb_per_s)
+                | .weight_gb_per_s * .total_us * 1000] | add / 33) | . > 0.999 and . < 1.08'
+            reported '.tokens | (.limit_per_s * .step_bytes / 500e9 - 1 | fabs) < 0.001
+                and (.of_limit_pct - 100 * .decode_per_s / .limit_per_s | fabs) < 0.01'
+        done
+    done
+    reported '.tokens.step_bytes < .target.model_bytes / 2'
+    run ! remembered
+}
+
+@test "the cache of keys and values counts by its depth and type, also on a GPU" {
+    need_packages mesa-vulkan-drivers
+    bytes() {
+        bench tiny "$@"
+        total --bandwidth 500 -- "${BENCH[@]}"
+        jq .tokens.step_bytes report
+    }
+    local shallow
+    shallow=$(bytes)
+    # Four layers have keys and values of 128 numbers for each token. The warm-up step has no depth.
+    near() { jq -ne "($1) / ($2) - 1 | fabs < 0.02"; }
+    near "$(bytes -d 1000) - $shallow" '1000 * 32 / 33 * 4 * 2 * 128 * 2'
+    near "$(bytes -d 1000 -fa 0) - $shallow" '1000 * 32 / 33 * 4 * 2 * 128 * 2'
+    near "$(bytes -d 1000 -fa 1 -ctk q8_0 -ctv q8_0)" "$shallow + 1000 * 32 / 33 * 4 * 2 * 128 * 34 / 32"
+    near "$(GGML_VK_VISIBLE_DEVICES=0 bytes -ngl 99)" "$shallow"
+    reported '.split != [] and .tokens.limit_per_s > 0'
+}
+
+@test "a token's time is all accounted for, barriers too" {
+    bench 135m
+    total --functions --bandwidth 200 -- "${BENCH[@]:0:3}" -t 2 -p 0 -n 100 -r 1
+    reported '(.token_time | map(.name) | contains(["reading", "kernels", "attention", "barriers", "no_core", "outside"]))
+        and all(.token_time[]; .mean_us >= 0)'
+    reported '(.token_time | map(.mean_us) | add) * .tokens.decode_per_s * (1 - .tokens.outside_pct / 100) / 1e6 - 1 | fabs < 0.001'
+    reported '.token_time[0].mean_us * .tokens.limit_per_s / 1e6 - 1 | fabs < 0.001'
+}
+
+@test "a model that fits the cache has no limit" {
+    echo 65536K >sys/devices/system/cpu/cpu0/cache/index3/size
+    bench 135m
+    total --bandwidth 20 -- "${BENCH[@]}"
+    reported '.tokens | .step_bytes > 0 and .limit_per_s == null and .of_limit_pct == null'
+}
+
+@test "the bandwidth is measured before a launch, once, and again by --check" {
+    bench 135m
+    measured() { total -- "${BENCH[@]}" && remembered; }
+    eventually measured
+    echo 123000000000 >"$(echo .cache/ggmltop/bandwidth-*)"
+    total --record run.rec -- "${BENCH[@]}"
+    reported '.tokens.bandwidth_gb_per_s == 123'
+    "$GGMLTOP" -J --total --replay run.rec --bandwidth 2GB/s -o report
+    reported '.tokens.bandwidth_gb_per_s == 2'
+    checked() { "$GGMLTOP" --check | grep -E '^ok +bandwidth +[0-9.]+ GB/s'; }
+    eventually checked
+    (($(remembered) != 123000000000 && $(remembered) > 100000000))
+}
+
+@test "it is not measured beside an engine that works, and is once that rests" {
+    bench 135m
+    spawn "${BENCH[@]:0:7}" -r 100000 >/dev/null 2>&1
+    local busy=$SPAWNED
+    start_server "$(model 135m)"
+    follow -p "$SERVER"
+    seen 'length > 5'
+    "$GGMLTOP" --check | grep -E '^no +bandwidth.*busy'
+    run ! remembered
+    kill "$busy"
+    eventually remembered
+    has_limit() { complete 4 8 && holds reports 'any(.tokens.limit_per_s > 0)'; }
+    eventually has_limit
+    [[ -z $(pgrep -P "$MONITOR") ]]
+}
+
+@test "it is not measured where memory is short" {
+    sed 's/^MemAvailable:.*/MemAvailable: 100000 kB/' /proc/meminfo >meminfo
+    unshare -m sh -c 'mount --bind meminfo /proc/meminfo && "$0" --check' "$GGMLTOP" | grep -E '^no +bandwidth.*too little memory'
+}
+
+@test "a bandwidth that is no number is refused" {
+    for word in fast -1 0 '' 1e9 50Gbit; do
+        run -2 "$GGMLTOP" --bandwidth "$word" -n 1
+        [[ $output == *'--bandwidth takes GB/s'* ]]
+    done
+}
