@@ -14,7 +14,7 @@
 
 static struct findings findings;
 static struct snapshot interval;
-static uint64_t interval_ns;
+static uint64_t interval_ns, wall_ns;
 static trouble *always; /* what holds throughout a test, or null */
 
 static const struct cause {
@@ -39,6 +39,19 @@ static const struct cause {
     { "little-cores", interval_little_cores, false, "40% of the speed: use taskset f0 and -t 4." },
     { "thermal", interval_thermal, false, "at 92 C the clock is down to 1.50 GHz from 3.00" },
     { "stalled", interval_stalled, true, "4 s instead of 24." },
+    { "few-threads", interval_few_threads, true, "2 more cores are idle: use -t 4. (~70% faster)" },
+    { "debug-build", interval_debug_build, false, "Release. (~8.0x as fast)" },
+    { "gpu-unused", interval_gpu_unused, true, "NVIDIA GPU: take a build with CUDA" },
+    { "slow-attention", interval_slow_attention, true, "f16 and q4_0 it takes 60% of a prompt" },
+    { "small-batch", interval_small_batch, true, "2 tokens at a time: use -b 512 -ub 512." },
+    { "bad-draft", interval_bad_draft, true, "0% of drafted tokens are kept" },
+    { "queueing", interval_queueing, true, "3 clients wait 0.9 s for 1 slot: use -np 4. (~2.5x" },
+    { "prompt-reprocessed", interval_prompt_reprocessed, true,
+      "1180 tokens were read again, as it first differed at token 12:" },
+    { "context-shift", interval_context_shift, true,
+      "256 tokens, and half was dropped: use -c 4096" },
+    { "reloading", interval_reloading, false,
+      "was 2048 and is 4096, so use one num_ctx throughout. (~4.0x" },
 };
 
 static void start(uint64_t ms, trouble *throughout)
@@ -46,6 +59,7 @@ static void start(uint64_t ms, trouble *throughout)
     findings = (struct findings){ 0 };
     interval_ns = ms * NS_PER_MS;
     always = throughout;
+    wall_ns = 0;
 }
 
 static const char *ids(const struct finding_list *list)
@@ -67,6 +81,7 @@ static const char *play(uint64_t seconds, trouble *stage)
             stage(&interval);
         if (always)
             always(&interval);
+        interval.run.wall_ns = wall_ns += interval_ns;
         findings_update(&findings, &interval);
     }
     return ids(&findings.now);
@@ -89,6 +104,7 @@ static void assert_silent(trouble *stage)
 static void each_cause_is_named_alone_in_time_and_clears(void **state)
 {
     (void)state;
+    assert_int_equal(COUNT_OF(causes), MAX_FINDINGS);
     static const uint64_t lengths_ms[] = { 50, 250, 1000, 2000 };
     for (size_t i = 0; i < COUNT_OF(lengths_ms); i++) {
         for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
@@ -97,7 +113,11 @@ static void each_cause_is_named_alone_in_time_and_clears(void **state)
             assert_string_equal(play(4, cause->stage), cause->id);
             assert_words(cause->words);
             assert_true(strlen(findings.now.at[0].explanation) > 100);
-            assert_string_equal(play(4, NULL), "");
+            /* What happens now and then is kept for longer. */
+            bool is_event = cause->stage == interval_prompt_reprocessed ||
+                            cause->stage == interval_context_shift;
+            assert_string_equal(play(4, NULL), is_event ? cause->id : "");
+            assert_string_equal(play(14, NULL), "");
             assert_string_equal(ids(&findings.ever), cause->id);
         }
     }
@@ -132,23 +152,25 @@ static void healthy_idle_and_loading_engines_raise_nothing(void **state)
     }
 }
 
-static void an_idle_engine_in_a_bad_place_raises_only_no_simd(void **state)
+static void an_idle_engine_in_a_bad_place_raises_only_what_is_a_state(void **state)
 {
     (void)state;
     for (int probes = 0; probes < 2; probes++) {
         for (const struct cause *cause = causes; cause < causes + COUNT_OF(causes); cause++) {
+            bool is_state = cause->stage == interval_no_simd ||
+                            cause->stage == interval_reloading ||
+                            cause->stage == interval_debug_build;
             start(1000, NULL);
             for (int second = 0; second < 10; second++) {
                 interval_healthy(&interval, interval_ns);
                 cause->stage(&interval);
                 interval_idle(&interval);
-                interval.machine.major_faults = 0;
+                interval.machine.major_faults = interval.requests.count = 0;
                 if (!probes)
                     interval_without_probes(&interval);
                 findings_update(&findings, &interval);
             }
-            assert_string_equal(ids(&findings.ever),
-                                cause->stage == interval_no_simd ? "no-simd" : "");
+            assert_string_equal(ids(&findings.ever), is_state ? cause->id : "");
         }
     }
 }
@@ -229,6 +251,24 @@ static void the_most_costly_comes_first_but_close_ones_keep_their_order(void **s
     assert_string_equal(play(3, two_causes), "outside-model contention");
     waiting = 0.7;
     assert_string_equal(play(1, two_causes), "contention outside-model");
+}
+
+static void one_that_has_cleared_stays_below_with_its_times(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    play(10, interval_outside_model);
+    play(8, interval_contention);
+    assert_string_equal(ids(&findings.ever), "contention outside-model");
+    const struct finding *cleared = &findings.ever.at[1];
+    assert_false(cleared->is_up);
+    assert_int_equal(cleared->raised_wall_ns, 3 * NS_PER_S);
+    assert_int_equal(cleared->cleared_wall_ns, 13 * NS_PER_S);
+    assert_int_equal(cleared->up_ns, 10 * NS_PER_S);
+    play(5, interval_outside_model);
+    assert_string_equal(ids(&findings.ever), "outside-model contention");
+    assert_int_equal(findings.now.at[0].raised_wall_ns, 21 * NS_PER_S);
+    assert_int_equal(findings.now.at[0].up_ns, 13 * NS_PER_S);
 }
 
 static void another_engine_starts_afresh(void **state)
@@ -327,6 +367,55 @@ static void old_cpu(struct snapshot *staged)
     TEXT_SET(staged->machine.simd, "none");
 }
 
+static void few_threads_at_the_limit(struct snapshot *staged)
+{
+    interval_few_threads(staged);
+    interval_reading(staged, 0.85);
+}
+
+static void only_siblings_are_idle(struct snapshot *staged)
+{
+    interval_few_threads(staged);
+    staged->machine.usable_cores = 2;
+}
+
+static void few_threads_within_a_quota(struct snapshot *staged)
+{
+    interval_few_threads(staged);
+    staged->machine.quota_permille = 2000;
+}
+
+static void few_threads_beside_a_gpu(struct snapshot *staged)
+{
+    interval_few_threads(staged);
+    interval_gpu_unused(staged);
+    gpu_has_every_layer(staged);
+}
+
+static void good_draft(struct snapshot *staged)
+{
+    staged->tokens.drafted = 4 * staged->tokens.decode;
+    staged->tokens.accepted = 2 * staged->tokens.decode;
+    staged->tokens.decode += staged->tokens.accepted;
+}
+
+static void clients_wait_for_a_step_and_not_a_slot(struct snapshot *staged)
+{
+    interval_queueing(staged);
+    staged->setup.slots = 4;
+}
+
+static void long_prompt_quotes_a_little(struct snapshot *staged)
+{
+    interval_prompt_reprocessed(staged);
+    staged->requests.at[0].reprocessed = 300;
+}
+
+static void quantised_cache_while_decoding(struct snapshot *staged)
+{
+    TEXT_SET(staged->setup.kv_type, "q8_0");
+}
+
 static void look_alikes_raise_nothing(void **state)
 {
     (void)state;
@@ -344,6 +433,14 @@ static void look_alikes_raise_nothing(void **state)
         model_faster_than_any_sampler,
         unknown_build,
         old_cpu,
+        few_threads_at_the_limit,
+        only_siblings_are_idle,
+        few_threads_within_a_quota,
+        few_threads_beside_a_gpu,
+        good_draft,
+        clients_wait_for_a_step_and_not_a_slot,
+        long_prompt_quotes_a_little,
+        quantised_cache_while_decoding,
     };
     for (size_t i = 0; i < COUNT_OF(stages); i++)
         assert_silent(stages[i]);
@@ -419,6 +516,63 @@ static void waiting_for_a_device(struct snapshot *staged)
     *LIST_ADD(staged->syscalls) = (struct syscall){ ALL_THREADS, "ioctl", NS_PER_S };
 }
 
+static void gpu_is_full(struct snapshot *staged)
+{
+    interval_cpu_fallback(staged);
+    *LIST_ADD(staged->gpus) = (struct gpu){ .used_bytes = 7600000000, .total_bytes = 8000000000 };
+}
+
+static void gpu_has_room(struct snapshot *staged)
+{
+    gpu_is_full(staged);
+    staged->gpus.at[0].used_bytes /= 2;
+    TEXT_SET(staged->run.engine, "ollama");
+}
+
+static void gpu_takes_no_mixed_cache(struct snapshot *staged)
+{
+    gpu_has_every_layer(staged);
+    interval_op(staged, "FLASH_ATTN_EXT", 0.8);
+    TEXT_SET(staged->setup.kv_type, "q8_0");
+    TEXT_SET(staged->setup.v_type, "q4_0");
+}
+
+static void attention_grew_at_one_depth(struct snapshot *staged)
+{
+    uint64_t depth = staged->tokens.depth;
+    interval_long_context(staged);
+    staged->tokens.depth = depth;
+}
+
+static void two_spin_on_one_core(struct snapshot *staged)
+{
+    interval_threads(staged, 2, 0.5, 0.5);
+    staged->threads.at[0].core = 1;
+    staged->machine.usable_cpus = 2;
+    staged->machine.rival_pid = 77;
+    TEXT_SET(staged->machine.rival, "{x} stress");
+    staged->steps.at[0].steps = staged->tokens.decode = 1;
+}
+
+static void small_batch_in_python(struct snapshot *staged)
+{
+    interval_small_batch(staged);
+    TEXT_SET(staged->run.name, "python3");
+}
+
+static void prompt_was_evicted(struct snapshot *staged)
+{
+    interval_prompt_reprocessed(staged);
+    staged->requests.at[0].same_until = 1191;
+}
+
+static void models_take_turns(struct snapshot *staged)
+{
+    interval_reloading(staged);
+    staged->reload.context = 4096;
+    staged->reload.was_displaced = true;
+}
+
 static void variants_get_their_own_words(void **state)
 {
     (void)state;
@@ -437,6 +591,19 @@ static void variants_get_their_own_words(void **state)
               "0.8 of its cores, which holds up every op: stop or renice them, or use -t 15." },
         { "stalled", spinning_for_ever, .words = "busy on 3.0 cores" },
         { "stalled", waiting_for_a_device, .words = "blocked in ioctl" },
+        { "cpu-fallback", gpu_is_full,
+          .words = "full (7.6 GB of 8.0 GB): use a smaller context (-c)" },
+        { "cpu-fallback", gpu_has_room, .words = "use num_gpu 99." },
+        { "slow-attention", gpu_takes_no_mixed_cache, .words = "use -ctk q8_0 -ctv q8_0." },
+        { "long-context", attention_grew_at_one_depth, .words = "70% of each token: shorten" },
+        { "contention", two_spin_on_one_core,
+          .words =
+              "{x} stress (pid 77) takes a core, so two threads share core 1, and 41 tok/s fell "
+              "to 1.0: stop or renice it, or use -t 1. (~40x as fast)" },
+        { "small-batch", small_batch_in_python, .words = "use n_batch=512" },
+        { "prompt-reprocessed", prompt_was_evicted,
+          .words = "same up to token 1191: raise --cache" },
+        { "reloading", models_take_turns, .words = "raise OLLAMA_MAX_LOADED_MODELS" },
     };
     for (size_t i = 0; i < COUNT_OF(variants); i++) {
         start(1000, NULL);
@@ -513,9 +680,11 @@ static void missing_figures_never_reach_the_text(void **state)
         for (size_t i = 0; i < findings.now.count; i++, seen++) {
             const struct finding *finding = &findings.now.at[i];
             if (strstr(finding->text, "nan") || strstr(finding->text, "inf") ||
-                strstr(finding->text, "-t 0") || strstr(finding->text, "1844674"))
+                strstr(finding->text, "-t 0") || strchr(finding->text, '{') ||
+                strstr(finding->text, "1844674"))
                 fail_msg("%s", finding->text);
-            assert_true(finding->cost_pct >= 0 && finding->cost_pct <= 100);
+            assert_false(finding->cost_pct < 0 || finding->cost_pct > 100);
+            assert_false(finding->gain_pct < 0 || isinf(finding->gain_pct));
         }
     }
     assert_true(seen > 1000);
@@ -528,12 +697,13 @@ int main(void)
         cmocka_unit_test(one_long_interval_is_enough),
         cmocka_unit_test(procfs_alone_names_what_it_can_see),
         cmocka_unit_test(healthy_idle_and_loading_engines_raise_nothing),
-        cmocka_unit_test(an_idle_engine_in_a_bad_place_raises_only_no_simd),
+        cmocka_unit_test(an_idle_engine_in_a_bad_place_raises_only_what_is_a_state),
         cmocka_unit_test(a_blip_raises_nothing_and_a_lull_clears_nothing),
         cmocka_unit_test(it_takes_more_to_raise_than_to_keep),
         cmocka_unit_test(short_requests_add_up),
         cmocka_unit_test(seconds_with_no_traced_step_do_not_count_against_a_finding),
         cmocka_unit_test(the_most_costly_comes_first_but_close_ones_keep_their_order),
+        cmocka_unit_test(one_that_has_cleared_stays_below_with_its_times),
         cmocka_unit_test(another_engine_starts_afresh),
         cmocka_unit_test(look_alikes_raise_nothing),
         cmocka_unit_test(variants_get_their_own_words),

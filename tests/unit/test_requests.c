@@ -20,6 +20,7 @@ static int begin(void **state)
     (void)state;
     now = 100 * NS_PER_S;
     call_start = call_tokens = 0;
+    footprint = (struct footprint){ 0 };
     requests_start(&tracker, NS_PER_S);
     return 0;
 }
@@ -72,7 +73,7 @@ static struct record record_of(uint64_t context, uint32_t kind, uint32_t tokens)
 }
 
 /* The text that prompts are taken from: from `changed_at` on, it is moved and has other words. */
-static struct {
+static struct text {
     uint32_t seed, changed_at, new_words, dropped_words;
 } text_now;
 
@@ -465,6 +466,63 @@ TEST(memory_is_bounded_whatever_the_records_hold)
     assert_true(tracker.log.ended.count <= 256);
 }
 
+/* Returns the request, which has had its first token. */
+static const struct request *prompt(const char *positions, const char *next, struct text text)
+{
+    text_now = text;
+    CALLS(positions, next);
+    report_later();
+    text_now = (struct text){ 0 };
+    return &snapshot.requests.at[snapshot.requests.count - 1];
+}
+
+#define assert_again(read, tokens, position)                                                       \
+    do {                                                                                           \
+        const struct request *judged = read;                                                       \
+        assert_int_equal(judged->reprocessed, tokens);                                             \
+        assert_int_equal(judged->same_until, position);                                            \
+    } while (0)
+
+TEST(a_prompt_that_is_read_again_is_known_wherever_its_text_has_moved)
+{
+    assert_again(prompt("0-999", "1000", (struct text){ 0 }), 0, 0);
+    assert_again(prompt("0-999", "1000", (struct text){ .seed = 5000 }), 0, 0);
+    assert_again(prompt("0-999", "1000", (struct text){ 0, 0, 1, 1 }), 999, 0);
+    /* A longer date, after 20 tokens that the engine has kept. */
+    assert_again(prompt("20-1002", "1003", (struct text){ 0, 20, 8, 5 }), 975, 20);
+    /* The first messages are dropped, and a new one is added. */
+    assert_again(prompt("30-799", "800", (struct text){ 0, 30, 0, 300 }), 670, 30);
+    assert_int_equal(snapshot.tokens.reprocessed, 999 + 975 + 670);
+}
+
+TEST(a_prompt_is_no_repeat_for_what_it_quotes_or_what_each_slot_must_read)
+{
+    CALLS("0:0-9 1:0-9");
+    prompt("0:0-599", "0:600", (struct text){ 0 });
+    assert_again(prompt("0:700-1299", "0:1300", (struct text){ 0, 0, 700, 0 }), 0, 700);
+    assert_again(prompt("1:0-599", "1:600", (struct text){ 0 }), 0, 600);
+    assert_again(prompt("1:0-599", "1:600", (struct text){ 0 }), 600, 600);
+}
+
+TEST(only_a_run_of_small_pieces_is_a_small_batch)
+{
+    CALLS("0-511?", "512-530?", "531-534", "535");
+    assert_int_equal(report_later()->small_batches, 0);
+    CALLS("0-1", "2-3", "4-5", "6-7", "8-9", "10-11");
+    assert_int_equal(report()->small_batch_tokens, 4);
+}
+
+TEST(a_step_reads_the_weights_once_with_the_chosen_experts_and_the_filled_cells)
+{
+    footprint = (struct footprint){ 1000, 8000, 4096 * 10, 4096, 8, 2 };
+    CALLS("0:0-98 1:0-198", "0:99");
+    assert_int_equal(report()->weight_bytes, 1000 + 2000);
+    assert_int_equal(snapshot.tokens.cache_bytes, 1000);
+    CALLS("0:100 1:199");
+    assert_int_equal(report()->weight_bytes, 3000 + 1000 + 3500);
+    assert_int_equal(snapshot.tokens.cache_bytes, 1000 + 1010 + 2000);
+}
+
 TEST(a_reader_of_the_hooks_ring_gets_whole_records_or_none)
 {
     struct record_ring *ring = xcalloc(1, sizeof *ring);
@@ -525,6 +583,13 @@ int main(void)
         TRACKED(the_client_that_gets_the_answer_is_the_one_that_was_served),
         TRACKED(memory_is_bounded_whatever_the_records_hold),
         TRACKED(a_reader_of_the_hooks_ring_gets_whole_records_or_none),
+        cmocka_unit_test_setup_teardown(
+            a_prompt_that_is_read_again_is_known_wherever_its_text_has_moved, begin, end),
+        cmocka_unit_test_setup_teardown(
+            a_prompt_is_no_repeat_for_what_it_quotes_or_what_each_slot_must_read, begin, end),
+        cmocka_unit_test_setup_teardown(only_a_run_of_small_pieces_is_a_small_batch, begin, end),
+        cmocka_unit_test_setup_teardown(
+            a_step_reads_the_weights_once_with_the_chosen_experts_and_the_filled_cells, begin, end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,6 +42,7 @@ static void decode(struct snapshot *interval, double per_s, double share)
     interval->steps.count = 0;
     *LIST_ADD(interval->steps) = (struct steps){ .phase = PHASE_DECODE, .steps = steps, .ns = ns };
     interval->tokens = (struct tokens){ .decode = steps, .decode_ns = ns };
+    interval->tokens.depth = 100 * steps;
     interval->tokens.between_ns = steps ? interval->run.elapsed_ns - ns : 0;
 }
 
@@ -137,6 +138,7 @@ void interval_long_context(struct snapshot *interval)
 {
     interval->ops.at[0].ns = interval_share(interval, 0.3);
     interval->ops.at[1].ns = interval_share(interval, 0.7);
+    interval->tokens.depth *= 80;
 }
 
 void interval_prefill_stall(struct snapshot *interval)
@@ -173,4 +175,95 @@ void interval_stalled(struct snapshot *interval)
     interval_idle(interval);
     interval->tokens.open_step_ns = 4 * NS_PER_S;
     interval->tokens.open_decode = 1;
+}
+
+void interval_reading(struct snapshot *interval, double of_limit)
+{
+    interval->machine.bandwidth = 200 * GB;
+    interval->tokens.decode_steps = interval->tokens.decode;
+    interval->tokens.weight_bytes = (uint64_t)(of_limit * 200 * (double)interval->tokens.decode_ns);
+}
+
+void interval_few_threads(struct snapshot *interval)
+{
+    interval_threads(interval, 2, 0.98, 0.01);
+    interval_reading(interval, 0.3);
+    interval->machine.usable_cores = 4;
+    interval->machine.idle_permille = 1950;
+}
+
+void interval_debug_build(struct snapshot *interval)
+{
+    interval->run.is_unoptimised = true;
+}
+
+void interval_gpu_unused(struct snapshot *interval)
+{
+    TEXT_SET(interval->machine.gpu_maker, "NVIDIA");
+}
+
+void interval_slow_attention(struct snapshot *interval)
+{
+    TEXT_SET(interval->setup.kv_type, "f16");
+    TEXT_SET(interval->setup.v_type, "q4_0");
+    interval_op(interval, "FLASH_ATTN_EXT", 0.6);
+    interval_op(interval, "MUL_MAT", 0.4);
+    interval->ops.at[2].phase = interval->ops.at[3].phase = PHASE_PREFILL;
+}
+
+void interval_small_batch(struct snapshot *interval)
+{
+    interval->tokens.small_batches = per_second(interval, 20);
+    interval->tokens.small_batch_tokens = 2 * interval->tokens.small_batches;
+}
+
+void interval_bad_draft(struct snapshot *interval)
+{
+    interval->tokens.drafted = 8 * interval->tokens.decode;
+}
+
+struct request *interval_request(struct snapshot *interval)
+{
+    static uint64_t id;
+    struct request *request = LIST_ADD(interval->requests);
+    *request = (struct request){ .id = ++id,
+                                 .state = REQUEST_DECODE,
+                                 .prompt_tokens = 20,
+                                 .decode_tokens = 900,
+                                 .context_size = 256,
+                                 .first_token_ns = NS_PER_S,
+                                 .reprocessed = UNKNOWN };
+    return request;
+}
+
+void interval_queueing(struct snapshot *interval)
+{
+    interval_request(interval);
+    interval->setup.slots = 1;
+    interval->tokens.waiting = 3;
+    interval->tokens.queued = 1;
+    interval->tokens.queue_ns = 900 * NS_PER_MS;
+}
+
+void interval_prompt_reprocessed(struct snapshot *interval)
+{
+    struct request *request = interval_request(interval);
+    request->cached_tokens = request->same_until = 11;
+    request->prompt_tokens = 1200;
+    request->reprocessed = 1180;
+}
+
+void interval_context_shift(struct snapshot *interval)
+{
+    interval_request(interval);
+    interval->setup.context = 512;
+    interval->tokens.shifts = 1;
+}
+
+void interval_reloading(struct snapshot *interval)
+{
+    TEXT_SET(interval->run.engine, "ollama");
+    interval->run.load_ns = 3 * NS_PER_S;
+    interval->setup.context = 4096;
+    interval->reload = (struct reload){ .count = 2, .context = 2048, .busy_ns = NS_PER_S };
 }

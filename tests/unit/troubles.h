@@ -13,7 +13,13 @@ uint64_t interval_share(const struct snapshot *interval, double share);
 void interval_threads(struct snapshot *interval, size_t count, double running, double waiting);
 void interval_op(struct snapshot *interval, const char *name, double share);
 
+void interval_reading(struct snapshot *interval, double of_limit);
+struct request *interval_request(struct snapshot *interval);
+
 trouble interval_idle, interval_loading, interval_without_probes;
 trouble interval_quota, interval_oversubscribed, interval_contention, interval_no_simd,
     interval_paging, interval_outside_model, interval_long_context, interval_prefill_stall,
-    interval_cpu_fallback, interval_little_cores, interval_thermal, interval_stalled;
+    interval_cpu_fallback, interval_little_cores, interval_thermal, interval_stalled,
+    interval_few_threads, interval_debug_build, interval_gpu_unused, interval_slow_attention,
+    interval_small_batch, interval_bad_draft, interval_queueing, interval_prompt_reprocessed,
+    interval_context_shift, interval_reloading;
