@@ -75,13 +75,14 @@ watch_replay() {
     watch_server 80 24 tiny
     screen_shows "llama-server $SERVER +random-tiny.gguf +1 thread"
     screen_shows 'ggml [0-9].* bpf +overhead'
-    screen_shows 'decode +[0-9.]+ tok/s .*[▁▂▃▄▅▆▇█].* step p50 [0-9.]+(µ|m)s'
+    screen_shows 'decode +[0-9.]+ tok/s .* step p50 [0-9.]+(µ|m)s'
+    screen_shows '┤.*(⣿|⡇|⢸|⣤|⡄|⢠|⣶|⡆|⢰)'
     screen_shows 'prefill +[0-9.]+ tok/s .* first token'
     screen_keys p
     screen_shows 'OP \(decode\) .* s ago'
-    screen_shows 'MUL_MAT +[0-9.]+% │█.*│ .*[▁▂▃▄▅▆▇█]'
-    screen_shows "$SERVER +llama-server +[0-9.]+%"
-    screen_shows 'futex +[0-9]+ +~[0-9.]+'
+    screen_shows 'MUL_MAT +[0-9.]+% █.* .*[▁▂▃▄▅▆▇█]'
+    screen_shows "$SERVER +llama-server +(compute +)?[0-9.]+%"
+    screen_shows 'futex +~[0-9.]+%'
     screen_keys q
     exits_with 0
 }
@@ -122,7 +123,7 @@ watch_replay() {
     screen_shows '\(no layer\) +[0-9.]+%'
     screen_keys g
     screen_shows 'ROLE \(decode\).*GB/s'
-    screen_keys Tab End Enter
+    screen_keys Tab Home Enter
     screen_shows 'TID +SYSCALL +TOTAL'
     screen_shows 'BLOCKED +VOL +FORCED'
     screen_keys e
@@ -231,9 +232,45 @@ watch_replay() {
     screen_shows 'CALLS .*TOTAL .*P99'
     screen resize-window -x 45 -y 24
     screen_hides 'TOTAL .*P99'
-    for panel in 'tok/s' 'MUL_MAT +[0-9.]+% │█' 'THREAD' 'SYSCALL' 'q Quit'; do
+    for panel in 'tok/s' 'MUL_MAT +[0-9.]+% █' 'THREAD' 'SYSCALL' 'q Quit'; do
         screen_shows "$panel"
     done
+}
+
+@test "a large screen brings more forward, and each key saves what it should" {
+    watch_replay 200 55
+    screen_keys ']'
+    screen_shows 'replay 0:[0-9]+ end'
+    for panel in 'OP SHARES' LAYERS 'ffn_residual +[0-9.]+%' ' mem .*[0-9]MiB' 'compute +[0-9.]+%'; do
+        screen_shows "$panel"
+    done
+    screen_keys Tab W
+    screen_shows 'Wrote ggmltop-.*csv'
+    [[ $(head -n 1 ggmltop-*.csv) == time,pid,panel,name,tid,cpu_pct,* ]]
+    [[ $(cut -d, -f3 ggmltop-*.csv | xargs) == 'panel thread thread' ]]
+    run ! grep -q share_pct ggmltop-*.csv
+    screen_keys o
+    screen_shows 'ggmltop-.*html'
+    grep -q MUL_MAT ggmltop-*.html
+}
+
+# click TEXT: as a terminal tells of it, in ASCII so that a byte is a column.
+click() {
+    local x y
+    read -r x y < <(screen_text | awk -v text="$1" 'at = index($0, text) { print at, NR; exit }')
+    screen_keys -l $'\e'"[<0;$x;${y}M"$'\e'"[<0;$x;${y}m"
+}
+
+@test "the mouse sorts, selects and scrolls" {
+    screen_start 80 24 TERM=xterm-256color "$GGMLTOP" -U --replay "$BATS_FILE_TMPDIR/run"
+    screen_keys ']'
+    screen_shows 'replay 0:[0-9]+ end'
+    click 'OP ('
+    screen_shows '^>ADD'
+    screen_keys -l $'\e[<65;3;14M'
+    screen_shows '^>MUL_MAT'
+    click MUL_MAT
+    screen_shows '^.ffn_up '
 }
 
 @test "a terminal that reports 0x0 is taken for 80x24" {
@@ -248,14 +285,14 @@ is_plain() {
 }
 
 @test "LANG=C and -U draw in ASCII, and NO_COLOR and -C without colour" {
-    local color=$'\e\\[([0-9]+;)*[34][0-7]m' unicode=$'[\x80-\xff]'
+    local color=$'\e\\[([0-9]+;)*[34]([0-7]|8;5;[0-9]+)m' unicode=$'[\x80-\xff]'
     watch_replay 80 24
     screen_shows MUL_MAT
     run -1 is_plain "$color"
     run -1 is_plain "$unicode"
     for way in 'LC_ALL=C NO_COLOR=1 "$@"' '"$@" -U -C'; do
         screen respawn-pane -k sh -c "$way" - "$GGMLTOP" --replay "$BATS_FILE_TMPDIR/run"
-        screen_shows 'MUL_MAT +[0-9.]+% \|#'
+        screen_shows 'MUL_MAT +[0-9.]+% #'
         is_plain "$color|$unicode"
     done
 }
@@ -276,7 +313,7 @@ is_plain() {
 }
 
 is_restored() {
-    [[ $(pane 'alternate_on}#{cursor_flag}#{keypad_flag') == 010 ]] &&
+    [[ $(pane 'alternate_on}#{cursor_flag}#{keypad_flag}#{mouse_any_flag') == 0100 ]] &&
         [[ $(stty -g -F "$(pane pane_tty)") == "$(cat modes)" ]]
 }
 

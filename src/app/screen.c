@@ -9,6 +9,7 @@
 #include "model/rates.h"
 #include "tui/draw.h"
 #include "tui/keys.h"
+#include "tui/mouse.h"
 #include "tui/passthrough.h"
 #include "tui/terminal.h"
 #include "tui/ui.h"
@@ -101,6 +102,8 @@ static void carry_out_requests(struct screen *screen)
         session_control(session, *control);
     if (requests->timeline)
         session_save_timeline(session, &session->engines.at[screen->ui.engines.shown]);
+    if (requests->report)
+        session_save_report(session);
     for (size_t place = 0; requests->reset && place < session->engines.count; place++) {
         struct history *history = &session->engines.at[place].history;
         if (history->latest.run.state == RUN_WAITING)
@@ -111,7 +114,7 @@ static void carry_out_requests(struct screen *screen)
     if (requests->input)
         passthrough_open(&screen->passthrough, screen->session.source->terminal, &screen->ui.log);
     requests->controls.count = 0;
-    requests->timeline = requests->reset = requests->input = false;
+    requests->timeline = requests->report = requests->reset = requests->input = false;
 }
 
 /* Curses tells of a resize as a key, so this runs whether or not the keyboard is ready. */
@@ -119,7 +122,8 @@ static void read_keys(struct screen *screen, short keyboard_events)
 {
     int count = 0;
     for (int code; count < KEYS_AT_ONCE && (code = terminal_read_key()) != NO_KEY; count++) {
-        keys_press(&screen->ui, code);
+        if (!mouse_take(&screen->ui, code))
+            keys_press(&screen->ui, code);
         carry_out_requests(screen);
         screen->is_stale = true;
         screen->drawn_at_ns = 0;

@@ -34,7 +34,7 @@ ACTION(act_row)
 
 ACTION(act_page)
 {
-    int rows = ui_focused(ui) ? ui->panes[ui_focused(ui)].page_rows : ui->page_rows;
+    int rows = ui_focused(ui) ? ui->panes[ui_focused(ui)].rows.height : ui->page_rows;
     move_by(ui, (long)direction(which) * MAX(rows, 1));
 }
 
@@ -47,13 +47,40 @@ ACTION(act_panel)
 {
     enum pane_id panes[PAGE_PANES];
     size_t count = ui_panes(ui, panes);
-    if (count)
-        ui->focus = (ui->focus + (which < 2 ? 1 : count - 1)) % count;
+    enum pane_id from = ui_focused(ui);
+    for (size_t i = 0; i < count; i++)
+        if (panes[i] == from)
+            ui->focus = panes[(i + (which < 2 ? 1 : count - 1)) % count];
+}
+
+ACTION(act_zoom)
+{
+    ui->zoomed = !ui->zoomed || ui->page != PAGE_MAIN;
+    ui_open(ui, PAGE_MAIN);
+    /* Its rows were all of the threads, or are now. */
+    ui->panes[PANE_THREADS].most_rows = 0;
+}
+
+ACTION(act_baseline)
+{
+    struct baseline *baseline = &ui->baseline;
+    if (!baseline->is_set && !ui_feed(ui)->series.count) {
+        ui_tell(ui, "There are no figures to pin yet");
+        return;
+    }
+    baseline->is_set ^= true;
+    baseline->totals = ui->totals;
+    if (baseline->is_set)
+        feed_copy(&baseline->feed, ui_feed(ui));
+    else
+        feed_free(&baseline->feed);
 }
 
 ACTION(act_back)
 {
-    if (ui->page == PAGE_MAIN)
+    if (ui->page == PAGE_MAIN && ui->zoomed)
+        act_zoom(ui, 0);
+    else if (ui->page == PAGE_MAIN)
         ui->filter[0] = '\0';
     ui_open(ui, ui->back);
 }
@@ -96,6 +123,11 @@ ACTION(act_enter)
         return;
     const struct column *column = table_column(focused(ui)->table.class, detail->key);
     double number = column_number(column, row);
+    if (ui_focused(ui) == PANE_THREADS && isnan(number)) {
+        act_zoom(ui, 0); /* which unfolds the idle ones */
+        ui->focus = PANE_THREADS;
+        return;
+    }
     ui->subject.number = number >= 0 && number <= INT32_MAX ? (uint64_t)number : UNKNOWN;
     TEXT_SET(ui->subject.name, column->unit == UNIT_TEXT ? column_text(column, row) : "");
     const struct column *device = table_column(focused(ui)->table.class, "device");
@@ -114,15 +146,20 @@ ACTION(act_enter)
     ui->back = detail->page == PAGE_MAIN ? PAGE_MAIN : from;
 }
 
+bool act_has_rows(const struct ui *ui)
+{
+    return ui_focused(ui) && !pane_is_picture(ui_focused(ui));
+}
+
 ACTION(act_sort)
 {
-    if (focused(ui))
+    if (act_has_rows(ui))
         pane_change_sort(focused(ui), which == 2 ? -1 : 1);
 }
 
 ACTION(act_invert)
 {
-    if (focused(ui)) {
+    if (act_has_rows(ui)) {
         focused(ui)->inverted ^= true;
         pane_rewind(focused(ui));
     }
@@ -139,7 +176,7 @@ ACTION(act_filter)
 ACTION(act_group)
 {
     ui_open(ui, PAGE_MAIN);
-    ui->focus = 0;
+    ui->focus = NO_PANE;
     enum pane_id last = PANE_ROLES;
     FOR_EACH (op, ui_feed(ui)->total.ops)
         last = op_is_off_cpu(op) ? PANE_SPLIT : last;
@@ -225,6 +262,11 @@ ACTION(act_findings)
 ACTION(act_requests)
 {
     toggle(ui, PAGE_REQUESTS);
+}
+
+ACTION(act_token_time)
+{
+    toggle(ui, PAGE_TOKEN_TIME);
 }
 
 ACTION(act_functions)
@@ -318,6 +360,19 @@ ACTION(act_inject)
 ACTION(act_snapshot)
 {
     export_snapshot(ui);
+}
+
+ACTION(act_save_panel)
+{
+    if (ui_focused(ui))
+        export_panel(ui);
+    else
+        ui_tell(ui, "This page has no table to save");
+}
+
+ACTION(act_report)
+{
+    ui->requests.report = true;
 }
 
 ACTION(act_timeline)

@@ -32,11 +32,13 @@ void chart_strip(struct pen *pen, enum style style, const struct histogram *hist
         pen_level(pen, style, 7.0 / 8 * ratio(bins.calls[bin], bins.most), 0, 1);
 }
 
-void chart_strip_scale(struct pen *pen, enum style style, int width)
+struct cell chart_strip_scale(int width)
 {
-    pen_text(pen, style, paint_micro("1us ").text);
-    pen_repeat(pen, style, paint_glyph(GLYPH_DOT), width - (int)sizeof "1us  100ms" + 1);
-    pen_text(pen, style, " 100ms");
+    struct cell scale = paint_micro("1us ");
+    for (int dots = width - (int)sizeof "1us  100ms" + 1; dots > 0; dots--)
+        TEXT_FORMAT(scale.text, "%s%s", scale.text, paint_glyph(GLYPH_DOT));
+    TEXT_FORMAT(scale.text, "%s 100ms", scale.text);
+    return scale;
 }
 
 void chart_axis(struct rect rect, const double starts_ns[], int bins, int bin_width)
@@ -48,9 +50,9 @@ void chart_axis(struct rect rect, const double starts_ns[], int bins, int bin_wi
         struct pen below = pen_at(rect, 1);
         below.x = rule.x;
         if (paint_width(label.text) <= below.end - below.x)
-            pen_text(&below, STYLE_PLAIN, label.text);
-        pen_repeat(&rule, STYLE_DIM, paint_glyph(GLYPH_TICK), 1);
-        pen_repeat(&rule, STYLE_DIM, paint_glyph(GLYPH_RULE),
+            pen_text(&below, STYLE_DIM, label.text);
+        pen_repeat(&rule, STYLE_FRAME, paint_glyph(GLYPH_TICK), 1);
+        pen_repeat(&rule, STYLE_FRAME, paint_glyph(GLYPH_RULE),
                    MIN(spacing, bins - bin) * bin_width - 1);
     }
 }

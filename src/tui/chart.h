@@ -6,7 +6,7 @@
 
 /* One row from 1 µs to 100 ms. What is beyond goes in the cell at that end. */
 void chart_strip(struct pen *pen, enum style style, const struct histogram *histogram, int width);
-void chart_strip_scale(struct pen *pen, enum style style, int width);
+struct cell chart_strip_scale(int width);
 
 enum { AXIS_ROWS = 2 };
 

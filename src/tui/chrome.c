@@ -67,6 +67,18 @@ static void draw_at_end(struct pen *pen, enum style style, const char *text)
     }
 }
 
+static void draw_time(struct pen *pen, enum style style, const char *prefix, uint64_t wall_ns)
+{
+    char clock[16], text[32];
+    time_t seconds = (time_t)(wall_ns / NS_PER_S);
+    struct tm parts;
+    if (wall_ns == UNKNOWN || !localtime_r(&seconds, &parts) ||
+        !strftime(clock, sizeof clock, "%H:%M:%S", &parts))
+        return;
+    TEXT_FORMAT(text, "%s%s", prefix, clock);
+    draw_at_end(pen, style, text);
+}
+
 static void draw_badges(const struct ui *ui, struct pen *pen)
 {
     const struct feed *feed = ui_feed(ui);
@@ -85,17 +97,9 @@ static void draw_badges(const struct ui *ui, struct pen *pen)
         draw_at_end(pen, STYLE_BADGE, " exited ");
     else if (ui->ended && !ui->settings.can.seek)
         draw_at_end(pen, STYLE_BADGE, " ended ");
-    draw_at_end(pen, STYLE_KEY, ui->status);
-}
-
-static void draw_clock(struct pen *pen, uint64_t wall_ns)
-{
-    char text[16];
-    time_t seconds = (time_t)(wall_ns / NS_PER_S);
-    struct tm parts;
-    if (wall_ns != UNKNOWN && localtime_r(&seconds, &parts) &&
-        strftime(text, sizeof text, " %H:%M:%S", &parts))
-        draw_at_end(pen, STYLE_PLAIN, text);
+    draw_at_end(pen, STYLE_STRONG, ui->status);
+    if (ui->baseline.is_set)
+        draw_time(pen, STYLE_CHANGE, "vs ", ui->baseline.feed.latest.run.wall_ns);
 }
 
 static struct pen inset(struct rect rect, int row)
@@ -109,9 +113,9 @@ void chrome_draw_header(const struct ui *ui, struct rect rect)
     const struct feed *feed = ui_feed(ui);
     struct pen first = inset(rect, 0), second = inset(rect, 1);
     if (rect.width >= NAME_FROM_WIDTH)
-        pen_text(&first, STYLE_KEY, "ggmltop  ");
+        pen_text(&first, style_of_phase(PHASE_DECODE), "ggmltop  ");
     if (rect.width >= CLOCK_FROM_WIDTH)
-        draw_clock(&first, feed->latest.run.wall_ns);
+        draw_time(&first, STYLE_PLAIN, " ", feed->latest.run.wall_ns);
     draw_badges(ui, rect.height > 1 ? &second : &first);
 
     struct headline who = { 0 }, setup = { 0 }, how = { 0 };
@@ -129,40 +133,56 @@ void chrome_draw_header(const struct ui *ui, struct rect rect)
     pen_headline(&first, STYLE_PLAIN, &setup, false);
     pen_headline(&second, STYLE_PLAIN, &how, false);
     paint_paragraph((struct rect){ rect.x + 1, rect.y + 2, rect.width - 1, rect.height - 2 },
-                    act_can_inject(ui) ? STYLE_KEY : STYLE_DIM, source_note(ui).text);
+                    act_can_inject(ui) ? STYLE_STRONG : STYLE_DIM, source_note(ui).text);
 }
 
-static int draw_hint(struct pen *pen, const char *names, const char *label)
+static void draw_hint(struct pen *pen, const char *names, const char *label)
 {
     char name[16];
     text_clean(name, sizeof name, names, strcspn(names, " "));
-    pen_text(pen, STYLE_KEY, name);
+    pen_text(pen, STYLE_STRONG, name);
     pen->x++;
-    pen_text(pen, STYLE_PLAIN, label);
+    pen_text(pen, STYLE_DIM, label);
     pen->x += 2;
-    return paint_width(name) + paint_width(label) + 3;
 }
 
-/* Returns the width of the hints up to `rank`. A pen with no room only measures. */
-static int draw_hints(const struct ui *ui, struct pen pen, int rank)
+static void add_hint(struct ui *ui, struct pen *pen, const char *names, const char *label, int code)
 {
-    int width = -2;
+    int x = pen->x;
+    draw_hint(pen, names, label);
+    *LIST_ADD(ui->hints) = (struct hint){ { x, pen->y, pen->x - x - 2, 1 }, code };
+}
+
+static bool is_offered(const struct ui *ui, const struct key *key)
+{
+    return key->label && (!key->applies || key->applies(ui));
+}
+
+/* All of a rank, or none. */
+static void draw_hints(struct ui *ui, struct pen pen)
+{
     if (ui->page == PAGE_ENGINES)
-        width += draw_hint(&pen, "Enter", "Watch");
+        add_hint(ui, &pen, "Enter", "Watch", '\r');
+    int widths[LAST_KEY_RANK + 2] = { 0 }, rank = 0;
     for (const struct key *key = keys; key->names; key++)
-        if (key->label && key->rank <= rank && (!key->applies || key->applies(ui)))
-            width += draw_hint(&pen, key->names, key->label);
-    return width;
+        if (is_offered(ui, key))
+            widths[key->rank] += (int)(strcspn(key->names, " ") + strlen(key->label)) + 3;
+    for (int used = widths[0] - 2; rank < LAST_KEY_RANK; rank++)
+        if ((used += widths[rank + 1]) > pen.end - pen.x)
+            break;
+    for (const struct key *key = keys; key->names; key++)
+        if (key->rank <= rank && is_offered(ui, key))
+            add_hint(ui, &pen, key->names, key->label, key->codes[0]);
 }
 
 static void draw_filter(const struct ui *ui, struct pen *pen)
 {
     const char *tail = ui->filter;
-    pen_text(pen, STYLE_WARNING, "Filter: ");
+    pen_text(pen, STYLE_PLAIN, "Filter: ");
     while (*tail && paint_width(tail) >= pen->end - pen->x)
         tail++;
     pen_text(pen, STYLE_STRONG, tail);
-    pen_repeat(pen, ui->typing ? STYLE_TITLE : STYLE_PLAIN, " ", 1);
+    pen_repeat(pen, ui->typing ? STYLE_CURSOR : STYLE_PLAIN, " ", 1);
     pen->x++;
 }
 
@@ -175,8 +195,9 @@ static void draw_message(struct rect above, const char *message)
     paint_paragraph((struct rect){ 1, rect.y, rect.width - 2, rows }, STYLE_BADGE, message);
 }
 
-void chrome_draw_footer(const struct ui *ui, struct rect rect)
+void chrome_draw_footer(struct ui *ui, struct rect rect)
 {
+    ui->hints.count = 0;
     struct pen pen = pen_at(rect, 0);
     pen.x += rect.width > 20;
     if (ui->typing || (ui->filter[0] && ui->page == PAGE_MAIN))
@@ -187,10 +208,7 @@ void chrome_draw_footer(const struct ui *ui, struct rect rect)
             draw_hint(&pen, "Esc", "Clear");
         }
     } else {
-        int rank = LAST_KEY_RANK;
-        while (rank && draw_hints(ui, (struct pen){ 0 }, rank) > pen.end - pen.x)
-            rank--;
-        draw_hints(ui, pen, rank);
+        draw_hints(ui, pen);
     }
     draw_message((struct rect){ 0, 0, rect.width, rect.y },
                  ui->message[0] ? ui->message : ui->failure);

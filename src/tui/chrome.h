@@ -10,7 +10,7 @@ int chrome_header_rows(const struct ui *ui, int width);
 void chrome_draw_header(const struct ui *ui, struct rect rect);
 
 /* Draw it last: a message covers the rows above it. */
-void chrome_draw_footer(const struct ui *ui, struct rect rect);
+void chrome_draw_footer(struct ui *ui, struct rect rect);
 
 /* "12 s", "5 min", "3 h". */
 struct cell chrome_span(uint64_t ns);

@@ -10,10 +10,15 @@ enum {
     LAST_CRAMPED_RANK = 6, /* and these only after the columns have been set apart */
     LAST_RANK = 10,
     SHORTEST_BAR = 6,
-    GOOD_BAR = 18,
+    GOOD_BAR = 13,
     LONGEST_BAR = 82,
     LONGEST_HISTOGRAM = 30,
 };
+
+int fitted_span(const struct fitted *fitted)
+{
+    return fitted->width + fitted->change + fitted->bar;
+}
 
 static int content_width(const struct table *table, const struct column *column)
 {
@@ -43,6 +48,7 @@ struct fitting {
     const struct column *sorted;
     struct fit fit; /* every candidate; one that is not in yet has no width */
     int first_width, left;
+    bool has_changes;
 };
 
 static int rank_of(const struct fitting *fitting, const struct column *column)
@@ -59,11 +65,13 @@ static bool admit_rank(struct fitting *fitting, int rank)
         if (rank_of(fitting, each->column) == rank) {
             int least = least_width(fitting->table, each->column);
             each->width = MAX(least, each == tried.at ? fitting->first_width : 0);
-            cost += each->width + tried.gap;
+            bool is_figure = each->column->unit > UNIT_ID && each->column->unit != UNIT_HISTOGRAM;
+            each->change = fitting->has_changes && is_figure ? 1 + CHANGE_WIDTH : 0;
+            cost += each->width + each->change + tried.gap;
         }
         if (rank == BAR_RANK && each->width && (each->column->flags & COLUMN_BAR)) {
             each->bar = SHORTEST_BAR;
-            cost += each->bar + 1;
+            cost += each->bar;
         }
     }
     if (rank > 0 && cost > fitting->left)
@@ -123,7 +131,8 @@ static void use_spare_room(struct fitting *fitting)
 
 struct fit columns_fit(const struct table *table, struct fit_wish wish)
 {
-    struct fitting fitting = { table, wish.sorted, { .gap = 1 }, wish.first_width, wish.room };
+    struct fitting fitting = { table,     wish.sorted,     { .gap = 1 }, wish.first_width,
+                               wish.room, wish.has_changes };
     struct fit *fit = &fitting.fit;
     for (const struct column *column = table->class->columns; column->key; column++)
         if (fit->count < MAX_FITTED && table_shows(table, column))

@@ -8,8 +8,10 @@ enum { MAX_FITTED = 24 };
 struct fitted {
     const struct column *column;
     int width;
-    int bar; /* the width of the bar after it, or 0 */
+    int change, bar; /* the widths of what comes after it, each with a space before; or 0 */
 };
+
+int fitted_span(const struct fitted *fitted);
 
 struct fit {
     struct fitted at[MAX_FITTED];
@@ -21,6 +23,7 @@ struct fit_wish {
     int room;
     int first_width;             /* the least for the first column */
     const struct column *sorted; /* never gives way */
+    bool has_changes;            /* against a baseline, after each figure */
     bool dense;                  /* more columns rather than longer bars */
 };
 

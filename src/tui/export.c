@@ -1,14 +1,10 @@
 #include "tui/export.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "output/destination.h"
 #include "output/report.h"
 #include "output/stream.h"
-#include "util/text.h"
-
-enum { NAME_SIZE = 64 };
 
 static void write_summary(FILE *out, const struct csv *csv, const struct ui *ui,
                           const struct table_class *class)
@@ -23,10 +19,26 @@ static void write_summary(FILE *out, const struct csv *csv, const struct ui *ui,
     table_free(&table);
 }
 
+/* In the screen's order, with none folded. The caller frees it. */
+static struct table whole_table(const struct ui *ui, enum pane_id id)
+{
+    const struct pane *pane = &ui->panes[id];
+    struct table table = { .class = pane->table.class };
+    ui_fill_table(ui, id, &table);
+    table_sort(&table, pane->sort, pane->inverted);
+    return table;
+}
+
 /* An idle engine's rows carry the time at which they were measured. */
 static void write_pane(FILE *out, const struct csv *csv, const struct ui *ui, enum pane_id id)
 {
-    report_write_csv_table(out, csv, &ui->panes[id].table, &ui_scope(ui, id, NULL).delta->run);
+    struct table table = whole_table(ui, id);
+    const struct run *run = &ui_scope(ui, id, NULL).delta->run;
+    if (csv)
+        report_write_csv_table(out, csv, &table, run);
+    else
+        report_write_csv_panel(out, &table, run);
+    table_free(&table);
 }
 
 static void write_page(FILE *out, const struct ui *ui)
@@ -44,31 +56,37 @@ static void write_page(FILE *out, const struct ui *ui)
         write_pane(out, &csv, ui, pages[ui->page].summary);
     enum pane_id panes[PAGE_PANES];
     for (size_t i = 0, count = ui_panes(ui, panes); i < count; i++)
-        write_pane(out, &csv, ui, panes[i]);
+        if (!pane_is_picture(panes[i]))
+            write_pane(out, &csv, ui, panes[i]);
     csv_free(&csv);
+}
+
+static void write_focused(FILE *out, const struct ui *ui)
+{
+    if (ui->page == PAGE_ENGINES)
+        write_page(out, ui);
+    else
+        write_pane(out, NULL, ui, ui_focused(ui));
+}
+
+static void save(struct ui *ui, void (*write)(FILE *out, const struct ui *ui))
+{
+    struct draft page;
+    struct error message;
+    draft_open(&page);
+    write(page.out, ui);
+    draft_close(&page);
+    destination_save_dated(".csv", page.bytes, page.size, &message);
+    free(page.bytes);
+    ui_tell(ui, "%s", message.text);
 }
 
 void export_snapshot(struct ui *ui)
 {
-    char name[NAME_SIZE] = "ggmltop.csv";
-    struct tm parts;
-    if (localtime_r(&(time_t){ time(NULL) }, &parts))
-        strftime(name, sizeof name, "ggmltop-%Y%m%d-%H%M%S.csv", &parts);
-    struct draft page;
-    draft_open(&page);
-    write_page(page.out, ui);
-    draft_close(&page);
+    save(ui, write_page);
+}
 
-    struct destination file;
-    struct error cause;
-    bool written = destination_open(&file, name, DESTINATION_UNUSED_NAME, &cause);
-    if (written) {
-        TEXT_SET(name, file.name);
-        written = destination_write(&file, page.bytes, page.size, &cause);
-    }
-    free(page.bytes);
-    if (destination_close(&file, &cause) && written)
-        ui_tell(ui, "Wrote %s", name);
-    else
-        ui_tell(ui, "Cannot write %s: %s", name, cause.text);
+void export_panel(struct ui *ui)
+{
+    save(ui, write_focused);
 }

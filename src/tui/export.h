@@ -1,7 +1,7 @@
-/* The snapshot key. */
+/* The keys that save figures. Each writes a new CSV file, and tells of it. */
 #pragma once
 
 #include "tui/ui.h"
 
-/* Writes the page's rows, as last filled, to a new CSV file, and tells of it. */
-void export_snapshot(struct ui *ui);
+void export_snapshot(struct ui *ui); /* all of the page's tables */
+void export_panel(struct ui *ui);    /* the one in focus, with only its columns */

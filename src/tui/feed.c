@@ -2,7 +2,7 @@
 
 #include "model/rates.h"
 
-enum { SNAPSHOTS = 3 + 2 * PHASES };
+enum { SNAPSHOTS = 4 + 2 * PHASES };
 
 static void list_snapshots(const struct feed *feed, struct snapshot *snapshots[SNAPSHOTS])
 {
@@ -10,6 +10,7 @@ static void list_snapshots(const struct feed *feed, struct snapshot *snapshots[S
     *snapshots++ = &same->latest;
     *snapshots++ = &same->interval;
     *snapshots++ = &same->total;
+    *snapshots++ = &same->decoding.delta;
     for (enum phase phase = 0; phase < PHASES; phase++) {
         *snapshots++ = &same->phases[phase].ops.delta;
         *snapshots++ = &same->phases[phase].tensors.delta;
@@ -63,7 +64,6 @@ static void take_phase(struct feed *feed, const struct snapshot *interval, enum 
     uint64_t now_ns = feed->latest.run.elapsed_ns;
     bool has_steps = figure(snapshot_steps(interval, phase)->steps) > 0;
     bool has_ops = rate_op_ns(interval, phase) > 0;
-    of->rates[feed->points % FEED_POINTS] = rate > 0 ? (float)rate : 0;
     if (has_steps || rate > 0) {
         of->tokens = tokens_summarise(interval);
         of->step_at_ns = now_ns;
@@ -89,7 +89,8 @@ static void take_interval(struct feed *feed, const struct snapshot *interval)
     take_phase(feed, interval, PHASE_PREFILL, tokens.prefill_per_s);
     take_phase(feed, interval, PHASE_GRAPH, tokens_are_graphs(&tokens) ? tokens.graphs_per_s : 0);
     take_phase(feed, interval, PHASE_DRAFT, 0);
-    feed->points++;
+    if (tokens.decode > 0)
+        hold(&feed->decoding, interval, feed->latest.run.elapsed_ns, true, false);
     if (!isnan(tokens.first_token_ms))
         feed->first_token_ms = tokens.first_token_ms;
     if (!isnan(tokens.queue_ms))
@@ -123,15 +124,18 @@ void feed_take(struct feed *feed, const struct history *history, const struct fi
 
     feed->run = *run;
     feed->has_engine = !is_waiting;
-    feed->findings = *findings;
     history_total(history, &feed->total);
     /* The part-interval at an exit is too short to say anything about the threads. */
-    if (run->state != RUN_EXITED || !feed->points)
+    if (run->state != RUN_EXITED || !feed->series.count)
         snapshot_copy(&feed->interval, &history->interval);
-    if (is_report)
+    if (is_report) {
         take_interval(feed, &history->interval);
-    else
+        series_add(&feed->series, &history->interval, run->elapsed_ns, &feed->findings.now,
+                   &findings->now);
+    } else {
         feed->first_token_ms = feed->queue_ms = feed->accepted_pct = NAN;
+    }
+    feed->findings = *findings;
 }
 
 uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns)
@@ -146,13 +150,6 @@ uint64_t feed_idle_ns(const struct feed *feed)
         if (feed->phases[phase].seen)
             idle_ns = MIN(idle_ns, feed_age_ns(feed, feed->phases[phase].step_at_ns));
     return idle_ns;
-}
-
-double feed_rate(const struct feed *feed, enum phase phase, uint64_t back)
-{
-    if (back >= MIN(feed->points, FEED_POINTS))
-        return NAN;
-    return feed->phases[phase].rates[(feed->points - 1 - back) % FEED_POINTS];
 }
 
 struct tokens_row feed_tokens(const struct feed *feed)

@@ -3,9 +3,8 @@
 
 #include "findings/findings.h"
 #include "model/history.h"
+#include "tui/series.h"
 #include "view/tokens.h"
-
-enum { FEED_POINTS = 512 };
 
 /* The last interval that had some kind of row, to show while there is no newer one. */
 struct held {
@@ -18,19 +17,19 @@ struct phase_feed {
     struct tokens_row tokens; /* of the last interval with a step of this phase */
     uint64_t step_at_ns;
     bool seen;
-    bool unsampled;           /* those steps have no op figures */
-    float rates[FEED_POINTS]; /* a ring */
+    bool unsampled; /* those steps have no op figures */
 };
 
 struct feed {
     struct snapshot latest; /* only its run and its targets */
     struct run run;         /* of the engine whose figures these are, even after it has exited */
     struct snapshot interval, total;
+    struct held decoding; /* whole */
     struct findings findings;
     struct phase_feed phases[PHASES];
     enum phase phase; /* that took most of the last interval with any steps; never the draft */
     double first_token_ms, queue_ms, accepted_pct; /* of the last interval that had them */
-    uint64_t points;                               /* intervals so far */
+    struct series series;
     bool started, has_engine;
 };
 
@@ -47,9 +46,6 @@ uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns);
 
 /* The time since any step, or UNKNOWN if there has been none. */
 uint64_t feed_idle_ns(const struct feed *feed);
-
-/* The rate of so many intervals ago: 0 if there were no such tokens, and NAN before the start. */
-double feed_rate(const struct feed *feed, enum phase phase, uint64_t back);
 
 /* The latest interval's figures, with each rate kept from the last one that had it. */
 struct tokens_row feed_tokens(const struct feed *feed);

@@ -21,7 +21,7 @@ static bool on_main(const struct ui *ui)
 
 static bool off_main(const struct ui *ui)
 {
-    return ui->page != PAGE_MAIN;
+    return ui->page != PAGE_MAIN || ui->zoomed;
 }
 
 static bool has_panes(const struct ui *ui)
@@ -65,14 +65,9 @@ static bool has_chosen_engine(const struct ui *ui)
     return on_main(ui) && ui->engines.is_chosen;
 }
 
-static bool can_sort(const struct ui *ui)
-{
-    return ui_focused(ui) != NO_PANE;
-}
-
 static bool has_more_findings(const struct ui *ui)
 {
-    return on_main(ui) && ui_findings(ui)->count;
+    return on_main(ui) && ui_feed(ui)->findings.ever.count;
 }
 
 /* clang-format off */
@@ -81,13 +76,17 @@ const struct key keys[] = {
       "this help; scroll down for what each figure and column means" },
     { "Esc", { ESCAPE }, act_back, "Back", 0, off_main,
       "go back; on the first screen, clear the filter" },
-    { "s > <", { 's', '>', '<' }, act_sort, "Sort", 2, can_sort,
+    { "s > <", { 's', '>', '<' }, act_sort, "Sort", 2, act_has_rows,
       "sort the panel in focus by the next column, or the one before" },
     { "I", { 'I' }, act_invert, NULL, 0, NULL, "invert the order" },
     { "/ F4", { '/', KEY_F(4) }, act_filter, "Filter", 3, on_main,
       "filter the ops as you type; Enter keeps the filter, Esc clears it" },
     { "w", { 'w' }, act_snapshot, "Snapshot", 4, has_panes,
       "write what is shown to ggmltop-YYYYMMDD-HHMMSS.csv" },
+    { "W", { 'W' }, act_save_panel, NULL, 0, NULL,
+      "write the panel in focus to such a file, with only its own columns" },
+    { "o", { 'o' }, act_report, "Report", 9, on_main,
+      "write a report to hand over, ggmltop-YYYYMMDD-HHMMSS.html" },
     { "Tab Right Left", { '\t', KEY_RIGHT, KEY_LEFT, KEY_BTAB }, act_panel, "Panel", 6,
       has_several_panes, "move to the next panel, or the one before" },
     { "j k Down Up", { 'j', 'k', KEY_DOWN, KEY_UP }, act_row, "Down", 5, is_text, "move by a row" },
@@ -95,19 +94,25 @@ const struct key keys[] = {
     { "End Home", { KEY_END, KEY_HOME }, act_end, NULL, 0, NULL, "move to the last row, or the first" },
     { "Enter", { '\r', '\n', KEY_ENTER }, act_enter, "Detail", 5, act_has_detail,
       "open the row: an op's histogram and tensors, a thread's syscalls, a request's pace" },
-    { "g", { 'g' }, act_group, "Group", 8, on_main, "group the op panel by op, layer, role or device" },
-    { "p", { 'p' }, act_phase, "Phase", 9, on_main, "phase: follow the engine, decode, prefill, draft" },
-    { "t", { 't' }, act_totals, "Totals", 10, has_panes, "this interval, or the totals" },
+    { "z", { 'z' }, act_zoom, "Zoom", 7, on_main,
+      "enlarge the panel in focus; Tab then goes through all, those that had no room too" },
+    { "B", { 'B' }, act_baseline, "Baseline", 8, has_panes,
+      "pin these figures, after which each shows its change; again to let go" },
+    { "g", { 'g' }, act_group, "Group", 10, on_main, "group the op panel by op, layer, role or device" },
+    { "p", { 'p' }, act_phase, "Phase", 11, on_main, "phase: follow the engine, decode, prefill, draft" },
+    { "t", { 't' }, act_totals, "Totals", 11, has_panes, "this interval, or the totals" },
     { "r", { 'r' }, act_reset, NULL, 0, NULL, "reset the totals" },
-    { "Space", { ' ' }, act_pause, "Pause", 7, has_panes, "pause the screen while measuring goes on" },
+    { "Space", { ' ' }, act_pause, "Pause", 9, has_panes, "pause the screen while measuring goes on" },
     { ". ,", { '.', ',' }, act_step, "Step", 11, key_can_seek,
       "replay: one snapshot forward, or back" },
     { "] [ } {", { ']', '[', '}', '{' }, act_seek, "Seek", 11, key_can_seek,
       "replay: ten seconds forward or back; five minutes forward or back" },
     { "+ -", { '+', '-', '=' }, act_speed, "Faster", 11, key_can_seek,
       "replay: twice the speed, or half" },
-    { "f", { 'f' }, act_findings, "Findings", 8, has_more_findings,
+    { "f", { 'f' }, act_findings, "Findings", 6, has_more_findings,
       "all findings, explained, and what cannot be measured here" },
+    { "a", { 'a' }, act_token_time, "Time", 10, on_main,
+      "account for a token's time: reading at the limit, kernels, attention and waits" },
     { "R", { 'R' }, act_requests, "Requests", 5, has_requests,
       "each request, and histograms of first token and of the gaps between tokens" },
     { "F", { 'F' }, act_functions, "Functions", 12, on_main,

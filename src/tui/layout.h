@@ -7,34 +7,55 @@ struct rect {
     int x, y, width, height; /* a height of 0: it has given way */
 };
 
-/* The parts of the first screen, from the top. */
+bool rect_holds(struct rect rect, int x, int y);
+
+/* These cut rows off the top or the bottom of `from`, and return them. */
+struct rect rect_take(struct rect *from, int rows);
+struct rect rect_take_last(struct rect *from, int rows);
+
+/* Less so many columns on each side. */
+struct rect rect_inset(struct rect rect, int columns);
+
+/* The parts of the first screen. In each column they come in this order, from the top. */
 enum area {
     AREA_HEADER,
     AREA_ENGINES,
-    AREA_TOKENS,
     AREA_FINDING,
+    AREA_TOKENS,
     AREA_OPS,
+    AREA_TOKEN_TIME,
+    AREA_SHARES,
+    AREA_LAYERS,
+    AREA_ROLES,
+    AREA_CORES,
     AREA_THREADS,
     AREA_SYSCALLS,
     AREA_GPUS,
     AREA_REQUESTS,
+    AREA_GAPS,
     AREA_FOOTER,
     AREAS,
 };
 
-enum { TOKENS_ROWS = 3 }; /* a title and two rates */
+enum {
+    TOKENS_ROWS = 3,           /* a title and two rates */
+    REQUESTS_FROM_HEIGHT = 32, /* a shorter screen has only the four panels, and a GPU's */
+    ANY_ROWS = 10000,          /* what a graph wants */
+};
 
-/* On a shorter screen, the requests have only their own page. */
-enum { REQUESTS_FROM_HEIGHT = 32 };
+/* Whether panels have a box round them, and not only a rule above. */
+bool layout_is_boxed(struct rect screen);
 
-int layout_width(enum area area, int screen_width);
+/* 0 if a screen of this size has no place for the area. */
+int layout_width(enum area area, struct rect screen);
 
-/* `wanted` is the rows that each area could fill. The area in focus gives way last. */
-void layout_dashboard(struct rect areas[AREAS], int width, int height, const int wanted[AREAS],
+/* `wanted` is the rows that each area could fill, with its title but with no box. The area in focus
+ * gives way last. */
+void layout_dashboard(struct rect areas[AREAS], struct rect screen, const int wanted[AREAS],
                       enum area focus);
 
 /* Any other page: returns what the header and the footer leave. */
-struct rect layout_page(struct rect *header, struct rect *footer, int width, int height);
+struct rect layout_page(struct rect *header, struct rect *footer, struct rect screen);
 
 /* Shares a rectangle's rows evenly, giving none more than it wants while another wants more. */
 void layout_stack(struct rect parts[], struct rect whole, const int wanted[], int count);

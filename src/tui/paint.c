@@ -6,39 +6,23 @@
 
 #include "util/text.h"
 
-enum { DEFAULT = -1, DARK_GREY = 239, LIGHT_GREY = 255, PHRASE_GAP = 2, SHORTEST_CUT = 20 };
-
-/* clang-format off */
-static struct look {
-    short foreground, background;
-    attr_t with_color, without_color;
-} looks[STYLES] = {
-    [STYLE_PLAIN]     = { DEFAULT,       DEFAULT,      A_NORMAL,  A_NORMAL },
-    [STYLE_STRONG]    = { DEFAULT,       DEFAULT,      A_BOLD,    A_BOLD },
-    [STYLE_DIM]       = { DEFAULT,       DEFAULT,      A_DIM,     A_DIM },
-    [STYLE_WARNING]   = { COLOR_YELLOW,  DEFAULT,      A_BOLD,    A_BOLD },
-    [STYLE_KEY]       = { COLOR_CYAN,    DEFAULT,      A_BOLD,    A_BOLD },
-    [STYLE_DECODE]    = { COLOR_GREEN,   DEFAULT,      A_NORMAL,  A_NORMAL },
-    [STYLE_PREFILL]   = { COLOR_MAGENTA, DEFAULT,      A_NORMAL,  A_NORMAL },
-    [STYLE_GRAPH]     = { COLOR_GREEN,   DEFAULT,      A_NORMAL,  A_NORMAL },
-    [STYLE_DRAFT]     = { COLOR_CYAN,    DEFAULT,      A_NORMAL,  A_NORMAL },
-    [STYLE_BUSY]      = { COLOR_BLUE,    DEFAULT,      A_NORMAL,  A_NORMAL },
-    [STYLE_BLOCKED]   = { COLOR_YELLOW,  DEFAULT,      A_NORMAL,  A_NORMAL },
-    [STYLE_HISTOGRAM] = { COLOR_CYAN,    DEFAULT,      A_NORMAL,  A_NORMAL },
-    [STYLE_TITLE]     = { DEFAULT,       DEFAULT,      A_REVERSE, A_REVERSE },
-    [STYLE_FOCUS]     = { COLOR_BLACK,   COLOR_CYAN,   A_NORMAL,  A_REVERSE | A_BOLD },
-    [STYLE_SELECTED]  = { COLOR_CYAN,    DEFAULT,      A_BOLD,    A_BOLD },
-    [STYLE_BADGE]     = { COLOR_BLACK,   COLOR_YELLOW, A_NORMAL,  A_REVERSE | A_BOLD },
-};
+enum { PHRASE_GAP = 2, SHORTEST_CUT = 20, BRAILLE = 0x2800 };
 
 /* Each has ASCII first, then Unicode. */
+/* clang-format off */
 static const char *const glyphs[][2] = {
-    [GLYPH_DOWN] = { "v", "▼" }, [GLYPH_UP]   = { "^", "▲" }, [GLYPH_DOT]  = { ".", "·" },
-    [GLYPH_EDGE] = { "|", "│" }, [GLYPH_RULE] = { "-", "─" }, [GLYPH_TICK] = { "+", "┬" },
-    [GLYPH_CUT]  = { "+", "…" }, [GLYPH_MORE] = { "+", "↓" }, [GLYPH_CURSOR] = { ">", "›" },
+    [GLYPH_DOWN]        = { "v", "▼" }, [GLYPH_UP]           = { "^", "▲" },
+    [GLYPH_DOT]         = { ".", "·" }, [GLYPH_EDGE]         = { "|", "│" },
+    [GLYPH_RULE]        = { "-", "─" }, [GLYPH_HEAVY_RULE]   = { "=", "━" },
+    [GLYPH_TICK]        = { "+", "┬" }, [GLYPH_SIDE_TICK]    = { "+", "┤" },
+    [GLYPH_ORIGIN]      = { "+", "└" }, [GLYPH_CUT]          = { "+", "…" },
+    [GLYPH_TOP_LEFT]    = { "+", "╭" }, [GLYPH_TOP_RIGHT]    = { "+", "╮" },
+    [GLYPH_BOTTOM_LEFT] = { "+", "╰" }, [GLYPH_BOTTOM_RIGHT] = { "+", "╯" },
+    [GLYPH_CURSOR]      = { ">", "›" }, [GLYPH_MORE]         = { "+", "↓" },
 };
+static const char *const band_patterns[2][BANDS] = { { "#", "+", "=", ":" }, { "█", "▒", "▓", "░" } };
 static const char *const eighths_across[2][9] = {
-    { " ", ".", ".", ":", ":", ":", "#", "#", "#" },
+    { " ", ":", ":", ":", ":", "#", "#", "#", "#" },
     { " ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█" },
 };
 static const char *const eighths_up[2][9] = {
@@ -47,17 +31,12 @@ static const char *const eighths_up[2][9] = {
 };
 /* clang-format on */
 
-static bool has_color, has_unicode;
+static bool has_unicode;
 
 void paint_setup(bool color, bool unicode)
 {
     has_unicode = unicode;
-    has_color = color && has_colors() && start_color() == OK && use_default_colors() == OK;
-    /* Where there are greys, the titles need not outshine the figures. */
-    if (has_color && COLORS == 256)
-        looks[STYLE_TITLE] = (struct look){ LIGHT_GREY, DARK_GREY, A_NORMAL, A_REVERSE };
-    for (short style = 0; has_color && style < STYLES; style++)
-        init_pair((short)(style + 1), looks[style].foreground, looks[style].background);
+    palette_setup(color);
 }
 
 struct rect paint_begin(void)
@@ -112,17 +91,20 @@ int paint_width(const char *text)
     return width;
 }
 
-static void put(struct pen *pen, enum style style, const char *text)
+static void put_over(struct pen *pen, enum style style, enum style behind, const char *text)
 {
-    const struct look *look = &looks[style];
-    bool has_pair = has_color && (look->foreground != DEFAULT || look->background != DEFAULT);
-    attrset(has_pair ? look->with_color | COLOR_PAIR(style + 1) : look->without_color);
+    attrset(palette_attributes(style, behind));
     for (struct letter letter; *text; text += letter.size, pen->x += letter.width) {
         letter = next_letter(text);
         if (pen->x + letter.width > pen->end)
             break;
         mvaddnwstr(pen->y, pen->x, &letter.code, 1);
     }
+}
+
+static void put(struct pen *pen, enum style style, const char *text)
+{
+    put_over(pen, style, STYLE_PLAIN, text);
 }
 
 void pen_text(struct pen *pen, enum style style, const char *text)
@@ -184,11 +166,34 @@ static struct fitted_line fit_headline(const struct headline *line, int room)
     return fit;
 }
 
+int paint_headline_width(const struct headline *line, int room)
+{
+    return MAX(fit_headline(line, room).total, 0);
+}
+
+/* A figure stands out from its label, and its change from both. */
+static void put_phrase(struct pen *pen, enum style style, const char *text)
+{
+    static const char digits[] = "0123456789";
+    bool has_figure = strpbrk(text, digits);
+    for (char word[sizeof(struct cell)]; *text; text += strlen(word)) {
+        size_t length = strspn(text, " ");
+        text_clean(word, sizeof word, text, length + strcspn(text + length, " "));
+        bool is_figure = strpbrk(word, digits);
+        bool is_change = length && strpbrk(word, digits) && strchr("+->", word[length]);
+        put(pen,
+            is_change                  ? STYLE_CHANGE
+            : has_figure && !is_figure ? STYLE_DIM
+                                       : style,
+            paint_micro(word).text);
+    }
+}
+
 void pen_headline(struct pen *pen, enum style style, const struct headline *line, bool to_right)
 {
     const enum style styles[] = {
         [TONE_PLAIN] = style,
-        [TONE_STRONG] = STYLE_STRONG,
+        [TONE_STRONG] = style == STYLE_DIM ? STYLE_DIM : STYLE_STRONG,
         [TONE_WARNING] = STYLE_WARNING,
     };
     struct fitted_line fit = fit_headline(line, pen->end - pen->x);
@@ -198,9 +203,10 @@ void pen_headline(struct pen *pen, enum style style, const struct headline *line
         const struct phrase *phrase = &line->at[i];
         if (!fit.widths[i])
             continue;
-        pen_field(pen, styles[phrase->tone],
-                  phrase->is_name ? phrase->text : paint_micro(phrase->text).text, fit.widths[i],
-                  false);
+        if (phrase->is_name || phrase->tone == TONE_WARNING)
+            pen_field(pen, styles[phrase->tone], phrase->text, fit.widths[i], false);
+        else
+            put_phrase(pen, styles[phrase->tone], phrase->text);
         pen->x += PHRASE_GAP;
     }
 }
@@ -212,13 +218,40 @@ static int eighths_of(double fraction, int cells)
 
 void pen_bar(struct pen *pen, enum style style, double fraction, int width)
 {
-    int cells = width - 2, eighths = eighths_of(fraction, cells);
-    put(pen, STYLE_DIM, paint_glyph(GLYPH_EDGE));
-    struct pen inside = *pen;
-    for (; eighths > 0; eighths -= 8)
-        put(&inside, style, eighths_across[has_unicode][MIN(eighths, 8)]);
-    pen->x += cells;
-    put(pen, STYLE_DIM, paint_glyph(GLYPH_EDGE));
+    for (int eighths = eighths_of(fraction, width); width > 0; width--, eighths -= 8) {
+        if (eighths > 0)
+            put(pen, style, eighths_across[has_unicode][MIN(eighths, 8)]);
+        else
+            put(pen, STYLE_TRACK, paint_glyph(GLYPH_DOT));
+    }
+}
+
+void pen_bands(struct pen *pen, enum phase phase, int band, int eighths, int above)
+{
+    int most = eighths >= 4 ? band : above;
+    if (!has_unicode || !palette_has_shades())
+        put(pen, style_of_band(phase, most), band_patterns[has_unicode][most]);
+    else
+        put_over(pen, style_of_band(phase, band), style_of_band(phase, above),
+                 eighths_up[has_unicode][CLAMP(eighths, 0, 8)]);
+}
+
+void pen_dots(struct pen *pen, enum style style, unsigned left, unsigned right)
+{
+    /* Braille numbers its dots in an order of its own. */
+    static const unsigned bits[DOTS_UP][DOTS_ACROSS] = {
+        { 0x40, 0x80 }, { 0x04, 0x20 }, { 0x02, 0x10 }, { 0x01, 0x08 }
+    };
+    static const char ascii[] = " _-.---:-------#";
+    wchar_t code = BRAILLE;
+    for (int dot = 0; dot < DOTS_UP; dot++)
+        code |= (wchar_t)((left >> dot & 1) * bits[dot][0] | (right >> dot & 1) * bits[dot][1]);
+    if (code != BRAILLE && pen->x < pen->end) {
+        attrset(palette_attributes(style, STYLE_PLAIN));
+        mvaddnwstr(pen->y, pen->x, has_unicode ? &code : &(wchar_t){ ascii[(left | right) & 15] },
+                   1);
+    }
+    pen->x++;
 }
 
 void pen_level(struct pen *pen, enum style style, double fraction, int row, int rows)
@@ -228,6 +261,25 @@ void pen_level(struct pen *pen, enum style style, double fraction, int row, int 
         put(pen, style, eighths_up[has_unicode][MIN(eighths, 8)]);
     else
         pen->x++;
+}
+
+int paint_large(struct rect rect, enum style style, const char *number)
+{
+    /* An octal digit is a row of three dots, each two cells wide. */
+    static const unsigned shapes[] = { 075557, 026227, 071747, 071717, 055711,
+                                       074717, 074757, 071111, 075757, 075717 };
+    int x = 0;
+    for (; *number == '.' || (*number >= '0' && *number <= '9'); number++) {
+        unsigned shape = *number == '.' ? 04 : shapes[*number - '0'];
+        for (int dot = 0; dot < 3 * LARGE_ROWS; dot++) {
+            struct pen pen = pen_at(rect, dot / 3);
+            pen.x += x + dot % 3 * 2;
+            pen_repeat(&pen, style, eighths_up[has_unicode][8],
+                       shape >> (3 * LARGE_ROWS - 1 - dot) & 1 ? 2 : 0);
+        }
+        x += *number == '.' ? 4 : 8;
+    }
+    return x;
 }
 
 struct cell paint_micro(const char *text)

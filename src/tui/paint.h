@@ -2,28 +2,9 @@
 #pragma once
 
 #include "tui/layout.h"
+#include "tui/palette.h"
 #include "view/format.h"
 #include "view/headline.h"
-
-enum style {
-    STYLE_PLAIN,
-    STYLE_STRONG,
-    STYLE_DIM,
-    STYLE_WARNING,
-    STYLE_KEY,
-    STYLE_DECODE, /* these four are in the order of the phases */
-    STYLE_PREFILL,
-    STYLE_GRAPH,
-    STYLE_DRAFT,
-    STYLE_BUSY,
-    STYLE_BLOCKED,
-    STYLE_HISTOGRAM,
-    STYLE_TITLE,
-    STYLE_FOCUS, /* the title of the panel that the keys go to */
-    STYLE_SELECTED,
-    STYLE_BADGE,
-    STYLES,
-};
 
 enum glyph {
     GLYPH_DOWN,
@@ -31,7 +12,14 @@ enum glyph {
     GLYPH_DOT,
     GLYPH_EDGE,
     GLYPH_RULE,
+    GLYPH_HEAVY_RULE,
     GLYPH_TICK,
+    GLYPH_SIDE_TICK,
+    GLYPH_ORIGIN,
+    GLYPH_TOP_LEFT,
+    GLYPH_TOP_RIGHT,
+    GLYPH_BOTTOM_LEFT,
+    GLYPH_BOTTOM_RIGHT,
     GLYPH_CUT,
     GLYPH_CURSOR,
     GLYPH_MORE,
@@ -58,16 +46,28 @@ void pen_field(struct pen *pen, enum style style, const char *text, int width, b
 void pen_repeat(struct pen *pen, enum style style, const char *text, int count);
 void pen_fill(struct pen pen, enum style style);
 
-/* Leaves out the phrases that do not fit. TONE_PLAIN is drawn in `style`. */
+/* Leaves out the phrases that do not fit. With STYLE_PLAIN, the words round a figure are dim. */
 void pen_headline(struct pen *pen, enum style style, const struct headline *line, bool to_right);
+int paint_headline_width(const struct headline *line, int room);
 
 void pen_bar(struct pen *pen, enum style style, double fraction, int width);
+
+/* One cell of a stack of bands: `band` for so many eighths from the bottom, and then `above`. */
+void pen_bands(struct pen *pen, enum phase phase, int band, int eighths, int above);
+
+/* One cell of a graph. Each half has four dots, whose bits count from the bottom. */
+enum { DOTS_ACROSS = 2, DOTS_UP = 4 };
+void pen_dots(struct pen *pen, enum style style, unsigned left, unsigned right);
 
 /* One cell of an upright bar that is `rows` high; row 0 is the top. More than 0 always shows. */
 void pen_level(struct pen *pen, enum style style, double fraction, int row, int rows);
 
 const char *paint_glyph(enum glyph glyph);
 int paint_width(const char *text);
+
+/* Digits and points, for the back of a room. Returns their width. */
+enum { LARGE_ROWS = 5 };
+int paint_large(struct rect rect, enum style style, const char *number);
 
 /* Writes "12us" with a micro sign, where there is one. */
 struct cell paint_micro(const char *text);

@@ -3,15 +3,17 @@
 #include <string.h>
 
 #include "tui/chart.h"
-#include "tui/columns.h"
 #include "util/text.h"
 #include "view/tables.h"
+#include "view/threads.h"
 
 enum { MARGIN = 1, MOST_FOOTNOTE_ROWS = 3 };
 
 void pane_init(struct pane *pane, const struct table_class *class)
 {
-    *pane = (struct pane){ .table.class = class, .sort = table_column(class, class->sort_key) };
+    *pane = (struct pane){ .table.class = class,
+                           .before.class = class,
+                           .sort = table_column(class, class->sort_key) };
 }
 
 static struct cell identity(const struct pane *pane, size_t index)
@@ -30,10 +32,11 @@ static bool is_followed(const struct pane *pane, size_t index)
     return strcmp(identity(pane, index).text, pane->followed.text) == 0;
 }
 
-void pane_fill(struct pane *pane, const struct scope *scope)
+void pane_order(struct pane *pane, bool folds_threads)
 {
-    table_fill(&pane->table, scope);
     table_sort(&pane->table, pane->sort, pane->inverted);
+    if (folds_threads)
+        threads_fold(&pane->table);
     size_t count = pane->table.rows.count;
     pane->most_rows = MAX(pane->most_rows, (int)count);
     pane->selected = count ? MIN(pane->selected, count - 1) : 0;
@@ -65,6 +68,21 @@ void pane_rewind(struct pane *pane)
     pane->followed.text[0] = '\0';
 }
 
+/* Not by a picture, nor by a figure that is held as text. */
+static bool can_sort_by(const struct column *column)
+{
+    return column->unit != UNIT_HISTOGRAM && (column->unit != UNIT_TEXT || column_is_data(column));
+}
+
+void pane_sort_by(struct pane *pane, const struct column *column)
+{
+    if (!can_sort_by(column))
+        return;
+    pane->inverted = pane->sort == column && !pane->inverted;
+    pane->sort = column;
+    pane_rewind(pane);
+}
+
 void pane_change_sort(struct pane *pane, int step)
 {
     const struct column *columns = pane->table.class->columns;
@@ -73,23 +91,39 @@ void pane_change_sort(struct pane *pane, int step)
         count++;
     for (long tries = 0; tries < count; tries++) {
         at = (at + step + count) % count;
-        if (table_shows(&pane->table, &columns[at]) && column_is_data(&columns[at]))
+        if (table_shows(&pane->table, &columns[at]) && can_sort_by(&columns[at]))
             break;
     }
-    pane->sort = &columns[at];
-    pane->inverted = false;
-    pane_rewind(pane);
+    pane->sort = NULL;
+    pane_sort_by(pane, &columns[at]);
+}
+
+const struct column *pane_title_at(const struct pane *pane, int x, int y)
+{
+    int end = pane->titles.x + MARGIN;
+    FOR_EACH (each, pane->fit) {
+        end += fitted_span(each) + pane->fit.gap;
+        if (x < end)
+            return rect_holds(pane->titles, x, y) ? each->column : NULL;
+    }
+    return NULL;
+}
+
+static int text_width(const struct pane_look *look, int width)
+{
+    return width - 2 * (MARGIN + look->frame.is_boxed);
 }
 
 static int footnote_rows(const struct pane_look *look, int width)
 {
-    return MIN(paint_wrapped_rows(look->footnote.text, width - MARGIN), MOST_FOOTNOTE_ROWS);
+    return MIN(paint_wrapped_rows(look->footnote.text, text_width(look, width)),
+               MOST_FOOTNOTE_ROWS);
 }
 
 int pane_wanted_rows(const struct pane *pane, const struct pane_look *look, int width)
 {
     int text_rows =
-        pane->table.rows.count ? 0 : paint_wrapped_rows(look->empty.text, width - MARGIN);
+        pane->table.rows.count ? 0 : paint_wrapped_rows(look->empty.text, text_width(look, width));
     return 1 + MAX(MAX(pane->most_rows, text_rows), 1) + footnote_rows(look, width);
 }
 
@@ -109,48 +143,44 @@ static bool goes_right(const struct fit *fit, const struct fitted *each)
     return each->column->unit != UNIT_TEXT && each != fit->at;
 }
 
-static int span_of(const struct fitted *each)
-{
-    return each->width + (each->bar ? each->bar + 1 : 0);
-}
-
 /* Over the end of the bar if it fits there, and otherwise over the last titles. */
-static void draw_note(struct pen pen, enum style style, const char *note, struct pen over_bar)
+static void draw_note(struct pen pen, const char *note, struct pen over_bar)
 {
     int width = paint_width(note);
-    if (width > over_bar.end - over_bar.x) {
-        over_bar = (struct pen){ MAX(pen.end - width - 2, pen.x), pen.y, pen.end };
-        pen_fill(over_bar, style);
-        over_bar.end--;
-    }
-    pen_field(&over_bar, style, note, over_bar.end - over_bar.x, true);
+    int end = width + 1 < over_bar.end - over_bar.x ? over_bar.end : pen.end - 1;
+    pen.x = MAX(end - width, pen.x);
+    frame_label(&pen, STYLE_DIM, note);
 }
 
-static void draw_titles(const struct pane *pane, struct pen pen, const struct fit *fit,
-                        const struct pane_look *look)
+static void draw_titles(const struct pane *pane, const struct pane_look *look)
 {
-    enum style style = look->focused ? STYLE_FOCUS : STYLE_TITLE;
-    struct pen whole = pen, over_bar = { 0 };
-    pen_fill(pen, style);
+    struct pen pen = pen_at(pane->titles, 0), whole = pen, over_bar = { 0 };
+    bool stands_out = !look->frame.is_boxed && look->frame.is_focused;
     pen.x += MARGIN;
-    FOR_EACH (each, *fit) {
-        struct cell title = title_of(pane, each->column, look);
-        struct pen cell = { pen.x, pen.y, MIN(pen.x + span_of(each) + 1, pen.end) };
-        if (goes_right(fit, each) && each->column->unit != UNIT_HISTOGRAM)
+    FOR_EACH (each, pane->fit) {
+        struct cell title = each->column->unit == UNIT_HISTOGRAM
+                                ? chart_strip_scale(each->width)
+                                : title_of(pane, each->column, look);
+        bool is_sorted = each->column == pane->sort;
+        struct pen cell = { pen.x, pen.y, MIN(pen.x + fitted_span(each) + 1, pen.end) };
+        if (goes_right(&pane->fit, each))
             cell.x += MAX(each->width - paint_width(title.text), 0);
-        if (each->column->unit == UNIT_HISTOGRAM)
-            chart_strip_scale(&cell, style, each->width);
-        else
-            pen_text(&cell, style, title.text);
-        bool ascends = column_ascends(each->column) != pane->inverted;
-        if (each->column == pane->sort)
-            pen_repeat(&cell, style, paint_glyph(ascends ? GLYPH_UP : GLYPH_DOWN), 1);
+        if (is_sorted && paint_width(title.text) < cell.end - cell.x)
+            TEXT_FORMAT(title.text, "%s%s", title.text,
+                        paint_glyph(column_ascends(each->column) != pane->inverted ? GLYPH_UP
+                                                                                   : GLYPH_DOWN));
+        bool is_name = each == pane->fit.at && !look->frame.is_boxed;
+        frame_label(&cell,
+                    is_name || stands_out ? STYLE_STRONG
+                    : is_sorted           ? STYLE_PLAIN
+                                          : STYLE_DIM,
+                    title.text);
         if (each->bar)
             over_bar = (struct pen){ cell.x + 1, pen.y, cell.end - 1 };
-        pen.x += span_of(each) + fit->gap;
+        pen.x += fitted_span(each) + pane->fit.gap;
     }
-    if (look->note[0])
-        draw_note(whole, style, look->note, over_bar);
+    if (look->note[0] && !look->frame.is_boxed)
+        draw_note(whole, look->note, over_bar);
 }
 
 /* What fills a bar: the whole of a share, or else the table's largest value. */
@@ -175,11 +205,10 @@ static void draw_levels(struct pen pen, enum style style, const char *levels, in
     }
 }
 
-static void draw_cell(struct pen pen, enum style style, const struct pane *pane,
-                      const struct fit *fit, const struct fitted *each, const void *row)
+static void draw_cell(struct pen pen, enum style style, enum style picture, const struct pane *pane,
+                      const struct fitted *each, const void *row)
 {
     const struct column *column = each->column;
-    enum style picture = style == STYLE_DIM ? STYLE_DIM : STYLE_HISTOGRAM;
     if (column->unit == UNIT_HISTOGRAM) {
         if (column_histogram(column, row))
             chart_strip(&pen, picture, column_histogram(column, row), each->width);
@@ -187,26 +216,55 @@ static void draw_cell(struct pen pen, enum style style, const struct pane *pane,
         draw_levels(pen, picture, column_text(column, row), each->width);
     } else {
         struct cell cell = format_cell(pane->table.class, column, row);
-        pen_field(&pen, style, column->unit == UNIT_TEXT ? cell.text : paint_micro(cell.text).text,
-                  each->width, goes_right(fit, each));
+        pen_field(&pen, strcmp(cell.text, "-") == 0 ? STYLE_DIM : style,
+                  column->unit == UNIT_TEXT ? cell.text : paint_micro(cell.text).text, each->width,
+                  goes_right(&pane->fit, each));
     }
 }
 
-static void draw_row(const struct pane *pane, struct pen pen, const struct fit *fit,
-                     const struct pane_look *look, size_t index)
+/* A request's state is a phase, and has its colour. */
+static enum style style_of_cell(enum style style, const struct column *column, const void *row)
 {
-    const void *row = table_row(&pane->table, index);
-    bool is_selected = (look->focused || look->shows_cursor) && index == pane->selected;
-    enum style style = look->dimmed ? STYLE_DIM : is_selected ? STYLE_SELECTED : STYLE_PLAIN;
-    pen_repeat(&pen, STYLE_SELECTED, is_selected ? paint_glyph(GLYPH_CURSOR) : " ", MARGIN);
-    FOR_EACH (each, *fit) {
-        draw_cell(pen, style, pane, fit, each, row);
-        struct pen bar = { pen.x + each->width + 1, pen.y, pen.end };
-        if (each->bar)
-            pen_bar(&bar, look->dimmed ? STYLE_DIM : look->bars,
-                    column_number(each->column, row) / full_scale(&pane->table, each->column),
-                    each->bar);
-        pen.x += span_of(each) + fit->gap;
+    for (enum phase phase = 0; phase < PHASES && style != STYLE_DIM; phase++)
+        if (strcmp(column->key, "state") == 0 &&
+            strcmp(column_text(column, row), phase_names[phase]) == 0)
+            return style_of_phase(phase);
+    return style;
+}
+
+static enum style style_of_bars(const struct pane *pane, const struct pane_look *look,
+                                const void *row)
+{
+    if (!look->bands)
+        return look->bars;
+    const char *op = column_text(pane->table.class->columns, row);
+    return style_of_band(look->phase, series_band_of(look->bands, look->phase, op));
+}
+
+static void draw_row(const struct pane *pane, struct pen pen, const struct pane_look *look,
+                     size_t index)
+{
+    const void *row = table_row(&pane->table, index), *before = table_find(&pane->before, row);
+    bool is_selected = look->shows_cursor && index == pane->selected;
+    bool is_dim =
+        look->dimmed || (!is_selected && table_row_has(pane->table.class, row, "is_minor"));
+    enum style style = is_dim ? STYLE_DIM : is_selected ? STYLE_STRONG : STYLE_PLAIN;
+    enum style picture = look->dimmed ? STYLE_DIM : style_of_bars(pane, look, row);
+    pen_repeat(&pen, STYLE_STRONG, is_selected ? paint_glyph(GLYPH_CURSOR) : " ", MARGIN);
+    FOR_EACH (each, pane->fit) {
+        const struct column *column = each->column;
+        draw_cell(pen, style_of_cell(style, column, row), picture, pane, each, row);
+        struct pen after = { pen.x + each->width + 1, pen.y, pen.end };
+        if (each->change && before)
+            pen_text(&after, STYLE_CHANGE,
+                     format_change(column_number(column, row), column_number(column, before),
+                                   column->unit)
+                         .text);
+        after.x = pen.x + each->width + each->change + 1;
+        if (each->bar && column_is_known(column, row))
+            pen_bar(&after, picture, column_number(column, row) / full_scale(&pane->table, column),
+                    each->bar - 1);
+        pen.x += fitted_span(each) + pane->fit.gap;
     }
 }
 
@@ -221,28 +279,37 @@ void pane_draw(struct pane *pane, struct rect rect, const struct pane_look *look
 {
     if (rect.height < 1)
         return;
-    int first_width = paint_width(title_of(pane, pane->table.class->columns, look).text);
-    struct fit fit = columns_fit(&pane->table, (struct fit_wish){ rect.width - MARGIN, first_width,
-                                                                  pane->sort, look->dense });
-    draw_titles(pane, pen_at(rect, 0), &fit, look);
+    struct frame frame = look->frame;
+    if (!frame.is_boxed)
+        frame.title.count = frame.figures.count = 0;
+    struct rect inside = frame_draw(rect, &frame);
+    pane->rect = rect;
+    pane->titles =
+        frame.is_boxed ? rect_take(&inside, 1) : (struct rect){ rect.x, rect.y, rect.width, 1 };
+    pane->fit = columns_fit(
+        &pane->table,
+        (struct fit_wish){
+            .room = inside.width - MARGIN,
+            .first_width = paint_width(title_of(pane, pane->table.class->columns, look).text),
+            .sorted = pane->sort,
+            .has_changes = pane->before.rows.count,
+            .dense = look->dense,
+        });
+    draw_titles(pane, look);
 
-    int below = CLAMP(rect.height - 3, 0, footnote_rows(look, rect.width));
-    pane->page_rows = rect.height - 1 - below;
-    int shown = (int)MIN(pane->table.rows.count, (size_t)pane->page_rows);
-    paint_paragraph(
-        (struct rect){ rect.x + MARGIN, rect.y + 1 + shown, rect.width - MARGIN, below }, STYLE_KEY,
-        look->footnote.text);
-    struct rect body = { rect.x + MARGIN, rect.y + 1, rect.width - MARGIN, pane->page_rows };
+    struct rect footnote =
+        rect_take_last(&inside, MIN(inside.height - 2, footnote_rows(look, rect.width)));
+    paint_paragraph(rect_inset(footnote, MARGIN), STYLE_PLAIN, look->footnote.text);
+    pane->rows = inside;
     if (!pane->table.rows.count)
-        paint_paragraph(body, STYLE_PLAIN, look->empty.text);
-    scroll_to_selection(pane, (size_t)MAX(body.height, 1));
-    size_t end = MIN(pane->first_shown + (size_t)body.height, pane->table.rows.count);
+        paint_paragraph(rect_inset(inside, MARGIN), STYLE_PLAIN, look->empty.text);
+    scroll_to_selection(pane, (size_t)MAX(inside.height, 1));
+    size_t end = MIN(pane->first_shown + (size_t)inside.height, pane->table.rows.count);
     for (size_t i = pane->first_shown; i < end; i++)
-        draw_row(pane, pen_at(rect, 1 + (int)(i - pane->first_shown)), &fit, look, i);
+        draw_row(pane, pen_at(inside, (int)(i - pane->first_shown)), look, i);
 
     /* The margin tells that there are more rows below. */
-    struct pen last = pen_at(rect, body.height);
-    if (body.height && end < pane->table.rows.count &&
-        !((look->focused || look->shows_cursor) && pane->selected == end - 1))
+    struct pen last = pen_at(inside, inside.height - 1);
+    if (end < pane->table.rows.count && !(look->shows_cursor && pane->selected == end - 1))
         pen_repeat(&last, STYLE_DIM, paint_glyph(GLYPH_MORE), MARGIN);
 }

@@ -1,17 +1,11 @@
 #include "tui/rates.h"
 
 #include "tui/chrome.h"
+#include "tui/graph.h"
 #include "util/clock.h"
 #include "util/text.h"
 
-enum {
-    LABEL_WIDTH = 8,
-    RATE_WIDTH = 6,
-    UNIT_WIDTH = 8,
-    WIDE = 70,
-    WIDE_ASIDE = 29,
-    ASIDE_ROWS = 2
-};
+enum { LABEL_WIDTH = 8, RATE_WIDTH = 6, MARGINS = 4 };
 
 const char *rates_why_none(const struct ui *ui)
 {
@@ -23,8 +17,7 @@ const char *rates_why_none(const struct ui *ui)
 int rates_wanted_rows(const struct ui *ui, int width)
 {
     const char *why = rates_why_none(ui);
-    int rows = why ? 1 + paint_wrapped_rows(why, width - 1) : 0;
-    return MAX(rows, TOKENS_ROWS);
+    return why ? MAX(1 + paint_wrapped_rows(why, width - MARGINS), TOKENS_ROWS) : ANY_ROWS;
 }
 
 static void add_state(struct headline *line, const struct ui *ui, const struct tokens_row *row)
@@ -37,113 +30,142 @@ static void add_state(struct headline *line, const struct ui *ui, const struct t
     else if (idle_ns && row->open_step_ms > 0 && feed->run.state != RUN_EXITED)
         headline_add(line, 0, TONE_PLAIN, "in one step for %s",
                      format_short(row->open_step_ms, UNIT_MILLIS).text);
-    else if (idle_ns == UNKNOWN && feed->points && !isnan(row->steps))
+    else if (idle_ns == UNKNOWN && feed->series.count && !isnan(row->steps))
         headline_add(line, 0, TONE_PLAIN, "no steps yet");
     else if (idle_ns && idle_ns != UNKNOWN)
         headline_add(line, 0, TONE_PLAIN, "idle for %s", chrome_span(idle_ns).text);
 }
 
-static void draw_title(const struct ui *ui, struct pen pen, const struct tokens_row *row)
+struct figures {
+    struct tokens_row now, before;
+};
+
+static struct cell change_of(const struct figures *figures, const char *key)
 {
-    struct headline name = { 0 }, figures = { 0 };
-    headline_add(&name, 0, TONE_PLAIN, "%s", tokens_are_graphs(row) ? "GRAPHS" : "TOKENS");
-    add_state(&name, ui, row);
-    if (pen.end - pen.x < WIDE)
-        headline_add_steps(&figures, row);
-    headline_add_waiting(&figures, row);
-    headline_add_cache(&figures, row);
-    headline_add_drafts(&figures, row);
-    headline_add_serving(&figures, row);
-    pen_fill(pen, STYLE_TITLE);
-    pen.x++;
-    pen.end--;
-    pen_headline(&pen, STYLE_TITLE, &name, false);
-    pen_headline(&pen, STYLE_TITLE, &figures, true);
+    const struct column *column = table_column(&tokens_table, key);
+    return format_change(column_number(column, &figures->now),
+                         column_number(column, &figures->before), column->unit);
 }
 
-/* The newest point is on the right. Returns the highest rate in view. */
-static double draw_history(const struct feed *feed, enum phase phase, struct rect rect)
+/* `add` gives a phrase for each of the keys that has a figure, and this puts its change after it.
+ */
+static void add_phrases(struct headline *line, const struct figures *figures, int rank,
+                        void (*add)(struct headline *, const struct tokens_row *), const char *key,
+                        const char *next_key)
 {
-    double peak = 0;
-    for (int back = 0; back < rect.width; back++)
-        peak = fmax(peak, feed_rate(feed, phase, (uint64_t)back));
-    /* Room at the top keeps the two graphs apart. */
-    double full = peak * 8 * rect.height / (8 * rect.height - 1);
-    for (int row = 0; row < rect.height; row++) {
-        struct pen pen = pen_at(rect, row);
-        for (int back = rect.width - 1; back >= 0; back--) {
-            double rate = feed_rate(feed, phase, (uint64_t)back);
-            if (rate > 0)
-                pen_level(&pen, STYLE_DECODE + phase, rate / full, row, rect.height);
-            else
-                pen_repeat(&pen, STYLE_DIM, row + 1 == rect.height ? paint_glyph(GLYPH_DOT) : " ",
-                           1);
-        }
+    struct phrase *phrase = &line->at[line->count];
+    add(line, &figures->now);
+    for (; key && phrase < line->at + line->count; key = next_key, next_key = NULL) {
+        if (!column_is_known(table_column(&tokens_table, key), &figures->now))
+            continue;
+        if (change_of(figures, key).text[0])
+            TEXT_FORMAT(phrase->text, "%s %s", phrase->text, change_of(figures, key).text);
+        phrase++->rank += rank;
     }
-    return peak;
 }
 
-static void draw_figure(struct pen *pen, enum style style, const char *label, const char *value,
-                        const char *unit)
+static void add_title(struct frame *frame, const struct ui *ui, const struct figures *of)
 {
-    pen->x++;
-    pen_field(pen, style == STYLE_STRONG ? STYLE_PLAIN : style, label, LABEL_WIDTH - 1, false);
-    pen_field(pen, style, value, RATE_WIDTH + 1, true);
-    pen_field(pen, style == STYLE_STRONG ? STYLE_PLAIN : style, unit, UNIT_WIDTH, false);
+    struct headline *line = &frame->figures;
+    headline_add(&frame->title, 0, TONE_STRONG, tokens_are_graphs(&of->now) ? "GRAPHS" : "TOKENS");
+    add_state(&frame->title, ui, &of->now);
+    add_phrases(line, of, 0, headline_add_waiting, "waiting", NULL);
+    add_phrases(line, of, 0, headline_add_cache, "cached_pct", NULL);
+    add_phrases(line, of, 0, headline_add_drafts, "accepted_pct", NULL);
+    add_phrases(line, of, 0, headline_add_serving, "sequences_per_step", "outside_pct");
 }
 
-static void draw_rate(const struct ui *ui, struct rect rect, enum phase phase, double rate,
-                      bool is_estimate, const struct headline aside[ASIDE_ROWS])
+static struct headline aside_of(const struct figures *of, enum phase phase)
+{
+    struct headline line = { 0 };
+    if (phase == PHASE_DECODE)
+        add_phrases(&line, of, 0, headline_add_limit, "of_limit_pct", NULL);
+    if (phase == PHASE_PREFILL)
+        add_phrases(&line, of, 0, headline_add_first_token, "first_token_ms", NULL);
+    if ((phase == PHASE_PREFILL) == (of->now.step_phase == phase_names[PHASE_PREFILL]))
+        add_phrases(&line, of, 1, headline_add_steps, "step_p50_ms", "step_p99_ms");
+    if (phase == PHASE_DECODE)
+        add_phrases(&line, of, 3, headline_add_gaps, "gap_p50_ms", "gap_p99_ms");
+    if (phase == PHASE_PREFILL)
+        add_phrases(&line, of, 1, headline_add_queue, "queue_ms", NULL);
+    return line;
+}
+
+static const char *const rate_keys[PHASES] = {
+    [PHASE_DECODE] = "decode_per_s",
+    [PHASE_PREFILL] = "prefill_per_s",
+    [PHASE_GRAPH] = "graphs_per_s",
+};
+
+/* A line of figures, and their past under it. */
+static void draw_rate(const struct ui *ui, struct rect rect, enum phase phase,
+                      const struct figures *figures)
 {
     const struct feed *feed = ui_feed(ui);
     const struct phase_feed *of = &feed->phases[phase];
+    const struct column *column = table_column(&tokens_table, rate_keys[phase]);
     bool is_old = !ui->totals && (!of->seen || feed_age_ns(feed, of->step_at_ns));
-    const char *unit = phase == PHASE_GRAPH ? " /s" : " tok/s";
-    struct cell value;
-    TEXT_FORMAT(value.text, "%s%s", is_estimate && !isnan(rate) ? "~" : "",
+    double rate = column_number(column, &figures->now);
+    struct cell value, change = change_of(figures, rate_keys[phase]);
+    TEXT_FORMAT(value.text, "%s%s", figures->now.estimated && !isnan(rate) ? "~" : "",
                 format_short(rate, UNIT_NUMBER).text);
-    struct pen pen = pen_at(rect, 0);
-    draw_figure(&pen, is_old ? STYLE_DIM : STYLE_STRONG,
-                phase == PHASE_GRAPH ? "graphs" : phase_names[phase], value.text, unit);
-
-    int graph_end = rect.x + rect.width - (rect.width >= WIDE ? WIDE_ASIDE : 0) - 1;
-    double peak =
-        draw_history(feed, phase, (struct rect){ pen.x, rect.y, graph_end - pen.x, rect.height });
-    for (int row = 0; row < ASIDE_ROWS; row++) {
-        pen = pen_at(rect, row);
-        pen.x = graph_end + 2;
-        pen_headline(&pen, is_old ? STYLE_DIM : STYLE_PLAIN, &aside[row], false);
-    }
-
-    struct pen below = pen_at(rect, 1);
-    if (peak > 0)
-        draw_figure(&below, STYLE_DIM, "peak", format_short(peak, UNIT_NUMBER).text, "");
+    struct pen pen = pen_at(rect_take(&rect, 1), 0);
+    pen_field(&pen, style_of_phase(phase), phase == PHASE_GRAPH ? "graphs" : phase_names[phase],
+              LABEL_WIDTH - 1, false);
+    pen_field(&pen, is_old ? STYLE_DIM : STYLE_STRONG, value.text, RATE_WIDTH, true);
+    pen_text(&pen, is_old ? STYLE_DIM : STYLE_PLAIN, phase == PHASE_GRAPH ? " /s " : " tok/s ");
+    pen_text(&pen, STYLE_CHANGE, change.text);
+    pen.x += change.text[0] ? 2 : 1;
+    struct headline aside = aside_of(figures, phase);
+    pen_headline(&pen, is_old ? STYLE_DIM : STYLE_PLAIN, &aside, false);
+    graph_draw(rect, &(struct graph){ &feed->series, phase, style_of_phase(phase),
+                                      .has_limit = phase == PHASE_DECODE,
+                                      .baseline = column_number(column, &figures->before) });
 }
 
-void rates_draw(const struct ui *ui, struct rect rect)
+/* The rates share one time axis, which is under the lower graph. */
+static void draw_rates(const struct ui *ui, struct rect inside, const struct figures *figures)
 {
-    struct tokens_row row = ui_tokens(ui);
-    if (rect.height >= TOKENS_ROWS) {
-        draw_title(ui, pen_at(rect, 0), &row);
-        rect.y++;
-        rect.height--;
-    }
-    struct headline steps[ASIDE_ROWS] = { 0 }, prompts[ASIDE_ROWS] = { 0 };
-    bool only_prefill = row.step_phase == phase_names[PHASE_PREFILL];
-    headline_add_first_token(prompts, &row);
-    headline_add_steps(only_prefill ? prompts : steps, &row);
-    headline_add_gaps(&steps[1], &row);
-    headline_add_queue(&prompts[1], &row);
+    int spare = inside.height - 2, axis_rows = spare >= 2;
+    int prefill_rows = spare >= 4 ? MAX((spare - 1) * 3 / 10, 1) : 0;
+    struct rect last_line = rect_take_last(&inside, !prefill_rows && spare >= 0);
+    graph_draw_time(rect_take_last(&inside, axis_rows), &ui_feed(ui)->series);
+    draw_rate(ui, prefill_rows ? rect_take_last(&inside, 1 + prefill_rows) : last_line,
+              PHASE_PREFILL, figures);
+    draw_rate(ui, inside, PHASE_DECODE, figures);
+}
 
+static void draw_large(struct rect rect, const struct figures *figures)
+{
+    enum phase phase = tokens_are_graphs(&figures->now) ? PHASE_GRAPH : PHASE_DECODE;
+    double rate = column_number(table_column(&tokens_table, rate_keys[phase]), &figures->now);
+    struct cell number = format_short(rate, UNIT_NUMBER);
+    rect_take(&rect, 1);
+    struct pen pen = pen_at(rect, LARGE_ROWS - 1);
+    pen_text(&pen, STYLE_STRONG, figures->now.estimated ? "~" : "");
+    pen.x =
+        rect.x + SCALE_WIDTH + paint_large(graph_plot(rect), style_of_phase(phase), number.text);
+    pen_text(&pen, STYLE_STRONG, number.text + strspn(number.text, "0123456789."));
+    pen_text(&pen, STYLE_STRONG, phase == PHASE_GRAPH ? " graphs/s  " : " tok/s  ");
+    pen_text(&pen, STYLE_CHANGE, change_of(figures, rate_keys[phase]).text);
+}
+
+void rates_draw(const struct panel *panel, struct rect rect)
+{
+    const struct ui *ui = panel->ui;
+    const struct figures figures = { ui_tokens(ui), ui_tokens_before(ui) };
+    struct frame frame = panel->look.frame;
+    add_title(&frame, ui, &figures);
+    struct rect inside =
+        rect_inset(rect.height >= TOKENS_ROWS ? frame_draw(rect, &frame) : rect, 1);
+    if (ui->zoomed && inside.height >= 3 * (LARGE_ROWS + 1) && !rates_why_none(ui))
+        draw_large(rect_take(&inside, LARGE_ROWS + 2), &figures);
     if (rates_why_none(ui)) {
-        paint_paragraph((struct rect){ rect.x + 1, rect.y, rect.width - 1, rect.height },
-                        STYLE_PLAIN, rates_why_none(ui));
-    } else if (tokens_are_graphs(&row)) {
-        draw_rate(ui, rect, PHASE_GRAPH, row.graphs_per_s, false, steps);
+        paint_paragraph(inside, STYLE_PLAIN, rates_why_none(ui));
+    } else if (tokens_are_graphs(&figures.now)) {
+        graph_draw_time(rect_take_last(&inside, inside.height > 2), &ui_feed(ui)->series);
+        draw_rate(ui, inside, PHASE_GRAPH, &figures);
     } else {
-        struct rect upper = { rect.x, rect.y, rect.width, (rect.height + 1) / 2 };
-        struct rect lower = { rect.x, rect.y + upper.height, rect.width, rect.height / 2 };
-        draw_rate(ui, upper, PHASE_DECODE, row.decode_per_s, row.estimated, steps);
-        draw_rate(ui, lower, PHASE_PREFILL, row.prefill_per_s, row.estimated, prompts);
+        draw_rates(ui, inside, &figures);
     }
 }

@@ -7,35 +7,23 @@
 enum {
     SHORTEST_CHART = 5, /* with its title and its axis */
     TALLEST_HISTOGRAM = 14,
-    TALLEST_PACE = 20,
     SIDE_BY_SIDE_WIDTH = 70,
     MARGIN = 7,
 };
 
-static void draw_title(struct pen pen, const char *name, const struct headline *figures)
+void request_draw_histogram(struct rect rect, struct frame frame, const char *name,
+                            enum phase phase, const struct histogram *latency)
 {
-    pen_fill(pen, STYLE_TITLE);
-    pen.x++;
-    pen.end--;
-    pen_text(&pen, STYLE_TITLE, name);
-    pen.x += 2;
-    pen_headline(&pen, STYLE_TITLE, figures, true);
-}
-
-static void draw_histogram(struct rect rect, const char *name, enum style style,
-                           const struct histogram *latency)
-{
-    struct headline figures = { 0 };
     double p50_ms = histogram_quantile_ns(latency, 0.5) / NS_PER_MS;
     double p99_ms = histogram_quantile_ns(latency, 0.99) / NS_PER_MS;
-    headline_add(&figures, 0, TONE_PLAIN, "p50 %s", format_short(p50_ms, UNIT_MILLIS).text);
-    headline_add(&figures, 1, TONE_PLAIN, "p99 %s", format_short(p99_ms, UNIT_MILLIS).text);
-    draw_title(pen_at(rect, 0), name, &figures);
-    chart_histogram((struct rect){ rect.x, rect.y + 1, rect.width, rect.height - 1 }, style,
-                    latency);
+    frame.title.count = frame.figures.count = 0;
+    headline_add(&frame.title, 0, TONE_STRONG, "%s", name);
+    headline_add(&frame.figures, 0, TONE_PLAIN, "p50 %s", format_short(p50_ms, UNIT_MILLIS).text);
+    headline_add(&frame.figures, 1, TONE_PLAIN, "p99 %s", format_short(p99_ms, UNIT_MILLIS).text);
+    chart_histogram(frame_draw(rect, &frame), style_of_phase(phase), latency);
 }
 
-int request_draw_histograms(struct rect room, const struct snapshot *total)
+int request_draw_histograms(struct rect room, bool is_boxed, const struct snapshot *total)
 {
     bool is_wide = room.width >= SIDE_BY_SIDE_WIDTH;
     int rows = MIN(room.height / (is_wide ? 3 : 4), TALLEST_HISTOGRAM);
@@ -44,9 +32,11 @@ int request_draw_histograms(struct rect room, const struct snapshot *total)
     struct rect first = { room.x, room.y, is_wide ? room.width / 2 : room.width, rows };
     struct rect gaps = { room.x, room.y + rows, room.width, rows };
     if (is_wide)
-        gaps = (struct rect){ first.width + 1, room.y, room.width - first.width - 1, rows };
-    draw_histogram(first, "FIRST TOKEN", STYLE_PREFILL, &total->tokens.first_token_latency);
-    draw_histogram(gaps, "TOKEN GAP", STYLE_DECODE, &total->tokens.gap_latency);
+        gaps = (struct rect){ first.width, room.y, room.width - first.width, rows };
+    const struct frame frame = { .is_boxed = is_boxed };
+    request_draw_histogram(first, frame, "FIRST TOKEN", PHASE_PREFILL,
+                           &total->tokens.first_token_latency);
+    request_draw_histogram(gaps, frame, "TOKEN GAP", PHASE_DECODE, &total->tokens.gap_latency);
     return gaps.y + rows - room.y;
 }
 
@@ -83,7 +73,8 @@ static void draw_pace(struct rect rect, const struct request *request)
     for (int row = 0; row < plot.height; row++) {
         struct pen pen = pen_at(plot, row);
         for (int cell = 0; cell < count * width; cell++)
-            pen_level(&pen, STYLE_DECODE, ratio(rates[cell / width], peak), row, plot.height);
+            pen_level(&pen, style_of_phase(PHASE_DECODE), ratio(rates[cell / width], peak), row,
+                      plot.height);
     }
     struct pen top = pen_at(rect, 0);
     pen_field(&top, STYLE_DIM, format_short(peak, UNIT_NUMBER).text, MARGIN - 1, true);
@@ -103,7 +94,7 @@ static void add_figure(struct headline *line, const char *label, const struct re
                      format_cell(&requests_table, column, row).text);
 }
 
-void request_draw_detail(struct rect rect, const struct request_row *row)
+void request_draw_detail(struct rect rect, bool is_boxed, const struct request_row *row)
 {
     struct headline lines[3] = { 0 };
     add_figure(&lines[0], "cached", row, "cached_tokens");
@@ -122,8 +113,8 @@ void request_draw_detail(struct rect rect, const struct request_row *row)
         pen_headline(&pen, STYLE_PLAIN, &lines[i], false);
         y += lines[i].count > 0;
     }
-    y++;
-    draw_title(pen_at(rect, y++), "TOK/s SINCE ITS FIRST TOKEN", &(struct headline){ 0 });
-    draw_pace((struct rect){ rect.x, rect.y + y, rect.width, MIN(rect.height - y, TALLEST_PACE) },
-              row->request);
+    rect_take(&rect, y + 1);
+    struct frame frame = { .is_boxed = is_boxed };
+    headline_add(&frame.title, 0, TONE_STRONG, "TOK/s SINCE ITS FIRST TOKEN");
+    draw_pace(frame_draw(rect, &frame), row->request);
 }

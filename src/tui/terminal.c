@@ -23,6 +23,7 @@ static struct {
     FILE *keyboard;
     pid_t owner; /* a child that we fork must leave the terminal alone */
     struct termios modes;
+    bool has_mouse;
     char farewell[128];
     struct sigaction earlier[COUNT_OF(fatal_signals)];
 } terminal;
@@ -42,6 +43,8 @@ static void restore_and_die(int number)
 static void guard_against_crashes(void)
 {
     static const char *const undoing[] = { "sgr0", "cnorm", "rmkx", "rmcup" };
+    if (terminal.has_mouse)
+        strcpy(terminal.farewell, "\033[?1006;1000l");
     for (size_t i = 0; i < COUNT_OF(undoing); i++) {
         const char *sequence = tigetstr(undoing[i]);
         size_t used = strlen(terminal.farewell);
@@ -66,6 +69,8 @@ static void set_modes(void)
     typeahead(-1);
     set_escdelay(ESCAPE_DELAY_MS);
     curs_set(0);
+    mouseinterval(0); /* or each click would wait for a second one */
+    terminal.has_mouse = mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
 
     /* Some terminals send these whatever their terminfo says. */
     define_key("\033[A", KEY_UP);

@@ -2,6 +2,7 @@
 
 #include "tui/keys.h"
 #include "util/text.h"
+#include "view/findings.h"
 
 enum { LABEL_WIDTH = 15 };
 
@@ -18,7 +19,7 @@ static void add(struct document *document, const char *label, enum style style, 
         struct pen pen = pen_at(document->rect, (int)document->row++);
         struct cell line = paint_wrap(&text, document->rect.width - indent);
         if (pen.end > pen.x) {
-            pen_field(&pen, STYLE_KEY, label ? label : "", indent - 1, false);
+            pen_field(&pen, STYLE_STRONG, label ? label : "", indent - 1, false);
             pen.x = document->rect.x + indent;
             pen_text(&pen, style, line.text);
         }
@@ -47,6 +48,7 @@ void texts_write_help(struct document *document, const struct ui *ui)
         { "prefill", "prompt tokens that it processed" },
         { "draft", "the work of a draft model, whose time counts as decode time" },
         { "tok/s", "tokens over the time spent on them, so idle time does not lower it" },
+        { "limit", "the most tokens/s that the memory could deliver; a dotted line in the graph" },
         { "step", "one pass of the model: its median time, and the 99th percentile" },
         { "first token", "from the start of a prompt to its end, on average" },
         { "gap", "from one token of a request to its next, as its client sees it" },
@@ -60,17 +62,21 @@ void texts_write_help(struct document *document, const struct ui *ui)
         { "traced", "the share of steps whose ops were timed; --overhead sets the budget" },
         { "lost", "ops and steps that could not be counted" },
         { "dropped", "timeline slices that did not fit the buffer" },
+        { "time axis", "a heavy line while a finding is up, with a mark where it came and went" },
+        { "+4%, -2pt", "the change from the baseline; of a percentage, in points" },
         { "~", "an estimate" },
         { "-", "a figure that cannot be had" },
     };
     static const struct table_class *const tables[] = {
-        &ops_table,     &threads_table, &syscalls_table,  &requests_table,
-        &layers_table,  &tensors_table, &functions_table, &routers_table,
-        &experts_table, &events_table,  &gpus_table,      &engines_table,
+        &ops_table,     &threads_table,   &syscalls_table,   &requests_table, &layers_table,
+        &tensors_table, &functions_table, &routers_table,    &experts_table,  &events_table,
+        &gpus_table,    &engines_table,   &token_time_table,
     };
     for (const struct key *key = keys; key->names; key++)
         if (key->help && (key->applies != key_can_seek || key_can_seek(ui)))
             add(document, key->names, STYLE_PLAIN, key->help);
+    add(document, "mouse", STYLE_PLAIN,
+        "click a title to sort, and a row to select and then open it; the wheel scrolls");
     add_heading(document, "Figures");
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         add(document, figures[i][0], STYLE_PLAIN, figures[i][1]);
@@ -78,17 +84,33 @@ void texts_write_help(struct document *document, const struct ui *ui)
         add_columns(document, tables[i]);
 }
 
+static void add_finding(struct document *document, const struct finding *finding)
+{
+    struct cell line;
+    TEXT_SET(line.text, finding->id);
+    if (!isnan(finding->gain_pct))
+        TEXT_FORMAT(line.text, "%s, ~+%.0f%% speed to win", line.text, finding->gain_pct);
+    TEXT_FORMAT(line.text, "%s, %s", line.text, finding_times(finding).text);
+    add(document, NULL, STYLE_STRONG, line.text);
+    add(document, NULL, finding->is_up ? STYLE_WARNING : STYLE_PLAIN, finding->text);
+    add(document, NULL, finding->is_up ? STYLE_PLAIN : STYLE_DIM, finding->explanation);
+}
+
 void texts_write_findings(struct document *document, const struct ui *ui)
 {
-    const struct finding_list *findings = ui_findings(ui);
+    const struct finding_list *findings = &ui_feed(ui)->findings.ever;
     if (!findings->count)
         add(document, NULL, STYLE_PLAIN, "Nothing that slows the engine has been found.");
     FOR_EACH (finding, *findings) {
         if (finding != findings->at)
             add(document, NULL, STYLE_PLAIN, "");
-        add(document, NULL, STYLE_KEY, finding->id);
-        add(document, NULL, STYLE_WARNING, finding->text);
-        add(document, NULL, STYLE_PLAIN, finding->explanation);
+        add_finding(document, finding);
+    }
+    const struct snapshot *decoding = ui_scope(ui, PANE_TOKEN_TIME, NULL).delta;
+    if (limit_explain(decoding).text[0]) {
+        add_heading(document, "The memory's limit");
+        add(document, NULL, STYLE_PLAIN, limit_explain(decoding).text);
+        add(document, NULL, STYLE_PLAIN, limit_verdict(decoding).text);
     }
 
     struct reason reasons[REASONS];
@@ -115,7 +137,8 @@ void texts_write_log(struct document *document, const struct ui *ui)
 void texts_draw(struct ui *ui, struct rect rect)
 {
     const struct page *page = &pages[ui->page];
-    struct rect body = { rect.x + 1, rect.y + 1, rect.width - 1, MAX(rect.height - 1, 0) };
+    struct frame frame = { .is_boxed = layout_is_boxed(ui->screen), .is_focused = true };
+    struct rect body = rect_inset(frame_draw(rect, &frame), 1);
     struct document counted = { .rect.width = body.width };
     page->write(&counted, ui);
 
@@ -123,16 +146,10 @@ void texts_draw(struct ui *ui, struct rect rect)
     ui->scroll = ui->page == PAGE_LOG && first == last ? DOCUMENT_END : first;
     ui->last_scroll = last;
     ui->page_rows = body.height;
-    page->write(&(struct document){ body, -first }, ui);
-
-    struct pen pen = pen_at(rect, 0);
-    pen_fill(pen, STYLE_FOCUS);
-    pen.x++;
-    pen.end--;
-    pen_text(&pen, STYLE_FOCUS, page->title);
-    struct headline place = { 0 };
+    headline_add(&frame.title, 0, TONE_STRONG, "%s", page->title);
     if (last)
-        headline_add(&place, 0, TONE_PLAIN, "lines %ld-%ld of %ld", first + 1, first + body.height,
-                     counted.row);
-    pen_headline(&pen, STYLE_FOCUS, &place, true);
+        headline_add(&frame.figures, 0, TONE_PLAIN, "lines %ld-%ld of %ld", first + 1,
+                     first + body.height, counted.row);
+    frame_draw(rect, &frame);
+    page->write(&(struct document){ body, -first }, ui);
 }

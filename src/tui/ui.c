@@ -3,6 +3,8 @@
 #include "tui/texts.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "view/cores.h"
+#include "view/threads.h"
 
 enum { MESSAGE_SECONDS = 8 };
 
@@ -15,6 +17,12 @@ static const struct table_class *const pane_tables[PANES] = {
     [PANE_SYSCALLS] = &syscalls_table,
     [PANE_REQUESTS] = &requests_table,
     [PANE_GPUS] = &gpus_table,
+    [PANE_TOKEN_TIME] = &token_time_table,
+    [PANE_TOKENS] = &tokens_table,
+    [PANE_SHARES] = &ops_table,
+    [PANE_LAYER_STRIP] = &layers_table,
+    [PANE_CORES] = &cores_table,
+    [PANE_GAPS] = &tokens_table,
     [PANE_ONE_OP] = &ops_table,
     [PANE_ONE_ROLE] = &roles_table,
     [PANE_ONE_THREAD] = &threads_table,
@@ -30,14 +38,26 @@ static const struct table_class *const pane_tables[PANES] = {
     [PANE_WATCHED] = &engines_table,
 };
 
+static const enum area pane_areas[PANES] = {
+    [PANE_ROLES] = AREA_ROLES,        [PANE_THREADS] = AREA_THREADS,
+    [PANE_SYSCALLS] = AREA_SYSCALLS,  [PANE_GPUS] = AREA_GPUS,
+    [PANE_REQUESTS] = AREA_REQUESTS,  [PANE_TOKEN_TIME] = AREA_TOKEN_TIME,
+    [PANE_TOKENS] = AREA_TOKENS,      [PANE_SHARES] = AREA_SHARES,
+    [PANE_LAYER_STRIP] = AREA_LAYERS, [PANE_CORES] = AREA_CORES,
+    [PANE_GAPS] = AREA_GAPS,
+};
+
 const struct page pages[PAGES] = {
-    [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_GPUS, PANE_REQUESTS } },
+    [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_GPUS, PANE_REQUESTS,
+                               PANE_TOKEN_TIME, PANE_ROLES, PANE_SHARES, PANE_LAYER_STRIP,
+                               PANE_CORES, PANE_GAPS, PANE_TOKENS } },
     [PAGE_OP] = { .summary = PANE_ONE_OP, .panes = { PANE_TENSORS } },
     [PAGE_ROLE] = { .summary = PANE_ONE_ROLE, .panes = { PANE_TENSORS } },
     [PAGE_THREAD] = { .summary = PANE_ONE_THREAD, .panes = { PANE_THREAD_SYSCALLS } },
     [PAGE_SYSCALL] = { .panes = { PANE_THREAD_SYSCALLS } },
     [PAGE_REQUESTS] = { .panes = { PANE_REQUESTS } },
     [PAGE_REQUEST] = { .summary = PANE_ONE_REQUEST },
+    [PAGE_TOKEN_TIME] = { .panes = { PANE_TOKEN_TIME, PANE_SHARES } },
     [PAGE_FUNCTIONS] = { .panes = { PANE_FUNCTIONS, PANE_THREADS } },
     [PAGE_DEVICE] = { .panes = { PANE_DEVICE, PANE_GPUS, PANE_EVENTS } },
     [PAGE_ROUTERS] = { .panes = { PANE_ROUTERS } },
@@ -56,11 +76,12 @@ void ui_init(struct ui *ui, const struct ui_settings *settings)
     for (enum pane_id id = PANE_OPS; id < PANES; id++) {
         pane_init(&ui->panes[id], pane_tables[id]);
         const struct column *sort = table_column(pane_tables[id], settings->sort);
-        if (sort && table_has_phases(pane_tables[id]))
+        if (sort && table_has_phases(pane_tables[id]) && !pane_is_picture(id))
             ui->panes[id].sort = sort;
     }
     ui->panes[PANE_EXPERTS].sort = table_column(&experts_table, "expert");
     ui->panes[PANE_REQUESTS].sort = table_column(&requests_table, "freshness");
+    ui->panes[PANE_SYSCALLS].sort = table_column(&syscalls_table, "compute_pct");
     ui->panes[PANE_ONE_OP].sort = ui->panes[PANE_ONE_ROLE].sort = NULL;
     ui->panes[PANE_ONE_THREAD].sort = NULL;
 }
@@ -70,8 +91,12 @@ void ui_free(struct ui *ui)
     engine_list_free(&ui->engines);
     feed_free(&ui->frozen);
     log_free(&ui->log);
-    for (enum pane_id id = PANE_OPS; id < PANES; id++)
+    feed_free(&ui->baseline.feed);
+    for (enum pane_id id = PANE_OPS; id < PANES; id++) {
         table_free(&ui->panes[id].table);
+        table_free(&ui->panes[id].before);
+    }
+    LIST_FREE(ui->hints);
     LIST_FREE(ui->requests.controls);
 }
 
@@ -130,19 +155,78 @@ enum phase ui_phase(const struct ui *ui)
     return ui->pinned ? ui->phase : ui_feed(ui)->phase;
 }
 
+static const struct snapshot *delta_of(const struct feed *feed, bool totals)
+{
+    return totals ? &feed->total : &feed->interval;
+}
+
+static struct tokens_row tokens_of(const struct feed *feed, bool totals)
+{
+    return totals ? tokens_summarise(&feed->total) : feed_tokens(feed);
+}
+
 const struct snapshot *ui_delta(const struct ui *ui)
 {
-    return ui->totals ? &ui_feed(ui)->total : &ui_feed(ui)->interval;
+    return delta_of(ui_feed(ui), ui->totals);
 }
 
 struct tokens_row ui_tokens(const struct ui *ui)
 {
-    return ui->totals ? tokens_summarise(ui_delta(ui)) : feed_tokens(ui_feed(ui));
+    return tokens_of(ui_feed(ui), ui->totals);
+}
+
+const struct snapshot *ui_delta_before(const struct ui *ui)
+{
+    static struct snapshot nothing;
+    if (ui->baseline.is_set)
+        return delta_of(&ui->baseline.feed, ui->baseline.totals);
+    snapshot_clear(&nothing);
+    return &nothing;
+}
+
+struct tokens_row ui_tokens_before(const struct ui *ui)
+{
+    return ui->baseline.is_set ? tokens_of(&ui->baseline.feed, ui->baseline.totals)
+                               : tokens_summarise(ui_delta_before(ui));
 }
 
 const struct finding_list *ui_findings(const struct ui *ui)
 {
     return ui->totals ? &ui_feed(ui)->findings.ever : &ui_feed(ui)->findings.now;
+}
+
+enum area ui_area(const struct ui *ui, enum pane_id pane)
+{
+    return pane == ui->grouping ? AREA_OPS : pane_areas[pane];
+}
+
+bool pane_is_picture(enum pane_id pane)
+{
+    return pane >= PANE_TOKENS && pane <= PANE_GAPS;
+}
+
+/* The first screen's further panels come only once they have had something to show. */
+static bool has_figures(const struct ui *ui, enum pane_id id)
+{
+    const struct snapshot *total = &ui_feed(ui)->total;
+    switch (id) {
+    case PANE_REQUESTS:
+        return total->requests.count;
+    case PANE_TOKEN_TIME:
+        return ui_feed(ui)->decoding.delta.steps.count;
+    case PANE_ROLES:
+        return total->tensors.count && ui->grouping != PANE_ROLES;
+    case PANE_SHARES:
+        return total->ops.count;
+    case PANE_LAYER_STRIP:
+        return total->layers.count > 1;
+    case PANE_CORES:
+        return total->threads.count;
+    case PANE_GAPS:
+        return total->requests.count && ui_feed(ui)->decoding.delta.steps.count;
+    default:
+        return true;
+    }
 }
 
 static bool has_place(const struct ui *ui, enum pane_id id)
@@ -151,8 +235,8 @@ static bool has_place(const struct ui *ui, enum pane_id id)
         return ui_delta(ui)->gpus.count;
     if (id == PANE_EVENTS)
         return ui_delta(ui)->events.count;
-    if (id == PANE_REQUESTS && ui->page == PAGE_MAIN)
-        return ui->is_tall && ui_feed(ui)->total.requests.count;
+    if (ui->page == PAGE_MAIN && pane_areas[id])
+        return (ui->zoomed || layout_width(pane_areas[id], ui->screen)) && has_figures(ui, id);
     return id != NO_PANE;
 }
 
@@ -169,9 +253,11 @@ size_t ui_panes(const struct ui *ui, enum pane_id panes[PAGE_PANES])
 
 enum pane_id ui_focused(const struct ui *ui)
 {
-    enum pane_id panes[PAGE_PANES];
-    size_t count = ui_panes(ui, panes);
-    return count ? panes[MIN(ui->focus, count - 1)] : NO_PANE;
+    enum pane_id panes[PAGE_PANES] = { NO_PANE };
+    for (size_t i = 0, count = ui_panes(ui, panes); i < count; i++)
+        if (panes[i] == ui->focus)
+            return ui->focus;
+    return panes[0];
 }
 
 static void narrow_to_subject(struct scope *scope, const struct ui *ui)
@@ -188,23 +274,31 @@ static void narrow_to_subject(struct scope *scope, const struct ui *ui)
     scope->layer = subject->number;
 }
 
-struct scope ui_scope(const struct ui *ui, enum pane_id pane, uint64_t *age_ns)
+static struct scope scope_of(const struct ui *ui, const struct feed *feed, bool totals,
+                             enum pane_id pane, uint64_t *age_ns)
 {
-    const struct feed *feed = ui_feed(ui);
     const struct table_class *class = pane_tables[pane];
-    struct scope scope = { .delta = ui_delta(ui), .one_phase = true, .phase = ui_phase(ui) };
+    struct scope scope = { .delta = delta_of(feed, totals),
+                           .one_phase = true,
+                           .phase = ui_phase(ui) };
     narrow_to_subject(&scope, ui);
-    uint64_t at_ns = ui->totals ? UNKNOWN : feed->run.elapsed_ns;
+    uint64_t at_ns = totals ? UNKNOWN : feed->run.elapsed_ns;
 
     const struct phase_feed *of = &feed->phases[scope.phase];
-    const struct held *held = class == &ops_table ? &of->ops : &of->tensors;
+    const struct held *held = pane == PANE_TOKEN_TIME ? &feed->decoding
+                              : class == &ops_table   ? &of->ops
+                                                      : &of->tensors;
+    if (pane == PANE_SHARES)
+        scope.filter = NULL;
     if (class == &targets_table) {
         scope.delta = &feed->latest;
         at_ns = UNKNOWN;
-    } else if (class == &routers_table || class == &experts_table || class == &requests_table) {
+    } else if (class == &routers_table || class == &experts_table || class == &requests_table ||
+               pane == PANE_GAPS) {
         /* One interval has too few tokens to tell experts apart, and few finished requests. */
         scope.delta = &feed->total;
-    } else if (table_has_phases(class) && !ui->totals && held->delta.steps.count) {
+    } else if ((table_has_phases(class) || pane == PANE_TOKEN_TIME) && !totals &&
+               held->delta.steps.count) {
         scope.delta = &held->delta;
         at_ns = held->at_ns;
     }
@@ -213,10 +307,38 @@ struct scope ui_scope(const struct ui *ui, enum pane_id pane, uint64_t *age_ns)
     return scope;
 }
 
+struct scope ui_scope(const struct ui *ui, enum pane_id pane, uint64_t *age_ns)
+{
+    return scope_of(ui, ui_feed(ui), ui->totals, pane, age_ns);
+}
+
+static void fill_table(const struct ui *ui, const struct feed *feed, bool totals, enum pane_id pane,
+                       struct table *table)
+{
+    struct scope scope = scope_of(ui, feed, totals, pane, NULL);
+    table_fill(table, &scope);
+    if (table->class == &threads_table)
+        threads_tell_apart(table, scope.delta, &feed->total);
+    if (table->class == &syscalls_table)
+        syscalls_tell_apart(table, scope.delta, &feed->total);
+    if (pane == PANE_TOKENS)
+        *(struct tokens_row *)table_row(table, 0) = tokens_of(feed, totals);
+}
+
+void ui_fill_table(const struct ui *ui, enum pane_id pane, struct table *table)
+{
+    fill_table(ui, ui_feed(ui), ui->totals, pane, table);
+}
+
 static void fill_pane(struct ui *ui, enum pane_id id)
 {
-    struct scope scope = ui_scope(ui, id, NULL);
-    pane_fill(&ui->panes[id], &scope);
+    struct pane *pane = &ui->panes[id];
+    ui_fill_table(ui, id, &pane->table);
+    pane_order(pane, id == PANE_THREADS && !(ui->zoomed && ui->page == PAGE_MAIN));
+    /* A request has no earlier self to be compared with. */
+    pane->before.rows.count = 0;
+    if (ui->baseline.is_set && pane->table.class != &requests_table)
+        fill_table(ui, &ui->baseline.feed, ui->baseline.totals, id, &pane->before);
 }
 
 void ui_fill(struct ui *ui)
@@ -235,7 +357,7 @@ void ui_fill(struct ui *ui)
 /* What costs the engine something is measured only while it is looked at. */
 static void set_page_sampling(struct ui *ui, bool on)
 {
-    if (ui->page == PAGE_FUNCTIONS && !ui->settings.functions)
+    if ((ui->page == PAGE_FUNCTIONS || ui->page == PAGE_TOKEN_TIME) && !ui->settings.functions)
         ui_request(ui, CONTROL_FUNCTIONS, on);
     if (ui->page == PAGE_ENGINES)
         ui_request(ui, CONTROL_TARGETS, on);
@@ -250,7 +372,7 @@ void ui_open(struct ui *ui, enum page_id page)
         ui->main_focus = ui->focus;
     ui->page = page;
     ui->back = PAGE_MAIN;
-    ui->focus = page == PAGE_MAIN ? ui->main_focus : 0;
+    ui->focus = page == PAGE_MAIN ? ui->main_focus : NO_PANE;
     ui->scroll = page == PAGE_LOG ? DOCUMENT_END : 0;
     ui->last_scroll = DOCUMENT_END; /* keys may come before it is drawn and measured */
     set_page_sampling(ui, true);

@@ -17,6 +17,12 @@ enum pane_id {
     PANE_THREADS,
     PANE_SYSCALLS,
     PANE_REQUESTS,
+    PANE_TOKEN_TIME,
+    PANE_TOKENS, /* these five are pictures of their tables */
+    PANE_SHARES,
+    PANE_LAYER_STRIP,
+    PANE_CORES,
+    PANE_GAPS,
     PANE_ONE_OP,
     PANE_ONE_ROLE,
     PANE_ONE_THREAD,
@@ -41,6 +47,7 @@ enum page_id {
     PAGE_SYSCALL,
     PAGE_REQUESTS,
     PAGE_REQUEST,
+    PAGE_TOKEN_TIME,
     PAGE_FUNCTIONS,
     PAGE_DEVICE,
     PAGE_ROUTERS,
@@ -52,7 +59,7 @@ enum page_id {
     PAGES,
 };
 
-enum { PAGE_PANES = 5, FILTER_SIZE = 128 };
+enum { PAGE_PANES = 12, FILTER_SIZE = 128 };
 
 /* The row that a detail page is about. */
 struct subject {
@@ -62,7 +69,7 @@ struct subject {
 
 struct requests {
     LIST_OF(struct control) controls;
-    bool reset, timeline, input, quit;
+    bool reset, timeline, report, input, quit;
 };
 
 struct ui_settings {
@@ -71,17 +78,32 @@ struct ui_settings {
     struct abilities can;      /* of the source */
 };
 
+/* A key in the footer, which a click presses. */
+struct hint {
+    struct rect rect;
+    int code;
+};
+
+/* The figures that others are compared with. They outlast their engine. */
+struct baseline {
+    struct feed feed;
+    bool is_set, totals;
+};
+
 struct ui {
     struct ui_settings settings;
     struct engine_list engines;
     struct feed frozen;
+    struct baseline baseline;
     struct log log;
     char status[64]; /* the source's own words */
     bool ended;
 
-    enum page_id page, back;  /* Esc leads to the second */
-    bool is_tall;             /* enough for requests on the first screen */
-    size_t focus, main_focus; /* among the page's panes; the second while on another page */
+    enum page_id page, back; /* Esc leads to the second */
+    struct rect screen;      /* as last drawn */
+    LIST_OF(struct hint) hints;
+    enum pane_id focus, main_focus; /* the second while on another page */
+    bool zoomed;                    /* the first screen has only the pane in focus */
     enum pane_id grouping;
     struct pane panes[PANES];
     struct subject subject;
@@ -132,12 +154,23 @@ struct tokens_row ui_tokens(const struct ui *ui);
 const struct snapshot *ui_delta(const struct ui *ui); /* the interval, or the totals */
 const struct finding_list *ui_findings(const struct ui *ui);
 
+/* The baseline's. Where there is none, the first has no rows and the second no figures. */
+const struct snapshot *ui_delta_before(const struct ui *ui);
+struct tokens_row ui_tokens_before(const struct ui *ui);
+
+/* A pane's place on the first screen. */
+enum area ui_area(const struct ui *ui, enum pane_id pane);
+bool pane_is_picture(enum pane_id pane);
+
 /* Lists the page's panes, less its summary, and returns how many there are. */
 size_t ui_panes(const struct ui *ui, enum pane_id panes[PAGE_PANES]);
 enum pane_id ui_focused(const struct ui *ui);
 
 /* The rows of a pane. With `age_ns`, also how long ago they were measured. */
 struct scope ui_scope(const struct ui *ui, enum pane_id pane, uint64_t *age_ns);
+
+/* Fills a table with all of a pane's rows, in the order of filling. */
+void ui_fill_table(const struct ui *ui, enum pane_id pane, struct table *table);
 
 /* The panes point into the feed: call this between any change to it and any use of them. */
 void ui_fill(struct ui *ui);

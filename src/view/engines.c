@@ -3,6 +3,7 @@
 #include "model/rates.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "view/cores.h"
 #include "view/tables.h"
 #include "view/tokens.h"
 
@@ -39,18 +40,10 @@ const struct table_class engines_table = {
     .heading = "Engines",
 };
 
-static double cpu_share(const struct snapshot *interval)
-{
-    double ns = interval->threads.count ? 0 : NAN;
-    FOR_EACH (thread, interval->threads)
-        ns += figure(thread->run_ns);
-    return ratio(ns, figure(interval->run.elapsed_ns));
-}
-
 double engine_activity(const struct snapshot *interval)
 {
     double ns = rate_busy_ns(interval) + figure(interval->tokens.open_step_ns);
-    double share = isnan(ns) ? cpu_share(interval) : ratio(ns, figure(interval->run.elapsed_ns));
+    double share = isnan(ns) ? cores_used(interval) : ratio(ns, figure(interval->run.elapsed_ns));
     return share > 0 ? MIN(share, 1) : 0;
 }
 
@@ -98,7 +91,7 @@ void engines_add_row(struct table *table, const struct run *run, const struct sn
     row->prefill_per_s = tokens.prefill_per_s;
     row->estimated = tokens.estimated;
     row->clients = count_clients(interval);
-    row->cpu_pct = 100 * cpu_share(interval);
+    row->cpu_pct = 100 * cores_used(interval);
     row->memory_bytes = figure(interval->machine.resident_bytes);
     row->finding = findings->count ? findings->at[0].id : NULL;
 }

@@ -123,6 +123,22 @@ struct cell format_cell(const struct table_class *class, const struct column *co
     return cell;
 }
 
+struct cell format_change(double value, double before, enum unit unit)
+{
+    struct cell cell = { "" };
+    double change = unit == UNIT_PERCENT ? value - before
+                    : value == before    ? 0
+                                         : 100 * ratio(value - before, before);
+    if (!(fabs(change) < LARGEST))
+        return cell;
+    if (change >= 999.5)
+        TEXT_SET(cell.text, ">+999%");
+    else
+        TEXT_FORMAT(cell.text, "%+.*f%s", fabs(change) < 9.95, fabs(change) < 0.05 ? 0 : change,
+                    unit == UNIT_PERCENT ? "pt" : "%");
+    return cell;
+}
+
 struct cell format_time(uint64_t wall_ns)
 {
     struct cell cell = { "" };

@@ -20,5 +20,9 @@ struct cell format_exact(double value, enum unit unit);
 struct cell format_cell(const struct table_class *class, const struct column *column,
                         const void *row);
 
+/* "+12%", or for a percentage its points, "-2.5pt". Empty if it cannot be told. */
+struct cell format_change(double value, double before, enum unit unit);
+enum { CHANGE_WIDTH = 6 };
+
 /* "2026-01-31T14:02:11.004Z", or empty if `wall_ns` is UNKNOWN. */
 struct cell format_time(uint64_t wall_ns);

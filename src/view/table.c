@@ -119,7 +119,7 @@ static int compare_by(const struct column *column, bool inverted, const void *le
 
 struct ordering {
     const struct table_class *class;
-    const struct column *column;
+    const struct column *column, *usual;
     bool inverted;
 };
 
@@ -128,6 +128,8 @@ static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct ordering *ordering = context;
     int order = compare_by(ordering->column, ordering->inverted, left, right);
+    if (!order && ordering->usual)
+        order = compare_by(ordering->usual, false, left, right);
     for (const struct column *next = ordering->class->columns; !order && next->key; next++)
         order = compare_by(next, false, left, right);
     return order;
@@ -135,9 +137,26 @@ static int compare_rows(const void *left, const void *right, void *context)
 
 void table_sort(struct table *table, const struct column *column, bool inverted)
 {
-    struct ordering ordering = { table->class, column, inverted };
+    struct ordering ordering = { table->class, column,
+                                 table_column(table->class, table->class->sort_key), inverted };
     if (column && table->rows.count > 1)
         qsort_r(table->rows.at, table->rows.count, table->class->row_size, compare_rows, &ordering);
+}
+
+const void *table_find(const struct table *table, const void *like)
+{
+    static const char *const keys[] = { "name", "device", "op", "weight_type", "weight_shape" };
+    const struct column *naming[1 + COUNT_OF(keys)] = { table->class->columns };
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        naming[1 + i] = table_column(table->class, keys[i]);
+    for (size_t row = 0; row < table->rows.count; row++) {
+        bool is_same = true;
+        for (size_t i = 0; i < COUNT_OF(naming) && is_same; i++)
+            is_same = !naming[i] || compare_by(naming[i], false, table_row(table, row), like) == 0;
+        if (is_same)
+            return table_row(table, row);
+    }
+    return NULL;
 }
 
 /* The locale's idea of letter case stays out of it: in Turkish, i is not a small I. */

@@ -94,6 +94,9 @@ const struct column *table_column(const struct table_class *class, const char *k
  * A null column leaves the order as it is. */
 void table_sort(struct table *table, const struct column *column, bool inverted);
 
+/* The row that is about the same thing as `like`, a row of another table of its class, or null. */
+const void *table_find(const struct table *table, const void *like);
+
 /* Whether people are to see this column, given the table's rows. */
 bool table_shows(const struct table *table, const struct column *column);
 

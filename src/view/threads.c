@@ -1,13 +1,20 @@
-/* What the threads do, and where they block. */
+#include "view/threads.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "util/clock.h"
+#include "util/text.h"
 #include "view/tables.h"
+
+#define COMPUTE_SHARE 0.25 /* of the busiest thread's CPU time */
+#define IDLE_BELOW_PCT 0.5
 
 struct thread_row {
     double tid;
-    const char *name;
+    char name[32];
+    const char *kind;
+    bool is_minor;
     double cpu_pct, user_pct, system_pct, core, wait_ms;
     double running_pct, runnable_pct, blocked_pct, voluntary, forced;
     double spin_pct, ipc, cache_misses;
@@ -17,11 +24,14 @@ struct thread_row {
 static const struct column thread_columns[] = {
     COLUMN(thread_row, tid,          "TID",     UNIT_ID,      5,  0, 0, "the thread's id"),
     COLUMN(thread_row, name,         "THREAD",  UNIT_TEXT,    12, 0, 0, "its name"),
+    COLUMN(thread_row, kind,         "KIND",    UNIT_TEXT,    7,  2, COLUMN_SHOWN | COLUMN_OPTIONAL,
+           "compute: it has had a quarter of the busiest one's CPU time; else helper, or idle"),
+    COLUMN(thread_row, is_minor,     NULL,      UNIT_FLAG,    0,  0, COLUMN_SHOWN, NULL),
     COLUMN(thread_row, cpu_pct,      "CPU",     UNIT_PERCENT, 5,  0, COLUMN_BAR,
            "the share of time that it ran"),
     COLUMN(thread_row, user_pct,     "USER",    UNIT_PERCENT, 5,  4, 0, "the part in the program"),
     COLUMN(thread_row, system_pct,   "SYS",     UNIT_PERCENT, 5,  4, 0, "the part in the kernel"),
-    COLUMN(thread_row, core,         "CORE",    UNIT_ID,      4,  2, 0, "where it last ran"),
+    COLUMN(thread_row, core,         "CORE",    UNIT_ID,      4,  3, 0, "where it last ran"),
     DATA_COLUMN(thread_row, wait_ms,     UNIT_MILLIS,  "time on a run queue"),
     DATA_COLUMN(thread_row, running_pct, UNIT_PERCENT, "the share of time on a core"),
     COLUMN(thread_row, runnable_pct, "WAIT",    UNIT_PERCENT, 5,  1, 0,
@@ -87,7 +97,7 @@ static void fill_threads(struct table *table, const struct scope *scope)
             continue;
         struct thread_row *row = table_add(table);
         row->tid = figure(thread->tid);
-        row->name = thread->name;
+        TEXT_SET(row->name, thread->name);
         row->core = figure(thread->core);
         row->wait_ms = figure(thread->wait_ns) / NS_PER_MS;
         row->voluntary = figure(thread->voluntary);
@@ -95,6 +105,88 @@ static void fill_threads(struct table *table, const struct scope *scope)
         add_shares(row, thread);
         add_profile(row, scope->delta, thread->tid);
     }
+}
+
+/* The ids of the threads that compute, in order. Which those are cannot be seen from outside, and
+ * ollama's change, so they are told by their CPU time: in all, or just now. */
+struct computing {
+    LIST_OF(uint64_t) tids;
+};
+
+static double run_ns(const struct thread *thread)
+{
+    return thread->run_ns == UNKNOWN ? figure(thread->user_ns) + figure(thread->system_ns)
+                                     : figure(thread->run_ns);
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    return (*(const uint64_t *)left > *(const uint64_t *)right) -
+           (*(const uint64_t *)left < *(const uint64_t *)right);
+}
+
+static void add_busiest(struct computing *computing, const struct snapshot *delta, double least_pct)
+{
+    double most_ns = 0;
+    FOR_EACH (thread, delta->threads)
+        most_ns = fmax(most_ns, run_ns(thread));
+    FOR_EACH (thread, delta->threads)
+        if (run_ns(thread) >= COMPUTE_SHARE * most_ns &&
+            100 * ratio(run_ns(thread), figure(thread->seen_ns)) > least_pct)
+            *LIST_ADD(computing->tids) = thread->tid;
+}
+
+static struct computing find_computing(const struct snapshot *delta, const struct snapshot *total)
+{
+    struct computing computing = { 0 };
+    add_busiest(&computing, total, 0);
+    add_busiest(&computing, delta, 100 * COMPUTE_SHARE);
+    if (computing.tids.count)
+        qsort(computing.tids.at, computing.tids.count, sizeof(uint64_t), compare_ids);
+    return computing;
+}
+
+static bool computes(const struct computing *computing, uint64_t tid)
+{
+    return computing->tids.count &&
+           bsearch(&tid, computing->tids.at, computing->tids.count, sizeof tid, compare_ids);
+}
+
+static const char idle[] = "idle";
+
+void threads_tell_apart(struct table *threads, const struct snapshot *delta,
+                        const struct snapshot *total)
+{
+    struct computing computing = find_computing(delta, total);
+    for (size_t i = 0; i < threads->rows.count; i++) {
+        struct thread_row *row = table_row(threads, i);
+        row->is_minor = !(row->tid < INT32_MAX && computes(&computing, (uint64_t)row->tid));
+        row->kind = !row->is_minor ? "compute" : row->cpu_pct < IDLE_BELOW_PCT ? idle : "helper";
+    }
+    LIST_FREE(computing.tids);
+}
+
+void threads_fold(struct table *threads)
+{
+    struct thread_row *rows = threads->rows.at;
+    size_t kept = 0, folded = 0;
+    for (size_t i = 0; i < threads->rows.count; i++)
+        folded += rows[i].kind == idle;
+    if (folded < 2)
+        return;
+    double cpu_pct = 0;
+    for (size_t i = 0; i < threads->rows.count; i++) {
+        if (rows[i].kind == idle)
+            cpu_pct += rows[i].cpu_pct;
+        else
+            rows[kept++] = rows[i];
+    }
+    threads->rows.count = kept;
+    struct thread_row *row = table_add(threads);
+    TEXT_FORMAT(row->name, "%zu idle", folded);
+    row->kind = idle;
+    row->is_minor = true;
+    row->cpu_pct = cpu_pct;
 }
 
 static const char *why_no_threads(const struct scope *scope)
@@ -116,22 +208,26 @@ const struct table_class threads_table = {
 
 struct syscall_row {
     const char *name;
-    double tid, threads, blocked_ms, blocked_s_per_s, blocked_pct;
-    bool estimated;
+    double tid, threads, blocked_ms, blocked_s_per_s, blocked_pct, compute_pct;
+    bool estimated, is_minor;
 };
 
 /* clang-format off */
 #define SYSCALL     COLUMN(syscall_row, name, "SYSCALL", UNIT_TEXT, 11, 0, 0, \
                            "where threads slept; " NO_SYSCALL " is a page fault or the like")
-#define BLOCKED_FOR COLUMN(syscall_row, blocked_ms, "TOTAL", UNIT_MILLIS, 7, 2, COLUMN_SCALED, \
+#define BLOCKED_FOR COLUMN(syscall_row, blocked_ms, "TOTAL", UNIT_MILLIS, 7, 3, COLUMN_SCALED, \
                            "the time blocked in it, from samples")
 
 static const struct column syscall_columns[] = {
     SYSCALL,
-    COLUMN(syscall_row, threads, "THR", UNIT_COUNT, 3, 1, 0, "threads that were seen in it"),
+    COLUMN(syscall_row, compute_pct, "COMPUTE", UNIT_PERCENT, 6, 0,
+           COLUMN_SHOWN | COLUMN_OPTIONAL | COLUMN_SCALED | COLUMN_BAR,
+           "the share of the compute threads' time that they slept in it"),
+    COLUMN(syscall_row, threads, "THR", UNIT_COUNT, 3, 2, 0, "threads that were seen in it"),
     BLOCKED_FOR,
-    COLUMN(syscall_row, blocked_s_per_s, "BLOCKED s/s", UNIT_NUMBER, 5, 0, COLUMN_SCALED | COLUMN_BAR,
-           "seconds blocked each second: how many threads are in it on average"),
+    COLUMN(syscall_row, blocked_s_per_s, "ALL s/s", UNIT_NUMBER, 5, 0, COLUMN_SCALED,
+           "seconds blocked each second: how many of all threads are in it on average"),
+    COLUMN(syscall_row, is_minor, NULL, UNIT_FLAG, 0, 0, COLUMN_SHOWN, NULL),
     ESTIMATED_COLUMN(syscall_row), { 0 },
 };
 
@@ -177,6 +273,25 @@ static void fill_syscalls(struct table *table, const struct scope *scope)
                 total->threads = isnan(total->threads) ? 1 : total->threads + 1;
         }
     }
+}
+
+void syscalls_tell_apart(struct table *syscalls, const struct snapshot *delta,
+                         const struct snapshot *total)
+{
+    struct computing computing = find_computing(delta, total);
+    double seen_ns = 0;
+    FOR_EACH (thread, delta->threads)
+        seen_ns += computes(&computing, thread->tid) ? figure(thread->seen_ns) : 0;
+    for (size_t i = 0; i < syscalls->rows.count; i++) {
+        struct syscall_row *row = table_row(syscalls, i);
+        double ns = 0;
+        FOR_EACH (syscall, delta->syscalls)
+            if (computes(&computing, syscall->tid) && strcmp(syscall->name, row->name) == 0)
+                ns += figure(syscall->blocked_ns);
+        row->compute_pct = at_most(100 * ratio(ns, seen_ns), 100);
+        row->is_minor = row->compute_pct == 0;
+    }
+    LIST_FREE(computing.tids);
 }
 
 static void fill_thread_syscalls(struct table *table, const struct scope *scope)

@@ -147,10 +147,14 @@ TEST(names_tell_a_nodes_layer_and_role)
     } cases[] = {
         { { .name = "node_9", .weight = "blk.12.ffn_up.weight" }, 12, "ffn_up" },
         { { .name = "result_output", .weight = "token_embd.weight" }, NO_LAYER, "output" },
-        { { .name = "Qcur-3 (reshaped)" }, 3, "Qcur" },
-        { { .name = "cache_k_l7 (view)" }, 7, "cache_k" },
-        { { .name = "result_norm" }, NO_LAYER, "result_norm" },
-        { { .name = "node_41" }, LAYER_OF_PREVIOUS, "MUL_MAT" },
+        { { .name = "Qcur-3 (reshaped)" }, 3, "attn_q" },
+        { { .name = "Kcur_normed-3" }, 3, "attn_k_normed" },
+        { { .name = "kq-2" }, 2, "attn_scores" },
+        { { .name = "l_out-2" }, 2, "ffn_residual" },
+        { { .name = "l_outer-2" }, 2, "l_outer" },
+        { { .name = "cache_k_l7 (view)" }, 7, "attn_k_store" },
+        { { .name = "result_norm" }, NO_LAYER, "output_norm" },
+        { { .name = "node_41" }, LAYER_OF_PREVIOUS, "mul_mat" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char role[48];

@@ -5,9 +5,12 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wchar.h>
 
 #include "tui/draw.h"
+#include "tui/graph.h"
 #include "tui/keys.h"
+#include "tui/mouse.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -71,6 +74,21 @@ static int row_of(const char *text)
             return y;
     }
     return -1;
+}
+
+/* Where the text starts, in the first row that holds it. */
+static int column_of(const char *text)
+{
+    char line[1024];
+    mvinnstr(row_of(text), 0, line, sizeof line - 1);
+    *strstr(line, text) = '\0';
+    return paint_width(line);
+}
+
+static void click(const char *text)
+{
+    assert_true(row_of(text) >= 0);
+    mouse_click(&ui, column_of(text), row_of(text));
 }
 
 #define assert_shows(text) assert_true(row_of(text) >= 0)
@@ -194,7 +212,7 @@ TEST(a_pause_holds_the_screen_while_the_totals_grow)
 
 TEST(the_first_screen_has_one_finding_and_a_key_lists_all)
 {
-    findings.now = (struct finding_list){
+    findings.now = findings.ever = (struct finding_list){
         { { "paging", "Why one.", "Cause one", 9 }, { "thermal", "Why two.", "Cause two", 1 } }, 2
     };
     run_until(2);
@@ -341,6 +359,120 @@ TEST(a_program_with_no_tokens_shows_graphs)
     assert_hides("tok/s");
 }
 
+TEST(idle_threads_are_one_row_until_it_is_opened)
+{
+    for (uint64_t tid = 200; tid < 206; tid++)
+        *LIST_ADD(snapshot.threads) = (struct thread){ tid, 1, "sleeper", .seen_ns = NS_PER_S };
+    *LIST_ADD(snapshot.threads) = (struct thread){ 206, 1, "http", 0, NS_PER_S, 20 * NS_PER_MS };
+    resize_term(30, 100);
+    type("t");
+    idle_for(1);
+    assert_int_equal(row_of("main"), row_of("=1+1") + 1);
+    assert_int_equal(row_of("compute"), row_of("=1+1"));
+    assert_int_equal(row_of("helper"), row_of("http"));
+    assert_int_equal(row_of("7 idle"), row_of("http") + 1);
+    assert_hides("sleeper");
+    click("7 idle");
+    type("\r");
+    assert_shows("sleeper");
+    type("\033");
+    assert_hides("sleeper");
+}
+
+TEST(what_blocks_the_compute_threads_comes_first)
+{
+    example_fill(&snapshot, 2);
+    *LIST_ADD(snapshot.syscalls) = (struct syscall){ ALL_THREADS, "accept4", 5 * NS_PER_S };
+    *LIST_ADD(snapshot.syscalls) = (struct syscall){ 102, "accept4", 5 * NS_PER_S };
+    snapshot_sort(&snapshot);
+    deliver();
+    assert_int_equal(row_of("accept4"), row_of("futex") + 1);
+    assert_int_equal(row_of("~15.0%"), row_of("futex")); /* 300 ms of two threads' second */
+}
+
+TEST(a_baseline_outlasts_its_engine_and_each_figure_shows_its_change)
+{
+    type("B");
+    for (uint64_t seconds = 0; seconds < 2; seconds++) {
+        example_fill(&snapshot, seconds);
+        snapshot.run.generation = 2;
+        snapshot.tokens.decode += 20 * seconds;
+        snapshot.ops.at[0].ns += 200 * NS_PER_MS * seconds;
+        deliver();
+    }
+    assert_shows("75.0 tok/s +50%");
+    assert_int_equal(row_of("24.0% +19pt"), row_of("ADD"));
+    assert_int_equal(row_of("+500%"), row_of("ADD"));
+    type("B");
+    assert_hides("+50%");
+}
+
+TEST(the_mouse_sorts_selects_opens_and_presses_keys)
+{
+    click("MEAN");
+    assert_true(row_of("RMS_NORM") < row_of("MUL_MAT") && row_of("MUL_MAT") < row_of("ADD"));
+    click("MEAN");
+    assert_true(row_of("ADD") < row_of("MUL_MAT"));
+    mouse_scroll(&ui, 5, row_of("ADD"), true);
+    assert_shows("›RMS_NORM");
+    click("main");
+    assert_shows("›100");
+    click("main");
+    assert_int_equal(ui.page, PAGE_THREAD);
+    click("Back");
+    assert_int_equal(ui.page, PAGE_MAIN);
+}
+
+TEST(zooming_reaches_the_panels_that_have_no_room)
+{
+    assert_hides("OP SHARES");
+    type("z");
+    assert_shows("MUL_MAT");
+    assert_hides("SYSCALL");
+    type("\t\t\t\t\t\t");
+    assert_shows("OP SHARES");
+    assert_int_equal(row_of("75.0%"), row_of("MUL_MAT"));
+    type("\033");
+    assert_shows("SYSCALL");
+}
+
+static int dots_in(int row)
+{
+    wchar_t line[256];
+    int count = 0;
+    mvinnwstr(row, 0, line, COUNT_OF(line) - 1);
+    for (const wchar_t *at = line; *at; at++)
+        count += *at > 0x2800 && *at <= 0x28ff;
+    return count;
+}
+
+TEST(a_graph_fills_its_width_at_once_and_marks_when_a_finding_came_and_went)
+{
+    assert_int_equal(dots_in(row_of("prefill") - 1), COLS - 2 - SCALE_WIDTH);
+    for (uint64_t second = 2; second <= 10; second++) {
+        findings.now =
+            (struct finding_list){ { { "paging", "", "Cause" } }, second >= 3 && second < 7 };
+        run_until(second);
+    }
+    assert_int_equal(row_of("▲paging━"), row_of("10s ago"));
+    int width = COLS - 2 - SCALE_WIDTH, left = 1 + SCALE_WIDTH;
+    assert_in_range(column_of("▲paging") - left, width * 3 / 10 - 1, width * 3 / 10 + 1);
+    assert_in_range(column_of("━▼") + 1 - left, width * 7 / 10 - 1, width * 7 / 10 + 1);
+}
+
+TEST(a_finding_that_has_cleared_stays_on_its_page)
+{
+    findings.ever = (struct finding_list){
+        { { "paging", "Why.", "Cause", .gain_pct = 70, .cleared_wall_ns = 3600 * NS_PER_S } }, 1
+    };
+    run_until(2);
+    assert_hides("Cause");
+    type("f");
+    assert_shows("Cause");
+    assert_shows("+70%");
+    assert_shows("cleared at 01:00:00");
+}
+
 TEST(no_two_keys_share_a_code)
 {
     static bool taken[KEY_MAX];
@@ -355,8 +487,8 @@ TEST(no_two_keys_share_a_code)
 /* The sanitizers are the main judge here. */
 TEST(any_keys_on_any_snapshot_at_any_size_leave_a_way_out)
 {
-    static const int sizes[][2] = { { 1, 1 },   { 2, 7 },   { 9, 20 },
-                                    { 24, 45 }, { 24, 80 }, { 50, 300 } };
+    static const int sizes[][2] = { { 1, 1 },   { 2, 7 },    { 9, 20 },  { 24, 45 },
+                                    { 24, 80 }, { 33, 111 }, { 50, 300 } };
     unsigned seed = 7;
     size_t key_count = 1;
     while (keys[key_count].names)
@@ -370,12 +502,16 @@ TEST(any_keys_on_any_snapshot_at_any_size_leave_a_way_out)
         resize_term(size[0], size[1]);
         for (int presses = 0; presses < 3; presses++) {
             int code = keys[rand_r(&seed) % key_count].codes[rand_r(&seed) % 2];
-            keys_press(&ui, code == 'w' ? '\r' : code);
+            keys_press(&ui, code == 'w' || code == 'W' ? '\r' : code);
         }
         draw_frame(&ui);
+        int x = rand_r(&seed) % size[1], y = rand_r(&seed) % size[0];
+        mouse_scroll(&ui, x, y, round % 2);
+        if (y < size[0] - 1) /* the footer's keys write files */
+            mouse_click(&ui, x, y);
     }
     resize_term(24, 80);
-    type("\033\033\033");
+    type("\033\033\033\033");
     assert_int_equal(ui.page, PAGE_MAIN);
     assert_int_equal(row_of("q Quit"), 23);
 }
@@ -401,6 +537,13 @@ int main(void)
         CASE(clients_are_those_who_wait_or_have_a_part_in_the_latest_steps),
         CASE(another_engine_brings_none_of_the_old_figures),
         CASE(a_program_with_no_tokens_shows_graphs),
+        CASE(idle_threads_are_one_row_until_it_is_opened),
+        CASE(what_blocks_the_compute_threads_comes_first),
+        CASE(a_baseline_outlasts_its_engine_and_each_figure_shows_its_change),
+        CASE(the_mouse_sorts_selects_opens_and_presses_keys),
+        CASE(zooming_reaches_the_panels_that_have_no_room),
+        CASE(a_graph_fills_its_width_at_once_and_marks_when_a_finding_came_and_went),
+        CASE(a_finding_that_has_cleared_stays_on_its_page),
         CASE(no_two_keys_share_a_code),
         CASE(any_keys_on_any_snapshot_at_any_size_leave_a_way_out),
     };

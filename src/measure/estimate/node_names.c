@@ -66,6 +66,43 @@ uint64_t node_layer(const struct node *node)
     return !text[0] || cut_short ? LAYER_OF_PREVIOUS : cut_layer(text);
 }
 
+/* llama.cpp names a node after a variable of its own. A role is named as the weights are: the part
+ * of the layer, and then the job. The first that fits counts; a * keeps what follows. */
+/* clang-format off */
+static const struct {
+    const char *node, *op, *role; /* a null op is any */
+} jobs[] = {
+    { "Qcur", "ROPE", "attn_q_rope" },        { "Kcur", "ROPE", "attn_k_rope" },
+    { "Qcur*", NULL, "attn_q" },              { "Kcur*", NULL, "attn_k" },
+    { "Vcur*", NULL, "attn_v" },              { "kq", NULL, "attn_scores" },
+    { "kq_soft_max", NULL, "attn_softmax" },  { "kq_soft_max_ext", NULL, "attn_softmax" },
+    { "kq_*", NULL, "attn_scores_" },         { "kqv", NULL, "attn_values" },
+    { "kqv_out", NULL, "attn_merge" },        { "kqv_merged_cont", NULL, "attn_merge" },
+    { "kqv_*", NULL, "attn_values_" },        { "*", "FLASH_ATTN_EXT", "attn_flash" },
+    { "cache_k", NULL, "attn_k_store" },      { "k_cache_view", NULL, "attn_k_store" },
+    { "cache_v", NULL, "attn_v_store" },      { "v_cache_view", NULL, "attn_v_store" },
+    { "ffn_inp", NULL, "attn_residual" },     { "l_out", NULL, "ffn_residual" },
+    { "inp_embd", NULL, "token_embd" },       { "inp_*", NULL, "input_" },
+    { "result_norm", NULL, "output_norm" },   { "result_output", NULL, "output" },
+};
+/* clang-format on */
+
+static void name_job(const char *name, const char *op, char *role, size_t size)
+{
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        size_t length = strcspn(jobs[i].node, "*");
+        if (strncmp(name, jobs[i].node, length) == 0 && (jobs[i].node[length] || !name[length]) &&
+            (!jobs[i].op || strcmp(op, jobs[i].op) == 0)) {
+            text_format(role, size, "%s%s", jobs[i].role, jobs[i].op ? "" : name + length);
+            return;
+        }
+    }
+    text_clean(role, size, name[0] ? name : op, SIZE_MAX);
+    /* A back end's row keeps the name that it has among the ops. */
+    for (char *at = role; !name[0] && op[0] != '[' && *at; at++)
+        *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+}
+
 void node_role(const struct node *node, const char *op, char *role, size_t size)
 {
     char text[NAME_BYTES];
@@ -73,7 +110,7 @@ void node_role(const struct node *node, const char *op, char *role, size_t size)
     if (!weight[0]) {
         read_name(node, text);
         cut_layer(text);
-        text_clean(role, size, text[0] ? text : op, SIZE_MAX);
+        name_job(text, op, role, size);
         return;
     }
     /* Small models use their embeddings as the output matrix too. */

@@ -1,0 +1,157 @@
+#include "tui/panel.h"
+
+#include "model/rates.h"
+#include "tui/chrome.h"
+#include "tui/meters.h"
+#include "tui/op_charts.h"
+#include "tui/rates.h"
+#include "tui/request_charts.h"
+#include "util/text.h"
+
+/* What an empty pane says when the source has no reason to give. */
+static const char *const nothing[PANES] = {
+    [PANE_SPLIT] = "No GPU has had ops of this phase.",
+    [PANE_THREADS] = "No threads.",
+    [PANE_SYSCALLS] = "No thread was seen blocked.",
+    [PANE_REQUESTS] = "No requests yet.",
+    [PANE_TOKEN_TIME] = "No tokens have been generated yet.",
+    [PANE_CORES] = "No threads.",
+    [PANE_ONE_REQUEST] = "This request ended too long ago.",
+    [PANE_ONE_THREAD] = "This thread has ended.",
+    [PANE_THREAD_SYSCALLS] = "Not seen blocked.",
+    [PANE_FUNCTIONS] = "No samples yet. They come while this view is open and the engine runs.",
+    [PANE_DEVICE] = "No readings.",
+    [PANE_EVENTS] = "No events.",
+    [PANE_ROUTERS] = "No experts seen. Only a mixture-of-experts model has them.",
+    [PANE_EXPERTS] = "No tokens were looked at in this layer.",
+    [PANE_ENGINES] = "No inference process found.",
+};
+
+static const char *why_empty(const struct ui *ui, enum pane_id id, const struct scope *scope)
+{
+    const struct table_class *class = ui->panes[id].table.class;
+    const char *why = table_why_empty(class, scope);
+    if (why)
+        return why;
+    if (id != PANE_ENGINES && !ui_feed(ui)->has_engine)
+        return id == ui->grouping
+                   ? "Start llama.cpp, ik_llama.cpp, ollama or any program that uses ggml."
+                   : "";
+    if (id != PANE_ENGINES && !ui_feed(ui)->series.count)
+        return "Measuring.";
+    if (id == PANE_FUNCTIONS && !ui->settings.can.sample)
+        return "No samples here. To record them, use --functions.";
+    if (class == &requests_table && scope->delta->tokens.requests == UNKNOWN)
+        return scope->delta->run.tokens_why[0] ? scope->delta->run.tokens_why
+                                               : "Requests were not measured.";
+    if (!table_has_phases(class) || id == PANE_SPLIT)
+        return nothing[id];
+    if (!(rate_op_ns(scope->delta, scope->phase) > 0))
+        return "No steps of this phase yet.";
+    return scope->filter && scope->filter[0] && class != &layers_table
+               ? "Nothing matches the filter."
+               : "not sampled yet";
+}
+
+static enum style bar_style(const struct table_class *class, enum phase phase)
+{
+    if (class == &syscalls_table || class == &thread_syscalls_table)
+        return STYLE_BLOCKED;
+    if (class == &token_time_table)
+        return style_of_phase(PHASE_DECODE);
+    return table_has_phases(class) ? style_of_phase(phase) : STYLE_BUSY;
+}
+
+static void add_note(struct pane_look *look, const struct ui *ui, enum pane_id id, uint64_t age_ns)
+{
+    const struct feed *feed = ui_feed(ui);
+    bool has_phases = table_has_phases(ui->panes[id].table.class);
+    bool is_total = ui->totals || id == PANE_ROUTERS || id == PANE_EXPERTS;
+    if (!ui->panes[id].table.rows.count || id == PANE_ENGINES || id == PANE_REQUESTS ||
+        id == PANE_WATCHED)
+        return;
+    if (age_ns && (has_phases || id == PANE_TOKEN_TIME))
+        TEXT_FORMAT(look->note, "(%s%s ago)",
+                    has_phases && feed->phases[ui_phase(ui)].unsampled ? "not sampled since " : "",
+                    chrome_span(age_ns).text);
+    else if (is_total && ui->page != PAGE_MAIN && id == ui_focused(ui))
+        TEXT_FORMAT(look->note, "(totals of %s)", chrome_span(feed->total.run.elapsed_ns).text);
+}
+
+static void add_title(struct pane_look *look, const char *heading)
+{
+    struct cell title;
+    TEXT_SET(title.text, heading ? heading : "");
+    for (char *at = title.text; *at; at++)
+        *at = (char)(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at);
+    headline_add_name(&look->frame.title, 0, TONE_STRONG, title.text);
+    headline_add(&look->frame.figures, 0, TONE_PLAIN, "%s", look->note);
+}
+
+static void add_footnote(struct pane_look *look, const struct ui *ui, enum pane_id id)
+{
+    if (id == PANE_TOKEN_TIME && (ui->page != PAGE_MAIN || ui->zoomed))
+        look->footnote = limit_explain(ui_scope(ui, id, NULL).delta);
+    if (id != ui->grouping || !ui->panes[id].table.rows.count)
+        return;
+    struct scope whole = ui_scope(ui, PANE_SPLIT, NULL);
+    TEXT_SET(look->footnote.text, ui_feed(ui)->run.gpu_ops_why);
+    if (!look->footnote.text[0] && id != PANE_SPLIT)
+        split_describe(&whole, look->footnote.text, sizeof look->footnote.text);
+}
+
+void panel_prepare(struct panel *panel, struct ui *ui, enum pane_id id, bool *advised)
+{
+    uint64_t age_ns;
+    struct scope scope = ui_scope(ui, id, &age_ns);
+    struct pane *pane = &ui->panes[id];
+    const struct table_class *class = pane->table.class;
+    *panel = (struct panel){ ui, id, pane };
+    panel->look = (struct pane_look){
+        .frame = { .is_boxed = layout_is_boxed(ui->screen), .is_focused = id == ui_focused(ui) },
+        .qualifier = table_has_phases(class) ? phase_names[scope.phase] : NULL,
+        .empty =
+            chrome_advise_once(pane->table.rows.count ? "" : why_empty(ui, id, &scope), advised),
+        .bars = bar_style(class, scope.phase),
+        .bands = class == &ops_table ? &ui_feed(ui)->series : NULL,
+        .phase = scope.phase,
+        .dimmed = age_ns > 0 && id != PANE_WATCHED,
+        .dense = id == pages[ui->page].summary,
+        .shows_cursor = id == ui_focused(ui) || id == PANE_WATCHED,
+    };
+    add_note(&panel->look, ui, id, age_ns);
+    add_title(&panel->look, id == PANE_SHARES ? "Op shares" : class->heading);
+    add_footnote(&panel->look, ui, id);
+}
+
+static void draw_gaps(const struct panel *panel, struct rect rect)
+{
+    request_draw_histogram(rect, panel->look.frame, "TOKEN GAP", PHASE_DECODE,
+                           &ui_feed(panel->ui)->total.tokens.gap_latency);
+}
+
+static void (*const pictures[PANES])(const struct panel *panel, struct rect rect) = {
+    [PANE_TOKENS] = rates_draw,
+    [PANE_SHARES] = op_charts_draw_shares,
+    [PANE_LAYER_STRIP] = op_charts_draw_layers,
+    [PANE_CORES] = meters_draw,
+    [PANE_GAPS] = draw_gaps,
+};
+
+int panel_wanted_rows(const struct panel *panel, int width)
+{
+    if (panel->id == PANE_TOKENS)
+        return rates_wanted_rows(panel->ui, width);
+    return pictures[panel->id] ? ANY_ROWS : pane_wanted_rows(panel->pane, &panel->look, width);
+}
+
+void panel_draw(const struct panel *panel, struct rect rect)
+{
+    panel->pane->rect = rect;
+    if (rect.height < 1)
+        return;
+    if (pictures[panel->id])
+        pictures[panel->id](panel, rect);
+    else
+        pane_draw(panel->pane, rect, &panel->look);
+}
