@@ -175,6 +175,60 @@ has_lines() {
     fails_with 'idle has no steps to compare' --diff idle "$KEPT"
 }
 
+# record_standin FILE OPTION...: one prompt and 40 tokens. Its ops last as long as it is told.
+record_standin() {
+    "$GGMLTOP" -s 100 -o /dev/null --record "$1" -- "$STANDIN" --steps 40 --prompt 16 --prompt-every 10 "${@:2}"
+}
+
+@test "--max-slowdown fails a slower run after writing the comparison, and passes a faster one" {
+    record_standin quick --unit-us 20
+    record_standin slow --unit-us 400
+    run -3 --separate-stderr "$GGMLTOP" --diff quick slow --max-slowdown 10 -J -o diff.json --report page.html
+    [[ $stderr == *'decode is '*'% slower, and --max-slowdown allows 10%'*'prefill is '* ]]
+    holds diff.json '.[0].tokens | map([.phase, .verdict, .matched_by]) ==
+        [["decode", "slower", "size, depth"], ["prefill", "slower", "size, depth"]]'
+    grep -q slower page.html
+    for arguments in 'quick slow' 'quick slow --max-slowdown 99.9' 'slow quick --max-slowdown 0' 'slow slow --max-slowdown 0'; do
+        # shellcheck disable=SC2086 # several arguments
+        run -0 --separate-stderr "$GGMLTOP" --diff $arguments
+        [[ -z $stderr ]]
+    done
+}
+
+@test "--max-slowdown names a phase that it cannot judge, and is an error if it can judge none" {
+    record_standin both
+    record_standin tokens --prompt 0
+    record_standin graphs --without-llama 1 --without-tokens 1
+    run -0 --separate-stderr "$GGMLTOP" --diff both tokens --max-slowdown 100
+    [[ $stderr == *'prefill is not judged'* ]]
+    run -1 --separate-stderr "$GGMLTOP" --diff tokens graphs --max-slowdown 100
+    [[ $stderr == *'nothing to judge'* ]]
+    run -0 "$GGMLTOP" --diff graphs graphs --max-slowdown 0
+}
+
+@test "--diff begins with the settings that differ, and judges batches that have nothing in common" {
+    for batch in 2 64; do
+        "$GGMLTOP" -o /dev/null --record "b$batch" -- "$(llama_bin)/llama-bench" -m "$(model tiny)" \
+            -t 1 -b "$batch" -p 64 -n 8 -r 2 >/dev/null 2>&1
+    done
+    run -0 --separate-stderr "$GGMLTOP" --diff b2 b64
+    [[ ${lines[0]} == SETTING* && ${lines[1]} =~ ^batch\ +2\ +64$ && -z $stderr ]]
+    "$GGMLTOP" --diff b2 b64 -J >diff.json
+    holds diff.json '.[0] | .warnings == [] and all(.tokens[]; .verdict != null)
+        and [.tokens[].matched_by] == ["size, depth", "depth"]'
+    "$GGMLTOP" --diff b2 b64 -c --panel settings | head -n 2 |
+        diff - <(printf '%s\n' panel,name,setting,old,new setting,batch,batch,2,64)
+}
+
+@test "a recording with no step groups gets verdicts, and another model a warning" {
+    "$GGMLTOP" --diff "$KEPT" "$DEMO" -J >diff.json 2>messages
+    holds diff.json '.[0] | [.tokens[].verdict] == ["slower", "slower"] and .warnings[0].id == "models-differ"'
+    grep 'warning: the models differ: model was random-moe.gguf, and is random-135m.gguf' messages
+    "$GGMLTOP" --diff "$KEPT" "$KEPT" -c | head -n 1 | grep -F "panel,name,op,phase,old_us,new_us,change_us,\
+change_pct,explains_pct,variation_us,verdict,estimated,old_tokens,new_tokens,old_per_s,new_per_s,\
+per_s_change_pct,run,file,model,version,threads,source,duration_s,host,"
+}
+
 @test "promtool accepts the metrics, which have the run's totals" {
     "$GGMLTOP" -J --total -o total.json --prometheus m.prom -- \
         "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 16 -n 32 -r 1 >/dev/null

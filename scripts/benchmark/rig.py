@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
@@ -138,10 +139,18 @@ class Rig:
         options = f"-ngl {gpu_layers} -t {threads} -p 0 -n {tokens} -r {repeats}"
         return [self.llama_bench, "-m", shell(f"model {shape}"), *options.split()]
 
+    @cached_property
+    def on_vulkan(self) -> Command:
+        """ggml takes a software device only if it is named. With none, it quietly uses the CPU."""
+        shell("need_packages mesa-vulkan-drivers libvulkan1")
+        prefix = ["env", "GGML_VK_VISIBLE_DEVICES=0"]
+        if "Vulkan0" not in output_of([*prefix, self.llama_bench, "--list-devices"]):
+            raise Failure(f"{self.llama_bench} finds no Vulkan device")
+        return prefix
+
     def generation_on_vulkan(self, repeats: int = FOR_EVER, tokens: int = 32) -> Command:
-        """The tiny model, since software Vulkan is slow. ggml takes that device only if it is named."""
-        engine = self.generation("tiny", 1, repeats, tokens, gpu_layers=99)
-        return ["env", "GGML_VK_VISIBLE_DEVICES=0", *engine]
+        """The tiny model, since software Vulkan is slow."""
+        return [*self.on_vulkan, *self.generation("tiny", 1, repeats, tokens, gpu_layers=99)]
 
     @contextmanager
     def running(self, name: str, command: Command) -> Iterator[Process]:

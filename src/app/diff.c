@@ -1,277 +1,220 @@
-/* --diff: reads two recordings to their ends, and prints the comparison. */
-#include <poll.h>
+/* --diff: writes the comparison of two recordings, and with --max-slowdown passes or fails it. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "app/in_use.h"
 #include "app/modes.h"
-#include "model/history.h"
+#include "app/run_pairs.h"
 #include "output/csv.h"
 #include "output/destination.h"
+#include "output/html_comparison.h"
 #include "output/json.h"
+#include "output/panels.h"
 #include "output/plain.h"
 #include "output/report.h"
 #include "output/stream.h"
-#include "recording/reader.h"
 #include "util/text.h"
 #include "view/comparison.h"
+#include "view/differences.h"
 
-/* An engine, with those that ran the same model on the same device after it. */
-struct engine_summary {
-    struct run_summary summary;
-    struct run first; /* of the first interval with a step */
-    bool is_running, is_paired;
+enum { EXIT_SLOWER = 3 };
+
+struct diff {
+    const struct options *options;
+    char paths[2][MESSAGE_SIZE];
+    run_pairs pairs;
+    LIST_OF(struct comparison) comparisons; /* one for each pair */
 };
 
-typedef LIST_OF(struct engine_summary) summary_list;
-
-struct place_reading {
-    struct history history;
-    size_t summary; /* from 1; 0 until the engine's first step */
-    double idle_ns; /* before that */
+struct pair_name {
+    char text[MESSAGE_SIZE];
 };
 
-static bool is_same_model(const struct run *one, const struct run *other, bool on_same_host)
+/* Empty if it is the only pair. */
+static struct pair_name name_of(const struct diff *diff, const struct comparison *comparison,
+                                const char *ending)
 {
-    /* Older recordings call a model by its file. */
-    return (strcmp(one->model, other->model) == 0 ||
-            (one->model[0] && strcmp(one->model, other->model_file) == 0) ||
-            (other->model[0] && strcmp(other->model, one->model_file) == 0)) &&
-           (!on_same_host || strcmp(one->host, other->host) == 0);
+    const struct run *run = &diff->pairs.at[comparison - diff->comparisons.at].runs[0].run;
+    struct pair_name name = { "" };
+    if (diff->pairs.count > 1)
+        TEXT_FORMAT(name.text, "%s%s%s%s", run->model, run->host[0] ? " on " : "", run->host,
+                    ending);
+    return name;
 }
 
-static size_t summary_for(summary_list *summaries, const struct run *run)
+static bool is_chosen(const struct diff *diff, const struct table *table)
 {
-    FOR_EACH (engine, *summaries)
-        if (!engine->is_running && is_same_model(&engine->first, run, true))
-            return (size_t)(engine - summaries->at) + 1;
-    LIST_ADD(*summaries)->first = *run;
-    return summaries->count;
+    return panels_have(diff->options->panels, table->class);
 }
 
-static bool take_snapshot(summary_list *summaries, struct place_reading *place,
-                          const struct snapshot *snapshot)
+/* People get the warnings as messages. */
+static void write_text(FILE *out, const struct diff *diff)
 {
-    const struct snapshot *interval = &place->history.interval;
-    if (!history_add(&place->history, snapshot)) {
-        if (place->summary)
-            summaries->at[place->summary - 1].is_running = false;
-        place->summary = 0;
-        place->idle_ns = 0;
-        return true;
-    }
-    if (!place->summary && !interval->steps.count && !interval->ops.count &&
-        !(figure(interval->tokens.decode) > 0 || figure(interval->tokens.prefill) > 0)) {
-        place->idle_ns += figure(interval->run.elapsed_ns);
-        return true;
-    }
-    if (!place->summary)
-        place->summary = summary_for(summaries, &interval->run);
-    struct engine_summary *engine = &summaries->at[place->summary - 1];
-    engine->is_running = interval->run.state != RUN_EXITED;
-    engine->summary.elapsed_ns += place->idle_ns;
-    place->idle_ns = 0;
-    if (!engine->is_running)
-        place->summary = 0;
-    return run_summary_add(&engine->summary, interval);
-}
-
-static void drop_idle(summary_list *summaries)
-{
-    size_t kept = 0;
-    FOR_EACH (engine, *summaries) {
-        if (run_summary_has_steps(&engine->summary))
-            summaries->at[kept++] = *engine;
-        else
-            run_summary_free(&engine->summary);
-    }
-    summaries->count = kept;
-}
-
-static bool summarize_reader(summary_list *summaries, struct reader *reader, struct error *error)
-{
-    LIST_OF(struct place_reading) places = { 0 };
-    bool fits = true;
-    for (; fits && summaries->count <= MOST_PLACES &&
-           (reader->state == READER_WAITING || reader->state == READER_READY);
-         reader_advance(reader)) {
-        if (reader->state == READER_WAITING) {
-            poll(&(struct pollfd){ .fd = reader->pipe, .events = POLLIN }, 1, -1);
-            continue;
-        }
-        while (places.count <= run_place(&reader->next.run))
-            LIST_ADD(places);
-        fits = take_snapshot(summaries, &places.at[run_place(&reader->next.run)], &reader->next);
-    }
-    FOR_EACH (place, places)
-        history_free(&place->history);
-    LIST_FREE(places);
-    if (!fits)
-        return fail(error, "%s has more than %d ops", reader->name, MOST_COMPARED_OPS);
-    if (summaries->count > MOST_PLACES)
-        return fail(error, "%s has more than %d models", reader->name, MOST_PLACES);
-    if (reader->state == READER_FAILED)
-        return fail(error, "%s", reader->note.text);
-    if (reader->note.text[0])
-        complain("%s", reader->note.text);
-    drop_idle(summaries);
-    return summaries->count ||
-           fail(error, "%s has no steps to compare: the engine was idle, or not probed",
-                reader->name);
-}
-
-static bool summarize(summary_list *summaries, const char *path, struct error *error)
-{
-    struct reader reader;
-    if (!reader_open(&reader, path, false, error))
-        return false;
-    bool summarized = summarize_reader(summaries, &reader, error);
-    reader_close(&reader);
-    return summarized;
-}
-
-struct pair {
-    struct run_summary runs[2];
-};
-
-typedef LIST_OF(struct pair) pair_list;
-
-/* Two lone engines are compared whatever they ran. Others go by their models, and of those first
- * the ones on the same device. */
-static void pair_up(pair_list *pairs, summary_list summaries[2], bool on_same_host)
-{
-    bool are_alone = summaries[0].count == 1 && summaries[1].count == 1;
-    FOR_EACH (old, summaries[0]) {
-        FOR_EACH (new, summaries[1]) {
-            if (old->is_paired || new->is_paired ||
-                !(are_alone || is_same_model(&old->first, &new->first, on_same_host)))
+    const char *gap = "";
+    FOR_EACH (comparison, diff->comparisons) {
+        for (int i = 0; i < COMPARED_TABLES; i++) {
+            const struct table *table = &comparison->tables[i];
+            if (i == COMPARED_WARNINGS || !table->rows.count || !is_chosen(diff, table))
                 continue;
-            old->is_paired = new->is_paired = true;
-            *LIST_ADD(*pairs) = (struct pair){ { old->summary, new->summary } };
+            fputs(gap, out);
+            plain_write_table(out, table);
+            gap = "\n";
         }
     }
 }
 
-static void tell_unpaired(const summary_list *summaries, const char *path)
+static void write_csv(FILE *out, const struct diff *diff)
 {
-    FOR_EACH (engine, *summaries) {
-        const struct run *run = &engine->first;
-        if (!engine->is_paired)
-            complain("%s%s%s is only in %s, and is left out",
-                     run->model[0] ? run->model : run->name, run->host[0] ? " on " : "", run->host,
-                     path);
-    }
-}
-
-/* Which of the comparisons is being written. */
-struct turn {
-    bool is_first;
-    const char *model; /* null if it is the only one */
-};
-
-static void write_text(FILE *out, const struct table *tables, struct turn turn)
-{
-    for (int i = 0; i < COMPARED_TABLES; i++) {
-        if (i || !turn.is_first)
-            fputc('\n', out);
-        plain_write_table(out, &tables[i]);
-    }
-}
-
-static void write_csv(FILE *out, const struct table *tables, struct turn turn)
-{
-    struct csv csv = { .fixed_key = "model", .fixed_text = turn.model };
+    /* These keep their places, and later columns come after them. */
+    static const char *const released[] = {
+        "op",         "phase",        "old_us",       "new_us",    "change_us",
+        "change_pct", "explains_pct", "variation_us", "verdict",   "estimated",
+        "old_tokens", "new_tokens",   "old_per_s",    "new_per_s", "per_s_change_pct",
+        "run",        "file",         "model",        "version",   "threads",
+        "source",     "duration_s",   "host",
+    };
+    struct csv csv = { .fixed_key = "model" };
     csv_add_key(&csv, "panel");
     csv_add_key(&csv, "name");
-    for (int i = COMPARED_TABLES; i--;)
-        csv_add_columns(&csv, tables[i].class);
-    if (turn.is_first)
-        csv_write_header(&csv, out);
+    for (size_t i = 0; !diff->options->panels && i < COUNT_OF(released); i++)
+        csv_add_key(&csv, released[i]);
     for (int i = 0; i < COMPARED_TABLES; i++)
-        csv_write_rows(&csv, out, &tables[i], NULL);
+        if (is_chosen(diff, &diff->comparisons.at->tables[i]))
+            csv_add_columns(&csv, diff->comparisons.at->tables[i].class);
+    if (diff->pairs.count > 1)
+        csv_add_key(&csv, "model");
+    csv_write_header(&csv, out);
+    FOR_EACH (comparison, diff->comparisons) {
+        const struct pair_name name = name_of(diff, comparison, "");
+        csv.fixed_text = name.text;
+        for (int i = 0; i < COMPARED_TABLES; i++)
+            if (is_chosen(diff, &comparison->tables[i]))
+                csv_write_rows(&csv, out, &comparison->tables[i], NULL);
+    }
     csv_free(&csv);
 }
 
-static void write_json(FILE *out, const struct table *tables, struct turn turn)
+static void write_json(FILE *out, const struct diff *diff)
 {
-    (void)turn;
-    struct json_object *root = json_object_new_object();
-    json_add(root, "version", json_from_number(JSON_VERSION, UNIT_ID));
-    for (int i = 0; i < COMPARED_TABLES; i++)
-        json_add(root, tables[i].class->key, json_from_table(&tables[i]));
-    json_write_line(out, root);
+    FOR_EACH (comparison, diff->comparisons) {
+        struct json_object *root = json_object_new_object();
+        json_add(root, "version", json_from_number(JSON_VERSION, UNIT_ID));
+        for (int i = 0; i < COMPARED_TABLES; i++) {
+            const struct table *table = &comparison->tables[i];
+            if (is_chosen(diff, table))
+                json_add(root, table->class->key, json_from_table(table));
+        }
+        json_write_line(out, root);
+    }
 }
 
-static bool write_draft(const char *path, const struct draft *draft, struct error *error)
+static void write_page(FILE *out, const struct diff *diff)
 {
+    html_write_comparisons(out, diff->comparisons.at, diff->comparisons.count);
+}
+
+typedef void diff_writer(FILE *out, const struct diff *diff);
+
+static bool write_file(const char *path, diff_writer *writer, const struct diff *diff,
+                       struct error *error)
+{
+    struct draft draft;
+    draft_open(&draft);
+    writer(draft.out, diff);
+    draft_close(&draft);
     struct destination output;
     struct error cause;
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     bool written = open_guarded(&output, path, 0, &cause) &&
-                   destination_write(&output, draft->bytes, draft->size, &cause);
+                   destination_write(&output, draft.bytes, draft.size, &cause);
+    free(draft.bytes);
     return (destination_close(&output, &cause) && written) || destination_fail(error, path, &cause);
 }
 
-static bool write_comparisons(const struct options *options, const pair_list *pairs,
-                              struct error *error)
+static bool write_files(const struct diff *diff, struct error *error)
 {
-    static void (*const writers[])(FILE *, const struct table *, struct turn) = {
+    static diff_writer *const writers[] = {
         [FORMAT_SCREEN] = write_text, [FORMAT_TEXT] = write_text, [FORMAT_CSV] = write_csv,
-        [FORMAT_JSON] = write_json,   [FORMAT_NONE] = write_text,
+        [FORMAT_JSON] = write_json,   [FORMAT_NONE] = NULL,
     };
-    char paths[2][MESSAGE_SIZE];
-    TEXT_SET(paths[0], options->diff[0]);
-    TEXT_SET(paths[1], options->diff[1]);
-    struct draft draft;
-    bool has_ops = false;
-    draft_open(&draft);
-    FOR_EACH (pair, *pairs) {
-        struct comparison comparison;
-        comparison_fill(&comparison, (const char *[]){ paths[0], paths[1] }, pair->runs,
-                        options->filter);
-        has_ops |= comparison.tables[COMPARED_OPS].rows.count > 0;
-        const struct run *run = &pair->runs[0].run;
-        char model[MESSAGE_SIZE];
-        TEXT_FORMAT(model, "%s%s%s", run->model, run->host[0] ? " on " : "", run->host);
-        const struct turn turn = { pair == pairs->at, pairs->count > 1 ? model : NULL };
-        writers[options->format](draft.out, comparison.tables, turn);
-        comparison_free(&comparison);
-    }
-    draft_close(&draft);
-    if (options->filter && !has_ops)
-        complain("no op matches -f %s; leave it out to see their names", options->filter);
-    bool written = write_draft(options->output ? options->output : "-", &draft, error);
-    free(draft.bytes);
-    return written;
+    const struct options *options = diff->options;
+    diff_writer *writer = writers[options->format];
+    return (!writer || write_file(options->output ? options->output : "-", writer, diff, error)) &&
+           (!options->report || write_file(options->report, write_page, diff, error));
 }
 
-static bool compare(const struct options *options, summary_list summaries[2], struct error *error)
+static void warn(const struct diff *diff)
 {
-    pair_list pairs = { 0 };
-    pair_up(&pairs, summaries, true);
-    pair_up(&pairs, summaries, false);
-    for (int i = 0; i < 2; i++)
-        tell_unpaired(&summaries[i], options->diff[i]);
-    bool done = pairs.count ? write_comparisons(options, &pairs, error)
-                            : fail(error, "the two recordings have no model in common");
-    LIST_FREE(pairs);
-    return done;
+    bool has_ops = false;
+    FOR_EACH (comparison, diff->comparisons) {
+        const struct table *warnings = &comparison->tables[COMPARED_WARNINGS];
+        for (size_t i = 0; i < warnings->rows.count; i++)
+            complain("%swarning: %s", name_of(diff, comparison, ": ").text,
+                     ((const struct warning_row *)table_row(warnings, i))->text);
+        has_ops |= comparison->tables[COMPARED_OPS].rows.count > 0;
+    }
+    if (diff->options->filter && !has_ops)
+        complain("no op matches -f %s; leave it out to see their names", diff->options->filter);
+}
+
+/* Says why it fails, or why its passing proves little. */
+static bool phase_fails(const struct change_row *row, const char *name, double limit_pct)
+{
+    double slower_pct = -row->step_change_pct;
+    bool fails = row->verdict && slower_pct > limit_pct && strcmp(row->verdict, "slower") == 0;
+    if (!row->verdict)
+        complain("%s%s is not judged: only one run has steps of it", name, row->phase);
+    else if (fails)
+        complain("%s%s is %.1f%% slower, and --max-slowdown allows %g%%", name, row->phase,
+                 slower_pct, limit_pct);
+    else if (slower_pct > limit_pct)
+        complain("%s%s seems %.1f%% slower, but passes, as the noise is %.1f%%: record for longer, "
+                 "or on a quieter machine",
+                 name, row->phase, slower_pct, row->noise_pct);
+    return fails;
+}
+
+/* A gate that has judged nothing must not look as if it had passed. */
+static int gate(const struct diff *diff)
+{
+    bool has_judged = false, fails = false;
+    FOR_EACH (comparison, diff->comparisons) {
+        const struct table *phases = &comparison->tables[COMPARED_TOKENS];
+        for (size_t i = 0; i < phases->rows.count; i++) {
+            const struct change_row *row = table_row(phases, i);
+            has_judged |= row->verdict != NULL;
+            fails |= phase_fails(row, name_of(diff, comparison, ": ").text,
+                                 diff->options->max_slowdown_pct);
+        }
+    }
+    if (!has_judged)
+        complain("--max-slowdown has nothing to judge: the runs have no phase in common");
+    return fails ? EXIT_SLOWER : has_judged ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int diff_run(const struct options *options)
 {
-    summary_list summaries[2] = { 0 };
+    struct diff diff = { .options = options };
     struct error error;
-    bool done = summarize(&summaries[0], options->diff[0], &error) &&
-                summarize(&summaries[1], options->diff[1], &error) &&
-                compare(options, summaries, &error);
-    if (!done)
+    TEXT_SET(diff.paths[0], options->diff[0]);
+    TEXT_SET(diff.paths[1], options->diff[1]);
+    bool done = run_pairs_read(&diff.pairs, options->diff, &error);
+    FOR_EACH (pair, diff.pairs)
+        comparison_fill(LIST_ADD(diff.comparisons),
+                        (const char *[]){ diff.paths[0], diff.paths[1] }, pair->runs,
+                        options->filter);
+    done = done && write_files(&diff, &error);
+    int status = done ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (done)
+        warn(&diff);
+    else
         complain("%s", error.text);
-    for (int i = 0; i < 2; i++) {
-        FOR_EACH (engine, summaries[i])
-            run_summary_free(&engine->summary);
-        LIST_FREE(summaries[i]);
-    }
-    return done ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (done && !isnan(options->max_slowdown_pct))
+        status = gate(&diff);
+    FOR_EACH (comparison, diff.comparisons)
+        comparison_free(comparison);
+    LIST_FREE(diff.comparisons);
+    run_pairs_free(&diff.pairs);
+    return status;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "util/clock.h"
+#include "view/differences.h"
 #include "view/ops.h"
 
 #define OUTSIDE_OPS "(outside ops)"
@@ -13,14 +14,6 @@ enum { OLD, NEW };
 struct run_row {
     const char *run, *file, *model, *version, *source, *host;
     double threads, duration_s;
-};
-
-struct change_row {
-    const char *op, *phase;
-    double old_tokens, new_tokens, old_per_s, new_per_s, per_s_change_pct;
-    double old_us, new_us, change_us, change_pct, variation_us, explains_pct;
-    const char *verdict;
-    bool estimated;
 };
 
 /* clang-format off */
@@ -44,11 +37,17 @@ static const struct column tokens_columns[] = {
     COLUMN(change_row, new_per_s, "NEW/s", UNIT_NUMBER, 0, 0, 0, "tokens/s in the new run"),
     COLUMN(change_row, per_s_change_pct, "CHANGE", UNIT_PERCENT, 0, 0, COLUMN_SIGNED,
            "the change in tokens/s"),
-    COLUMN(change_row, old_us, "OLD/TOKEN", UNIT_MICROS, 0, 0, 0, "time per token, old"),
-    COLUMN(change_row, new_us, "NEW/TOKEN", UNIT_MICROS, 0, 0, 0, "time per token, new"),
+    DATA_COLUMN(change_row, old_us, UNIT_MICROS, "time per token, old"),
+    DATA_COLUMN(change_row, new_us, UNIT_MICROS, "time per token, new"),
     DATA_COLUMN(change_row, change_us, UNIT_MICROS, "the change in time per token"),
-    COLUMN(change_row, variation_us, "NOISE", UNIT_MICROS, 0, 0, 0, "a smaller change is noise"),
+    DATA_COLUMN(change_row, variation_us, UNIT_MICROS, "the noise, in time per token"),
+    COLUMN(change_row, step_change_pct, "LIKE STEPS", UNIT_PERCENT, 0, 0, COLUMN_SIGNED,
+           "the change in tokens/s of like steps, which the verdict goes by"),
+    COLUMN(change_row, noise_pct, "NOISE", UNIT_PERCENT, 0, 0, 0, "a smaller change is noise"),
     COLUMN(change_row, verdict, "VERDICT", UNIT_TEXT, 0, 0, 0, "faster, slower or noise"),
+    COLUMN(change_row, matched_by, "ALIKE IN", UNIT_TEXT, 0, 0, 0,
+           "what the compared steps have in common"),
+    DATA_COLUMN(change_row, matched_pct, UNIT_PERCENT, "the share of tokens in those steps"),
     { 0 },
 };
 
@@ -68,15 +67,34 @@ static const struct column op_columns[] = {
     { 0 },
 };
 
-static const struct table_class classes[COMPARED_TABLES] = {
-    [COMPARED_RUNS] = { .key = "runs", .panel = "run", .name_key = "run",
-                        .row_size = sizeof(struct run_row), .columns = run_columns },
-    [COMPARED_TOKENS] = { .key = "tokens", .panel = "tokens", .name_key = "phase",
-                          .row_size = sizeof(struct change_row), .columns = tokens_columns },
-    [COMPARED_OPS] = { .key = "ops", .panel = "op", .name_key = "op",
-                       .row_size = sizeof(struct change_row), .columns = op_columns },
+static const struct table_class runs_table = {
+    .key = "runs", .panel = "run", .name_key = "run", .heading = "Runs",
+    .row_size = sizeof(struct run_row), .columns = run_columns,
+};
+
+static const struct table_class phases_table = {
+    .key = "tokens", .panel = "tokens", .name_key = "phase", .heading = "Tokens",
+    .row_size = sizeof(struct change_row), .columns = tokens_columns,
+};
+
+static const struct table_class op_changes_table = {
+    .key = "ops", .panel = "op", .name_key = "op", .heading = "Ops",
+    .row_size = sizeof(struct change_row), .columns = op_columns,
+};
+
+static const struct table_class *const classes[COMPARED_TABLES] = {
+    [COMPARED_SETTINGS] = &differences_table, [COMPARED_WARNINGS] = &warnings_table,
+    [COMPARED_RUNS] = &runs_table, [COMPARED_TOKENS] = &phases_table,
+    [COMPARED_OPS] = &op_changes_table,
 };
 /* clang-format on */
+
+static const char *verdict_of(double growth, double noise)
+{
+    if (isnan(growth + noise))
+        return NULL;
+    return fabs(growth) <= noise ? "noise" : growth < 0 ? "faster" : "slower";
+}
 
 struct per_token {
     double us;
@@ -106,10 +124,7 @@ static struct change_row change_of(struct per_token old, struct per_token new)
         .change_pct = 100 * ratio(new.us - old.us, old.us),
         .variation_us = 2 * sqrt(old.doubt + new.doubt),
     };
-    if (fabs(row.change_us) <= row.variation_us)
-        row.verdict = "noise";
-    else if (fabs(row.change_us) > row.variation_us)
-        row.verdict = row.change_us < 0 ? "faster" : "slower";
+    row.verdict = verdict_of(row.change_us, row.variation_us);
     return row;
 }
 
@@ -176,22 +191,59 @@ static double timed_us(const struct phase_summary *summary)
     return ratio(ns, summary->timed.tokens) / NS_PER_US;
 }
 
-static void add_phase(struct comparison *comparison, struct pair pair)
+static struct pace_change compare_steps(const struct run_summary runs[2], enum phase phase)
 {
-    const struct phase_summary *old = pair.old, *new = pair.new;
-    if (!(old->all.tokens + new->all.tokens > 0))
+    const struct phase_summary *old = &runs[OLD].phases[phase], *new = &runs[NEW].phases[phase];
+    const struct setup *was = &runs[OLD].setup, *is = &runs[NEW].setup;
+    bool resized = phase == PHASE_DECODE ? was->slots != is->slots : was->batch != is->batch;
+    if (old->by_group.seen && new->by_group.seen)
+        return paces_compare(&old->by_group, &new->by_group, resized);
+    struct pace_change change = paces_compare(&old->by_interval, &new->by_interval, resized);
+    change.by_depth = false; /* none was recorded */
+    return change;
+}
+
+/* The rates are those of the whole runs, and the verdict is that of like steps. */
+static struct change_row change_of_phase(const struct run_summary runs[2], enum phase phase)
+{
+    static const char *const likenesses[2][2] = { { "nothing", "depth" },
+                                                  { "size", "size, depth" } };
+    const struct phase_summary *old = &runs[OLD].phases[phase], *new = &runs[NEW].phases[phase];
+    const struct pace_change change = compare_steps(runs, phase);
+    double old_us = ratio(old->ns, old->tokens) / NS_PER_US;
+    double new_us = ratio(new->ns, new->tokens) / NS_PER_US;
+    /* Tokens/s falls by less than time rises, so the noise is that on the side of the change. */
+    double noise = change.slowdown > 1 ? 1 - 1 / change.noise : change.noise - 1;
+    return (struct change_row){
+        .phase = phase_names[phase],
+        .old_tokens = old->tokens,
+        .new_tokens = new->tokens,
+        .old_per_s = ratio(1e6, old_us),
+        .new_per_s = ratio(1e6, new_us),
+        .per_s_change_pct = 100 * (ratio(old_us, new_us) - 1),
+        .old_us = old_us,
+        .new_us = new_us,
+        .change_us = new_us - old_us,
+        .variation_us = old_us *(change.noise - 1),
+        .step_change_pct = 100 * (1 / change.slowdown - 1),
+        .noise_pct = 100 * noise,
+        .verdict = verdict_of(log(change.slowdown), log(change.noise)),
+        .matched_by = isnan(change.slowdown) ? NULL : likenesses[change.by_size][change.by_depth],
+        .matched_pct = 100 * change.matched,
+    };
+}
+
+static void add_phase(struct comparison *comparison, const struct run_summary runs[2],
+                      enum phase phase, const char *filter)
+{
+    const struct phase_summary *old = &runs[OLD].phases[phase], *new = &runs[NEW].phases[phase];
+    if (!(old->tokens + new->tokens > 0))
         return;
     struct change_row *row = table_add(&comparison->tables[COMPARED_TOKENS]);
-    *row = change_of(per_token(old->steps, old->all), per_token(new->steps, new->all));
-    row->phase = pair.phase;
-    row->old_tokens = old->all.tokens;
-    row->new_tokens = new->all.tokens;
-    row->old_per_s = ratio(1e6, row->old_us);
-    row->new_per_s = ratio(1e6, row->new_us);
-    row->per_s_change_pct = 100 * (ratio(row->old_us, row->new_us) - 1);
-
+    *row = change_of_phase(runs, phase);
     bool is_noise = fabs(row->change_us) <= row->variation_us;
-    pair.whole_us = is_noise ? NAN : timed_us(new) - timed_us(old);
+    const struct pair pair = { old, new, row->phase, filter,
+                               is_noise ? NAN : timed_us(new) - timed_us(old) };
     if (old->timed.tokens > 0 && new->timed.tokens > 0)
         add_ops(&comparison->tables[COMPARED_OPS], &pair);
 }
@@ -200,7 +252,9 @@ void comparison_fill(struct comparison *comparison, const char *const paths[2],
                      const struct run_summary runs[2], const char *filter)
 {
     for (int i = 0; i < COMPARED_TABLES; i++)
-        comparison->tables[i] = (struct table){ .class = &classes[i] };
+        comparison->tables[i] = (struct table){ .class = classes[i] };
+    differences_fill(&comparison->tables[COMPARED_SETTINGS], &comparison->tables[COMPARED_WARNINGS],
+                     runs);
     for (int i = OLD; i <= NEW; i++) {
         *(struct run_row *)table_add(&comparison->tables[COMPARED_RUNS]) = (struct run_row){
             .run = i == OLD ? "old" : "new",
@@ -214,8 +268,7 @@ void comparison_fill(struct comparison *comparison, const char *const paths[2],
         };
     }
     for (enum phase phase = 0; phase < PHASES; phase++)
-        add_phase(comparison, (struct pair){ &runs[OLD].phases[phase], &runs[NEW].phases[phase],
-                                             phase_names[phase], filter, NAN });
+        add_phase(comparison, runs, phase, filter);
 }
 
 void comparison_free(struct comparison *comparison)

@@ -1,4 +1,4 @@
-#include "view/comparison.h"
+#include "view/run_summary.h"
 
 #include <string.h>
 
@@ -11,12 +11,6 @@ static void spend(struct spending *spending, double ns, double tokens)
 {
     spending->ns += ns;
     spending->squares += ns * ns / tokens;
-}
-
-static void extend(struct extent *extent, double tokens)
-{
-    extent->tokens += tokens;
-    extent->intervals++;
 }
 
 static struct op_spending *op_named(struct phase_summary *summary, const char *name)
@@ -45,6 +39,7 @@ static bool count_ops(struct run_summary *summary, const struct snapshot *interv
         if (!spending)
             return false;
         spending->unspent_ns += figure(op->ns);
+        summary->uses_gpu |= op_is_off_cpu(op);
     }
     return true;
 }
@@ -110,8 +105,69 @@ static bool add_ops(struct run_summary *run, const struct snapshot *interval, en
         ns -= op_ns[i];
     }
     spend(&summary->outside_ops, ns, tokens);
-    extend(&summary->timed, tokens);
+    summary->timed.tokens += tokens;
+    summary->timed.intervals++;
     return true;
+}
+
+static void add_groups(struct run_summary *summary, const struct snapshot *interval)
+{
+    FOR_EACH (group, interval->step_groups) {
+        double tokens = figure(group->tokens);
+        paces_add(&summary->phases[group->phase].by_group,
+                  (struct pace){ group->size, group->depth,
+                                 ratio(figure(group->typical_ns), tokens), tokens,
+                                 group->is_warm_up == 1 });
+    }
+}
+
+/* The median step over the mean one. Within the median's bucket, the mean is the best guess. */
+static double undisturbed_share(const struct steps *steps)
+{
+    double mean = ratio(figure(steps->ns), figure(steps->steps));
+    double median = histogram_quantile_ns(&steps->latency, 0.5);
+    if (!(mean > 0 && median > 0))
+        return 1;
+    unsigned bucket = bucket_of((uint64_t)median);
+    return MIN(mean, (double)bucket_start_ns(bucket + 1)) / mean;
+}
+
+/* With no groups, an interval's steps are taken for one. Those with a prompt are no decode steps.
+ */
+static void add_interval(struct phase_summary *summary, const struct snapshot *interval,
+                         enum phase phase, double tokens, double ns)
+{
+    const struct steps *steps = snapshot_steps(interval, phase);
+    double count = figure(steps->steps), mixed = figure(interval->tokens.mixed_steps);
+    if (phase == PHASE_DECODE && mixed > 0 && interval->tokens.mixed_ns != UNKNOWN) {
+        tokens *= count / (count + mixed);
+        ns -= figure(interval->tokens.mixed_ns);
+    }
+    if (phase == PHASE_DECODE && !(figure(interval->tokens.drafted) > 0))
+        ns *= undisturbed_share(steps);
+    double size = ratio(tokens, count);
+    paces_add(
+        &summary->by_interval,
+        (struct pace){ .size = size < UINT32_MAX ? step_size_class((uint64_t)(size + 0.5)) : 0,
+                       .ns = ratio(ns, tokens),
+                       .tokens = tokens });
+}
+
+static void describe(struct run_summary *summary, const struct snapshot *interval)
+{
+    /* The last interval is read when the process has gone, and knows less. */
+    if (interval->run.state == RUN_EXITED && summary->run.source[0])
+        return;
+    summary->run = interval->run;
+    /* Older recordings call a model by its file. */
+    if (!summary->run.model_file[0])
+        TEXT_SET(summary->run.model_file, summary->run.model);
+    summary->setup = interval->setup;
+    summary->machine = interval->machine;
+    summary->gpus[0] = '\0';
+    FOR_EACH (gpu, interval->gpus)
+        TEXT_FORMAT(summary->gpus, "%s%s%s", summary->gpus, summary->gpus[0] ? ", " : "",
+                    gpu->name);
 }
 
 bool run_summary_add(struct run_summary *summary, const struct snapshot *interval)
@@ -125,13 +181,18 @@ bool run_summary_add(struct run_summary *summary, const struct snapshot *interva
     summary->elapsed_ns += figure(interval->run.elapsed_ns);
     if (!count_ops(summary, interval))
         return false;
+    add_groups(summary, interval);
+    if (summary->has_drafts != 1)
+        summary->has_drafts =
+            interval->tokens.drafted == UNKNOWN ? UNKNOWN : interval->tokens.drafted > 0;
     for (enum phase phase = 0; phase < PHASES; phase++) {
         double tokens = figure(work[phase][0]), ns = figure(work[phase][1]);
         if (!(tokens > 0 && ns > 0))
             continue;
-        summary->run = interval->run;
-        spend(&summary->phases[phase].steps, ns, tokens);
-        extend(&summary->phases[phase].all, tokens);
+        describe(summary, interval);
+        summary->phases[phase].tokens += tokens;
+        summary->phases[phase].ns += ns;
+        add_interval(&summary->phases[phase], interval, phase, tokens, ns);
         if (!add_ops(summary, interval, phase, tokens, ns))
             return false;
     }
@@ -145,13 +206,16 @@ bool run_summary_add(struct run_summary *summary, const struct snapshot *interva
 bool run_summary_has_steps(const struct run_summary *summary)
 {
     for (enum phase phase = 0; phase < PHASES; phase++)
-        if (summary->phases[phase].all.tokens > 0)
+        if (summary->phases[phase].tokens > 0)
             return true;
     return false;
 }
 
 void run_summary_free(struct run_summary *summary)
 {
-    for (enum phase phase = 0; phase < PHASES; phase++)
+    for (enum phase phase = 0; phase < PHASES; phase++) {
         LIST_FREE(summary->phases[phase].ops);
+        paces_free(&summary->phases[phase].by_group);
+        paces_free(&summary->phases[phase].by_interval);
+    }
 }

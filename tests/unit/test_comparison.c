@@ -1,12 +1,11 @@
+#include <string.h>
+
+#include "measure/requests/step_groups.h"
 #include "util/clock.h"
 #include "util/text.h"
 #include "view/comparison.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <string.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 static struct run_summary runs[2];
 static struct comparison comparison;
@@ -40,6 +39,7 @@ static void add(int run, struct snapshot interval)
 
 static void compare(const char *filter)
 {
+    comparison_free(&comparison);
     comparison_fill(&comparison, (const char *[]){ "a", "b" }, runs, filter);
 }
 
@@ -64,19 +64,80 @@ static void assert_text(int table, size_t row, const char *key, const char *want
     assert_string_equal(column_text(table_column(rows->class, key), table_row(rows, row)), wanted);
 }
 
+/* From here to end_interval, steps take the way of a live run's: into groups, and a delta. */
+static struct step_groups groups[2];
+static struct snapshot totals[2];
+static struct tokens counted[2];
+
+static void take_call(int run, struct call_tokens call, uint64_t depth, double ms)
+{
+    uint64_t ns = (uint64_t)(ms * NS_PER_MS);
+    call.placed = call.prefill + call.sequences;
+    call.positions = call.placed * depth;
+    step_groups_add(&groups[run], &call, ns);
+    counted[run].decode += call.decode;
+    counted[run].drafted += call.drafted;
+    counted[run].prefill += call.prefill;
+    counted[run].decode_ns += call.decode ? ns : 0;
+    counted[run].prefill_ns += call.prefill ? ns : 0;
+}
+
+static void decode(int run, int steps, uint64_t sequences, uint64_t depth, double ms)
+{
+    while (steps--)
+        take_call(run, (struct call_tokens){ .decode = sequences, .sequences = sequences }, depth,
+                  ms);
+}
+
+static void prefill(int run, int steps, uint64_t tokens, double ms)
+{
+    while (steps--)
+        take_call(run, (struct call_tokens){ .prefill = tokens }, 0, ms);
+}
+
+static void end_interval(int run)
+{
+    struct snapshot now = { .tokens = counted[run] }, interval = { 0 };
+    step_groups_report(&groups[run], &now);
+    snapshot_sort(&now);
+    snapshot_subtract(&interval, &now, &totals[run]);
+    snapshot_free(&totals[run]);
+    totals[run] = now;
+    add(run, interval);
+}
+
+static void end_both(void)
+{
+    end_interval(0);
+    end_interval(1);
+}
+
+static void assert_judged(size_t row, double change_pct, const char *verdict,
+                          const char *matched_by)
+{
+    compare(NULL);
+    assert_near(COMPARED_TOKENS, row, "step_change_pct", change_pct);
+    assert_text(COMPARED_TOKENS, row, "verdict", verdict);
+    assert_text(COMPARED_TOKENS, row, "matched_by", matched_by);
+}
+
 static int clean_up(void **state)
 {
     (void)state;
     comparison_free(&comparison);
-    run_summary_free(&runs[0]);
-    run_summary_free(&runs[1]);
+    for (int i = 0; i < 2; i++) {
+        run_summary_free(&runs[i]);
+        step_groups_free(&groups[i]);
+        snapshot_free(&totals[i]);
+    }
+    memset(totals, 0, sizeof totals);
+    memset(counted, 0, sizeof counted);
     memset(runs, 0, sizeof runs);
     return 0;
 }
 
-static void ops_are_ordered_by_their_change_and_explain_all_of_it(void **state)
+TEST(ops_are_ordered_by_their_change_and_explain_all_of_it)
 {
-    (void)state;
     for (uint64_t i = 0; i < 10; i++) {
         uint64_t jitter = i % 2 * 100;
         add(0, INTERVAL(20, { "ADD", 200 + jitter }, { "MUL_MAT", 1600 }, { "SOFT_MAX", 50 }));
@@ -106,21 +167,19 @@ static void ops_are_ordered_by_their_change_and_explain_all_of_it(void **state)
     assert_true(isnan(number(COMPARED_OPS, 1, "change_pct")));
 }
 
-static void one_interval_is_too_few_for_a_verdict(void **state)
+TEST(one_interval_gives_a_verdict_for_the_phase_but_none_for_its_ops)
 {
-    (void)state;
     add(0, INTERVAL(10, { "ADD", 50 }, { "MUL_MAT", 900 }));
     add(1, INTERVAL(10, { "ADD", 50 }, { "MUL_MAT", 400 }));
     compare("mul");
     assert_int_equal(comparison.tables[COMPARED_OPS].rows.count, 1);
     assert_near(COMPARED_OPS, 0, "explains_pct", 100);
     assert_text(COMPARED_OPS, 0, "verdict", "");
-    assert_text(COMPARED_TOKENS, 0, "verdict", "");
+    assert_text(COMPARED_TOKENS, 0, "verdict", "faster");
 }
 
-static void steps_that_no_op_figure_stands_for_do_not_make_ops_look_cheap(void **state)
+TEST(steps_that_no_op_figure_stands_for_do_not_make_ops_look_cheap)
 {
-    (void)state;
     add(0, INTERVAL(10, { "MUL_MAT", 900 }));
     struct snapshot half = INTERVAL(10, { "MUL_MAT", 900 }), none = INTERVAL(8, { "MUL_MAT", 900 });
     half.ops.at[0].ns /= 2;
@@ -134,9 +193,8 @@ static void steps_that_no_op_figure_stands_for_do_not_make_ops_look_cheap(void *
     assert_near(COMPARED_OPS, 0, "estimated", true);
 }
 
-static void a_decode_token_pays_for_the_prompt_that_shares_its_step(void **state)
+TEST(a_decode_token_pays_for_the_prompt_that_shares_its_step)
 {
-    (void)state;
     add(0, INTERVAL(10, { "MUL_MAT", 900 }));
     struct snapshot mixed = INTERVAL(9, { "MUL_MAT", 900 });
     uint64_t ns = 11 * NS_PER_MS;
@@ -155,9 +213,8 @@ static void a_decode_token_pays_for_the_prompt_that_shares_its_step(void **state
     assert_int_equal(comparison.tables[COMPARED_OPS].rows.count, 2);
 }
 
-static void a_step_that_outlasts_an_interval_keeps_all_its_ops(void **state)
+TEST(a_step_that_outlasts_an_interval_keeps_all_its_ops)
 {
-    (void)state;
     add(0, INTERVAL(1, { "MUL_MAT", 900 }));
     struct snapshot first = INTERVAL(0, { "MUL_MAT", 0 }), last = INTERVAL(1, { "MUL_MAT", 900 });
     last.ops.at[0].ns -= first.ops.at[0].ns = 600 * NS_PER_US;
@@ -168,9 +225,8 @@ static void a_step_that_outlasts_an_interval_keeps_all_its_ops(void **state)
     assert_near(COMPARED_OPS, 0, "new_us", 900);
 }
 
-static void a_draft_models_time_is_not_blamed_on_the_served_models_ops(void **state)
+TEST(a_draft_models_time_is_not_blamed_on_the_served_models_ops)
 {
-    (void)state;
     add(0, INTERVAL(10, { "MUL_MAT", 900 }));
     struct snapshot drafting = INTERVAL(10, { "MUL_MAT", 900 });
     *LIST_ADD(drafting.steps) = (struct steps){ PHASE_DRAFT, 30, 5 * NS_PER_MS, .traced = 30 };
@@ -181,22 +237,184 @@ static void a_draft_models_time_is_not_blamed_on_the_served_models_ops(void **st
     assert_int_equal(comparison.tables[COMPARED_TOKENS].rows.count, 1);
     assert_text(COMPARED_OPS, 0, "op", "(draft model)");
     assert_near(COMPARED_OPS, 0, "change_us", 500);
-    comparison_free(&comparison);
     compare("matmul");
     assert_near(COMPARED_OPS, 0, "new_us", 900);
 }
 
-#define TEST(name) cmocka_unit_test_teardown(name, clean_up)
+TEST(more_clients_and_deeper_contexts_are_no_change_of_speed)
+{
+    for (int second = 0; second < 5; second++) {
+        decode(0, 90, 1, 30, 8);
+        decode(0, 5, 4, 30, 16);
+        decode(1, 10, 1, 30, 8);
+        decode(1, 40, 4, 30, 16);
+        decode(1, 10, 4, 900, 25);
+        end_both();
+    }
+    assert_judged(0, 0, "noise", "size, depth");
+    assert_true(number(COMPARED_TOKENS, 0, "per_s_change_pct") > 40);
+    assert_between(number(COMPARED_TOKENS, 0, "matched_pct"), 80, 82);
+}
+
+TEST(a_slowdown_is_seen_behind_a_load_that_raises_the_rate)
+{
+    for (int second = 0; second < 5; second++) {
+        decode(0, 90, 1, 30, 8);
+        decode(0, 5, 4, 30, 16);
+        decode(1, 10, 1, 30, 10);
+        decode(1, 40, 4, 30, 20);
+        end_both();
+    }
+    assert_judged(0, -20, "slower", "size, depth");
+    assert_true(number(COMPARED_TOKENS, 0, "per_s_change_pct") > 0);
+}
+
+TEST(a_warm_up_a_preemption_and_a_bad_second_do_not_count)
+{
+    prefill(0, 2, 128, 250);
+    prefill(1, 1, 128, 900);
+    prefill(1, 1, 128, 250);
+    for (int second = 0; second < 5; second++) {
+        decode(0, 50, 1, 30, 8);
+        decode(1, 50, 1, 30, second == 2 ? 16 : 8);
+        decode(1, second == 3, 1, 30, 400);
+        end_both();
+    }
+    assert_judged(0, 0, "noise", "size, depth");
+    assert_judged(1, 0, "noise", "size, depth");
+}
+
+TEST(a_prompt_in_the_same_step_does_not_slow_decode)
+{
+    for (int second = 0; second < 5; second++) {
+        decode(0, 50, 1, 30, 8);
+        decode(1, 50, 1, 30, 8);
+        take_call(1, (struct call_tokens){ .decode = 1, .prefill = 200, .sequences = 2 }, 30, 500);
+        end_both();
+    }
+    assert_judged(0, 0, "noise", "size, depth");
+    assert_text(COMPARED_TOKENS, 1, "verdict", "");
+}
+
+TEST(batches_that_meet_only_in_a_stray_step_are_compared_whole)
+{
+    prefill(0, 513, 2, 12);
+    prefill(1, 2, 2, 12);
+    prefill(1, 4, 512, 1024);
+    end_both();
+    compare(NULL);
+    assert_between(number(COMPARED_TOKENS, 0, "step_change_pct"), 199, 200);
+    assert_text(COMPARED_TOKENS, 0, "verdict", "faster");
+    assert_text(COMPARED_TOKENS, 0, "matched_by", "depth");
+}
+
+TEST(the_effect_of_more_slots_is_not_matched_away)
+{
+    for (int second = 0; second < 5; second++) {
+        decode(0, 100, 1, 30, 8);
+        decode(1, 40, 1, 30, 8);
+        decode(1, 40, 4, 30, 12);
+        end_both();
+    }
+    assert_judged(0, 0, "noise", "size, depth");
+    runs[1].setup.slots = 4;
+    compare(NULL);
+    assert_text(COMPARED_TOKENS, 0, "verdict", "faster");
+}
+
+TEST(a_draft_is_judged_by_the_tokens_that_are_kept_and_all_its_time)
+{
+    for (int second = 0; second < 5; second++) {
+        decode(0, 100, 1, 30, 10);
+        for (uint64_t round = 0; round < 21; round++) {
+            step_groups_add_draft(&groups[1], 6 * NS_PER_MS);
+            take_call(1,
+                      (struct call_tokens){ .decode = second || round ? 4 : 1,
+                                            .drafted = 8,
+                                            .sequences = 1,
+                                            .checks_draft = true },
+                      30, 14);
+        }
+        end_both();
+    }
+    assert_judged(0, 100, "faster", "size, depth");
+    assert_text(COMPARED_SETTINGS, 0, "setting", "drafting");
+}
+
+TEST(a_long_run_is_sampled_from_end_to_end)
+{
+    for (int second = 0; second < 40000; second++) {
+        decode(0, 1, 1, 30, 8);
+        decode(1, 1, 1, 30, second < 6000 ? 8 : 16);
+        end_both();
+    }
+    assert_true(runs[1].phases[PHASE_DECODE].by_group.kept.count < 6000);
+    assert_judged(0, -50, "slower", "size, depth");
+}
+
+TEST(with_no_groups_the_histogram_sets_a_preempted_step_aside)
+{
+    for (int run = 0; run < 2; run++) {
+        struct snapshot interval = INTERVAL(100, { "MUL_MAT", 8280 });
+        uint64_t lost_ns = run ? 500 * NS_PER_MS : 0;
+        interval.steps.at[0].latency.counts[bucket_of(8380 * NS_PER_US)] = 99;
+        interval.steps.at[0].latency.counts[bucket_of(8380 * NS_PER_US + lost_ns)]++;
+        interval.steps.at[0].ns = interval.tokens.decode_ns += lost_ns;
+        add(run, interval);
+    }
+    compare(NULL);
+    assert_true(number(COMPARED_TOKENS, 0, "per_s_change_pct") < -35);
+    assert_between(number(COMPARED_TOKENS, 0, "step_change_pct"), -1, 0);
+    assert_text(COMPARED_TOKENS, 0, "matched_by", "size");
+}
+
+TEST(only_settings_that_differ_are_listed_and_only_known_ones_warn)
+{
+    for (int run = 0; run < 2; run++) {
+        add(run, INTERVAL(10, { "MUL_MAT", 900 }));
+        runs[run].run.compute_threads = 4;
+        runs[run].setup.batch = run ? 2 : UNKNOWN;
+        runs[run].machine.memory_bytes = (16ULL << 30) + (uint64_t)run * 4096;
+    }
+    TEXT_SET(runs[1].machine.cpu, "Cortex-A76");
+    compare(NULL);
+    assert_int_equal(comparison.tables[COMPARED_SETTINGS].rows.count, 1);
+    assert_text(COMPARED_SETTINGS, 0, "setting", "batch");
+    assert_text(COMPARED_SETTINGS, 0, "old", "");
+    assert_text(COMPARED_SETTINGS, 0, "new", "2");
+    assert_int_equal(comparison.tables[COMPARED_WARNINGS].rows.count, 0);
+
+    TEXT_SET(runs[0].machine.cpu, "Cortex-A72");
+    runs[0].machine.usable_cpus = 4;
+    runs[0].run.model_bytes = 1 << 30;
+    compare(NULL);
+    assert_int_equal(comparison.tables[COMPARED_WARNINGS].rows.count, 2);
+    assert_text(COMPARED_WARNINGS, 0, "id", "models-differ");
+    assert_text(COMPARED_WARNINGS, 1, "text",
+                "the machines differ: cpu was Cortex-A72, and is Cortex-A76");
+}
+
+#define CLEANED(name) cmocka_unit_test_teardown(name, clean_up)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(ops_are_ordered_by_their_change_and_explain_all_of_it),
-        TEST(a_draft_models_time_is_not_blamed_on_the_served_models_ops),
-        TEST(one_interval_is_too_few_for_a_verdict),
-        TEST(steps_that_no_op_figure_stands_for_do_not_make_ops_look_cheap),
-        TEST(a_step_that_outlasts_an_interval_keeps_all_its_ops),
-        TEST(a_decode_token_pays_for_the_prompt_that_shares_its_step),
+        CLEANED(ops_are_ordered_by_their_change_and_explain_all_of_it),
+        CLEANED(one_interval_gives_a_verdict_for_the_phase_but_none_for_its_ops),
+        CLEANED(steps_that_no_op_figure_stands_for_do_not_make_ops_look_cheap),
+        CLEANED(a_decode_token_pays_for_the_prompt_that_shares_its_step),
+        CLEANED(a_step_that_outlasts_an_interval_keeps_all_its_ops),
+        CLEANED(a_draft_models_time_is_not_blamed_on_the_served_models_ops),
+        CLEANED(more_clients_and_deeper_contexts_are_no_change_of_speed),
+        CLEANED(a_slowdown_is_seen_behind_a_load_that_raises_the_rate),
+        CLEANED(a_warm_up_a_preemption_and_a_bad_second_do_not_count),
+        CLEANED(a_prompt_in_the_same_step_does_not_slow_decode),
+        CLEANED(batches_that_meet_only_in_a_stray_step_are_compared_whole),
+        CLEANED(the_effect_of_more_slots_is_not_matched_away),
+        CLEANED(a_draft_is_judged_by_the_tokens_that_are_kept_and_all_its_time),
+        CLEANED(a_long_run_is_sampled_from_end_to_end),
+        CLEANED(with_no_groups_the_histogram_sets_a_preempted_step_aside),
+        CLEANED(only_settings_that_differ_are_listed_and_only_known_ones_warn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,96 @@
+"""Whether --max-slowdown passes equal runs, and fails those that are a quarter slower."""
+
+import json
+import random
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Callable
+
+from .rig import Command, Failure, Plan, Report, Rig, Row, Rows, output_of, shell
+from .scrape import ask
+
+GATE_PCT, SLOWER_PCT = 10, 25
+GATE_FAILED = 3
+CLIENTS = 3
+SHAPE = "135m"
+
+
+def slowed(rig: Rig, percent: int) -> Command:
+    """Both runs of a pair have the library, so that only its setting differs."""
+    return ["env", f"LD_PRELOAD={rig.tools}/slower.so", f"SLOWER_PCT={percent}"]
+
+
+def record_benchmark(rig: Rig, plan: Plan, percent: int, file: Path) -> None:
+    options = f"-ngl 0 -t {plan.threads} -p 128 -n 64 -r {max(1, round(plan.seconds))}".split()
+    engine: Command = [*slowed(rig, percent), rig.llama_bench, "-m", shell(f"model {SHAPE}"), *options]
+    output_of([rig.ggmltop, "--record", file, "-o", "/dev/null", "--", *engine])
+
+
+def converse(port: int, end: float) -> None:
+    """No two runs get the same requests."""
+    while time.monotonic() < end:
+        request = {
+            "prompt": [random.randrange(300, 1000) for _ in range(random.randrange(16, 128))],
+            "n_predict": random.randrange(16, 96),
+            "ignore_eos": True,
+            "temperature": 0,
+            "logit_bias": [[token, False] for token in range(259)],  # bytes, which are not text
+        }
+        if not ask(port, "/completion", json.dumps(request)):
+            raise Failure("llama-server refused a request")
+        time.sleep(random.uniform(0, 0.3))
+
+
+def record_server(rig: Rig, plan: Plan, percent: int, file: Path) -> None:
+    port = int(shell("free_port"))
+    options = f"--host 127.0.0.1 --port {port} -ngl 0 -t {plan.threads} -c 2048 -np 4".split()
+    program = rig.llama_bench.with_name("llama-server")
+    engine: Command = [*slowed(rig, percent), program, "-m", shell(f"model {SHAPE}"), *options]
+    monitor: Command = [rig.ggmltop, "--record", file, "-o", "/dev/null", "--", *engine]
+    with rig.running("llama-server", monitor) as server, ThreadPoolExecutor(CLIENTS) as pool:
+        server.wait_until(lambda: ask(port, "/health"))
+        # The last requests take about a second to finish.
+        list(pool.map(converse, [port] * CLIENTS, [time.monotonic() + plan.seconds - 1] * CLIENTS))
+
+
+def judge(rig: Rig, old: Path, new: Path) -> tuple[bool, list[Report]]:
+    """Whether the gate fails, and each phase's row."""
+    command: Command = [rig.ggmltop, "--diff", old, new, "-J", "--max-slowdown", str(GATE_PCT)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode not in (0, GATE_FAILED):
+        raise Failure(done.stderr)
+    return done.returncode == GATE_FAILED, json.loads(done.stdout)["tokens"]
+
+
+def tally(rig: Rig, pairs: list[tuple[Path, Path]]) -> Row:
+    results = [judge(rig, *pair) for pair in pairs]
+    row = {"pairs": str(len(pairs)), "gate failed": str(sum(failed for failed, _ in results))}
+    for name in ("decode", "prefill"):
+        phases = [phase for _, rows in results for phase in rows if phase["phase"] == name]
+        verdicts = [phase["verdict"] for phase in phases]
+        changes = [phase["step_change_pct"] for phase in phases]
+        row[f"{name}: slower, noise, faster"] = ", ".join(
+            str(verdicts.count(verdict)) for verdict in ("slower", "noise", "faster")
+        )
+        row[f"{name}: change, %"] = f"{min(changes):+.0f} to {max(changes):+.0f}"
+    return row
+
+
+def measure(rig: Rig, plan: Plan, record: Callable[[Rig, Plan, int, Path], None]) -> Rows:
+    """Plain and slowed runs take turns. Each plain one is OLD for the two that follow it."""
+    files = [rig.new_path() for _ in range(2 * plan.rounds + 1)]
+    for number, file in enumerate(files):
+        record(rig, plan, SLOWER_PCT * (number % 2), file)
+    plain, slower = files[::2], files[1::2]
+    for percent, news in ((0, plain[1:]), (SLOWER_PCT, slower)):
+        yield {"steps longer by, %": str(percent), **tally(rig, list(zip(plain, news)))}
+
+
+def of_benchmark(rig: Rig, plan: Plan) -> Rows:
+    return measure(rig, plan, record_benchmark)
+
+
+def of_server(rig: Rig, plan: Plan) -> Rows:
+    return measure(rig, plan, record_server)
