@@ -106,7 +106,7 @@ void panel_prepare(struct panel *panel, struct ui *ui, enum pane_id id, bool *ad
     struct scope scope = ui_scope(ui, id, &age_ns);
     struct pane *pane = &ui->panes[id];
     const struct table_class *class = pane->table.class;
-    *panel = (struct panel){ ui, id, pane };
+    *panel = (struct panel){ .ui = ui, .id = id, .pane = pane };
     panel->look = (struct pane_look){
         .frame = { .is_boxed = layout_is_boxed(ui->screen), .is_focused = id == ui_focused(ui) },
         .qualifier = table_has_phases(class) ? phase_names[scope.phase] : NULL,

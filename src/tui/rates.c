@@ -1,5 +1,7 @@
 #include "tui/rates.h"
 
+#include <string.h>
+
 #include "tui/chrome.h"
 #include "tui/graph.h"
 #include "util/clock.h"

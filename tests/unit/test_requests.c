@@ -467,9 +467,9 @@ TEST(memory_is_bounded_whatever_the_records_hold)
 }
 
 /* Returns the request, which has had its first token. */
-static const struct request *prompt(const char *positions, const char *next, struct text text)
+static const struct request *prompt(const char *positions, const char *next, struct text words)
 {
-    text_now = text;
+    text_now = words;
     CALLS(positions, next);
     report_later();
     text_now = (struct text){ 0 };

@@ -212,9 +212,10 @@ TEST(a_pause_holds_the_screen_while_the_totals_grow)
 
 TEST(the_first_screen_has_one_finding_and_a_key_lists_all)
 {
-    findings.now = findings.ever = (struct finding_list){
-        { { "paging", "Why one.", "Cause one", 9 }, { "thermal", "Why two.", "Cause two", 1 } }, 2
-    };
+    findings.now = findings.ever =
+        (struct finding_list){ { { "paging", "Why one.", "Cause one", 9, .is_up = true },
+                                 { "thermal", "Why two.", "Cause two", 1, .is_up = true } },
+                               2 };
     run_until(2);
     assert_shows("! Cause one");
     assert_hides("Cause two");
@@ -363,7 +364,8 @@ TEST(idle_threads_are_one_row_until_it_is_opened)
 {
     for (uint64_t tid = 200; tid < 206; tid++)
         *LIST_ADD(snapshot.threads) = (struct thread){ tid, 1, "sleeper", .seen_ns = NS_PER_S };
-    *LIST_ADD(snapshot.threads) = (struct thread){ 206, 1, "http", 0, NS_PER_S, 20 * NS_PER_MS };
+    *LIST_ADD(snapshot.threads) =
+        (struct thread){ 206, 1, "http", 0, NS_PER_S, .run_ns = 20 * NS_PER_MS };
     resize_term(30, 100);
     type("t");
     idle_for(1);
@@ -450,8 +452,8 @@ TEST(a_graph_fills_its_width_at_once_and_marks_when_a_finding_came_and_went)
 {
     assert_int_equal(dots_in(row_of("prefill") - 1), COLS - 2 - SCALE_WIDTH);
     for (uint64_t second = 2; second <= 10; second++) {
-        findings.now =
-            (struct finding_list){ { { "paging", "", "Cause" } }, second >= 3 && second < 7 };
+        findings.now = (struct finding_list){ { { "paging", "", .text = "Cause" } },
+                                              second >= 3 && second < 7 };
         run_until(second);
     }
     assert_int_equal(row_of("▲paging━"), row_of("10s ago"));
