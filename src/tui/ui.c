@@ -220,8 +220,6 @@ static bool has_figures(const struct ui *ui, enum pane_id id)
         return total->ops.count;
     case PANE_LAYER_STRIP:
         return total->layers.count > 1;
-    case PANE_CORES:
-        return total->threads.count;
     case PANE_GAPS:
         return total->requests.count && ui_feed(ui)->decoding.delta.steps.count;
     default:

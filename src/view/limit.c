@@ -48,11 +48,11 @@ struct part_row {
 
 /* clang-format off */
 static const struct column part_columns[] = {
-    DATA_COLUMN(part_row, name, UNIT_TEXT, "the part of a token's time"),
     COLUMN(part_row, label, "A TOKEN'S TIME", UNIT_TEXT, 20, 0, COLUMN_SHOWN, "what it goes to"),
     COLUMN(part_row, share_pct, "SHARE", UNIT_PERCENT, 6, 0, COLUMN_BAR | COLUMN_SCALED,
            "of the time from one decode token to the next, all clients together"),
     COLUMN(part_row, mean_us, "TIME", UNIT_MICROS, 7, 1, COLUMN_SCALED, "for each decode token"),
+    DATA_COLUMN(part_row, name, UNIT_TEXT, "the part of a token's time"),
     ESTIMATED_COLUMN(part_row), { 0 },
 };
 /* clang-format on */

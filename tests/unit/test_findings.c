@@ -115,7 +115,8 @@ static void each_cause_is_named_alone_in_time_and_clears(void **state)
             assert_true(strlen(findings.now.at[0].explanation) > 100);
             /* What happens now and then is kept for longer. */
             bool is_event = cause->stage == interval_prompt_reprocessed ||
-                            cause->stage == interval_context_shift;
+                            cause->stage == interval_context_shift ||
+                            cause->stage == interval_small_batch;
             assert_string_equal(play(4, NULL), is_event ? cause->id : "");
             assert_string_equal(play(14, NULL), "");
             assert_string_equal(ids(&findings.ever), cause->id);

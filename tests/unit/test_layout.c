@@ -56,7 +56,7 @@ TEST(areas_fill_any_screen_and_never_overlap_or_leave_it)
         int wanted[AREAS];
         memcpy(wanted, usual, sizeof wanted);
         for (enum area area = AREA_TOKEN_TIME; area < AREA_FOOTER; area++)
-            if (area != AREA_THREADS && area != AREA_SYSCALLS && rand_r(&seed) % 2)
+            if ((area < AREA_CORES || area > AREA_SYSCALLS) && rand_r(&seed) % 2)
                 wanted[area] = rand_r(&seed) % 2 ? 0 : 2 + rand_r(&seed) % 60;
         wanted[AREA_ENGINES] = rand_r(&seed) % 4 ? 0 : 3 + rand_r(&seed) % 20;
         wanted[AREA_FINDING] = rand_r(&seed) % 6;

@@ -100,7 +100,7 @@ TEST(unknown_values_sort_last_either_way)
     for (int inverted = 0; inverted < 2; inverted++) {
         table_sort(&table, table_column(&ops_table, "gflop_per_s"), inverted);
         assert_string_equal(shown(0, "op").text, "MUL_MAT");
-        assert_string_equal(shown(1, "op").text, "ADD");
+        assert_string_equal(shown(1, "op").text, "RMS_NORM+MUL"); /* ties go by share */
     }
     table_sort(&table, table_column(&ops_table, "op"), true);
     assert_string_equal(shown(0, "op").text, "RMS_NORM+MUL");

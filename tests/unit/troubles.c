@@ -91,7 +91,7 @@ void interval_without_probes(struct snapshot *interval)
     for (const struct part *part = snapshot_parts; part->name; part++)
         if (snapshot_part(interval, part) == &interval->tokens)
             part_blank(part, &interval->tokens);
-    interval->steps.count = interval->ops.count = 0;
+    interval->steps.count = interval->ops.count = interval->requests.count = 0;
     interval->run.compute_threads = UNKNOWN;
 }
 
