@@ -7,6 +7,8 @@
 /* In two loops, which the verifier follows far sooner than one long one. */
 enum { NODES_AT_ONCE = 128, MOST_WEIGHED_NODES = 16384 };
 
+enum { FLAG_INPUT = 1 };
+
 STAGE(weigh_node)
 {
     const struct settings *settings = &tally->settings;
@@ -18,10 +20,11 @@ STAGE(weigh_node)
     uint32_t op = node->op;
     if (op != settings->mul_mat && op != settings->mul_mat_id && op != settings->set_rows)
         return false;
-    /* Weights and caches are the results of no op. */
+    /* Weights and caches are the results of no op, and no inputs. */
     host_read(source, sizeof *source,
               op == settings->set_rows ? node->view_source : node->sources[0]);
-    uint64_t bytes = source->op ? 0 : source->strides[3] * source->shape[3];
+    uint64_t bytes =
+        source->op | (source->flags & FLAG_INPUT) ? 0 : source->strides[3] * source->shape[3];
     if (op == settings->mul_mat) {
         footprint->weight_bytes += bytes;
     } else if (op == settings->set_rows) {

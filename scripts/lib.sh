@@ -90,13 +90,16 @@ build_debian_ggml() {
 }
 
 unoptimised_llama() {
-    cp "$(llama_bin debian)/llama-bench" "$1" &&
-        build_debian_ggml "$1" ggml-cpu libggml-cpu.so -DCMAKE_BUILD_TYPE=None -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF
+    local bin
+    bin=$(llama_bin debian) && mkdir "$1/bin" && ln -s "$bin/../lib" "$1" && cp "$bin/llama-bench" "$1/bin" &&
+        build_debian_ggml "$1" ggml-cpu bin/libggml-cpu.so -DCMAKE_BUILD_TYPE=None -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF
 }
 
 # Prints a folder with Debian's llama-bench, and beside it a CPU back end that is not optimised.
 debug_llama_bin() {
-    debian_cached "debug-$(basename "$(realpath "$(llama_bin debian)"/../lib/*/libggml-base.so.0)")" unoptimised_llama
+    local base folder
+    base=$(realpath "$(llama_bin debian)"/../lib/*/libggml-base.so.0) &&
+        folder=$(debian_cached "debug-${base##*/}" unoptimised_llama) && printf '%s\n' "$folder/bin"
 }
 
 # configure_in DIR [ARGUMENT...]: makes DIR a build folder, unless it is one with these arguments.
@@ -138,11 +141,11 @@ free_port() {
     printf '%s\n' "$port"
 }
 
-# completion_request PROMPT_TOKENS NEW_TOKENS: a body for llama-server. The prompt is token ids, so
-# that its length is known, and the grammar keeps a random model's text valid.
+# completion_request PROMPT_TOKENS NEW_TOKENS [SEED]: a body for llama-server. The prompt is token ids,
+# so that its length is known, and the grammar keeps a random model's text valid.
 completion_request() {
     local ids
-    ids=$(seq "$1" | awk -v seed="$RANDOM" 'BEGIN { srand(seed) } { print 300 + int(700 * rand()) }' | paste -sd,)
+    ids=$(seq "$1" | awk -v seed="${3:-$RANDOM}" 'BEGIN { srand(seed) } { print 300 + int(700 * rand()) }' | paste -sd,)
     printf '{"prompt": [%s], "n_predict": %d, "ignore_eos": true, "cache_prompt": false,
              "temperature": 0, "grammar": "root ::= [a-z]+"}' "$ids" "$2"
 }

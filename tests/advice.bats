@@ -23,8 +23,7 @@ never() {
 
 # turn FIRST_TOKEN TOKENS [SEED]: a prompt of one text, but for its first token.
 turn() {
-    RANDOM=${3:-1}
-    completion_request "$2" 4 >prompt
+    completion_request "$2" 4 "${3:-1}" >prompt
     jq --argjson first "$1" '.cache_prompt = true | .prompt[0] = $first' prompt |
         curl -sf --noproxy '*' --data-binary @- "http://127.0.0.1:$PORT/completion" | jq .timings.prompt_n
 }
