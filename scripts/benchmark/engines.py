@@ -9,8 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .monitor import resident_mb
-from .rig import Command, CpuMeter, Plan, Process, Rig, Row, Rows, output_of, shell
-from .scrape import ask
+from .rig import Command, CpuMeter, Plan, Process, Rig, Row, Rows, ask, output_of, shell
 
 IDLE, BUSY = 14, 2
 PASSING, AT_ONCE = 1000, 4

@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable
 
-from .rig import Command, Failure, Plan, Report, Rig, Row, Rows, output_of, shell
-from .scrape import ask
+from .rig import Command, Failure, Plan, Report, Rig, Row, Rows, ask, output_of, shell
 
 GATE_PCT, SLOWER_PCT = 10, 25
 GATE_FAILED = 3

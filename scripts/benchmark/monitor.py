@@ -9,6 +9,7 @@ from .rig import Command, CpuMeter, Plan, Rig, Rows, output_of, shell
 from .steps import logged_engine
 
 SETTLE_S = 2  # at its start, the monitor reads threads more often
+TERMINALS = ((80, 24), (120, 40), (200, 55))
 THREAD_COUNTS = (16, 200, 2000)
 
 
@@ -17,34 +18,45 @@ def resident_mb(pid: int) -> str:
     return f"{pages * os.sysconf('SC_PAGE_SIZE') / 2**20:.1f}"
 
 
-def on_screen(rig: Rig, plan: Plan) -> Rows:
-    """All at once, beside a one-thread engine."""
-    shell("need_packages htop procps tmux")
+def side_by_side(rig: Rig, plan: Plan, width: int, height: int) -> Rows:
     tmux: Command = ["tmux", "-u", "-f", "/dev/null", "-S", rig.new_path()]
 
-    def start(*command: str | Path) -> int:
-        return int(output_of([*tmux, "new-session", "-dPF", "#{pane_pid}", "-x80", "-y24", *command]))
+    def start(name: str, *command: str | Path) -> int:
+        session = f"new-session -dP -s {name} -x{width} -y{height}".split()
+        return int(output_of([*tmux, *session, "-F", "#{pane_pid}", "env", "LANG=C.UTF-8", *command]))
 
     with logged_engine(rig, rig.generation("135m", 1)) as engine:
         try:
             started = time.monotonic()
-            pids = {"ggmltop": start(rig.ggmltop, "-p", str(engine.pid))}
+            pids = {"ggmltop": start("ggmltop", rig.ggmltop, "-p", str(engine.pid))}
             engine.process.wait_until(lambda: "MUL_MAT" in output_of([*tmux, "capture-pane", "-p"]))
             first_figures = time.monotonic() - started
-            pids |= {"htop": start("htop", "-d", "10"), "top": start("top", "-d", "1")}
+            pids |= {"htop": start("htop", "htop", "-d", "10"), "top": start("top", "top", "-d", "1")}
             time.sleep(SETTLE_S)
+            copies = {name: rig.new_path() for name in pids}
+            for name, copy in copies.items():
+                output_of([*tmux, "pipe-pane", "-t", f"={name}:", f"cat >{copy}"])
             at_first = {name: (CpuMeter(pid), resident_mb(pid)) for name, pid in pids.items()}
             time.sleep(plan.seconds)
             for name, (meter, resident) in at_first.items():
                 yield {
+                    "terminal": f"{width}x{height}",
                     "monitor": name,
                     "CPU, % of a core": f"{meter.percent():.2f}",
+                    "output, kB/s": f"{copies[name].stat().st_size / plan.seconds / 1000:.1f}",
                     "resident at first, MB": resident,
                     f"after {plan.seconds} s": resident_mb(pids[name]),
                     "first figures, s": f"{first_figures:.2f}" if name == "ggmltop" else "",
                 }
         finally:
             subprocess.run([*tmux, "kill-server"], stderr=subprocess.DEVNULL)
+
+
+def on_screen(rig: Rig, plan: Plan) -> Rows:
+    """All at once, beside a one-thread engine."""
+    shell("need_packages htop procps tmux")
+    for width, height in TERMINALS:
+        yield from side_by_side(rig, plan, width, height)
 
 
 def with_threads(rig: Rig, plan: Plan) -> Rows:

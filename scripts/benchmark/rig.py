@@ -1,12 +1,13 @@
 """The build, the models and the processes that every part works with."""
 
+import http.client
 import json
 import os
 import signal
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +46,17 @@ def output_of(command: Command) -> str:
 def shell(script: str) -> str:
     """Runs it with the functions of scripts/lib.sh."""
     return output_of(["bash", "-c", f'source "$0" && {script}', ROOT / "scripts/lib.sh"])
+
+
+def ask(port: int, path: str, body: str | None = None) -> bytes:
+    """Empty unless the server is up and agrees."""
+    try:
+        with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("POST" if body else "GET", path, body)
+            answer = connection.getresponse()
+            return answer.read() if answer.status == 200 else b""
+    except OSError:
+        return b""
 
 
 def cpu_clock(pid: int) -> int:
@@ -99,6 +111,9 @@ class Monitor:
         """Its own estimates, less the first, which holds the attaching."""
         shown = (report["overhead"]["estimate_pct"] for report in self.reports()[1:])
         return [percent for percent in shown if percent is not None]
+
+    def wait_for_a_step(self) -> None:
+        self.process.wait_until(lambda: any(report["tokens"]["steps"] for report in self.reports()))
 
     def warned_of_budget(self) -> bool:
         return "budget" in self.process.said()
@@ -169,10 +184,17 @@ class Rig:
             child.wait()
 
     @contextmanager
-    def monitoring(self, *options: str | Path, under: Command = ()) -> Iterator[Monitor]:
-        """Starts ggmltop, and waits for its first report of a step."""
+    def watching(self, *options: str | Path, under: Command = ()) -> Iterator[Monitor]:
+        """Starts ggmltop, and waits for its first report."""
         file = self.new_path()
         with self.running("ggmltop", [*under, self.ggmltop, "-J", "-o", file, *options]) as process:
             monitor = Monitor(process, file)
-            process.wait_until(lambda: any(report["tokens"]["steps"] for report in monitor.reports()))
+            process.wait_until(monitor.reports)
+            yield monitor
+
+    @contextmanager
+    def monitoring(self, *options: str | Path, under: Command = ()) -> Iterator[Monitor]:
+        """As that, but for an engine at work."""
+        with self.watching(*options, under=under) as monitor:
+            monitor.wait_for_a_step()
             yield monitor

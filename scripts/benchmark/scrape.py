@@ -1,26 +1,14 @@
 """How long Prometheus waits for the page of a machine with many engines."""
 
-import http.client
 import statistics
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
-from .rig import Plan, Rig, Rows, shell
+from .rig import Plan, Rig, Rows, ask, shell
 
 ENGINES, BUSY = 16, 2
 PAUSE_S = 1  # long enough that each page is made anew
-
-
-def ask(port: int, path: str, body: str | None = None) -> bytes:
-    """Empty unless the server is up and agrees."""
-    try:
-        with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-            connection.request("POST" if body else "GET", path, body)
-            answer = connection.getresponse()
-            return answer.read() if answer.status == 200 else b""
-    except OSError:
-        return b""
 
 
 def measure(rig: Rig, plan: Plan) -> Rows:

@@ -3,7 +3,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-enum { LABEL_SPACING = 10, MARGIN = 7, FEWEST_BUCKETS = 2 * BUCKETS_PER_OCTAVE };
+enum { LABEL_SPACING = 10, MARGIN = 7, AXIS_ROWS = 2, FEWEST_BUCKETS = 2 * BUCKETS_PER_OCTAVE };
 
 /* The buckets from `first` to `last`, gathered into `count` bins. */
 struct bins {
@@ -41,27 +41,51 @@ struct cell chart_strip_scale(int width)
     return scale;
 }
 
-void chart_axis(struct rect rect, const double starts_ns[], int bins, int bin_width)
+static void draw_axis(struct rect rect, const double starts_ns[], int bars)
 {
     struct pen rule = pen_at(rect, 0);
-    int spacing = (LABEL_SPACING + bin_width - 1) / bin_width;
-    for (int bin = 0; bin < bins; bin += spacing) {
-        struct cell label = paint_micro(format_short(starts_ns[bin] / NS_PER_US, UNIT_MICROS).text);
-        struct pen below = pen_at(rect, 1);
-        below.x = rule.x;
-        if (paint_width(label.text) <= below.end - below.x)
-            pen_text(&below, STYLE_DIM, label.text);
-        pen_repeat(&rule, STYLE_FRAME, paint_glyph(GLYPH_TICK), 1);
-        pen_repeat(&rule, STYLE_FRAME, paint_glyph(GLYPH_RULE),
-                   MIN(spacing, bins - bin) * bin_width - 1);
+    int spacing = (LABEL_SPACING * bars + rect.width - 1) / rect.width;
+    for (int x = 0, next = 0; x < rect.width; x++) {
+        bool has_label = x * bars / rect.width >= next;
+        if (has_label) {
+            struct cell label =
+                paint_micro(format_short(starts_ns[next] / NS_PER_US, UNIT_MICROS).text);
+            struct pen below = pen_at(rect, 1);
+            below.x += x;
+            if (paint_width(label.text) <= below.end - below.x)
+                pen_text(&below, STYLE_DIM, label.text);
+            next += spacing;
+        }
+        pen_repeat(&rule, STYLE_FRAME, paint_glyph(has_label ? GLYPH_TICK : GLYPH_RULE), 1);
     }
+}
+
+struct rect chart_plot(struct rect rect)
+{
+    return (struct rect){ rect.x + MARGIN, rect.y, rect.width - MARGIN - 1,
+                          rect.height - AXIS_ROWS };
+}
+
+void chart_bars(struct rect rect, enum style style, const struct bars *bars)
+{
+    const struct rect plot = chart_plot(rect);
+    for (int row = 0; row < plot.height; row++) {
+        struct pen pen = pen_at(plot, row);
+        for (int x = 0; x < plot.width; x++)
+            pen_level(&pen, style, ratio(bars->values[x * bars->count / plot.width], bars->most),
+                      row, plot.height);
+    }
+    struct pen top = pen_at(rect, 0);
+    pen_field(&top, STYLE_DIM, bars->most_label, MARGIN - 1, true);
+    draw_axis((struct rect){ plot.x, plot.y + plot.height, plot.width, AXIS_ROWS }, bars->starts_ns,
+              bars->count);
 }
 
 void chart_histogram(struct rect rect, enum style style, const struct histogram *histogram)
 {
-    int first = 0, last = BUCKETS - 1, rows = rect.height - AXIS_ROWS;
-    struct rect plot = { rect.x + MARGIN, rect.y, rect.width - MARGIN - 1, rows };
-    if (rows < 1 || plot.width < 1 || !histogram_count(histogram))
+    int first = 0, last = BUCKETS - 1;
+    const struct rect plot = chart_plot(rect);
+    if (plot.height < 1 || plot.width < 1 || !histogram_count(histogram))
         return;
     while (!histogram->counts[first])
         first++;
@@ -72,19 +96,10 @@ void chart_histogram(struct rect rect, enum style style, const struct histogram 
     last = MAX(last | (BUCKETS_PER_OCTAVE - 1), first + FEWEST_BUCKETS - 1);
 
     int per_bin = (last - first) / plot.width + 1, count = (last - first) / per_bin + 1;
-    int bin_width = plot.width / count;
     struct bins bins = gather(histogram, first, first + count * per_bin - 1, count);
-    for (int row = 0; row < rows; row++) {
-        struct pen pen = pen_at(plot, row);
-        for (int cell = 0; cell < count * bin_width; cell++)
-            pen_level(&pen, style, bins.calls[cell / bin_width] / bins.most, row, rows);
-    }
-    struct pen top = pen_at(rect, 0);
-    pen_field(&top, STYLE_DIM, format_short(100 * bins.most / bins.all, UNIT_PERCENT).text,
-              MARGIN - 1, true);
     double starts_ns[BUCKETS] = { 0 };
     for (int bin = 0; bin < count; bin++)
         starts_ns[bin] = (double)bucket_start_ns((unsigned)(first + bin * per_bin));
-    chart_axis((struct rect){ plot.x, plot.y + rows, plot.width, AXIS_ROWS }, starts_ns, count,
-               bin_width);
+    const struct cell label = format_short(100 * bins.most / bins.all, UNIT_PERCENT);
+    chart_bars(rect, style, &(struct bars){ count, bins.calls, starts_ns, bins.most, label.text });
 }

@@ -8,10 +8,16 @@
 void chart_strip(struct pen *pen, enum style style, const struct histogram *histogram, int width);
 struct cell chart_strip_scale(int width);
 
-enum { AXIS_ROWS = 2 };
+struct bars {
+    int count;
+    const double *values, *starts_ns;
+    double most;
+    const char *most_label;
+};
 
-/* A rule under `bins` bars, with the times at which some of them start. */
-void chart_axis(struct rect rect, const double starts_ns[], int bins, int bin_width);
+/* Bars that fill the width, over an axis of time. There must be a column of the plot for each. */
+struct rect chart_plot(struct rect rect);
+void chart_bars(struct rect rect, enum style style, const struct bars *bars);
 
 /* Every bucket from the first in use to the last, over a labelled axis. */
 void chart_histogram(struct rect rect, enum style style, const struct histogram *histogram);

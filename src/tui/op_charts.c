@@ -52,7 +52,7 @@ static void draw_key(struct pen pen, const struct panel *panel, int band)
     struct cell share;
     TEXT_FORMAT(share.text, "%s%s", mark_of(&panel->pane->table),
                 format_short(share_pct, UNIT_PERCENT).text);
-    if (!name[0] || room < 1)
+    if (room < 1)
         return;
     pen_bands(&pen, look->phase, band, 8, band);
     pen.x++;
@@ -89,10 +89,12 @@ void op_charts_draw_shares(const struct panel *panel, struct rect rect)
     struct rect inside = open_chart(panel, rect, &frame);
     int across = inside.width >= BANDS * (KEY_WIDTH + 4) ? BANDS : BANDS / 2;
     struct rect legend = rect_take(&inside, BANDS / across);
-    for (int band = 0; band < BANDS; band++) {
-        struct pen pen = pen_at(legend, band / across);
+    for (int band = 0, place = 0; band < BANDS; band++) {
+        if (band < BANDS - 1 && !series_band_name(look->bands, look->phase, band)[0])
+            continue;
+        struct pen pen = pen_at(legend, place / across);
         int width = (pen.end - pen.x + 1) / across;
-        pen.x += band % across * width;
+        pen.x += place++ % across * width;
         draw_key((struct pen){ pen.x, pen.y, pen.x + width - 1 }, panel, band);
     }
     graph_draw_time(rect_take_last(&inside, inside.height > 2), look->bands);

@@ -8,7 +8,6 @@ enum {
     SHORTEST_CHART = 5, /* with its title and its axis */
     TALLEST_HISTOGRAM = 14,
     SIDE_BY_SIDE_WIDTH = 70,
-    MARGIN = 7,
 };
 
 void request_draw_histogram(struct rect rect, struct frame frame, const char *name,
@@ -58,31 +57,21 @@ static int pace_rates(const struct request *request, double rates[PACE_SLOTS])
 
 static void draw_pace(struct rect rect, const struct request *request)
 {
-    double rates[PACE_SLOTS], peak = 0;
+    double rates[PACE_SLOTS], starts_ns[PACE_SLOTS], peak = 0;
     int count = pace_rates(request, rates);
-    struct rect plot = { rect.x + MARGIN, rect.y, rect.width - MARGIN - 1,
-                         rect.height - AXIS_ROWS };
+    const struct rect plot = chart_plot(rect);
     if (!count)
         paint_paragraph((struct rect){ rect.x + 1, rect.y, rect.width - 1, rect.height },
                         STYLE_PLAIN, "No tokens after the first.");
     if (!count || plot.width < count || plot.height < 1)
         return;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         peak = fmax(peak, rates[i]);
-    int width = plot.width / count;
-    for (int row = 0; row < plot.height; row++) {
-        struct pen pen = pen_at(plot, row);
-        for (int cell = 0; cell < count * width; cell++)
-            pen_level(&pen, style_of_phase(PHASE_DECODE), ratio(rates[cell / width], peak), row,
-                      plot.height);
-    }
-    struct pen top = pen_at(rect, 0);
-    pen_field(&top, STYLE_DIM, format_short(peak, UNIT_NUMBER).text, MARGIN - 1, true);
-    double starts_ns[PACE_SLOTS];
-    for (int i = 0; i < count; i++)
         starts_ns[i] = i * figure(request->pace_ns);
-    chart_axis((struct rect){ plot.x, plot.y + plot.height, plot.width, AXIS_ROWS }, starts_ns,
-               count, width);
+    }
+    const struct cell label = format_short(peak, UNIT_NUMBER);
+    chart_bars(rect, style_of_phase(PHASE_DECODE),
+               &(struct bars){ count, rates, starts_ns, peak, label.text });
 }
 
 static void add_figure(struct headline *line, const char *label, const struct request_row *row,

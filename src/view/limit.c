@@ -115,7 +115,7 @@ static double spinning_share(const struct snapshot *delta)
         samples += figure(profile->samples);
         spinning += figure(profile->spinning);
     }
-    return ratio(spinning, samples);
+    return delta->run.compute_threads == 1 ? 0 : ratio(spinning, samples);
 }
 
 /* Of the decode ops' time: that in which no device had work, and that in devices with no ops. */
