@@ -67,7 +67,9 @@ SHARED int end_step(struct tally *tally, struct thread_state *thread, uint64_t n
     if (is_traced(tally, thread)) {
         sums = &bin->traced;
         ADD(bin->ops, step->ops);
-        ADD(bin->detailed, step->detailed);
+        ADD(bin->detailed.graphs, step->detailed * step->graphs);
+        ADD(bin->detailed.tokens, step->detailed * step->tokens);
+        ADD(bin->detailed.count, step->detailed);
         if (tally->settings.owed_bins)
             tally->settings.owed_bins &= ~(1u << index);
     }

@@ -85,8 +85,9 @@ struct step_sums {
 
 struct bin {
     struct step_sums traced, plain;
-    struct step_sums cut;   /* traced at first, but not to their end */
-    uint64_t ops, detailed; /* of the traced steps */
+    struct step_sums cut;      /* traced at first, but not to their end */
+    struct step_sums detailed; /* among the traced; without their times */
+    uint64_t ops;              /* of the traced steps */
 };
 
 static inline uint64_t bin_busy_ns(const struct bin *bin)

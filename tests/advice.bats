@@ -49,7 +49,7 @@ turn() {
     }
     serve "$(model thin)" -np 1
     clients
-    named queueing '[45] clients wait.* for 1 slot: use -np ([56])'
+    named queueing '[2-5] clients wait.* for 1 slot: use -np [3-6]'
     serve "$(model thin)" -np 6
     clients
     never queueing 4

@@ -110,7 +110,8 @@ clang_ggml_base() {
         GGML_VK_VISIBLE_DEVICES=0 total --source "$source" -- sh -c 'LD_PRELOAD="$LD_PRELOAD $0" exec "$@"' "$base" \
             "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json
         reported '.tokens | .decode == 41 and .outside_pct < 20'
-        reported '.split[0].share_pct > 60 and op($op).calls % 41 == 0 and (op($op).device | startswith("Vulkan"))' \
+        reported '.split[0].share_pct > 60 and op($op).calls % (41 - .steps[0].unsampled) == 0
+            and (op($op).device | startswith("Vulkan"))' \
             --arg op "$([[ $source == bpf ]] && echo '[Vulkan]' || echo FLASH_ATTN_EXT)"
         reported '1000 / .tokens.step_p50_ms / $own[0][0].avg_ts | . > 0.8 and . < 1.5' --slurpfile own command.out
     done
@@ -141,13 +142,15 @@ clang_ggml_base() {
     has_ended "$server"
 }
 
-@test "with apt alone and no terminal, the demo prints one short summary of a healthy engine" {
+@test "with apt alone and no terminal, the demo prints one short summary" {
     mkdir bin
     for program in /usr/bin/* /usr/sbin/*; do [[ $program == *mamba || $program == *conda || $program == */llama-* ]] || echo "$program"; done |
         xargs -d '\n' ln -sf -t bin
     PATH=$PWD/bin run -0 --separate-stderr "$ROOT/scripts/demo"
     [[ $stderr == *"random weights"* && $stderr == *"starting $(llama_bin debian)/llama-server"* ]]
-    [[ ${#lines[@]} -lt 40 && $(grep -c '^MUL_MAT ' <<<"$output") == [12] && $output != *FINDING* ]]
+    [[ ${#lines[@]} -lt 40 && $(grep -c '^MUL_MAT ' <<<"$output") == [12] ]]
+    # It leaves cores to its clients and the monitor, and is otherwise healthy.
+    run ! grep -P '^(?!few-threads|contention)[a-z-]+ +[0-9.]+m?s +[A-Z]' <<<"$output"
 }
 
 @test "the demo takes no engine from a mirror that is not signed, and replays a recording instead" {

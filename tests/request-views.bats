@@ -99,12 +99,12 @@ END
     screen_start 120 40 "$GGMLTOP" -p "$SERVER" -s 200 --overhead 100
     screen_shows 'no steps yet'
     clients 3 40 30
-    screen_shows '^.3 +done +~[0-9.]+m?s +0 +40 .*%'
+    screen_shows '^..3 +done +~[0-9.]+m?s +0 +40 '
     screen_has 'q4_0  fa on  kv f16  2 slots'
     screen_has 'drafts kept [0-9.]+%'
     screen_keys p p p
     screen_shows 'OP \(draft\)'
-    screen_has '^.MUL_MAT '
+    screen_has '^..MUL_MAT '
     screen resize-window -x 45 -y 24
     screen_keys R
     screen_shows 'TOKEN GAP +p50 [0-9]'

@@ -260,7 +260,7 @@ END
     as_nobody env HOME="$PUBLIC/home" RETAIL_LOG=denials ./retail "$GGMLTOP" -J --total -o report -- ./standin --steps 25
     reported '.source == "preload" and .tokens.decode == 25 and op("ADD").calls == 100'
     grep -q denied denials
-    [[ $(ls home/.cache/ggmltop) == hook-????????.so ]]
+    [[ $(echo home/.cache/ggmltop/hook*) == home/.cache/ggmltop/hook-????????.so ]]
 
     run -0 as_nobody env HOME=/ ./retail "$GGMLTOP" -J --total -o report -- ./standin --steps 25
     [[ $output == "standin: done" ]]

@@ -124,8 +124,8 @@ watch_replay() {
     screen_keys g
     screen_shows 'ROLE \(decode\).*GB/s'
     screen_keys Tab Home Enter
-    screen_shows 'TID +SYSCALL +TOTAL'
-    screen_shows 'BLOCKED +VOL +FORCED'
+    screen_shows 'TID .* SYSCALL .* TOTAL'
+    screen_shows 'BLOCKED .* VOL .*FORCED'
     screen_keys e
     screen_shows '^.5 +[0-9]+ +8 '
     screen_keys Enter
@@ -137,7 +137,7 @@ watch_replay() {
     screen_keys h NPage NPage
     screen_shows 'P99 +99% of the calls'
     screen_keys F t
-    screen_shows 'FUNCTION +LIBRARY'
+    screen_shows 'FUNCTION .* LIBRARY'
     spawn complete 8 2000 >/dev/null
     screen_shows 'ggml_vec_dot.* libggml-cpu'
 }
@@ -254,11 +254,12 @@ watch_replay() {
     grep -q MUL_MAT ggmltop-*.html
 }
 
-# click TEXT: as a terminal tells of it, in ASCII so that a byte is a column.
+# click TEXT [WHEEL]: as a terminal tells of it, in ASCII so that a byte is a column.
 click() {
     local x y
     read -r x y < <(screen_text | awk -v text="$1" 'at = index($0, text) { print at, NR; exit }')
-    screen_keys -l $'\e'"[<0;$x;${y}M"$'\e'"[<0;$x;${y}m"
+    screen_keys -l $'\e'"[<${2:-0};$x;${y}M"
+    (($# > 1)) || screen_keys -l $'\e'"[<0;$x;${y}m"
 }
 
 @test "the mouse sorts, selects and scrolls" {
@@ -267,7 +268,9 @@ click() {
     screen_shows 'replay 0:[0-9]+ end'
     click 'OP ('
     screen_shows '^>ADD'
-    screen_keys -l $'\e[<65;3;14M'
+    click ADD 65 # the wheel
+    screen_shows '^>RMS_NORM'
+    click MUL_MAT
     screen_shows '^>MUL_MAT'
     click MUL_MAT
     screen_shows '^.ffn_up '

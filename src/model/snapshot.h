@@ -68,7 +68,8 @@ struct tokens {
     uint64_t decode_ns, prefill_ns; /* in steps that had such tokens; a mixed step is in both */
     uint64_t mixed_steps, mixed_ns;
     uint64_t inferred_steps; /* whose split into decode and prefill is an estimate */
-    uint64_t sequences;      /* summed over the decode and prefill steps */
+    uint64_t sequences;      /* summed over the decode and prefill steps, */
+    uint64_t sequence_steps; /* which are so many. The tally's count may be a step ahead */
     uint64_t graphs;         /* whole graphs, however many back ends shared them */
     uint64_t between_ns;     /* outside the model, between the steps of a generation */
     uint64_t first_tokens, first_token_ns; /* prompts completed, and their summed time */

@@ -259,7 +259,9 @@ static void write_overview(const struct html *html, const struct page *page, siz
         html_put(html, " Another %s came and went, and are left out.",
                  format_short((double)page->left_out, UNIT_ID).text);
     html_put(html, "</p>\n");
-    html_write_table(html, &table, DIGEST_ENGINES);
+    /* Each keeps its row, however short the other tables have to be. */
+    html_write_table(&(struct html){ html->out, MAX(html->most_rows, MOST_PLACES) }, &table,
+                     DIGEST_ENGINES);
     html_put(html, "<nav class=chips>");
     for (size_t i = 0; i < detailed; i++)
         html_put(html, "<a href=#engine-%s>%s</a> ", format_short((double)i + 1, UNIT_ID).text,

@@ -43,8 +43,9 @@ void graph_draw_scale(struct rect rect, double top, const char *suffix)
                         value < 1e6 ? "k" : "M");
         else if (value >= 0)
             TEXT_FORMAT(label, "%.4g%s", value, suffix);
+        bool drops_zero = strlen(label) >= SCALE_WIDTH && label[0] == '0';
         struct pen pen = pen_at(rect, row);
-        pen_field(&pen, STYLE_DIM, label, SCALE_WIDTH - 1, true);
+        pen_field(&pen, STYLE_DIM, label + drops_zero, SCALE_WIDTH - 1, true);
         pen_repeat(&pen, STYLE_FRAME, paint_glyph(label[0] ? GLYPH_SIDE_TICK : GLYPH_EDGE), 1);
     }
 }
@@ -99,7 +100,7 @@ void graph_draw(struct rect rect, const struct graph *graph)
 {
     struct rect plot = graph_plot(rect);
     struct window window = graph_window(rect, graph->series);
-    double peak = fmax(peak_of(window, graph->measure), graph->baseline);
+    double peak = fmax(fmax(peak_of(window, graph->measure), graph->baseline), graph->least_top);
     double limit = graph->has_limit && rect.height > 2 ? peak_of(window, MEASURE_LIMIT) : 0;
     double top = graph_top(limit > peak && limit < LIMIT_IN_VIEW * peak ? limit : peak);
     graph_draw_scale(rect, top, "");

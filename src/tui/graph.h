@@ -18,8 +18,9 @@ struct graph {
     const struct series *series;
     int measure;
     enum style style;
-    bool has_limit;  /* as a line, if it is not far above */
-    double baseline; /* likewise; NAN for none */
+    bool has_limit;   /* as a line, if it is not far above */
+    double baseline;  /* likewise; NAN for none */
+    double least_top; /* so that noise does not fill it */
 };
 
 void graph_draw(struct rect rect, const struct graph *graph);

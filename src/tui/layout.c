@@ -2,7 +2,7 @@
 
 #include "util/list.h"
 
-enum { COLUMNS = 3, THREADS_PERCENT = 55, PAIRED_FROM_WIDTH = 76 };
+enum { COLUMNS = 3, THREADS_PERCENT = 52, PAIRED_FROM_WIDTH = 76 };
 
 /* Columns count from 1. */
 enum { NOWHERE = 0, ACROSS = COLUMNS + 1 };

@@ -116,5 +116,5 @@ void meters_draw(const struct panel *panel, struct rect rect)
     const struct series *series = &ui_feed(panel->ui)->series;
     graph_draw_time(rect_take_last(&inside, inside.height >= GRAPH_ROWS), series);
     graph_draw(inside, &(struct graph){ series, MEASURE_CORES, STYLE_BUSY,
-                                        .baseline = cores_used(before) });
+                                        .baseline = cores_used(before), .least_top = 1 });
 }

@@ -78,7 +78,9 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
         .prefill_per_s = rate_prefill_per_s(delta),
         .first_token_ms =
             ratio(figure(tokens->first_token_ns), figure(tokens->first_tokens)) / NS_PER_MS,
-        .sequences_per_step = ratio(figure(tokens->sequences), token_steps),
+        .sequences_per_step =
+            ratio(figure(tokens->sequences),
+                  tokens->sequence_steps == UNKNOWN ? token_steps : figure(tokens->sequence_steps)),
         .outside_pct = rate_outside_pct(delta),
         .steps = is_probed ? (double)rate_steps(delta) : NAN,
         .mixed_steps = figure(tokens->mixed_steps),

@@ -23,6 +23,7 @@ static void add_model(struct snapshot *to, uint64_t n)
                                   .prefill = 64 * n,
                                   .prefill_ns = MS(100),
                                   .sequences = 82 * n,
+                                  .sequence_steps = 41 * n,
                                   .graphs = 41 * n,
                                   .between_ns = MS(200),
                                   .first_tokens = n,

@@ -128,8 +128,12 @@ static void begin(const char *sequences, bool traced)
 /* A MUL_MAT in layer 0, or an ADD in layer 1. */
 static void op(int index, bool probed)
 {
-    static const struct tensor_copy nodes[] = { { .op = MUL_MAT_OP, .name = "a-0" },
-                                                { .op = ADD_OP, .name = "b-1" } };
+    static const struct tensor_copy weight = { .shape = { 8, 4, 1, 1 } };
+    static struct tensor_copy nodes[] = {
+        { .op = MUL_MAT_OP, .name = "a-0", .shape = { 4, 1, 1, 1 } },
+        { .op = ADD_OP, .name = "b-1" }
+    };
+    nodes[0].sources[0] = (uintptr_t)&weight;
     world->tally.totals.hits[SITE_OP] += probed;
     if (probed)
         account_op(&world->tally, &world->thread, (uintptr_t)&nodes[index], false, world->now);
@@ -204,6 +208,20 @@ TEST(untraced_steps_are_scaled_in_and_the_probes_cost_is_left_out)
     assert_int_equal(snapshot->layers.at[0].ns, 60 * MS);
     assert_int_equal(snapshot->layers.at[1].ns, 20 * MS);
     assert_between(rate_traced_pct(snapshot), 5, 5);
+}
+
+TEST(a_sample_of_one_client_is_stretched_to_stand_for_three)
+{
+    step("0", true);
+    report();
+    world->op_ns[0] *= 2;
+    world->op_ns[1] *= 2;
+    for (int i = 0; i < 9; i++)
+        step("012", false);
+    const struct snapshot *snapshot = report();
+    assert_int_equal(snapshot->ops.at[1].ns, (3 + 9 * 6) * MS);
+    assert_int_equal(snapshot->ops.at[1].latency.counts[bucket_of(6 * MS)], 9);
+    assert_int_equal(snapshot->tensors.at[1].flops, (1 + 9 * 3) * 2 * 8 * 4);
 }
 
 static const struct snapshot *report_after_plain_steps(int count)
@@ -428,6 +446,7 @@ int main(void)
         IN_WORLD(a_batch_tells_generation_from_prompts_where_the_graph_does_not),
         IN_WORLD(idle_time_does_not_lower_the_rate),
         IN_WORLD(untraced_steps_are_scaled_in_and_the_probes_cost_is_left_out),
+        IN_WORLD(a_sample_of_one_client_is_stretched_to_stand_for_three),
         IN_WORLD(a_sample_that_built_its_graph_stands_only_for_the_time_in_graphs),
         IN_WORLD(a_hit_that_was_dearer_than_on_ourselves_does_not_inflate_small_ops),
         IN_WORLD(one_stall_in_a_sample_is_counted_once),

@@ -20,10 +20,11 @@ static struct profile *profile_of(struct counts *counts, unsigned bin)
     struct profile **profile = &counts->profiles[bin][is_draft];
     if (!*profile) {
         *profile = xcalloc(1, sizeof **profile);
-        **profile = (struct profile){ .phase = is_draft ? PHASE_DRAFT : PHASE_OF_BIN(bin),
-                                      .ops.figures = OP_FIGURES,
-                                      .layers.figures = NODE_FIGURES,
-                                      .tensors.figures = NODE_FIGURES };
+        **profile =
+            (struct profile){ .phase = is_draft ? PHASE_DRAFT : PHASE_OF_BIN(bin),
+                              .ops = { .figures = OP_FIGURES, .first_bucket = FIRST_BUCKET },
+                              .layers = { .figures = NODE_FIGURES, .sized_figure = FLOPS },
+                              .tensors = { .figures = NODE_FIGURES, .sized_figure = FLOPS } };
     }
     return *profile;
 }
@@ -68,7 +69,7 @@ static void count_steps(struct counts *counts, const struct tally *tally, unsign
     steps->steps += traced + cut + now->plain.count - then->plain.count;
     steps->ns += bin_busy_ns(now) - bin_busy_ns(then);
     steps->traced += traced;
-    steps->detailed += now->detailed - then->detailed;
+    steps->detailed += now->detailed.count - then->detailed.count;
     steps->unsampled += cut;
     for (unsigned bucket = 0; bucket < BUCKETS; bucket++) {
         uint32_t count = tally->step_latency[bin][bucket] - reading->latency[bucket];
@@ -81,8 +82,7 @@ static void count_steps(struct counts *counts, const struct tally *tally, unsign
 /* Prompts differ so much that only a sample of about the same size stands for one. */
 static double size_of(unsigned bin, const struct step_sums *now, const struct step_sums *then)
 {
-    return PHASE_OF_BIN(bin) == PHASE_PREFILL ? SINCE(now, then, tokens) / SINCE(now, then, graphs)
-                                              : 0;
+    return PHASE_OF_BIN(bin) == PHASE_PREFILL ? tokens_per_graph(now, then) : 0;
 }
 
 /* With no traced step under way. Ops of a step that never ended spoil the sample. */
@@ -111,7 +111,7 @@ static void fill(struct counts *counts, unsigned bin, uint64_t now_ns)
     if (now->count != then->count && !estimate_fill(&profile->ops, untraced, now_ns))
         counts->steps[profile->phase].unsampled += now->count - then->count;
     reading->filled = *now;
-    nodes_fill(profile, now_ns);
+    nodes_fill(profile, &reading->counted, now_ns);
 }
 
 void counts_update(struct counts *counts, const struct tally *tally, bool probes_in, bool is_report,
@@ -140,7 +140,7 @@ void counts_update(struct counts *counts, const struct tally *tally, bool probes
         if (profiles[bin] && between_steps)
             end_sample(counts, bin, now_ns);
         if (profiles[bin])
-            nodes_end_sample(profiles[bin], counts->bins[bin].counted.detailed, now_ns);
+            nodes_end_sample(profiles[bin], &counts->bins[bin].counted, now_ns);
         if (profiles[bin] && (is_report || profiles[bin]->ops.taken >= STEADY_SAMPLES))
             fill(counts, bin, now_ns);
     }

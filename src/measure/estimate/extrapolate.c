@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "model/buckets.h"
 #include "model/schema.h"
 #include "util/clock.h"
 
 /* Half of this, and one more sample, is how long a lasting change takes to show. */
 #define RECENT_NS (6 * NS_PER_S)
+#define MOST_STRETCH 1e6
 
 /* The first row is the time that is in no other. */
 enum { OTHER_TIME, FIRST_ROW };
@@ -69,7 +71,8 @@ static struct pool choose_pool(const struct estimate *estimate, double size, uin
         size_t place = (estimate->taken - age) % POOL_SAMPLES;
         double its_size = estimate->samples[place].size;
         bool recent = now_ns - estimate->samples[place].taken_ns < RECENT_NS;
-        if ((recent || pool.count < STEADY_SAMPLES) && size <= 2 * its_size && its_size <= 2 * size)
+        bool fits = estimate->sized_figure || (size <= 2 * its_size && its_size <= 2 * size);
+        if ((recent || pool.count < STEADY_SAMPLES) && fits)
             pool.places[pool.count++] = place;
     }
     return pool;
@@ -95,6 +98,25 @@ static size_t median_sample(const struct estimate *estimate, const struct estima
     return pool.places[(pool.count - 1) / 2];
 }
 
+/* `time_units` is how many of the sample's units would take as long as the steps did. */
+static void fill_row(const struct estimate *estimate, struct estimate_row *row, size_t place,
+                     struct amount untraced, double time_units)
+{
+    double stretch = fmin(fmax(time_units / untraced.units, 1 / MOST_STRETCH), MOST_STRETCH);
+    long shift = lround(BUCKETS_PER_OCTAVE * log2(stretch));
+    double growth = ratio(untraced.size, estimate->samples[place].size);
+    row->totals[TIME] += per_unit(estimate, row, place, TIME) * time_units;
+    for (size_t i = 0; i < estimate->figures; i++) {
+        size_t first = estimate->first_bucket;
+        size_t to = first && i >= first
+                        ? first + (size_t)CLAMP((long)(i - first) + shift, 0, BUCKETS - 1)
+                        : i;
+        if (i != TIME)
+            row->totals[to] += per_unit(estimate, row, place, i) * untraced.units *
+                               (i && i == estimate->sized_figure && growth > 0 ? growth : 1);
+    }
+}
+
 bool estimate_fill(struct estimate *estimate, struct amount untraced, uint64_t now_ns)
 {
     const struct pool pool = choose_pool(estimate, untraced.size, now_ns);
@@ -106,10 +128,9 @@ bool estimate_fill(struct estimate *estimate, struct amount untraced, uint64_t n
         return false;
     for (size_t index = FIRST_ROW; index < estimate->rows.count; index++) {
         struct estimate_row *row = estimate->rows.at[index];
-        size_t place = row ? median_sample(estimate, row, pool) : 0;
-        for (size_t i = 0; row && i < estimate->figures; i++)
-            row->totals[i] += per_unit(estimate, row, place, i) *
-                              (i == TIME ? MAX(untraced.ns, 0) / whole_ns : untraced.units);
+        if (row)
+            fill_row(estimate, row, median_sample(estimate, row, pool), untraced,
+                     MAX(untraced.ns, 0) / whole_ns);
     }
     return true;
 }

@@ -16,15 +16,17 @@ enum { CALLS, TIME };
 /* The pool has the latest STEADY_SAMPLES whatever their age, and older ones only if recent. */
 enum { POOL_SAMPLES = 7, STEADY_SAMPLES = 3 };
 
-/* Some steps. Calls go by their `units`, such as graphs. With a `size`, such as a prompt's tokens,
- * only samples of half to twice that size stand for them. */
+/* Some steps. Calls go by their `units`, such as graphs. With a `size`, such as a graph's tokens,
+ * only samples of half to twice that size stand for them, unless there is a sized figure. */
 struct amount {
     double units, ns, size;
 };
 
-/* With `figures` set and the rest zeroed, it has counted nothing. */
+/* With the first three members set and the rest zeroed, it has counted nothing. */
 struct estimate {
     size_t figures;
+    size_t sized_figure; /* one that grows with the size too; or 0 */
+    size_t first_bucket; /* of the last figures, a histogram that stretches with the time; or 0 */
     LIST_OF(struct estimate_row *) rows; /* null until a row is counted */
     struct {
         double units, size;

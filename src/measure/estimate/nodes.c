@@ -127,27 +127,41 @@ void nodes_count(struct nodes *nodes, const struct tally *tally, const struct sl
     }
 }
 
-void nodes_end_sample(struct profile *profile, uint64_t detailed, uint64_t now_ns)
+double tokens_per_graph(const struct step_sums *now, const struct step_sums *then)
 {
-    if (detailed == profile->detailed)
+    return fmax(ratio((double)(now->tokens - then->tokens), (double)(now->graphs - then->graphs)),
+                0);
+}
+
+void nodes_end_sample(struct profile *profile, const struct bin *bin, uint64_t now_ns)
+{
+    if (bin->detailed.count == profile->detailed.count)
         return;
-    profile->detailed = detailed;
-    estimate_end_sample(&profile->layers, profile->node_calls, 0, 0, now_ns);
-    estimate_end_sample(&profile->tensors, profile->node_calls, 0, 0, now_ns);
+    double size = tokens_per_graph(&bin->detailed, &profile->detailed);
+    profile->detailed = bin->detailed;
+    estimate_end_sample(&profile->layers, profile->node_calls, size, 0, now_ns);
+    estimate_end_sample(&profile->tensors, profile->node_calls, size, 0, now_ns);
     profile->node_calls = 0;
 }
 
-void nodes_fill(struct profile *profile, uint64_t now_ns)
+void nodes_fill(struct profile *profile, const struct bin *bin, uint64_t now_ns)
 {
     struct estimate *const parts[] = { &profile->layers, &profile->tensors };
+    const struct step_sums others = {
+        .graphs = bin->traced.graphs + bin->plain.graphs - bin->detailed.graphs,
+        .tokens = bin->traced.tokens + bin->plain.tokens - bin->detailed.tokens,
+    };
+    double size = tokens_per_graph(&others, &profile->others);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         struct amount missing = {
             .units = estimate_sum(&profile->ops, CALLS) - estimate_sum(parts[i], CALLS),
             .ns = estimate_sum(&profile->ops, TIME) - estimate_sum(parts[i], TIME),
+            .size = size,
         };
         if (missing.units >= 1)
             estimate_fill(parts[i], missing, now_ns);
     }
+    profile->others = others;
 }
 
 static void add_layer(struct snapshot *snapshot, struct layer layer)

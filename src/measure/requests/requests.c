@@ -159,6 +159,7 @@ static void count_call(struct request_tracker *tracker, const struct call_tokens
     tracker->has_unfollowed |= call->is_unfollowed;
     tokens->inferred_steps += call->inferred;
     tokens->sequences += call->sequences;
+    tokens->sequence_steps += call->sequences > 0;
     tokens->depth += call->depth;
     tokens->shifts += call->shifts;
     tokens->shift_ns += call->shifts ? ns : 0;
@@ -256,9 +257,11 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
         *(is_decode ? &tokens->decode : &tokens->prefill) += is_draft ? 0 : missed;
         *(is_decode ? &tokens->decode_ns : &tokens->prefill_ns) +=
             estimate_round(share * (double)bin_busy_ns(bin));
-        tokens->sequences += is_decode && !is_draft ? missed : 0;
-        tokens->inferred_steps += estimate_round(
+        uint64_t steps = estimate_round(
             ceil(share * (double)(bin->traced.count + bin->plain.count + bin->cut.count)));
+        tokens->sequences += is_decode && !is_draft ? missed : 0;
+        tokens->sequence_steps += is_decode && !is_draft ? steps : 0;
+        tokens->inferred_steps += steps;
         tracker->told[i] += missed;
     }
 }
