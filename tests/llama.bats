@@ -148,7 +148,7 @@ clang_ggml_base() {
         xargs -d '\n' ln -sf -t bin
     PATH=$PWD/bin run -0 --separate-stderr "$ROOT/scripts/demo"
     [[ $stderr == *"random weights"* && $stderr == *"starting $(llama_bin debian)/llama-server"* ]]
-    [[ ${#lines[@]} -lt 40 && $(grep -c '^MUL_MAT ' <<<"$output") == [12] ]]
+    [[ ${#lines[@]} -lt 60 && $(grep -c '^MUL_MAT ' <<<"$output") == [12] ]]
     # It leaves cores to its clients and the monitor, and is otherwise healthy.
     run ! grep -P '^(?!few-threads|contention)[a-z-]+ +[0-9.]+m?s +[A-Z]' <<<"$output"
 }
@@ -163,5 +163,5 @@ clang_ggml_base() {
     done
     GGMLTOP_CACHE=$PWD/cache GGMLTOP_DEBIAN_MIRROR=file://$PWD/mirror run -0 --separate-stderr "$ROOT/scripts/demo"
     [[ $stderr == *"testing Release' is not signed"* && $stderr == *"replaying a recording"* ]]
-    [[ ${#lines[@]} -lt 40 && $output == *MUL_MAT* ]]
+    [[ ${#lines[@]} -lt 60 && $output == *MUL_MAT* ]]
 }

@@ -107,7 +107,7 @@ END
     screen_has '^..MUL_MAT '
     screen resize-window -x 45 -y 24
     screen_keys R
-    screen_shows 'TOKEN GAP +p50 [0-9]'
+    screen_shows 'TOKEN GAP .* p50 [0-9]'
     screen_has '^.3 +done +~'
     screen_keys Enter
     screen_shows 'drafted [1-9]'

@@ -213,7 +213,7 @@ struct syscall_row {
 };
 
 /* clang-format off */
-#define SYSCALL     COLUMN(syscall_row, name, "SYSCALL", UNIT_TEXT, 11, 0, 0, \
+#define SYSCALL     COLUMN(syscall_row, name, "SYSCALL", UNIT_TEXT, 15, 0, 0, \
                            "where threads slept; " NO_SYSCALL " is a page fault or the like")
 #define BLOCKED_FOR COLUMN(syscall_row, blocked_ms, "TOTAL", UNIT_MILLIS, 7, 3, COLUMN_SCALED, \
                            "the time blocked in it, from samples")
