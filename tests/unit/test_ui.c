@@ -440,7 +440,7 @@ TEST(zooming_reaches_the_panels_that_have_no_room)
 
 static int dots_in(int row)
 {
-    wchar_t line[256];
+    wchar_t line[256] = { 0 };
     int count = 0;
     mvinnwstr(row, 0, line, COUNT_OF(line) - 1);
     for (const wchar_t *at = line; *at; at++)
