@@ -74,7 +74,7 @@ turn() {
     never context-shift 2
 }
 
-@test "reloading: ollama with two sizes of context in turn, in ollama's words" {
+@test "reloading: ollama with two sizes of context in turn, or no keep_alive, in ollama's words" {
     skip_without_conda
     local ollama size
     ollama=$(conda_env ollama 'ollama=0.24.0=cpu*')/bin/ollama
@@ -86,7 +86,8 @@ turn() {
     eventually curl -sf --noproxy '*' "http://$OLLAMA_HOST/api/version"
     "$ollama" create thin >/dev/null 2>&1
     ask() {
-        jq -n --argjson size "$1" '{model: "thin", prompt: "a", raw: true, options: {num_predict: 8, num_thread: 1, num_ctx: $size}}' |
+        jq -n --argjson size "$1" --argjson stay "${2:-300}" '{model: "thin", prompt: "a", raw: true, keep_alive: $stay,
+            options: {num_predict: 8, num_thread: 1, num_ctx: $size}}' |
             curl -sf --noproxy '*' -o /dev/null --data-binary @- "http://$OLLAMA_HOST/api/generate"
     }
     watch
@@ -95,6 +96,8 @@ turn() {
     named reloading 'loaded again.*was 1024 and is 512, so use one num_ctx'
     for size in 512 512 512 512; do ask "$size"; done
     clears reloading
+    ask 512 0 && ask 512 0 && ask 512
+    named reloading 'raise keep_alive or OLLAMA_KEEP_ALIVE'
 }
 
 @test "few-threads: one thread on two cores" {

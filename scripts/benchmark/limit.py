@@ -47,6 +47,7 @@ def against_plain_read(rig: Rig, plan: Plan) -> Rows:
             "measured, GB/s": f"{statistics.median(ours for ours, _ in pairs):.1f}",
             "plain read, GB/s": f"{statistics.median(theirs for _, theirs in pairs):.1f}",
             "ratio": f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+            "best against best": f"{max(ours for ours, _ in pairs) / max(theirs for _, theirs in pairs):.2f}",
             "slowest measuring, s": f"{max(launch_delay_s(rig, under) for _ in range(plan.rounds)):.2f}",
         }
 

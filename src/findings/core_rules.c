@@ -14,7 +14,7 @@
 #define CORE_BYTES_PER_NS 6
 #define SHARED_MODEL_BYTES 32e6 /* a smaller model's ops are too short to share */
 #define MORE_THREADS_FACTOR 1.5
-#define THREAD_SCALING 0.75 /* twice the threads give 1.7 times the speed */
+#define THREAD_SCALING 0.6 /* twice the threads give 1.5 times the speed */
 #define FEW_THREADS_PCT 20
 #define LITTLE_PCT 10
 #define CLOCK_DROP_PCT 15

@@ -12,6 +12,7 @@
 #define WORKING_CORES 0.3
 #define FREE_WAITING_PCT 5
 #define STAYING_NS (60.0 * NS_PER_S)
+#define QUEUE_FADING 0.98 /* for each period */
 #define FADING 0.8
 
 enum { LARGE_BATCH = 16, CACHED_PROMPT = 256 };
@@ -256,6 +257,7 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
     evidence->setup = interval->setup;
     evidence->reload = interval->reload;
     evidence->waiting = figure(interval->tokens.waiting);
+    evidence->most_waiting = fmax(evidence->most_waiting, evidence->waiting);
     evidence->has_stayed = evidence->age_ns > STAYING_NS + or_zero(interval->run.load_ns);
     note_gpus(evidence, interval);
     if (evidence_is_full(evidence)) {
@@ -283,6 +285,7 @@ void evidence_close_period(struct evidence *evidence)
     remember(&evidence->usual_prefill_token_ns, ratio(period->prefill_ns, period->prefill_tokens));
     evidence->longest_step_ns = fmax(evidence->longest_step_ns, evidence->usual_step_ns);
 
+    evidence->most_waiting *= QUEUE_FADING;
     remember(&evidence->usual_queue_ns, ratio(period->queue_ns, period->queued));
     evidence->recent_decode_ns =
         FADING * evidence->recent_decode_ns + period->decode_step_ns + period->draft_ns;
@@ -365,11 +368,21 @@ double evidence_usual_extra_share(const struct evidence *evidence)
     return evidence->gpu_share > 0.5 ? 0.03 : 0.2;
 }
 
+/* A few tokens miss the kernels for large batches, and each has its own attention and output. So
+ * each adds about half of the time that is not spent reading at the limit. */
+static double decode_extra_share(const struct evidence *evidence)
+{
+    double reading = ratio(evidence->period.limit_ns, evidence->period.decode_ns);
+    if (evidence->gpu_share > 0.5)
+        return evidence_usual_extra_share(evidence);
+    return reading > 0 ? fmax((1 - reading) / 2, 0.1) : 0.35;
+}
+
 /* The weights are read once, and each token adds what it takes in a large batch. */
 double evidence_step_ns(const struct evidence *evidence, double ns, double tokens,
                         double other_tokens)
 {
-    double share = evidence_usual_extra_share(evidence), extra_ns = evidence->batched_token_ns;
+    double share = decode_extra_share(evidence), extra_ns = evidence->batched_token_ns;
     if (!(extra_ns > 0))
         extra_ns = ns * share / (1 + (tokens - 1) * share);
     return ns + (other_tokens - tokens) * fmin(extra_ns, ratio(ns, tokens));

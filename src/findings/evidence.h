@@ -42,6 +42,7 @@ struct evidence {
     struct setup setup;
     struct reload reload;
     double waiting, under_way; /* clients */
+    double most_waiting;       /* lately: a client is not in the queue between two requests */
     struct request longest_request;
     uint64_t shared_core;
     bool has_gpu;
@@ -85,7 +86,7 @@ double evidence_waiting_pct(const struct evidence *evidence); /* for a core */
 /* What a time would have been with the cores to itself: a lack of CPU has findings of its own. */
 double evidence_unhindered_ns(const struct evidence *evidence, double ns);
 
-/* What one more token adds to a step of one, on most machines with such a device. */
+/* What one more token of a prompt adds to a step of one, on most machines with such a device. */
 double evidence_usual_extra_share(const struct evidence *evidence);
 
 /* What a step that took `ns` with `tokens` would take with `other_tokens`. */

@@ -57,7 +57,7 @@ RULE(queueing, "queueing", LASTING,
     /* While a prompt is read, a new request waits for the step, and not for a slot. */
     if (!(waiting >= 1 && evidence->under_way >= slots && slots >= 1))
         return waiting >= 1 && isnan(slots) ? UNSURE : ABSENT;
-    double wanted = fmax(fmin(slots + waiting, MOST_SLOTS), slots + 1);
+    double wanted = fmax(fmin(slots + round(evidence->most_waiting), MOST_SLOTS), slots + 1);
     double step_ns = evidence->usual_decode_step_ns;
     double batching =
         wanted / slots * ratio(step_ns, evidence_step_ns(evidence, step_ns, slots, wanted));

@@ -14,9 +14,9 @@
 #define SLOW_ATTENTION_PCT 40
 
 /* Usual figures, for where nothing in the run can tell. */
-#define OPTIMISED_SPEEDUP 8
+#define OPTIMISED_SPEEDUP 14
 #define GPU_SPEEDUP 5
-#define FAST_ATTENTION_SPEEDUP 6
+#define FAST_ATTENTION_SPEEDUP 3
 
 static bool has_word(const char *words, const char *word)
 {

@@ -19,7 +19,7 @@
 #include "util/thread.h"
 
 #define LISTENING_NS (70 * NS_PER_MS)
-#define FILLING_NS (220 * NS_PER_MS)
+#define FILLING_NS (180 * NS_PER_MS)
 #define READING_NS (100 * NS_PER_MS)
 #define MOST_PREEMPTED_NS (15 * NS_PER_MS)
 /* Any engine that is at work keeps at least one core busy. */
