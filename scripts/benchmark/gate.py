@@ -5,6 +5,7 @@ import random
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Callable
 
@@ -15,6 +16,8 @@ GATE_FAILED = 3
 CLIENTS = 3
 SHAPE = "135m"
 
+Recorder = Callable[[Rig, Plan, int, Path], None]
+
 
 def slowed(rig: Rig, percent: int) -> Command:
     """Both runs of a pair have the library, so that only its setting differs."""
@@ -22,7 +25,8 @@ def slowed(rig: Rig, percent: int) -> Command:
 
 
 def record_benchmark(rig: Rig, plan: Plan, percent: int, file: Path) -> None:
-    options = f"-ngl 0 -t {plan.threads} -p 128 -n 64 -r {max(1, round(plan.seconds))}".split()
+    """With as many repeats as take about the plan's seconds on a fast core."""
+    options = f"-ngl 0 -t {plan.threads} -p 128 -n 64 -r {max(1, round(plan.seconds * (1 + plan.threads) * 0.7))}".split()
     engine: Command = [*slowed(rig, percent), rig.llama_bench, "-m", shell(f"model {SHAPE}"), *options]
     output_of([rig.ggmltop, "--record", file, "-o", "/dev/null", "--", *engine])
 
@@ -77,19 +81,35 @@ def tally(rig: Rig, pairs: list[tuple[Path, Path]]) -> Row:
     return row
 
 
-def measure(rig: Rig, plan: Plan, record: Callable[[Rig, Plan, int, Path], None]) -> Rows:
+def at_once(rig: Rig, plan: Plan, record: Recorder) -> Rows:
+    """On a core each, so that what slows the whole machine slows both."""
+    alone = replace(plan, threads=1)
+    for percent in (0, SLOWER_PCT):
+        pairs = [(rig.new_path(), rig.new_path()) for _ in range(plan.rounds)]
+        with ThreadPoolExecutor(2) as pool:
+            for pair in pairs:
+                list(pool.map(record, [rig] * 2, [alone] * 2, [0, percent], pair))
+        yield {"runs": "at once, 1 thread", "steps longer by, %": str(percent), **tally(rig, pairs)}
+
+
+def in_turn(rig: Rig, plan: Plan, record: Recorder) -> Rows:
     """Plain and slowed runs take turns. Each plain one is OLD for the two that follow it."""
     files = [rig.new_path() for _ in range(2 * plan.rounds + 1)]
     for number, file in enumerate(files):
         record(rig, plan, SLOWER_PCT * (number % 2), file)
     plain, slower = files[::2], files[1::2]
     for percent, news in ((0, plain[1:]), (SLOWER_PCT, slower)):
-        yield {"steps longer by, %": str(percent), **tally(rig, list(zip(plain, news)))}
+        runs = f"in turn, {plan.threads} thread{'s' * (plan.threads > 1)}"
+        yield {"runs": runs, "steps longer by, %": str(percent), **tally(rig, list(zip(plain, news)))}
+
+
+def of_twins(rig: Rig, plan: Plan) -> Rows:
+    return at_once(rig, plan, record_benchmark)
 
 
 def of_benchmark(rig: Rig, plan: Plan) -> Rows:
-    return measure(rig, plan, record_benchmark)
+    return in_turn(rig, plan, record_benchmark)
 
 
 def of_server(rig: Rig, plan: Plan) -> Rows:
-    return measure(rig, plan, record_server)
+    return in_turn(rig, plan, record_server)

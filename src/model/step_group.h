@@ -13,8 +13,8 @@ struct step_group {
     uint64_t steps, ns;
     uint64_t tokens; /* of a draft, only those that were kept */
     /* What the steps would have taken if none had been disturbed: those of each interval are
-     * counted at their median pace. */
-    uint64_t typical_ns;
+     * counted at the pace of their quickest twentieth. */
+    uint64_t undisturbed_ns;
 };
 
 extern const struct field step_group_fields[];

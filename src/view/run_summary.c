@@ -116,7 +116,7 @@ static void add_groups(struct run_summary *summary, const struct snapshot *inter
         double tokens = figure(group->tokens);
         paces_add(&summary->phases[group->phase].by_group,
                   (struct pace){ group->size, group->depth,
-                                 ratio(figure(group->typical_ns), tokens), tokens,
+                                 ratio(figure(group->undisturbed_ns), tokens), tokens,
                                  group->is_warm_up == 1 });
     }
 }

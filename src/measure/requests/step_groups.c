@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* On a shared machine the median step varies by 20% from run to run, and the quickest few by 5%. */
+enum { QUICK_ONE_IN = 20 };
+
 enum { MOST_RECENT = 1024, KEY_BYTES = offsetof(struct step_group, steps) };
 
 static double pace_of(const struct ungrouped_step *step)
@@ -29,13 +32,13 @@ static struct step_group *group_like(struct step_groups *groups, const struct st
  * does more work than its size tells. */
 static void count_steps(struct step_group *group, const struct ungrouped_step *steps, size_t count)
 {
-    double median = pace_of(&steps[(count - 1) / 2]);
+    double quick = pace_of(&steps[count / QUICK_ONE_IN]);
     for (const struct ungrouped_step *step = steps; step < steps + count; step++) {
         group->steps++;
         group->tokens += step->group.tokens;
         group->ns += step->group.ns;
-        group->typical_ns +=
-            step->has_draft ? step->group.ns : (uint64_t)MIN(median * (double)step->size, 1e18);
+        group->undisturbed_ns +=
+            step->has_draft ? step->group.ns : (uint64_t)MIN(quick * (double)step->size, 1e18);
     }
 }
 
