@@ -142,15 +142,15 @@ clang_ggml_base() {
     has_ended "$server"
 }
 
-@test "with apt alone and no terminal, the demo prints one short summary" {
+@test "with apt alone and no terminal, the demo prints one short summary of a healthy engine" {
     mkdir bin
     for program in /usr/bin/* /usr/sbin/*; do [[ $program == *mamba || $program == *conda || $program == */llama-* ]] || echo "$program"; done |
         xargs -d '\n' ln -sf -t bin
     PATH=$PWD/bin run -0 --separate-stderr "$ROOT/scripts/demo"
     [[ $stderr == *"random weights"* && $stderr == *"starting $(llama_bin debian)/llama-server"* ]]
     [[ ${#lines[@]} -lt 60 && $(grep -c '^MUL_MAT ' <<<"$output") == [12] ]]
-    # It leaves cores to its clients and the monitor, and is otherwise healthy.
-    run ! grep -P '^(?!few-threads|contention)[a-z-]+ +[0-9.]+m?s +[A-Z]' <<<"$output"
+    # Only the machine's other work may slow it.
+    run ! grep -P '^(?!contention)[a-z-]+ +[0-9.]+m?s +[A-Z]' <<<"$output"
 }
 
 @test "the demo takes no engine from a mirror that is not signed, and replays a recording instead" {

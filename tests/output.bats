@@ -69,6 +69,12 @@ for row in rows:
         and .pid == $all[0].target.pid and (map_values(arrays, objects) | keys)
             == ["ops", "token_time", "why"]' --slurpfile all all.json
     replay -c >all.csv
+    for names in runs ops,cores , 'tokens;ops'; do
+        run -2 replay --panel "$names"
+        [[ $output == *'--panel takes no'* ]]
+    done
+    run -2 "$GGMLTOP" --diff old new --panel threads
+    [[ $output == *"no 'threads'"*settings* ]]
     replay -c --panel op >op.csv
     [[ $(head -n 1 op.csv) == time,pid,panel,name,$(jq -r '.ops[0] | keys_unsorted | join(",")' all.json) ]]
     diff <(csv_rows all.csv | jq -cS 'select(.panel == "op")') <(csv_rows op.csv | jq -cS .)

@@ -182,6 +182,8 @@ class Rig:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGTERM)
             child.wait()
+            with suppress(ProcessLookupError):  # llama-server can hang at a second SIGTERM
+                os.killpg(child.pid, signal.SIGKILL)
 
     @contextmanager
     def watching(self, *options: str | Path, under: Command = ()) -> Iterator[Monitor]:

@@ -8,9 +8,10 @@
 #include <unistd.h>
 
 #include "app/usage_hints.h"
+#include "output/panels.h"
 #include "util/list.h"
 #include "util/text.h"
-#include "view/tables.h"
+#include "view/ops.h"
 
 struct parser;
 
@@ -226,25 +227,9 @@ static bool take_sort(const struct parser *parser, const char *value)
 
 static bool take_panels(const struct parser *parser, const char *value)
 {
-    static const char separators[] = ", ";
-    /* The last three are of --diff. */
-    static const char *const others[] = { "all", "runs", "settings", "warnings" };
     if (parser->options->panels)
         return fail(parser->error, "give --panel once, with commas between the names");
-    const char *name = (parser->options->panels = value) + strspn(value, separators);
-    do {
-        size_t length = strcspn(name, separators);
-        bool is_known = table_named(name, length);
-        for (size_t i = 0; i < COUNT_OF(others); i++)
-            is_known |= length == strlen(others[i]) && strncasecmp(name, others[i], length) == 0;
-        if (!is_known)
-            return fail(
-                parser->error,
-                "--panel takes no '%.*s', only all, or tables such as tokens, findings, requests, "
-                "ops, layers or threads; man ggmltop lists all",
-                (int)MIN(length, 40), name);
-        name += length + strspn(name + length, separators);
-    } while (*name);
+    parser->options->panels = value;
     return true;
 }
 
@@ -474,6 +459,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     if (optind > parsed && optind == argc)
         return fail(error, "-- needs a command after it");
     options->command = optind < argc ? argv + optind : NULL;
+    if (options->panels && !panels_check(options->panels, options->diff[0], error))
+        return false;
     bool has_other_use =
         options->listen.text[0] || (options->report && (options->replay || options->diff[0]));
     if (options->format == FORMAT_SCREEN && has_other_use && !options->output && !options->total &&

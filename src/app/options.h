@@ -40,7 +40,7 @@ struct options {
     /* What to show. FORMAT_SCREEN is left only when there is a terminal to draw on. */
     enum format format;
     const char *output, *filter, *sort;
-    const char *panels; /* all, or names that table_named knows, between commas or spaces */
+    const char *panels; /* all, or names of tables, between commas or spaces */
     bool total, no_color, no_unicode;
 
     /* What else to write. */

@@ -25,12 +25,6 @@ static const char *title_of(const char *phase)
     return phase;
 }
 
-/* The change that the verdict goes by. */
-static const char *change_key(const struct table *tokens)
-{
-    return table_column(tokens->class, "step_change_pct") ? "step_change_pct" : "per_s_change_pct";
-}
-
 /* The ops of a phase come in the order of their changes. */
 static void say_cause(const struct html *html, const struct table *ops, const char *phase,
                       const char *verdict)
@@ -60,7 +54,7 @@ static void write_verdict(const struct html *html, const struct comparison *comp
         } else {
             html_put(
                 html, "is <b class=%s>%s %s</b>", verdict,
-                html_figure(fabs(html_number(tokens, row, change_key(tokens))), UNIT_PERCENT).text,
+                html_figure(fabs(html_number(tokens, row, "step_change_pct")), UNIT_PERCENT).text,
                 verdict);
             say_cause(html, &comparison->tables[COMPARED_OPS], phase, verdict);
         }
@@ -79,10 +73,12 @@ static void write_rates(const struct html *html, const struct table *tokens)
         const char *phase = html_text(tokens, row, "phase");
         double most =
             fmax(html_number(tokens, row, "old_per_s"), html_number(tokens, row, "new_per_s"));
-        html_put(html, "<div class=%s><p>%s, %s/s<b class=\"change %s\">%s</b></p>\n", phase,
-                 title_of(phase), strcmp(phase, phase_names[PHASE_GRAPH]) ? "tokens" : "graphs",
-                 html_text(tokens, row, "verdict"),
-                 html_cell(tokens, row, change_key(tokens)).text);
+        html_put(html,
+                 "<div class=%s><p>%s, %s/s<b class=\"change %s\">%s</b></p>\n"
+                 "<p class=note>in like steps</p>\n",
+                 phase, title_of(phase),
+                 strcmp(phase, phase_names[PHASE_GRAPH]) ? "tokens" : "graphs",
+                 html_text(tokens, row, "verdict"), html_cell(tokens, row, "step_change_pct").text);
         for (size_t i = 0; i < COUNT_OF(sides); i++)
             html_put(html, "<p class=%s><span>%s</span><i style=--w:%s></i><b>%s</b></p>\n",
                      sides[i].key, sides[i].title,

@@ -136,6 +136,8 @@ static void write_part(const struct html *html, const struct report *report,
                        const struct table_class *class, const char *lead, bool *has_begun)
 {
     struct table table = report_table_of(report, class);
+    if (class == &requests_table)
+        table_sort(&table, table_column(class, "freshness"), false);
     const char *why = lead && !table.rows.count ? table_why_empty(class, &report->scope) : NULL;
     if ((table.rows.count || why) && !*has_begun) {
         html_put(html, lead ? "<h2>%s</h2>\n" : "<details class=other><summary>%s</summary>\n",

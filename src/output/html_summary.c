@@ -103,11 +103,10 @@ static const struct tile {
     bool is_estimate, is_scaled;
 } tiles[] = {
     { "decode_per_s", "Generation", "tok/s", "decode", "tokens", .is_scaled = true },
-    { "of_limit_pct", "Of the memory limit", "", "limit_per_s", "tok/s", .is_estimate = true },
+    { "of_limit_pct", "Of the limit", "", "limit_per_s", "tok/s", .is_estimate = true },
     { "prefill_per_s", "Prompts", "tok/s", "prefill", "tokens", .is_scaled = true },
-    { "first_token_p50_ms", "First token, median", "", "first_token_p99_ms", "at p99", false,
-      false },
-    { "gap_p50_ms", "Token gap, median", "", "gap_p99_ms", "at p99", false, false },
+    { "first_token_p50_ms", "First token, p50", "", "first_token_p99_ms", "at p99", false, false },
+    { "gap_p50_ms", "Token gap, p50", "", "gap_p99_ms", "at p99", false, false },
     { "queue_ms", "Queue, mean", "", NULL, NULL, .is_estimate = true },
     { "cached_pct", "Prompts cached", "", "cached", "tokens", false, false },
     { "accepted_pct", "Drafts kept", "", "drafted", "drafted", false, false },
@@ -143,8 +142,6 @@ void html_write_findings(const struct html *html, const struct scope *scope)
          finding++) {
         html_put(html, "<div class=\"finding %s\"><p class=facts><b>%s</b>",
                  finding->is_up ? "up" : "cleared", finding->id);
-        if (finding->gain_pct >= 1)
-            html_put(html, "<b class=tag>~%s to be won</b>", whole_percent(finding->gain_pct).text);
         html_put(html, "<span>%s</span></p>\n<p>%s</p>\n<p class=note>%s</p></div>\n",
                  finding_times(finding).text, finding->text, finding->explanation);
     }

@@ -1,24 +1,49 @@
 #include "output/panels.h"
 
-#include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
-static bool is_named(const char *word, size_t length, const char *name)
+#include "view/comparison.h"
+#include "view/tables.h"
+
+static const char separators[] = ", ";
+
+static bool chooses(const char *name, size_t length, const struct table_class *class)
 {
-    size_t same = 0;
-    while (same < length &&
-           name[same] == (word[same] == '-' ? '_' : tolower((unsigned char)word[same])))
-        same++;
-    return same == length && !name[same];
+    return table_is_named(class, name, length) ||
+           (length == strlen("all") && strncasecmp(name, "all", length) == 0);
+}
+
+static bool chooses_any(const char *name, size_t length, const struct table_class *const *classes)
+{
+    while (*classes && !chooses(name, length, *classes))
+        classes++;
+    return *classes;
+}
+
+bool panels_check(const char *panels, bool of_diff, struct error *error)
+{
+    panels += strspn(panels, separators);
+    do {
+        size_t length = strcspn(panels, separators);
+        if (of_diff ? !chooses_any(panels, length, compared_tables)
+                    : !chooses_any(panels, length, summary_tables) &&
+                          !chooses_any(panels, length, detail_tables))
+            return fail(error, "--panel takes no '%.*s', only all, or %s", (int)MIN(length, 40),
+                        panels,
+                        of_diff ? "with --diff settings, warnings, runs, tokens and ops"
+                                : "tables such as tokens, findings, requests, ops, layers or "
+                                  "threads; man ggmltop lists all");
+        panels += length + strspn(panels + length, separators);
+    } while (*panels);
+    return true;
 }
 
 bool panels_have(const char *panels, const struct table_class *class)
 {
-    static const char separators[] = ", ";
     while (panels && *(panels += strspn(panels, separators))) {
         size_t length = strcspn(panels, separators);
-        if (is_named(panels, length, class->key) || is_named(panels, length, class->panel) ||
-            is_named(panels, length, "all"))
+        if (chooses(panels, length, class))
             return true;
         panels += length;
     }

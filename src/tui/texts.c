@@ -87,10 +87,7 @@ void texts_write_help(struct document *document, const struct ui *ui)
 static void add_finding(struct document *document, const struct finding *finding)
 {
     struct cell line;
-    TEXT_SET(line.text, finding->id);
-    if (!isnan(finding->gain_pct))
-        TEXT_FORMAT(line.text, "%s, ~+%.0f%% speed to win", line.text, finding->gain_pct);
-    TEXT_FORMAT(line.text, "%s, %s", line.text, finding_times(finding).text);
+    TEXT_FORMAT(line.text, "%s, %s", finding->id, finding_times(finding).text);
     add(document, NULL, STYLE_STRONG, line.text);
     add(document, NULL, finding->is_up ? STYLE_WARNING : STYLE_PLAIN, finding->text);
     add(document, NULL, finding->is_up ? STYLE_PLAIN : STYLE_DIM, finding->explanation);

@@ -82,7 +82,7 @@ static const struct table_class op_changes_table = {
     .row_size = sizeof(struct change_row), .columns = op_columns,
 };
 
-static const struct table_class *const classes[COMPARED_TABLES] = {
+const struct table_class *const compared_tables[COMPARED_TABLES + 1] = {
     [COMPARED_SETTINGS] = &differences_table, [COMPARED_WARNINGS] = &warnings_table,
     [COMPARED_RUNS] = &runs_table, [COMPARED_TOKENS] = &phases_table,
     [COMPARED_OPS] = &op_changes_table,
@@ -252,7 +252,7 @@ void comparison_fill(struct comparison *comparison, const char *const paths[2],
                      const struct run_summary runs[2], const char *filter)
 {
     for (int i = 0; i < COMPARED_TABLES; i++)
-        comparison->tables[i] = (struct table){ .class = classes[i] };
+        comparison->tables[i] = (struct table){ .class = compared_tables[i] };
     differences_fill(&comparison->tables[COMPARED_SETTINGS], &comparison->tables[COMPARED_WARNINGS],
                      runs);
     for (int i = OLD; i <= NEW; i++) {

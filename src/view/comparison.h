@@ -13,6 +13,8 @@ enum {
     COMPARED_TABLES
 };
 
+extern const struct table_class *const compared_tables[COMPARED_TABLES + 1]; /* ends with a null */
+
 /* A row of the tokens table, or of the ops table. */
 struct change_row {
     const char *op, *phase;

@@ -33,16 +33,6 @@ bool table_is_named(const struct table_class *class, const char *name, size_t le
     return is_spelt(class->key, name, length) || is_spelt(class->panel, name, length);
 }
 
-const struct table_class *table_named(const char *name, size_t length)
-{
-    const struct table_class *const *lists[] = { summary_tables, detail_tables };
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        for (const struct table_class *const *class = lists[i]; *class; class ++)
-            if (table_is_named(*class, name, length))
-                return *class;
-    return NULL;
-}
-
 void table_fill(struct table *table, const struct scope *scope)
 {
     table->rows.count = 0;

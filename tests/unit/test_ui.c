@@ -465,13 +465,12 @@ TEST(a_graph_fills_its_width_at_once_and_marks_when_a_finding_came_and_went)
 TEST(a_finding_that_has_cleared_stays_on_its_page)
 {
     findings.ever = (struct finding_list){
-        { { "paging", "Why.", "Cause", .gain_pct = 70, .cleared_wall_ns = 3600 * NS_PER_S } }, 1
+        { { "paging", "Why.", "Cause", .cleared_wall_ns = 3600 * NS_PER_S } }, 1
     };
     run_until(2);
     assert_hides("Cause");
     type("f");
     assert_shows("Cause");
-    assert_shows("+70%");
     assert_shows("cleared at 01:00:00");
 }
 
