@@ -139,7 +139,7 @@ has_lines() {
     screen_shows 'replay 0:03 paused'
     screen_text | grep MUL_MAT | cmp forward -
     screen_keys + + + + + Space
-    screen_shows 'replay 0:[23][0-9] x32 end'
+    screen_shows 'replay (0:59|1:00) x32 end'
     screen_keys , w
     screen_shows 'x32 paused'
     eventually grep -q MUL_MAT -r --include='ggmltop-*.csv' .

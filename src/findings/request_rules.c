@@ -13,6 +13,8 @@
 #define LEAST_BATCH 128
 #define PROMPT_TOKENS (2 * LEAST_BATCH)
 #define MOST_SLOTS 64
+#define USUALLY_SHARED 0.4 /* of a step, between its requests */
+#define MOST_SHARED 0.9
 #define REPROCESSED_PCT 50
 
 RULE(prefill_stall, "prefill-stall", SUDDEN,
@@ -58,9 +60,11 @@ RULE(queueing, "queueing", LASTING,
     if (!(waiting >= 1 && evidence->under_way >= slots && slots >= 1))
         return waiting >= 1 && isnan(slots) ? UNSURE : ABSENT;
     double wanted = fmax(fmin(slots + round(evidence->most_waiting), MOST_SLOTS), slots + 1);
-    double step_ns = evidence->usual_decode_step_ns;
-    double batching =
-        wanted / slots * ratio(step_ns, evidence_step_ns(evidence, step_ns, slots, wanted));
+    /* Only the reading is shared: each request has its own arithmetic and attention. */
+    double shared = ratio(period->limit_ns, period->decode_ns);
+    if (!(shared > 0))
+        shared = evidence_uses_gpu(evidence) ? MOST_SHARED : USUALLY_SHARED;
+    double batching = 1 / (1 - fmin(shared, MOST_SHARED) * (1 - slots / wanted));
     char wait[32] = "";
     if (evidence->usual_queue_ns >= NS_PER_S / 10.0)
         TEXT_FORMAT(wait, " %.1f s", evidence->usual_queue_ns / NS_PER_S);

@@ -46,7 +46,7 @@ static const struct cause {
     { "small-batch", interval_small_batch, true, "2 tokens at a time: use -b 512 -ub 512." },
     { "bad-draft", interval_bad_draft, true, "0% of drafted tokens are kept" },
     { "queueing", interval_queueing, true,
-      "3 clients wait 0.9 s for 1 slot: use -np 4. (~95% faster)" },
+      "3 clients wait 0.9 s for 1 slot: use -np 4. (~45% faster)" },
     { "prompt-reprocessed", interval_prompt_reprocessed, true,
       "1180 tokens were read again, as it first differed at token 12:" },
     { "context-shift", interval_context_shift, true,

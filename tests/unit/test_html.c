@@ -47,7 +47,7 @@ static const char *page(void)
 static void set_finding(bool is_up)
 {
     run.findings.ever.at[0] = (struct finding){
-        .id = "cpu-quota", .explanation = "", .text = "Use -t 4.", .gain_pct = 61, .is_up = is_up
+        .id = "cpu-quota", .explanation = "", .text = "Use -t 4.", .is_up = is_up
     };
     run.findings.now.at[0] = run.findings.ever.at[0];
     run.findings.ever.count = 1;
@@ -81,7 +81,7 @@ TEST(one_bad_second_in_ten_hours_keeps_its_place)
     assert_near(start_s, SECONDS);
     assert_near(level_mean(&whole), rate_decode_per_s(&run.totals));
     assert_non_null(strstr(page(), "<div class=\"finding cleared\">"));
-    assert_non_null(strstr(page(), "~61% "));
+    assert_non_null(strstr(page(), "<p>Use -t 4.</p>"));
     assert_non_null(strstr(page(), "<path class=up d=\"M747 0v1000H754V0z\"/>"));
 }
 
