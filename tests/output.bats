@@ -69,7 +69,7 @@ for row in rows:
         and .pid == $all[0].target.pid and (map_values(arrays, objects) | keys)
             == ["ops", "token_time", "why"]' --slurpfile all all.json
     replay -c >all.csv
-    for names in runs ops,cores , 'tokens;ops'; do
+    for names in runs ops,cores ',' 'tokens;ops'; do
         run -2 replay --panel "$names"
         [[ $output == *'--panel takes no'* ]]
     done
