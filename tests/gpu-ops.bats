@@ -52,7 +52,9 @@ serve_rpc() {
     agrees_with_logger command.err Vulkan0 5
     cp report every
     total -- "${BENCH[@]}"
-    reported '[., $every[0]] | map([.ops[] | select(.op | startswith("[") | not) | [.op, .device, .calls]] | sort)
+    # A report that comes before any sample is whole leaves some steps out, and counts them.
+    reported '[., $every[0]] | map((.steps[0] | .steps - .unsampled) as $steps
+        | [.ops[] | select(.op | startswith("[") | not) | [.op, .device, .calls / $steps]] | sort)
         | .[0] == .[1]' --slurpfile every every
     ops_fill_steps
     reported '.tokens.decode == 31 and .lost == 0 and .why.gpu_ops == null and all(.ops[]; .waited | not)

@@ -147,10 +147,12 @@ has_lines() {
     eventually grep -x 0 status
 }
 
-@test "--diff of a 1-thread and a 2-thread run puts MUL_MAT first, in every format" {
+@test "--diff of a small model and a large one puts MUL_MAT first, in every format" {
+    # On a shared machine, a second thread alone may change nothing.
+    local shapes=([1]=tiny [2]=135m)
     for threads in 1 2; do
         "$GGMLTOP" -J -s 250 --overhead 100 --record "t$threads" -- "$(llama_bin)/llama-bench" \
-            -m "$(model 135m)" -t "$threads" -p 0 -n 16 -r 1 >/dev/null 2>&1
+            -m "$(model "${shapes[threads]}")" -t "$threads" -p 0 -n 16 -r 1 >/dev/null 2>&1
     done
     "$GGMLTOP" --diff t1 t2 -J -o diff.json
     holds diff.json '.[0] | .ops[0].op == "MUL_MAT" and [.runs[].threads] == [1, 2]
