@@ -224,7 +224,7 @@ record_standin() {
 
 @test "a recording with no step groups gets verdicts, and another model a warning" {
     "$GGMLTOP" --diff "$KEPT" "$DEMO" -J >diff.json 2>messages
-    holds diff.json '.[0] | [.tokens[].verdict | type] == ["string", "string"] and .warnings[0].id == "models-differ"'
+    holds diff.json '.[0] | [.tokens[].verdict] == ["noise", "faster"] and .warnings[0].id == "models-differ"'
     grep 'warning: the models differ: model was random-moe.gguf, and is random-135m.gguf' messages
     "$GGMLTOP" --diff "$KEPT" "$KEPT" -c | head -n 1 | grep -F "panel,name,op,phase,old_us,new_us,change_us,\
 change_pct,explains_pct,variation_us,verdict,estimated,old_tokens,new_tokens,old_per_s,new_per_s,\

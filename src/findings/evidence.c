@@ -363,31 +363,6 @@ double evidence_unhindered_ns(const struct evidence *evidence, double ns)
     return ns * fmin(ratio(period->run_ns, period->run_ns + starved_ns), 1);
 }
 
-double evidence_usual_extra_share(const struct evidence *evidence)
-{
-    return evidence->gpu_share > 0.5 ? 0.03 : 0.2;
-}
-
-/* A few tokens miss the kernels for large batches, and each has its own attention and output. So
- * each adds about half of the time that is not spent reading at the limit. */
-static double decode_extra_share(const struct evidence *evidence)
-{
-    double reading = ratio(evidence->period.limit_ns, evidence->period.decode_ns);
-    if (evidence->gpu_share > 0.5)
-        return evidence_usual_extra_share(evidence);
-    return reading > 0 ? fmax((1 - reading) / 2, 0.1) : 0.35;
-}
-
-/* The weights are read once, and each token adds what it takes in a large batch. */
-double evidence_step_ns(const struct evidence *evidence, double ns, double tokens,
-                        double other_tokens)
-{
-    double share = decode_extra_share(evidence), extra_ns = evidence->batched_token_ns;
-    if (!(extra_ns > 0))
-        extra_ns = ns * share / (1 + (tokens - 1) * share);
-    return ns + (other_tokens - tokens) * fmin(extra_ns, ratio(ns, tokens));
-}
-
 double evidence_depth(const struct evidence *evidence)
 {
     const struct period *period = &evidence->period;

@@ -86,13 +86,6 @@ double evidence_waiting_pct(const struct evidence *evidence); /* for a core */
 /* What a time would have been with the cores to itself: a lack of CPU has findings of its own. */
 double evidence_unhindered_ns(const struct evidence *evidence, double ns);
 
-/* What one more token of a prompt adds to a step of one, on most machines with such a device. */
-double evidence_usual_extra_share(const struct evidence *evidence);
-
-/* What a step that took `ns` with `tokens` would take with `other_tokens`. */
-double evidence_step_ns(const struct evidence *evidence, double ns, double tokens,
-                        double other_tokens);
-
 double evidence_depth(const struct evidence *evidence); /* the mean position while decoding */
 double evidence_attention_pct(const struct evidence *evidence);
 double evidence_clock_pct(const struct evidence *evidence); /* of the core's top clock */

@@ -57,6 +57,33 @@ RULE(long_context, "long-context", LASTING,
         at, pct, rise);
 }
 
+/* What one more token of a prompt adds to a step of one, on most machines with such a device. */
+static double usual_extra_share(const struct evidence *evidence)
+{
+    return evidence->gpu_share > 0.5 ? 0.03 : 0.2;
+}
+
+/* A few tokens miss the kernels for large batches, and each has its own attention and output. So
+ * each adds about half of the time that is not spent reading at the limit. */
+static double decode_extra_share(const struct evidence *evidence)
+{
+    double reading = ratio(evidence->period.limit_ns, evidence->period.decode_ns);
+    if (evidence->gpu_share > 0.5)
+        return usual_extra_share(evidence);
+    return reading > 0 ? fmax((1 - reading) / 2, 0.1) : 0.35;
+}
+
+/* What a step that took `ns` with `tokens` would take with `other_tokens`. The weights are read
+ * once, and each token adds what it takes in a large batch. */
+static double resized_step_ns(const struct evidence *evidence, double ns, double tokens,
+                              double other_tokens)
+{
+    double share = decode_extra_share(evidence), extra_ns = evidence->batched_token_ns;
+    if (!(extra_ns > 0))
+        extra_ns = ns * share / (1 + (tokens - 1) * share);
+    return ns + (other_tokens - tokens) * fmin(extra_ns, ratio(ns, tokens));
+}
+
 RULE(small_batch, "small-batch", LASTING,
      "A prompt is read in batches, and each batch reads all the weights once. With a few tokens "
      "to a batch, a prompt is hardly faster than generation. Some bindings pass a batch size of 8 "
@@ -66,7 +93,7 @@ RULE(small_batch, "small-batch", LASTING,
     double size = ratio(period->small_batch_tokens, period->small_batches);
     if (isnan(size))
         return period->prefill_tokens > 0 ? ABSENT : UNSURE;
-    double extra = evidence_usual_extra_share(evidence);
+    double extra = usual_extra_share(evidence);
     double speedup = (1 + (size - 1) * extra) / (size * extra);
     if (!(100 * (speedup - 1) >= SMALL_BATCH_PCT * bar))
         return ABSENT;
@@ -87,8 +114,8 @@ RULE(bad_draft, "bad-draft", LASTING,
     double plain = period->decode_tokens - period->accepted;
     double step_ns = period->decode_step_ns / period->decode_steps;
     double plain_ns =
-        evidence_step_ns(evidence, step_ns, (plain + period->drafted) / period->decode_steps,
-                         plain / period->decode_steps);
+        resized_step_ns(evidence, step_ns, (plain + period->drafted) / period->decode_steps,
+                        plain / period->decode_steps);
     double speedup = ratio(period->decode_step_ns + period->draft_ns, period->decode_tokens) /
                      ratio(plain_ns * period->decode_steps, plain);
     if (!(100 * (speedup - 1) >= DRAFT_LOSS_PCT * bar))

@@ -180,7 +180,7 @@ static void put_phrase(struct pen *pen, enum style style, const char *text)
         size_t length = strspn(text, " ");
         text_clean(word, sizeof word, text, length + strcspn(text + length, " "));
         bool is_figure = strpbrk(word, digits);
-        bool is_change = length && strpbrk(word, digits) && strchr("+->", word[length]);
+        bool is_change = length && is_figure && strchr("+->", word[length]);
         put(pen,
             is_change                  ? STYLE_CHANGE
             : has_figure && !is_figure ? STYLE_DIM

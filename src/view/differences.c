@@ -95,16 +95,6 @@ static struct cell value_of(const struct setting *setting, const struct run_summ
     return cell;
 }
 
-void warnings_add(struct table *warnings, const char *id, const char *format, ...)
-{
-    struct warning_row *row = table_add(warnings);
-    va_list arguments;
-    va_start(arguments, format);
-    text_vformat(row->text, sizeof row->text, format, arguments);
-    va_end(arguments);
-    row->id = id;
-}
-
 /* What only one run knows is no difference, unless it is an option that the other left out. */
 void differences_fill(struct table *settings, struct table *warnings,
                       const struct run_summary runs[2])
@@ -120,9 +110,12 @@ void differences_fill(struct table *settings, struct table *warnings,
         row->setting = setting->name;
         TEXT_SET(row->old, old.text);
         TEXT_SET(row->new, new.text);
-        if (warnings_of[setting->subject].id && !has_warned[setting->subject])
-            warnings_add(warnings, warnings_of[setting->subject].id, "%s: %s was %s, and is %s",
-                         warnings_of[setting->subject].opening, setting->name, old.text, new.text);
+        if (!warnings_of[setting->subject].id || has_warned[setting->subject])
+            continue;
+        struct warning_row *warning = table_add(warnings);
+        warning->id = warnings_of[setting->subject].id;
+        TEXT_FORMAT(warning->text, "%s: %s was %s, and is %s",
+                    warnings_of[setting->subject].opening, setting->name, old.text, new.text);
         has_warned[setting->subject] = true;
     }
 }

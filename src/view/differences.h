@@ -11,8 +11,6 @@ extern const struct table_class differences_table, warnings_table;
 void differences_fill(struct table *settings, struct table *warnings,
                       const struct run_summary runs[2]);
 
-PRINTF_LIKE(3) void warnings_add(struct table *warnings, const char *id, const char *format, ...);
-
 struct warning_row {
     const char *id;
     char text[MESSAGE_SIZE];

@@ -105,15 +105,16 @@ static void fill_row(const struct estimate *estimate, struct estimate_row *row, 
     double stretch = fmin(fmax(time_units / untraced.units, 1 / MOST_STRETCH), MOST_STRETCH);
     long shift = lround(BUCKETS_PER_OCTAVE * log2(stretch));
     double growth = ratio(untraced.size, estimate->samples[place].size);
-    row->totals[TIME] += per_unit(estimate, row, place, TIME) * time_units;
-    for (size_t i = 0; i < estimate->figures; i++) {
-        size_t first = estimate->first_bucket;
-        size_t to = first && i >= first
-                        ? first + (size_t)CLAMP((long)(i - first) + shift, 0, BUCKETS - 1)
-                        : i;
-        if (i != TIME)
-            row->totals[to] += per_unit(estimate, row, place, i) * untraced.units *
-                               (i && i == estimate->sized_figure && growth > 0 ? growth : 1);
+    size_t first_bucket = estimate->first_bucket ? estimate->first_bucket : estimate->figures;
+    for (size_t i = 0; i < first_bucket; i++) {
+        bool grows = estimate->sized_figure && i == estimate->sized_figure && growth > 0;
+        row->totals[i] += per_unit(estimate, row, place, i) *
+                          (i == TIME ? time_units : untraced.units) * (grows ? growth : 1);
+    }
+    for (size_t i = first_bucket; i < estimate->figures; i++) {
+        long bucket = CLAMP((long)(i - first_bucket) + shift, 0, BUCKETS - 1);
+        row->totals[first_bucket + (size_t)bucket] +=
+            per_unit(estimate, row, place, i) * untraced.units;
     }
 }
 
