@@ -13,7 +13,7 @@ enum { LONGEST_GAP_NS = 1000000000, REFUSAL_NS = 100000000, STEPS_ALWAYS_DETAILE
 
 INLINE bool traces_more(const struct tally *tally)
 {
-    return tally->totals.traced_ops < tally->settings.trace_below || tally->settings.owed_bins;
+    return tally->totals.traced_ops < tally->settings.trace_below || tally->settings.pending_bins;
 }
 
 INLINE void end_trace(struct tally *tally, struct step *step)
@@ -74,8 +74,8 @@ SHARED int end_step(struct tally *tally, struct thread_state *thread, uint64_t n
         ADD(bin->detailed.graphs, step->detailed * step->graphs);
         ADD(bin->detailed.tokens, step->detailed * step->tokens);
         ADD(bin->detailed.count, step->detailed);
-        if (tally->settings.owed_bins)
-            tally->settings.owed_bins &= ~(1u << index);
+        if (tally->settings.pending_bins)
+            tally->settings.pending_bins &= ~(1u << index);
     }
     ADD(sums->ns, ns);
     ADD(sums->work_ns, now - step->first_graph_ns - step->inside_ns);

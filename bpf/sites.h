@@ -3,7 +3,7 @@
  * tables, and account.h says what each kind of site means. */
 #pragma once
 
-/* Probes that go in and out together. The dearest come first, since that is the order of removal.
+/* Probes that go in and out together. The costliest come first, since that is the order of removal.
  */
 enum site_group { GROUP_OPS, GROUP_GRAPHS, GROUP_SCHEDULER, GROUP_STEPS, GROUPS };
 

@@ -74,11 +74,11 @@ struct settings {
     uint32_t members[MEMBERS];                /* the offset of each, or NO_MEMBER */
     union ubatch_layout ubatch;
 
-    uint64_t trace_below; /* a step is traced while totals.traced_ops is less than this, */
-    uint32_t owed_bins;   /* or while this has a bit, which a traced step of that bin clears */
-    uint32_t window;      /* changes when the op probes go out */
-    uint32_t graph_ends;  /* whether the probes on splits, graphs and their ends are in */
-    uint32_t detail_mask; /* a traced decode step counts nodes if its number has none of these */
+    uint64_t trace_below;  /* a step is traced while totals.traced_ops is less than this, */
+    uint32_t pending_bins; /* or while this has a bit, which a traced step of that bin clears */
+    uint32_t window;       /* changes when the op probes go out */
+    uint32_t graph_ends;   /* whether the probes on splits, graphs and their ends are in */
+    uint32_t detail_mask;  /* a traced decode step counts nodes if its number has none of these */
     uint32_t timeline;
 };
 

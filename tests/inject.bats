@@ -216,7 +216,7 @@ refused_while_frozen() {
     [[ -n $CGROUP ]]
 }
 
-@test "a thread that ends while it is held leaves the errand to another" {
+@test "a thread that ends while it is held leaves the call to another" {
     start_subject "$SUBJECT" sleep brief
     DELAY_US=300000 disturbed_visit 0 request:1
     holds report 'last.source == "inject"'

@@ -13,7 +13,7 @@ enum { EXPERTS = 16, MORE_THREADS = 300, KEPT_REQUESTS = 256, MOST_ENGINES = 64 
 static void start(struct snapshot *engine, uint64_t place, uint64_t places)
 {
     busy_engine_start(engine, EXPERTS);
-    engine->run.place = place;
+    engine->run.engine_index = place;
     engine->run.generation = 1 + place;
     engine->run.pid += place;
     engine->run.is_partial = place + 1 < places;

@@ -18,9 +18,9 @@
 #include "util/text.h"
 #include "view/ops.h"
 
-enum { READER_PATIENCE_MS = 500 }; /* once we have been asked to end */
+enum { READER_TIMEOUT_MS = 500 }; /* once we have been asked to end */
 
-/* What is kept for each place. */
+/* What is kept for each engine index. */
 struct batch_engine {
     struct run told; /* the reasons that standard error has had */
 
@@ -48,9 +48,9 @@ static const char *output_path(const struct options *options)
 
 static struct batch_engine *engine_of(struct batch *batch, const struct run *run)
 {
-    while (batch->engines.count <= run_place(run))
+    while (batch->engines.count <= run_engine_index(run))
         LIST_ADD(batch->engines);
-    return &batch->engines.at[run_place(run)];
+    return &batch->engines.at[run_engine_index(run)];
 }
 
 static void tell_write_error(struct batch *batch, const struct error *cause)
@@ -69,7 +69,7 @@ static bool write_to_reader(struct batch *batch, const char *bytes, size_t size)
                             { batch->session.stops, POLLIN, 0 } };
     for (size_t done = 0; done < size;) {
         bool is_ending = batch->session.stopping || fds[1].revents;
-        if (poll(fds, is_ending ? 1 : 3, is_ending ? READER_PATIENCE_MS : -1) == 0) {
+        if (poll(fds, is_ending ? 1 : 3, is_ending ? READER_TIMEOUT_MS : -1) == 0) {
             errno = EPIPE;
             return false;
         }
@@ -106,12 +106,12 @@ static void send_bytes(struct batch *batch, const char *bytes, size_t size)
 }
 
 /* Whole, so that a file never ends in half a report. */
-static void draft_send(struct batch *batch, struct draft *draft)
+static void send_stream(struct batch *batch, struct memory_stream *stream)
 {
-    draft_close(draft);
+    memory_stream_close(stream);
     if (batch->output.name && !batch->done)
-        send_bytes(batch, draft->bytes, draft->size);
-    free(draft->bytes);
+        send_bytes(batch, stream->bytes, stream->size);
+    free(stream->bytes);
 }
 
 /* CSV has no place for them. */
@@ -160,33 +160,33 @@ static void write_report(struct batch *batch, const struct snapshot *delta,
     if (hint)
         complain("-f %s: %s", options->filter, hint);
     batch->told_of_filter |= hint != NULL;
-    struct draft draft;
-    draft_open(&draft);
+    struct memory_stream stream;
+    memory_stream_open(&stream);
     if (options->format == FORMAT_JSON)
-        report_write_json(draft.out, &report);
+        report_write_json(stream.out, &report);
     else if (options->format == FORMAT_CSV)
-        write_csv(batch, draft.out, &report);
+        write_csv(batch, stream.out, &report);
     else
-        report_write_text(draft.out, &report);
-    draft_send(batch, &draft);
+        report_write_text(stream.out, &report);
+    send_stream(batch, &stream);
 }
 
 static void write_targets(struct batch *batch, const struct snapshot *snapshot)
 {
-    struct draft draft;
-    draft_open(&draft);
+    struct memory_stream stream;
+    memory_stream_open(&stream);
     struct table table = { .class = &targets_table };
     table_fill(&table, &(struct scope){ .delta = snapshot });
     if (batch->options->format == FORMAT_JSON)
-        report_write_json_targets(draft.out, &table, &snapshot->run);
+        report_write_json_targets(stream.out, &table, &snapshot->run);
     else if (batch->options->format == FORMAT_CSV)
-        csv_write_table(draft.out, &table);
+        csv_write_table(stream.out, &table);
     else if (table.rows.count)
-        plain_write_table(draft.out, &table);
+        plain_write_table(stream.out, &table);
     else
         complain("no inference process found%s", geteuid() ? "; sudo shows other users' too" : "");
     table_free(&table);
-    draft_send(batch, &draft);
+    send_stream(batch, &stream);
     batch->done = true;
 }
 

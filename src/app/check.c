@@ -109,7 +109,7 @@ static bool try_syscalls(struct error *error)
     return !cause || fail(error, "the kernel needs CONFIG_HAVE_ARCH_TRACEHOOK, and /proc mounted");
 }
 
-static int read_as_stranger(const void *unused)
+static int read_as_other_user(const void *unused)
 {
     (void)unused;
     /* Whoever cannot become another user borrows init, which is root's. */
@@ -129,7 +129,7 @@ static int read_as_stranger(const void *unused)
 
 static bool try_other_users(struct error *error)
 {
-    return in_child(read_as_stranger, NULL) == 0 ||
+    return in_child(read_as_other_user, NULL) == 0 ||
            fail(error, geteuid() == 0 ? "give the container --cap-add SYS_PTRACE"
                                       : "run ggmltop with sudo; for an Android app, use --run-as");
 }

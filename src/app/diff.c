@@ -119,16 +119,16 @@ typedef void diff_writer(FILE *out, const struct diff *diff);
 static bool write_file(const char *path, diff_writer *writer, const struct diff *diff,
                        struct error *error)
 {
-    struct draft draft;
-    draft_open(&draft);
-    writer(draft.out, diff);
-    draft_close(&draft);
+    struct memory_stream stream;
+    memory_stream_open(&stream);
+    writer(stream.out, diff);
+    memory_stream_close(&stream);
     struct destination output;
     struct error cause;
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     bool written = open_guarded(&output, path, 0, &cause) &&
-                   destination_write(&output, draft.bytes, draft.size, &cause);
-    free(draft.bytes);
+                   destination_write(&output, stream.bytes, stream.size, &cause);
+    free(stream.bytes);
     return (destination_close(&output, &cause) && written) || destination_fail(error, path, &cause);
 }
 

@@ -9,7 +9,7 @@
 struct report_file {
     const struct options *options;
     struct destination file; /* closed without --report */
-    struct digest digest;
+    struct report_data data;
 };
 
 struct report_file *report_file_open(const struct options *options, struct error *error)
@@ -28,29 +28,29 @@ void report_file_take(struct report_file *report, const struct history *history,
                       const struct findings *findings)
 {
     if (report->file.name || report->options->format == FORMAT_SCREEN)
-        digest_take(&report->digest, history, findings);
+        report_data_take(&report->data, history, findings);
 }
 
 void report_file_rewind(struct report_file *report)
 {
-    digest_free(&report->digest);
+    report_data_free(&report->data);
 }
 
-static void draft_page(struct draft *page, const struct report_file *report)
+static void write_page(struct memory_stream *page, const struct report_file *report)
 {
-    draft_open(page);
-    html_write_report(page->out, &report->digest, report->options->filter, report->options->sort);
-    draft_close(page);
+    memory_stream_open(page);
+    html_write_report(page->out, &report->data, report->options->filter, report->options->sort);
+    memory_stream_close(page);
 }
 
 void report_file_save_copy(const struct report_file *report, struct error *message)
 {
-    if (!digest_has_report(&report->digest)) {
+    if (!report_data_has_interval(&report->data)) {
         fail(message, "nothing has been measured yet, so there is no report");
         return;
     }
-    struct draft page;
-    draft_page(&page, report);
+    struct memory_stream page;
+    write_page(&page, report);
     destination_save_dated(".html", page.bytes, page.size, message);
     free(page.bytes);
 }
@@ -60,9 +60,9 @@ bool report_file_close(struct report_file *report, bool went_well)
     struct destination *file = &report->file;
     struct error cause, error;
     bool written = true;
-    if (file->name && digest_has_report(&report->digest)) {
-        struct draft page;
-        draft_page(&page, report);
+    if (file->name && report_data_has_interval(&report->data)) {
+        struct memory_stream page;
+        write_page(&page, report);
         written = destination_write(file, page.bytes, page.size, &cause);
         free(page.bytes);
     } else if (file->name && went_well) {
@@ -73,7 +73,7 @@ bool report_file_close(struct report_file *report, bool went_well)
         destination_fail(&error, report->options->report, &cause);
         complain("%s", error.text);
     }
-    digest_free(&report->digest);
+    report_data_free(&report->data);
     free(report);
     return written;
 }

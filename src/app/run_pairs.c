@@ -15,7 +15,7 @@ struct engine_summary {
 
 typedef LIST_OF(struct engine_summary) summary_list;
 
-struct place_reading {
+struct engine_reading {
     struct history history;
     size_t summary; /* from 1; 0 until the engine's first step */
     double idle_ns; /* before that */
@@ -39,30 +39,30 @@ static size_t summary_for(summary_list *summaries, const struct run *run)
     return summaries->count;
 }
 
-static bool take_snapshot(summary_list *summaries, struct place_reading *place,
+static bool take_snapshot(summary_list *summaries, struct engine_reading *entry,
                           const struct snapshot *snapshot)
 {
-    const struct snapshot *interval = &place->history.interval;
-    if (!history_add(&place->history, snapshot)) {
-        if (place->summary)
-            summaries->at[place->summary - 1].is_running = false;
-        place->summary = 0;
-        place->idle_ns = 0;
+    const struct snapshot *interval = &entry->history.interval;
+    if (!history_add(&entry->history, snapshot)) {
+        if (entry->summary)
+            summaries->at[entry->summary - 1].is_running = false;
+        entry->summary = 0;
+        entry->idle_ns = 0;
         return true;
     }
-    if (!place->summary && !interval->steps.count && !interval->ops.count &&
+    if (!entry->summary && !interval->steps.count && !interval->ops.count &&
         !(figure(interval->tokens.decode) > 0 || figure(interval->tokens.prefill) > 0)) {
-        place->idle_ns += figure(interval->run.elapsed_ns);
+        entry->idle_ns += figure(interval->run.elapsed_ns);
         return true;
     }
-    if (!place->summary)
-        place->summary = summary_for(summaries, &interval->run);
-    struct engine_summary *engine = &summaries->at[place->summary - 1];
+    if (!entry->summary)
+        entry->summary = summary_for(summaries, &interval->run);
+    struct engine_summary *engine = &summaries->at[entry->summary - 1];
     engine->is_running = interval->run.state != RUN_EXITED;
-    engine->summary.elapsed_ns += place->idle_ns;
-    place->idle_ns = 0;
+    engine->summary.elapsed_ns += entry->idle_ns;
+    entry->idle_ns = 0;
     if (!engine->is_running)
-        place->summary = 0;
+        entry->summary = 0;
     return run_summary_add(&engine->summary, interval);
 }
 
@@ -80,26 +80,27 @@ static void drop_idle(summary_list *summaries)
 
 static bool summarize_reader(summary_list *summaries, struct reader *reader, struct error *error)
 {
-    LIST_OF(struct place_reading) places = { 0 };
+    LIST_OF(struct engine_reading) entries = { 0 };
     bool fits = true;
-    for (; fits && summaries->count <= MOST_PLACES &&
+    for (; fits && summaries->count <= MOST_ENGINE_INDEXES &&
            (reader->state == READER_WAITING || reader->state == READER_READY);
          reader_advance(reader)) {
         if (reader->state == READER_WAITING) {
             poll(&(struct pollfd){ .fd = reader->pipe, .events = POLLIN }, 1, -1);
             continue;
         }
-        while (places.count <= run_place(&reader->next.run))
-            LIST_ADD(places);
-        fits = take_snapshot(summaries, &places.at[run_place(&reader->next.run)], &reader->next);
+        while (entries.count <= run_engine_index(&reader->next.run))
+            LIST_ADD(entries);
+        fits = take_snapshot(summaries, &entries.at[run_engine_index(&reader->next.run)],
+                             &reader->next);
     }
-    FOR_EACH (place, places)
-        history_free(&place->history);
-    LIST_FREE(places);
+    FOR_EACH (entry, entries)
+        history_free(&entry->history);
+    LIST_FREE(entries);
     if (!fits)
         return fail(error, "%s has more than %d ops", reader->name, MOST_COMPARED_OPS);
-    if (summaries->count > MOST_PLACES)
-        return fail(error, "%s has more than %d models", reader->name, MOST_PLACES);
+    if (summaries->count > MOST_ENGINE_INDEXES)
+        return fail(error, "%s has more than %d models", reader->name, MOST_ENGINE_INDEXES);
     if (reader->state == READER_FAILED)
         return fail(error, "%s", reader->note.text);
     if (reader->note.text[0])

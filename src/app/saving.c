@@ -16,8 +16,8 @@ struct saving {
     struct bytes unwritten;
     bool prometheus_fails;
     struct http_server *server;
-    struct ledger ledger;
-    pthread_mutex_t ledger_lock; /* held to change it, and by the server to read it */
+    struct metric_store store;
+    pthread_mutex_t store_lock; /* held to change it, and by the server to read it */
 };
 
 /* A command's first snapshot is taken before it is known that the command can be run. */
@@ -61,19 +61,19 @@ static bool record(struct saving *saving, const struct snapshot *snapshot, struc
 static void print_page(FILE *out, void *context)
 {
     struct saving *saving = context;
-    pthread_mutex_lock(&saving->ledger_lock);
-    prometheus_print(out, &saving->ledger);
-    pthread_mutex_unlock(&saving->ledger_lock);
+    pthread_mutex_lock(&saving->store_lock);
+    prometheus_print(out, &saving->store);
+    pthread_mutex_unlock(&saving->store_lock);
 }
 
 struct saving *saving_open(const struct options *options, struct error *error)
 {
     struct saving *saving = xcalloc(1, sizeof *saving);
     saving->options = options;
-    saving->ledger.by_model = options->listen.text[0] || options->all;
-    pthread_mutex_init(&saving->ledger_lock, NULL);
+    saving->store.by_model = options->listen.text[0] || options->all;
+    pthread_mutex_init(&saving->store_lock, NULL);
     if ((!options->record || open_recording(saving, options->record, error)) &&
-        (!options->prometheus || prometheus_write(options->prometheus, &saving->ledger, error)) &&
+        (!options->prometheus || prometheus_write(options->prometheus, &saving->store, error)) &&
         (!options->listen.text[0] ||
          (saving->server = http_open(&options->listen, print_page, saving, error))))
         return saving;
@@ -89,15 +89,15 @@ bool saving_take(struct saving *saving, const struct history *history,
     saving->has_report |= history->reports > 0;
     bool recorded = record(saving, &history->latest, error);
     if (page || saving->server) {
-        pthread_mutex_lock(&saving->ledger_lock);
-        ledger_take(&saving->ledger, history, findings);
-        pthread_mutex_unlock(&saving->ledger_lock);
+        pthread_mutex_lock(&saving->store_lock);
+        metric_store_take(&saving->store, history, findings);
+        pthread_mutex_unlock(&saving->store_lock);
     }
     /* Once an interval, however many engines there are. */
     if (!page || !has_started(saving) || history->latest.run.is_partial == 1)
         return recorded;
     struct error failure;
-    bool written = prometheus_write(page, &saving->ledger, &failure);
+    bool written = prometheus_write(page, &saving->store, &failure);
     if (!written && recorded && !saving->prometheus_fails)
         *error = failure;
     /* If both fail at once, the page's turn to be told comes with the next snapshot. */
@@ -110,7 +110,7 @@ void saving_close(struct saving *saving)
     struct destination *recording = &saving->recording;
     if (saving->server)
         http_close(saving->server);
-    ledger_free(&saving->ledger);
+    metric_store_free(&saving->store);
     if (saving->encoder)
         encoder_close(saving->encoder, &saving->unwritten);
     /* Should the last frame be lost, every snapshot still replays, with a warning. */

@@ -104,12 +104,13 @@ static void carry_out_requests(struct screen *screen)
         session_save_timeline(session, &session->engines.at[screen->ui.engines.shown]);
     if (requests->report)
         session_save_report(session);
-    for (size_t place = 0; requests->reset && place < session->engines.count; place++) {
-        struct history *history = &session->engines.at[place].history;
+    for (size_t engine_index = 0; requests->reset && engine_index < session->engines.count;
+         engine_index++) {
+        struct history *history = &session->engines.at[engine_index].history;
         if (history->latest.run.state == RUN_WAITING)
             continue;
         history_reset(history);
-        history_total(history, &screen->ui.engines.feeds.at[place].total);
+        history_total(history, &screen->ui.engines.feeds.at[engine_index].total);
     }
     if (requests->input)
         passthrough_open(&screen->passthrough, screen->session.source->terminal, &screen->ui.log);

@@ -22,7 +22,7 @@
 enum { ARGUMENTS_MAX = 8 << 20, OUTPUT_PACKETS = 32, SWEEP_ROUNDS = 80, SWEEP_PAUSE_US = 25000 };
 
 struct forwarded {
-    uint64_t generation, state; /* of a place's last snapshot that went out */
+    uint64_t generation, state; /* of an engine index's last snapshot that went out */
     bool has_sent, behind;      /* the second: a later one was held back */
 };
 
@@ -33,7 +33,7 @@ struct server {
     struct options options;
     int output; /* what we and the command write to standard output */
     struct session session;
-    struct forwarded places[MOST_PLACES];
+    struct forwarded entries[MOST_ENGINE_INDEXES];
     bool is_in_round, holds_round; /* all engines' reports of an interval go out, or none */
 };
 
@@ -97,17 +97,17 @@ static void forward_snapshot(struct server *server, const struct session_engine 
 {
     const struct snapshot *latest = &engine->history.latest;
     const struct run *run = &latest->run;
-    struct forwarded *place = &server->places[run_place(run)];
-    bool is_routine = (is_report || run->state == RUN_WAITING) && place->has_sent &&
-                      run->generation == place->generation && run->state == place->state;
+    struct forwarded *entry = &server->entries[run_engine_index(run)];
+    bool is_routine = (is_report || run->state == RUN_WAITING) && entry->has_sent &&
+                      run->generation == entry->generation && run->state == entry->state;
     if (is_routine && !server->is_in_round)
         server->holds_round = !device_end_has_room(&server->device_end);
     server->is_in_round = run->is_partial == 1 && (is_routine || server->is_in_round);
-    place->behind = is_routine && server->holds_round;
-    if (place->behind)
+    entry->behind = is_routine && server->holds_round;
+    if (entry->behind)
         return;
     device_end_send_snapshot(&server->device_end, latest);
-    *place = (struct forwarded){ run->generation, run->state, .has_sent = true };
+    *entry = (struct forwarded){ run->generation, run->state, .has_sent = true };
 }
 
 static void take_controls(struct server *server)
@@ -142,7 +142,7 @@ static void relay(struct server *server)
             device_end_send_text(device_end, PACKET_WARNING, session->message);
     }
     FOR_EACH (engine, session->engines)
-        if (server->places[engine - session->engines.at].behind)
+        if (server->entries[engine - session->engines.at].behind)
             forward_snapshot(server, engine, false);
     device_end_send_text(device_end, session->failed ? PACKET_FAILURE : PACKET_END,
                          session->message);

@@ -136,10 +136,10 @@ void session_save_report(struct session *session)
 static enum session_event take(struct session *session)
 {
     const struct run *run = &session->incoming.run;
-    while (session->engines.count <= run_place(run))
+    while (session->engines.count <= run_engine_index(run))
         LIST_ADD(session->engines);
-    struct session_engine *engine = session->engine = &session->engines.at[run_place(run)];
-    if (run->state == RUN_WAITING) /* the place may stay vacant for long */
+    struct session_engine *engine = session->engine = &session->engines.at[run_engine_index(run)];
+    if (run->state == RUN_WAITING) /* the index may stay unused for long */
         history_free(&engine->history);
     if (session->options->bandwidth_gb_per_s > 0)
         session->incoming.machine.given_bandwidth =

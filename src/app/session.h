@@ -19,7 +19,7 @@ enum session_event {
     SESSION_QUIT,     /* leave: a signal or -n has stopped the source, after its last report */
 };
 
-/* What is known of the engine in one place, or of the last that was there. */
+/* What is known of the engine with one index, or of the last that had it. */
 struct session_engine {
     struct history history;
     struct findings findings;
@@ -28,7 +28,7 @@ struct session_engine {
 struct session {
     const struct options *options;
     struct source *source;
-    LIST_OF(struct session_engine) engines; /* by place */
+    LIST_OF(struct session_engine) engines; /* by engine index */
     struct session_engine *engine;          /* the one that the last event was about */
     char message[MESSAGE_SIZE];
     bool failed; /* a message has told why, and the exit status will be 1 */

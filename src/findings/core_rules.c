@@ -79,7 +79,7 @@ RULE(cpu_quota, "cpu-quota", LASTING,
 {
     double pct = throttled_pct(&evidence->period), threads = evidence_threads(evidence);
     double cores = figure(evidence->machine.quota_permille) / 1000, fitting = fmax(floor(cores), 1);
-    if (!(pct >= THROTTLED_PCT * bar && cores > 0))
+    if (!(pct >= THROTTLED_PCT * threshold_scale && cores > 0))
         return ABSENT;
     char advice[96];
     if (threads > fitting)
@@ -102,7 +102,7 @@ RULE(oversubscribed, "oversubscribed", LASTING,
     /* One thread too many on many cores waits little, but the others wait for it. */
     double expected_pct = 100 * (1 - cores / threads), pct = evidence_waiting_pct(evidence);
     if (!(threads > cores && cores > 0 && wants_cores(period) &&
-          pct >= fmin(WAITING_PCT, expected_pct / 2) * bar))
+          pct >= fmin(WAITING_PCT, expected_pct / 2) * threshold_scale))
         return ABSENT;
     char loss[48];
     double cost_pct = starving_cost(evidence, fmax(pct, 50), loss);
@@ -131,7 +131,8 @@ RULE(contention, "contention", LASTING,
     double spare_pct = 100 * (1 - period->run_ns / (cores * period->elapsed_ns));
     /* All threads wait for the slowest, so one core that is taken matters however many there are.
      */
-    double enough_pct = CLAMP(100 * TAKEN_CORES / threads, LEAST_WAITING_PCT, WAITING_PCT) * bar;
+    double enough_pct =
+        CLAMP(100 * TAKEN_CORES / threads, LEAST_WAITING_PCT, WAITING_PCT) * threshold_scale;
     if (!(wants_cores(period) && pct >= enough_pct && spare_pct >= enough_pct / 2) ||
         throttled_pct(period) >= THROTTLED_PCT)
         return ABSENT;
@@ -168,7 +169,7 @@ RULE(few_threads, "few-threads", LASTING,
     const struct machine *machine = &evidence->machine;
     double threads = figure(evidence->run.compute_threads);
     double siblings = figure(machine->usable_cpus) - figure(machine->usable_cores);
-    double spare = floor(figure(machine->idle_permille) / 1000 - siblings + 0.3 / bar);
+    double spare = floor(figure(machine->idle_permille) / 1000 - siblings + 0.3 / threshold_scale);
     if (!(threads >= 1 && spare >= 1 && figure(evidence->run.model_bytes) >= SHARED_MODEL_BYTES &&
           period->run_ns > threads * period->elapsed_ns / 4) ||
         evidence_uses_gpu(evidence))
@@ -182,7 +183,8 @@ RULE(few_threads, "few-threads", LASTING,
             return ABSENT;
         speedup = fmin(speedup, ratio(AT_LIMIT_PCT / 100.0 * period->decode_ns, period->limit_ns));
     }
-    if (!(fitting >= MORE_THREADS_FACTOR * threads && 100 * (speedup - 1) >= FEW_THREADS_PCT * bar))
+    if (!(fitting >= MORE_THREADS_FACTOR * threads &&
+          100 * (speedup - 1) >= FEW_THREADS_PCT * threshold_scale))
         return period->steps > 0 ? ABSENT : UNSURE;
     return found(evidence, finding, cost_of(speedup),
                  "Few threads: %.0f at work, while %.0f more core%s idle: use {-t }%.0f.", threads,
@@ -196,13 +198,13 @@ RULE(little_cores, "little-cores", LASTING,
 {
     const struct machine *machine = &evidence->machine;
     double share = evidence->period.on_little_ns / evidence->period.elapsed_ns;
-    if (!(share >= 0.5 * bar) || machine->big_cores == UNKNOWN)
+    if (!(share >= 0.5 * threshold_scale) || machine->big_cores == UNKNOWN)
         return ABSENT;
     /* Enough slow cores do outrun a few fast ones. */
     double threads = evidence_threads(evidence), speed_pct = figure(machine->little_capacity_pct);
     double fitting = fmin(threads, __builtin_popcountll(machine->big_cores));
     double pct = 100 - ratio(threads * speed_pct, fitting);
-    if (!(pct >= LITTLE_PCT * bar))
+    if (!(pct >= LITTLE_PCT * threshold_scale))
         return ABSENT;
     /* A mask is the one form that Android's taskset takes too. */
     return found(evidence, finding, pct,
@@ -218,16 +220,18 @@ RULE(thermal, "thermal", LASTING,
 {
     const struct machine *machine = &evidence->machine;
     double mc = figure(machine->temperature_mc), top = figure(machine->clock_top_khz);
-    if (!(mc >= fmin(HOT_MC, figure(machine->trip_mc) - NEAR_TRIP_MC) - (bar < 1) * NEAR_TRIP_MC))
+    if (!(mc >= fmin(HOT_MC, figure(machine->trip_mc) - NEAR_TRIP_MC) -
+                    (threshold_scale < 1) * NEAR_TRIP_MC))
         return ABSENT;
     /* The kernel's throttling lowers the cap. The CPU's own shows only in the clock, which also
      * moves for other reasons, so there the tokens must have slowed with it. */
     double rate = evidence_decode_per_s(evidence), best_rate = evidence->decode_per_s_at_best_clock;
-    bool is_capped = 100 * (1 - figure(machine->clock_cap_khz) / top) >= CLOCK_DROP_PCT * bar;
-    bool has_slowed = 100 * (1 - ratio(rate, best_rate)) >= RATE_DROP_PCT * bar;
+    bool is_capped =
+        100 * (1 - figure(machine->clock_cap_khz) / top) >= CLOCK_DROP_PCT * threshold_scale;
+    bool has_slowed = 100 * (1 - ratio(rate, best_rate)) >= RATE_DROP_PCT * threshold_scale;
     double best_pct = is_capped ? 100 : evidence->best_clock_pct;
     double pct = 100 * (1 - ratio(evidence_clock_pct(evidence), best_pct));
-    if (!(pct >= CLOCK_DROP_PCT * bar))
+    if (!(pct >= CLOCK_DROP_PCT * threshold_scale))
         return ABSENT;
     if (!is_capped && !has_slowed && evidence_has_steps(evidence))
         return isnan(rate) ? UNSURE : ABSENT;

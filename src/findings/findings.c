@@ -10,7 +10,7 @@
 #define RAISE_NS (2.6 * NS_PER_S)
 #define CLEAR_NS (2.6 * NS_PER_S)
 /* A finding whose rule has had nothing to go by for this long is dropped. */
-#define DOUBT_NS (15.0 * NS_PER_S)
+#define UNSURE_TIMEOUT_NS (15.0 * NS_PER_S)
 
 #define KEEP_FACTOR 0.7     /* of its threshold, which keeps a finding up */
 #define OVERTAKE_FACTOR 1.1 /* by which a finding must win more than another to pass it */
@@ -77,7 +77,7 @@ static void apply(struct findings *findings, const struct rule *rule, struct fin
             put(&findings->ever, finding, evidence->run.wall_ns);
         return;
     }
-    timer->absent_ns += verdict == UNSURE ? span_ns * CLEAR_NS / DOUBT_NS : span_ns;
+    timer->absent_ns += verdict == UNSURE ? span_ns * CLEAR_NS / UNSURE_TIMEOUT_NS : span_ns;
     bool is_over = timer->absent_ns >= CLEAR_NS || (is_prompt && verdict == ABSENT);
     /* A cause that shows whenever a server has a request adds up over the pauses between them. */
     if (is_over || verdict == ABSENT)

@@ -33,15 +33,15 @@ static bool has_one_slot_only(const struct evidence *evidence)
 }
 
 /* What is left once the batch is small. `gap_ns` is of clients that it holds up, or 0. */
-static enum verdict judge_prompt_wait(const struct evidence *evidence, double bar, double gap_ns,
-                                      struct finding *finding)
+static enum verdict judge_prompt_wait(const struct evidence *evidence, double threshold_scale,
+                                      double gap_ns, struct finding *finding)
 {
     const struct request *prompt = &evidence->open_prompt;
     double ns = fmax(figure(prompt->latest_ns) - figure(prompt->began_ns), evidence->open_step_ns);
     double waiting = evidence->waiting;
     bool is_in_the_way = waiting >= 1 && !(evidence->under_way >= figure(evidence->setup.slots));
     if (!(figure(prompt->prompt_tokens) >= PROMPT_TOKENS && (is_in_the_way || gap_ns > 0) &&
-          evidence_unhindered_ns(evidence, ns) >= LONG_WAIT_NS * bar))
+          evidence_unhindered_ns(evidence, ns) >= LONG_WAIT_NS * threshold_scale))
         return ABSENT;
     char who[64];
     if (is_in_the_way)
@@ -74,10 +74,10 @@ RULE(prefill_stall, "prefill-stall", SUDDEN,
         most = LEAST_BATCH; /* its length is not known yet */
         prompt = evidence->open_prefill;
     }
-    bool holds_up = evidence_unhindered_ns(evidence, ns) >= HOLD_UP_NS * bar &&
-                    ns >= HOLD_UP_FACTOR * evidence->usual_decode_step_ns * bar;
+    bool holds_up = evidence_unhindered_ns(evidence, ns) >= HOLD_UP_NS * threshold_scale &&
+                    ns >= HOLD_UP_FACTOR * evidence->usual_decode_step_ns * threshold_scale;
     if (!(holds_up && prompt >= PROMPT_TOKENS) || figure(evidence->setup.batch) <= LEAST_BATCH)
-        return judge_prompt_wait(evidence, bar, holds_up ? ns : 0, finding);
+        return judge_prompt_wait(evidence, threshold_scale, holds_up ? ns : 0, finding);
     /* With room to spare, as a prompt's last batch takes up to twice the mean. */
     double batch = fmax(LEAST_BATCH, exp2(floor(log2(fmin(prompt * HOLD_UP_NS / 4 / ns, most)))));
     /* The same work is done, so nothing gets faster. */

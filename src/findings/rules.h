@@ -19,8 +19,9 @@ enum pace {
     INSTANT, /* a state, judged at every interval, also an idle one, and cleared at once */
 };
 
-/* `bar` scales the thresholds: it is 1, or less for a finding that is up already. */
-typedef enum verdict judge(const struct evidence *evidence, double bar, struct finding *finding);
+/* `threshold_scale` scales the thresholds: it is 1, or less for a finding that is up already. */
+typedef enum verdict judge(const struct evidence *evidence, double threshold_scale,
+                           struct finding *finding);
 
 struct rule {
     const char *id;
@@ -51,7 +52,8 @@ ALL_RULES(DECLARE_RULE)
     static judge judge_##name;                                                                     \
     const struct rule name##_rule = { id, pace, explanation, judge_##name };                       \
     static enum verdict judge_##name(const struct evidence *evidence,                              \
-                                     __attribute__((unused)) double bar, struct finding *finding)
+                                     __attribute__((unused)) double threshold_scale,               \
+                                     struct finding *finding)
 
 /* Fills the finding: `return found(evidence, finding, ...)`. The text has llama.cpp's settings in
  * braces, which become the words of the engine that is watched. */

@@ -104,7 +104,7 @@ RULE(paging, "paging", LASTING,
                     1.2 * (model > 0 ? model : 2 * figure(machine->resident_bytes));
     bool is_weights = period->major_faults > 0 || model > limit;
     /* Swapped weights are read without the file, and the steps tell that from loading. */
-    if (!(per_s >= PAGING_BYTES_PER_S * bar && is_dropped && is_weights &&
+    if (!(per_s >= PAGING_BYTES_PER_S * threshold_scale && is_dropped && is_weights &&
           (is_again || (evidence_has_steps(evidence) && evidence->usual_step_ns > 0))))
         return ABSENT;
     char rate[16], size[16], room[16], sizes[64] = "The model does not fit in memory";
@@ -177,9 +177,11 @@ RULE(cpu_fallback, "cpu-fallback", LASTING,
     double all_ns = period->gpu_ns + period->fallback_ns;
     double pct = 100 * ratio(period->fallback_ns, all_ns),
            cost_pct = pct * cost_of(GPU_SPEEDUP) / 100;
-    if (!(100 * ratio(period->fallback_matmul_ns, all_ns) >= FALLBACK_MATMUL_PCT * bar)) {
-        if (!(pct >= FALLBACK_PCT * bar) || (has_slow_cache(&evidence->setup) &&
-                                             strcmp(evidence->fallback_op, "FLASH_ATTN_EXT") == 0))
+    if (!(100 * ratio(period->fallback_matmul_ns, all_ns) >=
+          FALLBACK_MATMUL_PCT * threshold_scale)) {
+        if (!(pct >= FALLBACK_PCT * threshold_scale) ||
+            (has_slow_cache(&evidence->setup) &&
+             strcmp(evidence->fallback_op, "FLASH_ATTN_EXT") == 0))
             return ABSENT;
         return found(evidence, finding, cost_pct,
                      "CPU fallback: %.0f%% of each step runs on the CPU, mostly %s, which %s did "
@@ -211,7 +213,7 @@ RULE(slow_attention, "slow-attention", LASTING,
     bool on_gpu = period->gpu_ns > 0;
     double pct = 100 * (on_gpu ? ratio(period->cpu_flash_ns, period->op_ns)
                                : ratio(period->prefill_flash_ns, period->prefill_op_ns));
-    if (!(pct >= SLOW_ATTENTION_PCT * bar))
+    if (!(pct >= SLOW_ATTENTION_PCT * threshold_scale))
         return isnan(pct) ? UNSURE : ABSENT;
     const char *types = on_gpu && strcmp(setup->kv_type, setup->v_type) != 0
                             ? "{-ctk q8_0 -ctv q8_0}"

@@ -28,7 +28,8 @@ RULE(outside_model, "outside-model", LASTING,
     double pct = 100 * ratio(period->between_ns, period->between_ns + period->decode_ns);
     /* Any engine needs a moment between steps. */
     double gap_ns = period->between_ns / steps;
-    if (!(pct >= OUTSIDE_PCT * bar && evidence_unhindered_ns(evidence, gap_ns) >= GAP_NS * bar))
+    if (!(pct >= OUTSIDE_PCT * threshold_scale &&
+          evidence_unhindered_ns(evidence, gap_ns) >= GAP_NS * threshold_scale))
         return ABSENT;
     return found(evidence, finding, pct,
                  "Outside the model: %.0f%% of the time, %.1f ms a step, goes between steps: "
@@ -47,12 +48,13 @@ RULE(long_context, "long-context", LASTING,
     double pct = 100 * ratio(period->attention_ns, period->decode_op_ns);
     /* Attention has a fixed part too, which only the steps at a small depth tell. */
     double slowdown = ratio(period->compared_ns, period->shallow_ns);
-    if (depth < LONG_DEPTH * bar || cost_of(slowdown) < ATTENTION_PCT * bar)
+    if (depth < LONG_DEPTH * threshold_scale || cost_of(slowdown) < ATTENTION_PCT * threshold_scale)
         return ABSENT;
     if (isnan(pct + depth + step_ns))
         return UNSURE;
-    if (!(pct >= ATTENTION_PCT * bar &&
-          evidence_unhindered_ns(evidence, step_ns) * pct / 100 >= LONG_ATTENTION_NS * bar))
+    if (!(pct >= ATTENTION_PCT * threshold_scale &&
+          evidence_unhindered_ns(evidence, step_ns) * pct / 100 >=
+              LONG_ATTENTION_NS * threshold_scale))
         return ABSENT;
     char rise[64] = "";
     if (slowdown > 0)
@@ -101,7 +103,7 @@ RULE(small_batch, "small-batch", LASTING,
         return period->prefill_tokens > 0 ? ABSENT : UNSURE;
     double extra = usual_extra_share(evidence);
     double speedup = (1 + (size - 1) * extra) / (size * extra);
-    if (!(100 * (speedup - 1) >= SMALL_BATCH_PCT * bar))
+    if (!(100 * (speedup - 1) >= SMALL_BATCH_PCT * threshold_scale))
         return ABSENT;
     return found(evidence, finding, cost_of(speedup),
                  "Small batch: prompts are read %.0f token%s at a time: use {-b 512 -ub 512}%s.",
@@ -125,7 +127,7 @@ RULE(bad_draft, "bad-draft", LASTING,
                         plain / period->decode_steps);
     double speedup = ratio(period->decode_step_ns + period->draft_ns, period->decode_tokens) /
                      ratio(plain_ns * period->decode_steps, plain);
-    if (!(100 * (speedup - 1) >= DRAFT_LOSS_PCT * bar))
+    if (!(100 * (speedup - 1) >= DRAFT_LOSS_PCT * threshold_scale))
         return ABSENT;
     return found(evidence, finding, cost_of(speedup),
                  "Bad draft: %.0f%% of drafted tokens are kept, too few to pay for them: "

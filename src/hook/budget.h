@@ -11,7 +11,7 @@
 enum { SAVINGS_NS = 5000000 };
 enum { DETAIL_ONE_IN = 64 };
 /* No op costs us more looks at the clock than this. Time beyond it was another thread's turn. */
-enum { DEAREST_OP = 12 };
+enum { MAX_CLOCK_READS_PER_OP = 12 };
 /* Timing a device's ops costs what we cannot see, so such a step is compared with this many before
  * it. So many samples are taken at first, on credit. */
 enum { COMPARED = 3 };
@@ -116,7 +116,8 @@ static void settle_last_step(struct shared *shared, uint32_t budget)
     double unseen = price_device_ops(book, step_ns, tokens - book->tokens) - spent;
     if (unseen > 0)
         ADD(totals->tracing_ns, (uint64_t)(int64_t)unseen);
-    spent = books.device_ops ? spent + MAX(unseen, 0) : MIN(spent, DEAREST_OP * clock_ns);
+    spent =
+        books.device_ops ? spent + MAX(unseen, 0) : MIN(spent, MAX_CLOCK_READS_PER_OP * clock_ns);
 
     double earned = step_ns * SHARE_TO_SPEND * budget / WHOLE_BUDGET;
     double left = earned - (double)(int64_t)(totals->counting_ns - books.counting_ns);
@@ -145,11 +146,11 @@ static void plan_step(struct shared *shared, uint32_t bin)
 {
     struct settings *settings = &shared->tally.settings;
     uint32_t budget = WHOLE_BUDGET, timeline = 0;
-    for (int seat = 0; seat < SEATS; seat++) {
-        if (!seat_is_taken(shared, seat))
+    for (int monitor_slot = 0; monitor_slot < MONITOR_SLOTS; monitor_slot++) {
+        if (!monitor_slot_is_taken(shared, monitor_slot))
             continue;
-        budget = MIN(shared->seats[seat].budget, budget);
-        timeline |= shared->seats[seat].timeline;
+        budget = MIN(shared->monitor_slots[monitor_slot].budget, budget);
+        timeline |= shared->monitor_slots[monitor_slot].timeline;
     }
     settle_last_step(shared, budget);
     books.bin = bin;

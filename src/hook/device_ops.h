@@ -8,7 +8,7 @@
 #include "hook/reading.h"
 #include "hook/spans.h"
 
-/* A share of what was measured that an op keeps, however dear the wait is taken to be. */
+/* A share of what was measured that an op keeps, however costly the wait is taken to be. */
 enum { KEPT_ONE_IN = 16 };
 
 /* The engine's own functions. */
@@ -110,13 +110,13 @@ static uint32_t find_node(struct counting *counting, uint32_t label, uint32_t in
 }
 
 /* Gives each labelled span its tensor and slot. The labels come in the graph's order. */
-static bool match_labels(struct counting *counting, struct spans *spans)
+static bool match_labels(struct counting *counting, struct device_spans *spans)
 {
     struct thread_state *state = counting->state;
     const struct settings *settings = &counting->tally->settings;
     uint32_t next = 0, count = 0, nodes = state->graph.head.node_count;
     for (uint32_t i = 0; i < spans->count; i++) {
-        struct span span = spans->at[i];
+        struct device_span span = spans->at[i];
         /* An op that is cut by a submission has its label again. So has one just like it. */
         uint32_t end = span.may_go_on ? next : nodes;
         while (end < nodes && read_node(settings, state, end++) &&
@@ -144,11 +144,11 @@ static bool match_labels(struct counting *counting, struct spans *spans)
 
 /* The price of a wait, for each slot: the mean of the cheapest kind of op on its device, which is
  * nearly all wait. An empty graph would not do, as it is never sent to the device. */
-static void price_waits(const struct tally *tally, const struct spans *spans,
+static void price_waits(const struct tally *tally, const struct device_spans *spans,
                         uint64_t prices_ns[DEVICE_SLOTS])
 {
     uint64_t ns[DEVICE_SLOTS] = { 0 }, calls[DEVICE_SLOTS] = { 0 };
-    for (const struct span *span = spans->at; span < spans->at + spans->count; span++) {
+    for (const struct device_span *span = spans->at; span < spans->at + spans->count; span++) {
         ns[span->slot - FIRST_DEVICE] += span->ns;
         calls[span->slot - FIRST_DEVICE]++;
     }
@@ -162,11 +162,11 @@ static void price_waits(const struct tally *tally, const struct spans *spans,
 }
 
 /* Returns how much it took out in all. */
-static uint64_t take_waits_out(const struct tally *tally, struct spans *spans)
+static uint64_t take_waits_out(const struct tally *tally, struct device_spans *spans)
 {
     uint64_t all_ns = 0, prices_ns[DEVICE_SLOTS];
     price_waits(tally, spans, prices_ns);
-    for (struct span *span = spans->at; span < spans->at + spans->count; span++) {
+    for (struct device_span *span = spans->at; span < spans->at + spans->count; span++) {
         uint64_t ns = MIN(prices_ns[span->slot - FIRST_DEVICE], span->ns - span->ns / KEPT_ONE_IN);
         span->ns -= ns;
         all_ns += ns;
@@ -174,7 +174,7 @@ static uint64_t take_waits_out(const struct tally *tally, struct spans *spans)
     return all_ns;
 }
 
-static void count_span(struct counting *counting, const struct span *span)
+static void count_span(struct counting *counting, const struct device_span *span)
 {
     struct thread_state *state = counting->state;
     host_read(&state->tensor, sizeof state->tensor, span->tensor);
@@ -186,10 +186,10 @@ static void count_span(struct counting *counting, const struct span *span)
 }
 
 /* One figure for each device, however many gaps it had. */
-static void count_idle_time(struct counting *counting, const struct spans *spans)
+static void count_idle_time(struct counting *counting, const struct device_spans *spans)
 {
     uint64_t ns[DEVICE_SLOTS] = { 0 };
-    for (const struct span *span = spans->at; span < spans->at + spans->count; span++) {
+    for (const struct device_span *span = spans->at; span < spans->at + spans->count; span++) {
         struct device_op idle = { .has_more_parts = false };
         if (!span->idle_ns)
             continue;
@@ -199,19 +199,21 @@ static void count_idle_time(struct counting *counting, const struct spans *spans
     }
     for (int i = 0; i < DEVICE_SLOTS; i++)
         if (ns[i])
-            count_span(counting,
-                       &(struct span){ .start_ns = 1, .ns = ns[i], .slot = FIRST_DEVICE + i });
+            count_span(counting, &(struct device_span){
+                                     .start_ns = 1, .ns = ns[i], .slot = FIRST_DEVICE + i });
 }
 
 /* `between_ns` of the graph's time was no device's. That and idle time are gaps in a timeline. */
-static void count_spans(struct counting *counting, const struct spans *spans, uint64_t between_ns)
+static void count_spans(struct counting *counting, const struct device_spans *spans,
+                        uint64_t between_ns)
 {
     struct step *step = &counting->state->step;
-    for (const struct span *span = spans->at; span < spans->at + spans->count; span++)
+    for (const struct device_span *span = spans->at; span < spans->at + spans->count; span++)
         count_span(counting, span);
     bool sliced = step->sliced;
     step->sliced = false;
     count_idle_time(counting, spans);
-    count_span(counting, &(struct span){ .start_ns = 1, .ns = between_ns, .slot = SLOT_BETWEEN });
+    count_span(counting,
+               &(struct device_span){ .start_ns = 1, .ns = between_ns, .slot = SLOT_BETWEEN });
     step->sliced = sliced;
 }

@@ -31,7 +31,7 @@ static struct {
     uint32_t backends;            /* that any graph has had */
     uint32_t failed_graphs;
     bool has_had_labels;
-    struct spans spans;
+    struct device_spans spans;
 } timing;
 
 static bool find_calls(struct ggml_calls *ggml, const struct hand_over *hand_over)
@@ -85,8 +85,9 @@ static bool find_calls(struct ggml_calls *ggml, const struct hand_over *hand_ove
 
 static bool is_asked_to_wait(const struct shared *shared)
 {
-    for (int seat = 0; seat < SEATS; seat++)
-        if (seat_is_taken(shared, seat) && shared->seats[seat].gpu_ops)
+    for (int monitor_slot = 0; monitor_slot < MONITOR_SLOTS; monitor_slot++)
+        if (monitor_slot_is_taken(shared, monitor_slot) &&
+            shared->monitor_slots[monitor_slot].gpu_ops)
             return true;
     return false;
 }
@@ -150,7 +151,7 @@ static bool timing_begin(struct shared *shared, struct thread_state *state,
     timing.hand_over = *hand_over;
     timing.by_waits = by_waits;
     timing.spans.count = 0;
-    timing.spans.is_spoilt = false;
+    timing.spans.is_incomplete = false;
     timing.start_ns = host_now();
     if (is_scheduled)
         close_op(&shared->tally, state, timing.start_ns);
@@ -168,8 +169,8 @@ static bool timing_begin(struct shared *shared, struct thread_state *state,
 static int64_t time_left(uint64_t ns)
 {
     uint64_t used_ns = 0;
-    for (const struct span *span = timing.spans.at; span < timing.spans.at + timing.spans.count;
-         span++) {
+    for (const struct device_span *span = timing.spans.at;
+         span < timing.spans.at + timing.spans.count; span++) {
         if (span->ns > ns || span->idle_ns > ns)
             return -1;
         used_ns += span->ns + span->idle_ns;
@@ -182,9 +183,9 @@ static void count_graph(uint64_t whole_ns, uint64_t ns)
 {
     struct counting *counting = &timing.counting;
     struct thread_state *state = counting->state;
-    struct spans *spans = &timing.spans;
+    struct device_spans *spans = &timing.spans;
     uint32_t backends = state->graph.backends & state->graph.timed_backends;
-    bool has_ops = spans->count && !spans->is_spoilt && time_left(whole_ns) >= 0 &&
+    bool has_ops = spans->count && !spans->is_incomplete && time_left(whole_ns) >= 0 &&
                    (timing.by_waits || match_labels(counting, spans));
     if (!timing.by_waits && (spans->count || backends >> BACKEND_VULKAN & 1))
         timing.failed_graphs = has_ops ? 0 : timing.failed_graphs + 1;
@@ -193,7 +194,8 @@ static void count_graph(uint64_t whole_ns, uint64_t ns)
         timing.failed_graphs = FAILED_GRAPHS;
     if (!has_ops) {
         uint8_t slot = FIRST_BACKEND + (backends ? __builtin_ctz(backends) : BACKEND_VULKAN);
-        count_span(counting, &(struct span){ .start_ns = timing.start_ns, .ns = ns, .slot = slot });
+        count_span(counting,
+                   &(struct device_span){ .start_ns = timing.start_ns, .ns = ns, .slot = slot });
         return;
     }
     int64_t between_ns = time_left(ns);

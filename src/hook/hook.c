@@ -22,7 +22,7 @@ struct thread_slot {
 _Static_assert(sizeof(struct thread_slot) == CACHE_LINE, "one line");
 
 static struct shared *shared;
-static enum strangeness strangeness;
+static enum layout_error layout_error;
 static struct thread_slot slots[THREAD_SLOTS];
 static struct thread_state states[THREAD_SLOTS];
 static struct logged_op logs[THREAD_SLOTS][LOGGED_OPS];
@@ -31,7 +31,7 @@ static struct logged_op logs[THREAD_SLOTS][LOGGED_OPS];
 INLINE uint64_t host_now(void)
 {
     uint64_t now = host_clock();
-    if (now - pages.since_ns >= LONGEST_BELIEF_NS)
+    if (now - pages.since_ns >= PAGE_CACHE_NS)
         expire_page_cache(now);
     return now;
 }
@@ -72,9 +72,10 @@ INLINE void host_survey(struct tally *tally, uint64_t index, uint64_t graph, uin
 
 static bool ring_has_room(uint64_t number)
 {
-    for (int seat = 0; seat < SEATS; seat++)
-        if (seat_is_taken(shared, seat) && shared->seats[seat].timeline &&
-            (int64_t)(number - __atomic_load_n(&shared->seats[seat].slices_read,
+    for (int monitor_slot = 0; monitor_slot < MONITOR_SLOTS; monitor_slot++)
+        if (monitor_slot_is_taken(shared, monitor_slot) &&
+            shared->monitor_slots[monitor_slot].timeline &&
+            (int64_t)(number - __atomic_load_n(&shared->monitor_slots[monitor_slot].slices_read,
                                                __ATOMIC_ACQUIRE)) >= RING_SLICES)
             return false;
     return true;
@@ -140,20 +141,20 @@ static void count_hits(const struct thread_slot *slot, uint32_t ops)
     shared->tally.totals.threads = slot->threads;
 }
 
-/* Checks a site's arguments at its first use. False if the hook has stood down. */
+/* Checks a site's arguments at its first use. False if the hook has disabled itself. */
 static bool recognises(const struct thread_state *state, uint32_t site, uint64_t first,
                        uint64_t second)
 {
-    if (!strangeness && !(hot.checked_sites & 1u << site)) {
-        enum strangeness found = check_site(&shared->tally.settings, state, site, first, second);
+    if (!layout_error && !(hot.checked_sites & 1u << site)) {
+        enum layout_error found = check_site(&shared->tally.settings, state, site, first, second);
         if (!found)
             __atomic_or_fetch(&hot.checked_sites, 1u << site, __ATOMIC_RELAXED);
         else if (found != UNDECIDED)
-            strangeness = found;
+            layout_error = found;
     }
-    if (strangeness)
-        shared->strangeness = strangeness;
-    return !strangeness;
+    if (layout_error)
+        shared->layout_error = layout_error;
+    return !layout_error;
 }
 
 static void count_event(struct thread_slot *slot, struct thread_state *state, uint32_t site,

@@ -1,5 +1,5 @@
 /* Reads of the engine's memory that cannot fault. The kernel is asked about a page once, and its
- * answer is believed for a short while. */
+ * answer is cached for a short while. */
 #pragma once
 
 #include "bpf/thread_state.h"
@@ -8,7 +8,7 @@
 enum { PAGE_BITS = 12, PAGE_NUMBER_BITS = 44, KNOWN_PAGES = 512 };
 
 /* An engine that gives addresses up, and takes them again for a device, pauses for longer. */
-enum { LONGEST_PAUSE_NS = 5000000, LONGEST_BELIEF_NS = 250000000 };
+enum { LONGEST_PAUSE_NS = 5000000, PAGE_CACHE_NS = 250000000 };
 
 static struct {
     uint64_t era, since_ns;

@@ -12,7 +12,7 @@
 #define SHARED_NAME "ggmltop-tally"
 #define SHARED_MAGIC UINT64_C(0x32706f746c6d6767)
 
-enum { RING_SLICES = 32768, SEATS = 16, WHOLE_BUDGET = 1000000 };
+enum { RING_SLICES = 32768, MONITOR_SLOTS = 16, WHOLE_BUDGET = 1000000 };
 
 /* The same in every release. */
 struct shared_header {
@@ -23,18 +23,11 @@ struct shared_header {
 
 #define THIS_HEADER ((struct shared_header){ SHARED_MAGIC, HOOK_LAYOUT, HOOK_RELEASE })
 
-/* What the hook did not recognise. It then stands down for good. */
-enum strangeness {
-    NOTHING_STRANGE,
-    STRANGE_GRAPH,
-    STRANGE_TENSOR,
-    STRANGE_BACKEND,
-    STRANGE_OP,
-    STRANGENESSES
-};
+/* What the hook did not recognise. It then disables itself for good. */
+enum layout_error { LAYOUT_OK, BAD_GRAPH, BAD_TENSOR, BAD_BACKEND, BAD_OP, LAYOUT_ERRORS };
 
 /* What one monitor asks for. */
-struct seat {
+struct monitor_slot {
     uint32_t budget; /* in millionths of the engine's time in steps */
     uint32_t timeline;
     uint32_t gpu_ops; /* a device that gives no timestamps is to wait after each op */
@@ -49,29 +42,29 @@ struct ring_entry {
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the header has to come first */
 struct shared {
     struct shared_header header;
-    uint32_t strangeness;
+    uint32_t layout_error;
     uint32_t trusts_tsc; /* the kernel keeps time by it, so it is steady and alike on all cores */
     uint32_t times_ops;  /* the engine has all that this needs */
     uint32_t hit_ns;     /* the price of a look at the clock */
     /* Robust futexes: each has a monitor's thread id, which the kernel takes out when it dies. */
-    _Alignas(64) uint32_t holders[SEATS];
-    struct seat seats[SEATS];
+    _Alignas(64) uint32_t holders[MONITOR_SLOTS];
+    struct monitor_slot monitor_slots[MONITOR_SLOTS];
     struct tally tally; /* of the process whose pid is in its settings */
     struct record_ring records;
     uint64_t slices_claimed;
     struct ring_entry ring[RING_SLICES];
 };
 
-static inline bool seat_is_taken(const struct shared *shared, int seat)
+static inline bool monitor_slot_is_taken(const struct shared *shared, int monitor_slot)
 {
     const uint32_t futex_tid_mask = 0x3fffffff;
-    return __atomic_load_n(&shared->holders[seat], __ATOMIC_ACQUIRE) & futex_tid_mask;
+    return __atomic_load_n(&shared->holders[monitor_slot], __ATOMIC_ACQUIRE) & futex_tid_mask;
 }
 
 static inline bool shared_has_monitor(const struct shared *shared)
 {
-    for (int seat = 0; seat < SEATS; seat++)
-        if (seat_is_taken(shared, seat))
+    for (int monitor_slot = 0; monitor_slot < MONITOR_SLOTS; monitor_slot++)
+        if (monitor_slot_is_taken(shared, monitor_slot))
             return true;
     return false;
 }

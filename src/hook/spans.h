@@ -6,7 +6,7 @@
 
 enum { MOST_SPANS = 8192 };
 
-struct span {
+struct device_span {
     uint64_t start_ns, ns; /* by the host's clock */
     uint64_t idle_ns;      /* before it, in which its device had no commands */
     uint64_t tensor;       /* or 0, and then it goes by its label */
@@ -16,10 +16,10 @@ struct span {
     bool may_go_on; /* from the one before, which had the same label */
 };
 
-struct spans {
+struct device_spans {
     uint32_t count;
-    bool is_spoilt; /* some are missing */
-    struct span at[MOST_SPANS];
+    bool is_incomplete; /* some are missing */
+    struct device_span at[MOST_SPANS];
 };
 
 enum { LONGEST_LABEL = 256 };

@@ -54,7 +54,7 @@ static struct {
 
 static struct {
     uintptr_t thread; /* 0: no graph is being timed */
-    struct spans *spans;
+    struct device_spans *spans;
     uint32_t pool_size;
     void *open_in;  /* the commands in which an op's label is open */
     uint32_t depth; /* of labels inside that one */
@@ -192,7 +192,7 @@ static int32_t create_device(void *physical, const struct vulkan_device_info *in
 static bool is_timing(void)
 {
     return __atomic_load_n(&graph.thread, __ATOMIC_RELAXED) == this_thread() &&
-           !graph.spans->is_spoilt;
+           !graph.spans->is_incomplete;
 }
 
 static uint16_t write_stamp(struct device *device, void *commands)
@@ -207,7 +207,7 @@ static uint16_t write_stamp(struct device *device, void *commands)
         vulkan.CmdResetQueryPool(commands, pool, 0, graph.pool_size);
     }
     if (!device->pool || device->stamps == graph.pool_size) {
-        graph.spans->is_spoilt = true;
+        graph.spans->is_incomplete = true;
         return NO_STAMP;
     }
     vulkan.CmdWriteTimestamp(commands, VULKAN_AFTER_ALL_COMMANDS, device->pool, device->stamps);
@@ -217,10 +217,10 @@ static uint16_t write_stamp(struct device *device, void *commands)
 /* The label is like "RMS_NORM+MUL norm-3". */
 static void begin_op(void *commands, const char *label)
 {
-    struct spans *spans = graph.spans;
+    struct device_spans *spans = graph.spans;
     struct device *device = device_of(commands);
     if (!device || !device->valid_bits || spans->count == MOST_SPANS) {
-        spans->is_spoilt = true;
+        spans->is_incomplete = true;
         return;
     }
     uint32_t ops_length = 0, first_length = 0, nodes = 1;
@@ -231,7 +231,7 @@ static void begin_op(void *commands, const char *label)
     const char *name = label + ops_length + (label[ops_length] == ' ');
     uint32_t hash = hash_text(hash_text(0, label, first_length), name, LONGEST_LABEL);
     bool is_fresh = commands != graph.ended_in;
-    spans->at[spans->count] = (struct span){
+    spans->at[spans->count] = (struct device_span){
         .label = hash,
         .nodes = (uint16_t)nodes,
         .may_go_on = is_fresh && spans->count && spans->at[spans->count - 1].label == hash,
@@ -288,7 +288,7 @@ bool vulkan_can_time(void)
     return all_can;
 }
 
-void vulkan_begin(struct spans *spans, uint32_t nodes)
+void vulkan_begin(struct device_spans *spans, uint32_t nodes)
 {
     graph.spans = spans;
     graph.pool_size = 2 * (nodes < MOST_SPANS ? nodes + 1 : MOST_SPANS);
@@ -316,13 +316,13 @@ static void unwrap(const struct device *device, uint64_t *stamps)
 /* The two clocks are not tied. The device's is put as early as the recording of its ops allows. */
 static void time_spans(uint8_t device, const uint64_t *stamps)
 {
-    struct spans *spans = graph.spans;
+    struct device_spans *spans = graph.spans;
     uint64_t end = 0, origin_ns = 0;
     for (uint32_t i = 0; i < spans->count; i++) {
         const struct stamped *op = &graph.stamped[i];
-        struct span *span = &spans->at[i];
-        spans->is_spoilt |= op->last == NO_STAMP;
-        if (op->device != device || spans->is_spoilt)
+        struct device_span *span = &spans->at[i];
+        spans->is_incomplete |= op->last == NO_STAMP;
+        if (op->device != device || spans->is_incomplete)
             continue;
         span->start_ns = op->first == NO_STAMP ? end : stamps[op->first];
         span->idle_ns = op->begins_split ? 0 : span->start_ns - end;
@@ -353,7 +353,7 @@ void vulkan_end(bool has_finished)
             unwrap(device, stamps);
             time_spans((uint8_t)i, stamps);
         } else {
-            vulkan.has_failed = graph.spans->is_spoilt = true;
+            vulkan.has_failed = graph.spans->is_incomplete = true;
         }
         device->pool = device->stamps = 0;
     }

@@ -10,7 +10,7 @@
 bool vulkan_can_time(void);
 
 /* This thread's ops go into `spans`, which is empty, for a graph of so many nodes. */
-void vulkan_begin(struct spans *spans, uint32_t nodes);
+void vulkan_begin(struct device_spans *spans, uint32_t nodes);
 
 /* If the devices have finished, it gives the spans their times. */
 void vulkan_end(bool has_finished);

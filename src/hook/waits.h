@@ -17,12 +17,12 @@ typedef bool node_callback(uint64_t tensor, bool is_question, void *data);
 
 static struct {
     struct counting *counting; /* null: only the program's callback is left to call */
-    struct spans *spans;
+    struct device_spans *spans;
     void *scheduler, *their_data;
     node_callback *theirs;
     bool they_want;
     uint32_t needed_flags;
-    struct span open;
+    struct device_span open;
     uint64_t their_ns;
 } waits;
 
@@ -43,7 +43,8 @@ static bool open_span(uint64_t tensor)
     if (!op.device[0] || !op.parts[0] || ~node->flags & waits.needed_flags ||
         !(node->shape[0] && node->shape[1] && node->shape[2] && node->shape[3]))
         return false;
-    waits.open = (struct span){ .tensor = tensor, .slot = device_slot(counting->tally, &op) };
+    waits.open =
+        (struct device_span){ .tensor = tensor, .slot = device_slot(counting->tally, &op) };
     waits.open.start_ns = host_now();
     return true;
 }
@@ -59,7 +60,7 @@ static void close_span(void)
     if (waits.spans->count < MOST_SPANS)
         waits.spans->at[waits.spans->count++] = waits.open;
     else
-        waits.spans->is_spoilt = true;
+        waits.spans->is_incomplete = true;
 }
 
 /* The scheduler asks whether to stop after a node, and calls again when it has. */
@@ -98,7 +99,7 @@ static bool can_wait(struct counting *counting, void *scheduler)
 }
 
 /* ggml cannot be asked for the callback that it has, so we look at what setting ours replaced. */
-static void waits_begin(struct counting *counting, struct spans *spans, void *scheduler)
+static void waits_begin(struct counting *counting, struct device_spans *spans, void *scheduler)
 {
     static void *before[SCHEDULER_WORDS];
     void *const *words = scheduler;

@@ -12,9 +12,9 @@
 #include "util/text.h"
 
 #define MODEL_CHECK_NS (3 * NS_PER_S)
-#define TEND_NS (200 * NS_PER_MS)
+#define POLL_NS (200 * NS_PER_MS)
 /* Until the instrument is told the layout of a ubatch, its records are several times as many. */
-#define EAGER_TEND_NS (10 * NS_PER_MS)
+#define EAGER_POLL_NS (10 * NS_PER_MS)
 
 bool watch_has_steps(const struct watch *watch)
 {
@@ -279,13 +279,13 @@ static void take_in(struct watch *watch, bool is_report)
     bool seeks_layout = watch->engine.sites & SITE_BIT(SITE_UBATCH) &&
                         !instrument->tally->settings.ubatch.whole &&
                         (totals.hits[SITE_UBATCH] || !totals.last_end_ns);
-    watch->tend_ns = clock_now() + (seeks_layout ? EAGER_TEND_NS : TEND_NS);
+    watch->poll_ns = clock_now() + (seeks_layout ? EAGER_POLL_NS : POLL_NS);
 }
 
-void watch_tend(struct watch *watch)
+void watch_poll(struct watch *watch)
 {
     /* A little early, if that saves waking up for it. */
-    if (watch->probed && clock_now() + TEND_NS / 2 >= watch->tend_ns)
+    if (watch->probed && clock_now() + POLL_NS / 2 >= watch->poll_ns)
         take_in(watch, false);
 }
 

@@ -33,7 +33,7 @@ struct watch {
     struct clients clients;
     struct totals charged; /* for the probes' cost so far */
     double probes_ns;
-    uint64_t tend_ns;
+    uint64_t poll_ns;
 };
 
 /* The process to watch, and when it was last known to have no ggml, or 0. */
@@ -55,7 +55,7 @@ void watch_change_instrument(struct watch *watch, struct instrument *instrument)
 bool watch_has_steps(const struct watch *watch);
 
 /* Takes in the engine's records and samples. It is due at `tend_ns`, and may be called earlier. */
-void watch_tend(struct watch *watch);
+void watch_poll(struct watch *watch);
 
 /* `no_probes` is why there is no instrument. */
 void watch_report(struct watch *watch, const char *no_probes, struct snapshot *snapshot);

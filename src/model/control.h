@@ -29,7 +29,7 @@ enum control_kind {
     CONTROL_REST,      /* value: whether we are about to be stopped, and so can keep no budget */
     CONTROL_INTERRUPT, /* we got a SIGINT: let the command have it, and go on until it ends */
     CONTROL_INJECT,    /* value: the pid of the watched process, which is to get the hook */
-    CONTROL_FOCUS,     /* value: the place that the user looks at, for functions and a timeline */
+    CONTROL_FOCUS,     /* value: the index of the selected engine, for functions and a timeline */
 };
 
 /* A snapshot's `source_why` ends with this where CONTROL_INJECT would work. */

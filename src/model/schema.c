@@ -12,7 +12,7 @@ static const struct field run_fields[] = {
     GAUGE_TEXT(run, model), GAUGE_TEXT(run, simd), GAUGE_TEXT(run, source),
     GAUGE_TEXT(run, source_why), GAUGE_TEXT(run, tokens_why), GAUGE_TEXT(run, ops_why),
     GAUGE_TEXT(run, threads_why), GAUGE_TEXT(run, syscalls_why), GAUGE_TEXT(run, functions_why),
-    GAUGE(run, place), GAUGE(run, is_partial), GAUGE_TEXT(run, host),
+    GAUGE(run, engine_index), GAUGE(run, is_partial), GAUGE_TEXT(run, host),
     GAUGE_TEXT(run, model_file), GAUGE(run, load_ns), GAUGE(run, is_loading), GAUGE_TEXT(run, link),
     GAUGE_TEXT(run, gpu_ops_why), GAUGE(run, has_gpu_code), GAUGE(run, waits_for_ops),
     GAUGE(run, is_late), GAUGE(run, is_unoptimised),

@@ -5,9 +5,9 @@
 
 const char *const phase_names[PHASES] = { "decode", "prefill", "graph", "draft" };
 
-size_t run_place(const struct run *run)
+size_t run_engine_index(const struct run *run)
 {
-    return run->place < MOST_PLACES ? (size_t)run->place : 0;
+    return run->engine_index < MOST_ENGINE_INDEXES ? (size_t)run->engine_index : 0;
 }
 
 bool run_is_present(const struct run *run)

@@ -11,7 +11,7 @@
 #include "util/error.h"
 #include "util/list.h"
 
-enum { OP_NAME_SIZE = 40, NO_LAYER = 1000000, ALL_THREADS = 0, MOST_PLACES = 256 };
+enum { OP_NAME_SIZE = 40, NO_LAYER = 1000000, ALL_THREADS = 0, MOST_ENGINE_INDEXES = 256 };
 
 /* Where an op ran, besides a GPU by ggml's name for it. A device that is not known is empty. */
 #define CPU_DEVICE "CPU"
@@ -34,9 +34,9 @@ struct run {
     uint64_t elapsed_ns; /* a monotonic clock; in a delta, the length of the interval */
     uint64_t wall_ns;    /* since 1970 */
     uint64_t generation; /* changes when the totals start again, as with another engine */
-    /* Engines that are watched at once have a place each, from 0, and each place is a series of its
-     * own. A place whose engine has gone says RUN_WAITING, and is the next one's. */
-    uint64_t place;
+    /* Engines that are watched at once have an index each, from 0, with its own series of
+     * snapshots. After its engine has gone, an index reports RUN_WAITING until it is reused. */
+    uint64_t engine_index;
     uint64_t is_partial; /* 1 if the interval goes on, or has more reports, for other engines */
     uint64_t state;
     uint64_t pid;
@@ -214,7 +214,7 @@ struct snapshot {
 extern const char *const phase_names[PHASES];
 
 /* Below MOST_PLACES. */
-size_t run_place(const struct run *run);
+size_t run_engine_index(const struct run *run);
 
 /* Whether it is of an engine that is still there. */
 bool run_is_present(const struct run *run);

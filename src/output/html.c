@@ -55,14 +55,14 @@ void html_write_page(FILE *out, const char *title,
                      const void *subject)
 {
     for (size_t rows = MOST_ROWS; rows; rows /= 2) {
-        struct draft draft;
-        draft_open(&draft);
+        struct memory_stream draft;
+        memory_stream_open(&draft);
         const struct html html = { draft.out, rows };
         write_head(&html, title);
         write_body(&html, subject);
         html_put(&html, "<footer>Written by ggmltop. A figure with ~ is an estimate, and – is one "
                         "that could not be had.</footer>\n</main>\n</body>\n</html>\n");
-        draft_close(&draft);
+        memory_stream_close(&draft);
         bool is_done = draft.size <= HTML_MOST_BYTES || rows == 1;
         if (is_done)
             fwrite(draft.bytes, 1, draft.size, out);

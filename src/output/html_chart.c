@@ -17,7 +17,7 @@ enum {
 
 struct plot {
     const struct html *html;
-    const struct digest_engine *engine;
+    const struct report_engine *engine;
     double top; /* the value at the upper edge */
 };
 
@@ -33,13 +33,13 @@ static int to_grid(double part, double whole)
     return (int)lround(fmin(fmax(GRID * ratio(part, whole), 0), GRID));
 }
 
-static double span_ns(const struct digest_engine *engine)
+static double span_ns(const struct report_engine *engine)
 {
     return engine->points.count ? engine->points.at[engine->points.count - 1].end_ns : 0;
 }
 
 /* The left edge of a point, or with `points.count`, the right edge of the last. */
-static int edge_of(const struct digest_engine *engine, size_t point)
+static int edge_of(const struct report_engine *engine, size_t point)
 {
     return point ? to_grid(engine->points.at[point - 1].end_ns, span_ns(engine)) : 0;
 }
@@ -109,7 +109,7 @@ static bool was_up(const struct point *point, size_t lane)
     return is_up;
 }
 
-static void write_marks(const struct html *html, const struct digest_engine *engine, size_t lane)
+static void write_marks(const struct html *html, const struct report_engine *engine, size_t lane)
 {
     html_put(html, "<path class=up d=\"");
     for (size_t first = 0, end = 0; first < engine->points.count; first = ++end) {
@@ -135,7 +135,7 @@ static void write_vertex(const struct plot *plot, char command, int x, double va
 /* From edge to edge through the points' middles, so that a lone point has its width. */
 static void write_stretch(const struct plot *plot, enum series series, size_t first, size_t end)
 {
-    const struct digest_engine *engine = plot->engine;
+    const struct report_engine *engine = plot->engine;
     write_vertex(plot, 'M', edge_of(engine, first), level_mean(level_at(plot, first, series)));
     for (size_t i = first; i < end; i++)
         write_vertex(plot, ' ', (edge_of(engine, i) + edge_of(engine, i + 1)) / 2,
@@ -174,7 +174,7 @@ static void write_ranges(const struct plot *plot, enum series series)
     html_put(plot->html, "\"/>");
 }
 
-static double highest(const struct digest_engine *engine, enum series series)
+static double highest(const struct report_engine *engine, enum series series)
 {
     double most = 0;
     FOR_EACH (point, engine->points)
@@ -182,12 +182,12 @@ static double highest(const struct digest_engine *engine, enum series series)
     return most;
 }
 
-bool chart_has_series(const struct digest_engine *engine, enum series series)
+bool chart_has_series(const struct report_engine *engine, enum series series)
 {
     return highest(engine, series) > 0;
 }
 
-void chart_write_series(const struct html *html, const struct digest_engine *engine,
+void chart_write_series(const struct html *html, const struct report_engine *engine,
                         const struct chart *chart)
 {
     double most = highest(engine, chart->series);
@@ -216,10 +216,10 @@ void chart_write_series(const struct html *html, const struct digest_engine *eng
     html_put(html, "</svg></figure>\n");
 }
 
-void chart_write_findings(const struct html *html, const struct digest_engine *engine)
+void chart_write_findings(const struct html *html, const struct report_engine *engine)
 {
     for (size_t lane = 0; lane < MAX_FINDINGS && engine->finding_ids[lane]; lane++) {
-        html_put(html, "<figure class=lane><figcaption><b>%s</b> was up</figcaption>",
+        html_put(html, "<figure class=lane><figcaption><b>%s</b> active</figcaption>",
                  engine->finding_ids[lane]);
         open_shapes(html);
         write_marks(html, engine, lane);

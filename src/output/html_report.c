@@ -16,7 +16,7 @@
 enum { OPEN_ROWS = 8 };
 
 struct shown_engine {
-    const struct digest_engine *digest;
+    const struct report_engine *data;
     struct snapshot total;
 };
 
@@ -47,7 +47,7 @@ static void write_chips(const struct html *html, const struct snapshot *total)
 static void write_heading(const struct html *html, const struct shown_engine *engine)
 {
     const struct run *run = &engine->total.run;
-    struct cell start = format_time(engine->digest->origin.run.wall_ns);
+    struct cell start = format_time(engine->data->origin.run.wall_ns);
     html_put(html, "<h1>%s</h1>\n<p class=note>%s, pid %s%s%s · watched for %s", name_of(run),
              run->name, format_short(figure(run->pid), UNIT_ID).text, run->host[0] ? ", on " : "",
              run->host, html_duration(figure(run->elapsed_ns) / NS_PER_S).text);
@@ -89,16 +89,16 @@ static void write_charts(const struct html *html, const struct shown_engine *eng
     const struct tokens_row tokens = tokens_summarise(&engine->total);
     bool has_any = false;
     for (const struct chart *chart = charts; chart < charts + COUNT_OF(charts); chart++) {
-        if (!chart_has_series(engine->digest, chart->series) ||
+        if (!chart_has_series(engine->data, chart->series) ||
             (chart->series == SERIES_GRAPHS && !tokens_are_graphs(&tokens)))
             continue;
         if (!has_any)
             html_put(html, "<h2>Speed over time</h2>\n");
         has_any = true;
-        chart_write_series(html, engine->digest, chart);
+        chart_write_series(html, engine->data, chart);
     }
     if (has_any)
-        chart_write_findings(html, engine->digest);
+        chart_write_findings(html, engine->data);
 }
 
 static void write_token_time(const struct html *html, const struct report *report)
@@ -188,7 +188,7 @@ static void write_engine(const struct html *html, const struct page *page,
 {
     const struct report report = {
         .scope = { .delta = &engine->total,
-                   .findings = &engine->digest->findings,
+                   .findings = &engine->data->findings,
                    .filter = page->filter },
         .sort = page->sort,
     };
@@ -239,7 +239,7 @@ static void write_overview(const struct html *html, const struct page *page, siz
     struct table table = { .class = &class };
     FOR_EACH (engine, page->engines) {
         const struct tokens_row tokens = tokens_summarise(&engine->total);
-        const struct finding_list *findings = &engine->digest->findings;
+        const struct finding_list *findings = &engine->data->findings;
         *(struct overview_row *)table_add(&table) = (struct overview_row){
             .model = name_of(&engine->total.run),
             .host = engine->total.run.host,
@@ -262,8 +262,8 @@ static void write_overview(const struct html *html, const struct page *page, siz
                  format_short((double)page->left_out, UNIT_ID).text);
     html_put(html, "</p>\n");
     /* Each keeps its row, however short the other tables have to be. */
-    html_write_table(&(struct html){ html->out, MAX(html->most_rows, MOST_PLACES) }, &table,
-                     DIGEST_ENGINES);
+    html_write_table(&(struct html){ html->out, MAX(html->most_rows, MOST_ENGINE_INDEXES) }, &table,
+                     REPORT_ENGINES);
     html_put(html, "<nav class=chips>");
     for (size_t i = 0; i < detailed; i++)
         html_put(html, "<a href=#engine-%s>%s</a> ", format_short((double)i + 1, UNIT_ID).text,
@@ -283,9 +283,9 @@ static void write_body(const struct html *html, const void *subject)
         write_engine(html, page, &page->engines.at[i]);
 }
 
-static void add_engine(struct page *page, const struct digest_engine *from)
+static void add_engine(struct page *page, const struct report_engine *from)
 {
-    struct shown_engine engine = { .digest = from };
+    struct shown_engine engine = { .data = from };
     snapshot_subtract(&engine.total, &from->latest, &from->origin);
     struct shown_engine *place = LIST_ADD(page->engines);
     for (; place > page->engines.at && rate_busy_ns(&place[-1].total) < rate_busy_ns(&engine.total);
@@ -294,14 +294,15 @@ static void add_engine(struct page *page, const struct digest_engine *from)
     *place = engine;
 }
 
-void html_write_report(FILE *out, const struct digest *digest, const char *filter, const char *sort)
+void html_write_report(FILE *out, const struct report_data *data, const char *filter,
+                       const char *sort)
 {
-    struct page page = { .left_out = digest->left_out, .filter = filter, .sort = sort };
+    struct page page = { .left_out = data->left_out, .filter = filter, .sort = sort };
     /* A process with no ggml may be a wrapper, which needs no report if it led to an engine. */
     bool has_engine = false;
-    FOR_EACH (engine, digest->engines)
+    FOR_EACH (engine, data->engines)
         has_engine |= engine->intervals && engine->latest.run.engine[0];
-    FOR_EACH (engine, digest->engines)
+    FOR_EACH (engine, data->engines)
         if (engine->intervals && (engine->latest.run.engine[0] || !has_engine))
             add_engine(&page, engine);
     char title[MESSAGE_SIZE] = "ggmltop report";

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "output/digest.h"
+#include "output/report_data.h"
 
 /* `filter` and `sort` are as -f and --sort take them, or null. */
-void html_write_report(FILE *out, const struct digest *digest, const char *filter,
+void html_write_report(FILE *out, const struct report_data *data, const char *filter,
                        const char *sort);

@@ -30,7 +30,7 @@ enum { MOST_CLIENTS = 32, MOST_REQUEST_BYTES = 8192, TICK_US = 250000 };
 
 /* A page, shared by the server and the clients that are still reading it. */
 struct body {
-    struct draft draft;
+    struct memory_stream draft;
     unsigned users;
     uint64_t made_ns;
 };
@@ -98,9 +98,9 @@ static struct body *fresh_body(struct http_server *server)
         return server->body;
     forget_body(server);
     struct body *body = server->body = xcalloc(1, sizeof *body);
-    draft_open(&body->draft);
+    memory_stream_open(&body->draft);
     server->print(body->draft.out, server->context);
-    draft_close(&body->draft);
+    memory_stream_close(&body->draft);
     body->users = 1;
     body->made_ns = clock_now();
     return body;

@@ -15,37 +15,37 @@ static const struct scale {
 
 struct page {
     FILE *out;
-    const struct ledger *ledger;
-    const struct account *account;  /* under way; null for a series of no engine */
+    const struct metric_store *store;
+    const struct metric_set *set;   /* under way; null for a series of no engine */
     const char *name, *type, *help; /* of the metric under way; `help` until it is written */
 };
 
 /* Names and values in turn. A null value leaves its label out. */
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* Moves on to the next account that has the metric. A gauge says nothing of an engine that has
+/* Moves on to the next set that has the metric. A gauge says nothing of an engine that has
  * gone, but a process's page is also the record of its run. */
 static const struct snapshot *next_totals(struct page *page)
 {
-    const struct ledger *ledger = page->ledger;
-    bool needs_engine = ledger->by_model && strcmp(page->type, "gauge") == 0;
-    size_t next = page->account ? (size_t)(page->account - ledger->accounts.at) + 1 : 0;
-    while (next < ledger->accounts.count && needs_engine && !ledger->accounts.at[next].is_up)
+    const struct metric_store *store = page->store;
+    bool needs_engine = store->by_model && strcmp(page->type, "gauge") == 0;
+    size_t next = page->set ? (size_t)(page->set - store->sets.at) + 1 : 0;
+    while (next < store->sets.count && needs_engine && !store->sets.at[next].is_up)
         next++;
-    page->account = next < ledger->accounts.count ? &ledger->accounts.at[next] : NULL;
-    return page->account ? &page->account->totals : NULL;
+    page->set = next < store->sets.count ? &store->sets.at[next] : NULL;
+    return page->set ? &page->set->totals : NULL;
 }
 
 /* Its heading waits for its first sample, because what is unknown is left out. */
 static void begin_metric(struct page *page, const char *name, const char *type, const char *help)
 {
-    page->account = NULL;
+    page->set = NULL;
     page->name = name;
     page->type = type;
     page->help = help;
 }
 
-/* A metric's series must stand together, so each one loops over the accounts, as `totals`. */
+/* A metric's series must stand together, so each one loops over the sets, as `totals`. */
 #define METRIC(page, name, type, help)                                                             \
     begin_metric(page, name, type, help);                                                          \
     for (const struct snapshot *totals; (totals = next_totals(page));)
@@ -103,15 +103,15 @@ static void write_label(struct page *page, const char *before, const char *name,
 /* The pid keeps two monitors' files apart. */
 static void write_identity(struct page *page)
 {
-    const struct account *account = page->account;
-    if (page->ledger->by_model)
-        write_label(page, "{", "model", account ? account->model : "");
+    const struct metric_set *set = page->set;
+    if (page->store->by_model)
+        write_label(page, "{", "model", set ? set->model : "");
     else
-        write_label(page, "{", "pid", count_text(account ? account->totals.run.pid : UNKNOWN).text);
-    if (account && account->totals.run.host[0])
-        write_label(page, ",", "host", account->totals.run.host);
-    if (account && account->copy > 1)
-        write_label(page, ",", "copy", count_text(account->copy).text);
+        write_label(page, "{", "pid", count_text(set ? set->totals.run.pid : UNKNOWN).text);
+    if (set && set->totals.run.host[0])
+        write_label(page, ",", "host", set->totals.run.host);
+    if (set && set->copy > 1)
+        write_label(page, ",", "copy", count_text(set->copy).text);
 }
 
 static void write_series(struct page *page, const char *suffix, const char *const *labels)
@@ -213,33 +213,33 @@ static struct number value_of(const struct plain_figure *figure, const void *row
 
 static void write_engines(struct page *page)
 {
-    const struct ledger *ledger = page->ledger;
+    const struct metric_store *store = page->store;
     begin_metric(page, "up", "gauge", "Whether an engine is being watched.");
-    if (!ledger->accounts.count)
+    if (!store->sets.count)
         count(page, NULL, 0);
-    FOR_EACH (account, ledger->accounts) {
-        page->account = account;
-        count(page, NULL, account->is_up);
+    FOR_EACH (set, store->sets) {
+        page->set = set;
+        count(page, NULL, set->is_up);
     }
     METRIC (page, "snapshot_timestamp_seconds", "gauge", "When these figures were read.")
         seconds(page, NULL, totals->run.wall_ns);
-    if (page->help && ledger->turns)
-        seconds(page, NULL, ledger->wall_ns);
+    if (page->help && store->turns)
+        seconds(page, NULL, store->wall_ns);
     METRIC (page, "engine_info", "gauge", "What is watched, and how.") {
         const struct run *run = &totals->run;
         count(page,
               LABELS("process", run->name, "engine", run->engine, "version", run->version, "model",
-                     ledger->by_model ? NULL : run->model, "source", run->source),
+                     store->by_model ? NULL : run->model, "source", run->source),
               1);
     }
     METRIC (page, "finding", "gauge", "A cause of slowness that holds now.")
-        for (const char *const *id = page->account->findings; *id; id++)
+        for (const char *const *id = page->set->findings; *id; id++)
             count(page, LABELS("id", *id), 1);
 }
 
 static void write_plain_figures(struct page *page)
 {
-#define IN(member) offsetof(struct account, member)
+#define IN(member) offsetof(struct metric_set, member)
     /* clang-format off */
     static const struct plain_figure figures[] = {
         { "engine_pid", IN(totals.run.pid), 0, "The engine's process id." },
@@ -270,7 +270,7 @@ static void write_plain_figures(struct page *page)
     /* clang-format on */
     for (const struct plain_figure *at = figures; at < figures + COUNT_OF(figures); at++) {
         METRIC (page, at->name, type_of(at), at->help)
-            sample(page, "", NULL, value_of(at, page->account));
+            sample(page, "", NULL, value_of(at, page->set));
     }
 }
 
@@ -303,7 +303,7 @@ static void write_requests(struct page *page)
     for (size_t i = 0; i < REQUEST_FIGURES; i++) {
         METRIC (page, request_figures[i].name, "histogram", request_figures[i].help)
             if (totals->tokens.requests != UNKNOWN)
-                write_distribution(page, request_figures[i].bounds_ms, &page->account->requests[i]);
+                write_distribution(page, request_figures[i].bounds_ms, &page->set->requests[i]);
     }
 }
 
@@ -394,9 +394,9 @@ static void write_gpus(struct page *page)
     }
 }
 
-void prometheus_print(FILE *out, const struct ledger *ledger)
+void prometheus_print(FILE *out, const struct metric_store *store)
 {
-    struct page page = { .out = out, .ledger = ledger };
+    struct page page = { .out = out, .store = store };
     write_engines(&page);
     write_plain_figures(&page);
     write_tokens(&page);
@@ -406,15 +406,15 @@ void prometheus_print(FILE *out, const struct ledger *ledger)
     write_gpus(&page);
 }
 
-bool prometheus_write(const char *path, const struct ledger *ledger, struct error *error)
+bool prometheus_write(const char *path, const struct metric_store *store, struct error *error)
 {
-    struct draft page;
+    struct memory_stream page;
     struct error cause;
-    draft_open(&page);
-    if (ledger->turns)
-        prometheus_print(page.out, ledger);
-    draft_close(&page);
-    bool written = destination_swap(path, ledger->turns ? page.bytes : NULL, page.size, &cause);
+    memory_stream_open(&page);
+    if (store->turns)
+        prometheus_print(page.out, store);
+    memory_stream_close(&page);
+    bool written = destination_swap(path, store->turns ? page.bytes : NULL, page.size, &cause);
     free(page.bytes);
     return written || destination_fail(error, path, &cause);
 }

@@ -17,12 +17,12 @@ bool stream_close(FILE *stream)
     return fclose(stream) == 0 && intact;
 }
 
-void draft_open(struct draft *draft)
+void memory_stream_open(struct memory_stream *stream)
 {
-    draft->out = xcheck(open_memstream(&draft->bytes, &draft->size));
+    stream->out = xcheck(open_memstream(&stream->bytes, &stream->size));
 }
 
-void draft_close(struct draft *draft)
+void memory_stream_close(struct memory_stream *stream)
 {
-    xcheck(stream_close(draft->out) ? draft->bytes : NULL);
+    xcheck(stream_close(stream->out) ? stream->bytes : NULL);
 }

@@ -11,11 +11,11 @@ FILE *stream_open(int fd);
 bool stream_close(FILE *stream);
 
 /* Output that is put together in memory, to be written at once. */
-struct draft {
+struct memory_stream {
     FILE *out;
     char *bytes; /* good after draft_close, and then the caller's to free */
     size_t size;
 };
 
-void draft_open(struct draft *draft);
-void draft_close(struct draft *draft);
+void memory_stream_open(struct memory_stream *stream);
+void memory_stream_close(struct memory_stream *stream);

@@ -20,7 +20,7 @@ struct stored_part {
     LIST_OF(struct stored_field) fields;
 };
 
-struct stored_place {
+struct stored_engine {
     struct snapshot latest; /* with rows in the file's order */
     size_t most_bytes;
 };
@@ -32,9 +32,9 @@ struct decoder {
     struct error failure;
     struct frame frame;
     LIST_OF(struct stored_part) parts;
-    LIST_OF(struct stored_place) places;
-    size_t places_bytes;
-    struct snapshot *current; /* of the place that is being read */
+    LIST_OF(struct stored_engine) entries;
+    size_t engines_bytes;
+    struct snapshot *current; /* of the engine that is being read */
 };
 
 static const struct part *find_part(const struct decoder *decoder, const char *name, bool is_list)
@@ -133,27 +133,28 @@ static void get_part(struct decoder *decoder, struct number_reader *reader,
     }
 }
 
-static struct stored_place *place_at(struct decoder *decoder, size_t index)
+static struct stored_engine *entry_at(struct decoder *decoder, size_t index)
 {
-    while (decoder->places.count <= index) {
-        struct snapshot *first = &LIST_ADD(decoder->places)->latest;
+    while (decoder->entries.count <= index) {
+        struct snapshot *first = &LIST_ADD(decoder->entries)->latest;
         snapshot_clear(first);
         FOR_EACH (part, decoder->parts)
             if (part->ours && !part->is_list)
                 start_row(part, snapshot_part(first, part->ours));
     }
-    return &decoder->places.at[index];
+    return &decoder->entries.at[index];
 }
 
 static bool get_snapshot(struct decoder *decoder, struct number_reader *reader,
                          struct snapshot *snapshot, struct error *error)
 {
     size_t room = MAX_SNAPSHOT_BYTES;
-    uint64_t index = decoder->frame.kind == FRAME_PLACED ? get_number(reader) : 0;
-    if (index >= MOST_PLACES)
-        return fail(error, "is damaged: it claims more than %d engines at once", MOST_PLACES);
-    struct stored_place *place = place_at(decoder, index);
-    decoder->current = &place->latest;
+    uint64_t index = decoder->frame.kind == FRAME_INDEXED ? get_number(reader) : 0;
+    if (index >= MOST_ENGINE_INDEXES)
+        return fail(error, "is damaged: it claims more than %d engines at once",
+                    MOST_ENGINE_INDEXES);
+    struct stored_engine *entry = entry_at(decoder, index);
+    decoder->current = &entry->latest;
     FOR_EACH (part, decoder->parts) {
         uint64_t count = part->is_list ? get_number(reader) : 1;
         if (count > room / part->row_bytes)
@@ -163,17 +164,17 @@ static bool get_snapshot(struct decoder *decoder, struct number_reader *reader,
     }
     if (!decoder->has_layout || !get_finish(reader))
         return fail(error, "is damaged: a snapshot does not fit its list of figures");
-    size_t growth = MAX(MAX_SNAPSHOT_BYTES - room, place->most_bytes) - place->most_bytes;
-    place->most_bytes += growth;
-    if ((decoder->places_bytes += growth) > MAX_PLACES_BYTES)
+    size_t growth = MAX(MAX_SNAPSHOT_BYTES - room, entry->most_bytes) - entry->most_bytes;
+    entry->most_bytes += growth;
+    if ((decoder->engines_bytes += growth) > MAX_ENGINES_BYTES)
         return fail(error, "is damaged: its engines claim more than 128 MiB together");
 
     struct error excess;
     if (!snapshot_is_within_bounds(decoder->current, &excess))
         return fail(error, "is damaged: %s", excess.text);
     snapshot_copy(snapshot, decoder->current);
-    if (run_place(&snapshot->run) != index)
-        snapshot->run.place = index;
+    if (run_engine_index(&snapshot->run) != index)
+        snapshot->run.engine_index = index;
     /* Another release may order its rows by keys that we lack, or by longer text. */
     snapshot_sort(snapshot);
     return true;
@@ -211,7 +212,7 @@ enum decoded decoder_next(struct decoder *decoder, struct snapshot *snapshot, st
         decoder->ended = decoder->frame.kind == FRAME_END;
         if (decoder->frame.kind == FRAME_LAYOUT) {
             decoder->failed = !get_layout(decoder, &reader, &decoder->failure);
-        } else if (decoder->frame.kind == FRAME_SNAPSHOT || decoder->frame.kind == FRAME_PLACED) {
+        } else if (decoder->frame.kind == FRAME_SNAPSHOT || decoder->frame.kind == FRAME_INDEXED) {
             if (get_snapshot(decoder, &reader, snapshot, &decoder->failure))
                 return DECODED_SNAPSHOT;
             decoder->failed = true;
@@ -252,8 +253,8 @@ void decoder_close(struct decoder *decoder)
     LIST_FREE(decoder->parts);
     bytes_free(&decoder->input);
     bytes_free(&decoder->frame.body);
-    FOR_EACH (place, decoder->places)
-        snapshot_free(&place->latest);
-    LIST_FREE(decoder->places);
+    FOR_EACH (entry, decoder->entries)
+        snapshot_free(&entry->latest);
+    LIST_FREE(decoder->entries);
     free(decoder);
 }

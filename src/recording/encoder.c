@@ -1,4 +1,4 @@
-/* Writes each snapshot as its changes from the one before in its place, a field at a time: the
+/* Writes each snapshot as its changes from the one before of its engine, a field at a time: the
  * values of one field are alike, so they compress better together. */
 #include "recording/encoder.h"
 
@@ -13,20 +13,20 @@ enum {
     /* A byte of a row is less than three in a frame. */
     MOST_BYTES = MIN(MAX_SNAPSHOT_BYTES, FRAME_MAX / 3),
     /* Half of what a reader allows is set aside, so that no engine can take another's. */
-    OWN_BYTES = MAX_PLACES_BYTES / 2 / MOST_PLACES,
-    COMMON_BYTES = MAX_PLACES_BYTES / 2,
+    OWN_BYTES = MAX_ENGINES_BYTES / 2 / MOST_ENGINE_INDEXES,
+    COMMON_BYTES = MAX_ENGINES_BYTES / 2,
 };
 
-struct written_place {
+struct written_engine {
     struct snapshot latest;
     size_t common_bytes; /* what its largest snapshot had beyond OWN_BYTES */
 };
 
 struct encoder {
-    LIST_OF(struct written_place) places;
+    LIST_OF(struct written_engine) entries;
     size_t common_bytes;
     struct snapshot next;          /* as it is to be written */
-    struct snapshot *earlier;      /* of its place */
+    struct snapshot *earlier;      /* of its engine */
     LIST_OF(const char *) origins; /* for each row of one part: its earlier self, or null */
     struct number_writer body;
 };
@@ -140,23 +140,23 @@ struct encoder *encoder_open(struct bytes *out)
 bool encoder_add(struct encoder *encoder, const struct snapshot *snapshot, struct bytes *out,
                  struct error *error)
 {
-    size_t index = run_place(&snapshot->run);
-    while (encoder->places.count <= index)
-        LIST_ADD(encoder->places);
-    struct written_place *place = &encoder->places.at[index];
-    size_t others = encoder->common_bytes - place->common_bytes;
+    size_t index = run_engine_index(&snapshot->run);
+    while (encoder->entries.count <= index)
+        LIST_ADD(encoder->entries);
+    struct written_engine *entry = &encoder->entries.at[index];
+    size_t others = encoder->common_bytes - entry->common_bytes;
     snapshot_copy(&encoder->next, snapshot);
     snapshot_bound(&encoder->next);
     size_t size = fit(&encoder->next, MIN(MOST_BYTES, OWN_BYTES + COMMON_BYTES - others));
-    place->common_bytes = MAX(size, OWN_BYTES + place->common_bytes) - OWN_BYTES;
-    encoder->common_bytes = others + place->common_bytes;
+    entry->common_bytes = MAX(size, OWN_BYTES + entry->common_bytes) - OWN_BYTES;
+    encoder->common_bytes = others + entry->common_bytes;
 
-    encoder->earlier = &place->latest;
+    encoder->earlier = &entry->latest;
     if (index)
         put_number(&encoder->body, index);
     for (const struct part *part = snapshot_parts; part->name; part++)
         put_part(encoder, part);
-    if (!put_frame(encoder, index ? FRAME_PLACED : FRAME_SNAPSHOT, out))
+    if (!put_frame(encoder, index ? FRAME_INDEXED : FRAME_SNAPSHOT, out))
         return fail(error, "there is no memory to pack a snapshot");
     snapshot_copy(encoder->earlier, &encoder->next);
     return true;
@@ -166,10 +166,10 @@ void encoder_close(struct encoder *encoder, struct bytes *out)
 {
     if (out)
         put_frame(encoder, FRAME_END, out);
-    FOR_EACH (place, encoder->places)
-        snapshot_free(&place->latest);
+    FOR_EACH (entry, encoder->entries)
+        snapshot_free(&entry->latest);
     snapshot_free(&encoder->next);
-    LIST_FREE(encoder->places);
+    LIST_FREE(encoder->entries);
     LIST_FREE(encoder->origins);
     bytes_free(&encoder->body.bytes);
     free(encoder);

@@ -12,7 +12,7 @@ enum {
     MAX_FIELD_WIDTH = 4096,
     MAX_TEXT_LENGTH = 4096,
     MAX_SNAPSHOT_BYTES = 32 << 20,
-    MAX_PLACES_BYTES = 128 << 20, /* the largest snapshots of all places together */
+    MAX_ENGINES_BYTES = 128 << 20, /* the largest snapshots of all engines together */
 };
 
 /* Where a row of a list starts from. Greater values pass over that many earlier rows, less one. */

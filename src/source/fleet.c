@@ -12,42 +12,42 @@
 struct device {
     struct source *source;
     char name[sizeof((struct run *)0)->host];
-    const char *link;             /* what its places say while it has no figures to give, or null */
-    int fd;                       /* that is in our epoll set */
+    const char *link; /* what its engines report while it has no figures to give, or null */
+    int fd;           /* that is in our epoll set */
     bool has_ended, has_reported; /* the second: since the last interval that ended for all */
 };
 
-/* One of ours, which stays that of one place of one device. */
-struct fleet_place {
+/* Maps one of our engine indexes to one of a device. */
+struct fleet_engine {
     struct device *device;
-    size_t own_place;
+    size_t own_index;
     uint64_t generation;
-    bool is_present, owes_link;
+    bool is_present, has_link_news;
 };
 
 struct fleet {
     struct source source;
     LIST_OF(struct device) devices;
-    LIST_OF(struct fleet_place) places;
+    LIST_OF(struct fleet_engine) entries;
     size_t turn, focus;
     bool has_failed;
 };
 
-static struct fleet_place *place_for(struct fleet *fleet, struct device *device, size_t own_place)
+static struct fleet_engine *entry_for(struct fleet *fleet, struct device *device, size_t own_index)
 {
-    FOR_EACH (place, fleet->places)
-        if (place->device == device && place->own_place == own_place)
-            return place;
-    if (fleet->places.count == MOST_PLACES)
+    FOR_EACH (entry, fleet->entries)
+        if (entry->device == device && entry->own_index == own_index)
+            return entry;
+    if (fleet->entries.count == MOST_ENGINE_INDEXES)
         return NULL;
-    *LIST_ADD(fleet->places) = (struct fleet_place){ device, own_place, .generation = UNKNOWN };
-    return &fleet->places.at[fleet->places.count - 1];
+    *LIST_ADD(fleet->entries) = (struct fleet_engine){ device, own_index, .generation = UNKNOWN };
+    return &fleet->entries.at[fleet->entries.count - 1];
 }
 
 static bool is_any_present(const struct fleet *fleet)
 {
-    FOR_EACH (place, fleet->places)
-        if (place->is_present)
+    FOR_EACH (entry, fleet->entries)
+        if (entry->is_present)
             return true;
     return false;
 }
@@ -57,8 +57,8 @@ static bool ends_interval(struct fleet *fleet, struct device *reporter)
 {
     bool is_second = reporter->has_reported, is_awaited = false;
     reporter->has_reported = true;
-    FOR_EACH (place, fleet->places)
-        is_awaited |= place->is_present && !place->device->has_reported;
+    FOR_EACH (entry, fleet->entries)
+        is_awaited |= entry->is_present && !entry->device->has_reported;
     if (is_awaited && !is_second)
         return false;
     FOR_EACH (device, fleet->devices)
@@ -66,29 +66,29 @@ static bool ends_interval(struct fleet *fleet, struct device *reporter)
     return true;
 }
 
-static void adopt(struct fleet *fleet, struct fleet_place *place, struct run *run)
+static void adopt(struct fleet *fleet, struct fleet_engine *entry, struct run *run)
 {
-    bool is_report = run->state != RUN_WAITING && run->generation == place->generation;
-    place->generation = run->generation;
-    place->is_present = run_is_present(run);
-    run->place = (uint64_t)(place - fleet->places.at);
-    TEXT_SET(run->host, place->device->name);
-    run->is_partial = is_report ? run->is_partial == 1 || !ends_interval(fleet, place->device)
+    bool is_report = run->state != RUN_WAITING && run->generation == entry->generation;
+    entry->generation = run->generation;
+    entry->is_present = run_is_present(run);
+    run->engine_index = (uint64_t)(entry - fleet->entries.at);
+    TEXT_SET(run->host, entry->device->name);
+    run->is_partial = is_report ? run->is_partial == 1 || !ends_interval(fleet, entry->device)
                                 : is_any_present(fleet);
 }
 
 static bool tell_of_link(struct fleet *fleet, struct snapshot *snapshot)
 {
-    FOR_EACH (place, fleet->places) {
-        if (!place->owes_link)
+    FOR_EACH (entry, fleet->entries) {
+        if (!entry->has_link_news)
             continue;
-        place->owes_link = false;
+        entry->has_link_news = false;
         snapshot_clear(snapshot);
         snapshot->run.elapsed_ns = clock_now();
         snapshot->run.wall_ns = clock_read(CLOCK_REALTIME);
         snapshot->run.state = RUN_WAITING;
-        TEXT_SET(snapshot->run.link, place->device->link);
-        adopt(fleet, place, &snapshot->run);
+        TEXT_SET(snapshot->run.link, entry->device->link);
+        adopt(fleet, entry, &snapshot->run);
         return true;
     }
     return false;
@@ -109,8 +109,8 @@ static void give_up(struct fleet *fleet, struct device *device, const struct err
     TEXT_SET(device->source->warning, error->text);
     device->link = "lost";
     fleet->has_failed = true;
-    FOR_EACH (place, fleet->places)
-        place->owes_link |= place->device == device && (place->is_present || !place->own_place);
+    FOR_EACH (entry, fleet->entries)
+        entry->has_link_news |= entry->device == device && (entry->is_present || !entry->own_index);
 }
 
 static bool poll_device(struct fleet *fleet, struct device *device, struct snapshot *snapshot)
@@ -123,13 +123,13 @@ static bool poll_device(struct fleet *fleet, struct device *device, struct snaps
         give_up(fleet, device, &error);
     if (result != SOURCE_SNAPSHOT)
         return false;
-    struct fleet_place *place = place_for(fleet, device, run_place(&snapshot->run));
-    if (place)
-        adopt(fleet, place, &snapshot->run);
+    struct fleet_engine *entry = entry_for(fleet, device, run_engine_index(&snapshot->run));
+    if (entry)
+        adopt(fleet, entry, &snapshot->run);
     else
         TEXT_FORMAT(device->source->warning, "%s: only %d engines are shown in all", device->name,
-                    MOST_PLACES);
-    return place;
+                    MOST_ENGINE_INDEXES);
+    return entry;
 }
 
 /* Returns whether any device has more to say. */
@@ -176,13 +176,13 @@ static enum source_result poll_fleet(struct source *source, struct snapshot *sna
 static void control_fleet(struct source *source, struct control control)
 {
     struct fleet *fleet = (struct fleet *)source;
-    if (control.kind == CONTROL_FOCUS && (uint64_t)control.value < fleet->places.count)
+    if (control.kind == CONTROL_FOCUS && (uint64_t)control.value < fleet->entries.count)
         fleet->focus = (size_t)control.value;
-    const struct fleet_place *focus = &fleet->places.at[fleet->focus];
+    const struct fleet_engine *focus = &fleet->entries.at[fleet->focus];
     bool names_process = control.kind == CONTROL_PICK || control.kind == CONTROL_INJECT;
     FOR_EACH (device, fleet->devices) {
         if (control.kind == CONTROL_FOCUS)
-            control.value = device == focus->device ? (int64_t)focus->own_place : -1;
+            control.value = device == focus->device ? (int64_t)focus->own_index : -1;
         if (!device->has_ended && (!names_process || device == focus->device))
             device->source->class->control(device->source, control);
     }
@@ -217,7 +217,7 @@ static int close_fleet(struct source *source)
     status = status ? status : fleet->has_failed;
     file_close(&source->fd);
     LIST_FREE(fleet->devices);
-    LIST_FREE(fleet->places);
+    LIST_FREE(fleet->entries);
     free(fleet);
     return status;
 }
@@ -245,7 +245,7 @@ struct source *fleet_open(const struct remote_settings *settings, size_t count, 
         fleet->source.can = source->can;
     }
     FOR_EACH (device, fleet->devices)
-        *LIST_ADD(fleet->places) = (struct fleet_place){ device, .owes_link = true };
+        *LIST_ADD(fleet->entries) = (struct fleet_engine){ device, .has_link_news = true };
     control_fleet(&fleet->source, (struct control){ CONTROL_FOCUS, 0 });
     return &fleet->source;
 }

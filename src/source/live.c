@@ -10,8 +10,8 @@
 #include "measure/launch/launch.h"
 #include "model/bounds.h"
 #include "sensors/bandwidth.h"
+#include "source/engine_table.h"
 #include "source/reloads.h"
-#include "source/roster.h"
 #include "target/discovery.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -25,7 +25,7 @@ struct live {
     struct live_settings settings;
     struct launch launch;
     struct discovery discovery;
-    struct roster roster;
+    struct engine_table table;
     struct reloads reloads;
 
     const char *instrument; /* what the next engine would get, or null, */
@@ -40,65 +40,66 @@ struct live {
     bool lists_targets, lists_once, stopping, ended;
 };
 
-static pid_t pid_in(const struct place *place)
+static pid_t pid_in(const struct engine_entry *entry)
 {
-    return place->engine ? live_engine_pid(place->engine) : 0;
+    return entry->engine ? live_engine_pid(entry->engine) : 0;
 }
 
-static void listen_to(struct live *live, int fd, struct place *place)
+static void listen_to(struct live *live, int fd, struct engine_entry *entry)
 {
     if (fd >= 0)
         epoll_ctl(live->source.fd, EPOLL_CTL_ADD, fd,
-                  &(struct epoll_event){ .events = EPOLLIN, .data.ptr = place });
+                  &(struct epoll_event){ .events = EPOLLIN, .data.ptr = entry });
 }
 
 /* What we do until a command's first step is part of starting it, and slows nothing. */
 static void share_cpu(struct live *live)
 {
-    roster_share_cpu(&live->roster, live->launch.load_stop.fd < 0 ||
-                                        live->launch.load_stop.releases ||
-                                        clock_now() >= live->loaded_ns);
+    engine_table_share_cpu(&live->table, live->launch.load_stop.fd < 0 ||
+                                             live->launch.load_stop.releases ||
+                                             clock_now() >= live->loaded_ns);
 }
 
-static void stop_watching(struct live *live, struct place *place)
+static void stop_watching(struct live *live, struct engine_entry *entry)
 {
-    if (!place->engine)
+    if (!entry->engine)
         return;
-    struct candidate *candidate = finder_find(&live->discovery.finder, pid_in(place));
+    struct candidate *candidate = finder_find(&live->discovery.finder, pid_in(entry));
     if (candidate)
         candidate->is_watched = false;
-    epoll_ctl(live->source.fd, EPOLL_CTL_DEL, place->engine->watch.exit_fd, NULL);
-    roster_unwatch(&live->roster, place);
+    epoll_ctl(live->source.fd, EPOLL_CTL_DEL, entry->engine->watch.exit_fd, NULL);
+    engine_table_unwatch(&live->table, entry);
     live->discovery.next_ns = 0;
     if (!live->takes_all)
         live->discovery.next_full_ns = 0;
 }
 
-static bool start_watching(struct live *live, struct place *place, pid_t pid, struct error *error)
+static bool start_watching(struct live *live, struct engine_entry *entry, pid_t pid,
+                           struct error *error)
 {
     const struct candidate *candidate = finder_find(&live->discovery.finder, pid);
     struct newcomer newcomer = { pid, candidate ? candidate->clear_ns : 0, pid == live->held };
-    if (place->engine && pid_in(place) == pid)
-        newcomer.clear_ns = place->engine->watch.arrival.clear_ns;
-    stop_watching(live, place);
+    if (entry->engine && pid_in(entry) == pid)
+        newcomer.clear_ns = entry->engine->watch.arrival.clear_ns;
+    stop_watching(live, entry);
     share_cpu(live);
-    if (!roster_watch(&live->roster, place, newcomer, &live->discovery.finder.plain, error))
+    if (!engine_table_watch(&live->table, entry, newcomer, &live->discovery.finder.plain, error))
         return false;
-    listen_to(live, place->engine->watch.exit_fd, place);
+    listen_to(live, entry->engine->watch.exit_fd, entry);
     return true;
 }
 
 /* Otherwise it may be a wrapper, or a front such as `ollama serve` or llama-server's router. */
-static bool is_at_work(const struct place *place)
+static bool is_at_work(const struct engine_entry *entry)
 {
-    const struct watch *watch = place && place->engine ? &place->engine->watch : NULL;
+    const struct watch *watch = entry && entry->engine ? &entry->engine->watch : NULL;
     return watch && (watch->engine.model[0] || watch_has_steps(watch));
 }
 
 static bool is_any_at_work(const struct live *live)
 {
-    FOR_EACH (place, live->roster.places)
-        if (is_at_work(place))
+    FOR_EACH (entry, live->table.entries)
+        if (is_at_work(entry))
             return true;
     return false;
 }
@@ -106,55 +107,55 @@ static bool is_any_at_work(const struct live *live)
 static bool is_root_at_work(struct live *live)
 {
     pid_t root = live->discovery.root.pid;
-    return root && is_at_work(roster_find(&live->roster, root));
+    return root && is_at_work(engine_table_find(&live->table, root));
 }
 
 /* With no engine named, one that has no model is left for one that has. */
 static void watch_if_better(struct live *live, const struct target *found)
 {
-    struct place *only = live->roster.places.at;
+    struct engine_entry *only = live->table.entries.at;
     /* If it has gone already, the search goes on. */
     if (found && (pid_t)found->pid != pid_in(only) && (!only->engine || found->model[0]))
         start_watching(live, only, (pid_t)found->pid, &(struct error){ "" });
 }
 
 /* A wrapper gives way to any engine below it, and a process with ggml to one with a model. */
-static bool gives_way(const struct live *live, const struct place *place,
+static bool gives_way(const struct live *live, const struct engine_entry *entry,
                       const struct candidate *candidate)
 {
-    const struct engine *engine = &place->engine->watch.engine;
-    if (is_at_work(place))
+    const struct engine *engine = &entry->engine->watch.engine;
+    if (is_at_work(entry))
         return false;
-    if (pid_in(place) != live->discovery.root.pid && !engine->name)
+    if (pid_in(entry) != live->discovery.root.pid && !engine->name)
         return true; /* it was a fork, and has run another program */
     return engine->sites ? candidate->has_model_below : candidate->has_engine_below;
 }
 
 static void watch_candidate(struct live *live, struct candidate *candidate)
 {
-    struct place *place = roster_find(&live->roster, 0);
+    struct engine_entry *entry = engine_table_find(&live->table, 0);
     struct error error;
-    if (!place && !live->told_of_limit)
+    if (!entry && !live->told_of_limit)
         TEXT_FORMAT(live->source.warning,
                     "there are more than %d engines: the others are watched as these end",
                     MOST_ENGINES);
-    live->told_of_limit |= !place;
-    if (!place)
+    live->told_of_limit |= !entry;
+    if (!entry)
         return;
     candidate->is_watched = true; /* so that a failure is not tried again */
-    if (!start_watching(live, place, candidate->pid, &error) && !live->roster.spares.count)
+    if (!start_watching(live, entry, candidate->pid, &error) && !live->table.spares.count)
         TEXT_FORMAT(live->source.warning, "cannot watch process %d: %s", candidate->pid,
                     error.text);
 }
 
 static void tell_finder(struct live *live)
 {
-    FOR_EACH (place, live->roster.places) {
+    FOR_EACH (entry, live->table.entries) {
         struct candidate *candidate =
-            place->engine ? finder_find(&live->discovery.finder, pid_in(place)) : NULL;
+            entry->engine ? finder_find(&live->discovery.finder, pid_in(entry)) : NULL;
         if (!candidate)
             continue;
-        const struct engine *engine = &place->engine->watch.engine;
+        const struct engine *engine = &entry->engine->watch.engine;
         candidate->is_watched = true;
         candidate->has_model = engine->model[0];
         live->has_hooks |= engine->has_hook;
@@ -166,11 +167,11 @@ static void watch_all_found(struct live *live)
 {
     struct finder *finder = &live->discovery.finder;
     tell_finder(live);
-    FOR_EACH (place, live->roster.places) {
-        const struct candidate *candidate = place->engine ? finder_find(finder, pid_in(place)) : 0;
-        if (!candidate || !gives_way(live, place, candidate))
+    FOR_EACH (entry, live->table.entries) {
+        const struct candidate *candidate = entry->engine ? finder_find(finder, pid_in(entry)) : 0;
+        if (!candidate || !gives_way(live, entry, candidate))
             continue;
-        stop_watching(live, place);
+        stop_watching(live, entry);
         finder_scan(finder, SCAN_NEW, candidate->pid); /* it knows only what that process was */
     }
     FOR_EACH (candidate, finder->candidates) {
@@ -187,9 +188,9 @@ static bool is_search_urgent(struct live *live)
 {
     if (!live->takes_all && is_any_at_work(live))
         return false;
-    bool has_engine = live->roster.watched > 1;
-    FOR_EACH (place, live->roster.places)
-        has_engine |= place->engine && place->engine->watch.engine.name;
+    bool has_engine = live->table.watched > 1;
+    FOR_EACH (entry, live->table.entries)
+        has_engine |= entry->engine && entry->engine->watch.engine.name;
     return !is_root_at_work(live) && (live->instrument || live->has_hooks || !has_engine);
 }
 
@@ -210,39 +211,39 @@ static size_t search(struct live *live, pid_t changed)
     return count;
 }
 
-static bool is_partial(const struct live *live, const struct place *own)
+static bool is_partial(const struct live *live, const struct engine_entry *own)
 {
-    FOR_EACH (place, live->roster.places)
-        if (place != own && place->engine && (!own->is_in_round || place->is_in_round))
+    FOR_EACH (entry, live->table.entries)
+        if (entry != own && entry->engine && (!own->is_in_round || entry->is_in_round))
             return true;
     return false;
 }
 
-static void take_snapshot(struct live *live, struct place *place, struct snapshot *snapshot)
+static void take_snapshot(struct live *live, struct engine_entry *entry, struct snapshot *snapshot)
 {
     struct run *run = &snapshot->run;
     snapshot_clear(snapshot);
     run->elapsed_ns = clock_now();
     run->wall_ns = clock_read(CLOCK_REALTIME);
-    run->generation = live->roster.generation;
-    run->place = (uint64_t)(place - live->roster.places.at);
-    run->is_partial = is_partial(live, place);
+    run->generation = live->table.generation;
+    run->engine_index = (uint64_t)(entry - live->table.entries.at);
+    run->is_partial = is_partial(live, entry);
     run->state = RUN_WAITING;
-    if (place->engine) {
-        live_engine_report(place->engine, snapshot, live->source.warning);
-        reloads_see(&live->reloads, place->engine->watch.stat.parent, snapshot);
-        if (live->roster.watched == 1 || !place->is_in_round)
+    if (entry->engine) {
+        live_engine_report(entry->engine, snapshot, live->source.warning);
+        reloads_see(&live->reloads, entry->engine->watch.stat.parent, snapshot);
+        if (live->table.watched == 1 || !entry->is_in_round)
             share_cpu(live);
-        snapshot->cost.monitor_ns = place->engine->monitor_ns;
+        snapshot->cost.monitor_ns = entry->engine->monitor_ns;
     } else {
         TEXT_SET(run->source, live->instrument ? live->instrument : "procfs");
         TEXT_SET(run->source_why, live->why.text);
     }
     /* The first engine's intervals start with it, and the others fall in. */
     if (!live->report_ns ||
-        (place->owed == OWES_BASELINE && live->roster.watched == (place->engine != NULL)))
+        (entry->pending == PENDING_BASELINE && live->table.watched == (entry->engine != NULL)))
         live->report_ns = run->elapsed_ns + live->settings.measure.interval_ms * NS_PER_MS;
-    if (live->lists_targets && (int64_t)run->place == live->roster.focus)
+    if (live->lists_targets && (int64_t)run->engine_index == live->table.focus)
         finder_scan(&live->discovery.finder, SCAN_ALL, 0);
     if (live->lists_targets || live->lists_once)
         finder_list(&live->discovery.finder, snapshot);
@@ -252,62 +253,62 @@ static void take_snapshot(struct live *live, struct place *place, struct snapsho
 }
 
 /* The one that was picked, is to get the hook, or has run another program. */
-static void watch_next(struct live *live, struct place *place)
+static void watch_next(struct live *live, struct engine_entry *entry)
 {
     struct error error;
-    pid_t pid = place->next_pid;
-    place->next_pid = 0;
-    if (pid && !live->stopping && !start_watching(live, place, pid, &error))
+    pid_t pid = entry->next_pid;
+    entry->next_pid = 0;
+    if (pid && !live->stopping && !start_watching(live, entry, pid, &error))
         TEXT_SET(live->source.warning, error.text);
 }
 
-static void let_go(struct live *live, struct place *place, struct snapshot *last)
+static void release_engine(struct live *live, struct engine_entry *entry, struct snapshot *last)
 {
-    pid_t pid = pid_in(place), root = live->discovery.root.pid;
-    enum watch_news news = place->news;
+    pid_t pid = pid_in(entry), root = live->discovery.root.pid;
+    enum watch_news news = entry->news;
     if (news != WATCH_SAME)
         last->run.state = RUN_EXITED;
     if (news == WATCH_REPLACED)
         TEXT_FORMAT(live->source.warning, "process %d has run another program (exec)", pid);
     if (news == WATCH_REPLACED && pid == root)
-        place->next_pid = pid;
-    stop_watching(live, place);
-    watch_next(live, place);
+        entry->next_pid = pid;
+    stop_watching(live, entry);
+    watch_next(live, entry);
     if (live->stopping)
-        place->owed = OWES_NOTHING;
-    live->ended = !live->roster.watched &&
+        entry->pending = PENDING_NONE;
+    live->ended = !live->table.watched &&
                   (live->stopping || discovery_root_has_ended(&live->discovery) ||
                    (!live->takes_all && live->settings.ends_with_engine && news != WATCH_SAME));
 }
 
 /* Each change of process is followed by a snapshot, as the baseline of the next. */
-static bool give_owed(struct live *live, struct snapshot *snapshot)
+static bool emit_pending_snapshot(struct live *live, struct snapshot *snapshot)
 {
-    struct place *next = NULL;
-    FOR_EACH (place, live->roster.places)
-        if (place->owed && (!next || (place->engine && !next->engine)))
-            next = place;
+    struct engine_entry *next = NULL;
+    FOR_EACH (entry, live->table.entries)
+        if (entry->pending && (!next || (entry->engine && !next->engine)))
+            next = entry;
     if (!next)
         return false;
     take_snapshot(live, next, snapshot);
-    bool is_last = next->owed == OWES_LAST;
-    next->owed = OWES_NOTHING;
+    bool is_last = next->pending == PENDING_LAST;
+    next->pending = PENDING_NONE;
     next->is_in_round = false;
     if (is_last)
-        let_go(live, next, snapshot);
+        release_engine(live, next, snapshot);
     return true;
 }
 
-static void check(struct live *live, struct place *place, bool is_held)
+static void check(struct live *live, struct engine_entry *entry, bool is_held)
 {
-    place->news = live_engine_check(place->engine, is_held);
-    if (place->news != WATCH_SAME) {
-        place->owed = OWES_LAST;
-    } else if (!place->is_in_round) {
-        bool has_turn = injector_has_its_turn(place->engine->watch.instrument);
-        place->injects |= has_turn;
-        if (has_turn || !live_engine_join_hook(place->engine))
-            start_watching(live, place, pid_in(place), &(struct error){ "" });
+    entry->news = live_engine_check(entry->engine, is_held);
+    if (entry->news != WATCH_SAME) {
+        entry->pending = PENDING_LAST;
+    } else if (!entry->is_in_round) {
+        bool has_turn = injector_has_its_turn(entry->engine->watch.instrument);
+        entry->injects |= has_turn;
+        if (has_turn || !live_engine_join_hook(entry->engine))
+            start_watching(live, entry, pid_in(entry), &(struct error){ "" });
     }
 }
 
@@ -315,45 +316,45 @@ static void check(struct live *live, struct place *place, bool is_held)
 static bool check_engines(struct live *live, uint64_t now)
 {
     struct epoll_event exits[MOST_ENGINES];
-    bool has_exited[MOST_ENGINES] = { false }, is_owed = false;
+    bool has_exited[MOST_ENGINES] = { false }, is_pending = false;
     for (int i = epoll_wait(live->source.fd, exits, MOST_ENGINES, 0); i-- > 0;)
         if (exits[i].data.ptr)
-            has_exited[(struct place *)exits[i].data.ptr - live->roster.places.at] = true;
-    FOR_EACH (place, live->roster.places) {
-        if (!place->engine)
-            watch_next(live, place);
-        else if (has_exited[place - live->roster.places.at] || place->next_pid ||
-                 live_engine_is_check_due(place->engine, now))
-            check(live, place, false);
-        if (place->engine && place->next_pid)
-            place->owed = OWES_LAST;
-        is_owed |= place->owed;
+            has_exited[(struct engine_entry *)exits[i].data.ptr - live->table.entries.at] = true;
+    FOR_EACH (entry, live->table.entries) {
+        if (!entry->engine)
+            watch_next(live, entry);
+        else if (has_exited[entry - live->table.entries.at] || entry->next_pid ||
+                 live_engine_is_check_due(entry->engine, now))
+            check(live, entry, false);
+        if (entry->engine && entry->next_pid)
+            entry->pending = PENDING_LAST;
+        is_pending |= entry->pending;
     }
-    return is_owed;
+    return is_pending;
 }
 
 static void end_interval(struct live *live, uint64_t now)
 {
     uint64_t interval_ns = live->settings.measure.interval_ms * NS_PER_MS;
     live->report_ns = (now < live->report_ns + interval_ns ? live->report_ns : now) + interval_ns;
-    live->roster.places.at[0].owed = live->roster.watched ? OWES_NOTHING : OWES_BASELINE;
-    FOR_EACH (place, live->roster.places) {
-        if (!place->engine)
+    live->table.entries.at[0].pending = live->table.watched ? PENDING_NONE : PENDING_BASELINE;
+    FOR_EACH (entry, live->table.entries) {
+        if (!entry->engine)
             continue;
-        place->owed = live->stopping ? OWES_LAST : OWES_REPORT;
-        place->is_in_round = true;
-        check(live, place, false);
+        entry->pending = live->stopping ? PENDING_LAST : PENDING_REPORT;
+        entry->is_in_round = true;
+        check(live, entry, false);
     }
     share_cpu(live);
 }
 
-static void tend_load_stop(struct live *live, uint64_t now)
+static void poll_load_stop(struct live *live, uint64_t now)
 {
     struct load_stop *load_stop = &live->launch.load_stop;
     pid_t held = live->held = load_stop_held(load_stop);
     if (load_stop->fd < 0)
         return;
-    struct place *own = held ? roster_find(&live->roster, held) : NULL;
+    struct engine_entry *own = held ? engine_table_find(&live->table, held) : NULL;
     if (own)
         check(live, own, true);
     else if (held)
@@ -365,11 +366,11 @@ static void tend_load_stop(struct live *live, uint64_t now)
     }
     share_cpu(live);
     bool is_over = !held && now >= live->loaded_ns && is_any_at_work(live);
-    FOR_EACH (place, live->roster.places) {
-        if (!place->engine || !watch_has_steps(&place->engine->watch))
+    FOR_EACH (entry, live->table.entries) {
+        if (!entry->engine || !watch_has_steps(&entry->engine->watch))
             continue;
-        load_stop_release(load_stop, pid_in(place));
-        is_over |= pid_in(place) == live->discovery.root.pid;
+        load_stop_release(load_stop, pid_in(entry));
+        is_over |= pid_in(entry) == live->discovery.root.pid;
     }
     if (is_over)
         load_stop_end(load_stop);
@@ -393,22 +394,22 @@ static enum source_result do_due_work(struct live *live, struct error *error)
         return SOURCE_NOTHING;
     bool is_search_due = now + SEARCH_NS / 4 >= live->discovery.next_ns &&
                          (live->takes_all || !is_any_at_work(live));
-    if (!live->roster.watched &&
+    if (!live->table.watched &&
         (live->stopping || (is_search_due && discovery_root_has_ended(&live->discovery))))
         return SOURCE_END;
     if (live->stopping || now >= live->report_ns) {
         end_interval(live, now);
         return SOURCE_NOTHING;
     }
-    tend_load_stop(live, now);
+    poll_load_stop(live, now);
     if (is_search_due)
         search(live, 0);
-    FOR_EACH (place, live->roster.places)
-        if (place->engine && !place->owed)
-            live_engine_tend(place->engine);
-    if (now - live->roster.shared_ns >= SHARING_NS)
+    FOR_EACH (entry, live->table.entries)
+        if (entry->engine && !entry->pending)
+            live_engine_poll(entry->engine);
+    if (now - live->table.shared_ns >= SHARING_NS)
         share_cpu(live);
-    roster_tend_spares(&live->roster, expects_more(live));
+    engine_table_update_spares(&live->table, expects_more(live));
     return SOURCE_NOTHING;
 }
 
@@ -417,11 +418,11 @@ static uint64_t next_work(const struct live *live)
     if (live->choose_ns)
         return live->choose_ns;
     uint64_t next = live->report_ns;
-    FOR_EACH (place, live->roster.places) {
-        if (place->owed)
+    FOR_EACH (entry, live->table.entries) {
+        if (entry->pending)
             return 0;
-        if (place->engine)
-            next = MIN(next, live_engine_deadline(place->engine));
+        if (entry->engine)
+            next = MIN(next, live_engine_deadline(entry->engine));
     }
     if (live->launch.load_stop.fd >= 0 && is_any_at_work(live))
         next = MIN(next, live->loaded_ns);
@@ -439,15 +440,15 @@ static enum source_result next_result(struct live *live, struct snapshot *snapsh
         live->choose_ns = 0;
         live->lists_once = search(live, 0) > 1;
     }
-    if (give_owed(live, snapshot))
+    if (emit_pending_snapshot(live, snapshot))
         return SOURCE_SNAPSHOT;
     return do_due_work(live, error);
 }
 
-/* Waking up is dear, and the more engines there are, the less of our time is left for it. */
+/* Waking up is costly, and the more engines there are, the less of our time is left for it. */
 static uint64_t search_period_ns(const struct live *live)
 {
-    return SEARCH_NS * MIN(1 + live->roster.watched / 4, 4);
+    return SEARCH_NS * MIN(1 + live->table.watched / 4, 4);
 }
 
 static enum source_result poll_live(struct source *source, struct snapshot *snapshot,
@@ -456,7 +457,7 @@ static enum source_result poll_live(struct source *source, struct snapshot *snap
     struct live *live = (struct live *)source;
     uint64_t now = clock_now();
     /* Most searches find that no process has started, and need not touch the engines. */
-    if (now >= source->deadline_ns && now < live->work_ns && live->roster.watched &&
+    if (now >= source->deadline_ns && now < live->work_ns && live->table.watched &&
         live->searches_often && discovery_skip(&live->discovery, now, search_period_ns(live))) {
         source->deadline_ns = MIN(live->work_ns, live->discovery.next_ns);
         return SOURCE_NOTHING;
@@ -473,13 +474,13 @@ static void control_live(struct source *source, struct control control)
 {
     struct live *live = (struct live *)source;
     pid_t pid = control.value > 0 && control.value <= INT32_MAX ? (pid_t)control.value : -1;
-    struct place *own = roster_find(&live->roster, pid);
+    struct engine_entry *own = engine_table_find(&live->table, pid);
     if (control.kind == CONTROL_STOP) {
         live->stopping = true;
     } else if (control.kind == CONTROL_INTERRUPT) {
         live->stopping |= !launch_interrupt(&live->launch);
     } else if (control.kind == CONTROL_PICK && !own && !live->takes_all) {
-        live->roster.places.at[0].next_pid = pid;
+        live->table.entries.at[0].next_pid = pid;
     } else if (control.kind == CONTROL_INJECT && own && own->engine->choice.injector &&
                !own->engine->watch.probed) {
         own->next_pid = pid;
@@ -487,7 +488,7 @@ static void control_live(struct source *source, struct control control)
     } else if (control.kind == CONTROL_TARGETS) {
         live->lists_targets = control.value;
     } else {
-        roster_control(&live->roster, control);
+        engine_table_control(&live->table, control);
     }
     source->deadline_ns = live->work_ns = 0;
 }
@@ -501,8 +502,8 @@ static void finish_live(struct source *source)
 {
     struct live *live = (struct live *)source;
     load_stop_end(&live->launch.load_stop);
-    FOR_EACH (place, live->roster.places)
-        stop_watching(live, place);
+    FOR_EACH (entry, live->table.entries)
+        stop_watching(live, entry);
     launch_finish(&live->launch);
 }
 
@@ -511,7 +512,7 @@ static int close_live(struct source *source)
     struct live *live = (struct live *)source;
     finish_live(source);
     int status = launch_close(&live->launch);
-    roster_close(&live->roster);
+    engine_table_close(&live->table);
     discovery_close(&live->discovery);
     file_close(&source->fd);
     free(live);
@@ -579,8 +580,8 @@ static void allow_more_descriptors(void)
 static bool check_first_engine(struct live *live, struct error *error)
 {
     const struct live_settings *settings = &live->settings;
-    const struct live_engine *only = live->roster.places.at[0].engine;
-    if (live->roster.watched > 1 || live->choose_ns)
+    const struct live_engine *only = live->table.entries.at[0].engine;
+    if (live->table.watched > 1 || live->choose_ns)
         return true;
     if (only && settings->measure.instrument == INSTRUMENT_INJECT && !settings->measure.all &&
         !can_inject(&only->watch, error))
@@ -599,7 +600,7 @@ static bool start(struct live *live, struct error *error)
         return fail(error, "process %d has exited; ggmltop -L lists the engines", measure->pid);
     if (measure->command && !(measure->bandwidth_gb_per_s > 0))
         bandwidth_measure(false, &(uint64_t){ 0 });
-    const struct live_engine *first = roster_open(&live->roster, &live->settings, error);
+    const struct live_engine *first = engine_table_open(&live->table, &live->settings, error);
     if (!first || (measure->command && !start_command(live, &first->choice, error)))
         return false;
     allow_more_descriptors();
@@ -607,7 +608,7 @@ static bool start(struct live *live, struct error *error)
     live->why = first->choice.why;
     pid_t root = live->discovery.root.pid;
     live->takes_all = root || measure->all;
-    if (root && !start_watching(live, live->roster.places.at, root, error))
+    if (root && !start_watching(live, live->table.entries.at, root, error))
         return false;
     if (!measure->command)
         look_first(live);

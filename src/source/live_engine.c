@@ -164,7 +164,7 @@ static void pass_slice(void *context, const struct slice *slice)
     struct slice named = slice ? *slice : (struct slice){ 0 };
     if (named.model < MODELS && engine->watch.requests.is_draft[named.model])
         named.phase = PHASE_DRAFT;
-    if (engine->granted.timeline && (slice || dropped != engine->dropped))
+    if (engine->enabled.timeline && (slice || dropped != engine->dropped))
         sink->take(sink, slice ? &named : NULL, is_op ? &op : NULL,
                    (uint32_t)live_engine_pid(engine), dropped - engine->dropped);
     engine->dropped = dropped;
@@ -180,7 +180,7 @@ static void drain(struct live_engine *engine)
     engine->drain_ns = clock_now() + DRAIN_NS;
 }
 
-/* More threads make each round dearer, so the rounds grow rarer. */
+/* More threads make each round costlier, so the rounds grow rarer. */
 static void sample(struct live_engine *engine)
 {
     const struct measure_settings *measure = &engine->settings->measure;
@@ -206,36 +206,36 @@ static uint64_t last_step_ns(const struct live_engine *engine)
     return engine->watch.probed ? engine->watch.instrument->tally->totals.last_begin_ns : 0;
 }
 
-static uint64_t next_tending(const struct live_engine *engine)
+static uint64_t next_poll(const struct live_engine *engine)
 {
     const struct watch *watch = &engine->watch;
-    uint64_t next = engine->granted.timeline && watch->probed ? engine->drain_ns : NEVER;
+    uint64_t next = engine->enabled.timeline && watch->probed ? engine->drain_ns : NEVER;
     if (engine->is_quiet)
         return watch->probed ? MIN(next, engine->looked_ns + QUIET_LOOK_NS) : next;
-    return MIN(MIN(next, engine->sample_ns), watch->probed ? watch->tend_ns : NEVER);
+    return MIN(MIN(next, engine->sample_ns), watch->probed ? watch->poll_ns : NEVER);
 }
 
-void live_engine_tend(struct live_engine *engine)
+void live_engine_poll(struct live_engine *engine)
 {
     uint64_t now = clock_now();
     engine->looked_ns = now;
     engine->is_quiet &= last_step_ns(engine) == engine->reported_step_ns;
     /* A little early, if that saves waking up for it. */
-    if (engine->is_quiet ? !engine->granted.timeline : now + SAMPLE_NS / 2 < next_tending(engine))
+    if (engine->is_quiet ? !engine->enabled.timeline : now + SAMPLE_NS / 2 < next_poll(engine))
         return;
     uint64_t cpu_ns = own_clock();
-    if (engine->granted.timeline && now >= engine->drain_ns)
+    if (engine->enabled.timeline && now >= engine->drain_ns)
         drain(engine);
     if (now + SAMPLE_NS / 2 >= engine->sample_ns)
         sample(engine);
-    watch_tend(&engine->watch);
+    watch_poll(&engine->watch);
     engine->worked_ns += own_clock() - cpu_ns;
 }
 
 uint64_t live_engine_deadline(const struct live_engine *engine)
 {
     bool is_checked = !watch_has_steps(&engine->watch) && live_engine_may_get_probes(engine);
-    return MIN(next_tending(engine), is_checked ? engine->check_ns : NEVER);
+    return MIN(next_poll(engine), is_checked ? engine->check_ns : NEVER);
 }
 
 static void notice_quiet(struct live_engine *engine, const struct snapshot *snapshot)
@@ -262,7 +262,7 @@ static void tell_if_over_budget(struct live_engine *engine, char warning[MESSAGE
     double own = 0;
     if (now - engine->judged_ns > JUDGED_NS) {
         /* The first span has the start in it, and a timeline sets the budget aside. */
-        if (engine->judged_ns > engine->watched_since_ns && !engine->granted.timeline)
+        if (engine->judged_ns > engine->watched_since_ns && !engine->enabled.timeline)
             own =
                 100 * (double)(cpu - engine->judged_monitor_ns) / (double)(now - engine->judged_ns);
         engine->judged_ns = now;
@@ -333,19 +333,19 @@ void live_engine_charge(struct live_engine *engine, uint64_t ns)
             (int64_t)engine->monitor_ns - (int64_t)engine->linking_ns;
 }
 
-void live_engine_grant(struct live_engine *engine, struct wishes wishes)
+void live_engine_set_features(struct live_engine *engine, struct features features)
 {
     struct instrument *instruments[] = { engine->choice.instrument, engine->choice.resident,
                                          engine->choice.injector };
-    if (wishes.functions != engine->granted.functions)
+    if (features.functions != engine->enabled.functions)
         sensors_sample_functions(engine->sensors,
-                                 wishes.functions || engine->settings->measure.functions);
+                                 features.functions || engine->settings->measure.functions);
     for (size_t i = 0; i < COUNT_OF(instruments); i++) {
         struct instrument *instrument = instruments[i];
-        if (instrument && wishes.timeline != engine->granted.timeline)
-            instrument->class->set_timeline(instrument, wishes.timeline);
-        if (instrument && wishes.rest != engine->granted.rest)
-            instrument->class->set_resting(instrument, wishes.rest);
+        if (instrument && features.timeline != engine->enabled.timeline)
+            instrument->class->set_timeline(instrument, features.timeline);
+        if (instrument && features.rest != engine->enabled.rest)
+            instrument->class->set_resting(instrument, features.rest);
     }
-    engine->granted = wishes;
+    engine->enabled = features;
 }

@@ -7,7 +7,7 @@
 #include "source/live.h"
 
 /* What the user has asked for, beyond the settings. */
-struct wishes {
+struct features {
     bool timeline, functions, rest;
 };
 
@@ -19,7 +19,7 @@ struct live_engine {
     bool offers_injection;
     struct sensors *sensors;
     struct watch watch;
-    struct wishes granted;
+    struct features enabled;
 
     uint64_t generation, watched_since_ns, dropped;
     uint64_t sample_ns, drain_ns, check_ns; /* when next */
@@ -58,7 +58,7 @@ enum watch_news live_engine_check(struct live_engine *engine, bool is_held);
 bool live_engine_is_check_due(const struct live_engine *engine, uint64_t now_ns);
 
 /* Does what is due between two snapshots. */
-void live_engine_tend(struct live_engine *engine);
+void live_engine_poll(struct live_engine *engine);
 
 /* When it next needs tending or checking. */
 uint64_t live_engine_deadline(const struct live_engine *engine);
@@ -71,4 +71,4 @@ void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
 uint64_t live_engine_take_cpu(struct live_engine *engine);
 void live_engine_charge(struct live_engine *engine, uint64_t ns);
 
-void live_engine_grant(struct live_engine *engine, struct wishes wishes);
+void live_engine_set_features(struct live_engine *engine, struct features features);

@@ -26,7 +26,8 @@ size_t discovery_look(struct discovery *discovery, pid_t changed, const struct t
     finder_scan(&discovery->finder, quick ? SCAN_NEW : SCAN_UNWATCHED, changed);
     uint64_t rest =
         (uint64_t)((double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SHARE_OF_A_CORE);
-    /* A client starts just before the runner that it asks for, so one dear look delays no other. */
+    /* A client starts just before the runner that it asks for, so one costly scan delays no other.
+     */
     discovery->paid_ns =
         CLAMP(discovery->paid_ns, now, now + SAVINGS_NS + NS_PER_S) + (quick ? rest : 0);
     discovery->next_ns = CLAMP(discovery->paid_ns - MIN(discovery->paid_ns, SAVINGS_NS),

@@ -109,7 +109,7 @@ static void pick(struct ui *ui, uint64_t pid)
         if (run->pid != pid || strcmp(run->host, ui_live(ui)->latest.run.host) != 0)
             continue;
         if (engine_list_count(&ui->engines) > 1)
-            ui_choose(ui, run_place(run));
+            ui_choose(ui, run_engine_index(run));
         return;
     }
     ui_request(ui, CONTROL_PICK, (int64_t)pid);

@@ -44,13 +44,13 @@ void engine_list_take(struct engine_list *list, const struct history *history,
                       const struct findings *findings, bool is_report, bool may_move)
 {
     const struct run *run = &history->latest.run;
-    while (list->feeds.count <= run_place(run))
+    while (list->feeds.count <= run_engine_index(run))
         LIST_ADD(list->feeds);
-    struct feed *feed = &list->feeds.at[run_place(run)];
+    struct feed *feed = &list->feeds.at[run_engine_index(run)];
     feed_take(feed, history, findings, is_report);
     list->now_ns = run->wall_ns;
     /* A choice is of an engine, and ends with it. One of a device lasts. */
-    if (run_place(run) == list->shown && !run_is_present(run) && !run->host[0])
+    if (run_engine_index(run) == list->shown && !run_is_present(run) && !run->host[0])
         list->is_chosen = false;
     bool has_gone = !run_is_present(&list->feeds.at[list->shown].latest.run);
     if (may_move && !list->is_chosen && (run->is_partial != 1 || has_gone))
@@ -74,18 +74,18 @@ static bool has_just_exited(const struct engine_list *list, const struct feed *f
            list->now_ns - MIN(run->wall_ns, list->now_ns) < EXITED_STAYS_NS;
 }
 
-bool engine_list_has_row(const struct engine_list *list, size_t place)
+bool engine_list_has_row(const struct engine_list *list, size_t engine_index)
 {
-    const struct feed *feed = &list->feeds.at[place];
-    return place == list->shown || run_is_present(&feed->latest.run) || feed->latest.run.link[0] ||
-           has_just_exited(list, feed) || stands_for_device(list, feed);
+    const struct feed *feed = &list->feeds.at[engine_index];
+    return engine_index == list->shown || run_is_present(&feed->latest.run) ||
+           feed->latest.run.link[0] || has_just_exited(list, feed) || stands_for_device(list, feed);
 }
 
 size_t engine_list_count(const struct engine_list *list)
 {
     size_t count = 0;
-    for (size_t place = 0; place < list->feeds.count; place++)
-        count += engine_list_has_row(list, place);
+    for (size_t engine_index = 0; engine_index < list->feeds.count; engine_index++)
+        count += engine_list_has_row(list, engine_index);
     return count;
 }
 
@@ -93,16 +93,16 @@ size_t engine_list_fill(const struct engine_list *list, struct table *table)
 {
     size_t shown = 0;
     table->rows.count = 0;
-    for (size_t place = 0; place < list->feeds.count; place++) {
-        const struct feed *feed = &list->feeds.at[place];
-        if (place == list->shown)
+    for (size_t engine_index = 0; engine_index < list->feeds.count; engine_index++) {
+        const struct feed *feed = &list->feeds.at[engine_index];
+        if (engine_index == list->shown)
             shown = table->rows.count;
         struct run run =
             feed->run.state == RUN_EXITED || (feed->has_engine && feed->latest.run.link[0])
                 ? feed->run
                 : feed->latest.run;
         memcpy(run.link, feed->latest.run.link, sizeof run.link);
-        if (engine_list_has_row(list, place))
+        if (engine_list_has_row(list, engine_index))
             engines_add_row(table, &run, &feed->interval, &feed->findings.now);
     }
     return shown;

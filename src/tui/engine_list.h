@@ -5,7 +5,7 @@
 #include "view/engines.h"
 
 struct engine_list {
-    LIST_OF(struct feed) feeds; /* by place; never empty */
+    LIST_OF(struct feed) feeds; /* by engine index; never empty */
     size_t shown;
     bool is_chosen;  /* by the user; otherwise the busiest is shown */
     uint64_t now_ns; /* the time of the latest snapshot, since 1970 */
@@ -18,8 +18,8 @@ void engine_list_free(struct engine_list *list);
 void engine_list_take(struct engine_list *list, const struct history *history,
                       const struct findings *findings, bool is_report, bool may_move);
 
-/* Whether that place has a row: its engine is there or has just gone, or it stands for a device. */
-bool engine_list_has_row(const struct engine_list *list, size_t place);
+/* Whether that index has a row: its engine is there or has just gone, or it stands for a device. */
+bool engine_list_has_row(const struct engine_list *list, size_t engine_index);
 size_t engine_list_count(const struct engine_list *list);
 
 /* Returns the index of the row that is shown. */

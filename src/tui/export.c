@@ -71,11 +71,11 @@ static void write_focused(FILE *out, const struct ui *ui)
 
 static void save(struct ui *ui, void (*write)(FILE *out, const struct ui *ui))
 {
-    struct draft page;
+    struct memory_stream page;
     struct error message;
-    draft_open(&page);
+    memory_stream_open(&page);
     write(page.out, ui);
-    draft_close(&page);
+    memory_stream_close(&page);
     destination_save_dated(".csv", page.bytes, page.size, &message);
     free(page.bytes);
     ui_tell(ui, "%s", message.text);

@@ -112,7 +112,7 @@ const struct key keys[] = {
     { "f", { 'f' }, act_findings, "Findings", 6, has_more_findings,
       "all findings, explained, and what cannot be measured here" },
     { "a", { 'a' }, act_token_time, "Time", 10, on_main,
-      "account for a token's time: reading at the limit, kernels, attention and waits" },
+      "account for a token's time: reading at the limit, compute, attention and waits" },
     { "R", { 'R' }, act_requests, "Requests", 5, has_requests,
       "each request, and histograms of first token and of the gaps between tokens" },
     { "F", { 'F' }, act_functions, "Functions", 12, on_main,

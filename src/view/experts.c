@@ -47,20 +47,20 @@ static bool is_sampled(const struct snapshot *delta)
     return false;
 }
 
-struct span {
+struct expert_range {
     const struct expert *at;
     size_t count;
 };
 
 /* Both lists are in the order of their layers, so one pass over each is enough. */
-static struct span experts_of(const struct snapshot *delta, uint64_t layer, size_t *next)
+static struct expert_range experts_of(const struct snapshot *delta, uint64_t layer, size_t *next)
 {
     while (*next < delta->experts.count && delta->experts.at[*next].layer < layer)
         ++*next;
     size_t first = *next;
     while (*next < delta->experts.count && delta->experts.at[*next].layer == layer)
         ++*next;
-    return (struct span){ *next > first ? &delta->experts.at[first] : NULL, *next - first };
+    return (struct expert_range){ *next > first ? &delta->experts.at[first] : NULL, *next - first };
 }
 
 static bool has_router(const struct scope *scope, const struct router *router)
@@ -73,7 +73,7 @@ static void fill_experts(struct table *table, const struct scope *scope)
     size_t next = 0;
     bool estimated = is_sampled(scope->delta);
     FOR_EACH (router, scope->delta->routers) {
-        struct span experts = experts_of(scope->delta, router->layer, &next);
+        struct expert_range experts = experts_of(scope->delta, router->layer, &next);
         FOR_EACH (expert, experts) {
             if (!has_router(scope, router) || !expert->chosen)
                 continue;
@@ -89,7 +89,7 @@ static void fill_experts(struct table *table, const struct scope *scope)
 }
 
 /* Neighbours share a cell when there are more experts than cells. */
-static void draw_spread(char *spread, const struct router *router, struct span experts)
+static void draw_spread(char *spread, const struct router *router, struct expert_range experts)
 {
     if (!(figure(router->experts) > 0))
         return;
@@ -109,7 +109,7 @@ static void fill_routers(struct table *table, const struct scope *scope)
 {
     size_t next = 0;
     FOR_EACH (router, scope->delta->routers) {
-        struct span experts = experts_of(scope->delta, router->layer, &next);
+        struct expert_range experts = experts_of(scope->delta, router->layer, &next);
         if (!has_router(scope, router))
             continue;
         struct router_row *row = table_add(table);

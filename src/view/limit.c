@@ -77,7 +77,7 @@ static const struct {
     bool is_optional; /* it has no row unless it took time */
 } parts[PARTS] = {
     [READING] = { "reading", "reading at the limit", true },
-    [KERNELS] = { "kernels", "kernels, beyond that", false },
+    [KERNELS] = { "kernels", "compute", false },
     [ATTENTION] = { "attention", "attention", false },
     [BARRIERS] = { "barriers", "waiting at barriers", false },
     [NO_CORE] = { "no_core", "waiting for a core", false },
@@ -166,7 +166,7 @@ static void fill_token_time(struct table *table, const struct scope *scope)
             continue;
         *(struct part_row *)table_add(table) = (struct part_row){
             .name = parts[part].name,
-            .label = part == KERNELS && isnan(ns[READING]) ? "kernels" : parts[part].label,
+            .label = parts[part].label,
             .mean_us = ns[part] / tokens / NS_PER_US,
             .share_pct = 100 * ns[part] / whole_ns,
             .estimated = part != OUTSIDE,

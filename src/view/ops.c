@@ -62,7 +62,7 @@ static const struct column op_columns[] = {
 
 static const struct column layer_columns[] = {
     COLUMN(op_row, layer, "LAYER", UNIT_ID, 14, 0, 0,
-           "the model's layer; the embeddings and the output are in none"),
+           "the model's layer; empty for the embeddings and the output"),
     DEVICE, PHASE, SHARE, CALLS(4), RATE(2), TOTAL(1), MEAN(3), MARKS, { 0 },
 };
 

@@ -115,25 +115,25 @@ static void replay(const struct bytes *file)
     struct history history = { 0 };
     struct findings findings = { 0 };
     struct run_summary runs[2] = { 0 };
-    struct digest digest = { 0 };
-    struct ledger ledger = { .by_model = file->count % 2 };
+    struct report_data data = { 0 };
+    struct metric_store store = { .by_model = file->count % 2 };
     struct decoder *decoder = decoder_open();
     decoder_feed(decoder, file->at, file->count);
     while (decoder_next(decoder, &snapshot, &error) == DECODED_SNAPSHOT && is_small(&snapshot)) {
         bool is_report = history_add(&history, &snapshot);
         findings_update(&findings, &history.interval);
-        digest_take(&digest, &history, &findings);
+        report_data_take(&data, &history, &findings);
         if (!is_report)
             continue;
         run_summary_add(&runs[history.reports % 2], &history.interval);
         write_outputs(out, &history, &findings);
-        ledger_take(&ledger, &history, &findings);
+        metric_store_take(&store, &history, &findings);
     }
     write_endings(out, runs);
-    html_write_report(out, &digest, NULL, NULL);
-    digest_free(&digest);
-    prometheus_print(out, &ledger);
-    ledger_free(&ledger);
+    html_write_report(out, &data, NULL, NULL);
+    report_data_free(&data);
+    prometheus_print(out, &store);
+    metric_store_free(&store);
     decoder_close(decoder);
     run_summary_free(&runs[0]);
     run_summary_free(&runs[1]);

@@ -265,7 +265,7 @@ TEST(a_sample_that_built_its_graph_stands_only_for_the_time_in_graphs)
     assert_int_equal(report_after_plain_steps(9)->ops.at[1].ns, 30 * MS);
 }
 
-TEST(a_hit_that_was_dearer_than_on_ourselves_does_not_inflate_small_ops)
+TEST(a_hit_that_cost_more_than_on_ourselves_does_not_inflate_small_ops)
 {
     world->op_ns[0] = 300;
     world->op_ns[1] = 100;
@@ -473,7 +473,7 @@ int main(void)
         IN_WORLD(untraced_steps_are_scaled_in_and_the_probes_cost_is_left_out),
         IN_WORLD(a_sample_of_one_client_is_stretched_to_stand_for_three),
         IN_WORLD(a_sample_that_built_its_graph_stands_only_for_the_time_in_graphs),
-        IN_WORLD(a_hit_that_was_dearer_than_on_ourselves_does_not_inflate_small_ops),
+        IN_WORLD(a_hit_that_cost_more_than_on_ourselves_does_not_inflate_small_ops),
         IN_WORLD(one_stall_in_a_sample_is_counted_once),
         IN_WORLD(a_lasting_change_shows_within_five_seconds),
         IN_WORLD(ops_never_exceed_their_steps_and_calls_are_those_of_whole_steps),

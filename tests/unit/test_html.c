@@ -14,8 +14,8 @@ static struct {
     struct snapshot totals;
     struct history history;
     struct findings findings;
-    struct digest digest;
-    struct draft page;
+    struct report_data data;
+    struct memory_stream page;
 } run;
 
 static int forget(void **state)
@@ -23,7 +23,7 @@ static int forget(void **state)
     (void)state;
     snapshot_free(&run.totals);
     history_free(&run.history);
-    digest_free(&run.digest);
+    report_data_free(&run.data);
     free(run.page.bytes);
     memset(&run, 0, sizeof run);
     return 0;
@@ -32,15 +32,15 @@ static int forget(void **state)
 static void take(void)
 {
     history_add(&run.history, &run.totals);
-    digest_take(&run.digest, &run.history, &run.findings);
+    report_data_take(&run.data, &run.history, &run.findings);
 }
 
 static const char *page(void)
 {
     free(run.page.bytes);
-    draft_open(&run.page);
-    html_write_report(run.page.out, &run.digest, NULL, NULL);
-    draft_close(&run.page);
+    memory_stream_open(&run.page);
+    html_write_report(run.page.out, &run.data, NULL, NULL);
+    memory_stream_close(&run.page);
     return run.page.bytes;
 }
 
@@ -64,8 +64,8 @@ TEST(one_bad_second_in_ten_hours_keeps_its_place)
             set_finding(second == BAD);
         take();
     }
-    const struct digest_engine *engine = run.digest.engines.at;
-    assert_in_range(engine->points.count, DIGEST_POINTS / 2, DIGEST_POINTS);
+    const struct report_engine *engine = run.data.engines.at;
+    assert_in_range(engine->points.count, REPORT_POINTS / 2, REPORT_POINTS);
     struct level whole = { 0 };
     double start_s = 0;
     FOR_EACH (point, engine->points) {
@@ -108,8 +108,8 @@ TEST(of_many_engines_the_busiest_are_kept)
             take();
         }
     }
-    assert_int_equal(run.digest.engines.count, DIGEST_ENGINES);
-    assert_int_equal(run.digest.left_out, ENGINES - DIGEST_ENGINES);
+    assert_int_equal(run.data.engines.count, REPORT_ENGINES);
+    assert_int_equal(run.data.left_out, ENGINES - REPORT_ENGINES);
     assert_non_null(strstr(page(), "<article id=engine-1>\n<h1>model 7</h1>"));
     assert_non_null(strstr(page(), "<h1>model 99</h1>"));
     assert_non_null(strstr(page(), "Another 68 "));

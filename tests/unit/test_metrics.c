@@ -11,7 +11,7 @@
 
 enum { ENGINES = 4 };
 
-static struct ledger ledger;
+static struct metric_store store;
 static struct history histories[ENGINES];
 static struct findings findings;
 static struct snapshot next;
@@ -20,8 +20,8 @@ static char *page;
 static int start_again(void **state)
 {
     (void)state;
-    ledger_free(&ledger);
-    ledger = (struct ledger){ .by_model = true };
+    metric_store_free(&store);
+    store = (struct metric_store){ .by_model = true };
     findings.now.count = 0;
     for (size_t i = 0; i < ENGINES; i++)
         history_free(&histories[i]);
@@ -41,14 +41,14 @@ static void prepare(uint64_t pid, const char *model, uint64_t seconds, enum run_
 
 static void take(uint64_t engine)
 {
-    next.run.place = engine;
+    next.run.engine_index = engine;
     snapshot_sort(&next);
     history_add(&histories[engine], &next);
-    ledger_take(&ledger, &histories[engine], &findings);
-    struct draft draft;
-    draft_open(&draft);
-    prometheus_print(draft.out, &ledger);
-    draft_close(&draft);
+    metric_store_take(&store, &histories[engine], &findings);
+    struct memory_stream draft;
+    memory_stream_open(&draft);
+    prometheus_print(draft.out, &store);
+    memory_stream_close(&draft);
     free(page);
     page = draft.bytes;
 }
@@ -136,11 +136,11 @@ TEST(no_series_piles_up)
 {
     char name[32];
     run_engine(1, 1, "stays", 1, RUN_RUNNING);
-    for (unsigned i = 0; i < 2 * MOST_IDLE_ACCOUNTS; i++) {
+    for (unsigned i = 0; i < 2 * MOST_IDLE_SETS; i++) {
         TEXT_FORMAT(name, "m%u", i);
         run_engine(0, 100 + i, name, 1, RUN_EXITED);
     }
-    assert_int_equal(times("\nggmltop_up{"), MOST_IDLE_ACCOUNTS + 1);
+    assert_int_equal(times("\nggmltop_up{"), MOST_IDLE_SETS + 1);
     assert_series("up{model=\"m16\"} 0");
     assert_series("up{model=\"stays\"} 1");
 
@@ -196,7 +196,7 @@ TEST(a_request_is_counted_once_and_only_in_what_is_known_of_it)
 
 TEST(by_process_an_ended_engine_stays_until_another_comes)
 {
-    ledger.by_model = false;
+    store.by_model = false;
     run_engine(0, 100, "a", 1, RUN_EXITED);
     assert_series("up{pid=\"100\"} 0");
     assert_series("tokens_total{pid=\"100\",phase=\"decode\"} 40");

@@ -259,7 +259,7 @@ static void huge_snapshots_lose_their_largest_list_and_cost_other_engines_nothin
     for (size_t size = 1 << 20; size <= 2 * (size_t)MAX_SNAPSHOT_BYTES; size += size / 2) {
         while (huge.tensors.count < size / sizeof tensor)
             *LIST_ADD(huge.tensors) = tensor;
-        huge.run.place++;
+        huge.run.engine_index++;
         write_and_read(&loop, &huge);
         bool is_told = strstr(loop.got.run.source_why, "too many tensors");
         assert_int_equal(loop.got.tensors.count, is_told ? 0 : huge.tensors.count);
@@ -267,9 +267,9 @@ static void huge_snapshots_lose_their_largest_list_and_cost_other_engines_nothin
     }
     /* Each of these fits, but not all together. */
     huge.tensors.count = 0;
-    while (huge.ops.count < 2 * (size_t)MAX_PLACES_BYTES / MOST_PLACES / sizeof(struct op))
+    while (huge.ops.count < 2 * (size_t)MAX_ENGINES_BYTES / MOST_ENGINE_INDEXES / sizeof(struct op))
         LIST_ADD(huge.ops);
-    while (++huge.run.place < MOST_PLACES) {
+    while (++huge.run.engine_index < MOST_ENGINE_INDEXES) {
         write_and_read(&loop, &huge);
         assert_int_equal(loop.got.threads.count, 1);
         assert_int_equal(loop.got.tokens.decode, 5);
@@ -396,16 +396,16 @@ static void each_place_runs_on_from_its_own_last_snapshot_within_limits(void **s
 {
     (void)state;
     struct bytes file = hand_made("2 'tokens 0 1 'decode 1 'wide 1 1 'row 4096", "200 0");
-    add_frame(&file, FRAME_PLACED, "3 10 0");
+    add_frame(&file, FRAME_INDEXED, "3 10 0");
     add_frame(&file, FRAME_SNAPSHOT, "2 0");
-    add_frame(&file, FRAME_PLACED, "3 4 0");
+    add_frame(&file, FRAME_INDEXED, "3 4 0");
     struct snapshot got = { 0 };
     size_t count, sound_size = file.count;
     assert_int_equal(decode(file.at, file.count, &got, &count), DECODED_NOTHING);
-    assert_int_equal(got.run.place, 3);
+    assert_int_equal(got.run.engine_index, 3);
     assert_int_equal(got.tokens.decode, 7);
 
-    add_frame(&file, FRAME_PLACED, "256 0 0");
+    add_frame(&file, FRAME_INDEXED, "256 0 0");
     assert_int_equal(decode(file.at, file.count, &got, &count), DECODED_FAILED);
     assert_non_null(strstr(error.text, "more than 256 engines"));
 
@@ -418,7 +418,7 @@ static void each_place_runs_on_from_its_own_last_snapshot_within_limits(void **s
         put_number(&body, rows);
         body.zeros = rows + rows * 4096;
         put_finish(&body);
-        assert_true(frame_write(&file, FRAME_PLACED, &body.bytes));
+        assert_true(frame_write(&file, FRAME_INDEXED, &body.bytes));
         bytes_free(&body.bytes);
     }
     assert_int_equal(decode(file.at, file.count, &got, &count), DECODED_FAILED);

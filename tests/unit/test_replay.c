@@ -164,7 +164,7 @@ static void several_engines_move_by_whole_intervals_whatever_their_clocks(void *
         for (uint64_t place = 0; place < 3; place++) {
             struct snapshot snapshot = { .tokens.decode = place == 2 ? i : 0 };
             snapshot.run = (struct run){ .elapsed_ns = (i * GAP_S + place * 50000) * NS_PER_S,
-                                         .place = place,
+                                         .engine_index = place,
                                          .is_partial = place < 2 };
             assert_true(encoder_add(encoder, &snapshot, &player->file, &player->error));
         }

@@ -30,7 +30,7 @@ static void decide(struct engine_run *run)
     bool was_open = run->plan.is_in[GROUP_OPS];
     uint64_t now = run->situation.now_ns;
     do {
-        bool may_begin = run->totals.traced_ops < run->plan.trace_below || run->plan.owed_bins;
+        bool may_begin = run->totals.traced_ops < run->plan.trace_below || run->plan.pending_bins;
         run->plan = schedule_decide(&run->schedule, &run->totals, &run->situation);
         /* In every test: the engine runs on while we decide, and no step of its is to be cut. */
         assert_true(run->plan.is_in[GROUP_OPS] || !may_begin || run->situation.resting ||
@@ -63,7 +63,7 @@ static void take_step(struct engine_run *run, unsigned bin)
 {
     const struct example *example = &run->example;
     struct totals *totals = &run->totals;
-    bool traced = totals->traced_ops < run->plan.trace_below || run->plan.owed_bins;
+    bool traced = totals->traced_ops < run->plan.trace_below || run->plan.pending_bins;
     struct step_sums *sums = traced ? &totals->bins[bin].traced : &totals->bins[bin].plain;
     bool is_new = !totals->bins[bin].traced.count && !totals->bins[bin].plain.count;
     sums->count++;
@@ -80,7 +80,7 @@ static void take_step(struct engine_run *run, unsigned bin)
     totals->last_end_ns = run->situation.now_ns;
     totals->traced_ops += traced * OPS;
     totals->traces_begun = totals->traces_ended += traced;
-    run->plan.owed_bins &= traced ? ~(1u << bin) : ~0u;
+    run->plan.pending_bins &= traced ? ~(1u << bin) : ~0u;
     if ((traced ? totals->traced_ops >= run->plan.trace_below : is_new) ||
         run->situation.now_ns >= run->next_ns)
         decide(run);

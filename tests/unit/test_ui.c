@@ -285,7 +285,7 @@ static void add_other_engine(void)
     for (uint64_t second = 0; second < 2; second++) {
         example_fill(&snapshot, second);
         snapshot.run.elapsed_ns = second * NS_PER_S;
-        snapshot.run.place = 1;
+        snapshot.run.engine_index = 1;
         snapshot.run.pid = 200;
         TEXT_SET(snapshot.run.model, "other:8b");
         bool is_report = history_add(&other, &snapshot);

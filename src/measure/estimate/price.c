@@ -20,7 +20,7 @@ void price_observe(struct price *price, const struct record *record)
     if (!call->work_ns || !call->op_hits || !call->traced || usual->count < USUAL_STEPS)
         return;
     double usual_ns = median(usual->work_ns, USUAL_STEPS);
-    /* A step that was preempted says nothing of the price, so no step may say much. */
+    /* Clamp it, since preemption inflates a sample. */
     price->compared_ns[price->comparisons++ % COMPARISONS] = CLAMP(
         ((double)call->work_ns - usual_ns) / call->op_hits, price->warm_ns, 2 * price->cold_ns);
     price->op_ns = usual_ns / call->op_hits;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "measure/hook/hook_files.h"
-#include "measure/hook/seat.h"
+#include "measure/hook/monitor_slot.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/median.h"
@@ -21,8 +21,8 @@ struct hook {
     struct shared_file joined;
     struct shared *shared; /* one of those two, while we are attached */
     struct tally *blank;   /* takes the settings until then, if nothing was launched */
-    struct seat_holder holder;
-    struct seat *seat, wishes;
+    struct slot_holder holder;
+    struct monitor_slot *monitor_slot, settings_wanted;
     uint32_t pid;
     uint64_t next_slice, next_record;
 };
@@ -61,24 +61,25 @@ static bool lock(int fd)
 static void set_timeline(struct instrument *instrument, bool wanted)
 {
     struct hook *hook = (struct hook *)instrument;
-    bool begins = wanted && hook->seat && !hook->seat->timeline;
-    hook->wishes.timeline = wanted;
+    bool begins = wanted && hook->monitor_slot && !hook->monitor_slot->timeline;
+    hook->settings_wanted.timeline = wanted;
     if (begins)
-        hook->seat->slices_read = hook->next_slice = hook->shared->slices_claimed;
-    if (hook->seat)
-        __atomic_store_n(&hook->seat->timeline, wanted, __ATOMIC_RELEASE);
+        hook->monitor_slot->slices_read = hook->next_slice = hook->shared->slices_claimed;
+    if (hook->monitor_slot)
+        __atomic_store_n(&hook->monitor_slot->timeline, wanted, __ATOMIC_RELEASE);
 }
 
 /* The first monitor starts from an empty tally. */
-static bool sit_down(struct hook *hook, struct shared *shared, struct error *error)
+static bool claim_monitor_slot(struct hook *hook, struct shared *shared, struct error *error)
 {
     struct instrument *instrument = &hook->instrument;
     struct tally *before = instrument->tally;
-    int seat = 0;
-    while (seat < SEATS && seat_is_taken(shared, seat))
-        seat++;
-    if (seat == SEATS)
-        return fail(error, "the engine's hook has %d monitors already: end one of them", SEATS);
+    int monitor_slot = 0;
+    while (monitor_slot < MONITOR_SLOTS && monitor_slot_is_taken(shared, monitor_slot))
+        monitor_slot++;
+    if (monitor_slot == MONITOR_SLOTS)
+        return fail(error, "the engine's hook has %d monitors already: end one of them",
+                    MONITOR_SLOTS);
     instrument->tally = &shared->tally;
     if (!shared_has_monitor(shared) || shared->tally.settings.pid != hook->pid) {
         struct settings settings = before->settings;
@@ -92,15 +93,15 @@ static bool sit_down(struct hook *hook, struct shared *shared, struct error *err
     }
     instrument->has_past = shared->tally.totals.last_begin_ns;
     hook->next_record = shared->records.claimed;
-    hook->wishes.slices_read = hook->next_slice = shared->slices_claimed;
-    hook->wishes.gpu_ops = instrument->waits_for_gpus;
-    shared->seats[seat] = hook->wishes;
-    if (!seat_take(&hook->holder, &shared->holders[seat])) {
+    hook->settings_wanted.slices_read = hook->next_slice = shared->slices_claimed;
+    hook->settings_wanted.gpu_ops = instrument->waits_for_gpus;
+    shared->monitor_slots[monitor_slot] = hook->settings_wanted;
+    if (!monitor_slot_hold(&hook->holder, &shared->holders[monitor_slot])) {
         instrument->tally = before;
         return fail(error, "cannot start a thread: raise the limit on processes");
     }
     hook->shared = shared;
-    hook->seat = &shared->seats[seat];
+    hook->monitor_slot = &shared->monitor_slots[monitor_slot];
     return true;
 }
 
@@ -108,14 +109,13 @@ static bool join(struct hook *hook, bool times_ops, struct error *error)
 {
     struct shared *shared = hook->joined.shared;
     shared->times_ops |= times_ops;
-    bool is_seated = lock(hook->joined.fd)
-                         ? sit_down(hook, shared, error)
-                         : fail(error, "the hook's memory stays locked: a monitor "
-                                       "that is stopped may hold it");
+    bool has_slot = lock(hook->joined.fd) ? claim_monitor_slot(hook, shared, error)
+                                          : fail(error, "the hook's memory stays locked: a monitor "
+                                                        "that is stopped may hold it");
     flock(hook->joined.fd, LOCK_UN);
-    if (!is_seated)
+    if (!has_slot)
         shared_file_close(&hook->joined);
-    return is_seated;
+    return has_slot;
 }
 
 /* A launched engine is counted in our own memory, which is ready before its first call, unless
@@ -132,9 +132,9 @@ static bool start(struct hook *hook, const struct process *process, bool times_o
     shared_file_close(&hook->joined);
     if (!launched)
         return false;
-    launched->strangeness = NOTHING_STRANGE;
+    launched->layout_error = LAYOUT_OK;
     launched->times_ops = times_ops;
-    if (!sit_down(hook, launched, error))
+    if (!claim_monitor_slot(hook, launched, error))
         return false;
     __atomic_store_n(&launched->tally.settings.pid, hook->pid, __ATOMIC_RELEASE);
     return true;
@@ -165,7 +165,7 @@ static void release(struct instrument *instrument)
 {
     struct hook *hook = (struct hook *)instrument;
     struct shared *launched = hook->launched.memory.shared, *joined = hook->joined.shared;
-    seat_leave(&hook->holder);
+    monitor_slot_release(&hook->holder);
     if (joined && flock(hook->joined.fd, LOCK_EX | LOCK_NB) == 0) {
         if (!shared_has_monitor(joined) && fcntl(hook->joined.fd, F_GET_SEALS) > 0)
             madvise((char *)joined + LARGEST_PAGE, sizeof *joined - LARGEST_PAGE, MADV_REMOVE);
@@ -175,7 +175,7 @@ static void release(struct instrument *instrument)
     if (launched)
         launched->tally.settings.pid = 0;
     hook->shared = NULL;
-    hook->seat = NULL;
+    hook->monitor_slot = NULL;
     instrument->tally = launched ? &launched->tally : hook->blank;
     instrument->has_past = false;
 }
@@ -189,7 +189,7 @@ static void set_resting(struct instrument *instrument, bool resting)
 static void drain(struct instrument *instrument, slice_taker *take, void *context)
 {
     struct hook *hook = (struct hook *)instrument;
-    if (!hook->seat || !hook->wishes.timeline)
+    if (!hook->monitor_slot || !hook->settings_wanted.timeline)
         return;
     for (int taken = 0; taken < RING_SLICES; taken++) {
         struct ring_entry *entry = &hook->shared->ring[hook->next_slice % RING_SLICES];
@@ -199,7 +199,7 @@ static void drain(struct instrument *instrument, slice_taker *take, void *contex
         take(context, &slice);
         hook->next_slice++;
     }
-    __atomic_store_n(&hook->seat->slices_read, hook->next_slice, __ATOMIC_RELEASE);
+    __atomic_store_n(&hook->monitor_slot->slices_read, hook->next_slice, __ATOMIC_RELEASE);
 }
 
 static void take_records(struct instrument *instrument, record_taker *take, void *context)
@@ -217,7 +217,7 @@ static const char *why_stopped(const struct instrument *instrument)
     const struct hook *hook = (const struct hook *)instrument;
     if (hook->shared->tally.settings.pid != hook->pid)
         return "the monitor that launched the engine has let go of it: start ggmltop again";
-    return shared_why_stood_down(hook->shared);
+    return shared_why_disabled(hook->shared);
 }
 
 static void close_hook(struct instrument *instrument)
@@ -238,7 +238,7 @@ struct instrument *hook_instrument_open(double overhead_pct)
     struct hook *hook = xcalloc(1, sizeof *hook);
     struct instrument *instrument = &hook->instrument;
     hook->launched = NO_HOOK_FILES;
-    hook->wishes.budget = (uint32_t)(MIN(overhead_pct, 100) / 100 * WHOLE_BUDGET);
+    hook->settings_wanted.budget = (uint32_t)(MIN(overhead_pct, 100) / 100 * WHOLE_BUDGET);
     instrument->class = &hook_class;
     instrument->is_preemptible = true;
     instrument->why_stopped = why_stopped;

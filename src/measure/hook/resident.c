@@ -32,17 +32,17 @@ void shared_file_close(struct shared_file *file)
     file->shared = NULL;
 }
 
-const char *shared_why_stood_down(const struct shared *shared)
+const char *shared_why_disabled(const struct shared *shared)
 {
-#define STOOD_DOWN(what) "the hook has stood down: this engine's " what "; update ggmltop"
-    static const char *const reasons[STRANGENESSES] = {
-        [STRANGE_GRAPH] = STOOD_DOWN("struct ggml_cgraph is unknown to it"),
-        [STRANGE_TENSOR] = STOOD_DOWN("struct ggml_tensor is unknown to it"),
-        [STRANGE_BACKEND] = STOOD_DOWN("struct ggml_backend is unknown to it"),
-        [STRANGE_OP] = STOOD_DOWN("ops take arguments that are unknown to it"),
+#define STOOD_DOWN(what) "the hook has disabled itself: this engine's " what "; update ggmltop"
+    static const char *const reasons[LAYOUT_ERRORS] = {
+        [BAD_GRAPH] = STOOD_DOWN("struct ggml_cgraph is unknown to it"),
+        [BAD_TENSOR] = STOOD_DOWN("struct ggml_tensor is unknown to it"),
+        [BAD_BACKEND] = STOOD_DOWN("struct ggml_backend is unknown to it"),
+        [BAD_OP] = STOOD_DOWN("ops take arguments that are unknown to it"),
     };
-    uint32_t strangeness = __atomic_load_n(&shared->strangeness, __ATOMIC_RELAXED);
-    return strangeness < STRANGENESSES ? reasons[strangeness] : NULL;
+    uint32_t layout_error = __atomic_load_n(&shared->layout_error, __ATOMIC_RELAXED);
+    return layout_error < LAYOUT_ERRORS ? reasons[layout_error] : NULL;
 }
 
 /* A file that shrank under our mapping would end us. Only whoever could kill us anyway may have
@@ -113,7 +113,7 @@ bool resident_open(struct shared_file *file, const struct process *process, stru
         }
     }
     LIST_FREE(numbers);
-    const char *stood_down = file->shared ? shared_why_stood_down(file->shared) : NULL;
+    const char *stood_down = file->shared ? shared_why_disabled(file->shared) : NULL;
     if (stood_down) {
         fail(why, "%s", stood_down);
         shared_file_close(file);

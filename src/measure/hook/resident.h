@@ -16,5 +16,5 @@ void shared_file_close(struct shared_file *file);
 /* `why` is set only if there is a hook, and it cannot be used. */
 bool resident_open(struct shared_file *file, const struct process *process, struct error *why);
 
-/* Null unless the hook has stood down. */
-const char *shared_why_stood_down(const struct shared *shared);
+/* Null unless the hook has disabled itself. */
+const char *shared_why_disabled(const struct shared *shared);

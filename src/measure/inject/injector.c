@@ -12,13 +12,13 @@
 
 #include "measure/hook/hook_instrument.h"
 #include "measure/hook/resident.h"
-#include "measure/inject/borrow.h"
 #include "measure/inject/got.h"
 #include "measure/inject/obstacles.h"
+#include "measure/inject/remote_call.h"
 #include "util/clock.h"
 #include "util/file.h"
 
-#define ERRAND_NS (2 * NS_PER_S)
+#define REMOTE_CALL_NS (2 * NS_PER_S)
 
 /* llama.cpp loads each of its CPU back ends for a moment. No library that young is written to. */
 enum { SETTLE_US = 20000, SETTLE_ROUNDS = 25 };
@@ -50,8 +50,8 @@ static bool lock(const struct injector *injector)
 }
 
 /* Gives a detour a moment. `failure` is to blame only if nothing has kept the engine from it. */
-static bool wait_for_errand(const struct injector *injector, uint64_t deadline, const char *failure,
-                            struct error *error)
+static bool wait_for_remote_call(const struct injector *injector, uint64_t deadline,
+                                 const char *failure, struct error *error)
 {
     usleep(500);
     if (obstacle_in_state(&injector->process, injector->memory, error))
@@ -78,16 +78,16 @@ static bool survey(struct injector *injector, struct error *error)
 
 static bool map_region(struct injector *injector, struct error *error)
 {
-    const struct errand errand = region_errand();
-    if (!borrow_thread(&injector->process, injector->memory, &injector->got.objects, &errand,
-                       error))
+    const struct remote_call remote_call = region_map_call();
+    if (!remote_call_start(&injector->process, injector->memory, &injector->got.objects,
+                           &remote_call, error))
         return false;
-    for (uint64_t deadline = clock_now() + ERRAND_NS;
+    for (uint64_t deadline = clock_now() + REMOTE_CALL_NS;
          region_find(&injector->process, injector->memory, &injector->region) == REGION_NONE;)
-        if (!wait_for_errand(injector, deadline,
-                             "the engine got no executable memory: MemoryDenyWriteExecute, "
-                             "SELinux or a memory limit forbids it",
-                             error))
+        if (!wait_for_remote_call(injector, deadline,
+                                  "the engine got no executable memory: MemoryDenyWriteExecute, "
+                                  "SELinux or a memory limit forbids it",
+                                  error))
             return false;
     return true;
 }
@@ -97,17 +97,19 @@ static bool make_shared_memory(struct injector *injector, struct error *error)
     struct error why = { "" };
     if (hook_is_resident(&injector->process, &why))
         return true;
-    if (!why.text[0] && !borrow_thread(&injector->process, injector->memory, &injector->got.objects,
-                                       &injector->region.prepare, error))
+    if (!why.text[0] &&
+        !remote_call_start(&injector->process, injector->memory, &injector->got.objects,
+                           &injector->region.prepare, error))
         return false;
-    for (uint64_t deadline = clock_now() + ERRAND_NS;
+    for (uint64_t deadline = clock_now() + REMOTE_CALL_NS;
          !hook_is_resident(&injector->process, &why);) {
         if (why.text[0])
             return fail(error, "%s", why.text);
-        if (!wait_for_errand(injector, deadline,
-                             "the hook got no shared memory: see the engine's limits on open files "
-                             "and on their size",
-                             error))
+        if (!wait_for_remote_call(
+                injector, deadline,
+                "the hook got no shared memory: see the engine's limits on open files "
+                "and on their size",
+                error))
             return false;
     }
     return true;
@@ -273,8 +275,8 @@ static void release(struct instrument *instrument)
 {
     struct injector *injector = injector_of(instrument);
     injector->hook->release(instrument);
-    /* Of those that leave at once, one that finds no seat taken gets the lock. Any other holder
-     * is coming, and restores the slots in its turn. */
+    /* Of those that leave at once, one that finds no monitor slot taken gets the lock. Any other
+     * holder is coming, and restores the slots in its turn. */
     if (injector->is_in && !is_watched(injector) && lock(injector)) {
         /* Another monitor may have switched the slots of a library that we have yet to notice. */
         got_read(&injector->got, &injector->process, injector->memory, &injector->region,

@@ -33,7 +33,7 @@ enum { DETOUR_BYTES = 320, WORKSPACE_BYTES = 65536 };
 /* With `caller`, a call of `function`. Without, a new mapping of `size` bytes: a workspace, then
  * `code_size` executable bytes that start with `mark`, then writable ones. If the code may not be
  * executable, nothing stays mapped. */
-struct errand {
+struct remote_call {
     uint64_t size, code_size, mark[2];
     uint64_t caller, workspace, function;
 };
@@ -58,5 +58,5 @@ bool machine_can_call_anywhere(void);
 
 /* Fills `code`, which is to stand at `at`, and changes the registers to start it. Returns its size,
  * or 0 with nothing changed if the way back is too far. */
-size_t machine_detour(struct user_regs_struct *registers, const struct errand *errand, uint64_t at,
-                      char code[DETOUR_BYTES]);
+size_t machine_detour(struct user_regs_struct *registers, const struct remote_call *remote_call,
+                      uint64_t at, char code[DETOUR_BYTES]);

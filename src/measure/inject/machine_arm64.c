@@ -94,30 +94,30 @@ bool machine_can_call_anywhere(void)
     return !(getauxval(AT_HWCAP) & HAS_SVE) && !(getauxval(AT_HWCAP2) & HAS_SME);
 }
 
-size_t machine_detour(struct user_regs_struct *registers, const struct errand *errand, uint64_t at,
-                      char code[DETOUR_BYTES])
+size_t machine_detour(struct user_regs_struct *registers, const struct remote_call *remote_call,
+                      uint64_t at, char code[DETOUR_BYTES])
 {
-    const char *start = errand->caller ? home_start : map_start;
+    const char *start = remote_call->caller ? home_start : map_start;
     size_t size = (uintptr_t)home_end - (uintptr_t)start;
     int64_t distance = (int64_t)(registers->pc - (at + size - 4));
     if (distance < -BRANCH_REACH || distance >= BRANCH_REACH)
         return 0;
     uint32_t branch = BRANCH | ((uint32_t)distance >> 2 & 0x3ffffff);
-    struct constants constants = { .code_size = errand->code_size,
-                                   .mark = { errand->mark[0], errand->mark[1] } };
+    struct constants constants = { .code_size = remote_call->code_size,
+                                   .mark = { remote_call->mark[0], remote_call->mark[1] } };
     memcpy(constants.x, registers->regs, sizeof constants.x);
     memcpy(code, start, size);
     memcpy(code + size - 4, &branch, sizeof branch);
     memcpy(code + size, &constants, sizeof constants);
     registers->pstate &= ~(uint64_t)BRANCH_TYPE;
-    if (errand->caller) {
-        registers->pc = errand->caller;
-        registers->regs[5] = errand->workspace;
-        registers->regs[6] = errand->function;
+    if (remote_call->caller) {
+        registers->pc = remote_call->caller;
+        registers->regs[5] = remote_call->workspace;
+        registers->regs[6] = remote_call->function;
         registers->regs[7] = at;
     } else {
         const uint64_t arguments[] = {
-            0, errand->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0
+            0, remote_call->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0
         };
         registers->pc = at;
         registers->regs[8] = SYS_mmap;

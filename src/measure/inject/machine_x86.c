@@ -87,8 +87,8 @@ bool machine_can_call_anywhere(void)
     return true;
 }
 
-size_t machine_detour(struct user_regs_struct *registers, const struct errand *errand, uint64_t at,
-                      char code[DETOUR_BYTES])
+size_t machine_detour(struct user_regs_struct *registers, const struct remote_call *remote_call,
+                      uint64_t at, char code[DETOUR_BYTES])
 {
     const struct user_regs_struct was = *registers;
     const struct constants constants = {
@@ -102,25 +102,25 @@ size_t machine_detour(struct user_regs_struct *registers, const struct errand *e
         .r9 = was.r9,
         .r10 = was.r10,
         .r11 = was.r11,
-        .code_size = errand->code_size,
-        .mark = { errand->mark[0], errand->mark[1] },
+        .code_size = remote_call->code_size,
+        .mark = { remote_call->mark[0], remote_call->mark[1] },
     };
-    const char *start = errand->caller ? home_start : map_start;
+    const char *start = remote_call->caller ? home_start : map_start;
     size_t size = (uintptr_t)home_end - (uintptr_t)start;
     memcpy(code, start, size);
     memcpy(code + size, &constants, sizeof constants);
     registers->orig_rax = UINT64_MAX; /* so that the kernel restarts nothing */
-    if (errand->caller) {
-        registers->rip = errand->caller;
-        registers->r8 = errand->workspace;
-        registers->rdi = errand->function;
+    if (remote_call->caller) {
+        registers->rip = remote_call->caller;
+        registers->r8 = remote_call->workspace;
+        registers->rdi = remote_call->function;
         registers->rsi = __builtin_cpu_supports("avx") != 0;
         registers->r9 = at;
     } else {
         registers->rip = at;
         registers->rax = SYS_mmap;
         registers->rdi = registers->r9 = 0;
-        registers->rsi = errand->size;
+        registers->rsi = remote_call->size;
         registers->rdx = PROT_READ | PROT_WRITE;
         registers->r10 = MAP_PRIVATE | MAP_ANONYMOUS;
         registers->r8 = UINT64_MAX;

@@ -158,12 +158,12 @@ enum region_state region_find(const struct process *process, int memory, struct 
     return best;
 }
 
-struct errand region_errand(void)
+struct remote_call region_map_call(void)
 {
     const struct layout layout = lay_out();
-    return (struct errand){ .size = WORKSPACE_BYTES + layout.size,
-                            .code_size = layout.code_size,
-                            .mark = { MAGIC, layout.build } };
+    return (struct remote_call){ .size = WORKSPACE_BYTES + layout.size,
+                                 .code_size = layout.code_size,
+                                 .mark = { MAGIC, layout.build } };
 }
 
 /* Its imports stay null. */

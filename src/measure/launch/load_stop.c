@@ -110,9 +110,9 @@ static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile pid
     prctl(PR_SET_NAME, "ggmltop-gate");
     monitor = dup2(monitor, 0);
     closefrom(1);
-    const struct timeval patience = { .tv_sec = LONGEST_HOLD_S };
-    setsockopt(monitor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(monitor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    const struct timeval timeout = { .tv_sec = LONGEST_HOLD_S };
+    setsockopt(monitor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(monitor, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     bool seized = trace(PTRACE_SEIZE, root, 0, options) == 0;
     send(monitor, "", 1, MSG_NOSIGNAL);
 

@@ -36,13 +36,13 @@ static int ignore_wakeup(void *context, void *data, size_t size)
     return 0;
 }
 
-static void *tend_probes(void *argument)
+static void *manage_probes(void *argument)
 {
     struct bpf_instrument *bpf = argument;
     for (;;) {
         pthread_mutex_lock(&bpf->lock);
         bool quit = bpf->quit;
-        uint64_t wait_ns = quit ? 0 : placement_tend(&bpf->placement);
+        uint64_t wait_ns = quit ? 0 : placement_update(&bpf->placement);
         struct timespec wait = clock_span(MIN(wait_ns, 3600 * NS_PER_S));
         pthread_mutex_unlock(&bpf->lock);
         if (quit)
@@ -188,7 +188,7 @@ struct instrument *bpf_instrument_open(double overhead_pct, bool long_timeline, 
         pthread_mutex_init(&bpf->lock, NULL);
         bpf->wakeups = ring_buffer__new(bpf->probes.wakeups, ignore_wakeup, NULL, NULL);
         bpf->records = ring_buffer__new(bpf->probes.records, pass_record, bpf, NULL);
-        if (bpf->wakeups && bpf->records && thread_start(&bpf->thread, tend_probes, bpf))
+        if (bpf->wakeups && bpf->records && thread_start(&bpf->thread, manage_probes, bpf))
             return &bpf->instrument;
         fail(error, "cannot start a thread for the probes: raise the limit on processes");
     }

@@ -42,7 +42,7 @@ static void set_tracing(struct instrument *instrument, const struct plan *plan, 
     if (!are_in && plan->is_in[GROUP_OPS])
         return;
     settings->trace_below = plan->trace_below;
-    settings->owed_bins = plan->owed_bins;
+    settings->pending_bins = plan->pending_bins;
     settings->window += instrument->tracing && !plan->is_in[GROUP_OPS];
     instrument->tracing = plan->is_in[GROUP_OPS];
 }
@@ -118,7 +118,7 @@ static bool follow_schedule(struct placement *placement, uint64_t *wait_ns, stru
     return linked;
 }
 
-uint64_t placement_tend(struct placement *placement)
+uint64_t placement_update(struct placement *placement)
 {
     uint64_t wait_ns = NEVER;
     /* A link that worked at first fails only when the engine has gone. */
@@ -130,7 +130,7 @@ uint64_t placement_tend(struct placement *placement)
 void placement_rest(struct placement *placement, bool resting)
 {
     placement->engine.situation.resting = resting;
-    placement_tend(placement);
+    placement_update(placement);
     /* The threads that close links stop with the rest of us. */
     is_closing(placement, resting);
 }

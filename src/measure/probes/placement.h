@@ -42,4 +42,4 @@ void placement_end(struct placement *placement);
 void placement_rest(struct placement *placement, bool resting);
 
 /* Does what is due, and returns how long it may sleep unless the probes wake it. */
-uint64_t placement_tend(struct placement *placement);
+uint64_t placement_update(struct placement *placement);

@@ -15,8 +15,8 @@
 #define IDLE_NS (200 * NS_PER_MS)
 #define IDLE_REVIEWS 16
 
-/* How far a window runs on: for a bin that is owed, and for a step that does not end. */
-enum { MOST_STEPS_OWED = 24, FIRST_STEPS = 4, MOST_HITS_OVER = 100000 };
+/* How far a window runs on: for a pending bin, and for a step that does not end. */
+enum { MOST_PENDING_STEPS = 24, FIRST_STEPS = 4, MOST_HITS_OVER = 100000 };
 
 enum { DECODE_BINS = 0x55 };
 _Static_assert(MODELS == 4, "a bit for each model");
@@ -69,11 +69,11 @@ static uint32_t bins_since(const struct totals *now, const struct totals *then, 
 
 /* A draft and its model take turns, and a window is to see both. The first one also outlasts the
  * warm-up and a short prompt, or the first request would have no figures until the next. */
-static uint32_t bins_owed(const struct schedule *schedule, const struct totals *totals)
+static uint32_t bins_pending(const struct schedule *schedule, const struct totals *totals)
 {
     if (totals->traces_ended < FIRST_STEPS)
         return DECODE_BINS;
-    if (totals->traces_ended - schedule->at_opening.traces_ended >= MOST_STEPS_OWED)
+    if (totals->traces_ended - schedule->at_opening.traces_ended >= MOST_PENDING_STEPS)
         return 0;
     return schedule->wanted_bins & DECODE_BINS & ~bins_since(totals, &schedule->at_opening, true);
 }
@@ -116,16 +116,16 @@ static void review_window(struct schedule *schedule, const struct totals *totals
     /* Half, since the step that crosses the line is traced to its end, and closing costs too. */
     double hits = schedule->credit_ns / 2 / situation->hit_ns;
     uint64_t steps = totals->traces_ended - opening->traces_ended;
-    bool was_offered = totals->traced_ops < schedule->trace_below || schedule->owed_bins;
+    bool was_offered = totals->traced_ops < schedule->trace_below || schedule->pending_bins;
     /* An allowance that has been used up is not renewed: the steps since then were wasted. */
     if (!steps || totals->traced_ops < schedule->trace_below)
         schedule->trace_below = totals->traced_ops + (uint64_t)MAX(hits, !steps);
-    plan->owed_bins = schedule->owed_bins = bins_owed(schedule, totals);
+    plan->pending_bins = schedule->pending_bins = bins_pending(schedule, totals);
     plan->trace_below = situation->traces_all ? UINT64_MAX : schedule->trace_below;
     bool under_way = totals->traces_begun - opening->traces_begun > steps;
     bool is_endless = totals->hits[SITE_OP] - opening->hits[SITE_OP] >
                       totals->traced_ops - opening->traced_ops + MOST_HITS_OVER;
-    bool goes_on = totals->traced_ops < plan->trace_below || plan->owed_bins || under_way;
+    bool goes_on = totals->traced_ops < plan->trace_below || plan->pending_bins || under_way;
     /* A traced step may be beginning just now, and cutting it would spoil the whole sample. So the
      * allowance is taken back first, and the window closes at the next look. */
     if (!goes_on && was_offered && !situation->resting)
@@ -164,7 +164,7 @@ struct plan schedule_decide(struct schedule *schedule, const struct totals *tota
     if (schedule->is_open)
         review_window(schedule, totals, situation, &plan);
     if (!schedule->is_open)
-        plan.trace_below = plan.owed_bins = 0;
+        plan.trace_below = plan.pending_bins = 0;
     /* The probes themselves tell when an idle engine has woken and used its window up. */
     if (!situation->resting && is_idle && schedule->is_open &&
         situation->now_ns - schedule->opened_ns > PERIOD_NS)

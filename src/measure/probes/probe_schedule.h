@@ -24,7 +24,7 @@ struct situation {
 struct plan {
     bool is_in[GROUPS];
     uint64_t trace_below;
-    uint32_t owed_bins;
+    uint32_t pending_bins;
     bool is_urgent;   /* a window would be open, but for links that are closing */
     uint64_t wait_ns; /* until the next decision, unless the probes ask for one sooner */
 };
@@ -37,7 +37,7 @@ struct schedule {
     bool needs_scheduler;  /* for the steps at the latest look that found one */
     uint32_t running_bins; /* with untraced steps at the latest look that found a step */
     uint32_t wanted_bins;  /* of which this window is to trace a step */
-    uint32_t owed_bins;    /* in the latest plan */
+    uint32_t pending_bins; /* in the latest plan */
     uint32_t windows[BINS];
     uint64_t trace_below, openings, opened_ns, random;
 };

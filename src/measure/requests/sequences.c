@@ -11,7 +11,7 @@
 enum { SMALL_BATCH = 32, SMALL_PIECES = 4 };
 
 /* Tokens of one sequence in one graph. */
-struct span {
+struct token_run {
     const struct token *tokens; /* null if it is not placed, and comes after whatever came before */
     uint32_t first, next;
     uint32_t length, outputs;
@@ -78,14 +78,14 @@ static bool is_in_call(const struct sequences *sequences, const struct sequence 
 }
 
 /* Every token that was generated or drafted is sampled from. */
-static bool may_be_generated(const struct span *span)
+static bool may_be_generated(const struct token_run *span)
 {
     return span->outputs == span->length && span->length <= LONGEST_DRAFT + 1 &&
            (span->length == 1 || span->first) && !span->is_encoded;
 }
 
 /* All of an image's tokens may have one position, and the text after it then skips some. */
-static bool runs_on(const struct sequence *sequence, const struct span *span)
+static bool runs_on(const struct sequence *sequence, const struct token_run *span)
 {
     return span->first == sequence->next ||
            (sequence->is_in_image &&
@@ -94,7 +94,7 @@ static bool runs_on(const struct sequence *sequence, const struct span *span)
 
 /* For an engine whose trims are not seen. */
 static bool follows_shift(const struct sequences *sequences, const struct sequence *sequence,
-                          const struct span *span)
+                          const struct token_run *span)
 {
     bool is_full = sequences->context_size && sequence->next + 2 >= sequences->context_size;
     return (sequence->has_shifted || is_full) && is_live(sequence) && generates(sequence) &&
@@ -106,7 +106,7 @@ enum fit { FITS_NOT, FITS_AS_PROMPT, FITS_AS_GENERATED };
 
 /* How the span continues its sequence's latest request. */
 static enum fit fit_of(const struct sequences *sequences, const struct sequence *sequence,
-                       const struct span *span)
+                       const struct token_run *span)
 {
     bool goes_on = runs_on(sequence, span), is_reading = is_live(sequence) && !generates(sequence);
     if (span->is_encoded) /* an encoder takes a text whole */
@@ -130,7 +130,7 @@ static enum fit fit_of(const struct sequences *sequences, const struct sequence 
 
 /* Several completions of one prompt all start where it ends. */
 static bool is_fork(const struct sequences *sequences, const struct sequence *own,
-                    const struct span *span)
+                    const struct token_run *span)
 {
     FOR_EACH (sequence, sequences->all)
         if (sequence != own && is_live(sequence) && !generates(sequence) &&
@@ -144,7 +144,7 @@ static bool is_fork(const struct sequences *sequences, const struct sequence *ow
  * all in the cache. But a benchmark generates from nothing, and a request may have begun before we
  * came, or may go on after it seemed over. */
 static enum fit begin_request(struct sequences *sequences, struct sequence *sequence,
-                              const struct span *span, bool has_paused, uint64_t start_ns,
+                              const struct token_run *span, bool has_paused, uint64_t start_ns,
                               struct request_log *log)
 {
     bool is_joined =
@@ -215,7 +215,7 @@ static void settle_draft(struct sequences *sequences, struct sequence *sequence,
 /* A call's first token is kept for sure. A recurrent state cannot drop the end of a draft, so it
  * goes back to before that token, and the next call repeats what was right. */
 static void add_generated(struct sequences *sequences, struct sequence *sequence,
-                          const struct span *span)
+                          const struct token_run *span)
 {
     struct call_tokens *call = &sequences->call;
     bool is_first = !is_in_call(sequences, sequence);
@@ -242,7 +242,7 @@ static void add_generated(struct sequences *sequences, struct sequence *sequence
 }
 
 static void add_prompt(struct sequences *sequences, struct sequence *sequence,
-                       const struct span *span)
+                       const struct token_run *span)
 {
     const struct token *last = span->tokens ? &span->tokens[span->length - 1] : NULL;
     uint64_t depth = (uint64_t)sequence_depth(sequence) + span->length;
@@ -261,7 +261,7 @@ static void add_prompt(struct sequences *sequences, struct sequence *sequence,
 }
 
 static void study_prompt(struct sequences *sequences, struct sequence *sequence,
-                         const struct graph_tokens *graph, const struct span *span,
+                         const struct graph_tokens *graph, const struct token_run *span,
                          struct tokens *tokens)
 {
     sequence->small_pieces = graph->count <= SMALL_BATCH ? sequence->small_pieces + 1 : 0;
@@ -276,7 +276,7 @@ static void study_prompt(struct sequences *sequences, struct sequence *sequence,
 /* A request that began before its positions could be read generates at one, which tells how many of
  * its tokens were cached. */
 static void place_request(struct sequences *sequences, struct sequence *sequence,
-                          const struct span *span)
+                          const struct token_run *span)
 {
     if (!is_live(sequence) || !sequence->has_prompt_end || span->length > 1 ||
         span->first < sequence->next)
@@ -289,7 +289,7 @@ static void place_request(struct sequences *sequences, struct sequence *sequence
 }
 
 static void take_span(struct sequences *sequences, const struct graph_tokens *graph, uint32_t id,
-                      struct span span, uint64_t start_ns, struct request_log *log)
+                      struct token_run span, uint64_t start_ns, struct request_log *log)
 {
     struct sequence *sequence = sequence_at(sequences, id);
     if (!span.tokens)
@@ -340,7 +340,7 @@ static void take_unplaced(struct sequences *sequences, const struct graph_tokens
 {
     struct call_tokens *call = &sequences->call;
     if (graph->outputs <= 1) {
-        const struct span span = { .length = graph->count, .outputs = graph->outputs };
+        const struct token_run span = { .length = graph->count, .outputs = graph->outputs };
         take_span(sequences, graph, 0, span, start_ns, log);
         return;
     }
@@ -374,9 +374,9 @@ void sequences_take_graph(struct sequences *sequences, const struct graph_tokens
     if (!graph->tokens.count)
         take_unplaced(sequences, graph, call_start_ns, log);
     for (size_t start = 0, end = 0; start < graph->tokens.count; start = end) {
-        struct span span = { .tokens = &tokens[start],
-                             .first = tokens[start].position,
-                             .is_encoded = graph->type == GRAPH_OF_ENCODER };
+        struct token_run span = { .tokens = &tokens[start],
+                                  .first = tokens[start].position,
+                                  .is_encoded = graph->type == GRAPH_OF_ENCODER };
         for (; end < graph->tokens.count && tokens[end].sequence == tokens[start].sequence; end++) {
             span.length++;
             span.outputs += !!tokens[end].is_output;

@@ -32,7 +32,7 @@ static void listen_to(struct device_end *device_end)
         device_end->lost |= inbox_fill(inbox, device_end->in) <= 0;
         device_end->heard_ns = clock_now();
     }
-    device_end->lost |= clock_now() - device_end->heard_ns > PROTOCOL_PATIENCE_S * NS_PER_S;
+    device_end->lost |= clock_now() - device_end->heard_ns > PROTOCOL_TIMEOUT_S * NS_PER_S;
 }
 
 /* The descriptors are shared with the shell and with sudo, so they stay blocking. A pipe or socket

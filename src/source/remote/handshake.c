@@ -23,7 +23,7 @@ struct dialogue {
     struct error *error;
     int cancel;
     bool has_terminal;
-    uint64_t patience_ms; /* 0 until the device has answered: a password takes any time */
+    uint64_t timeout_ms; /* 0 until the device has answered: a password takes any time */
     char line[MESSAGE_SIZE];
 };
 
@@ -39,7 +39,7 @@ static void tell_what_was_said(struct transport *transport)
 static bool await(struct dialogue *dialogue, int fd, short events)
 {
     struct transport *transport = dialogue->transport;
-    for (uint64_t quiet_ms = 0; !dialogue->patience_ms || quiet_ms < dialogue->patience_ms;) {
+    for (uint64_t quiet_ms = 0; !dialogue->timeout_ms || quiet_ms < dialogue->timeout_ms;) {
         struct pollfd watched[] = { { dialogue->cancel, POLLIN, 0 },
                                     { transport->errors, POLLIN, 0 },
                                     { fd, events, 0 } };
@@ -128,7 +128,7 @@ static bool deliver(struct dialogue *dialogue, const char *machine)
     bool heard = say_text(dialogue, offer) && hear(dialogue);
     if (heard && strcmp(dialogue->line, "send") == 0) {
         /* The buffers on the way may hold all of it, and a slow link is then silent for long. */
-        dialogue->patience_ms = 0;
+        dialogue->timeout_ms = 0;
         heard = say(dialogue, payload.bytes, payload.size) && hear(dialogue);
     }
     payload_close(&payload);
@@ -202,7 +202,7 @@ static bool converse(struct dialogue *dialogue, const struct remote_settings *se
     if (sscanf(dialogue->line, "machine %31s %9d", machine, &shell) != 2)
         return unexpected(dialogue);
     dialogue->transport->said[0] = '\0'; /* a banner */
-    dialogue->patience_ms = 3 * PROTOCOL_PATIENCE_S * 1000;
+    dialogue->timeout_ms = 3 * PROTOCOL_TIMEOUT_S * 1000;
     return deliver(dialogue, machine) && request(dialogue, settings, shell);
 }
 

@@ -17,8 +17,8 @@ enum {
     PROTOCOL_HEADER_SIZE = 3,   /* the kind, and the payload's size in two bytes, low one first */
     PROTOCOL_PACKET_MAX = 4096, /* PIPE_BUF: two writers cannot tear a packet */
     PROTOCOL_PAYLOAD_MAX = PROTOCOL_PACKET_MAX - PROTOCOL_HEADER_SIZE,
-    PROTOCOL_PULSE_S = 2,     /* each end speaks at least this often, */
-    PROTOCOL_PATIENCE_S = 20, /* and gives the other up after this long a silence */
+    PROTOCOL_PULSE_S = 2,    /* each end speaks at least this often, */
+    PROTOCOL_TIMEOUT_S = 20, /* and gives the other up after this long a silence */
 };
 
 enum packet_kind {

@@ -142,7 +142,7 @@ static enum source_result judge_silence(struct remote *remote, struct error *err
 {
     uint64_t silent_s = (clock_now() - remote->heard_ns) / NS_PER_S;
     /* Someone who has asked to leave is not kept for a link that looks dead. */
-    if (silent_s >= (remote->stopping && !remote->ended ? SUSPICIOUS_S : PROTOCOL_PATIENCE_S))
+    if (silent_s >= (remote->stopping && !remote->ended ? SUSPICIOUS_S : PROTOCOL_TIMEOUT_S))
         return lose(remote, "it has stopped answering", error);
     if (silent_s >= SUSPICIOUS_S)
         TEXT_FORMAT(remote->source.status, "%s: no answer for %" PRIu64 " s",

@@ -9,26 +9,26 @@
 enum { MOST_ENGINES = 64 };
 
 /* The snapshot that a place has yet to give. That of a vacant one is a baseline too. */
-enum owed { OWES_NOTHING, OWES_BASELINE, OWES_REPORT, OWES_LAST };
+enum pending { PENDING_NONE, PENDING_BASELINE, PENDING_REPORT, PENDING_LAST };
 
-struct place {
+struct engine_entry {
     struct live_engine *engine; /* null: vacant */
-    enum owed owed;
+    enum pending pending;
     enum watch_news news;
     bool is_in_round; /* what it owes is its part of an interval that ends for all */
     pid_t next_pid;   /* to watch here, once the present one has had its last snapshot */
     bool injects;     /* the user has asked for that one to get the hook */
 };
 
-struct roster {
+struct engine_table {
     const struct live_settings *settings;
-    struct place all[MOST_ENGINES];
+    struct engine_entry all[MOST_ENGINES];
     struct {
-        struct place *at;
+        struct engine_entry *at;
         size_t count;
-    } places;       /* as many as were ever in use */
+    } entries;      /* as many as were ever in use */
     size_t watched; /* of them, now */
-    struct wishes wishes;
+    struct features features;
     int64_t timeline_of; /* as CONTROL_TIMELINE has it */
     int64_t focus;       /* the place that the user looks at */
     uint64_t generation;
@@ -45,22 +45,23 @@ struct roster {
 
 /* Returns the first spare, which alone can be preloaded into a command, or null. Close the roster
  * in either case. */
-const struct live_engine *roster_open(struct roster *roster, const struct live_settings *settings,
-                                      struct error *error);
-void roster_close(struct roster *roster);
+const struct live_engine *engine_table_open(struct engine_table *table,
+                                            const struct live_settings *settings,
+                                            struct error *error);
+void engine_table_close(struct engine_table *table);
 
 /* Null if that process is not watched, or with a `pid` of 0, if no place is vacant. */
-struct place *roster_find(struct roster *roster, pid_t pid);
+struct engine_entry *engine_table_find(struct engine_table *table, pid_t pid);
 
-bool roster_watch(struct roster *roster, struct place *place, struct newcomer newcomer,
-                  plain_files *plain, struct error *error);
-void roster_unwatch(struct roster *roster, struct place *place);
+bool engine_table_watch(struct engine_table *table, struct engine_entry *entry,
+                        struct newcomer newcomer, plain_files *plain, struct error *error);
+void engine_table_unwatch(struct engine_table *table, struct engine_entry *entry);
 
 /* Has a spare loaded in the background if one is wanted, and closes those that no longer are. */
-void roster_tend_spares(struct roster *roster, bool is_wanted);
+void engine_table_update_spares(struct engine_table *table, bool is_wanted);
 
 /* Charges our CPU time since the last call: to each engine what went into it, and the rest in equal
  * parts. Nobody is charged unless it `counts`, nor for getting ready for another engine. */
-void roster_share_cpu(struct roster *roster, bool counts);
+void engine_table_share_cpu(struct engine_table *table, bool counts);
 
-void roster_control(struct roster *roster, struct control control);
+void engine_table_control(struct engine_table *table, struct control control);

@@ -1,4 +1,4 @@
-#include "measure/hook/seat.h"
+#include "measure/hook/monitor_slot.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -6,9 +6,9 @@
 
 #include "util/thread.h"
 
-static void *sit(void *argument)
+static void *hold_until_released(void *argument)
 {
-    struct seat_holder *holder = argument;
+    struct slot_holder *holder = argument;
     holder->entry.next = &holder->head.list;
     holder->head = (struct robust_list_head){
         .list.next = &holder->entry,
@@ -16,26 +16,26 @@ static void *sit(void *argument)
     };
     syscall(SYS_set_robust_list, &holder->head, sizeof holder->head);
     __atomic_store_n(holder->word, (uint32_t)gettid(), __ATOMIC_RELEASE);
-    sem_post(&holder->seated);
+    sem_post(&holder->holding);
     TEMP_FAILURE_RETRY(sem_wait(&holder->leaving));
     __atomic_store_n(holder->word, 0, __ATOMIC_RELEASE);
     holder->head.list.next = &holder->head.list;
     return NULL;
 }
 
-bool seat_take(struct seat_holder *holder, uint32_t *word)
+bool monitor_slot_hold(struct slot_holder *holder, uint32_t *word)
 {
     holder->word = word;
-    sem_init(&holder->seated, false, 0);
+    sem_init(&holder->holding, false, 0);
     sem_init(&holder->leaving, false, 0);
-    if (thread_start(&holder->thread, sit, holder))
-        TEMP_FAILURE_RETRY(sem_wait(&holder->seated));
+    if (thread_start(&holder->thread, hold_until_released, holder))
+        TEMP_FAILURE_RETRY(sem_wait(&holder->holding));
     else
         holder->word = NULL;
     return holder->word;
 }
 
-void seat_leave(struct seat_holder *holder)
+void monitor_slot_release(struct slot_holder *holder)
 {
     if (!holder->word)
         return;

@@ -1,4 +1,4 @@
-#include "output/digest.h"
+#include "output/report_data.h"
 
 #include <string.h>
 
@@ -53,7 +53,7 @@ static struct point point_of(const struct snapshot *interval, double start_ns)
     };
 }
 
-static void mark_findings(struct digest_engine *engine, struct point *point,
+static void mark_findings(struct report_engine *engine, struct point *point,
                           const struct finding_list *now)
 {
     for (size_t i = 0; i < now->count; i++) {
@@ -66,7 +66,7 @@ static void mark_findings(struct digest_engine *engine, struct point *point,
     }
 }
 
-static void halve_points(struct digest_engine *engine)
+static void halve_points(struct report_engine *engine)
 {
     struct point *points = engine->points.at;
     engine->points.count /= 2;
@@ -77,7 +77,7 @@ static void halve_points(struct digest_engine *engine)
     engine->stride *= 2;
 }
 
-static void add_interval(struct digest_engine *engine, const struct snapshot *interval,
+static void add_interval(struct report_engine *engine, const struct snapshot *interval,
                          const struct findings *findings)
 {
     size_t count = engine->points.count;
@@ -87,46 +87,46 @@ static void add_interval(struct digest_engine *engine, const struct snapshot *in
         merge_point(&engine->points.at[count - 1], &point);
         return;
     }
-    if (count == DIGEST_POINTS)
+    if (count == REPORT_POINTS)
         halve_points(engine);
     *LIST_ADD(engine->points) = point;
 }
 
-static void remove_engine(struct digest *digest, struct digest_engine *engine)
+static void remove_engine(struct report_data *data, struct report_engine *engine)
 {
     snapshot_free(&engine->origin);
     snapshot_free(&engine->latest);
     LIST_FREE(engine->points);
-    size_t later = (size_t)(digest->engines.at + --digest->engines.count - engine);
+    size_t later = (size_t)(data->engines.at + --data->engines.count - engine);
     memmove(engine, engine + 1, later * sizeof *engine);
 }
 
-static double work_ns(const struct digest_engine *engine)
+static double work_ns(const struct report_engine *engine)
 {
     return engine->latest.run.engine[0]
                ? fmax(rate_busy_ns(&engine->latest) - rate_busy_ns(&engine->origin), 0)
                : -1;
 }
 
-static void make_room(struct digest *digest)
+static void make_room(struct report_data *data)
 {
-    struct digest_engine *least = NULL;
-    FOR_EACH (engine, digest->engines)
+    struct report_engine *least = NULL;
+    FOR_EACH (engine, data->engines)
         if (engine->is_over && (!least || work_ns(engine) < work_ns(least)))
             least = engine;
-    if (least && digest->engines.count >= DIGEST_ENGINES) {
-        digest->left_out += least->latest.run.engine[0] != '\0';
-        remove_engine(digest, least);
+    if (least && data->engines.count >= REPORT_ENGINES) {
+        data->left_out += least->latest.run.engine[0] != '\0';
+        remove_engine(data, least);
     }
 }
 
-void digest_take(struct digest *digest, const struct history *history,
-                 const struct findings *findings)
+void report_data_take(struct report_data *data, const struct history *history,
+                      const struct findings *findings)
 {
     const struct run *run = &history->latest.run;
-    struct digest_engine *engine = NULL;
-    FOR_EACH (each, digest->engines)
-        if (!each->is_over && run_place(&each->latest.run) == run_place(run))
+    struct report_engine *engine = NULL;
+    FOR_EACH (each, data->engines)
+        if (!each->is_over && run_engine_index(&each->latest.run) == run_engine_index(run))
             engine = each;
     if (engine && history->reports) {
         snapshot_copy(&engine->latest, &history->latest);
@@ -135,30 +135,30 @@ void digest_take(struct digest *digest, const struct history *history,
         return;
     }
     if (engine && !engine->intervals)
-        remove_engine(digest, engine);
+        remove_engine(data, engine);
     else if (engine)
         engine->is_over = true;
     if (run->state == RUN_WAITING)
         return;
-    make_room(digest);
-    engine = LIST_ADD(digest->engines);
+    make_room(data);
+    engine = LIST_ADD(data->engines);
     engine->stride = 1;
     snapshot_copy(&engine->origin, &history->latest);
     snapshot_copy(&engine->latest, &history->latest);
 }
 
-bool digest_has_report(const struct digest *digest)
+bool report_data_has_interval(const struct report_data *data)
 {
-    FOR_EACH (engine, digest->engines)
+    FOR_EACH (engine, data->engines)
         if (engine->intervals)
             return true;
     return false;
 }
 
-void digest_free(struct digest *digest)
+void report_data_free(struct report_data *data)
 {
-    while (digest->engines.count)
-        remove_engine(digest, &digest->engines.at[digest->engines.count - 1]);
-    LIST_FREE(digest->engines);
-    *digest = (struct digest){ 0 };
+    while (data->engines.count)
+        remove_engine(data, &data->engines.at[data->engines.count - 1]);
+    LIST_FREE(data->engines);
+    *data = (struct report_data){ 0 };
 }

@@ -1,4 +1,4 @@
-#include "output/ledger.h"
+#include "output/metric_store.h"
 
 #include <string.h>
 
@@ -57,7 +57,7 @@ const struct request_figure request_figures[REQUEST_FIGURES] = {
 };
 /* clang-format on */
 
-static void count_request(struct account *account, const struct request *request)
+static void count_request(struct metric_set *set, const struct request *request)
 {
     for (size_t i = 0; i < REQUEST_FIGURES; i++) {
         const uint32_t *bounds_ms = request_figures[i].bounds_ms;
@@ -67,20 +67,20 @@ static void count_request(struct account *account, const struct request *request
         size_t bucket = 0;
         while (bounds_ms[bucket] && ns > bounds_ms[bucket] * NS_PER_MS)
             bucket++;
-        account->requests[i].counts[bucket]++;
-        account->requests[i].sum_ns += ns;
+        set->requests[i].counts[bucket]++;
+        set->requests[i].sum_ns += ns;
     }
 }
 
-static void take_requests(struct account *account, const struct snapshot *interval)
+static void take_requests(struct metric_set *set, const struct snapshot *interval)
 {
-    account->running = account->context_tokens = interval->tokens.requests == UNKNOWN ? UNKNOWN : 0;
+    set->running = set->context_tokens = interval->tokens.requests == UNKNOWN ? UNKNOWN : 0;
     FOR_EACH (request, interval->requests) {
         if (request->ended == 1) {
-            count_request(account, request);
+            count_request(set, request);
         } else if (request->state != REQUEST_DONE) {
-            account->running = sum_of(account->running, 1);
-            account->context_tokens = sum_of(account->context_tokens, request->context_tokens);
+            set->running = sum_of(set->running, 1);
+            set->context_tokens = sum_of(set->context_tokens, request->context_tokens);
         }
     }
 }
@@ -113,144 +113,145 @@ static void list_threads_by_id(struct snapshot *to, const struct snapshot *from)
     }
 }
 
-static size_t index_of_name(struct account *account, const char *name)
+static size_t index_of_name(struct metric_set *set, const char *name)
 {
     size_t index = 0;
-    while (index < account->thread_name_count && strcmp(account->thread_names[index], name) != 0)
+    while (index < set->thread_name_count && strcmp(set->thread_names[index], name) != 0)
         index++;
-    if (index == account->thread_name_count && index < MOST_THREAD_NAMES) {
-        TEXT_SET(account->thread_names[index], name);
-        account->thread_name_count++;
+    if (index == set->thread_name_count && index < MOST_THREAD_NAMES) {
+        TEXT_SET(set->thread_names[index], name);
+        set->thread_name_count++;
     }
     return index;
 }
 
 /* A name keeps its row, which start_ticks numbers, also while no thread has it. */
-static void sum_threads_by_name(struct account *account, const struct snapshot *interval)
+static void sum_threads_by_name(struct metric_set *set, const struct snapshot *interval)
 {
     static const char rest[] = "(other threads of this model)"; /* too long for a thread's name */
     struct thread groups[MOST_THREAD_NAMES + 1] = { 0 };
     FOR_EACH (thread, interval->threads) {
-        struct thread *group = &groups[index_of_name(account, thread->name)];
+        struct thread *group = &groups[index_of_name(set, thread->name)];
         group->run_ns = sum_of(group->run_ns, thread->run_ns);
         group->wait_ns = sum_of(group->wait_ns, thread->wait_ns);
     }
-    size_t count = account->thread_name_count + (account->thread_name_count == MOST_THREAD_NAMES);
+    size_t count = set->thread_name_count + (set->thread_name_count == MOST_THREAD_NAMES);
     for (size_t i = 0; i < count && interval->threads.count; i++) {
         groups[i].tid = UNKNOWN;
         groups[i].start_ticks = i;
-        TEXT_SET(groups[i].name, i < MOST_THREAD_NAMES ? account->thread_names[i] : rest);
-        *LIST_ADD(account->totals.threads) = groups[i];
+        TEXT_SET(groups[i].name, i < MOST_THREAD_NAMES ? set->thread_names[i] : rest);
+        *LIST_ADD(set->totals.threads) = groups[i];
     }
 }
 
-static void take_figures(struct account *account, const struct history *history, bool by_model)
+static void take_figures(struct metric_set *set, const struct history *history, bool by_model)
 {
     if (by_model) {
-        copy_shown_parts(&account->totals, &history->interval);
-        sum_threads_by_name(account, &history->interval);
-        snapshot_accumulate(&account->totals, &account->sums, MOST_ROWS);
+        copy_shown_parts(&set->totals, &history->interval);
+        sum_threads_by_name(set, &history->interval);
+        snapshot_accumulate(&set->totals, &set->sums, MOST_ROWS);
     } else {
-        copy_shown_parts(&account->totals, &history->latest);
-        list_threads_by_id(&account->totals, &history->latest);
+        copy_shown_parts(&set->totals, &history->latest);
+        list_threads_by_id(&set->totals, &history->latest);
     }
-    take_requests(account, &history->interval);
+    take_requests(set, &history->interval);
 }
 
-static void close_account(struct ledger *ledger, struct account *account)
+static void remove_set(struct metric_store *store, struct metric_set *set)
 {
-    snapshot_free(&account->totals);
-    snapshot_free(&account->sums);
-    size_t after = --ledger->accounts.count - (size_t)(account - ledger->accounts.at);
-    memmove(account, account + 1, after * sizeof *account);
+    snapshot_free(&set->totals);
+    snapshot_free(&set->sums);
+    size_t after = --store->sets.count - (size_t)(set - store->sets.at);
+    memmove(set, set + 1, after * sizeof *set);
 }
 
 /* An engine has no model while it loads one, and that time is not worth a page of zeros. */
-static bool is_blank(const struct account *account)
+static bool is_blank(const struct metric_set *set)
 {
-    return !account->model[0] && !account->sums.tokens.graphs;
+    return !set->model[0] && !set->sums.tokens.graphs;
 }
 
-static void close_idle_accounts(struct ledger *ledger, size_t kept)
+static void remove_idle_sets(struct metric_store *store, size_t kept)
 {
     for (;;) {
-        struct account *oldest = NULL, *blank = NULL;
+        struct metric_set *oldest = NULL, *blank = NULL;
         size_t idle = 0;
-        FOR_EACH (account, ledger->accounts) {
-            if (account->is_up)
+        FOR_EACH (set, store->sets) {
+            if (set->is_up)
                 continue;
             idle++;
-            oldest = oldest && oldest->turn < account->turn ? oldest : account;
-            blank = ledger->by_model && is_blank(account) ? account : blank;
+            oldest = oldest && oldest->turn < set->turn ? oldest : set;
+            blank = store->by_model && is_blank(set) ? set : blank;
         }
         if (!blank && idle <= kept)
             return;
-        close_account(ledger, blank ? blank : oldest);
+        remove_set(store, blank ? blank : oldest);
     }
 }
 
-static struct account *find_copy(struct ledger *ledger, const struct run *run, unsigned copy)
+static struct metric_set *find_copy(struct metric_store *store, const struct run *run,
+                                    unsigned copy)
 {
-    FOR_EACH (account, ledger->accounts)
-        if (account->copy == copy && strcmp(account->model, run->model) == 0 &&
-            strcmp(account->totals.run.host, run->host) == 0)
-            return account;
+    FOR_EACH (set, store->sets)
+        if (set->copy == copy && strcmp(set->model, run->model) == 0 &&
+            strcmp(set->totals.run.host, run->host) == 0)
+            return set;
     return NULL;
 }
 
-static struct account *open_account(struct ledger *ledger, const struct run *run)
+static struct metric_set *open_set(struct metric_store *store, const struct run *run)
 {
-    struct account *account = NULL;
+    struct metric_set *set = NULL;
     unsigned copy = 1;
-    while (ledger->by_model && (account = find_copy(ledger, run, copy)) && account->is_up)
+    while (store->by_model && (set = find_copy(store, run, copy)) && set->is_up)
         copy++;
-    if (!account) {
-        account = LIST_ADD(ledger->accounts);
-        account->copy = copy;
-        TEXT_SET(account->model, run->model);
+    if (!set) {
+        set = LIST_ADD(store->sets);
+        set->copy = copy;
+        TEXT_SET(set->model, run->model);
     }
-    account->engines++;
-    return account;
+    set->engines++;
+    return set;
 }
 
 /* An engine lets go of its model before it ends, and its last tokens are still that model's. */
-static bool continues(const struct ledger *ledger, const struct account *account,
+static bool continues(const struct metric_store *store, const struct metric_set *set,
                       const struct run *run)
 {
-    return run->state != RUN_WAITING && run->generation == account->totals.run.generation &&
-           (!ledger->by_model || !run->model[0] || strcmp(account->model, run->model) == 0);
+    return run->state != RUN_WAITING && run->generation == set->totals.run.generation &&
+           (!store->by_model || !run->model[0] || strcmp(set->model, run->model) == 0);
 }
 
-void ledger_take(struct ledger *ledger, const struct history *history,
-                 const struct findings *findings)
+void metric_store_take(struct metric_store *store, const struct history *history,
+                       const struct findings *findings)
 {
     const struct run *run = &history->latest.run;
-    struct account *account = NULL;
-    ledger->turns++;
-    ledger->wall_ns = run->wall_ns;
-    FOR_EACH (other, ledger->accounts) {
-        if (other->is_up && run_place(&other->totals.run) == run_place(run)) {
-            other->is_up = continues(ledger, other, run);
-            account = other->is_up ? other : account;
+    struct metric_set *set = NULL;
+    store->turns++;
+    store->wall_ns = run->wall_ns;
+    FOR_EACH (other, store->sets) {
+        if (other->is_up && run_engine_index(&other->totals.run) == run_engine_index(run)) {
+            other->is_up = continues(store, other, run);
+            set = other->is_up ? other : set;
         }
     }
     /* An ended process's last figures stay until another comes, or none is left. */
-    if (!account && !ledger->by_model && (run->state != RUN_WAITING || run->is_partial != 1))
-        close_idle_accounts(ledger, 0);
+    if (!set && !store->by_model && (run->state != RUN_WAITING || run->is_partial != 1))
+        remove_idle_sets(store, 0);
     if (run->state != RUN_WAITING) {
-        account = account ? account : open_account(ledger, run);
-        account->turn = ledger->turns;
-        account->is_up = run_is_present(run);
+        set = set ? set : open_set(store, run);
+        set->turn = store->turns;
+        set->is_up = run_is_present(run);
         for (size_t i = 0; i <= findings->now.count; i++)
-            account->findings[i] = i < findings->now.count ? findings->now.at[i].id : NULL;
-        take_figures(account, history, ledger->by_model);
+            set->findings[i] = i < findings->now.count ? findings->now.at[i].id : NULL;
+        take_figures(set, history, store->by_model);
     }
-    close_idle_accounts(ledger, MOST_IDLE_ACCOUNTS);
+    remove_idle_sets(store, MOST_IDLE_SETS);
 }
 
-void ledger_free(struct ledger *ledger)
+void metric_store_free(struct metric_store *store)
 {
-    while (ledger->accounts.count)
-        close_account(ledger, &ledger->accounts.at[ledger->accounts.count - 1]);
-    LIST_FREE(ledger->accounts);
+    while (store->sets.count)
+        remove_set(store, &store->sets.at[store->sets.count - 1]);
+    LIST_FREE(store->sets);
 }

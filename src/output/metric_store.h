@@ -1,11 +1,11 @@
 /* The running totals behind Prometheus's page. They are kept by model, so that counters run on over
- * a model's reloads and no label is new each time, or else by process. A zeroed ledger is empty. */
+ * a model's reloads and no label is new each time, or else by process. Zeroed, it is empty. */
 #pragma once
 
 #include "findings/findings.h"
 #include "model/history.h"
 
-enum { MOST_IDLE_ACCOUNTS = 16, MOST_THREAD_NAMES = 16, MOST_BOUNDS = 20 };
+enum { MOST_IDLE_SETS = 16, MOST_THREAD_NAMES = 16, MOST_BOUNDS = 20 };
 
 enum { QUEUE_TIME, TIME_TO_FIRST_TOKEN, TIME_PER_TOKEN, REQUEST_TIME, REQUEST_FIGURES };
 
@@ -22,7 +22,7 @@ struct distribution {
 };
 
 /* The series that share their first labels. */
-struct account {
+struct metric_set {
     char model[sizeof((struct run *)0)->model];
     unsigned copy; /* from 1: tells apart the engines that run one model at once */
     bool is_up;
@@ -39,15 +39,15 @@ struct account {
     size_t thread_name_count;
 };
 
-struct ledger {
+struct metric_store {
     bool by_model;
-    LIST_OF(struct account) accounts;
+    LIST_OF(struct metric_set) sets;
     uint64_t turns;   /* snapshots so far */
     uint64_t wall_ns; /* of the latest */
 };
 
 /* Takes each snapshot, in order. */
-void ledger_take(struct ledger *ledger, const struct history *history,
-                 const struct findings *findings);
+void metric_store_take(struct metric_store *store, const struct history *history,
+                       const struct findings *findings);
 
-void ledger_free(struct ledger *ledger);
+void metric_store_free(struct metric_store *store);

@@ -5,7 +5,7 @@
 #include "findings/findings.h"
 #include "model/history.h"
 
-enum { DIGEST_POINTS = 240, DIGEST_ENGINES = 32 };
+enum { REPORT_POINTS = 240, REPORT_ENGINES = 32 };
 
 enum series { SERIES_DECODE, SERIES_LIMIT, SERIES_PREFILL, SERIES_GRAPHS, SERIES_WAITING, SERIES };
 
@@ -22,29 +22,29 @@ struct point {
 };
 
 /* One generation. */
-struct digest_engine {
+struct report_engine {
     struct snapshot origin, latest;
     struct finding_list findings; /* all that were ever up */
     const char *finding_ids[MAX_FINDINGS];
     LIST_OF(struct point) points; /* when it is full, neighbours merge and the stride doubles */
     uint64_t intervals, stride;
-    bool is_over; /* its place has gone to another */
+    bool is_over; /* its index has been reused */
 };
 
-struct digest {
-    LIST_OF(struct digest_engine) engines; /* in the order in which they came */
+struct report_data {
+    LIST_OF(struct report_engine) engines; /* in the order in which they came */
     uint64_t left_out; /* past DIGEST_ENGINES, those that are over and did least make room */
 };
 
 /* Takes the history's latest snapshot. */
-void digest_take(struct digest *digest, const struct history *history,
-                 const struct findings *findings);
+void report_data_take(struct report_data *data, const struct history *history,
+                      const struct findings *findings);
 
 /* Whether any engine has had an interval. */
-bool digest_has_report(const struct digest *digest);
+bool report_data_has_interval(const struct report_data *data);
 
 /* Leaves it as if zeroed. */
-void digest_free(struct digest *digest);
+void report_data_free(struct report_data *data);
 
 /* NAN if there is none. */
 double level_mean(const struct level *level);

@@ -1,4 +1,4 @@
-#include "measure/inject/borrow.h"
+#include "measure/inject/remote_call.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,7 +41,7 @@ struct loan {
     const struct process *process;
     int memory;
     const object_list *objects;
-    const struct errand *errand;
+    const struct remote_call *remote_call;
     LIST_OF(struct room) rooms;
     int refusal; /* why the last thread could not be traced */
 };
@@ -210,7 +210,7 @@ static bool send_off(const struct loan *loan, pid_t thread, struct error *error)
         char code[DETOUR_BYTES];
         bool stays =
             room->is_permanent || (pc >= room->object->code.start && pc < room->object->code.end);
-        size_t size = stays ? machine_detour(&registers, loan->errand, room->at, code) : 0;
+        size_t size = stays ? machine_detour(&registers, loan->remote_call, room->at, code) : 0;
         if (!size)
             continue;
         if (!memory_write(loan->memory, room->at, code, size))
@@ -274,8 +274,8 @@ static bool try_threads(struct loan *loan, struct error *error)
 
 /* The tracer is a child that no Ctrl-Z reaches, so the thread is never held while we are stopped.
  * Its exit also lets go of a thread that would not stop, which no ptrace request can. */
-bool borrow_thread(const struct process *process, int memory, const object_list *objects,
-                   const struct errand *errand, struct error *error)
+bool remote_call_start(const struct process *process, int memory, const object_list *objects,
+                       const struct remote_call *remote_call, struct error *error)
 {
     struct outcome *outcome =
         mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -284,7 +284,7 @@ bool borrow_thread(const struct process *process, int memory, const object_list 
     pid_t tracer = fork();
     if (tracer == 0) {
         struct loan loan = {
-            .process = process, .memory = memory, .objects = objects, .errand = errand
+            .process = process, .memory = memory, .objects = objects, .remote_call = remote_call
         };
         sigset_t others;
         sigfillset(&others);
