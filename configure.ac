@@ -41,6 +41,7 @@ PKG_CHECK_MODULES([LIBEVENT], [libevent_extra >= 2.1.12 libevent_core], [],
     [missing="$missing libevent-dev"])
 PKG_CHECK_MODULES([ZLIB], [zlib], [], [missing="$missing zlib1g-dev"])
 AC_CHECK_LIB([iberty], [cplus_demangle_v3_callback], [:], [missing="$missing libiberty-dev"])
+AC_CHECK_HEADER([vulkan/vulkan_core.h], [], [missing="$missing libvulkan-dev"])
 AS_IF([test -n "$missing"],
     [AC_MSG_ERROR([packages are missing. On Debian or Ubuntu: apt-get install$missing])])
 

@@ -60,8 +60,10 @@ struct thread_state {
 #define INLINE static inline __attribute__((always_inline, unused))
 #ifdef __bpf__
 #define SHARED static __attribute__((noinline, unused))
+#define HOST INLINE
 #else
 #define SHARED static inline __attribute__((unused))
+#define HOST
 #endif
 #define ADD(counter, amount) ((void)__sync_fetch_and_add(&(counter), amount))
 
@@ -77,18 +79,18 @@ INLINE uint64_t host_now(void);
 INLINE void host_read(void *to, uint32_t size, uint64_t address);
 /* A tensor's or a ubatch's data, which may be a device's and not to be had. */
 INLINE bool host_read_data(void *to, uint32_t size, uint64_t address);
-INLINE bool host_emit(struct thread_state *thread);
+HOST bool host_emit(struct thread_state *thread);
 /* Sets the thread in thread->record, and passes on so many bytes of it if there is room. */
-INLINE void host_record(struct thread_state *thread, uint32_t size);
+HOST void host_record(struct thread_state *thread, uint32_t size);
 /* A step of thread->graph's bin is about to begin. */
-INLINE void host_plan_step(struct thread_state *thread);
+HOST void host_plan_step(struct thread_state *thread);
 /* Has that graph of the context surveyed, now or soon. */
-INLINE void host_survey(struct tally *tally, uint64_t index, uint64_t graph, uint32_t shape);
+HOST void host_survey(struct tally *tally, uint64_t index, uint64_t graph, uint32_t shape);
 /* What has been written so far shows before what follows, as far as the host can see to it. */
 INLINE void host_release(void);
 /* Forgets which pages were found readable, if it keeps that. */
 INLINE void host_expire_pages(void);
-INLINE void host_wake_monitor(void);
+HOST void host_wake_monitor(void);
 
 /* A stage is the body of a long loop, and returns whether to stop. Older kernels take seconds to
  * verify such a loop, unless its body is a global function: that is verified once, and not on each

@@ -54,7 +54,7 @@ need_build_packages() {
     local bpftool=bpftool
     if grep -qs '^VERSION_CODENAME=noble' /etc/os-release; then bpftool=linux-tools-generic; fi
     need_packages gcc libc6-dev make autoconf automake pkg-config clang "$bpftool" libbpf-dev \
-        libelf-dev libncurses-dev libjson-c-dev zlib1g-dev libiberty-dev libevent-dev "$@"
+        libelf-dev libncurses-dev libjson-c-dev zlib1g-dev libiberty-dev libevent-dev libvulkan-dev "$@"
 }
 
 conda_tool() {

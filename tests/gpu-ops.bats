@@ -6,7 +6,7 @@ load helpers
 load measuring
 
 setup_file() {
-    need_packages mesa-vulkan-drivers libvulkan1 libvulkan-dev vulkan-validationlayers
+    need_packages mesa-vulkan-drivers libvulkan1 vulkan-validationlayers
     # The driver keeps the shaders that it compiles, and that time is no op's in ggml's logger.
     bench 1
     GGML_VK_DISABLE_FUSION=1 "${BENCH[@]}" >/dev/null 2>&1
@@ -119,7 +119,7 @@ write_alone() {
 }
 
 @test "a device's period and valid bits are respected, and so is its lack of timestamps" {
-    gcc -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -shared -fPIC -I"$ROOT/src" \
+    gcc -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -shared -fPIC \
         -Wl,-soname,libvulkan.so.1 -o libvulkan.so.1 "$ROOT/tests/standin/vulkan.c"
     VULKAN_LOADER=$(realpath "$(llama_bin)"/../lib/*/libvulkan.so.1)
     export VULKAN_LOADER VULKAN_SLOWER=52

@@ -7,6 +7,7 @@
 #include "hook/device_timing.h"
 #include "hook/layouts.h"
 #include "hook/op_log.h"
+#include "hook/reading.h"
 #include "hook/routes.h"
 
 enum { THREAD_SLOTS = 64, CACHE_LINE = 64 };
@@ -21,34 +22,16 @@ struct thread_slot {
 
 _Static_assert(sizeof(struct thread_slot) == CACHE_LINE, "one line");
 
+struct page_cache pages;
 static struct shared *shared;
 static enum layout_error layout_error;
 static struct thread_slot slots[THREAD_SLOTS];
 static struct thread_state states[THREAD_SLOTS];
 static struct logged_op logs[THREAD_SLOTS][LOGGED_OPS];
 
-/* Every read of the engine's memory follows a look at the clock. */
-INLINE uint64_t host_now(void)
+void host_plan_step(struct thread_state *state)
 {
-    uint64_t now = host_clock();
-    if (now - pages.since_ns >= PAGE_CACHE_NS)
-        expire_page_cache(now);
-    return now;
-}
-
-INLINE void host_expire_pages(void)
-{
-    expire_page_cache(host_clock());
-}
-
-INLINE void host_release(void)
-{
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-}
-
-INLINE void host_plan_step(struct thread_state *state)
-{
-    plan_step(shared, (uint32_t)below(state->graph.bin, BINS));
+    budget_plan_step(shared, (uint32_t)below(state->graph.bin, BINS));
 }
 
 static bool read_own(void *reader, void *to, uint32_t size, uint64_t address)
@@ -57,7 +40,7 @@ static bool read_own(void *reader, void *to, uint32_t size, uint64_t address)
     return host_read_data(to, size, address);
 }
 
-INLINE void host_survey(struct tally *tally, uint64_t index, uint64_t graph, uint32_t shape)
+void host_survey(struct tally *tally, uint64_t index, uint64_t graph, uint32_t shape)
 {
     struct context_slot *context = &tally->contexts[index];
     const struct survey_request request = { .settings = &tally->settings,
@@ -81,7 +64,7 @@ static bool ring_has_room(uint64_t number)
     return true;
 }
 
-INLINE bool host_emit(struct thread_state *state)
+bool host_emit(struct thread_state *state)
 {
     uint64_t number = __atomic_load_n(&shared->slices_claimed, __ATOMIC_RELAXED);
     do {
@@ -97,11 +80,11 @@ INLINE bool host_emit(struct thread_state *state)
     return true;
 }
 
-INLINE void host_wake_monitor(void)
+void host_wake_monitor(void)
 {
 }
 
-INLINE void host_record(struct thread_state *state, uint32_t size)
+void host_record(struct thread_state *state, uint32_t size)
 {
     state->record.thread = (uint32_t)(this_thread() / CACHE_LINE);
     record_ring_write(&shared->records, &state->record, size);

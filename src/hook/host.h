@@ -15,6 +15,8 @@
     declaration
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+#define HIDDEN __attribute__((visibility("hidden")))
+
 /* Protected, so that each of two hooks in a process uses its own. */
 extern __attribute__((visibility("protected"))) struct injection ggmltop_injection;
 

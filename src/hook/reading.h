@@ -10,7 +10,7 @@ enum { PAGE_BITS = 12, PAGE_NUMBER_BITS = 44, KNOWN_PAGES = 512 };
 /* An engine that gives addresses up, and takes them again for a device, pauses for longer. */
 enum { LONGEST_PAUSE_NS = 5000000, PAGE_CACHE_NS = 250000000 };
 
-static struct {
+extern HIDDEN struct page_cache {
     uint64_t era, since_ns;
     uint64_t at[KNOWN_PAGES]; /* the era above a page's number */
 } pages;
@@ -19,6 +19,25 @@ INLINE void expire_page_cache(uint64_t now)
 {
     pages.since_ns = now;
     pages.era += UINT64_C(1) << PAGE_NUMBER_BITS;
+}
+
+/* Every read of the engine's memory follows a look at the clock. */
+INLINE uint64_t host_now(void)
+{
+    uint64_t now = host_clock();
+    if (now - pages.since_ns >= PAGE_CACHE_NS)
+        expire_page_cache(now);
+    return now;
+}
+
+INLINE void host_expire_pages(void)
+{
+    expire_page_cache(host_clock());
+}
+
+INLINE void host_release(void)
+{
+    __atomic_thread_fence(__ATOMIC_RELEASE);
 }
 
 INLINE bool is_readable_page(uint64_t address)

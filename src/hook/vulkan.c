@@ -7,19 +7,22 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "hook/host.h"
-#include "hook/vulkan_abi.h"
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+#include "hook/labels.h"
 
 #define MARKERS "GGML_VK_DEBUG_MARKERS"
 
 enum { DEVICES = 16, FAMILIES = 32, MOST_VARIABLES = 2048, NO_STAMP = UINT16_MAX };
+enum { MOST_FAILED_GRAPHS = 3 };
 
 struct device {
     void *handle;
     const void *key; /* the first word of a handle is the same for all that belong to a device */
     double ns_per_tick;
     uint64_t valid_bits; /* a mask; 0 if it has no timestamps */
-    uint64_t pool;       /* 0 outside a timed graph, so that nothing of ours is left to destroy */
+    VkQueryPool pool; /* null outside a timed graph, so that nothing of ours is left to destroy */
     uint32_t stamps;
 };
 
@@ -27,7 +30,7 @@ struct device {
 struct label_switch {
     void *instance;
     bool is_on;
-    vulkan_function *name_object;
+    PFN_vkVoidFunction name_object;
 };
 
 /* How a span is timed. It runs from the end of the one before, unless it has a first stamp. */
@@ -38,10 +41,16 @@ struct stamped {
     bool begins_split;
 };
 
-#define AS_MEMBER(result, name, ...) result (*name)(__VA_ARGS__);
+/* clang-format off */
+#define VULKAN_CALLS(X)                                                                            \
+    X(CreateDevice) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceQueueFamilyProperties)       \
+    X(CreateQueryPool) X(DestroyQueryPool) X(CmdResetQueryPool) X(CmdWriteTimestamp)               \
+    X(GetQueryPoolResults)
+/* clang-format on */
+#define AS_MEMBER(name) PFN_vk##name name;
 
 static struct {
-    vulkan_finder *find;
+    PFN_vkGetInstanceProcAddr find;
     VULKAN_CALLS(AS_MEMBER)
     const void *ggml; /* some of its code */
     void *instance;
@@ -49,7 +58,8 @@ static struct {
     char **their_variables;
     struct device devices[DEVICES];
     uint32_t device_count;
-    bool has_failed;
+    bool has_failed, has_had_labels;
+    uint32_t failed_graphs; /* in a row, whose labels were of no use */
 } vulkan;
 
 static struct {
@@ -95,14 +105,14 @@ static void unset_markers(void)
             at[0] = at[1];
 }
 
-static int32_t ignore(void)
+static VkResult ignore(void)
 {
-    return VULKAN_SUCCESS;
+    return VK_SUCCESS;
 }
 
 static bool is_switch(const struct label_switch *at)
 {
-    return at->instance == vulkan.instance && at->name_object == (vulkan_function *)ignore;
+    return at->instance == vulkan.instance && at->name_object == (PFN_vkVoidFunction)ignore;
 }
 
 /* The library may have been unloaded since we found it. */
@@ -125,17 +135,17 @@ static void find_switch(void)
     switch_labels(false);
 }
 
-static int32_t create_instance(const void *info, const void *allocator, void **instance)
+static VkResult create_instance(const void *info, const void *allocator, void **instance)
 {
     unset_markers();
     __typeof__(create_instance) *real = (void *)vulkan.find(NULL, "vkCreateInstance");
-    int32_t result = real(info, allocator, instance);
-    if (result != VULKAN_SUCCESS)
+    VkResult result = real(info, allocator, instance);
+    if (result != VK_SUCCESS)
         return result;
     vulkan.instance = *instance;
     vulkan.labels = NULL;
     vulkan.device_count = 0;
-#define LOOK_UP(result, name, ...)                                                                 \
+#define LOOK_UP(name)                                                                              \
     vulkan.has_failed |= !(vulkan.name = (void *)vulkan.find(*instance, "vk" #name));
     VULKAN_CALLS(LOOK_UP)
     host_shared(false); /* so that a monitor can come before the first step */
@@ -143,17 +153,18 @@ static int32_t create_instance(const void *info, const void *allocator, void **i
 }
 
 /* The fewest of any queue that ggml may compute on. */
-static uint32_t timestamp_bits(void *physical, const struct vulkan_device_info *info)
+static uint32_t timestamp_bits(void *physical, const VkDeviceCreateInfo *info)
 {
-    struct vulkan_family families[FAMILIES];
+    VkQueueFamilyProperties families[FAMILIES];
     uint32_t count = FAMILIES, bits = 64;
     vulkan.GetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
-    for (uint32_t i = 0; i < info->queue_count; i++) {
-        uint32_t family = info->queues[i].family;
+    for (uint32_t i = 0; i < info->queueCreateInfoCount; i++) {
+        uint32_t family = info->pQueueCreateInfos[i].queueFamilyIndex;
         if (family >= count)
             return 0;
-        if (families[family].flags & VULKAN_COMPUTE_QUEUE && families[family].timestamp_bits < bits)
-            bits = families[family].timestamp_bits;
+        if (families[family].queueFlags & VK_QUEUE_COMPUTE_BIT &&
+            families[family].timestampValidBits < bits)
+            bits = families[family].timestampValidBits;
     }
     return bits;
 }
@@ -167,22 +178,22 @@ static struct device *device_of(const void *handle)
     return NULL;
 }
 
-static int32_t create_device(void *physical, const struct vulkan_device_info *info,
-                             const void *allocator, void **handle)
+static VkResult create_device(void *physical, const VkDeviceCreateInfo *info, const void *allocator,
+                              VkDevice *handle)
 {
-    int32_t result = vulkan.CreateDevice(physical, info, allocator, handle);
+    VkResult result = vulkan.CreateDevice(physical, info, allocator, handle);
     if (!vulkan.labels)
         find_switch();
     vulkan.has_failed |= vulkan.device_count == DEVICES;
-    if (result != VULKAN_SUCCESS || vulkan.has_failed)
+    if (result != VK_SUCCESS || vulkan.has_failed)
         return result;
-    struct vulkan_properties properties;
+    VkPhysicalDeviceProperties properties;
     vulkan.GetPhysicalDeviceProperties(physical, &properties);
-    uint32_t bits = properties.timestamp_period > 0 ? timestamp_bits(physical, info) : 0;
+    uint32_t bits = properties.limits.timestampPeriod > 0 ? timestamp_bits(physical, info) : 0;
     vulkan.devices[vulkan.device_count] = (struct device){
         .handle = *handle,
         .key = **(const void ***)handle,
-        .ns_per_tick = properties.timestamp_period,
+        .ns_per_tick = properties.limits.timestampPeriod,
         .valid_bits = bits ? UINT64_MAX >> (64 - bits) : 0,
     };
     __atomic_add_fetch(&vulkan.device_count, 1, __ATOMIC_RELEASE);
@@ -197,12 +208,11 @@ static bool is_timing(void)
 
 static uint16_t write_stamp(struct device *device, void *commands)
 {
-    const struct vulkan_pool_info info = { .type = VULKAN_QUERY_POOL_INFO,
-                                           .query_type = VULKAN_TIMESTAMP_QUERY,
-                                           .count = graph.pool_size };
-    uint64_t pool;
-    if (!device->pool &&
-        vulkan.CreateQueryPool(device->handle, &info, NULL, &pool) == VULKAN_SUCCESS) {
+    const VkQueryPoolCreateInfo info = { .sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                         .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                         .queryCount = graph.pool_size };
+    VkQueryPool pool;
+    if (!device->pool && vulkan.CreateQueryPool(device->handle, &info, NULL, &pool) == VK_SUCCESS) {
         device->pool = pool;
         vulkan.CmdResetQueryPool(commands, pool, 0, graph.pool_size);
     }
@@ -210,7 +220,8 @@ static uint16_t write_stamp(struct device *device, void *commands)
         graph.spans->is_incomplete = true;
         return NO_STAMP;
     }
-    vulkan.CmdWriteTimestamp(commands, VULKAN_AFTER_ALL_COMMANDS, device->pool, device->stamps);
+    vulkan.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, device->pool,
+                             device->stamps);
     return (uint16_t)device->stamps++;
 }
 
@@ -249,14 +260,14 @@ static void begin_op(void *commands, const char *label)
 
 /* Ops are in capitals. Inside them are their shaders, and round them a label for each submission.
  */
-static void begin_label(void *commands, const struct vulkan_label *label)
+static void begin_label(void *commands, const VkDebugUtilsLabelEXT *label)
 {
     if (!is_timing())
         return;
     if (graph.open_in)
         graph.depth += commands == graph.open_in;
-    else if (label->text[0] >= 'A' && label->text[0] <= 'Z')
-        begin_op(commands, label->text);
+    else if (label->pLabelName[0] >= 'A' && label->pLabelName[0] <= 'Z')
+        begin_op(commands, label->pLabelName);
     else if (commands == graph.ended_in)
         graph.ended_in = NULL;
 }
@@ -280,17 +291,19 @@ static void begin_split(void)
     graph.ended_in = NULL;
 }
 
-bool vulkan_can_time(void)
+bool can_stamp(void)
 {
-    bool all_can = !vulkan.has_failed && vulkan.device_count;
+    bool all_can =
+        !vulkan.has_failed && vulkan.device_count && vulkan.failed_graphs < MOST_FAILED_GRAPHS;
     for (uint32_t i = 0; i < vulkan.device_count; i++)
         all_can &= vulkan.devices[i].valid_bits != 0;
     return all_can;
 }
 
-void vulkan_begin(struct device_spans *spans, uint32_t nodes)
+static void begin_graph(struct counting *counting)
 {
-    graph.spans = spans;
+    uint32_t nodes = counting->state->graph.head.node_count;
+    graph.spans = counting->spans;
     graph.pool_size = 2 * (nodes < MOST_SPANS ? nodes + 1 : MOST_SPANS);
     graph.open_in = graph.ended_in = NULL;
     graph.begins_split = true;
@@ -335,8 +348,9 @@ static void time_spans(uint8_t device, const uint64_t *stamps)
         spans->at[i].start_ns += graph.stamped[i].device == device ? origin_ns : 0;
 }
 
-void vulkan_end(bool has_finished)
+static void end_graph(bool has_finished, bool is_owner_alive)
 {
+    (void)is_owner_alive;
     static uint64_t stamps[2 * MOST_SPANS];
     switch_labels(false);
     __atomic_store_n(&graph.thread, 0, __ATOMIC_RELAXED);
@@ -348,31 +362,46 @@ void vulkan_end(bool has_finished)
         if (has_finished &&
             vulkan.GetQueryPoolResults(device->handle, device->pool, 0, device->stamps,
                                        device->stamps * sizeof *stamps, stamps, sizeof *stamps,
-                                       VULKAN_64_BIT_RESULTS) == VULKAN_SUCCESS) {
+                                       VK_QUERY_RESULT_64_BIT) == VK_SUCCESS) {
             vulkan.DestroyQueryPool(device->handle, device->pool, NULL);
             unwrap(device, stamps);
             time_spans((uint8_t)i, stamps);
         } else {
             vulkan.has_failed = graph.spans->is_incomplete = true;
         }
-        device->pool = device->stamps = 0;
+        device->pool = NULL;
+        device->stamps = 0;
     }
 }
 
-static vulkan_function *stand_in_for(const char *name)
+static bool resolve_labels(struct counting *counting, bool are_plausible)
+{
+    bool has_ops = are_plausible && match_labels(counting);
+    if (counting->spans->count || counting->state->graph.backends >> BACKEND_VULKAN & 1)
+        vulkan.failed_graphs = has_ops ? 0 : vulkan.failed_graphs + 1;
+    vulkan.has_had_labels |= counting->spans->count > 0;
+    if (vulkan.failed_graphs && !vulkan.has_had_labels) /* the build has none */
+        vulkan.failed_graphs = MOST_FAILED_GRAPHS;
+    return has_ops;
+}
+
+const struct timing_method timestamp_method = { STAMPED_BACKENDS, 0, begin_graph, end_graph,
+                                                resolve_labels };
+
+static PFN_vkVoidFunction stand_in_for(const char *name)
 {
     static const struct {
         const char *name;
-        vulkan_function *function;
+        PFN_vkVoidFunction function;
     } ours[] = {
-        { "vkCreateInstance", (vulkan_function *)create_instance },
-        { "vkCreateDevice", (vulkan_function *)create_device },
+        { "vkCreateInstance", (PFN_vkVoidFunction)create_instance },
+        { "vkCreateDevice", (PFN_vkVoidFunction)create_device },
         { "vkQueueBeginDebugUtilsLabelEXT", begin_split },
-        { "vkCmdBeginDebugUtilsLabelEXT", (vulkan_function *)begin_label },
-        { "vkCmdEndDebugUtilsLabelEXT", (vulkan_function *)end_label },
-        { "vkQueueEndDebugUtilsLabelEXT", (vulkan_function *)ignore },
-        { "vkCmdInsertDebugUtilsLabelEXT", (vulkan_function *)ignore },
-        { "vkSetDebugUtilsObjectNameEXT", (vulkan_function *)ignore },
+        { "vkCmdBeginDebugUtilsLabelEXT", (PFN_vkVoidFunction)begin_label },
+        { "vkCmdEndDebugUtilsLabelEXT", (PFN_vkVoidFunction)end_label },
+        { "vkQueueEndDebugUtilsLabelEXT", (PFN_vkVoidFunction)ignore },
+        { "vkCmdInsertDebugUtilsLabelEXT", (PFN_vkVoidFunction)ignore },
+        { "vkSetDebugUtilsObjectNameEXT", (PFN_vkVoidFunction)ignore },
     };
     for (size_t i = 0; i < sizeof ours / sizeof *ours; i++)
         if (same_text(name, ours[i].name))
@@ -381,7 +410,7 @@ static vulkan_function *stand_in_for(const char *name)
 }
 
 /* Only the first ggml in the process is taken on, and none whose user has asked for its labels. */
-static bool takes_on(const void *caller, vulkan_finder *real)
+static bool takes_on(const void *caller, PFN_vkGetInstanceProcAddr real)
 {
     uintptr_t from, to,
         found = (uintptr_t)host_real_function("ggml_backend_vk_reg", caller, &from, &to);
@@ -392,14 +421,15 @@ static bool takes_on(const void *caller, vulkan_finder *real)
     return true;
 }
 
-EXPORT(vulkan_function *vkGetInstanceProcAddr(void *instance, const char *name))
+EXPORT(PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name))
 {
     const void *caller = __builtin_return_address(0);
     uintptr_t from, to;
-    vulkan_finder *real = host_real_function("vkGetInstanceProcAddr", caller, &from, &to);
-    vulkan_function *theirs = real ? real(instance, name) : NULL;
-    vulkan_function *ours = name ? stand_in_for(name) : NULL;
-    if (ours == (vulkan_function *)create_instance)
+    PFN_vkGetInstanceProcAddr real =
+        host_real_function("vkGetInstanceProcAddr", caller, &from, &to);
+    PFN_vkVoidFunction theirs = real ? real(instance, name) : NULL;
+    PFN_vkVoidFunction ours = name ? stand_in_for(name) : NULL;
+    if (ours == (PFN_vkVoidFunction)create_instance)
         return theirs && !instance && takes_on(caller, real) ? ours : theirs;
     return ours && instance && instance == vulkan.instance &&
                    (uintptr_t)vulkan.ggml - from < to - from

@@ -1,5 +1,4 @@
 /* Stands in front of the real Vulkan loader, under its name, and gives the device another clock.
- * It is built against Vulkan's own header, and holds the hook's idea of that to it.
  *
  * VULKAN_LOADER is the real one. VULKAN_BITS of a timestamp are valid, or none, and a tick takes
  * VULKAN_SLOWER times as long. The counter wraps in the middle of every graph. */
@@ -7,31 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <vulkan/vulkan_core.h>
-
-#include "hook/vulkan_abi.h"
-
-#define SAME(ours, member, theirs, field)                                                          \
-    _Static_assert(offsetof(struct ours, member) == offsetof(theirs, field), #field)
-
-SAME(vulkan_label, text, VkDebugUtilsLabelEXT, pLabelName);
-SAME(vulkan_queue_info, family, VkDeviceQueueCreateInfo, queueFamilyIndex);
-SAME(vulkan_device_info, queue_count, VkDeviceCreateInfo, queueCreateInfoCount);
-SAME(vulkan_device_info, queues, VkDeviceCreateInfo, pQueueCreateInfos);
-SAME(vulkan_family, timestamp_bits, VkQueueFamilyProperties, timestampValidBits);
-SAME(vulkan_properties, timestamp_period, VkPhysicalDeviceProperties, limits.timestampPeriod);
-SAME(vulkan_pool_info, query_type, VkQueryPoolCreateInfo, queryType);
-SAME(vulkan_pool_info, count, VkQueryPoolCreateInfo, queryCount);
-_Static_assert(sizeof(struct vulkan_queue_info) == sizeof(VkDeviceQueueCreateInfo) &&
-                   sizeof(struct vulkan_family) == sizeof(VkQueueFamilyProperties) &&
-                   sizeof(struct vulkan_properties) == sizeof(VkPhysicalDeviceProperties) &&
-                   sizeof(struct vulkan_pool_info) == sizeof(VkQueryPoolCreateInfo),
-               "sizes");
-_Static_assert((int)VULKAN_QUERY_POOL_INFO == VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO &&
-                   (int)VULKAN_TIMESTAMP_QUERY == VK_QUERY_TYPE_TIMESTAMP &&
-                   (int)VULKAN_COMPUTE_QUEUE == VK_QUEUE_COMPUTE_BIT &&
-                   (int)VULKAN_AFTER_ALL_COMMANDS == VK_PIPELINE_STAGE_ALL_COMMANDS_BIT &&
-                   (int)VULKAN_64_BIT_RESULTS == VK_QUERY_RESULT_64_BIT,
-               "numbers");
 
 static void *loader;
 

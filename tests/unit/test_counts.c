@@ -44,7 +44,7 @@ INLINE bool host_read_data(void *to, uint32_t size, uint64_t address)
     return address >= 4096 || !size;
 }
 
-INLINE void host_record(struct thread_state *thread, uint32_t size)
+void host_record(struct thread_state *thread, uint32_t size)
 {
     assert_int_equal(thread->record.size, size);
     requests_take(&world->requests, &thread->record);
@@ -52,12 +52,12 @@ INLINE void host_record(struct thread_state *thread, uint32_t size)
         price_observe(&world->counts.price, &thread->record);
 }
 
-INLINE void host_plan_step(struct thread_state *thread)
+void host_plan_step(struct thread_state *thread)
 {
     (void)thread;
 }
 
-INLINE void host_survey(struct tally *tally, uint64_t index, uint64_t graph, uint32_t shape)
+void host_survey(struct tally *tally, uint64_t index, uint64_t graph, uint32_t shape)
 {
     assert_true(graph);
     survey_store(&tally->contexts[index], shape, NULL);
@@ -71,12 +71,12 @@ INLINE void host_expire_pages(void)
 {
 }
 
-INLINE bool host_emit(struct thread_state *thread)
+bool host_emit(struct thread_state *thread)
 {
     return !thread;
 }
 
-INLINE void host_wake_monitor(void)
+void host_wake_monitor(void)
 {
 }
 
