@@ -1,5 +1,6 @@
-/* What a snapshot consists of, as tables. Subtraction, sorting and the recording format all read
- * these, so a new figure is one member and one entry. Recordings store the names: keep them. */
+/* What a snapshot consists of. A member of one of its structs is declared with one of the types
+ * below, and schema.awk makes the tables from those declarations. Subtraction, sorting and the
+ * recording format all read the tables. Recordings store the members' names, so keep them. */
 #pragma once
 
 #include <math.h>
@@ -21,11 +22,12 @@ static inline double ratio(double part, double whole)
     return whole > 0 ? part / whole : NAN;
 }
 
-enum field_role {
-    FIELD_KEY,     /* tells a row from the others in its list */
-    FIELD_GAUGE,   /* a state: a delta has the later one */
-    FIELD_COUNTER, /* a running total: a delta has the difference */
-};
+typedef uint64_t KEY;     /* tells a row from the others in its list */
+typedef uint64_t GAUGE;   /* a state: a delta has the later one */
+typedef uint64_t COUNTER; /* a running total, as a histogram is: a delta has the difference */
+typedef char KEY_TEXT, TEXT;
+
+enum field_role { FIELD_KEY, FIELD_GAUGE, FIELD_COUNTER };
 
 struct field {
     const char *name;
@@ -34,16 +36,6 @@ struct field {
     size_t offset, size; /* in bytes */
 };
 
-#define FIELD(role, is_text, type, member)                                                         \
-    {                                                                                              \
-#member, role, is_text, offsetof(struct type, member), sizeof(((struct type *)0)->member)  \
-    }
-#define KEY(type, member) FIELD(FIELD_KEY, false, type, member)
-#define KEY_TEXT(type, member) FIELD(FIELD_KEY, true, type, member)
-#define GAUGE(type, member) FIELD(FIELD_GAUGE, false, type, member)
-#define GAUGE_TEXT(type, member) FIELD(FIELD_GAUGE, true, type, member)
-#define COUNTER(type, member) FIELD(FIELD_COUNTER, false, type, member)
-
 /* A member of the snapshot: one struct, or a list of rows. */
 struct part {
     const char *name;
@@ -51,15 +43,6 @@ struct part {
     size_t offset, row_size;
     const struct field *fields; /* ends with a null name */
 };
-
-#define SINGLE_PART(member, type, fields)                                                          \
-    {                                                                                              \
-#member, false, offsetof(struct snapshot, member), sizeof(struct type), fields             \
-    }
-#define LIST_PART(member, type, fields)                                                            \
-    {                                                                                              \
-#member, true, offsetof(struct snapshot, member), sizeof(struct type), fields              \
-    }
 
 extern const struct part snapshot_parts[]; /* ends with a null name */
 

@@ -31,158 +31,158 @@ enum run_state {
 
 /* Who is watched, how, and why a panel is empty. */
 struct run {
-    uint64_t elapsed_ns; /* a monotonic clock; in a delta, the length of the interval */
-    uint64_t wall_ns;    /* since 1970 */
-    uint64_t generation; /* changes when the totals start again, as with another engine */
+    COUNTER elapsed_ns; /* a monotonic clock; in a delta, the length of the interval */
+    GAUGE wall_ns;      /* since 1970 */
+    GAUGE generation;   /* changes when the totals start again, as with another engine */
     /* Engines that are watched at once have an index each, from 0, with its own series of
      * snapshots. After its engine has gone, an index reports RUN_WAITING until it is reused. */
-    uint64_t engine_index;
-    uint64_t is_partial; /* 1 if the interval goes on, or has more reports, for other engines */
-    uint64_t state;
-    uint64_t pid;
-    uint64_t compute_threads; /* that share the ops */
-    uint64_t model_bytes;
-    uint64_t load_ns, is_loading; /* an estimate, for an engine that started before our eyes */
-    char host[48];                /* the device, if there are several, */
-    char link[16];                /* and "connecting" or "lost" while it has nothing to give */
-    uint64_t is_late;             /* 1: its first steps may be missing, as source_why says */
-    uint64_t has_gpu_code;        /* 1: it has loaded a back end for some device */
-    uint64_t is_unoptimised;      /* 1: its CPU kernels were compiled with -O0 */
-    uint64_t waits_for_ops;       /* 1: a GPU's ops were timed by waiting after each */
-    char name[32];
-    char engine[32];  /* "llama.cpp", "ollama", "ggml", or empty for a process with no ggml */
-    char version[48]; /* of ggml */
-    char model[128];  /* the name that ollama or the router has for it, or else its file's */
-    char model_file[128];
-    char simd[96];   /* each X for which ggml_cpu_has_X is true, spaced; "none"; empty if unknown */
-    char source[16]; /* "bpf", "preload" or "procfs" */
-    char source_why[MESSAGE_SIZE]; /* why nothing better is in use */
+    GAUGE engine_index;
+    GAUGE is_partial; /* 1 if the interval goes on, or has more reports, for other engines */
+    GAUGE state;
+    GAUGE pid;
+    GAUGE compute_threads; /* that share the ops */
+    GAUGE model_bytes;
+    GAUGE load_ns, is_loading; /* an estimate, for an engine that started before our eyes */
+    TEXT host[48];             /* the device, if there are several, */
+    TEXT link[16];             /* and "connecting" or "lost" while it has nothing to give */
+    GAUGE is_late;             /* 1: its first steps may be missing, as source_why says */
+    GAUGE has_gpu_code;        /* 1: it has loaded a back end for some device */
+    GAUGE is_unoptimised;      /* 1: its CPU kernels were compiled with -O0 */
+    GAUGE waits_for_ops;       /* 1: a GPU's ops were timed by waiting after each */
+    TEXT name[32];
+    TEXT engine[32];  /* "llama.cpp", "ollama", "ggml", or empty for a process with no ggml */
+    TEXT version[48]; /* of ggml */
+    TEXT model[128];  /* the name that ollama or the router has for it, or else its file's */
+    TEXT model_file[128];
+    TEXT simd[96];   /* each X for which ggml_cpu_has_X is true, spaced; "none"; empty if unknown */
+    TEXT source[16]; /* "bpf", "preload" or "procfs" */
+    TEXT source_why[MESSAGE_SIZE]; /* why nothing better is in use */
     /* Set when a panel can have no figures: the cause, and what to do. */
-    char tokens_why[MESSAGE_SIZE], ops_why[MESSAGE_SIZE], threads_why[MESSAGE_SIZE];
-    char syscalls_why[MESSAGE_SIZE], functions_why[MESSAGE_SIZE];
-    char gpu_ops_why[MESSAGE_SIZE]; /* a GPU's work is one row: what to do to get its ops */
+    TEXT tokens_why[MESSAGE_SIZE], ops_why[MESSAGE_SIZE], threads_why[MESSAGE_SIZE];
+    TEXT syscalls_why[MESSAGE_SIZE], functions_why[MESSAGE_SIZE];
+    TEXT gpu_ops_why[MESSAGE_SIZE]; /* a GPU's work is one row: what to do to get its ops */
 };
 
 /* Counted at the end of each step, never sampled. All UNKNOWN when there are no probes. */
 struct tokens {
-    uint64_t decode, prefill;       /* UNKNOWN too in a program that has had graphs but no token */
-    uint64_t decode_ns, prefill_ns; /* in steps that had such tokens; a mixed step is in both */
-    uint64_t mixed_steps, mixed_ns;
-    uint64_t inferred_steps; /* whose split into decode and prefill is an estimate */
-    uint64_t sequences;      /* summed over the decode and prefill steps, */
-    uint64_t sequence_steps; /* which are so many. The tally's count may be a step ahead */
-    uint64_t graphs;         /* whole graphs, however many back ends shared them */
-    uint64_t between_ns;     /* outside the model, between the steps of a generation */
-    uint64_t first_tokens, first_token_ns; /* prompts completed, and their summed time */
-    uint64_t open_step_ns;                 /* the age of the step under way, or 0 */
-    uint64_t open_decode, open_prefill;    /* its tokens */
+    COUNTER decode, prefill;       /* UNKNOWN too in a program that has had graphs but no token */
+    COUNTER decode_ns, prefill_ns; /* in steps that had such tokens; a mixed step is in both */
+    COUNTER mixed_steps, mixed_ns;
+    COUNTER inferred_steps; /* whose split into decode and prefill is an estimate */
+    COUNTER sequences;      /* summed over the decode and prefill steps, */
+    COUNTER sequence_steps; /* which are so many. The tally's count may be a step ahead */
+    COUNTER graphs;         /* whole graphs, however many back ends shared them */
+    COUNTER between_ns;     /* outside the model, between the steps of a generation */
+    COUNTER first_tokens, first_token_ns; /* prompts completed, and their summed time */
+    GAUGE open_step_ns;                   /* the age of the step under way, or 0 */
+    GAUGE open_decode, open_prefill;      /* its tokens */
 
     /* UNKNOWN too where the tokens' positions cannot be had. */
-    uint64_t cached;            /* prompt tokens that were in the KV cache already */
-    uint64_t drafted, accepted; /* that the served model checked, and kept */
-    uint64_t requests;          /* that have ended */
-    uint64_t reprocessed;       /* prompt tokens that an earlier prompt had too */
-    uint64_t shifts, shift_ns;  /* of a full context, and the steps that had one */
-    uint64_t small_batches, small_batch_tokens; /* graphs that took a long prompt in tiny pieces */
-    uint64_t depth;  /* the positions of the generating sequences, summed over steps */
-    uint64_t gap_ns; /* the sum of `gap_latency` */
+    COUNTER cached;                            /* prompt tokens that were in the KV cache already */
+    COUNTER drafted, accepted;                 /* that the served model checked, and kept */
+    COUNTER requests;                          /* that have ended */
+    COUNTER reprocessed;                       /* prompt tokens that an earlier prompt had too */
+    COUNTER shifts, shift_ns;                  /* of a full context, and the steps that had one */
+    COUNTER small_batches, small_batch_tokens; /* graphs that took a long prompt in tiny pieces */
+    COUNTER depth;  /* the positions of the generating sequences, summed over steps */
+    COUNTER gap_ns; /* the sum of `gap_latency` */
     struct histogram first_token_latency;
     struct histogram gap_latency; /* from one token of a request to its next */
 
     /* The served model's steps with decode tokens, and an estimate of what they had to read. */
-    uint64_t decode_steps, weight_bytes, cache_bytes;
+    COUNTER decode_steps, weight_bytes, cache_bytes;
 
     /* Estimates, and UNKNOWN too where the engine's clients cannot be seen. */
-    uint64_t waiting;          /* clients whose request has not begun */
-    uint64_t queued, queue_ns; /* requests whose wait is known, and their summed wait */
+    GAUGE waiting;            /* clients whose request has not begun */
+    COUNTER queued, queue_ns; /* requests whose wait is known, and their summed wait */
 };
 
 /* The steps of one phase. Its ops' calls and totals are estimates when traced < steps, and its
  * layers' and tensors' when detailed < steps. */
 struct steps {
-    uint64_t phase;
-    uint64_t steps, ns;
-    uint64_t traced, detailed;
-    uint64_t unsampled; /* steps that no op figure stands for, because none like them was traced */
-    uint64_t early_fills; /* times that ops were estimated for a step that had not ended */
+    KEY phase;
+    COUNTER steps, ns;
+    COUNTER traced, detailed;
+    COUNTER unsampled;   /* steps that no op figure stands for, because none like them was traced */
+    COUNTER early_fills; /* times that ops were estimated for a step that had not ended */
     struct histogram latency;
 };
 
 /* What watching costs, and what it missed. */
 struct cost {
-    uint64_t probes_ns;  /* added to the engine's steps */
-    uint64_t monitor_ns; /* our own CPU time */
-    uint64_t lost;       /* ops and steps that could not be counted */
-    uint64_t dropped;    /* timeline slices that did not fit the buffer */
+    COUNTER probes_ns;  /* added to the engine's steps */
+    COUNTER monitor_ns; /* our own CPU time */
+    COUNTER lost;       /* ops and steps that could not be counted */
+    COUNTER dropped;    /* timeline slices that did not fit the buffer */
 };
 
 /* Already scaled up to all steps. A back end whose ops are not timed is one op, like "[CUDA]". */
 struct op {
-    uint64_t phase;
-    char name[OP_NAME_SIZE];
-    char device[DEVICE_NAME_SIZE];
-    uint64_t calls, ns;
+    KEY phase;
+    KEY_TEXT name[OP_NAME_SIZE];
+    KEY_TEXT device[DEVICE_NAME_SIZE];
+    COUNTER calls, ns;
     struct histogram latency;
 };
 
 struct layer {
-    uint64_t phase;
-    uint64_t layer; /* or NO_LAYER */
-    char device[DEVICE_NAME_SIZE];
-    uint64_t calls, ns;
+    KEY phase;
+    KEY layer; /* or NO_LAYER */
+    KEY_TEXT device[DEVICE_NAME_SIZE];
+    COUNTER calls, ns;
 };
 
 /* The graph nodes that do the same job in each layer. */
 struct tensor {
-    uint64_t phase;
-    char op[OP_NAME_SIZE];
-    char role[48];         /* "ffn_up", "attn_q" */
-    char weight_type[16];  /* "q4_0"; empty if the op has no weights */
-    char weight_shape[40]; /* "576x1536" */
-    char device[DEVICE_NAME_SIZE];
-    char shape[48]; /* of a recent result */
-    uint64_t nodes;
-    uint64_t calls, ns;
-    uint64_t flops, weight_bytes; /* UNKNOWN but for matrix multiplications */
+    KEY phase;
+    KEY_TEXT op[OP_NAME_SIZE];
+    KEY_TEXT role[48];         /* "ffn_up", "attn_q" */
+    KEY_TEXT weight_type[16];  /* "q4_0"; empty if the op has no weights */
+    KEY_TEXT weight_shape[40]; /* "576x1536" */
+    KEY_TEXT device[DEVICE_NAME_SIZE];
+    TEXT shape[48]; /* of a recent result */
+    GAUGE nodes;
+    COUNTER calls, ns;
+    COUNTER flops, weight_bytes; /* UNKNOWN but for matrix multiplications */
 };
 
 /* Of `routed` tokens that were looked at in a layer, `chosen` went to this expert. */
 struct expert {
-    uint64_t layer, expert;
-    uint64_t chosen;
+    KEY layer, expert;
+    COUNTER chosen;
 };
 
 struct router {
-    uint64_t layer;
-    uint64_t experts;
-    uint64_t routed;
+    KEY layer;
+    GAUGE experts;
+    COUNTER routed;
 };
 
 /* A thread that has ended may stay in the list. Its seen_ns no longer grows. */
 struct thread {
-    uint64_t tid, start_ticks; /* the second tells a reused id */
-    char name[32];
-    uint64_t core;
-    uint64_t seen_ns; /* the time that the other totals cover */
-    uint64_t run_ns, wait_ns;
-    uint64_t user_ns, system_ns; /* in whole clock ticks: good for splitting run_ns */
-    uint64_t voluntary, forced;
+    KEY tid, start_ticks; /* the second tells a reused id */
+    TEXT name[32];
+    GAUGE core;
+    COUNTER seen_ns; /* the time that the other totals cover */
+    COUNTER run_ns, wait_ns;
+    COUNTER user_ns, system_ns; /* in whole clock ticks: good for splitting run_ns */
+    COUNTER voluntary, forced;
 };
 
 /* Sampled, so always an estimate. Time blocked outside any call has the name NO_SYSCALL. */
 struct syscall {
-    uint64_t tid; /* or ALL_THREADS for the total, which includes threads that have ended */
-    char name[32];
-    uint64_t blocked_ns;
+    KEY tid; /* or ALL_THREADS for the total, which includes threads that have ended */
+    KEY_TEXT name[32];
+    COUNTER blocked_ns;
 };
 
 #define NO_SYSCALL "(no syscall)"
 
 /* An inference process that could be watched. */
 struct target {
-    uint64_t pid;
-    char name[32], user[32], engine[32], version[48], model[128];
-    uint64_t cpu_permille; /* of one core */
+    KEY pid;
+    TEXT name[32], user[32], engine[32], version[48], model[128];
+    GAUGE cpu_permille; /* of one core */
 };
 
 /* Lists are in the order of their keys, once snapshot_sort has run. */

@@ -2,16 +2,6 @@
 
 enum { EXACT_SIZES = 8, LEAST_DEPTH = 64 };
 
-/* clang-format off */
-const struct field step_group_fields[] = {
-    KEY(step_group, phase), KEY(step_group, size), KEY(step_group, depth),
-    KEY(step_group, is_warm_up),
-    COUNTER(step_group, steps), COUNTER(step_group, tokens), COUNTER(step_group, ns),
-    COUNTER(step_group, undisturbed_ns),
-    { 0 },
-};
-/* clang-format on */
-
 static uint64_t top_two_bits(uint64_t value)
 {
     unsigned shift = 0;

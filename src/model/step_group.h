@@ -6,18 +6,16 @@
 /* A decode step has no prompt in it, and its time includes that of drafting for it. A step that
  * has any of a prompt is a prefill step of all its tokens. */
 struct step_group {
-    uint64_t phase;      /* PHASE_DECODE or PHASE_PREFILL */
-    uint64_t size;       /* sequences for decode, tokens for prefill: see step_size_class */
-    uint64_t depth;      /* the mean position of its tokens: see step_depth_class */
-    uint64_t is_warm_up; /* 1 for the first step that was seen, which may have paged the model in */
-    uint64_t steps, ns;
-    uint64_t tokens; /* of a draft, only those that were kept */
+    KEY phase;      /* PHASE_DECODE or PHASE_PREFILL */
+    KEY size;       /* sequences for decode, tokens for prefill: see step_size_class */
+    KEY depth;      /* the mean position of its tokens: see step_depth_class */
+    KEY is_warm_up; /* 1 for the first step that was seen, which may have paged the model in */
+    COUNTER steps, ns;
+    COUNTER tokens; /* of a draft, only those that were kept */
     /* What the steps would have taken if none had been disturbed: those of each interval are
      * counted at the pace of their quickest twentieth. */
-    uint64_t undisturbed_ns;
+    COUNTER undisturbed_ns;
 };
-
-extern const struct field step_group_fields[];
 
 /* These round down, to 1, 2 ... 8, 12, 16, 24 ... and to 0, 64, 128, 192, 256, 384 ... */
 uint64_t step_size_class(uint64_t size);

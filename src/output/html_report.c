@@ -249,7 +249,7 @@ static void write_overview(const struct html *html, const struct page *page, siz
             .decode = tokens.decode,
             .decode_per_s = tokens.decode_per_s,
             .prefill_per_s = tokens.prefill_per_s,
-            .requests = tokens.requests,
+            .requests = figure(tokens.figures.requests),
             .estimated = tokens.estimated,
         };
     }

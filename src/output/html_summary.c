@@ -47,10 +47,11 @@ static void say_speed(const struct html *html, const struct scope *scope,
 
 static void say_clients(const struct html *html, const struct tokens_row *tokens)
 {
-    if (!(tokens->requests > 0 && tokens->first_token_ms > 0))
+    if (!(figure(tokens->figures.requests) > 0 && tokens->first_token_ms > 0))
         return;
     html_put(html, "It served %s request%s, with a mean of %s to the first token",
-             format_short(tokens->requests, UNIT_ID).text, tokens->requests == 1 ? "" : "s",
+             format_short(figure(tokens->figures.requests), UNIT_ID).text,
+             figure(tokens->figures.requests) == 1 ? "" : "s",
              html_figure(tokens->first_token_ms, UNIT_MILLIS).text);
     if (tokens->queue_ms > tokens->first_token_ms / 10)
         html_put(html, " after ~%s in the queue", html_figure(tokens->queue_ms, UNIT_MILLIS).text);

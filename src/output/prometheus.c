@@ -6,6 +6,7 @@
 #include "output/destination.h"
 #include "output/stream.h"
 #include "util/text.h"
+#include "view/tables.h"
 
 /* Each series costs a server memory, so the buckets are coarser than ours. */
 static const struct scale {
@@ -193,22 +194,26 @@ static void write_distribution(struct page *page, const uint32_t *bounds_ms,
     summary(page, NULL, distribution->sum_ns, below);
 }
 
-/* A metric with no labels of its own. Its name tells a counter from a gauge. */
-struct plain_figure {
-    const char *name;
-    size_t offset;
-    int decimals;
-    const char *help;
-};
-
-static const char *type_of(const struct plain_figure *figure)
+/* Each column that names a metric. Its name tells a counter from a gauge. */
+static void write_columns(struct page *page, const struct table_class *class, const char *label)
 {
-    return text_ends_with(figure->name, "_total") ? "counter" : "gauge";
-}
-
-static struct number value_of(const struct plain_figure *figure, const void *row)
-{
-    return decimal_text(*(const uint64_t *)((const char *)row + figure->offset), figure->decimals);
+    const struct column *labelled = table_column(class, label);
+    struct table table = { .class = class };
+    for (const struct column *column = class->columns; column->key; column++) {
+        if (!column->metric)
+            continue;
+        METRIC (page, column->metric,
+                text_ends_with(column->metric, "_total") ? "counter" : "gauge", column->help) {
+            table_fill(&table, &(struct scope){ .delta = totals });
+            for (size_t i = 0; i < table.rows.count; i++) {
+                const void *row = table_row(&table, i);
+                sample(page, "", labelled ? LABELS(label, column_text(labelled, row)) : NULL,
+                       decimal_text(column_figure(column, row),
+                                    column->unit == UNIT_MILLIS ? 9 : column->decimals));
+            }
+        }
+    }
+    table_free(&table);
 }
 
 static void write_engines(struct page *page)
@@ -232,46 +237,11 @@ static void write_engines(struct page *page)
                      store->by_model ? NULL : run->model, "source", run->source),
               1);
     }
+    METRIC (page, "engines_total", "counter", "Engines that have been watched under these labels.")
+        count(page, NULL, page->set->engines);
     METRIC (page, "finding", "gauge", "A cause of slowness that holds now.")
         for (const char *const *id = page->set->findings; *id; id++)
             count(page, LABELS("id", *id), 1);
-}
-
-static void write_plain_figures(struct page *page)
-{
-#define IN(member) offsetof(struct metric_set, member)
-    /* clang-format off */
-    static const struct plain_figure figures[] = {
-        { "engine_pid", IN(totals.run.pid), 0, "The engine's process id." },
-        { "engines_total", IN(engines), 0, "Engines that have been watched under these labels." },
-        { "load_seconds", IN(totals.run.load_ns), 9,
-          "How long the engine took to load its model: an estimate." },
-        { "resident_bytes", IN(totals.machine.resident_bytes), 0, "The engine's resident memory." },
-        { "between_steps_seconds_total", IN(totals.tokens.between_ns), 9,
-          "Time outside the model in generation." },
-        { "open_step_seconds", IN(totals.tokens.open_step_ns), 9,
-          "The age of the step under way, or 0." },
-        { "cached_tokens_total", IN(totals.tokens.cached), 0,
-          "Prompt tokens that were in the cache already." },
-        { "drafted_tokens_total", IN(totals.tokens.drafted), 0,
-          "Drafted tokens that the model checked." },
-        { "accepted_tokens_total", IN(totals.tokens.accepted), 0,
-          "Drafted tokens that the model kept." },
-        { "requests_total", IN(totals.tokens.requests), 0, "Requests that have ended." },
-        { "running_requests", IN(running), 0, "Requests under way." },
-        { "waiting_clients", IN(totals.tokens.waiting), 0,
-          "Clients whose request has not begun: an estimate." },
-        { "slots", IN(totals.setup.slots), 0, "Requests that can be served at once." },
-        { "context_used_tokens", IN(context_tokens), 0,
-          "Tokens in the contexts of the requests under way." },
-        { "context_size_tokens", IN(totals.setup.context), 0, "The context of all slots together." },
-        { "lost_total", IN(totals.cost.lost), 0, "Ops and steps that could not be counted." },
-    };
-    /* clang-format on */
-    for (const struct plain_figure *at = figures; at < figures + COUNT_OF(figures); at++) {
-        METRIC (page, at->name, type_of(at), at->help)
-            sample(page, "", NULL, value_of(at, page->set));
-    }
 }
 
 static void write_tokens(struct page *page)
@@ -290,6 +260,10 @@ static void write_tokens(struct page *page)
 
 static void write_requests(struct page *page)
 {
+    METRIC (page, "running_requests", "gauge", "Requests under way.")
+        count(page, NULL, page->set->running);
+    METRIC (page, "context_used_tokens", "gauge", "Tokens in the contexts of those requests.")
+        count(page, NULL, page->set->context_tokens);
     METRIC (page, "queue_seconds", "summary", "Time before a request's first step: an estimate.")
         summary(page, NULL, totals->tokens.queue_ns, totals->tokens.queued);
     METRIC (page, "first_token_duration_seconds", "histogram",
@@ -359,25 +333,6 @@ static void write_process(struct page *page)
 
 static void write_gpus(struct page *page)
 {
-    /* clang-format off */
-    static const struct plain_figure figures[] = {
-        { "gpu_memory_used_bytes", offsetof(struct gpu, used_bytes), 0, "By any program." },
-        { "gpu_memory_size_bytes", offsetof(struct gpu, total_bytes), 0, "All of its memory." },
-        { "gpu_own_memory_bytes", offsetof(struct gpu, own_bytes), 0, "The engine's buffers." },
-        { "gpu_clock_hertz", offsetof(struct gpu, clock_hz), 0, "The GPU's clock." },
-        { "gpu_temperature_celsius", offsetof(struct gpu, temperature_mc), 3, "The GPU's heat." },
-        { "gpu_busy_seconds_total", offsetof(struct gpu, busy_ns), 9,
-          "Time at work for any program: sampled." },
-        { "gpu_own_busy_seconds_total", offsetof(struct gpu, own_busy_ns), 9,
-          "Time at work for the engine." },
-        { "gpu_energy_joules_total", offsetof(struct gpu, energy_uj), 6,
-          "The whole device's energy while it was measured: an estimate." },
-        { "gpu_energy_measured_seconds_total", offsetof(struct gpu, energy_span_ns), 9,
-          "Time that the energy covers." },
-        { "gpu_energy_measured_tokens_total", offsetof(struct gpu, energy_tokens), 0,
-          "Tokens generated in the time that the energy covers." },
-    };
-    /* clang-format on */
     static const char *const causes[] = { "power", "current", "thermal", "other" };
     METRIC (page, "gpu_info", "gauge", "A GPU that the engine uses.")
         FOR_EACH (gpu, totals->gpus)
@@ -387,18 +342,15 @@ static void write_gpus(struct page *page)
             for (size_t i = 0; gpu->throttled[0] && i < COUNT_OF(causes); i++)
                 count(page, LABELS("device", gpu->device, "cause", causes[i]),
                       strstr(gpu->throttled, causes[i]) != NULL);
-    for (const struct plain_figure *at = figures; at < figures + COUNT_OF(figures); at++) {
-        METRIC (page, at->name, type_of(at), at->help)
-            FOR_EACH (gpu, totals->gpus)
-                sample(page, "", LABELS("device", gpu->device), value_of(at, gpu));
-    }
+    write_columns(page, &gpus_table, "device");
 }
 
 void prometheus_print(FILE *out, const struct metric_store *store)
 {
     struct page page = { .out = out, .store = store };
     write_engines(&page);
-    write_plain_figures(&page);
+    for (size_t i = 0; summary_tables[i]; i++)
+        write_columns(&page, summary_tables[i], NULL);
     write_tokens(&page);
     write_requests(&page);
     write_model(&page);

@@ -48,7 +48,7 @@ static struct point point_of(const struct snapshot *interval, double start_ns)
             [SERIES_LIMIT] = level_of(tokens.limit_per_s, decode_ns),
             [SERIES_PREFILL] = level_of(tokens.prefill_per_s, figure(interval->tokens.prefill_ns)),
             [SERIES_GRAPHS] = level_of(tokens.graphs_per_s, rate_busy_ns(interval)),
-            [SERIES_WAITING] = level_of(tokens.waiting, span_ns),
+            [SERIES_WAITING] = level_of(figure(tokens.figures.waiting), span_ns),
         },
     };
 }

@@ -161,15 +161,14 @@ struct tokens_row feed_tokens(const struct feed *feed)
     if (prefill->seen) {
         row.prefill = prefill->tokens.prefill;
         row.prefill_per_s = prefill->tokens.prefill_per_s;
-        row.cached = prefill->tokens.cached;
+        row.figures.cached = prefill->tokens.figures.cached;
         row.cached_pct = prefill->tokens.cached_pct;
         row.estimated |= prefill->tokens.estimated;
     }
     row.first_token_ms = feed->first_token_ms;
     row.queue_ms = feed->queue_ms;
     row.accepted_pct = feed->accepted_pct;
-    const struct tokens_row now = tokens_summarise(&feed->interval);
-    row.open_step_ms = now.open_step_ms;
-    row.waiting = feed->run.state == RUN_EXITED ? NAN : now.waiting;
+    row.figures.open_step_ns = feed->interval.tokens.open_step_ns;
+    row.figures.waiting = feed->run.state == RUN_EXITED ? UNKNOWN : feed->interval.tokens.waiting;
     return row;
 }

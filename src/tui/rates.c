@@ -29,9 +29,9 @@ static void add_state(struct headline *line, const struct ui *ui, const struct t
     if (ui->totals)
         headline_add(line, 0, TONE_PLAIN, "totals of %s",
                      chrome_span(feed->total.run.elapsed_ns).text);
-    else if (idle_ns && row->open_step_ms > 0 && feed->run.state != RUN_EXITED)
+    else if (idle_ns && figure(row->figures.open_step_ns) > 0 && feed->run.state != RUN_EXITED)
         headline_add(line, 0, TONE_PLAIN, "in one step for %s",
-                     format_short(row->open_step_ms, UNIT_MILLIS).text);
+                     format_short(figure(row->figures.open_step_ns) / NS_PER_MS, UNIT_MILLIS).text);
     else if (idle_ns == UNKNOWN && feed->series.count && !isnan(row->steps))
         headline_add(line, 0, TONE_PLAIN, "no steps yet");
     else if (idle_ns && idle_ns != UNKNOWN)

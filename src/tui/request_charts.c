@@ -91,7 +91,7 @@ void request_draw_detail(struct rect rect, bool is_boxed, const struct request_r
     add_figure(&lines[0], "tokens", row, "decode_tokens");
     if (!isnan(row->context_pct))
         headline_add(&lines[1], 0, TONE_PLAIN, "context %s%.0f of %.0f", row->estimated ? "~" : "",
-                     row->context_tokens, row->context_size);
+                     figure(row->request.context_tokens), figure(row->request.context_size));
     add_figure(&lines[1], "worst gap", row, "worst_gap_ms");
     add_figure(&lines[2], "drafted", row, "drafts");
     add_figure(&lines[2], "kept", row, "accepted_pct");
@@ -105,5 +105,5 @@ void request_draw_detail(struct rect rect, bool is_boxed, const struct request_r
     rect_take(&rect, y + 1);
     struct frame frame = { .is_boxed = is_boxed };
     headline_add(&frame.title, 0, TONE_STRONG, "TOK/s SINCE ITS FIRST TOKEN");
-    draw_pace(frame_draw(rect, &frame), row->request);
+    draw_pace(frame_draw(rect, &frame), &row->request);
 }

@@ -54,8 +54,10 @@ static const struct column tokens_columns[] = {
 static const struct column op_columns[] = {
     COLUMN(change_row, op, "OP", UNIT_TEXT, 0, 0, 0, "the op"),
     COLUMN(change_row, phase, "PHASE", UNIT_TEXT, 0, 0, 0, "decode, prefill or graph"),
-    COLUMN(change_row, old_us, "OLD/TOKEN", UNIT_MICROS, 0, 0, COLUMN_SCALED, "time per token, old"),
-    COLUMN(change_row, new_us, "NEW/TOKEN", UNIT_MICROS, 0, 0, COLUMN_SCALED, "time per token, new"),
+    COLUMN(change_row, old_us, "OLD/TOKEN", UNIT_MICROS, 0, 0, COLUMN_SCALED,
+           "time per token, old"),
+    COLUMN(change_row, new_us, "NEW/TOKEN", UNIT_MICROS, 0, 0, COLUMN_SCALED,
+           "time per token, new"),
     COLUMN(change_row, change_us, "CHANGE", UNIT_MICROS, 0, 0, COLUMN_SIGNED,
            "the change in time per token"),
     DATA_COLUMN(change_row, change_pct, UNIT_PERCENT, "the same, as a share of the old time"),

@@ -13,7 +13,8 @@ enum { RECENT_STEPS = 3 };
 static const struct column engine_columns[] = {
     COLUMN(engine_row, model,         "MODEL",   UNIT_TEXT,    10, 0, 0,
            "its name, or else that of the process"),
-    COLUMN(engine_row, host,          "HOST",    UNIT_TEXT,    6,  0, COLUMN_OPTIONAL, "the device"),
+    COLUMN(engine_row, host,          "HOST",    UNIT_TEXT,    6,  0, COLUMN_OPTIONAL,
+           "the device"),
     COLUMN(engine_row, pid,           "PID",     UNIT_ID,      5,  7, 0, "the process"),
     COLUMN(engine_row, state,         "STATE",   UNIT_TEXT,    7,  1, 0,
            "what most of its time went into, or why it has no figures"),

@@ -13,7 +13,8 @@ struct finding_row {
 /* clang-format off */
 static const struct column finding_columns[] = {
     COLUMN(finding_row, id, "FINDING", UNIT_TEXT, 7, 0, 0, "the kind of cause"),
-    COLUMN(finding_row, up_ms, "UP FOR", UNIT_MILLIS, 6, 1, 0, "for how long it has been up in all"),
+    COLUMN(finding_row, up_ms, "UP FOR", UNIT_MILLIS, 6, 1, 0,
+           "for how long it has been up in all"),
     COLUMN(finding_row, cleared_clock, "CLEARED", UNIT_TEXT, 8, 1, COLUMN_SHOWN | COLUMN_OPTIONAL,
            "when it last cleared"),
     COLUMN(finding_row, text, "EVIDENCE AND REMEDY", UNIT_TEXT, 19, 0, 0, "what to change"),

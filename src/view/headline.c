@@ -107,7 +107,8 @@ void headline_add_first_token(struct headline *line, const struct tokens_row *to
 
 void headline_add_cache(struct headline *line, const struct tokens_row *tokens)
 {
-    add_figure(line, tokens->cached > 0 ? 1 : 4, "cached ", tokens->cached_pct, UNIT_PERCENT);
+    add_figure(line, figure(tokens->figures.cached) > 0 ? 1 : 4, "cached ", tokens->cached_pct,
+               UNIT_PERCENT);
 }
 
 void headline_add_drafts(struct headline *line, const struct tokens_row *tokens)
@@ -123,7 +124,8 @@ void headline_add_gaps(struct headline *line, const struct tokens_row *tokens)
 
 void headline_add_waiting(struct headline *line, const struct tokens_row *tokens)
 {
-    add_figure(line, tokens->waiting > 0 ? 0 : 5, "waiting ~", tokens->waiting, UNIT_COUNT);
+    add_figure(line, figure(tokens->figures.waiting) > 0 ? 0 : 5, "waiting ~",
+               figure(tokens->figures.waiting), UNIT_COUNT);
 }
 
 void headline_add_queue(struct headline *line, const struct tokens_row *tokens)

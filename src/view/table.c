@@ -7,7 +7,8 @@
 
 static bool holds_double(const struct column *column)
 {
-    return column->unit != UNIT_TEXT && column->unit != UNIT_FLAG && column->unit != UNIT_HISTOGRAM;
+    return !column->is_figure && column->unit != UNIT_TEXT && column->unit != UNIT_FLAG &&
+           column->unit != UNIT_HISTOGRAM;
 }
 
 static const void *member(const struct column *column, const void *row)
@@ -15,8 +16,17 @@ static const void *member(const struct column *column, const void *row)
     return (const char *)row + column->offset;
 }
 
+uint64_t column_figure(const struct column *column, const void *row)
+{
+    return *(const uint64_t *)member(column, row);
+}
+
 double column_number(const struct column *column, const void *row)
 {
+    if (column->is_figure)
+        return figure(column_figure(column, row)) / (column->unit == UNIT_MILLIS   ? 1e6
+                                                     : column->unit == UNIT_MICROS ? 1e3
+                                                                                   : 1);
     if (column->unit == UNIT_FLAG)
         return *(const bool *)member(column, row);
     return holds_double(column) ? *(const double *)member(column, row) : NAN;

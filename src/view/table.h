@@ -1,11 +1,13 @@
 /* Rows under column descriptors. Sorting, the screen and every output format read these.
  *
  * A row is any struct. Its numbers are doubles, with NAN for unknown; its texts are char arrays or
- * `const char *`, empty or null for unknown. A member's name is its key in JSON and CSV. */
+ * `const char *`, empty or null for unknown. A member's name is its key in JSON and CSV. A row may
+ * also hold a struct of the snapshot, whose members need only a FIGURE column to be shown. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "util/list.h"
 
@@ -38,23 +40,33 @@ struct column {
     const char *key;
     size_t offset;
     bool is_pointer;
+    bool is_figure;    /* a uint64_t that may be UNKNOWN; a time is in nanoseconds */
     const char *title; /* null: only in JSON and CSV */
     enum unit unit;
     int width; /* the least on the screen */
     int rank;  /* when room is short, the highest rank gives way first */
     unsigned flags;
     const char *help;
+    const char *metric; /* a figure's name for Prometheus, or null */
+    int decimals;       /* of the metric, if it is no time: so many digits come after the point */
 };
 
+/* After the flags come the help, and any of `.metric` and `.decimals`. */
 /* clang-format off */
-#define COLUMN(type, member, title, unit, width, rank, flags, help)                                \
-    { #member, offsetof(struct type, member),                                                      \
+#define FIGURE(type, key, member, title, unit, width, rank, flags, ...)                            \
+    { #key, offsetof(struct type, member),                                                         \
       _Generic(&((struct type *)0)->member, const char **: true, default: false),                  \
-      title, unit, width, rank, flags, help }
+      _Generic(&((struct type *)0)->member, uint64_t *: true, default: false),                     \
+      title, unit, width, rank, flags, .help = __VA_ARGS__ }
 /* clang-format on */
+#define COLUMN(type, member, ...) FIGURE(type, member, member, __VA_ARGS__)
 
-/* A column that only scripts see. */
-#define DATA_COLUMN(type, member, unit, help) COLUMN(type, member, NULL, unit, 0, 0, 0, help)
+/* Columns that only scripts see, and one that only Prometheus does. */
+#define DATA_FIGURE(type, key, member, unit, ...)                                                  \
+    FIGURE(type, key, member, NULL, unit, 0, 0, 0, __VA_ARGS__)
+#define DATA_COLUMN(type, member, ...) DATA_FIGURE(type, member, member, __VA_ARGS__)
+#define METRIC_FIGURE(type, name, member, unit, ...)                                               \
+    FIGURE(type, name, member, NULL, unit, 0, 0, COLUMN_SHOWN, __VA_ARGS__, .metric = #name)
 #define ESTIMATED_COLUMN(type) DATA_COLUMN(type, estimated, UNIT_FLAG, "from a sample")
 
 struct histogram;
@@ -82,7 +94,7 @@ struct table {
     struct list rows;
 };
 
-/* Appends a row in which everything is unknown. Earlier rows may move. */
+/* Appends a row in which everything is unknown, but for its figures. Earlier rows may move. */
 NEVER_NULL void *table_add(struct table *table);
 void *table_row(const struct table *table, size_t index);
 void table_free(struct table *table);
@@ -106,7 +118,8 @@ const char *table_nameless(const struct table_class *class, const struct column 
 /* False too if the table has no such column. */
 bool table_row_has(const struct table_class *class, const void *row, const char *flag);
 
-double column_number(const struct column *column, const void *row);    /* a flag is 0 or 1 */
+double column_number(const struct column *column, const void *row); /* a flag is 0 or 1 */
+uint64_t column_figure(const struct column *column, const void *row);
 const char *column_text(const struct column *column, const void *row); /* never null */
 const struct histogram *column_histogram(const struct column *column, const void *row);
 bool column_is_known(const struct column *column, const void *row);

@@ -17,19 +17,27 @@ static const struct column tokens_columns[] = {
     DATA_COLUMN(tokens_row, sequences_per_step, UNIT_NUMBER, "the mean of a step's sequences"),
     DATA_COLUMN(tokens_row, outside_pct, UNIT_PERCENT, "generation time between the steps"),
     DATA_COLUMN(tokens_row, steps, UNIT_COUNT, "passes of the model"),
-    DATA_COLUMN(tokens_row, mixed_steps, UNIT_COUNT, "those with both kinds of token"),
-    DATA_COLUMN(tokens_row, inferred_steps, UNIT_COUNT, "those whose split is an estimate"),
+    DATA_FIGURE(tokens_row, mixed_steps, figures.mixed_steps, UNIT_COUNT,
+                "those with both kinds of token"),
+    DATA_FIGURE(tokens_row, inferred_steps, figures.inferred_steps, UNIT_COUNT,
+                "those whose split is an estimate"),
     DATA_COLUMN(tokens_row, graphs, UNIT_COUNT, "whole graphs computed"),
     DATA_COLUMN(tokens_row, graphs_per_s, UNIT_NUMBER, "over the time spent computing them"),
-    DATA_COLUMN(tokens_row, open_step_ms, UNIT_MILLIS, "the age of the step under way"),
+    DATA_FIGURE(tokens_row, open_step_ms, figures.open_step_ns, UNIT_MILLIS,
+                "the age of the step under way", .metric = "open_step_seconds"),
     ESTIMATED_COLUMN(tokens_row),
-    DATA_COLUMN(tokens_row, cached, UNIT_COUNT, "prompt tokens that were in the cache already"),
+    DATA_FIGURE(tokens_row, cached, figures.cached, UNIT_COUNT,
+                "prompt tokens that were in the cache already", .metric = "cached_tokens_total"),
     DATA_COLUMN(tokens_row, cached_pct, UNIT_PERCENT, "their share of all prompt tokens"),
-    DATA_COLUMN(tokens_row, drafted, UNIT_COUNT, "drafted tokens that the model checked"),
-    DATA_COLUMN(tokens_row, accepted, UNIT_COUNT, "those that it kept"),
+    DATA_FIGURE(tokens_row, drafted, figures.drafted, UNIT_COUNT,
+                "drafted tokens that the model checked", .metric = "drafted_tokens_total"),
+    DATA_FIGURE(tokens_row, accepted, figures.accepted, UNIT_COUNT,
+                "drafted tokens that the model kept", .metric = "accepted_tokens_total"),
     DATA_COLUMN(tokens_row, accepted_pct, UNIT_PERCENT, "their share of the drafted"),
-    DATA_COLUMN(tokens_row, requests, UNIT_COUNT, "requests that ended"),
-    DATA_COLUMN(tokens_row, waiting, UNIT_COUNT, "clients in the queue: an estimate"),
+    DATA_FIGURE(tokens_row, requests, figures.requests, UNIT_COUNT, "requests that ended",
+                .metric = "requests_total"),
+    DATA_FIGURE(tokens_row, waiting, figures.waiting, UNIT_COUNT,
+                "clients in the queue: an estimate", .metric = "waiting_clients"),
     DATA_COLUMN(tokens_row, queue_ms, UNIT_MILLIS, "the mean wait there: an estimate"),
     DATA_COLUMN(tokens_row, first_token_p50_ms, UNIT_MILLIS, "the median time to first token"),
     DATA_COLUMN(tokens_row, first_token_p99_ms, UNIT_MILLIS, "99% of first tokens came sooner"),
@@ -40,7 +48,10 @@ static const struct column tokens_columns[] = {
     DATA_COLUMN(tokens_row, of_limit_pct, UNIT_PERCENT, "the share of that which decoding reached"),
     DATA_COLUMN(tokens_row, bandwidth_gb_per_s, UNIT_NUMBER, "that the limit goes by"),
     DATA_COLUMN(tokens_row, step_bytes, UNIT_BYTES, "that a decode step reads: an estimate"),
-    DATA_COLUMN(tokens_row, reprocessed, UNIT_COUNT, "prompt tokens that had been read before"),
+    DATA_FIGURE(tokens_row, reprocessed, figures.reprocessed, UNIT_COUNT,
+                "prompt tokens that had been read before"),
+    METRIC_FIGURE(tokens_row, between_steps_seconds_total, figures.between_ns, UNIT_MILLIS,
+                  "time outside the model in generation"),
     { 0 },
 };
 
@@ -72,6 +83,7 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
     double cached = figure(tokens->cached);
     const struct limit limit = limit_of(delta);
     struct tokens_row row = {
+        .figures = *tokens,
         .decode = figure(tokens->decode),
         .prefill = figure(tokens->prefill),
         .decode_per_s = rate_decode_per_s(delta),
@@ -83,18 +95,10 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
                   tokens->sequence_steps == UNKNOWN ? token_steps : figure(tokens->sequence_steps)),
         .outside_pct = rate_outside_pct(delta),
         .steps = is_probed ? (double)rate_steps(delta) : NAN,
-        .mixed_steps = figure(tokens->mixed_steps),
-        .inferred_steps = figure(tokens->inferred_steps),
         .graphs = figure(tokens->graphs),
         .graphs_per_s = ratio(figure(tokens->graphs), rate_busy_ns(delta) / NS_PER_S),
-        .open_step_ms = figure(tokens->open_step_ns) / NS_PER_MS,
-        .cached = cached,
         .cached_pct = 100 * ratio(cached, cached + figure(tokens->prefill)),
-        .drafted = figure(tokens->drafted),
-        .accepted = figure(tokens->accepted),
         .accepted_pct = 100 * ratio(figure(tokens->accepted), figure(tokens->drafted)),
-        .requests = figure(tokens->requests),
-        .waiting = figure(tokens->waiting),
         .queue_ms = ratio(figure(tokens->queue_ns), figure(tokens->queued)) / NS_PER_MS,
         .first_token_p50_ms = quantile_ms(&tokens->first_token_latency, 0.5),
         .first_token_p99_ms = quantile_ms(&tokens->first_token_latency, 0.99),
@@ -104,7 +108,6 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
         .of_limit_pct = limit.reached_pct,
         .bandwidth_gb_per_s = limit.bandwidth / 1e9,
         .step_bytes = limit.step_bytes > 0 ? limit.step_bytes : NAN,
-        .reprocessed = figure(tokens->reprocessed),
         .estimated = figure(tokens->inferred_steps) > 0,
     };
     /* A draft's fate shows at the next step, which may be in the next interval. */
@@ -135,20 +138,24 @@ const struct table_class tokens_table = {
 
 struct steps_row {
     const char *phase;
-    double steps, total_ms, mean_ms, p50_ms, p99_ms, traced, detailed, unsampled;
+    struct steps figures;
+    double mean_ms, p50_ms, p99_ms;
 };
 
 /* clang-format off */
 static const struct column steps_columns[] = {
     COLUMN(steps_row, phase,     "PHASE",       UNIT_TEXT,   7, 0, 0, "what kind of step"),
-    COLUMN(steps_row, steps,     "STEPS",       UNIT_COUNT,  6, 0, 0, "passes of the model"),
-    COLUMN(steps_row, total_ms,  "TOTAL",       UNIT_MILLIS, 6, 0, 0, "the time in them"),
+    FIGURE(steps_row, steps, figures.steps, "STEPS", UNIT_COUNT, 6, 0, 0, "passes of the model"),
+    FIGURE(steps_row, total_ms, figures.ns, "TOTAL", UNIT_MILLIS, 6, 0, 0, "the time in them"),
     COLUMN(steps_row, mean_ms,   "MEAN",        UNIT_MILLIS, 6, 0, 0, "the mean step"),
     COLUMN(steps_row, p50_ms,    "P50",         UNIT_MILLIS, 6, 0, 0, "the median step"),
     COLUMN(steps_row, p99_ms,    "P99",         UNIT_MILLIS, 6, 0, 0, "99% were faster"),
-    COLUMN(steps_row, traced,    "TRACED",      UNIT_COUNT,  6, 0, 0, "steps whose ops were timed"),
-    COLUMN(steps_row, detailed,  "DETAILED",    UNIT_COUNT,  6, 0, 0, "those timed by tensor too"),
-    COLUMN(steps_row, unsampled, "NOT SAMPLED", UNIT_COUNT,  6, 0, 0, "steps in no op's figures"),
+    FIGURE(steps_row, traced, figures.traced, "TRACED", UNIT_COUNT, 6, 0, 0,
+           "steps whose ops were timed"),
+    FIGURE(steps_row, detailed, figures.detailed, "DETAILED", UNIT_COUNT, 6, 0, 0,
+           "those timed by tensor too"),
+    FIGURE(steps_row, unsampled, figures.unsampled, "NOT SAMPLED", UNIT_COUNT, 6, 0, 0,
+           "steps in no op's figures"),
     { 0 },
 };
 /* clang-format on */
@@ -160,14 +167,10 @@ static void fill_steps(struct table *table, const struct scope *scope)
             continue;
         *(struct steps_row *)table_add(table) = (struct steps_row){
             .phase = phase_names[steps->phase],
-            .steps = figure(steps->steps),
-            .total_ms = figure(steps->ns) / NS_PER_MS,
+            .figures = *steps,
             .mean_ms = ratio(figure(steps->ns), figure(steps->steps)) / NS_PER_MS,
             .p50_ms = quantile_ms(&steps->latency, 0.5),
             .p99_ms = quantile_ms(&steps->latency, 0.99),
-            .traced = figure(steps->traced),
-            .detailed = figure(steps->detailed),
-            .unsampled = figure(steps->unsampled),
         };
     }
 }

@@ -4,17 +4,14 @@
 #include "model/snapshot.h"
 
 struct tokens_row {
+    struct tokens figures;
     double decode, prefill, decode_per_s, prefill_per_s;
     double step_p50_ms, step_p99_ms;
     const char *step_phase; /* of the steps that those two describe */
     double first_token_ms, sequences_per_step, outside_pct;
-    double steps, mixed_steps, inferred_steps;
-    double graphs, graphs_per_s;
-    double open_step_ms;
-    double cached, cached_pct, drafted, accepted, accepted_pct;
-    double requests, waiting, queue_ms;
+    double steps, graphs, graphs_per_s, cached_pct, accepted_pct, queue_ms;
     double first_token_p50_ms, first_token_p99_ms, gap_p50_ms, gap_p99_ms;
-    double limit_per_s, of_limit_pct, bandwidth_gb_per_s, step_bytes, reprocessed;
+    double limit_per_s, of_limit_pct, bandwidth_gb_per_s, step_bytes;
     bool estimated;
 };
 
