@@ -20,25 +20,19 @@
 
 enum { READER_TIMEOUT_MS = 500 }; /* once we have been asked to end */
 
-/* What is kept for each engine index. */
-struct batch_engine {
-    struct run told; /* the reasons that standard error has had */
-
-    /* With --total: the generation so far, kept because the next one replaces the history. */
-    struct snapshot total;
-    struct finding_list total_findings;
-    bool total_due;
-};
-
 struct batch {
     const struct options *options;
     struct session session;
     struct destination output; /* closed once a write has failed */
     struct csv csv;            /* has no columns until the header is written */
-    LIST_OF(struct batch_engine) engines;
+    LIST_OF(struct run) told;  /* by engine index: the reasons that standard error has had */
+    /* With --total: a process with no ggml may be a wrapper, which needs no report if it leads to
+     * an engine. */
+    struct snapshot other_total;
+    struct finding_list other_findings;
     bool told_of_filter, had_engine;
 
-    bool waiting, done, failed;
+    bool waiting, done, failed, has_lost_reader;
 };
 
 static const char *output_path(const struct options *options)
@@ -46,11 +40,11 @@ static const char *output_path(const struct options *options)
     return options->output ? options->output : "-";
 }
 
-static struct batch_engine *engine_of(struct batch *batch, const struct run *run)
+static struct run *told_of(struct batch *batch, const struct run *run)
 {
-    while (batch->engines.count <= run_engine_index(run))
-        LIST_ADD(batch->engines);
-    return &batch->engines.at[run_engine_index(run)];
+    while (batch->told.count <= run_engine_index(run))
+        LIST_ADD(batch->told);
+    return &batch->told.at[run_engine_index(run)];
 }
 
 static void tell_write_error(struct batch *batch, const struct error *cause)
@@ -93,7 +87,8 @@ static void send_bytes(struct batch *batch, const char *bytes, size_t size)
     } else if (write_to_reader(batch, bytes, size)) {
         return;
     } else if (errno == EPIPE) {
-        batch->done = true; /* a reader that has had enough, as head does, is no failure */
+        batch->done = batch->has_lost_reader =
+            true; /* a reader that has had enough, as head does, is no failure */
         return;
     } else {
         fail(&cause, "%s", strerror(errno));
@@ -109,7 +104,7 @@ static void send_bytes(struct batch *batch, const char *bytes, size_t size)
 static void send_stream(struct batch *batch, struct memory_stream *stream)
 {
     memory_stream_close(stream);
-    if (batch->output.name && !batch->done)
+    if (batch->output.name && !batch->has_lost_reader)
         send_bytes(batch, stream->bytes, stream->size);
     free(stream->bytes);
 }
@@ -119,7 +114,7 @@ static void tell_reasons(struct batch *batch, const struct run *run)
 {
     struct reason reasons[REASONS], told[REASONS];
     run_reasons(run, reasons);
-    struct run *before = &engine_of(batch, run)->told;
+    struct run *before = told_of(batch, run);
     char whose[sizeof run->host + 32] = "";
     if (batch->session.engines.count > 1)
         TEXT_FORMAT(whose, "%s%sprocess %d: ", run->host, run->host[0] ? ": " : "", (int)run->pid);
@@ -133,7 +128,7 @@ static void tell_reasons(struct batch *batch, const struct run *run)
 static void write_csv(struct batch *batch, FILE *out, const struct report *report)
 {
     if (!batch->csv.keys.count) {
-        batch->csv = report_csv_columns_of(report);
+        batch->csv = report_csv_columns(report);
         csv_write_header(&batch->csv, out);
     }
     report_write_csv(out, &batch->csv, report);
@@ -190,23 +185,23 @@ static void write_targets(struct batch *batch, const struct snapshot *snapshot)
     batch->done = true;
 }
 
-/* A process with no ggml may be a wrapper, which needs no report if it leads to an engine. */
-static void write_total(struct batch *batch, struct batch_engine *engine, bool is_last)
+static void take_total(struct batch *batch, const struct snapshot *total,
+                       const struct finding_list *findings)
 {
-    bool is_engine = engine->total.run.engine[0];
-    if (!is_engine && !is_last)
-        return;
-    if (engine->total_due && (is_engine || !batch->had_engine))
-        write_report(batch, &engine->total, &engine->total_findings, NULL);
-    batch->had_engine |= is_engine;
-    engine->total_due = false;
+    batch->had_engine |= total->run.engine[0];
+    if (total->run.engine[0]) {
+        write_report(batch, total, findings, NULL);
+    } else {
+        snapshot_copy(&batch->other_total, total);
+        batch->other_findings = *findings;
+    }
 }
 
 /* With no reports, a service's log is the only place to learn why a model's figures are missing or
  * short. */
 static void tell_of_missing_tokens(struct batch *batch, const struct run *run)
 {
-    struct run *told = &engine_of(batch, run)->told;
+    struct run *told = told_of(batch, run);
     const char *why =
         run->tokens_why[0] || run->is_late != true ? run->tokens_why : run->source_why;
     if (!run->engine[0] || !why[0] ||
@@ -218,25 +213,19 @@ static void tell_of_missing_tokens(struct batch *batch, const struct run *run)
     *told = *run;
 }
 
-static void take_report(struct batch *batch)
+static void take_history(void *context, const struct history *history)
 {
-    const struct session *session = &batch->session;
-    if (batch->options->format == FORMAT_NONE) {
-        if (batch->options->listen.text[0])
-            tell_of_missing_tokens(batch, &session->engine->history.latest.run);
+    struct batch *batch = context;
+    const struct options *options = batch->options;
+    const struct findings *findings = &batch->session.engine->findings;
+    if (options->total && history->event == HISTORY_END && history->intervals)
+        take_total(batch, &history->total, &findings->ever);
+    if (options->total || history->event != HISTORY_INTERVAL)
         return;
-    }
-    if (!batch->options->total) {
-        write_report(batch, &session->engine->history.interval, &session->engine->findings.now,
-                     &session->engine->findings.ever);
-        return;
-    }
-    struct batch_engine *engine = engine_of(batch, &session->engine->history.latest.run);
-    history_total(&session->engine->history, &engine->total);
-    engine->total_findings = session->engine->findings.ever;
-    engine->total_due = true;
-    if (engine->total.run.state == RUN_EXITED)
-        write_total(batch, engine, false);
+    if (options->format != FORMAT_NONE)
+        write_report(batch, &history->interval, &findings->now, &findings->ever);
+    else if (options->listen.text[0])
+        tell_of_missing_tokens(batch, &history->latest.run);
 }
 
 static void take_baseline(struct batch *batch)
@@ -246,7 +235,6 @@ static void take_baseline(struct batch *batch)
         write_targets(batch, latest);
         return;
     }
-    write_total(batch, engine_of(batch, &latest->run), false);
     bool waiting = !session_count_present(&batch->session) && !latest->run.link[0];
     /* A command whose engine has gone is most likely about to end. */
     if (waiting && !batch->waiting && !(batch->options->command && batch->session.reports))
@@ -260,9 +248,6 @@ static void take_event(struct batch *batch)
     /* With no events asked for, it is ready only when a pipe's reader or the terminal has gone. */
     struct pollfd output = { .fd = batch->output.name ? batch->output.fd : -1 };
     switch (session_wait(&batch->session, &output, NEVER)) {
-    case SESSION_REPORT:
-        take_report(batch);
-        break;
     case SESSION_BASELINE:
         take_baseline(batch);
         break;
@@ -270,12 +255,10 @@ static void take_event(struct batch *batch)
         complain("%s", batch->session.message);
         break;
     case SESSION_READY:
-        batch->done = output.revents != 0;
+        batch->done = batch->has_lost_reader = output.revents != 0;
         break;
     case SESSION_END:
     case SESSION_QUIT:
-        FOR_EACH (engine, batch->engines)
-            write_total(batch, engine, true);
         batch->done = true;
         break;
     default:
@@ -290,14 +273,17 @@ static int run(struct batch *batch)
         complain("%s", error.text);
         return EXIT_FAILURE;
     }
+    batch->session.consumer = (struct history_consumer){ take_history, batch };
     if (batch->options->listen.text[0])
         complain("serving http://%s/metrics", batch->options->listen.text);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     while (!batch->done)
         take_event(batch);
-    FOR_EACH (engine, batch->engines)
-        snapshot_free(&engine->total);
-    LIST_FREE(batch->engines);
+    session_finish(&batch->session);
+    if (batch->other_total.run.pid && !batch->had_engine)
+        write_report(batch, &batch->other_total, &batch->other_findings, NULL);
+    snapshot_free(&batch->other_total);
+    LIST_FREE(batch->told);
     csv_free(&batch->csv);
     return session_close(&batch->session);
 }

@@ -5,7 +5,7 @@
 
 #include "app/in_use.h"
 #include "app/modes.h"
-#include "app/run_pairs.h"
+#include "app/run_list.h"
 #include "output/csv.h"
 #include "output/destination.h"
 #include "output/html_comparison.h"
@@ -23,8 +23,8 @@ enum { EXIT_SLOWER = 3 };
 struct diff {
     const struct options *options;
     char paths[2][MESSAGE_SIZE];
-    run_pairs pairs;
-    LIST_OF(struct comparison) comparisons; /* one for each pair */
+    run_list runs[2];
+    LIST_OF(struct comparison) comparisons; /* one for each model in common */
 };
 
 struct pair_name {
@@ -35,9 +35,9 @@ struct pair_name {
 static struct pair_name name_of(const struct diff *diff, const struct comparison *comparison,
                                 const char *ending)
 {
-    const struct run *run = &diff->pairs.at[comparison - diff->comparisons.at].runs[0].run;
+    const struct run *run = &comparison->runs[0]->run;
     struct pair_name name = { "" };
-    if (diff->pairs.count > 1)
+    if (diff->comparisons.count > 1)
         TEXT_FORMAT(name.text, "%s%s%s%s", run->model, run->host[0] ? " on " : "", run->host,
                     ending);
     return name;
@@ -66,23 +66,13 @@ static void write_text(FILE *out, const struct diff *diff)
 
 static void write_csv(FILE *out, const struct diff *diff)
 {
-    /* These keep their places, and later columns come after them. */
-    static const char *const released[] = {
-        "op",         "phase",        "old_us",       "new_us",    "change_us",
-        "change_pct", "explains_pct", "variation_us", "verdict",   "estimated",
-        "old_tokens", "new_tokens",   "old_per_s",    "new_per_s", "per_s_change_pct",
-        "run",        "file",         "model",        "version",   "threads",
-        "source",     "duration_s",   "host",
-    };
     struct csv csv = { .fixed_key = "model" };
     csv_add_key(&csv, "panel");
     csv_add_key(&csv, "name");
-    for (size_t i = 0; !diff->options->panels && i < COUNT_OF(released); i++)
-        csv_add_key(&csv, released[i]);
     for (int i = 0; i < COMPARED_TABLES; i++)
         if (is_chosen(diff, &diff->comparisons.at->tables[i]))
             csv_add_columns(&csv, diff->comparisons.at->tables[i].class);
-    if (diff->pairs.count > 1)
+    if (diff->comparisons.count > 1)
         csv_add_key(&csv, "model");
     csv_write_header(&csv, out);
     FOR_EACH (comparison, diff->comparisons) {
@@ -168,10 +158,11 @@ static bool phase_fails(const struct change_row *row, const char *name, double l
     else if (fails)
         complain("%s%s is %.1f%% slower, and --max-slowdown allows %g%%", name, row->phase,
                  slower_pct, limit_pct);
-    else if (slower_pct > limit_pct)
-        complain("%s%s seems %.1f%% slower, but passes, as the noise is %.1f%%: record for longer, "
-                 "or on a quieter machine",
-                 name, row->phase, slower_pct, row->noise_pct);
+    else if (slower_pct + row->noise_pct > limit_pct)
+        complain("%s%s passes, but the noise is too large to tell: it changed by %+.1f%%, give or "
+                 "take %.1f%%, and "
+                 "--max-slowdown allows %g%%; record for longer, or on a quieter machine",
+                 name, row->phase, row->step_change_pct, row->noise_pct, limit_pct);
     return fails;
 }
 
@@ -193,28 +184,65 @@ static int gate(const struct diff *diff)
     return fails ? EXIT_SLOWER : has_judged ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+static bool is_compared(const struct diff *diff, const struct model_run *run)
+{
+    FOR_EACH (comparison, diff->comparisons)
+        if (comparison->runs[0] == &run->summary || comparison->runs[1] == &run->summary)
+            return true;
+    return false;
+}
+
+/* Two lone engines are compared whatever they ran. Others go by their models. */
+static void compare_models(struct diff *diff, bool on_same_host)
+{
+    bool are_alone = diff->runs[0].count == 1 && diff->runs[1].count == 1;
+    FOR_EACH (old, diff->runs[0])
+        FOR_EACH (new, diff->runs[1])
+            if ((are_alone || is_same_model(&old->summary.run, &new->summary.run, on_same_host)) &&
+                !is_compared(diff, old) && !is_compared(diff, new))
+                comparison_fill(LIST_ADD(diff->comparisons),
+                                (const char *[]){ diff->paths[0], diff->paths[1] }, &old->summary,
+                                &new->summary, diff->options->filter);
+}
+
+static int compare(struct diff *diff)
+{
+    struct error error = { "the two recordings have no model in common" };
+    for (int i = 0; i < 2; i++) {
+        const char *path = diff->options->diff[i];
+        TEXT_SET(diff->paths[i], path);
+        if (!run_list_collect(&diff->runs[i],
+                              &(struct options){ .replay = path, .format = FORMAT_NONE },
+                              strcmp(path, "-") ? path : "standard input"))
+            return EXIT_FAILURE;
+    }
+    compare_models(diff, true);
+    compare_models(diff, false);
+    for (int i = 0; i < 2; i++) {
+        FOR_EACH (each, diff->runs[i]) {
+            const struct run *run = &each->summary.run;
+            if (!is_compared(diff, each))
+                complain("%s%s%s is only in %s, and is left out",
+                         run->model[0] ? run->model : run->name, run->host[0] ? " on " : "",
+                         run->host, diff->paths[i]);
+        }
+    }
+    if (!diff->comparisons.count || !write_files(diff, &error)) {
+        complain("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    warn(diff);
+    return isnan(diff->options->max_slowdown_pct) ? EXIT_SUCCESS : gate(diff);
+}
+
 int diff_run(const struct options *options)
 {
     struct diff diff = { .options = options };
-    struct error error;
-    TEXT_SET(diff.paths[0], options->diff[0]);
-    TEXT_SET(diff.paths[1], options->diff[1]);
-    bool done = run_pairs_read(&diff.pairs, options->diff, &error);
-    FOR_EACH (pair, diff.pairs)
-        comparison_fill(LIST_ADD(diff.comparisons),
-                        (const char *[]){ diff.paths[0], diff.paths[1] }, pair->runs,
-                        options->filter);
-    done = done && write_files(&diff, &error);
-    int status = done ? EXIT_SUCCESS : EXIT_FAILURE;
-    if (done)
-        warn(&diff);
-    else
-        complain("%s", error.text);
-    if (done && !isnan(options->max_slowdown_pct))
-        status = gate(&diff);
+    int status = compare(&diff);
     FOR_EACH (comparison, diff.comparisons)
         comparison_free(comparison);
     LIST_FREE(diff.comparisons);
-    run_pairs_free(&diff.pairs);
+    run_list_free(&diff.runs[0]);
+    run_list_free(&diff.runs[1]);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "app/report_file.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 #include "app/in_use.h"
 #include "output/html_report.h"
@@ -45,13 +46,13 @@ static void write_page(struct memory_stream *page, const struct report_file *rep
 
 void report_file_save_copy(const struct report_file *report, struct error *message)
 {
-    if (!report_data_has_interval(&report->data)) {
+    if (!report->data.engines.count) {
         fail(message, "nothing has been measured yet, so there is no report");
         return;
     }
     struct memory_stream page;
     write_page(&page, report);
-    destination_save_dated(".html", page.bytes, page.size, message);
+    destination_save_dated(time(NULL), ".html", page.bytes, page.size, message);
     free(page.bytes);
 }
 
@@ -60,7 +61,7 @@ bool report_file_close(struct report_file *report, bool went_well)
     struct destination *file = &report->file;
     struct error cause, error;
     bool written = true;
-    if (file->name && report_data_has_interval(&report->data)) {
+    if (file->name && report->data.engines.count) {
         struct memory_stream page;
         write_page(&page, report);
         written = destination_write(file, page.bytes, page.size, &cause);

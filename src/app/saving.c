@@ -86,7 +86,7 @@ bool saving_take(struct saving *saving, const struct history *history,
 {
     const char *page = saving->options->prometheus;
     saving->has_snapshot = true;
-    saving->has_report |= history->reports > 0;
+    saving->has_report |= history->event == HISTORY_INTERVAL;
     bool recorded = record(saving, &history->latest, error);
     if (page || saving->server) {
         pthread_mutex_lock(&saving->store_lock);

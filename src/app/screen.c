@@ -36,11 +36,11 @@ struct screen {
     bool is_stale, has_to_leave;
 };
 
-static void take_snapshot(struct screen *screen, bool is_report)
+static void take_history(void *context, const struct history *history)
 {
+    struct screen *screen = context;
     struct ui *ui = &screen->ui;
-    const struct session_engine *engine = screen->session.engine;
-    ui_take(ui, &engine->history, &engine->findings, is_report);
+    ui_take(ui, history, &screen->session.engine->findings);
     bool is_free_to_choose = ui->settings.can.pick && !screen->session.options->pid;
     if (!screen->is_up && is_free_to_choose && ui_live(ui)->latest.targets.count > 1)
         ui_open(ui, PAGE_ENGINES);
@@ -104,14 +104,10 @@ static void carry_out_requests(struct screen *screen)
         session_save_timeline(session, &session->engines.at[screen->ui.engines.shown]);
     if (requests->report)
         session_save_report(session);
-    for (size_t engine_index = 0; requests->reset && engine_index < session->engines.count;
-         engine_index++) {
-        struct history *history = &session->engines.at[engine_index].history;
-        if (history->latest.run.state == RUN_WAITING)
-            continue;
-        history_reset(history);
-        history_total(history, &screen->ui.engines.feeds.at[engine_index].total);
-    }
+    FOR_EACH (engine, session->engines)
+        if (requests->reset && engine->history.event != HISTORY_VACANT)
+            feed_reset(&screen->ui.engines.feeds.at[engine - session->engines.at],
+                       &engine->history);
     if (requests->input)
         passthrough_open(&screen->passthrough, screen->session.source->terminal, &screen->ui.log);
     requests->controls.count = 0;
@@ -192,9 +188,7 @@ static void take_event(struct screen *screen)
         keyboard = (struct pollfd){ .fd = STDOUT_FILENO };
     enum session_event event = session_wait(&screen->session, &keyboard, next_deadline(screen));
     read_log(screen);
-    if (event == SESSION_REPORT || event == SESSION_BASELINE)
-        take_snapshot(screen, event == SESSION_REPORT);
-    else if (event == SESSION_REWOUND)
+    if (event == SESSION_REWOUND)
         ui_forget(&screen->ui);
     else if (event == SESSION_MESSAGE)
         take_message(screen);
@@ -262,6 +256,7 @@ static int run(struct screen *screen, const struct options *options)
         .can = screen->session.source->can,
     };
     ui_init(&screen->ui, &settings);
+    screen->session.consumer = (struct history_consumer){ take_history, screen };
     while (!screen->has_to_leave && !screen->ui.requests.quit)
         take_event(screen);
     passthrough_close(&screen->passthrough, &screen->ui.log);

@@ -54,7 +54,7 @@ static void forget_engines(struct session *session)
 {
     FOR_EACH (engine, session->engines) {
         history_free(&engine->history);
-        engine->findings = (struct findings){ 0 };
+        findings_free(&engine->findings);
     }
 }
 
@@ -133,23 +133,31 @@ void session_save_report(struct session *session)
     report_file_save_copy(session->report, &session->pending);
 }
 
+static void take_history(void *context, const struct history *history)
+{
+    struct session *session = context;
+    struct findings *findings = &session->engine->findings;
+    if (history->event != HISTORY_END) {
+        capture_take_interval(session->capture, &history->interval);
+        findings_update(findings, &history->interval);
+        session->failed |= !saving_take(session->saving, history, findings, &session->pending);
+    }
+    report_file_take(session->report, history, findings);
+    if (session->consumer.take)
+        session->consumer.take(session->consumer.context, history);
+}
+
 static enum session_event take(struct session *session)
 {
     const struct run *run = &session->incoming.run;
     while (session->engines.count <= run_engine_index(run))
         LIST_ADD(session->engines);
-    struct session_engine *engine = session->engine = &session->engines.at[run_engine_index(run)];
-    if (run->state == RUN_WAITING) /* the index may stay unused for long */
-        history_free(&engine->history);
+    session->engine = &session->engines.at[run_engine_index(run)];
     if (session->options->bandwidth_gb_per_s > 0)
         session->incoming.machine.given_bandwidth =
             (uint64_t)(session->options->bandwidth_gb_per_s * 1e9);
-    bool is_report = history_add(&engine->history, &session->incoming);
-    capture_take_interval(session->capture, &engine->history.interval);
-    findings_update(&engine->findings, &engine->history.interval);
-    report_file_take(session->report, &engine->history, &engine->findings);
-    session->failed |=
-        !saving_take(session->saving, &engine->history, &engine->findings, &session->pending);
+    bool is_report = history_add(&session->engine->history, &session->incoming,
+                                 (struct history_consumer){ take_history, session });
     if (is_report && run->is_partial != 1 && !session->source->catching_up &&
         ++session->reports == session->options->iterations)
         session->counted_out = true;
@@ -259,6 +267,9 @@ void session_finish(struct session *session)
             complain("%s", session->message);
     }
     session->ended = true;
+    FOR_EACH (engine, session->engines)
+        history_end(&(session->engine = engine)->history,
+                    (struct history_consumer){ take_history, session });
     if (session->source->class->finish)
         session->source->class->finish(session->source);
 }

@@ -1,4 +1,5 @@
-/* One run of the monitor: a source, and everything that each of its snapshots goes to. */
+/* One run of the monitor: a source, and everything that each of its snapshots goes to. A process
+ * may have any number of them, one after the other. */
 #pragma once
 
 #include <poll.h>
@@ -30,6 +31,8 @@ struct session {
     struct source *source;
     LIST_OF(struct session_engine) engines; /* by engine index */
     struct session_engine *engine;          /* the one that the last event was about */
+    struct history_consumer
+        consumer; /* the mode's own, which it may set once the session is open */
     char message[MESSAGE_SIZE];
     bool failed; /* a message has told why, and the exit status will be 1 */
 

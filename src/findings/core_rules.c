@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "findings/rules.h"
+#include "model/rates.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -10,12 +11,8 @@
 #define WAITING_PCT 20
 #define LEAST_WAITING_PCT 2
 #define TAKEN_CORES 0.4
-/* Threads that spin on one core are at least this much slower than a core could be. */
-#define COLLAPSE_FACTOR 4
-#define CORE_BYTES_PER_NS 6
 #define SHARED_MODEL_BYTES 32e6 /* a smaller model's ops are too short to share */
 #define MORE_THREADS_FACTOR 1.5
-#define THREAD_SCALING 0.6 /* twice the threads give 1.5 times the speed */
 #define FEW_THREADS_PCT 20
 #define LITTLE_PCT 10
 #define CLOCK_DROP_PCT 15
@@ -24,51 +21,37 @@
 #define NEAR_TRIP_MC 5000
 
 /* A sum over the cores can pass the time that went by, and over a cgroup it has the others' too. */
-static double throttled_pct(const struct period *period)
+static double throttled_pct(const struct evidence *evidence)
 {
-    if (!(period->throttled_periods > 0))
-        return 0;
-    return 100 * fmin(ratio(period->throttled_ns, period->throttled_ns + period->run_ns),
-                      ratio(period->throttled_periods, period->quota_periods));
+    const struct machine *machine = &evidence->delta->machine;
+    double ns = or_zero(machine->throttled_ns), periods = or_zero(machine->throttled_periods);
+    return periods > 0 ? 100 * fmin(ratio(ns, ns + evidence->load.run_ns),
+                                    ratio(periods, figure(machine->quota_periods)))
+                       : 0;
 }
 
 /* Waiting for a core matters little to threads that mostly sleep. */
-static bool wants_cores(const struct period *period)
+static bool wants_cores(const struct evidence *evidence)
 {
-    return period->run_ns + period->wait_ns >= 0.25 * period->elapsed_ns;
-}
-
-static bool shares_a_core(const struct evidence *evidence)
-{
-    return evidence->period.sharing_ns > evidence->period.elapsed_ns / 2;
+    return evidence->load.run_ns + evidence->load.wait_ns >= 0.25 * evidence->elapsed_ns;
 }
 
 /* One thread's wait holds up all the others, so up to the sum of the waits is lost. Two that spin
- * for each other on one core lose far more. What is lost shows against the last like step before
- * the trouble, or else against what a core can do. */
-static double starving_cost(const struct evidence *evidence, double least_pct, char loss[48])
+ * for each other on one core lose far more, which only a like step from before the trouble tells.
+ */
+static struct loss starving_loss(const struct evidence *evidence, double waiting_pct, char text[48])
 {
-    const struct period *period = &evidence->period;
-    double step_ns = ratio(period->decode_step_ns, period->decode_steps);
-    double rate = evidence_decode_per_s(evidence), speedup = ratio(step_ns, evidence->free_step_ns);
-    double most_pct = shares_a_core(evidence)
-                          ? 100
-                          : evidence_waiting_pct(evidence) * evidence_busy_threads(evidence);
-    least_pct = fmin(least_pct, most_pct);
-    loss[0] = '\0';
-    if (cost_of(speedup) > least_pct && rate > 0 &&
-        evidence_step_tokens(evidence) == evidence->free_step_tokens) {
-        text_format(loss, 48, ", and %.*f tok/s fell to %.1f", rate * speedup < 10, rate * speedup,
-                    rate);
-        return fmin(cost_of(speedup), most_pct);
-    }
-    double cores = fmax(floor(period->run_ns / period->elapsed_ns), 1);
-    double bytes_per_ns =
-        fmin(CORE_BYTES_PER_NS * cores, figure(evidence->machine.bandwidth) / NS_PER_S);
-    speedup = ratio(step_ns, evidence->step_bytes / bytes_per_ns);
-    return !(evidence->free_step_ns > 0) && shares_a_core(evidence) && speedup >= COLLAPSE_FACTOR
-               ? cost_of(speedup)
-               : least_pct;
+    double rate = rate_decode_per_s(evidence->delta),
+           speedup = ratio(evidence_step_ns(evidence), evidence->free_step_ns);
+    double most_pct =
+        evidence->load.shares_a_core ? 100 : evidence_waiting_pct(evidence) * evidence->load.busy;
+    text[0] = '\0';
+    if (!(cost_of(speedup) > waiting_pct && rate > 0 &&
+          evidence_step_tokens(evidence) == evidence->free_step_tokens))
+        return (struct loss){ waiting_pct, loss_of_part(most_pct).most_speedup };
+    text_format(text, 48, ", and %.*f tok/s fell to %.1f", rate * speedup < 10, rate * speedup,
+                rate);
+    return loss_of_part(fmin(cost_of(speedup), most_pct));
 }
 
 RULE(cpu_quota, "cpu-quota", LASTING,
@@ -77,8 +60,9 @@ RULE(cpu_quota, "cpu-quota", LASTING,
      "limit, so it starts too many threads, and they spend the quota spinning. The limit comes "
      "from docker --cpus, a Kubernetes CPU limit or systemd's CPUQuota.")
 {
-    double pct = throttled_pct(&evidence->period), threads = evidence_threads(evidence);
-    double cores = figure(evidence->machine.quota_permille) / 1000, fitting = fmax(floor(cores), 1);
+    double pct = throttled_pct(evidence), threads = evidence_threads(evidence);
+    double cores = figure(evidence->delta->machine.quota_permille) / 1000,
+           fitting = fmax(floor(cores), 1);
     if (!(pct >= THROTTLED_PCT * threshold_scale && cores > 0))
         return ABSENT;
     char advice[96];
@@ -87,7 +71,7 @@ RULE(cpu_quota, "cpu-quota", LASTING,
                     cores < 1 ? " and raise the limit" : "");
     else
         TEXT_SET(advice, cores < 1 ? ": raise it" : ", shared with other work: raise it");
-    return found(evidence, finding, pct,
+    return found(evidence, finding, loss_of_part(pct),
                  "CPU quota: throttled %.0f%% of the time. The limit is %g core%s%s.", pct, cores,
                  plural(cores), advice);
 }
@@ -97,47 +81,46 @@ RULE(oversubscribed, "oversubscribed", LASTING,
      "threads than cores, one spins on the very core that another needs to finish its part. "
      "Fewer threads are faster, often many times over.")
 {
-    const struct period *period = &evidence->period;
-    double threads = evidence_threads(evidence), cores = figure(evidence->machine.usable_cpus);
+    double threads = evidence_threads(evidence),
+           cores = figure(evidence->delta->machine.usable_cpus);
     /* One thread too many on many cores waits little, but the others wait for it. */
     double expected_pct = 100 * (1 - cores / threads), pct = evidence_waiting_pct(evidence);
-    if (!(threads > cores && cores > 0 && wants_cores(period) &&
+    if (!(threads > cores && cores > 0 && wants_cores(evidence) &&
           pct >= fmin(WAITING_PCT, expected_pct / 2) * threshold_scale))
         return ABSENT;
-    char loss[48];
-    double cost_pct = starving_cost(evidence, fmax(pct, 50), loss);
-    return found(evidence, finding, cost_pct,
+    char fall[48];
+    struct loss loss = starving_loss(evidence, pct, fall);
+    return found(evidence, finding, loss,
                  "Too many threads: %.0f on %.0f core%s, waiting for a turn %.0f%% of the time%s: "
                  "use {-t }%.0f.",
-                 threads, cores, plural(cores), pct, loss, cores);
+                 threads, cores, plural(cores), pct, fall, cores);
 }
 
 RULE(contention, "contention", LASTING,
      "The engine's threads were ready to run, but other processes had the cores. Every op waits "
      "for its slowest thread, so one busy core holds up all of them. Two of them that end up on "
-     "one core "
-     "spin for each other, and can be a hundred times slower.")
+     "one core spin for each other, and can be a hundred times slower.")
 {
-    const struct period *period = &evidence->period;
     /* Go moves one job from thread to thread, so more can look busy than ever were at once. */
-    double at_once = round((period->run_ns + period->wait_ns) / period->elapsed_ns);
-    double threads =
-        fmax(evidence_threads(evidence), fmin(evidence_busy_threads(evidence), at_once));
-    double cores = figure(evidence->machine.usable_cpus);
+    double at_once = round((evidence->load.run_ns + evidence->load.wait_ns) / evidence->elapsed_ns);
+    double threads = fmax(evidence_threads(evidence), fmin(evidence->load.busy, at_once));
+    double cores = figure(evidence->delta->machine.usable_cpus);
     /* Throttled time counts as waiting too, as does the time that its own threads have a core. */
-    double explained_ns = period->throttled_ns * fmax(threads / cores, 1) +
-                          period->run_ns * fmax(threads / cores - 1, 0);
-    double pct = 100 * ratio(period->wait_ns - explained_ns, period->wait_ns + period->run_ns);
-    double spare_pct = 100 * (1 - period->run_ns / (cores * period->elapsed_ns));
+    double explained_ns =
+        or_zero(evidence->delta->machine.throttled_ns) * fmax(threads / cores, 1) +
+        evidence->load.run_ns * fmax(threads / cores - 1, 0);
+    double pct = 100 * ratio(evidence->load.wait_ns - explained_ns,
+                             evidence->load.wait_ns + evidence->load.run_ns);
+    double spare_pct = 100 * (1 - evidence->load.run_ns / (cores * evidence->elapsed_ns));
     /* All threads wait for the slowest, so one core that is taken matters however many there are.
      */
     double enough_pct =
         CLAMP(100 * TAKEN_CORES / threads, LEAST_WAITING_PCT, WAITING_PCT) * threshold_scale;
-    if (!(wants_cores(period) && pct >= enough_pct && spare_pct >= enough_pct / 2) ||
-        throttled_pct(period) >= THROTTLED_PCT)
+    if (!(wants_cores(evidence) && pct >= enough_pct && spare_pct >= enough_pct / 2) ||
+        throttled_pct(evidence) >= THROTTLED_PCT)
         return ABSENT;
-    const struct machine *machine = &evidence->machine;
-    char who[80] = "other processes take", what[64], loss[48], fewer[32] = "";
+    const struct machine *machine = &evidence->delta->machine;
+    char who[80] = "other processes take", what[64], fall[48], fewer[32] = "";
     const char *remedy = machine->rival[0] ? "stop or renice it" : "stop or renice them";
     double taken = pct / 100 * threads, fitting = fmax(floor(fmin(threads, cores) - taken), 1);
     if (machine->rival[0] && machine->rival_pid != UNKNOWN)
@@ -147,16 +130,16 @@ RULE(contention, "contention", LASTING,
     /* To stop ollama would stop this model too. */
     if (machine->rival_model[0] || (is_ollama(evidence) && strcmp(machine->rival, "ollama") == 0))
         remedy = "ask one model at a time";
-    if (shares_a_core(evidence))
-        TEXT_FORMAT(what, "a core, so two threads share core %" PRIu64, evidence->shared_core);
+    if (evidence->load.shares_a_core)
+        TEXT_FORMAT(what, "a core, so two threads share core %" PRIu64, evidence->load.shared_core);
     else if (pct >= WAITING_PCT)
         TEXT_FORMAT(what, "its cores %.0f%% of the time", pct);
     else
         TEXT_FORMAT(what, "%.1f of its cores, which holds up every op", taken);
     if (fitting < evidence_threads(evidence))
         TEXT_FORMAT(fewer, ", or use {-t }%.0f", fitting);
-    double cost_pct = starving_cost(evidence, fmax(pct, 25 * fmin(taken, 1)), loss);
-    return found(evidence, finding, cost_pct, "Contention: %s %s%s: %s%s.", who, what, loss, remedy,
+    struct loss loss = starving_loss(evidence, pct, fall);
+    return found(evidence, finding, loss, "Contention: %s %s%s: %s%s.", who, what, fall, remedy,
                  fewer);
 }
 
@@ -165,28 +148,28 @@ RULE(few_threads, "few-threads", LASTING,
      "than those ask for. Bindings and containers often choose too few. Up to one thread for each "
      "physical core helps, and more do not.")
 {
-    const struct period *period = &evidence->period;
-    const struct machine *machine = &evidence->machine;
-    double threads = figure(evidence->run.compute_threads);
+    const struct machine *machine = &evidence->delta->machine;
+    double threads = figure(evidence->delta->run.compute_threads);
     double siblings = figure(machine->usable_cpus) - figure(machine->usable_cores);
     double spare = floor(figure(machine->idle_permille) / 1000 - siblings + 0.3 / threshold_scale);
-    if (!(threads >= 1 && spare >= 1 && figure(evidence->run.model_bytes) >= SHARED_MODEL_BYTES &&
-          period->run_ns > threads * period->elapsed_ns / 4) ||
-        evidence_uses_gpu(evidence))
+    if (!(threads >= 1 && spare >= 1 &&
+          figure(evidence->delta->run.model_bytes) >= SHARED_MODEL_BYTES &&
+          evidence->load.run_ns > threads * evidence->elapsed_ns / 4) ||
+        evidence->gpu_share > 0)
         return ABSENT;
     double fitting = fmin(fmin(threads + spare, figure(machine->usable_cores)),
                           floor(figure(machine->quota_permille) / 1000));
-    double speedup = pow(fitting / threads, THREAD_SCALING);
-    if (period->decode_ns > period->prefill_ns) {
+    double speedup = fitting / threads, room = INFINITY;
+    if (or_zero(evidence->delta->tokens.decode_ns) > or_zero(evidence->delta->tokens.prefill_ns)) {
         /* With no figure to go by, only one core is sure to fall short of the memory. */
-        if (evidence->limit_kind == LIMIT_UNMEASURED && threads > 1)
+        if (evidence->limit.kind == LIMIT_UNMEASURED && threads > 1)
             return ABSENT;
-        speedup = fmin(speedup, ratio(AT_LIMIT_PCT / 100.0 * period->decode_ns, period->limit_ns));
+        room = fmin(room, 100 * (AT_LIMIT_PCT / evidence->limit.reached_pct - 1));
     }
-    if (!(fitting >= MORE_THREADS_FACTOR * threads &&
-          100 * (speedup - 1) >= FEW_THREADS_PCT * threshold_scale))
-        return period->steps > 0 ? ABSENT : UNSURE;
-    return found(evidence, finding, cost_of(speedup),
+    if (!(speedup >= MORE_THREADS_FACTOR && room >= FEW_THREADS_PCT * threshold_scale))
+        return rate_steps(evidence->delta) ? ABSENT : UNSURE;
+    return found(evidence, finding,
+                 (struct loss){ cost_of(fmin(speedup, 1 + room / 100)), speedup },
                  "Few threads: %.0f at work, while %.0f more core%s idle: use {-t }%.0f.", threads,
                  fitting - threads, fitting - threads == 1 ? " is" : "s are", fitting);
 }
@@ -196,9 +179,8 @@ RULE(little_cores, "little-cores", LASTING,
      "thread on a slow core sets the pace for all. Fewer threads, kept on the fast cores, are "
      "faster.")
 {
-    const struct machine *machine = &evidence->machine;
-    double share = evidence->period.on_little_ns / evidence->period.elapsed_ns;
-    if (!(share >= 0.5 * threshold_scale) || machine->big_cores == UNKNOWN)
+    const struct machine *machine = &evidence->delta->machine;
+    if (!evidence->load.is_on_little_core || machine->big_cores == UNKNOWN)
         return ABSENT;
     /* Enough slow cores do outrun a few fast ones. */
     double threads = evidence_threads(evidence), speed_pct = figure(machine->little_capacity_pct);
@@ -207,7 +189,7 @@ RULE(little_cores, "little-cores", LASTING,
     if (!(pct >= LITTLE_PCT * threshold_scale))
         return ABSENT;
     /* A mask is the one form that Android's taskset takes too. */
-    return found(evidence, finding, pct,
+    return found(evidence, finding, loss_unbounded(pct),
                  "Little cores: a thread runs on a core with %.0f%% of the speed: use taskset "
                  "%" PRIx64 " and {-t }%.0f.",
                  speed_pct, machine->big_cores, fitting);
@@ -218,14 +200,15 @@ RULE(thermal, "thermal", LASTING,
      "first minute. Better cooling helps. So may fewer threads, as decoding is mostly bound by "
      "memory and the extra threads add little but heat.")
 {
-    const struct machine *machine = &evidence->machine;
+    const struct machine *machine = &evidence->delta->machine;
     double mc = figure(machine->temperature_mc), top = figure(machine->clock_top_khz);
     if (!(mc >= fmin(HOT_MC, figure(machine->trip_mc) - NEAR_TRIP_MC) -
                     (threshold_scale < 1) * NEAR_TRIP_MC))
         return ABSENT;
     /* The kernel's throttling lowers the cap. The CPU's own shows only in the clock, which also
      * moves for other reasons, so there the tokens must have slowed with it. */
-    double rate = evidence_decode_per_s(evidence), best_rate = evidence->decode_per_s_at_best_clock;
+    double rate = rate_decode_per_s(evidence->delta),
+           best_rate = evidence->decode_per_s_at_best_clock;
     bool is_capped =
         100 * (1 - figure(machine->clock_cap_khz) / top) >= CLOCK_DROP_PCT * threshold_scale;
     bool has_slowed = 100 * (1 - ratio(rate, best_rate)) >= RATE_DROP_PCT * threshold_scale;
@@ -238,7 +221,7 @@ RULE(thermal, "thermal", LASTING,
     char tokens[48] = "";
     if (has_slowed)
         TEXT_FORMAT(tokens, ", and %.1f tok/s from %.1f", rate, best_rate);
-    return found(evidence, finding, pct,
+    return found(evidence, finding, loss_of_part(pct),
                  "Thermal: at %.0f C the clock is down to %.2f GHz from %.2f%s: cool the device.",
                  mc / 1000, figure(machine->clock_khz) / 1e6, top * best_pct / 100 / 1e6, tokens);
 }

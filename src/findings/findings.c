@@ -70,11 +70,11 @@ static void apply(struct findings *findings, const struct rule *rule, struct fin
     enum verdict verdict = !is_prompt && !evidence_of_work(evidence)
                                ? IDLE
                                : rule->judge(evidence, is_up ? KEEP_FACTOR : 1, &finding);
-    double span_ns = evidence->period.elapsed_ns;
+    double span_ns = evidence->elapsed_ns;
     if (verdict == PRESENT) {
         *timer = (struct finding_timer){ .present_ns = timer->present_ns + span_ns };
         if (is_up || rule->pace != LASTING || timer->present_ns >= RAISE_NS)
-            put(&findings->ever, finding, evidence->run.wall_ns);
+            put(&findings->ever, finding, evidence->delta->run.wall_ns);
         return;
     }
     timer->absent_ns += verdict == UNSURE ? span_ns * CLEAR_NS / UNSURE_TIMEOUT_NS : span_ns;
@@ -86,14 +86,21 @@ static void apply(struct findings *findings, const struct rule *rule, struct fin
         timer->present_ns += span_ns;
     if (is_over && is_up) {
         known->is_up = false;
-        known->cleared_wall_ns = evidence->run.wall_ns;
+        known->cleared_wall_ns = evidence->delta->run.wall_ns;
     }
+}
+
+void findings_free(struct findings *findings)
+{
+    evidence_free(&findings->evidence);
+    *findings = (struct findings){ 0 };
 }
 
 void findings_update(struct findings *findings, const struct snapshot *interval)
 {
     if (interval->run.generation != findings->generation)
-        *findings = (struct findings){ .generation = interval->run.generation };
+        findings_free(findings);
+    findings->generation = interval->run.generation;
     findings->now.count = 0;
     if (interval->run.state == RUN_WAITING)
         return;

@@ -11,7 +11,7 @@ struct finding {
     const char *explanation; /* a few sentences */
     char text[MESSAGE_SIZE]; /* one line: the evidence, and what to change */
     double cost_pct;         /* roughly how much of the engine's time it takes */
-    double gain_pct; /* the same as the speed that would be won; NAN if that has no figure */
+    double gain_pct; /* the most speed that the remedy can win; NAN if the run sets no bound */
     bool is_up;
     uint64_t raised_wall_ns, cleared_wall_ns; /* the latest times; UNKNOWN if there is none */
     double up_ns;                             /* in all */
@@ -27,7 +27,7 @@ struct finding_timer {
     double present_ns, absent_ns;
 };
 
-/* Zeroed, it has seen nothing. It owns no memory, so it may be copied. */
+/* Zeroed, it has seen nothing. */
 struct findings {
     struct finding_list now;
     struct finding_list ever; /* those, and after them the ones that have cleared */
@@ -38,3 +38,6 @@ struct findings {
 };
 
 void findings_update(struct findings *findings, const struct snapshot *interval);
+
+/* Leaves it as if zeroed. */
+void findings_free(struct findings *findings);

@@ -55,16 +55,28 @@ ALL_RULES(DECLARE_RULE)
                                      __attribute__((unused)) double threshold_scale,               \
                                      struct finding *finding)
 
+/* What a cause takes, and what its remedy can win. */
+struct loss {
+    double cost_pct;     /* of the engine's time: it orders the findings */
+    double most_speedup; /* a bound that the run sets, or NAN */
+};
+
+/* A measured part of the time, which bounds the gain too. */
+static inline struct loss loss_of_part(double pct)
+{
+    return (struct loss){ pct, ratio(100, 100 - pct) };
+}
+
+static inline struct loss loss_unbounded(double cost_pct)
+{
+    return (struct loss){ cost_pct, NAN };
+}
+
 /* Fills the finding: `return found(evidence, finding, ...)`. The text has llama.cpp's settings in
  * braces, which become the words of the engine that is watched. */
 PRINTF_LIKE(4)
-enum verdict found(const struct evidence *evidence, struct finding *finding, double cost_pct,
+enum verdict found(const struct evidence *evidence, struct finding *finding, struct loss loss,
                    const char *format, ...);
-
-/* The same for a cause whose remedy wins no known speed, or that has none. */
-PRINTF_LIKE(4)
-enum verdict found_no_gain(const struct evidence *evidence, struct finding *finding,
-                           double cost_pct, const char *format, ...);
 
 bool is_ollama(const struct evidence *evidence);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "findings/rules.h"
+#include "model/rates.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -13,10 +14,9 @@
 #define FALLBACK_MATMUL_PCT 2
 #define SLOW_ATTENTION_PCT 40
 
-/* Usual figures, for where nothing in the run can tell. */
-#define OPTIMISED_SPEEDUP 14
-#define GPU_SPEEDUP 5
-#define FAST_ATTENTION_SPEEDUP 3
+#define FULL_GPU 0.9
+#define FIT_MARGIN_BYTES 1.5e9 /* --fit leaves 1 GiB of a card free, and part of a layer */
+#define ALL_OF_IT_PCT 99       /* less than a stall, which comes first */
 
 static bool has_word(const char *words, const char *word)
 {
@@ -43,8 +43,14 @@ static bool cpu_kernels_matter(const struct evidence *evidence)
     /* At its start ggml loads each variant of the kernels in turn, to choose one. */
     bool has_chosen = evidence->has_had_ops || evidence->age_ns > CHOOSING_NS;
     return has_chosen && evidence->gpu_share <= ALL_ON_GPU &&
-           !(evidence->run.has_gpu_code == true && evidence_has_steps(evidence) &&
+           !(evidence->delta->run.has_gpu_code == true && evidence_has_steps(evidence) &&
              !evidence->has_had_ops);
+}
+
+/* All of the CPU's work is slow, and nothing in the run tells by how much. */
+static struct loss loss_of_kernels(const struct evidence *evidence)
+{
+    return loss_unbounded(ALL_OF_IT_PCT * (1 - evidence->gpu_share));
 }
 
 RULE(no_simd, "no-simd", INSTANT,
@@ -56,20 +62,19 @@ RULE(no_simd, "no-simd", INSTANT,
     /* The gravest first. AVX-512 and SVE gain too little to be worth an alarm. */
     static const struct {
         const char *word, *name;
-        double cost_pct;
     } sets[] = {
-        { "avx", "AVX", 85 },
-        { "neon", "NEON", 85 },
-        { "avx2", "AVX2", 35 },
-        { "dotprod", "DOTPROD", 35 },
+        { "avx", "AVX" },
+        { "neon", "NEON" },
+        { "avx2", "AVX2" },
+        { "dotprod", "DOTPROD" },
     };
-    const char *built = evidence->run.simd, *offered = evidence->machine.simd;
+    const char *built = evidence->delta->run.simd, *offered = evidence->delta->machine.simd;
     if (!cpu_kernels_matter(evidence))
         return ABSENT;
     for (size_t i = 0; built[0] && i < COUNT_OF(sets); i++) {
         if (!has_word(offered, sets[i].word) || has_word(built, sets[i].word))
             continue;
-        return found(evidence, finding, sets[i].cost_pct * (1 - evidence->gpu_share),
+        return found(evidence, finding, loss_of_kernels(evidence),
                      "No SIMD: built without this CPU's %s: rebuild with "
                      "-DGGML_NATIVE=ON.",
                      i == 0 && has_word(offered, "avx2") ? "AVX2" : sets[i].name);
@@ -82,9 +87,9 @@ RULE(debug_build, "debug-build", INSTANT,
      "build type. Android Studio's debug variants and Rust's dev profile do this to the libraries "
      "that they build.")
 {
-    if (evidence->run.is_unoptimised != true || !cpu_kernels_matter(evidence))
+    if (evidence->delta->run.is_unoptimised != true || !cpu_kernels_matter(evidence))
         return ABSENT;
-    return found(evidence, finding, cost_of(OPTIMISED_SPEEDUP) * (1 - evidence->gpu_share),
+    return found(evidence, finding, loss_of_kernels(evidence),
                  "Debug build: ggml was compiled without optimisation: rebuild with "
                  "-DCMAKE_BUILD_TYPE=Release.");
 }
@@ -94,26 +99,27 @@ RULE(paging, "paging", LASTING,
      "to make room for the next, and reads them again from the model's file or from swap for "
      "each token. The disk then sets the speed.")
 {
-    const struct period *period = &evidence->period;
-    const struct machine *machine = &evidence->machine;
-    double per_s = period->disk_bytes / period->elapsed_ns * NS_PER_S;
-    double model = figure(evidence->run.model_bytes), limit = figure(machine->memory_limit_bytes);
+    const struct machine *machine = &evidence->delta->machine;
+    double disk_bytes = or_zero(machine->disk_bytes);
+    double per_s = disk_bytes / evidence->elapsed_ns * NS_PER_S;
+    double model = figure(evidence->delta->run.model_bytes),
+           limit = figure(machine->memory_limit_bytes);
     /* What is read for the first time stays, and reading other files causes no faults. */
-    bool is_dropped = period->resident_growth < period->disk_bytes / 4;
+    bool is_dropped = evidence_resident_growth(evidence) < disk_bytes / 4;
     bool is_again = figure(machine->lifetime_disk_bytes) >
                     1.2 * (model > 0 ? model : 2 * figure(machine->resident_bytes));
-    bool is_weights = period->major_faults > 0 || model > limit;
+    bool is_weights = figure(machine->major_faults) > 0 || model > limit;
     /* Swapped weights are read without the file, and the steps tell that from loading. */
     if (!(per_s >= PAGING_BYTES_PER_S * threshold_scale && is_dropped && is_weights &&
-          (is_again || (evidence_has_steps(evidence) && evidence->usual_step_ns > 0))))
+          (is_again || (evidence_has_steps(evidence) && evidence->step_ns > 0))))
         return ABSENT;
     char rate[16], size[16], room[16], sizes[64] = "The model does not fit in memory";
     if (model > 0 && limit < 2 * model)
         TEXT_FORMAT(sizes, "The model is %s, the limit %s", format_bytes(size, model),
                     format_bytes(room, limit));
-    double awake_pct = 100 * (period->run_ns + period->wait_ns) /
-                       (evidence_threads(evidence) * period->elapsed_ns);
-    return found(evidence, finding, fmin(fmax(100 - awake_pct, 50), 99),
+    double awake_pct = 100 * (evidence->load.run_ns + evidence->load.wait_ns) /
+                       (evidence_threads(evidence) * evidence->elapsed_ns);
+    return found(evidence, finding, loss_unbounded(fmin(100 - awake_pct, ALL_OF_IT_PCT)),
                  "Paging: reading %s/s from disk. %s: add memory or use a smaller quantisation.",
                  format_bytes(rate, per_s), sizes);
 }
@@ -121,7 +127,7 @@ RULE(paging, "paging", LASTING,
 /* Only the engine knows what a layer needs on each card, so no number of layers is ever named. */
 static const char *offload_advice(const struct evidence *evidence, char text[96])
 {
-    const struct setup *setup = &evidence->setup;
+    const struct setup *setup = &evidence->delta->setup;
     if (is_ollama(evidence))
         return "load it again without {-ngl}";
     if (setup->can_fit != true || setup->context == UNKNOWN)
@@ -137,20 +143,21 @@ RULE(gpu_unused, "gpu-unused", LASTING,
      "end for it, the driver cannot be reached from where the engine runs, or a setting keeps the "
      "layers off it. llama.cpp's --list-devices and ollama's log show what the engine finds.")
 {
-    const char *maker = evidence->machine.gpu_maker;
-    if (!maker[0] || evidence->run.gpu_ops_why[0] || evidence->period.gpu_ns > 0)
+    const char *maker = evidence->delta->machine.gpu_maker;
+    if (!maker[0] || evidence->delta->run.gpu_ops_why[0] ||
+        (evidence->has_had_ops && evidence->gpu_share > 0))
         return ABSENT;
     /* With no ops to go by, only a build that cannot use it is sure not to. */
-    bool has_code = evidence->run.has_gpu_code != false;
-    if (!(evidence->period.op_ns > 0) && (has_code || !evidence->run.model[0]))
+    bool has_code = evidence->delta->run.has_gpu_code != false;
+    if (!(rate_op_ns(evidence->delta, PHASES) > 0) && (has_code || !evidence->delta->run.model[0]))
         return UNSURE;
     char advice[96];
     if (has_code)
         return found(
-            evidence, finding, cost_of(GPU_SPEEDUP),
+            evidence, finding, loss_of_kernels(evidence),
             "GPU unused: every op runs on the CPU, beside an %s GPU: %s{, with no -dev none}.",
             maker, offload_advice(evidence, advice));
-    return found(evidence, finding, cost_of(GPU_SPEEDUP),
+    return found(evidence, finding, loss_of_kernels(evidence),
                  "GPU unused: the engine has loaded no back end for this machine's %s GPU: take a "
                  "build with %s, and pass the GPU into any container.",
                  maker, strcmp(maker, "NVIDIA") == 0 ? "CUDA or Vulkan" : "Vulkan");
@@ -166,38 +173,71 @@ static bool has_slow_cache(const struct setup *setup)
     return is_quantised(setup->kv_type) || is_quantised(setup->v_type);
 }
 
+/* The ops of the phases in which a GPU had any. */
+struct split {
+    double gpu_ns, cpu_ns, cpu_matmul_ns;
+    const struct op *on_gpu, *on_cpu; /* the costliest */
+};
+
+static struct split split_of(const struct snapshot *delta)
+{
+    struct split split = { 0 };
+    double shares[PHASES];
+    for (enum phase phase = 0; phase < PHASES; phase++)
+        shares[phase] = rate_gpu_share(delta, phase);
+    FOR_EACH (op, delta->ops) {
+        double ns = op->phase < PHASES && shares[op->phase] > 0 ? or_zero(op->ns) : 0;
+        const struct op **costliest = op_is_off_cpu(op) ? &split.on_gpu : &split.on_cpu;
+        /* The CPU looks up the input embeddings even when every layer is offloaded. */
+        if (!ns || (!op_is_off_cpu(op) && strcmp(op->name, "GET_ROWS") == 0))
+            continue;
+        *(op_is_off_cpu(op) ? &split.gpu_ns : &split.cpu_ns) += ns;
+        split.cpu_matmul_ns += !op_is_off_cpu(op) && text_starts_with(op->name, "MUL_MAT") ? ns : 0;
+        if (strcmp(op->device, NO_DEVICE) != 0 && (!*costliest || op->ns > (*costliest)->ns))
+            *costliest = op;
+    }
+    return split;
+}
+
+static bool are_gpus_full(const struct snapshot *delta)
+{
+    bool are_full = delta->gpus.count;
+    FOR_EACH (gpu, delta->gpus) {
+        double total = figure(gpu->total_bytes), left = total - figure(gpu->used_bytes);
+        are_full &= left < fmax((1 - FULL_GPU) * total, fmin(FIT_MARGIN_BYTES, total / 2));
+    }
+    return are_full;
+}
+
 RULE(cpu_fallback, "cpu-fallback", LASTING,
      "Each step is split between the GPU and the CPU, and the two take turns. Either some layers "
      "were not offloaded, or the GPU's back end lacks an op for this model or weight type. If "
      "the GPU's memory is full, a smaller quantisation makes room.")
 {
-    const struct period *period = &evidence->period;
-    if (!(period->op_ns > 0))
-        return UNSURE;
-    double all_ns = period->gpu_ns + period->fallback_ns;
-    double pct = 100 * ratio(period->fallback_ns, all_ns),
-           cost_pct = pct * cost_of(GPU_SPEEDUP) / 100;
-    if (!(100 * ratio(period->fallback_matmul_ns, all_ns) >=
-          FALLBACK_MATMUL_PCT * threshold_scale)) {
+    const struct split split = split_of(evidence->delta);
+    if (!split.on_gpu || !split.on_cpu)
+        return rate_op_ns(evidence->delta, PHASES) > 0 ? ABSENT : UNSURE;
+    double all_ns = split.gpu_ns + split.cpu_ns, pct = 100 * ratio(split.cpu_ns, all_ns);
+    if (!(100 * ratio(split.cpu_matmul_ns, all_ns) >= FALLBACK_MATMUL_PCT * threshold_scale)) {
         if (!(pct >= FALLBACK_PCT * threshold_scale) ||
-            (has_slow_cache(&evidence->setup) &&
-             strcmp(evidence->fallback_op, "FLASH_ATTN_EXT") == 0))
+            (has_slow_cache(&evidence->delta->setup) &&
+             strcmp(split.on_cpu->name, "FLASH_ATTN_EXT") == 0))
             return ABSENT;
-        return found(evidence, finding, cost_pct,
+        return found(evidence, finding, loss_of_part(pct),
                      "CPU fallback: %.0f%% of each step runs on the CPU, mostly %s, which %s did "
                      "not take: try a newer build or another type.",
-                     pct, evidence->fallback_op, evidence->gpu);
+                     pct, split.on_cpu->name, split.on_gpu->device);
     }
     char advice[96];
-    if (evidence->are_gpus_full)
+    if (are_gpus_full(evidence->delta))
         return found(
-            evidence, finding, cost_pct,
+            evidence, finding, loss_of_part(pct),
             "CPU fallback: %.0f%% of each step runs on the CPU, as %s is full: free some of "
             "its memory, or use a smaller quantisation.",
-            pct, evidence->gpu);
-    return found(evidence, finding, cost_pct,
+            pct, split.on_gpu->device);
+    return found(evidence, finding, loss_of_part(pct),
                  "CPU fallback: %.0f%% of each step runs on the CPU, not on %s: %s.", pct,
-                 evidence->gpu, offload_advice(evidence, advice));
+                 split.on_gpu->device, offload_advice(evidence, advice));
 }
 
 RULE(slow_attention, "slow-attention", LASTING,
@@ -205,21 +245,25 @@ RULE(slow_attention, "slow-attention", LASTING,
      "GPU's often wants one type for both keys and values. With any other cache, attention goes "
      "token by token on the CPU. The better types take more memory.")
 {
-    const struct period *period = &evidence->period;
-    const struct setup *setup = &evidence->setup;
+    const struct setup *setup = &evidence->delta->setup;
     if (!has_slow_cache(setup))
         return ABSENT;
     /* While decoding, only a GPU has a faster kernel. */
-    bool on_gpu = period->gpu_ns > 0;
-    double pct = 100 * (on_gpu ? ratio(period->cpu_flash_ns, period->op_ns)
-                               : ratio(period->prefill_flash_ns, period->prefill_op_ns));
+    bool on_gpu = evidence->gpu_share > 0;
+    double flash_ns = 0;
+    FOR_EACH (op, evidence->delta->ops)
+        if (strcmp(op->name, "FLASH_ATTN_EXT") == 0 && !op_is_off_cpu(op) &&
+            (on_gpu || op->phase == PHASE_PREFILL))
+            flash_ns += or_zero(op->ns);
+    double pct =
+        100 * ratio(flash_ns, rate_op_ns(evidence->delta, on_gpu ? PHASES : PHASE_PREFILL));
     if (!(pct >= SLOW_ATTENTION_PCT * threshold_scale))
         return isnan(pct) ? UNSURE : ABSENT;
     const char *types = on_gpu && strcmp(setup->kv_type, setup->v_type) != 0
                             ? "{-ctk q8_0 -ctv q8_0}"
                             : "{-ctk f16 -ctv f16}";
     bool has_room = evidence_has_room(evidence, figure(setup->context), 0);
-    return found(evidence, finding, pct * cost_of(FAST_ATTENTION_SPEEDUP) / 100,
+    return found(evidence, finding, loss_of_part(pct),
                  "Slow attention: with a cache of %s and %s it takes %.0f%% of %s: %s%s%s.",
                  setup->kv_type, setup->v_type[0] ? setup->v_type : setup->kv_type, pct,
                  on_gpu ? "each step, on the CPU" : "a prompt's time", has_room ? "use " : "",

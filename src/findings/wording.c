@@ -5,9 +5,8 @@
 #include "util/text.h"
 
 #define LEAST_TOLD_GAIN_PCT 5
-#define MOST_COST_PCT 99.99
-
-enum { GAIN_SIZE = 24 };
+#define MOST_TOLD_SPEEDUP 1000
+enum { GAIN_SIZE = 32 };
 
 enum dialect { LLAMA, OLLAMA, PYTHON, DOCKER, DIALECTS };
 
@@ -39,16 +38,16 @@ static const char *const settings[][DIALECTS] = {
 
 bool is_ollama(const struct evidence *evidence)
 {
-    return strcmp(evidence->run.engine, "ollama") == 0;
+    return strcmp(evidence->delta->run.engine, "ollama") == 0;
 }
 
 static enum dialect dialect_of(const struct evidence *evidence)
 {
     if (is_ollama(evidence))
         return OLLAMA;
-    if (text_starts_with(evidence->run.name, "com.docker."))
+    if (text_starts_with(evidence->delta->run.name, "com.docker."))
         return DOCKER;
-    return text_starts_with(evidence->run.name, "python") ? PYTHON : LLAMA;
+    return text_starts_with(evidence->delta->run.name, "python") ? PYTHON : LLAMA;
 }
 
 /* Braces with anything else in them are from a name, and stay. Returns whether it had a setting. */
@@ -72,44 +71,24 @@ static bool translate(char *to, size_t size, const char *text, enum dialect dial
     return has_setting;
 }
 
-static void fill(const struct evidence *evidence, struct finding *finding, double cost_pct,
-                 const char *format, va_list arguments)
+enum verdict found(const struct evidence *evidence, struct finding *finding, struct loss loss,
+                   const char *format, ...)
 {
     char text[TEXT_FORMAT_MAX];
     size_t size = sizeof finding->text - GAIN_SIZE;
     enum dialect dialect = dialect_of(evidence);
+    va_list arguments;
+    va_start(arguments, format);
     text_vformat(text, sizeof text, format, arguments);
+    va_end(arguments);
     if (translate(finding->text, size, text, dialect) && dialect == DOCKER)
         text_format(finding->text, size, "%s See docker model configure.", finding->text);
-    finding->cost_pct = isnan(cost_pct) ? NAN : fmin(fmax(cost_pct, 0), 100);
-    finding->gain_pct = NAN;
-}
-
-enum verdict found_no_gain(const struct evidence *evidence, struct finding *finding,
-                           double cost_pct, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fill(evidence, finding, cost_pct, format, arguments);
-    va_end(arguments);
-    return PRESENT;
-}
-
-enum verdict found(const struct evidence *evidence, struct finding *finding, double cost_pct,
-                   const char *format, ...)
-{
-    char gain[GAIN_SIZE] = "";
-    va_list arguments;
-    va_start(arguments, format);
-    fill(evidence, finding, cost_pct, format, arguments);
-    va_end(arguments);
-
-    double speedup = finding->cost_pct <= MOST_COST_PCT ? 100 / (100 - finding->cost_pct) : NAN;
-    finding->gain_pct = 100 * (speedup - 1);
-    if (speedup >= 2)
-        TEXT_FORMAT(gain, " (~%.*fx as fast)", speedup < 9.95, speedup);
-    else if (finding->gain_pct >= LEAST_TOLD_GAIN_PCT)
-        TEXT_FORMAT(gain, " (~%.0f%% faster)", 5 * round(finding->gain_pct / 5));
-    TEXT_FORMAT(finding->text, "%s%s", finding->text, gain);
+    double most = loss.most_speedup, unit = most < 9.9 ? 0.1 : 1;
+    finding->cost_pct = isnan(loss.cost_pct) ? NAN : CLAMP(loss.cost_pct, 0, 100);
+    finding->gain_pct = most < MOST_TOLD_SPEEDUP ? 100 * fmax(most - 1, 0) : NAN;
+    /* Rounded up, as it is a bound. */
+    if (finding->gain_pct >= LEAST_TOLD_GAIN_PCT)
+        TEXT_FORMAT(finding->text, "%s (at most %.*f times as fast)", finding->text, unit < 1,
+                    unit * ceil(most / unit - 1e-6));
     return PRESENT;
 }

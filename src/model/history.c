@@ -1,32 +1,45 @@
 #include "model/history.h"
 
-bool history_add(struct history *history, const struct snapshot *snapshot)
+static bool has_engine(const struct history *history)
 {
-    bool continues = history->started && snapshot->run.state != RUN_WAITING &&
+    return history->event == HISTORY_BEGIN || history->event == HISTORY_INTERVAL;
+}
+
+void history_end(struct history *history, struct history_consumer consumer)
+{
+    if (!has_engine(history))
+        return;
+    history->event = HISTORY_END;
+    consumer.take(consumer.context, history);
+}
+
+bool history_add(struct history *history, const struct snapshot *snapshot,
+                 struct history_consumer consumer)
+{
+    bool is_vacant = snapshot->run.state == RUN_WAITING;
+    bool continues = has_engine(history) && !is_vacant &&
                      snapshot->run.generation == history->latest.run.generation;
+    if (!continues) {
+        history_end(history, consumer);
+        history_free(history); /* the index may stay unused for long */
+        snapshot_copy(&history->first, snapshot);
+    }
     snapshot_subtract(&history->interval, snapshot, continues ? &history->latest : snapshot);
+    snapshot_subtract(&history->total, snapshot, &history->first);
     snapshot_copy(&history->latest, snapshot);
-    if (!continues)
-        history_reset(history);
-    history->reports = continues ? history->reports + 1 : 0;
-    history->started = true;
+    history->intervals += continues;
+    history->event = continues ? HISTORY_INTERVAL : is_vacant ? HISTORY_VACANT : HISTORY_BEGIN;
+    consumer.take(consumer.context, history);
+    if (snapshot->run.state == RUN_EXITED)
+        history_end(history, consumer);
     return continues;
-}
-
-void history_total(const struct history *history, struct snapshot *delta)
-{
-    snapshot_subtract(delta, &history->latest, &history->origin);
-}
-
-void history_reset(struct history *history)
-{
-    snapshot_copy(&history->origin, &history->latest);
 }
 
 void history_free(struct history *history)
 {
     snapshot_free(&history->latest);
     snapshot_free(&history->interval);
-    snapshot_free(&history->origin);
+    snapshot_free(&history->total);
+    snapshot_free(&history->first);
     *history = (struct history){ 0 };
 }

@@ -1,22 +1,37 @@
-/* Turns a series of snapshots into the deltas that people look at. A zeroed history is empty. */
+/* Turns one engine index's series of snapshots into events: an engine begins, has intervals, and
+ * ends. Nothing else has to work out an engine's lifetime or totals. A zeroed history is empty. */
 #pragma once
 
 #include "model/snapshot.h"
 
-struct history {
-    struct snapshot latest;   /* as it came */
-    struct snapshot interval; /* since the snapshot before; of no length at a generation's start */
-    struct snapshot origin;   /* the generation's first snapshot, or the one at the last reset */
-    uint64_t reports;         /* intervals so far in this generation */
-    bool started;
+enum history_event {
+    HISTORY_VACANT,   /* `latest` has no engine */
+    HISTORY_BEGIN,    /* `latest` is an engine's first snapshot, and the deltas are of no length */
+    HISTORY_INTERVAL, /* `latest` ends an interval */
+    HISTORY_END,      /* no new snapshot: the engine has exited or is no longer watched */
 };
 
-/* Takes a sorted snapshot. True if it ends an interval in which something was watched; false for
- * the first of a generation, which is only a baseline, and while waiting for an engine. */
-bool history_add(struct history *history, const struct snapshot *snapshot);
+struct history {
+    enum history_event event; /* the latest */
+    struct snapshot latest;   /* as it came */
+    struct snapshot interval; /* since the snapshot before */
+    struct snapshot total;    /* since the engine began */
+    struct snapshot first;
+    uint64_t intervals; /* in `total` */
+};
 
-void history_total(const struct history *history, struct snapshot *delta);
-void history_reset(struct history *history);
+struct history_consumer {
+    void (*take)(void *context, const struct history *history);
+    void *context;
+};
+
+/* Takes a sorted snapshot, and tells the consumer of each event that follows from it. Returns
+ * whether it ended an interval. */
+bool history_add(struct history *history, const struct snapshot *snapshot,
+                 struct history_consumer consumer);
+
+/* Ends the engine, if there is one. */
+void history_end(struct history *history, struct history_consumer consumer);
 
 /* Leaves it empty, and ready for use. */
 void history_free(struct history *history);

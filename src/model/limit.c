@@ -22,17 +22,15 @@ struct placement {
 
 static struct placement placement_of(const struct snapshot *delta)
 {
-    struct placement placement = { 0 };
+    struct placement placement = { .on_gpu = rate_gpu_share(delta, PHASE_DECODE) > 0 };
     FOR_EACH (op, delta->ops) {
         if (op->phase != PHASE_DECODE)
             continue;
         placement.has_ops = true;
-        placement.on_gpu |= op_is_off_cpu(op);
         bool has_run = op->calls || op->ns;
         placement.is_remote |= has_run && text_starts_with(op->device, "RPC");
         placement.at_once |= has_run && text_starts_with(op->device, META_DEVICE);
     }
-    placement.on_gpu |= !placement.has_ops && delta->gpus.count;
     return placement;
 }
 

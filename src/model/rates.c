@@ -39,7 +39,7 @@ double rate_op_ns(const struct snapshot *delta, enum phase phase)
 {
     double ns = 0;
     FOR_EACH (op, delta->ops)
-        if (op->phase == phase)
+        if (op->phase == phase || phase == PHASES)
             ns += figure(op->ns);
     return ns;
 }
@@ -47,8 +47,7 @@ double rate_op_ns(const struct snapshot *delta, enum phase phase)
 /* Without flash attention, most of it is two matrix multiplications that only their names tell. */
 double rate_attention_ns(const struct snapshot *delta, enum phase phase)
 {
-    /* Older recordings have the second two. */
-    static const char *const products[] = { "attn_scores", "attn_values", "kq", "kqv" };
+    static const char *const products[] = { "attn_scores", "attn_values" };
     double ns = 0, all_ns = 0, products_ns = 0;
     FOR_EACH (op, delta->ops)
         if (op->phase == phase &&
@@ -63,6 +62,24 @@ double rate_attention_ns(const struct snapshot *delta, enum phase phase)
                 products_ns += figure(tensor->ns);
     }
     return ns + (products_ns > 0 ? products_ns / all_ns * rate_op_ns(delta, phase) : 0);
+}
+
+double rate_gpu_share(const struct snapshot *delta, enum phase phase)
+{
+    double ns = 0, gpu_ns = 0;
+    bool has_rows = false, has_gpu_row = false;
+    FOR_EACH (op, delta->ops) {
+        if (phase != PHASES && op->phase != phase)
+            continue;
+        ns += or_zero(op->ns);
+        gpu_ns += op_is_off_cpu(op) ? or_zero(op->ns) : 0;
+        has_rows = true;
+        has_gpu_row |= op_is_off_cpu(op);
+    }
+    /* With a reason and no row, the GPU's work is out of sight. */
+    if (delta->run.gpu_ops_why[0] && !has_gpu_row && phase == PHASES)
+        return 1;
+    return ns > 0 ? gpu_ns / ns : has_rows ? has_gpu_row : delta->gpus.count > 0;
 }
 
 double rate_cpu_weight_bytes(const struct snapshot *delta)

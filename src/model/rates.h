@@ -10,11 +10,15 @@ double rate_prefill_per_s(const struct snapshot *delta);
 uint64_t rate_steps(const struct snapshot *delta);
 double rate_busy_ns(const struct snapshot *delta);
 
-/* The time of all ops of a phase: the whole that a share is of. */
+/* The time of all ops of a phase, or with PHASES of all: the whole that a share is of. */
 double rate_op_ns(const struct snapshot *delta, enum phase phase);
 
 /* The part of that in attention. */
 double rate_attention_ns(const struct snapshot *delta, enum phase phase);
+
+/* The share of the ops' time that was not the CPU's, from 0 to 1, in one phase or with PHASES in
+ * all. If no op was timed it is 1 for an engine that has a GPU at work, and else 0. */
+double rate_gpu_share(const struct snapshot *delta, enum phase phase);
 
 /* The weights that the CPU read while decoding. */
 double rate_cpu_weight_bytes(const struct snapshot *delta);

@@ -17,6 +17,12 @@ static inline double figure(uint64_t value)
     return value == UNKNOWN ? NAN : (double)value;
 }
 
+/* For a sum, to which what is unknown adds nothing. */
+static inline double or_zero(uint64_t value)
+{
+    return value == UNKNOWN ? 0 : (double)value;
+}
+
 static inline double ratio(double part, double whole)
 {
     return whole > 0 ? part / whole : NAN;

@@ -177,11 +177,7 @@ const struct steps *snapshot_steps(const struct snapshot *snapshot, enum phase p
 
 bool op_is_off_cpu(const struct op *op)
 {
-    if (op->device[0])
-        return strcmp(op->device, CPU_DEVICE) != 0;
-    /* In older recordings, only the name of a back end tells. */
-    return op->name[0] == '[' && strcmp(op->name, "[BLAS]") != 0 &&
-           strcmp(op->name, "[back end]") != 0;
+    return op->device[0] && strcmp(op->device, CPU_DEVICE) != 0;
 }
 
 bool op_is_backend(const struct op *op)

@@ -218,12 +218,12 @@ bool destination_close(struct destination *destination, struct error *cause)
     return closed;
 }
 
-bool destination_save_dated(const char *suffix, const void *bytes, size_t size,
+bool destination_save_dated(time_t when, const char *suffix, const void *bytes, size_t size,
                             struct error *message)
 {
     char date[32] = "", name[96];
     struct tm parts;
-    if (localtime_r(&(time_t){ time(NULL) }, &parts))
+    if (localtime_r(&when, &parts))
         strftime(date, sizeof date, "-%Y%m%d-%H%M%S", &parts);
     TEXT_FORMAT(name, "ggmltop%s%s", date, suffix);
     struct destination file;

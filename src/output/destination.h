@@ -43,7 +43,7 @@ bool destination_close(struct destination *destination, struct error *cause);
 
 /* Writes a new ggmltop-DATE-TIME`suffix` in the working folder, as the screen's keys do. `message`
  * tells its name, or why it failed. */
-bool destination_save_dated(const char *suffix, const void *bytes, size_t size,
+bool destination_save_dated(time_t when, const char *suffix, const void *bytes, size_t size,
                             struct error *message);
 
 /* Replaces `path` by renaming, so that no reader sees half of it. With null for `bytes`, it only

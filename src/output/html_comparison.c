@@ -67,15 +67,15 @@ static void write_rates(const struct html *html, const struct table *tokens)
 {
     static const struct {
         const char *title, *key;
-    } sides[] = { { "before", "old_per_s" }, { "after", "new_per_s" } };
+    } sides[] = { { "before", "old_like_per_s" }, { "after", "new_like_per_s" } };
     html_put(html, "<div class=changes>\n");
     for (size_t row = 0; row < tokens->rows.count; row++) {
         const char *phase = html_text(tokens, row, "phase");
-        double most =
-            fmax(html_number(tokens, row, "old_per_s"), html_number(tokens, row, "new_per_s"));
+        double most = fmax(html_number(tokens, row, "old_like_per_s"),
+                           html_number(tokens, row, "new_like_per_s"));
         html_put(html,
                  "<div class=%s><p>%s, %s/s<b class=\"change %s\">%s</b></p>\n"
-                 "<p class=note>in like steps</p>\n",
+                 "<p class=note>on like work</p>\n",
                  phase, title_of(phase),
                  strcmp(phase, phase_names[PHASE_GRAPH]) ? "tokens" : "graphs",
                  html_text(tokens, row, "verdict"), html_cell(tokens, row, "step_change_pct").text);

@@ -15,13 +15,8 @@
 
 enum { OPEN_ROWS = 8 };
 
-struct shown_engine {
-    const struct report_engine *data;
-    struct snapshot total;
-};
-
 struct page {
-    LIST_OF(struct shown_engine) engines;
+    LIST_OF(struct report_engine) engines;
     uint64_t left_out;
     const char *filter, *sort;
 };
@@ -44,10 +39,10 @@ static void write_chips(const struct html *html, const struct snapshot *total)
     html_put(html, "</p>\n");
 }
 
-static void write_heading(const struct html *html, const struct shown_engine *engine)
+static void write_heading(const struct html *html, const struct report_engine *engine)
 {
     const struct run *run = &engine->total.run;
-    struct cell start = format_time(engine->data->origin.run.wall_ns);
+    struct cell start = format_time(engine->began_wall_ns);
     html_put(html, "<h1>%s</h1>\n<p class=note>%s, pid %s%s%s · watched for %s", name_of(run),
              run->name, format_short(figure(run->pid), UNIT_ID).text, run->host[0] ? ", on " : "",
              run->host, html_duration(figure(run->elapsed_ns) / NS_PER_S).text);
@@ -78,7 +73,7 @@ static void write_caveats(const struct html *html, const struct report *report)
                  report->scope.filter);
 }
 
-static void write_charts(const struct html *html, const struct shown_engine *engine)
+static void write_charts(const struct html *html, const struct report_engine *engine)
 {
     static const struct chart charts[] = {
         { "Generation, tokens/s", "decode", SERIES_DECODE, 150 },
@@ -89,16 +84,16 @@ static void write_charts(const struct html *html, const struct shown_engine *eng
     const struct tokens_row tokens = tokens_summarise(&engine->total);
     bool has_any = false;
     for (const struct chart *chart = charts; chart < charts + COUNT_OF(charts); chart++) {
-        if (!chart_has_series(engine->data, chart->series) ||
+        if (!chart_has_series(engine, chart->series) ||
             (chart->series == SERIES_GRAPHS && !tokens_are_graphs(&tokens)))
             continue;
         if (!has_any)
             html_put(html, "<h2>Speed over time</h2>\n");
         has_any = true;
-        chart_write_series(html, engine->data, chart);
+        chart_write_series(html, engine, chart);
     }
     if (has_any)
-        chart_write_findings(html, engine->data);
+        chart_write_findings(html, engine);
 }
 
 static void write_token_time(const struct html *html, const struct report *report)
@@ -184,12 +179,10 @@ static bool has_own_place(const struct table_class *class)
 }
 
 static void write_engine(const struct html *html, const struct page *page,
-                         const struct shown_engine *engine)
+                         const struct report_engine *engine)
 {
     const struct report report = {
-        .scope = { .delta = &engine->total,
-                   .findings = &engine->data->findings,
-                   .filter = page->filter },
+        .scope = { .delta = &engine->total, .findings = &engine->findings, .filter = page->filter },
         .sort = page->sort,
     };
     fprintf(html->out, "<article id=engine-%td>\n", engine - page->engines.at + 1);
@@ -239,7 +232,7 @@ static void write_overview(const struct html *html, const struct page *page, siz
     struct table table = { .class = &class };
     FOR_EACH (engine, page->engines) {
         const struct tokens_row tokens = tokens_summarise(&engine->total);
-        const struct finding_list *findings = &engine->data->findings;
+        const struct finding_list *findings = &engine->findings;
         *(struct overview_row *)table_add(&table) = (struct overview_row){
             .model = name_of(&engine->total.run),
             .host = engine->total.run.host,
@@ -283,15 +276,14 @@ static void write_body(const struct html *html, const void *subject)
         write_engine(html, page, &page->engines.at[i]);
 }
 
-static void add_engine(struct page *page, const struct report_engine *from)
+/* The page's copies own no memory. */
+static void add_engine(struct page *page, const struct report_engine *engine)
 {
-    struct shown_engine engine = { .data = from };
-    snapshot_subtract(&engine.total, &from->latest, &from->origin);
-    struct shown_engine *place = LIST_ADD(page->engines);
-    for (; place > page->engines.at && rate_busy_ns(&place[-1].total) < rate_busy_ns(&engine.total);
-         place--)
-        place[0] = place[-1];
-    *place = engine;
+    struct report_engine *at = LIST_ADD(page->engines);
+    for (; at > page->engines.at && rate_busy_ns(&at[-1].total) < rate_busy_ns(&engine->total);
+         at--)
+        at[0] = at[-1];
+    *at = *engine;
 }
 
 void html_write_report(FILE *out, const struct report_data *data, const char *filter,
@@ -301,15 +293,13 @@ void html_write_report(FILE *out, const struct report_data *data, const char *fi
     /* A process with no ggml may be a wrapper, which needs no report if it led to an engine. */
     bool has_engine = false;
     FOR_EACH (engine, data->engines)
-        has_engine |= engine->intervals && engine->latest.run.engine[0];
+        has_engine |= engine->total.run.engine[0];
     FOR_EACH (engine, data->engines)
-        if (engine->intervals && (engine->latest.run.engine[0] || !has_engine))
+        if (engine->total.run.engine[0] || !has_engine)
             add_engine(&page, engine);
     char title[MESSAGE_SIZE] = "ggmltop report";
     if (page.engines.count == 1)
         TEXT_FORMAT(title, "%s · ggmltop report", name_of(&page.engines.at->total.run));
     html_write_page(out, title, write_body, &page);
-    FOR_EACH (engine, page.engines)
-        snapshot_free(&engine->total);
     LIST_FREE(page.engines);
 }

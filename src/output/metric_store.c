@@ -214,14 +214,6 @@ static struct metric_set *open_set(struct metric_store *store, const struct run 
     return set;
 }
 
-/* An engine lets go of its model before it ends, and its last tokens are still that model's. */
-static bool continues(const struct metric_store *store, const struct metric_set *set,
-                      const struct run *run)
-{
-    return run->state != RUN_WAITING && run->generation == set->totals.run.generation &&
-           (!store->by_model || !run->model[0] || strcmp(set->model, run->model) == 0);
-}
-
 void metric_store_take(struct metric_store *store, const struct history *history,
                        const struct findings *findings)
 {
@@ -231,7 +223,11 @@ void metric_store_take(struct metric_store *store, const struct history *history
     store->wall_ns = run->wall_ns;
     FOR_EACH (other, store->sets) {
         if (other->is_up && run_engine_index(&other->totals.run) == run_engine_index(run)) {
-            other->is_up = continues(store, other, run);
+            /* An engine lets go of its model before it ends, and its last tokens are still that
+             * model's. */
+            other->is_up =
+                history->event == HISTORY_INTERVAL &&
+                (!store->by_model || !run->model[0] || strcmp(other->model, run->model) == 0);
             set = other->is_up ? other : set;
         }
     }

@@ -46,7 +46,7 @@ struct metric_store {
     uint64_t wall_ns; /* of the latest */
 };
 
-/* Takes each snapshot, in order. */
+/* Takes each event that has a snapshot, in order. */
 void metric_store_take(struct metric_store *store, const struct history *history,
                        const struct findings *findings);
 

@@ -32,51 +32,14 @@ size_t report_split(const struct report *report, const struct table_class *class
     return count;
 }
 
-/* Scripts may count columns, so a new key goes at the end, whichever table it belongs to. */
-/* clang-format off */
-static const char *const csv_keys[] = {
-    "time", "pid", "panel", "name", "op", "phase", "share_pct", "calls", "calls_per_s", "total_us",
-    "mean_us", "p50_us", "p99_us", "gflop_per_s", "weight_gb_per_s", "estimated", "decode",
-    "prefill", "decode_per_s", "prefill_per_s", "step_p50_ms", "step_p99_ms", "step_phase",
-    "first_token_ms", "sequences_per_step", "outside_pct", "steps", "mixed_steps", "inferred_steps",
-    "graphs", "graphs_per_s", "open_step_ms", "id", "text", "cost_pct", "tid", "cpu_pct",
-    "user_pct", "system_pct", "core", "wait_ms", "running_pct", "runnable_pct", "blocked_pct",
-    "voluntary", "forced", "spin_pct", "ipc", "cache_misses", "threads", "blocked_ms",
-    "blocked_s_per_s", "total_ms", "mean_ms", "p50_ms", "p99_ms", "traced", "detailed", "unsampled",
-    "layer", "role", "weight_type", "weight_shape", "shape", "nodes", "routed", "experts", "used",
-    "top_expert", "top_pct", "expert", "chosen", "chosen_pct", "library", "samples", "value",
-    "unit", "count", "per_s", "interval_s", "source", "lost", "dropped", "state", "engine",
-    "version", "model", "model_bytes", "compute_threads", "simd", "estimate_pct", "traced_pct",
-    "monitor_cpu_pct", "cached", "cached_pct", "drafted", "accepted", "accepted_pct", "requests",
-    "waiting", "queue_ms", "first_token_p50_ms", "first_token_p99_ms", "gap_p50_ms", "gap_p99_ms",
-    "cached_tokens", "prompt_tokens", "decode_tokens", "worst_gap_ms", "context_tokens",
-    "context_size", "context_pct", "build", "flash_attention", "kv_type", "batch_size",
-    "micro_batch_size", "slots", "device", "driver", "busy_pct", "own_busy_pct", "used_bytes",
-    "total_bytes", "own_bytes", "clock_mhz", "celsius", "watts", "joules_per_token", "throttled",
-    "note", "host", "model_file", "load_ms", "waited", "layers", "step_us", "idle_pct",
-    "limit_per_s", "of_limit_pct", "bandwidth_gb_per_s", "step_bytes", "reprocessed", "gain_pct",
-    "up_ms", "raised", "cleared",
-};
-/* clang-format on */
-
-enum { LEADING_KEYS = 4 };
-
-struct csv report_csv_columns(void)
-{
-    struct csv csv = { 0 };
-    for (size_t i = 0; i < COUNT_OF(csv_keys); i++)
-        csv_add_key(&csv, csv_keys[i]);
-    return csv;
-}
-
 /* Those that tell whose row it is. */
 static struct csv leading_columns(const struct run *run)
 {
     struct csv csv = { 0 };
-    for (size_t i = 0; i < LEADING_KEYS; i++)
-        csv_add_key(&csv, csv_keys[i]);
-    if (run->host[0])
-        csv_add_key(&csv, "host");
+    for (const char *const *key =
+             (const char *[]){ "time", "pid", "panel", "name", run->host[0] ? "host" : NULL, NULL };
+         *key; key++)
+        csv_add_key(&csv, *key);
     return csv;
 }
 
@@ -88,22 +51,22 @@ static void add_columns(struct csv *csv, const char *panels,
             csv_add_columns(csv, *classes);
 }
 
-struct csv report_csv_columns_of(const struct report *report)
+struct csv report_csv_columns(const struct report *report)
 {
-    if (!report->panels)
-        return report_csv_columns();
     struct csv csv = leading_columns(&report->scope.delta->run);
     add_columns(&csv, report->panels, summary_tables);
     add_columns(&csv, report->panels, detail_tables);
     return csv;
 }
 
-void report_write_csv_table(FILE *out, const struct csv *csv, const struct table *table,
-                            const struct run *run)
+static void write_csv_rows(FILE *out, const struct csv *csv, const struct table *table,
+                           const struct run *run)
 {
     struct cell time = format_time(run->wall_ns), pid = format_exact(figure(run->pid), UNIT_ID);
     struct csv of_run = { .keys = csv->keys, .fixed_key = "host", .fixed_text = run->host };
-    csv_write_rows(&of_run, out, table, (const char *[]){ time.text, pid.text, NULL });
+    bool has_own_pid = table_column(table->class, "pid");
+    csv_write_rows(&of_run, out, table,
+                   (const char *[]){ time.text, has_own_pid ? NULL : pid.text, NULL });
 }
 
 void report_write_csv_panel(FILE *out, const struct table *table, const struct run *run)
@@ -111,7 +74,7 @@ void report_write_csv_panel(FILE *out, const struct table *table, const struct r
     struct csv csv = leading_columns(run);
     csv_add_columns(&csv, table->class);
     csv_write_header(&csv, out);
-    report_write_csv_table(out, &csv, table, run);
+    write_csv_rows(out, &csv, table, run);
     csv_free(&csv);
 }
 
@@ -122,7 +85,7 @@ static void write_csv_tables(FILE *out, const struct csv *csv, const struct repo
         if (!panels_have(report->panels, *classes))
             continue;
         struct table table = report_table_of(report, *classes);
-        report_write_csv_table(out, csv, &table, &report->scope.delta->run);
+        write_csv_rows(out, csv, &table, &report->scope.delta->run);
         table_free(&table);
     }
 }

@@ -26,15 +26,9 @@ size_t report_split(const struct report *report, const struct table_class *class
 void report_write_text(FILE *out, const struct report *report);
 void report_write_json(FILE *out, const struct report *report);
 
-/* The columns of every CSV report and snapshot. The caller frees them. */
-struct csv report_csv_columns(void);
-
-/* Those of the report's panels alone, if it has any. */
-struct csv report_csv_columns_of(const struct report *report);
-
+/* The columns of the report's panels. The caller frees them. */
+struct csv report_csv_columns(const struct report *report);
 void report_write_csv(FILE *out, const struct csv *csv, const struct report *report);
-void report_write_csv_table(FILE *out, const struct csv *csv, const struct table *table,
-                            const struct run *run);
 
 /* One table, under the header that --panel would give it. */
 void report_write_csv_panel(FILE *out, const struct table *table, const struct run *run);

@@ -94,8 +94,7 @@ static void add_interval(struct report_engine *engine, const struct snapshot *in
 
 static void remove_engine(struct report_data *data, struct report_engine *engine)
 {
-    snapshot_free(&engine->origin);
-    snapshot_free(&engine->latest);
+    snapshot_free(&engine->total);
     LIST_FREE(engine->points);
     size_t later = (size_t)(data->engines.at + --data->engines.count - engine);
     memmove(engine, engine + 1, later * sizeof *engine);
@@ -103,9 +102,7 @@ static void remove_engine(struct report_data *data, struct report_engine *engine
 
 static double work_ns(const struct report_engine *engine)
 {
-    return engine->latest.run.engine[0]
-               ? fmax(rate_busy_ns(&engine->latest) - rate_busy_ns(&engine->origin), 0)
-               : -1;
+    return engine->total.run.engine[0] ? fmax(rate_busy_ns(&engine->total), 0) : -1;
 }
 
 static void make_room(struct report_data *data)
@@ -115,7 +112,7 @@ static void make_room(struct report_data *data)
         if (engine->is_over && (!least || work_ns(engine) < work_ns(least)))
             least = engine;
     if (least && data->engines.count >= REPORT_ENGINES) {
-        data->left_out += least->latest.run.engine[0] != '\0';
+        data->left_out += least->total.run.engine[0] != '\0';
         remove_engine(data, least);
     }
 }
@@ -123,36 +120,24 @@ static void make_room(struct report_data *data)
 void report_data_take(struct report_data *data, const struct history *history,
                       const struct findings *findings)
 {
-    const struct run *run = &history->latest.run;
     struct report_engine *engine = NULL;
     FOR_EACH (each, data->engines)
-        if (!each->is_over && run_engine_index(&each->latest.run) == run_engine_index(run))
+        if (!each->is_over &&
+            run_engine_index(&each->total.run) == run_engine_index(&history->latest.run))
             engine = each;
-    if (engine && history->reports) {
-        snapshot_copy(&engine->latest, &history->latest);
-        engine->findings = findings->ever;
-        add_interval(engine, &history->interval, findings);
-        return;
-    }
-    if (engine && !engine->intervals)
-        remove_engine(data, engine);
-    else if (engine)
+    if (engine && history->event == HISTORY_END)
         engine->is_over = true;
-    if (run->state == RUN_WAITING)
+    if (history->event != HISTORY_INTERVAL)
         return;
-    make_room(data);
-    engine = LIST_ADD(data->engines);
-    engine->stride = 1;
-    snapshot_copy(&engine->origin, &history->latest);
-    snapshot_copy(&engine->latest, &history->latest);
-}
-
-bool report_data_has_interval(const struct report_data *data)
-{
-    FOR_EACH (engine, data->engines)
-        if (engine->intervals)
-            return true;
-    return false;
+    if (!engine) {
+        make_room(data);
+        engine = LIST_ADD(data->engines);
+        *engine =
+            (struct report_engine){ .began_wall_ns = history->first.run.wall_ns, .stride = 1 };
+    }
+    snapshot_copy(&engine->total, &history->total);
+    engine->findings = findings->ever;
+    add_interval(engine, &history->interval, findings);
 }
 
 void report_data_free(struct report_data *data)

@@ -21,14 +21,15 @@ struct point {
     bool was_up[MAX_FINDINGS]; /* in the order of `finding_ids` */
 };
 
-/* One generation. */
+/* One engine that has had an interval. */
 struct report_engine {
-    struct snapshot origin, latest;
+    struct snapshot total;
+    uint64_t began_wall_ns;
     struct finding_list findings; /* all that were ever up */
     const char *finding_ids[MAX_FINDINGS];
     LIST_OF(struct point) points; /* when it is full, neighbours merge and the stride doubles */
     uint64_t intervals, stride;
-    bool is_over; /* its index has been reused */
+    bool is_over;
 };
 
 struct report_data {
@@ -36,12 +37,9 @@ struct report_data {
     uint64_t left_out; /* past DIGEST_ENGINES, those that are over and did least make room */
 };
 
-/* Takes the history's latest snapshot. */
+/* Takes the history's latest event. */
 void report_data_take(struct report_data *data, const struct history *history,
                       const struct findings *findings);
-
-/* Whether any engine has had an interval. */
-bool report_data_has_interval(const struct report_data *data);
 
 /* Leaves it as if zeroed. */
 void report_data_free(struct report_data *data);

@@ -5,6 +5,7 @@
 
 #include "model/bounds.h"
 #include "recording/numbers.h"
+#include "recording/upgrade.h"
 
 /* The file's parts and fields, each with ours of the same name and form, or null if we have none.
  */
@@ -175,6 +176,7 @@ static bool get_snapshot(struct decoder *decoder, struct number_reader *reader,
     snapshot_copy(snapshot, decoder->current);
     if (run_engine_index(&snapshot->run) != index)
         snapshot->run.engine_index = index;
+    snapshot_upgrade(snapshot);
     /* Another release may order its rows by keys that we lack, or by longer text. */
     snapshot_sort(snapshot);
     return true;

@@ -41,13 +41,13 @@ static void follow_busiest(struct engine_list *list)
 }
 
 void engine_list_take(struct engine_list *list, const struct history *history,
-                      const struct findings *findings, bool is_report, bool may_move)
+                      const struct findings *findings, bool may_move)
 {
     const struct run *run = &history->latest.run;
     while (list->feeds.count <= run_engine_index(run))
         LIST_ADD(list->feeds);
     struct feed *feed = &list->feeds.at[run_engine_index(run)];
-    feed_take(feed, history, findings, is_report);
+    feed_take(feed, history, findings);
     list->now_ns = run->wall_ns;
     /* A choice is of an engine, and ends with it. One of a device lasts. */
     if (run_engine_index(run) == list->shown && !run_is_present(run) && !run->host[0])

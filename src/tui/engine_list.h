@@ -16,7 +16,7 @@ void engine_list_free(struct engine_list *list);
 
 /* As feed_take. With `may_move`, another engine may be shown from here on. */
 void engine_list_take(struct engine_list *list, const struct history *history,
-                      const struct findings *findings, bool is_report, bool may_move);
+                      const struct findings *findings, bool may_move);
 
 /* Whether that index has a row: its engine is there or has just gone, or it stands for a device. */
 bool engine_list_has_row(const struct engine_list *list, size_t engine_index);

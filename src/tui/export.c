@@ -1,13 +1,42 @@
 #include "tui/export.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <time.h>
 
 #include "output/destination.h"
 #include "output/report.h"
 #include "output/stream.h"
+#include "util/text.h"
 
-static void write_summary(FILE *out, const struct csv *csv, const struct ui *ui,
-                          const struct table_class *class)
+/* The files of one key press, which share their time. */
+struct export
+{
+    time_t time;
+    int files;
+    bool has_failed;
+    struct error message;
+};
+
+/* Frees the table. */
+static void save(struct export *export, struct table table, const struct run *run)
+{
+    struct memory_stream page;
+    char suffix[48];
+    memory_stream_open(&page);
+    report_write_csv_panel(page.out, &table, run);
+    memory_stream_close(&page);
+    TEXT_FORMAT(suffix, "-%s.csv", table.class->key);
+    if (!export->has_failed)
+        export->has_failed =
+            !destination_save_dated(export->time, suffix, page.bytes, page.size, &export->message);
+    export->files++;
+    free(page.bytes);
+    table_free(&table);
+}
+
+static void save_summary(struct export *export, const struct ui *ui,
+                         const struct table_class *class)
 {
     struct snapshot delta = *ui_delta(ui);
     delta.run.state = ui_feed(ui)->run.state;
@@ -15,78 +44,45 @@ static void write_summary(FILE *out, const struct csv *csv, const struct ui *ui,
     table_fill(&table, &(struct scope){ .delta = &delta, .findings = ui_findings(ui) });
     if (class == &tokens_table)
         *(struct tokens_row *)table_row(&table, 0) = ui_tokens(ui);
-    report_write_csv_table(out, csv, &table, &delta.run);
-    table_free(&table);
+    if (table.rows.count)
+        save(export, table, &delta.run);
 }
 
-/* In the screen's order, with none folded. The caller frees it. */
-static struct table whole_table(const struct ui *ui, enum pane_id id)
+/* In the screen's order, with no rows folded. An idle engine's rows carry the time at which they
+ * were measured. */
+static void save_pane(struct export *export, const struct ui *ui, enum pane_id id)
 {
     const struct pane *pane = &ui->panes[id];
     struct table table = { .class = pane->table.class };
     ui_fill_table(ui, id, &table);
     table_sort(&table, pane->sort, pane->inverted);
-    return table;
-}
-
-/* An idle engine's rows carry the time at which they were measured. */
-static void write_pane(FILE *out, const struct csv *csv, const struct ui *ui, enum pane_id id)
-{
-    struct table table = whole_table(ui, id);
-    const struct run *run = &ui_scope(ui, id, NULL).delta->run;
-    if (csv)
-        report_write_csv_table(out, csv, &table, run);
-    else
-        report_write_csv_panel(out, &table, run);
-    table_free(&table);
-}
-
-static void write_page(FILE *out, const struct ui *ui)
-{
-    if (ui->page == PAGE_ENGINES) {
-        csv_write_table(out, &ui->panes[PANE_ENGINES].table);
-        return;
-    }
-    struct csv csv = report_csv_columns();
-    csv_write_header(&csv, out);
-    for (size_t i = 0; summary_tables[i]; i++)
-        write_summary(out, &csv, ui, summary_tables[i]);
-    write_summary(out, &csv, ui, &findings_table);
-    if (pages[ui->page].summary)
-        write_pane(out, &csv, ui, pages[ui->page].summary);
-    enum pane_id panes[PAGE_PANES];
-    for (size_t i = 0, count = ui_panes(ui, panes); i < count; i++)
-        if (!pane_is_picture(panes[i]))
-            write_pane(out, &csv, ui, panes[i]);
-    csv_free(&csv);
-}
-
-static void write_focused(FILE *out, const struct ui *ui)
-{
-    if (ui->page == PAGE_ENGINES)
-        write_page(out, ui);
-    else
-        write_pane(out, NULL, ui, ui_focused(ui));
-}
-
-static void save(struct ui *ui, void (*write)(FILE *out, const struct ui *ui))
-{
-    struct memory_stream page;
-    struct error message;
-    memory_stream_open(&page);
-    write(page.out, ui);
-    memory_stream_close(&page);
-    destination_save_dated(".csv", page.bytes, page.size, &message);
-    free(page.bytes);
-    ui_tell(ui, "%s", message.text);
+    save(export, table,
+         id == PANE_ENGINES ? &ui_live(ui)->latest.run : &ui_scope(ui, id, NULL).delta->run);
 }
 
 void export_snapshot(struct ui *ui)
 {
-    save(ui, write_page);
+    struct export export = { .time = time(NULL) };
+    enum pane_id panes[PAGE_PANES];
+    for (size_t i = 0; ui->page != PAGE_ENGINES && summary_tables[i]; i++)
+        save_summary(&export, ui, summary_tables[i]);
+    if (ui->page == PAGE_MAIN)
+        save_summary(&export, ui, &findings_table);
+    if (pages[ui->page].summary)
+        save_pane(&export, ui, pages[ui->page].summary);
+    for (size_t i = 0, count = ui_panes(ui, panes); i < count; i++)
+        if (!pane_is_picture(panes[i]))
+            save_pane(&export, ui, panes[i]);
+    if (export.has_failed || export.files == 1)
+        ui_tell(ui, "%s", export.message.text);
+    else
+        ui_tell(ui, "%.*s*.csv, %d files", (int)strlen("Wrote ggmltop-YYYYMMDD-HHMMSS-"),
+                export.message.text, export.files);
 }
 
 void export_panel(struct ui *ui)
 {
-    save(ui, write_focused);
+    struct export export = { .time = time(NULL) };
+    save_pane(&export, ui, ui_focused(ui));
+    ui_tell(ui, "%s", export.message.text);
 }

@@ -2,7 +2,7 @@
 
 #include "model/rates.h"
 
-enum { SNAPSHOTS = 4 + 2 * PHASES };
+enum { SNAPSHOTS = 5 + 2 * PHASES };
 
 static void list_snapshots(const struct feed *feed, struct snapshot *snapshots[SNAPSHOTS])
 {
@@ -10,6 +10,7 @@ static void list_snapshots(const struct feed *feed, struct snapshot *snapshots[S
     *snapshots++ = &same->latest;
     *snapshots++ = &same->interval;
     *snapshots++ = &same->total;
+    *snapshots++ = &same->at_reset;
     *snapshots++ = &same->decoding.delta;
     for (enum phase phase = 0; phase < PHASES; phase++) {
         *snapshots++ = &same->phases[phase].ops.delta;
@@ -108,12 +109,13 @@ static void take_interval(struct feed *feed, const struct snapshot *interval)
     }
 }
 
-void feed_take(struct feed *feed, const struct history *history, const struct findings *findings,
-               bool is_report)
+void feed_take(struct feed *feed, const struct history *history, const struct findings *findings)
 {
     const struct run *run = &history->latest.run;
-    bool is_waiting = run->state == RUN_WAITING;
-    if (!is_report && !is_waiting)
+    bool is_waiting = history->event == HISTORY_VACANT;
+    if (history->event == HISTORY_END)
+        return;
+    if (history->event == HISTORY_BEGIN)
         feed_free(feed);
     snapshot_copy(&feed->latest,
                   &(struct snapshot){ .run = *run, .targets = history->latest.targets });
@@ -124,18 +126,25 @@ void feed_take(struct feed *feed, const struct history *history, const struct fi
 
     feed->run = *run;
     feed->has_engine = !is_waiting;
-    history_total(history, &feed->total);
+    snapshot_subtract(&feed->total, &history->total, &feed->at_reset);
     /* The part-interval at an exit is too short to say anything about the threads. */
     if (run->state != RUN_EXITED || !feed->series.count)
         snapshot_copy(&feed->interval, &history->interval);
-    if (is_report) {
+    if (history->event == HISTORY_INTERVAL) {
         take_interval(feed, &history->interval);
         series_add(&feed->series, &history->interval, run->elapsed_ns, &feed->findings.now,
                    &findings->now);
     } else {
         feed->first_token_ms = feed->queue_ms = feed->accepted_pct = NAN;
     }
-    feed->findings = *findings;
+    feed->findings.now = findings->now;
+    feed->findings.ever = findings->ever;
+}
+
+void feed_reset(struct feed *feed, const struct history *history)
+{
+    snapshot_copy(&feed->at_reset, &history->total);
+    snapshot_subtract(&feed->total, &history->total, &feed->at_reset);
 }
 
 uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns)

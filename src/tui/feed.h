@@ -24,8 +24,11 @@ struct feed {
     struct snapshot latest; /* only its run and its targets */
     struct run run;         /* of the engine whose figures these are, even after it has exited */
     struct snapshot interval, total;
-    struct held decoding; /* whole */
-    struct findings findings;
+    struct snapshot at_reset; /* the engine's total when the user last started `total` again */
+    struct held decoding;     /* whole */
+    struct {
+        struct finding_list now, ever;
+    } findings;
     struct phase_feed phases[PHASES];
     enum phase phase; /* that took most of the last interval with any steps; never the draft */
     double first_token_ms, queue_ms, accepted_pct; /* of the last interval that had them */
@@ -33,9 +36,9 @@ struct feed {
     bool started, has_engine;
 };
 
-/* Takes the history's latest snapshot, which ends an interval if `is_report`. */
-void feed_take(struct feed *feed, const struct history *history, const struct findings *findings,
-               bool is_report);
+/* Takes the history's latest event. */
+void feed_take(struct feed *feed, const struct history *history, const struct findings *findings);
+void feed_reset(struct feed *feed, const struct history *history);
 void feed_copy(struct feed *to, const struct feed *from);
 
 /* Leaves it as if zeroed. */

@@ -20,16 +20,20 @@ struct change_row {
     const char *op, *phase;
     double old_tokens, new_tokens, old_per_s, new_per_s, per_s_change_pct;
     double old_us, new_us, change_us, change_pct, variation_us, explains_pct;
+    double old_like_per_s, new_like_per_s, old_p99_ms, new_p99_ms;
     double step_change_pct, noise_pct, matched_pct;
     const char *matched_by, *verdict;
     bool estimated;
 };
 
 struct comparison {
+    const struct run_summary *runs[2];
     struct table tables[COMPARED_TABLES];
 };
 
-/* The old run comes first. The tables point into `paths` and `runs`. `filter` may be null. */
+/* The old run's path comes first. The tables point into the paths and the runs. `filter` may be
+ * null. */
 void comparison_fill(struct comparison *comparison, const char *const paths[2],
-                     const struct run_summary runs[2], const char *filter);
+                     const struct run_summary *old, const struct run_summary *new,
+                     const char *filter);
 void comparison_free(struct comparison *comparison);

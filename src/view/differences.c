@@ -97,12 +97,12 @@ static struct cell value_of(const struct setting *setting, const struct run_summ
 
 /* What only one run knows is no difference, unless it is an option that the other left out. */
 void differences_fill(struct table *settings, struct table *warnings,
-                      const struct run_summary runs[2])
+                      const struct run_summary *const runs[2])
 {
     bool has_warned[SUBJECTS] = { false };
     for (size_t i = 0; i < COUNT_OF(all_settings); i++) {
         const struct setting *setting = &all_settings[i];
-        const struct cell old = value_of(setting, &runs[0]), new = value_of(setting, &runs[1]);
+        const struct cell old = value_of(setting, runs[0]), new = value_of(setting, runs[1]);
         if (strcmp(old.text, new.text) == 0 ||
             (setting->subject != OF_OPTION && !(old.text[0] && new.text[0])))
             continue;

@@ -9,7 +9,7 @@ extern const struct table_class differences_table, warnings_table;
 /* Adds a row to `settings` for each that differs, and to `warnings` if the models, the machines or
  * the ways of measuring do. */
 void differences_fill(struct table *settings, struct table *warnings,
-                      const struct run_summary runs[2]);
+                      const struct run_summary *const runs[2]);
 
 struct warning_row {
     const char *id;

@@ -19,7 +19,7 @@ static const struct column finding_columns[] = {
            "when it last cleared"),
     COLUMN(finding_row, text, "EVIDENCE AND REMEDY", UNIT_TEXT, 19, 0, 0, "what to change"),
     DATA_COLUMN(finding_row, cost_pct, UNIT_PERCENT, "roughly how much time it takes while up"),
-    DATA_COLUMN(finding_row, gain_pct, UNIT_PERCENT, "roughly how much speed would be won"),
+    DATA_COLUMN(finding_row, gain_pct, UNIT_PERCENT, "the most speed that the remedy can win"),
     DATA_COLUMN(finding_row, raised, UNIT_TEXT, "when it last came up"),
     DATA_COLUMN(finding_row, cleared, UNIT_TEXT, "when it cleared, unless it is up"),
     { 0 },

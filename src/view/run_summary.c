@@ -5,22 +5,14 @@
 #include "model/rates.h"
 #include "util/text.h"
 
-#define DRAFT_MODEL "(draft model)"
-
-static void spend(struct spending *spending, double ns, double tokens)
-{
-    spending->ns += ns;
-    spending->squares += ns * ns / tokens;
-}
-
-static struct op_spending *op_named(struct phase_summary *summary, const char *name)
+static struct op_timing *op_named(struct phase_summary *summary, const char *name)
 {
     FOR_EACH (op, summary->ops)
         if (strcmp(op->name, name) == 0)
             return op;
     if (summary->ops.count == MOST_COMPARED_OPS)
         return NULL;
-    struct op_spending *op = LIST_ADD(summary->ops);
+    struct op_timing *op = LIST_ADD(summary->ops);
     TEXT_SET(op->name, name);
     return op;
 }
@@ -31,24 +23,23 @@ static bool count_ops(struct run_summary *summary, const struct snapshot *interv
     FOR_EACH (op, interval->ops) {
         if (!(figure(op->ns) > 0))
             continue;
-        char name[sizeof((struct op_spending *)0)->name];
+        char name[sizeof((struct op_timing *)0)->name];
         bool says_where =
             !op_is_off_cpu(op) || op_is_backend(op) || strcmp(op->device, NO_DEVICE) == 0;
         TEXT_FORMAT(name, says_where ? "%s" : "%s on %s", op->name, op->device);
-        struct op_spending *spending = op_named(&summary->phases[op->phase], name);
-        if (!spending)
+        struct op_timing *timing = op_named(&summary->phases[op->phase], name);
+        if (!timing)
             return false;
-        spending->unspent_ns += figure(op->ns);
-        summary->uses_gpu |= op_is_off_cpu(op);
+        timing->pending_ns += figure(op->ns);
     }
     return true;
 }
 
-static double unspent_ns(const struct phase_summary *summary)
+static double pending_ns(const struct phase_summary *summary)
 {
     double ns = 0;
     FOR_EACH (op, summary->ops)
-        ns += op->unspent_ns;
+        ns += op->pending_ns;
     return ns;
 }
 
@@ -59,98 +50,98 @@ static double weight_of(const struct run_summary *run, const struct snapshot *in
     const struct steps *steps = snapshot_steps(interval, phase);
     if (!(ns > 0))
         return 0;
-    if (!(unspent_ns(&run->phases[phase]) > 0))
+    if (!(pending_ns(&run->phases[phase]) > 0))
         return NAN;
-    double unsampled = steps->unsampled == UNKNOWN ? 0 : figure(steps->unsampled);
     return ratio(ns, figure(steps->ns)) *
-           ratio(figure(steps->steps), figure(steps->steps) - unsampled);
+           ratio(figure(steps->steps), figure(steps->steps) - or_zero(steps->unsampled));
+}
+
+static bool add_op(struct phase_summary *summary, const char *name, double ns, double *op_ns)
+{
+    const struct op_timing *op = op_named(summary, name);
+    if (op)
+        op_ns[op - summary->ops.at] += ns;
+    return op;
 }
 
 /* As in tokens/s, a decode token that shares a step with a prompt takes the whole of that step, and
  * a draft model's time is decode time. */
 static bool add_ops(struct run_summary *run, const struct snapshot *interval, enum phase phase,
-                    double tokens, double ns)
+                    double tokens, double ns, double between_ns)
 {
     struct phase_summary *summary = &run->phases[phase];
-    double weights[PHASES] = { 0 }, mixed_ns = 0;
-    if (phase == PHASE_DECODE && interval->tokens.mixed_ns != UNKNOWN)
-        mixed_ns = figure(interval->tokens.mixed_ns);
+    double weights[PHASES] = { 0 }, op_ns[MOST_COMPARED_OPS] = { 0 }, outside_ns = ns;
+    double mixed_ns = phase == PHASE_DECODE ? or_zero(interval->tokens.mixed_ns) : 0;
     double draft_ns = figure(snapshot_steps(interval, PHASE_DRAFT)->ns);
     draft_ns = phase == PHASE_DECODE && draft_ns > 0 ? CLAMP(ns - mixed_ns, 0, draft_ns) : 0;
     weights[PHASE_PREFILL] = weight_of(run, interval, PHASE_PREFILL, mixed_ns);
     weights[phase] = weight_of(run, interval, phase, ns - mixed_ns - draft_ns);
-    const struct steps *steps = snapshot_steps(interval, phase);
-    summary->estimated |= steps_are_estimated(steps, false);
+    summary->estimated |= steps_are_estimated(snapshot_steps(interval, phase), false);
     if (isnan(weights[phase] + weights[PHASE_PREFILL]))
         return true;
 
-    double op_ns[MOST_COMPARED_OPS] = { 0 };
+    bool fits = !draft_ns || add_op(summary, "(draft model)", draft_ns, op_ns);
+    FOR_EACH (op, summary->ops)
+        op_ns[op - summary->ops.at] += weights[phase] * op->pending_ns;
+    FOR_EACH (shared, run->phases[PHASE_PREFILL].ops)
+        fits &= !(mixed_ns > 0 && shared->pending_ns > 0) ||
+                add_op(summary, shared->name, weights[PHASE_PREFILL] * shared->pending_ns, op_ns);
     for (size_t i = 0; i < summary->ops.count; i++)
-        op_ns[i] = weights[phase] * summary->ops.at[i].unspent_ns;
-    for (size_t i = 0; mixed_ns > 0 && i < run->phases[PHASE_PREFILL].ops.count; i++) {
-        const struct op_spending *shared = &run->phases[PHASE_PREFILL].ops.at[i];
-        const struct op_spending *own = op_named(summary, shared->name);
-        if (!own)
-            return false;
-        op_ns[own - summary->ops.at] += weights[PHASE_PREFILL] * shared->unspent_ns;
+        outside_ns -= op_ns[i];
+    fits &= add_op(summary, "(outside ops)", outside_ns, op_ns) &&
+            (!between_ns || add_op(summary, "(between steps)", between_ns, op_ns));
+    FOR_EACH (op, summary->ops) {
+        op->ns += op_ns[op - summary->ops.at];
+        op->squares += pow(op_ns[op - summary->ops.at], 2) / tokens;
     }
-    if (draft_ns > 0) {
-        const struct op_spending *draft = op_named(summary, DRAFT_MODEL);
-        if (!draft)
-            return false;
-        op_ns[draft - summary->ops.at] += draft_ns;
-    }
-    for (size_t i = 0; i < summary->ops.count; i++) {
-        spend(&summary->ops.at[i].spending, op_ns[i], tokens);
-        ns -= op_ns[i];
-    }
-    spend(&summary->outside_ops, ns, tokens);
-    summary->timed.tokens += tokens;
-    summary->timed.intervals++;
+    timing_add(&summary->timed, ns + between_ns, tokens);
+    return fits;
+}
+
+static bool add_group(struct work *work, const struct step_group *steps, double ns, double tokens)
+{
+    struct work_group *group = NULL;
+    if (!(ns > 0 && tokens > 0))
+        return true;
+    FOR_EACH (known, work->groups)
+        if (known->size == steps->size && known->depth == steps->depth &&
+            known->is_warm_up == (steps->is_warm_up == 1))
+            group = known;
+    if (!group && work->groups.count == MOST_COMPARED_OPS)
+        return false;
+    if (!group)
+        *(group = LIST_ADD(work->groups)) =
+            (struct work_group){ steps->size, steps->depth, .is_warm_up = steps->is_warm_up == 1 };
+    timing_add(&group->timing, ns, tokens);
+    group->steps += figure(steps->steps);
+    for (unsigned i = 0; i < BUCKETS; i++)
+        group->latency.counts[i] += steps->latency.counts[i];
     return true;
 }
 
-static void add_groups(struct run_summary *summary, const struct snapshot *interval)
-{
-    FOR_EACH (group, interval->step_groups) {
-        double tokens = figure(group->tokens);
-        paces_add(&summary->phases[group->phase].by_group,
-                  (struct pace){ group->size, group->depth,
-                                 ratio(figure(group->undisturbed_ns), tokens), tokens,
-                                 group->is_warm_up == 1 });
-    }
-}
-
-/* The median step over the mean one. Within the median's bucket, the mean is the best guess. */
-static double undisturbed_share(const struct steps *steps)
-{
-    double mean = ratio(figure(steps->ns), figure(steps->steps));
-    double median = histogram_quantile_ns(&steps->latency, 0.5);
-    if (!(mean > 0 && median > 0))
-        return 1;
-    unsigned bucket = bucket_of((uint64_t)median);
-    return MIN(mean, (double)bucket_start_ns(bucket + 1)) / mean;
-}
-
-/* With no groups, an interval's steps are taken for one. Those with a prompt are no decode steps.
- */
-static void add_interval(struct phase_summary *summary, const struct snapshot *interval,
-                         enum phase phase, double tokens, double ns)
+/* Clients wait for the time between steps too, so each step gets its part of that. */
+static bool add_work(struct work *work, const struct snapshot *interval, enum phase phase,
+                     double tokens, double ns, double between_ns)
 {
     const struct steps *steps = snapshot_steps(interval, phase);
-    double count = figure(steps->steps), mixed = figure(interval->tokens.mixed_steps);
-    if (phase == PHASE_DECODE && mixed > 0 && interval->tokens.mixed_ns != UNKNOWN) {
-        tokens *= count / (count + mixed);
-        ns -= figure(interval->tokens.mixed_ns);
-    }
-    if (phase == PHASE_DECODE && !(figure(interval->tokens.drafted) > 0))
-        ns *= undisturbed_share(steps);
-    double size = ratio(tokens, count);
-    paces_add(
-        &summary->by_interval,
-        (struct pace){ .size = size < UINT32_MAX ? step_size_class((uint64_t)(size + 0.5)) : 0,
-                       .ns = ratio(ns, tokens),
-                       .tokens = tokens });
+    double count = or_zero(steps->steps),
+           mixed = phase == PHASE_DECODE ? or_zero(interval->tokens.mixed_steps) : 0;
+    double gap_ns = between_ns / fmax(count + mixed, 1);
+    bool fits = true;
+    work->intervals++;
+    FOR_EACH (group, interval->step_groups)
+        fits &= group->phase != phase ||
+                add_group(work, group, figure(group->ns) + gap_ns * figure(group->steps),
+                          figure(group->tokens));
+    if (interval->step_groups.count && phase != PHASE_GRAPH)
+        return fits;
+    /* Work with no groups is one. A step with a prompt in it is no decode step. */
+    const struct step_group all = { phase, UNKNOWN, UNKNOWN, .steps = steps->steps,
+                                    .latency = steps->latency };
+    if (mixed > 0 && interval->tokens.mixed_ns != UNKNOWN)
+        return add_group(work, &all, ns - figure(interval->tokens.mixed_ns) + gap_ns * count,
+                         tokens * count / (count + mixed));
+    return add_group(work, &all, ns + between_ns, tokens);
 }
 
 static void describe(struct run_summary *summary, const struct snapshot *interval)
@@ -159,9 +150,7 @@ static void describe(struct run_summary *summary, const struct snapshot *interva
     if (interval->run.state == RUN_EXITED && summary->run.source[0])
         return;
     summary->run = interval->run;
-    /* Older recordings call a model by its file. */
-    if (!summary->run.model_file[0])
-        TEXT_SET(summary->run.model_file, summary->run.model);
+    summary->uses_gpu |= rate_gpu_share(interval, PHASES) > 0;
     summary->setup = interval->setup;
     summary->machine = interval->machine;
     summary->gpus[0] = '\0';
@@ -181,25 +170,26 @@ bool run_summary_add(struct run_summary *summary, const struct snapshot *interva
     summary->elapsed_ns += figure(interval->run.elapsed_ns);
     if (!count_ops(summary, interval))
         return false;
-    add_groups(summary, interval);
     if (summary->has_drafts != 1)
         summary->has_drafts =
             interval->tokens.drafted == UNKNOWN ? UNKNOWN : interval->tokens.drafted > 0;
     for (enum phase phase = 0; phase < PHASES; phase++) {
         double tokens = figure(work[phase][0]), ns = figure(work[phase][1]);
+        double between_ns = phase == PHASE_DECODE ? or_zero(interval->tokens.between_ns) : 0;
         if (!(tokens > 0 && ns > 0))
             continue;
         describe(summary, interval);
         summary->phases[phase].tokens += tokens;
         summary->phases[phase].ns += ns;
-        add_interval(&summary->phases[phase], interval, phase, tokens, ns);
-        if (!add_ops(summary, interval, phase, tokens, ns))
+        summary->phases[phase].between_ns += between_ns;
+        if (!add_work(&summary->phases[phase].work, interval, phase, tokens, ns, between_ns) ||
+            !add_ops(summary, interval, phase, tokens, ns, between_ns))
             return false;
     }
     for (enum phase phase = 0; phase < PHASES; phase++)
         if (snapshot_steps(interval, phase)->steps || interval->run.state == RUN_EXITED)
             FOR_EACH (op, summary->phases[phase].ops)
-                op->unspent_ns = 0;
+                op->pending_ns = 0;
     return true;
 }
 
@@ -215,7 +205,6 @@ void run_summary_free(struct run_summary *summary)
 {
     for (enum phase phase = 0; phase < PHASES; phase++) {
         LIST_FREE(summary->phases[phase].ops);
-        paces_free(&summary->phases[phase].by_group);
-        paces_free(&summary->phases[phase].by_interval);
+        LIST_FREE(summary->phases[phase].work.groups);
     }
 }

@@ -2,33 +2,21 @@
 #pragma once
 
 #include "model/snapshot.h"
-#include "view/paces.h"
+#include "view/like_work.h"
 
 enum { MOST_COMPARED_OPS = 1024 };
 
-/* A time per token, with enough about its intervals to tell how much it varies. */
-struct spending {
-    double ns;
-    double squares; /* the sum of ns * ns / tokens */
-};
-
-struct extent {
-    double tokens, intervals;
-};
-
-struct op_spending {
+struct op_timing {
     char name[OP_NAME_SIZE + DEVICE_NAME_SIZE + 4]; /* on a GPU: "MUL_MAT on CUDA0" */
-    struct spending spending;
-    double unspent_ns; /* counted, but not yet set against any tokens */
+    double ns, squares; /* of the phase's `timed` tokens and intervals */
+    double pending_ns;  /* counted, but not yet set against any tokens */
 };
 
 struct phase_summary {
-    double tokens, ns;
-    struct paces by_group;
-    struct paces by_interval; /* for when either run has no step groups */
-    struct extent timed;      /* the part that has op figures */
-    struct spending outside_ops;
-    LIST_OF(struct op_spending) ops;
+    double tokens, ns, between_ns;
+    struct work work;
+    struct timing timed;           /* the part that has op figures */
+    LIST_OF(struct op_timing) ops; /* with rows for the time outside them */
     bool estimated;
 };
 
@@ -45,7 +33,7 @@ struct run_summary {
     char gpus[MESSAGE_SIZE]; /* their names */
 };
 
-/* False if the run has more than MOST_COMPARED_OPS ops in a phase. */
+/* False if the run has more than MOST_COMPARED_OPS ops or groups in a phase. */
 bool run_summary_add(struct run_summary *summary, const struct snapshot *interval);
 bool run_summary_has_steps(const struct run_summary *summary);
 void run_summary_free(struct run_summary *summary);

@@ -78,8 +78,6 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
 {
     const struct tokens *tokens = &delta->tokens;
     bool is_probed = tokens->graphs != UNKNOWN || tokens->decode != UNKNOWN;
-    double token_steps = figure(snapshot_steps(delta, PHASE_DECODE)->steps) +
-                         figure(snapshot_steps(delta, PHASE_PREFILL)->steps);
     double cached = figure(tokens->cached);
     const struct limit limit = limit_of(delta);
     struct tokens_row row = {
@@ -90,9 +88,7 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
         .prefill_per_s = rate_prefill_per_s(delta),
         .first_token_ms =
             ratio(figure(tokens->first_token_ns), figure(tokens->first_tokens)) / NS_PER_MS,
-        .sequences_per_step =
-            ratio(figure(tokens->sequences),
-                  tokens->sequence_steps == UNKNOWN ? token_steps : figure(tokens->sequence_steps)),
+        .sequences_per_step = ratio(figure(tokens->sequences), figure(tokens->sequence_steps)),
         .outside_pct = rate_outside_pct(delta),
         .steps = is_probed ? (double)rate_steps(delta) : NAN,
         .graphs = figure(tokens->graphs),

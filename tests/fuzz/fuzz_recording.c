@@ -81,7 +81,7 @@ static void add_edited(struct bytes *file, const uint8_t *data, size_t size)
 static void write_outputs(FILE *out, const struct history *history, const struct findings *findings)
 {
     struct report report = { .scope = { .delta = &history->interval, .findings = &findings->now } };
-    struct csv csv = report_csv_columns();
+    struct csv csv = report_csv_columns(&report);
     report_write_text(out, &(struct report){ .scope = report.scope, .panels = "all" });
     report_write_json(out, &report);
     report_write_csv(out, &csv, &report);
@@ -91,7 +91,7 @@ static void write_outputs(FILE *out, const struct history *history, const struct
 static void write_endings(FILE *out, const struct run_summary runs[2])
 {
     struct comparison comparison;
-    comparison_fill(&comparison, (const char *[]){ "old", "new" }, runs, NULL);
+    comparison_fill(&comparison, (const char *[]){ "old", "new" }, &runs[0], &runs[1], NULL);
     for (int i = 0; i < COMPARED_TABLES; i++)
         plain_write_table(out, &comparison.tables[i]);
     html_write_comparisons(out, &comparison, 1);
@@ -106,6 +106,28 @@ static bool is_small(const struct snapshot *snapshot)
     return true;
 }
 
+struct consumers {
+    FILE *out;
+    struct findings findings;
+    struct run_summary runs[2];
+    struct report_data data;
+    struct metric_store store;
+};
+
+static void consume(void *context, const struct history *history)
+{
+    struct consumers *all = context;
+    if (history->event != HISTORY_END) {
+        findings_update(&all->findings, &history->interval);
+        metric_store_take(&all->store, history, &all->findings);
+    }
+    report_data_take(&all->data, history, &all->findings);
+    if (history->event == HISTORY_INTERVAL) {
+        run_summary_add(&all->runs[history->intervals % 2], &history->interval);
+        write_outputs(all->out, history, &all->findings);
+    }
+}
+
 static void replay(const struct bytes *file)
 {
     static FILE *out;
@@ -113,30 +135,20 @@ static void replay(const struct bytes *file)
         abort();
     struct snapshot snapshot = { 0 };
     struct history history = { 0 };
-    struct findings findings = { 0 };
-    struct run_summary runs[2] = { 0 };
-    struct report_data data = { 0 };
-    struct metric_store store = { .by_model = file->count % 2 };
+    struct consumers all = { out, .store.by_model = file->count % 2 };
     struct decoder *decoder = decoder_open();
     decoder_feed(decoder, file->at, file->count);
-    while (decoder_next(decoder, &snapshot, &error) == DECODED_SNAPSHOT && is_small(&snapshot)) {
-        bool is_report = history_add(&history, &snapshot);
-        findings_update(&findings, &history.interval);
-        report_data_take(&data, &history, &findings);
-        if (!is_report)
-            continue;
-        run_summary_add(&runs[history.reports % 2], &history.interval);
-        write_outputs(out, &history, &findings);
-        metric_store_take(&store, &history, &findings);
-    }
-    write_endings(out, runs);
-    html_write_report(out, &data, NULL, NULL);
-    report_data_free(&data);
-    prometheus_print(out, &store);
-    metric_store_free(&store);
+    while (decoder_next(decoder, &snapshot, &error) == DECODED_SNAPSHOT && is_small(&snapshot))
+        history_add(&history, &snapshot, (struct history_consumer){ consume, &all });
+    write_endings(out, all.runs);
+    html_write_report(out, &all.data, NULL, NULL);
+    report_data_free(&all.data);
+    prometheus_print(out, &all.store);
+    metric_store_free(&all.store);
     decoder_close(decoder);
-    run_summary_free(&runs[0]);
-    run_summary_free(&runs[1]);
+    run_summary_free(&all.runs[0]);
+    run_summary_free(&all.runs[1]);
+    findings_free(&all.findings);
     history_free(&history);
     snapshot_free(&snapshot);
 }

@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 
 #include "measure/requests/step_groups.h"
@@ -40,7 +41,7 @@ static void add(int run, struct snapshot interval)
 static void compare(const char *filter)
 {
     comparison_free(&comparison);
-    comparison_fill(&comparison, (const char *[]){ "a", "b" }, runs, filter);
+    comparison_fill(&comparison, (const char *[]){ "a", "b" }, &runs[0], &runs[1], filter);
 }
 
 static double number(int table, size_t row, const char *key)
@@ -68,6 +69,7 @@ static void assert_text(int table, size_t row, const char *key, const char *want
 static struct step_groups groups[2];
 static struct snapshot totals[2];
 static struct tokens counted[2];
+static uint64_t steps_of[2], between_ns[2];
 
 static void take_call(int run, struct call_tokens call, uint64_t depth, double ms)
 {
@@ -75,6 +77,8 @@ static void take_call(int run, struct call_tokens call, uint64_t depth, double m
     call.placed = call.prefill + call.sequences;
     call.positions = call.placed * depth;
     step_groups_add(&groups[run], &call, ns);
+    counted[run].between_ns += call.prefill ? 0 : between_ns[run];
+    steps_of[run] += !call.prefill;
     counted[run].decode += call.decode;
     counted[run].drafted += call.drafted;
     counted[run].prefill += call.prefill;
@@ -98,6 +102,7 @@ static void prefill(int run, int steps, uint64_t tokens, double ms)
 static void end_interval(int run)
 {
     struct snapshot now = { .tokens = counted[run] }, interval = { 0 };
+    *LIST_ADD(now.steps) = (struct steps){ .steps = steps_of[run] };
     step_groups_report(&groups[run], &now);
     snapshot_sort(&now);
     snapshot_subtract(&interval, &now, &totals[run]);
@@ -129,6 +134,7 @@ static int clean_up(void **state)
         run_summary_free(&runs[i]);
         step_groups_free(&groups[i]);
         snapshot_free(&totals[i]);
+        steps_of[i] = between_ns[i] = 0;
     }
     memset(totals, 0, sizeof totals);
     memset(counted, 0, sizeof counted);
@@ -163,7 +169,7 @@ TEST(ops_are_ordered_by_their_change_and_explain_all_of_it)
         assert_near(COMPARED_OPS, i, "change_us", wanted[i].change_us);
         assert_near(COMPARED_OPS, i, "explains_pct", wanted[i].change_us / -10);
     }
-    assert_near(COMPARED_OPS, 3, "variation_us", 2 * sqrt(2 * 50 * 50 * 10.0 / 9 * 0.6));
+    assert_near(COMPARED_OPS, 3, "variation_us", 2 * sqrt(2 * 50 * 50 / 9.0 + 5 * 5 + 4.8 * 4.8));
     assert_true(isnan(number(COMPARED_OPS, 1, "change_pct")));
 }
 
@@ -269,7 +275,7 @@ TEST(a_slowdown_is_seen_behind_a_load_that_raises_the_rate)
     assert_true(number(COMPARED_TOKENS, 0, "per_s_change_pct") > 0);
 }
 
-TEST(a_warm_up_a_preemption_and_a_bad_second_do_not_count)
+TEST(a_warm_up_does_not_count_and_one_bad_second_is_noise)
 {
     prefill(0, 2, 128, 250);
     prefill(1, 1, 128, 900);
@@ -277,11 +283,62 @@ TEST(a_warm_up_a_preemption_and_a_bad_second_do_not_count)
     for (int second = 0; second < 5; second++) {
         decode(0, 50, 1, 30, 8);
         decode(1, 50, 1, 30, second == 2 ? 16 : 8);
-        decode(1, second == 3, 1, 30, 400);
         end_both();
     }
-    assert_judged(0, 0, "noise", "size, depth");
+    assert_judged(0, -100 / 6.0, "noise", "size, depth");
     assert_judged(1, 0, "noise", "size, depth");
+}
+
+/* Seeded runs of 3 to 10 s, in which every step varies by a fifth. */
+TEST(whatever_shape_a_loss_of_a_quarter_has_it_is_slower_by_what_was_lost)
+{
+    srandom(20);
+    for (int round = 0; round < 200; round++) {
+        int period = 2 + (int)(random() % 19), slow = 1 + (int)(random() % (period - 1));
+        double loss = 0.25 + (double)(random() % 40) / 100,
+               extra_ms = 8 * loss / (1 - loss) * period / slow, ms[2] = { 0 };
+        decode(0, 1, 1, 30, 8);
+        decode(1, 1, 1, 30, 8);
+        for (int step = 0, steps = 120 * (3 + (int)(random() % 8)); step < steps; step++) {
+            for (int run = 0; run < 2; run++) {
+                double step_ms =
+                    6.4 + (double)(random() % 320) / 100 + (run && step % period < slow) * extra_ms;
+                decode(run, 1, 1, 30, step_ms);
+                ms[run] += step_ms;
+            }
+            if (step % 120 == 119)
+                end_both();
+        }
+        assert_judged(0, 100 * (ms[0] / ms[1] - 1), "slower", "size, depth");
+        assert_true(number(COMPARED_TOKENS, 0, "new_p99_ms") > 0.9 * (8 + extra_ms));
+        assert_between(number(COMPARED_TOKENS, 0, "old_p99_ms"), 8.5, 10.5);
+        clean_up(NULL);
+    }
+}
+
+TEST(time_between_the_steps_counts_as_it_does_for_a_client)
+{
+    between_ns[1] = 8 * NS_PER_MS;
+    for (int second = 0; second < 5; second++) {
+        decode(0, 50, 1, 30, 8);
+        decode(1, 50, 1, 30, 8);
+        end_both();
+    }
+    assert_judged(0, -50, "slower", "size, depth");
+    assert_near(COMPARED_TOKENS, 0, "new_like_per_s", 62.5);
+    assert_near(COMPARED_TOKENS, 0, "change_us", 8000);
+}
+
+TEST(an_op_that_explains_a_real_loss_is_no_noise)
+{
+    for (uint64_t i = 0; i < 6; i++) {
+        add(0, INTERVAL(100, { "MUL_MAT", 900 }));
+        add(1, INTERVAL(100, { "MUL_MAT", i % 2 ? 1100 : 1700 }));
+    }
+    compare(NULL);
+    assert_text(COMPARED_TOKENS, 0, "verdict", "slower");
+    assert_text(COMPARED_OPS, 0, "verdict", "slower");
+    assert_near(COMPARED_OPS, 0, "explains_pct", 100);
 }
 
 TEST(a_prompt_in_the_same_step_does_not_slow_decode)
@@ -305,7 +362,7 @@ TEST(batches_that_meet_only_in_a_stray_step_are_compared_whole)
     compare(NULL);
     assert_between(number(COMPARED_TOKENS, 0, "step_change_pct"), 199, 200);
     assert_text(COMPARED_TOKENS, 0, "verdict", "faster");
-    assert_text(COMPARED_TOKENS, 0, "matched_by", "depth");
+    assert_text(COMPARED_TOKENS, 0, "matched_by", "nothing");
 }
 
 TEST(the_effect_of_more_slots_is_not_matched_away)
@@ -341,18 +398,7 @@ TEST(a_draft_is_judged_by_the_tokens_that_are_kept_and_all_its_time)
     assert_text(COMPARED_SETTINGS, 0, "setting", "drafting");
 }
 
-TEST(a_long_run_is_sampled_from_end_to_end)
-{
-    for (int second = 0; second < 40000; second++) {
-        decode(0, 1, 1, 30, 8);
-        decode(1, 1, 1, 30, second < 6000 ? 8 : 16);
-        end_both();
-    }
-    assert_true(runs[1].phases[PHASE_DECODE].by_group.kept.count < 6000);
-    assert_judged(0, -50, "slower", "size, depth");
-}
-
-TEST(with_no_groups_the_histogram_sets_a_preempted_step_aside)
+TEST(with_no_groups_one_preempted_step_counts_but_is_noise)
 {
     for (int run = 0; run < 2; run++) {
         struct snapshot interval = INTERVAL(100, { "MUL_MAT", 8280 });
@@ -364,8 +410,7 @@ TEST(with_no_groups_the_histogram_sets_a_preempted_step_aside)
     }
     compare(NULL);
     assert_true(number(COMPARED_TOKENS, 0, "per_s_change_pct") < -35);
-    assert_between(number(COMPARED_TOKENS, 0, "step_change_pct"), -1, 0);
-    assert_text(COMPARED_TOKENS, 0, "matched_by", "size");
+    assert_judged(0, number(COMPARED_TOKENS, 0, "per_s_change_pct"), "noise", "nothing");
 }
 
 TEST(only_settings_that_differ_are_listed_and_only_known_ones_warn)
@@ -407,13 +452,15 @@ int main(void)
         CLEANED(a_draft_models_time_is_not_blamed_on_the_served_models_ops),
         CLEANED(more_clients_and_deeper_contexts_are_no_change_of_speed),
         CLEANED(a_slowdown_is_seen_behind_a_load_that_raises_the_rate),
-        CLEANED(a_warm_up_a_preemption_and_a_bad_second_do_not_count),
+        CLEANED(a_warm_up_does_not_count_and_one_bad_second_is_noise),
+        CLEANED(whatever_shape_a_loss_of_a_quarter_has_it_is_slower_by_what_was_lost),
+        CLEANED(time_between_the_steps_counts_as_it_does_for_a_client),
+        CLEANED(an_op_that_explains_a_real_loss_is_no_noise),
         CLEANED(a_prompt_in_the_same_step_does_not_slow_decode),
         CLEANED(batches_that_meet_only_in_a_stray_step_are_compared_whole),
         CLEANED(the_effect_of_more_slots_is_not_matched_away),
         CLEANED(a_draft_is_judged_by_the_tokens_that_are_kept_and_all_its_time),
-        CLEANED(a_long_run_is_sampled_from_end_to_end),
-        CLEANED(with_no_groups_the_histogram_sets_a_preempted_step_aside),
+        CLEANED(with_no_groups_one_preempted_step_counts_but_is_noise),
         CLEANED(only_settings_that_differ_are_listed_and_only_known_ones_warn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -39,25 +39,26 @@ static const struct cause {
     { "little-cores", interval_little_cores, false, "40% of the speed: use taskset f0 and -t 4." },
     { "thermal", interval_thermal, false, "at 92 C the clock is down to 1.50 GHz from 3.00" },
     { "stalled", interval_stalled, true, "4 s instead of 24." },
-    { "few-threads", interval_few_threads, true, "2 more cores are idle: use -t 4. (~50% faster)" },
-    { "debug-build", interval_debug_build, false, "Release. (~14x as fast)" },
+    { "few-threads", interval_few_threads, true,
+      "2 more cores are idle: use -t 4. (at most 2.0 times as fast)" },
+    { "debug-build", interval_debug_build, false, "Release." },
     { "gpu-unused", interval_gpu_unused, true, "NVIDIA GPU: take a build with CUDA" },
     { "slow-attention", interval_slow_attention, true, "f16 and q4_0 it takes 60% of a prompt" },
     { "small-batch", interval_small_batch, true, "2 tokens at a time: use -b 512 -ub 512." },
     { "bad-draft", interval_bad_draft, true, "0% of drafted tokens are kept" },
     { "queueing", interval_queueing, true,
-      "3 clients wait 0.9 s for 1 slot: use -np 4 -c 16384. (~45% faster)" },
+      "3 clients wait 0.9 s for 1 slot: use -np 4 -c 16384. (at most 4.0 times as fast)" },
     { "prompt-reprocessed", interval_prompt_reprocessed, true,
       "1180 tokens were read again, as it first differed at token 12:" },
     { "context-shift", interval_context_shift, true,
       "256 tokens, and half was dropped: use -c 4096" },
     { "reloading", interval_reloading, false,
-      "was 2048 and is 4096, so use one num_ctx throughout, the larger. (~4.0x" },
+      "was 2048 and is 4096, so use one num_ctx throughout, the larger." },
 };
 
 static void start(uint64_t ms, trouble *throughout)
 {
-    findings = (struct findings){ 0 };
+    findings_free(&findings);
     interval_ns = ms * NS_PER_MS;
     always = throughout;
     wall_ns = 0;
@@ -455,9 +456,9 @@ static void deep_and_still_instant(struct snapshot *staged)
 
 static void add_steps_at(struct snapshot *staged, uint64_t depth, uint64_t step_ms)
 {
-    *LIST_ADD(staged->step_groups) =
-        (struct step_group){ PHASE_DECODE, 1, depth, .steps = depth + 1,
-                             .undisturbed_ns = (depth + 1) * step_ms * NS_PER_MS };
+    struct step_group *group = LIST_ADD(staged->step_groups);
+    *group = (struct step_group){ PHASE_DECODE, 1, depth, .steps = depth + 1 };
+    group->latency.counts[bucket_of(step_ms * NS_PER_MS)] = group->steps;
 }
 
 static void deep_and_hardly_slower(struct snapshot *staged)
@@ -550,7 +551,7 @@ static void gpu_lacks_an_op(struct snapshot *staged)
 static void attention_without_flash(struct snapshot *staged)
 {
     staged->tokens.depth *= 80;
-    *LIST_ADD(staged->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "kq", .ns = 6 };
+    *LIST_ADD(staged->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "attn_scores", .ns = 6 };
     *LIST_ADD(staged->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "ffn_up", .ns = 4 };
 }
 
@@ -682,11 +683,12 @@ static void variants_get_their_own_words(void **state)
         { "cpu-fallback", gpu_has_room, .words = "load it again without num_gpu." },
         { "slow-attention", gpu_takes_no_mixed_cache, .words = "use -ctk q8_0 -ctv q8_0." },
         { "long-context", deep_and_slower,
-          .words = "2.5 times as long as at the start: shorten the prompt or the history. (~2.5x" },
+          .words =
+              "2.5 times as long as at the start: shorten the prompt or the history. (at most 2." },
         { "contention", two_spin_on_one_core,
           .words =
               "{x} stress (pid 77) takes a core, so two threads share core 1, and 41 tok/s fell "
-              "to 1.0: stop or renice it, or use -t 1. (~40x as fast)" },
+              "to 1.0: stop or renice it, or use -t 1. (at most 42 times as fast)" },
         { "small-batch", small_batch_in_python, .words = "use n_batch=512" },
         { "prompt-reprocessed", prompt_was_evicted,
           .words = "same up to token 1191: raise --cache" },
@@ -857,57 +859,59 @@ static void advice_keeps_the_context_fits_in_memory_and_is_in_the_engine_s_words
         trouble *stage, *place;
         const char *ending;
     } cases[] = {
-        { queue_for_two_caches, NULL, "use -np 5 -c 10240. (~30% faster)" },
-        { queue_for_a_shared_cache, NULL, "use -np 5 -c 10240 -kvu. (~30% faster)" },
-        { queue_for_a_shared_cache, in_old_llama, "use -np 5 -c 10240. (~30% faster)" },
-        { interval_queueing, with_room_for_one_more_cache, "use -np 2 -c 8192. (~25% faster)" },
-        { interval_queueing, with_large_states, "use -np 3 -c 12288. (~35% faster)" },
+        { queue_for_two_caches, NULL, "use -np 5 -c 10240. (at most 2.5 times as fast)" },
+        { queue_for_a_shared_cache, NULL, "use -np 5 -c 10240 -kvu. (at most 2.5 times as fast)" },
+        { queue_for_a_shared_cache, in_old_llama,
+          "use -np 5 -c 10240. (at most 2.5 times as fast)" },
+        { interval_queueing, with_room_for_one_more_cache,
+          "use -np 2 -c 8192. (at most 2.0 times as fast)" },
+        { interval_queueing, with_large_states, "use -np 3 -c 12288. (at most 3.0 times as fast)" },
         { interval_queueing, with_no_memory_left,
           "in proportion) would help, but may not fit in memory." },
         { interval_queueing, with_an_unknown_model, "may not fit in memory." },
         { interval_queueing, with_one_card_of_two_full, "may not fit in memory." },
-        { interval_queueing, in_ollama, "use OLLAMA_NUM_PARALLEL=4. (~45% faster)" },
+        { interval_queueing, in_ollama, "use OLLAMA_NUM_PARALLEL=4. (at most 4.0 times as fast)" },
         { interval_queueing, in_ollama_with_a_hybrid,
           "one slot, whatever is set. llama-server can give it more." },
         { interval_queueing, in_ollama_with_an_embedder, "llama-server can give it more." },
-        { interval_queueing, in_docker, "-c 16384. See docker model configure. (~45% faster)" },
+        { interval_queueing, in_docker,
+          "-c 16384. See docker model configure. (at most 4.0 times as fast)" },
         { interval_cpu_fallback, in_new_llama,
-          "use --fit on -c 4096 in place of any -ngl, -cmoe, -ncmoe or -ot. (~65% faster)" },
+          "use --fit on -c 4096 in place of any -ngl, -cmoe, -ncmoe or -ot. (at most 2.0 times as "
+          "fast)" },
         { interval_cpu_fallback, in_old_llama,
-          "raise -ngl only as far as the GPU's memory allows. (~65% faster)" },
-        { fit_has_left_its_margin, in_new_llama, "or use a smaller quantisation. (~65% faster)" },
-        { gpu_is_left_out, in_new_llama, "-ncmoe or -ot, with no -dev none. (~5.0x as fast)" },
-        { gpu_is_left_out, in_ollama,
-          "without num_gpu, and see why in ollama's log. (~5.0x as fast)" },
+          "raise -ngl only as far as the GPU's memory allows. (at most 2.0 times as fast)" },
+        { fit_has_left_its_margin, in_new_llama,
+          "or use a smaller quantisation. (at most 2.0 times as fast)" },
+        { gpu_is_left_out, in_new_llama, "-ncmoe or -ot, with no -dev none." },
+        { gpu_is_left_out, in_ollama, "without num_gpu, and see why in ollama's log." },
         { interval_slow_attention, with_no_memory_left,
-          "f16 would help, but may not fit in memory. (~65% faster)" },
-        { interval_small_batch, with_no_memory_left, "-ub 512 if memory allows. (~3.0x as fast)" },
+          "f16 would help, but may not fit in memory. (at most 2.5 times as fast)" },
+        { interval_small_batch, with_no_memory_left, "-ub 512 if memory allows." },
         { interval_context_shift, with_no_memory_left,
           "a larger -c may not fit in memory, so end it sooner with -n." },
         { interval_context_shift, trained_for_256,
           "trained for no more, so end it sooner with -n." },
         { interval_context_shift, in_ollama,
           "use num_ctx 2048, or end it sooner with num_predict." },
-        { interval_bad_draft, in_ollama, "use draft_num_predict 0. (~3.8x as fast)" },
+        { interval_bad_draft, in_ollama, "use draft_num_predict 0. (at most 9.0 times as fast)" },
         { window_has_slid, in_new_llama,
           "a sliding window cannot go back to token 1191: leave the history as it was, or use "
-          "--swa-full, or keep closer checkpoints (-cms, -ctxcp). (~60x as fast)" },
-        { window_has_slid, with_no_memory_left, "as it was. (~60x as fast)" },
-        { window_has_slid, in_ollama, "as it was. (~60x as fast)" },
-        { window_has_slid, in_docker, "--swa-full. See docker model configure. (~60x as fast)" },
+          "--swa-full, or keep closer checkpoints (-cms, -ctxcp)." },
+        { window_has_slid, with_no_memory_left, "as it was." },
+        { window_has_slid, in_ollama, "as it was." },
+        { window_has_slid, in_docker, "--swa-full. See docker model configure." },
         { state_has_moved_on, in_new_llama,
           "a recurrent state cannot go back to token 1191: leave the history as it was, or keep "
-          "closer checkpoints (-cms, -ctxcp). (~60x as fast)" },
-        { state_was_evicted, NULL, "keep cache_prompt on. (~60x as fast)" },
-        { prompt_was_evicted, in_ollama_with_a_hybrid,
-          "nothing else between turns. (~60x as fast)" },
+          "closer checkpoints (-cms, -ctxcp)." },
+        { state_was_evicted, NULL, "keep cache_prompt on." },
+        { prompt_was_evicted, in_ollama_with_a_hybrid, "nothing else between turns." },
         { other_model_is_busy, in_ollama,
           "the model gemma3:4b takes its cores 40% of the time: ask one model at a time, or use "
-          "num_thread 2. (~65% faster)" },
-        { one_job_moves_between_threads, NULL,
-          "50% of the time: stop or renice them. (~100% faster)" },
+          "num_thread 2." },
+        { one_job_moves_between_threads, NULL, "50% of the time: stop or renice them." },
         { many_clients_take_a_quarter, NULL,
-          "22% of the time: stop or renice them. (~30% faster)" },
+          "22% of the time: stop or renice them. (at most 1.4 times as fast)" },
         { interval_prefill_stall, NULL, "A new request still waits for the whole prompt." },
         { question_behind_a_prompt, NULL,
           "18 s so far, and 1 client waits for it: send less, or give long prompts a server of "
@@ -997,6 +1001,128 @@ static void a_stall_is_judged_by_what_came_before(void **state)
     assert_string_equal(play(5, short_prompt_under_way), "");
 }
 
+/* Each of these takes so much of the engine's time, and the rest is as fast as before. */
+static double lost;
+
+static void loses_between_steps(struct snapshot *staged)
+{
+    staged->steps.at[0].ns = staged->tokens.decode_ns = interval_share(staged, 1 - lost);
+    staged->tokens.between_ns = interval_share(staged, lost);
+}
+
+static void loses_to_a_quota(struct snapshot *staged)
+{
+    interval_quota(staged);
+    interval_threads(staged, 4, 1 - lost, lost);
+    staged->machine.throttled_ns = interval_share(staged, 4 * lost);
+}
+
+static void loses_its_one_core(struct snapshot *staged)
+{
+    interval_threads(staged, 1, 1 - lost, lost);
+}
+
+/* The steps are twice as slow again for some other reason, which the finding must not claim. */
+static void loses_its_one_core_and_more(struct snapshot *staged)
+{
+    loses_its_one_core(staged);
+    staged->steps.at[0].steps = staged->tokens.decode = (uint64_t)(20 * (1 - lost));
+}
+
+static void loses_to_attention(struct snapshot *staged)
+{
+    interval_long_context(staged);
+    staged->ops.at[0].ns = interval_share(staged, 1 - lost);
+    staged->ops.at[1].ns = interval_share(staged, lost);
+}
+
+static void loses_to_a_slow_cache(struct snapshot *staged)
+{
+    interval_slow_attention(staged);
+    staged->ops.at[2].ns = interval_share(staged, lost);
+    staged->ops.at[3].ns = interval_share(staged, 1 - lost);
+}
+
+static void loses_to_the_cpu(struct snapshot *staged)
+{
+    staged->ops.count = 0;
+    interval_op(staged, "MUL_MAT", lost);
+    interval_op(staged, "[CUDA]", 1 - lost);
+}
+
+static void loses_its_clock(struct snapshot *staged)
+{
+    interval_thermal(staged);
+    staged->machine.clock_khz = (uint64_t)(3e6 * (1 - lost));
+}
+
+static void loses_to_a_prompt(struct snapshot *staged)
+{
+    interval_prompt_reprocessed(staged);
+    staged->requests.at[0].ended = 1;
+    staged->requests.at[0].first_token_ns = interval_share(staged, lost);
+    staged->requests.at[0].decode_ns = interval_share(staged, 1 - lost);
+}
+
+static void every_gain_is_the_time_that_was_really_lost(void **state)
+{
+    (void)state;
+    trouble *const stages[] = { loses_between_steps, loses_to_a_quota,
+                                loses_its_one_core,  loses_its_one_core_and_more,
+                                loses_to_attention,  loses_to_a_slow_cache,
+                                loses_to_the_cpu,    loses_its_clock,
+                                loses_to_a_prompt };
+    srandom(20);
+    for (size_t round = 0; round < 100 * COUNT_OF(stages); round++) {
+        lost = 0.5 + (double)(random() % 4500) / 1e4;
+        start(1000, NULL);
+        play(2, NULL);
+        play(4, stages[round % COUNT_OF(stages)]);
+        double gain_pct = findings.now.at[0].gain_pct, true_pct = 100 * lost / (1 - lost);
+        if (findings.now.count != 1 || !(fabs(gain_pct / true_pct - 1) < 0.02))
+            fail_msg("%s: %.0f%% where %.0f%% was lost", ids(&findings.now), gain_pct, true_pct);
+    }
+}
+
+static void a_cause_whose_size_the_run_does_not_show_promises_nothing(void **state)
+{
+    (void)state;
+    trouble *const stages[] = { interval_no_simd,      interval_debug_build,
+                                interval_gpu_unused,   interval_small_batch,
+                                interval_little_cores, interval_oversubscribed,
+                                interval_paging,       interval_reloading,
+                                interval_prefill_stall };
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+        start(1000, NULL);
+        play(2, NULL);
+        play(4, stages[i]);
+        assert_int_equal(findings.now.count, 1);
+        assert_true(isnan(findings.now.at[0].gain_pct) && findings.now.at[0].cost_pct > 0);
+        assert_null(strstr(findings.now.at[0].text, "as fast"));
+    }
+}
+
+static void chats_beside_a_long_step(struct snapshot *staged)
+{
+    chats_beside_a_prompt(staged);
+    staged->setup.batch = 2048;
+    staged->tokens.open_prefill = 1024;
+}
+
+static void with_images_in_one_batch(struct snapshot *staged)
+{
+    TEXT_SET(staged->setup.architecture, "gemma3");
+}
+
+static void no_batch_is_advised_that_an_image_would_not_fit(void **state)
+{
+    (void)state;
+    start(1000, with_images_in_one_batch);
+    play(2, NULL);
+    assert_string_equal(play(4, chats_beside_a_long_step), "prefill-stall");
+    assert_null(strstr(findings.now.at[0].text, "-b"));
+}
+
 static void spoil(const struct part *part, void *row)
 {
     for (const struct field *field = part->fields; field->name; field++)
@@ -1055,9 +1181,13 @@ int main(void)
         cmocka_unit_test(each_prompt_is_judged_once_whichever_ends_first),
         cmocka_unit_test(a_stall_is_judged_by_what_came_before),
         cmocka_unit_test(a_step_that_waits_for_a_core_is_no_stall),
+        cmocka_unit_test(every_gain_is_the_time_that_was_really_lost),
+        cmocka_unit_test(a_cause_whose_size_the_run_does_not_show_promises_nothing),
+        cmocka_unit_test(no_batch_is_advised_that_an_image_would_not_fit),
         cmocka_unit_test(missing_figures_never_reach_the_text),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     snapshot_free(&interval);
+    findings_free(&findings);
     return failures;
 }

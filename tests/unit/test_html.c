@@ -29,10 +29,14 @@ static int forget(void **state)
     return 0;
 }
 
+static void consume(void *data, const struct history *history)
+{
+    report_data_take(data, history, &run.findings);
+}
+
 static void take(void)
 {
-    history_add(&run.history, &run.totals);
-    report_data_take(&run.data, &run.history, &run.findings);
+    history_add(&run.history, &run.totals, (struct history_consumer){ consume, &run.data });
 }
 
 static const char *page(void)

@@ -39,12 +39,17 @@ static void prepare(uint64_t pid, const char *model, uint64_t seconds, enum run_
         thread->tid += pid;
 }
 
+static void consume(void *context, const struct history *history)
+{
+    if (history->event != HISTORY_END)
+        metric_store_take(context, history, &findings);
+}
+
 static void take(uint64_t engine)
 {
     next.run.engine_index = engine;
     snapshot_sort(&next);
-    history_add(&histories[engine], &next);
-    metric_store_take(&store, &histories[engine], &findings);
+    history_add(&histories[engine], &next, (struct history_consumer){ consume, &store });
     struct memory_stream draft;
     memory_stream_open(&draft);
     prometheus_print(draft.out, &store);

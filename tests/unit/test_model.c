@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "measure/estimate/node_names.h"
@@ -69,23 +70,36 @@ TEST(a_delta_matches_rows_by_key_and_keeps_what_is_unknown)
     snapshot_free(&delta);
 }
 
-TEST(history_never_subtracts_one_engine_from_another)
+static void log_event(void *log, const struct history *history)
+{
+    static const char *const names[] = { "vacant", "begin", "interval", "end" };
+    sprintf(strchr(log, '\0'), "%s %d/%d, ", names[history->event],
+            (int)history->interval.tokens.decode, (int)history->total.tokens.decode);
+}
+
+TEST(each_engine_begins_and_ends_once_and_has_totals_of_its_own)
 {
     struct history history = { 0 };
-    struct snapshot snapshot = { 0 }, total = { 0 };
+    struct snapshot snapshot = { 0 };
+    char log[256] = "";
+    const struct history_consumer consumer = { log_event, log };
     const uint64_t series[][3] = {
-        { 1, 5, false }, { 1, 9, true }, { 2, 100, false }, { 2, 101, true }, { 2, 103, true }
+        { 1, 5, RUN_RUNNING },   { 1, 9, RUN_RUNNING },  { 2, 100, RUN_RUNNING },
+        { 2, 101, RUN_STOPPED }, { 2, 103, RUN_EXITED }, { 3, 0, RUN_WAITING },
+        { 4, 7, RUN_RUNNING },
     };
     for (size_t i = 0; i < COUNT_OF(series); i++) {
         fill(&snapshot, series[i][0], series[i][1]);
-        assert_int_equal(history_add(&history, &snapshot), series[i][2]);
+        snapshot.run.state = series[i][2];
+        history_add(&history, &snapshot, consumer);
     }
-    history_total(&history, &total);
-    assert_int_equal(history.interval.tokens.decode, 2);
-    assert_int_equal(total.tokens.decode, 3);
+    history_end(&history, consumer);
+    history_end(&history, consumer);
+    assert_string_equal(log,
+                        "begin 0/0, interval 4/4, end 4/4, begin 0/0, interval 1/1, interval 2/3, "
+                        "end 2/3, vacant 0/0, begin 0/0, end 0/0, ");
     history_free(&history);
     snapshot_free(&snapshot);
-    snapshot_free(&total);
 }
 
 TEST(text_is_cleaned_of_controls_and_broken_characters)
@@ -170,7 +184,7 @@ int main(void)
         cmocka_unit_test(every_latency_falls_in_the_bucket_that_holds_it),
         cmocka_unit_test(quantiles_are_within_a_tenth_from_a_microsecond_to_ten_seconds),
         cmocka_unit_test(a_delta_matches_rows_by_key_and_keeps_what_is_unknown),
-        cmocka_unit_test(history_never_subtracts_one_engine_from_another),
+        cmocka_unit_test(each_engine_begins_and_ends_once_and_has_totals_of_its_own),
         cmocka_unit_test(text_is_cleaned_of_controls_and_broken_characters),
         cmocka_unit_test(a_thread_name_cannot_shift_the_fields_of_its_stat_line),
         cmocka_unit_test(other_procfs_lines_are_read),

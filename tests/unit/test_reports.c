@@ -14,7 +14,7 @@ static char *output;
 
 static void write_csv(FILE *out, const struct report *report)
 {
-    struct csv csv = report_csv_columns();
+    struct csv csv = report_csv_columns(report);
     csv_write_header(&csv, out);
     report_write_csv(out, &csv, report);
     csv_free(&csv);
@@ -122,37 +122,20 @@ TEST(csv_is_one_table_without_formulas)
     assert_non_null(strstr(output, ",layer,(no layer),"));
 }
 
-static void check_csv_has(const struct table_class *const *classes)
-{
-    struct csv csv = report_csv_columns();
-    size_t count = csv.keys.count;
-    for (; *classes; classes++)
-        csv_add_columns(&csv, *classes);
-    assert_string_equal(csv.keys.at[csv.keys.count - 1], csv.keys.at[count - 1]);
-    csv_free(&csv);
-}
-
-TEST(csv_has_a_column_for_every_key)
-{
-    check_csv_has(summary_tables);
-    check_csv_has(detail_tables);
-}
-
 TEST(a_request_is_done_in_one_report)
 {
-    struct history history = { 0 };
-    struct snapshot totals = { 0 };
+    struct snapshot totals = { 0 }, earlier = { 0 };
     for (uint64_t second = 0; second < 4; second++) {
         example_fill(&totals, second);
         totals.requests.at[0].ended = second >= 2;
         totals.requests.at[0].state = second >= 2 ? REQUEST_DONE : REQUEST_DECODE;
-        history_add(&history, &totals);
-        snapshot_copy(&delta, &history.interval);
+        snapshot_subtract(&delta, &totals, &earlier);
+        snapshot_copy(&earlier, &totals);
         print(report_write_json, NULL);
         assert_int_equal(!!strstr(output, "{\"id\":17,\"state\":\"decode\""), second < 2);
         assert_int_equal(!!strstr(output, "{\"id\":17,\"state\":\"done\""), second == 2);
     }
-    history_free(&history);
+    snapshot_free(&earlier);
     snapshot_free(&totals);
 }
 
@@ -206,7 +189,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_has_the_promised_keys),
         cmocka_unit_test(csv_is_one_table_without_formulas),
-        cmocka_unit_test(csv_has_a_column_for_every_key),
         cmocka_unit_test(a_request_is_done_in_one_report),
         cmocka_unit_test(text_marks_the_queue_and_a_doubtful_request),
         cmocka_unit_test(text_says_why_a_panel_is_empty),

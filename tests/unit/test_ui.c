@@ -19,10 +19,14 @@ static struct history history;
 static struct findings findings;
 static struct snapshot snapshot;
 
+static void consume(void *context, const struct history *told)
+{
+    ui_take(context, told, &findings);
+}
+
 static void deliver(void)
 {
-    bool is_report = history_add(&history, &snapshot);
-    ui_take(&ui, &history, &findings, is_report);
+    history_add(&history, &snapshot, (struct history_consumer){ consume, &ui });
 }
 
 static void run_until(uint64_t seconds)
@@ -288,8 +292,7 @@ static void add_other_engine(void)
         snapshot.run.engine_index = 1;
         snapshot.run.pid = 200;
         TEXT_SET(snapshot.run.model, "other:8b");
-        bool is_report = history_add(&other, &snapshot);
-        ui_take(&ui, &other, &findings, is_report);
+        history_add(&other, &snapshot, (struct history_consumer){ consume, &ui });
     }
     history_free(&other);
 }

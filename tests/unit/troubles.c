@@ -1,5 +1,7 @@
 #include "troubles.h"
 
+#include <string.h>
+
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -32,6 +34,8 @@ void interval_op(struct snapshot *interval, const char *name, double share)
 {
     struct op *op = LIST_ADD(interval->ops);
     TEXT_SET(op->name, name);
+    if (name[0] == '[' && strcmp(name, "[BLAS]") != 0)
+        text_clean(op->device, sizeof op->device, name + 1, strcspn(name + 1, "]"));
     op->phase = PHASE_DECODE;
     op->ns = interval_share(interval, share);
 }
@@ -218,7 +222,9 @@ void interval_slow_attention(struct snapshot *interval)
 void interval_small_batch(struct snapshot *interval)
 {
     interval->tokens.small_batches = per_second(interval, 20);
-    interval->tokens.small_batch_tokens = 2 * interval->tokens.small_batches;
+    interval->tokens.prefill = interval->tokens.small_batch_tokens =
+        2 * interval->tokens.small_batches;
+    interval->tokens.prefill_ns = interval_share(interval, 0.5);
 }
 
 void interval_bad_draft(struct snapshot *interval)

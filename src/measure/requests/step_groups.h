@@ -3,17 +3,10 @@
 
 #include "measure/requests/sequences.h"
 
-struct ungrouped_step {
-    struct step_group group; /* of this step alone */
-    uint64_t size;           /* before rounding */
-    bool has_draft;
-};
-
 /* Zeroed, it has seen nothing. */
 struct step_groups {
     LIST_OF(struct step_group) groups;
-    LIST_OF(struct ungrouped_step) recent; /* kept until the next report, for their median */
-    uint64_t draft_ns;                     /* since the served model's last step */
+    uint64_t draft_ns; /* since the served model's last step */
 };
 
 void step_groups_add(struct step_groups *groups, const struct call_tokens *call, uint64_t ns);
