@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Stages the causes that lie in settings and requests, and takes the advice as it is worded.
-# scripts/bench holds the promised gains against the real ones.
+# scripts/bench holds the bounds on their gains against the real gains.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2153 # jq reads some variables, and helpers others
 
 load helpers
@@ -15,9 +15,9 @@ serve() {
     await_reports 1
 }
 
-# never ID: in the reports so far, and in as many more as it would take to be raised.
+# never ID [at-once]: in the reports so far, and in as many more as it would take to be raised.
 never() {
-    await_reports $(($(report_count) + ${2:-3}))
+    if [[ ${2:-} ]]; then await_reports $(($(report_count) + 2)); else works_long_enough; fi
     holds "$REPORTS" 'any(.tokens.steps > 0) and all(.[].findings[]; .id != $id)' --arg id "$1"
 }
 
@@ -30,16 +30,19 @@ turn() {
 
 @test "prompt-reprocessed: a first token that changes, but not other prompts or a chat" {
     serve "$(model tiny)" -np 1 --cache-ram 0
-    turn 301 600 7 && turn 301 600 8 && turn 301 900
+    turn 301 600 7
+    turn 301 600 8
+    turn 301 900
     [[ $(turn 301 1200) == 300 ]]
-    never prompt-reprocessed 2
+    never prompt-reprocessed at-once
     [[ $(turn 302 1200) == 1200 ]]
     named prompt-reprocessed '1199 tokens were read again, as it first differed at token 1:'
     [[ $(turn 302 1220) == 20 ]]
     clears prompt-reprocessed
     holds "$REPORTS" 'map(.tokens.reprocessed) | add == 1199'
     # Another request takes the slot.
-    turn 301 600 9 && turn 302 1220
+    turn 301 600 9
+    turn 302 1220
     named prompt-reprocessed 'same up to token 1200: raise --cache-ram'
 }
 
@@ -85,7 +88,7 @@ slot_contexts() {
     [[ $(slot_contexts) == '[4096]' ]]
     complete 1500 1 | jq -e '.timings.prompt_n == 1500'
     for ((; slots; slots--)); do keep_asking "$(completion_request 4 150 | jq '.stream = true')"; done
-    never queueing 4
+    never queueing
 }
 
 @test "queueing: slots that share one cache go on sharing it" {
@@ -104,7 +107,7 @@ slot_contexts() {
     named bad-draft '[0-9]% of drafted tokens are kept.*leave out -md'
     serve "$(model tiny)" --spec-type ngram-mod --spec-ngram-mod-n-match 4 --spec-ngram-mod-n-min 1 --spec-ngram-mod-n-max 8
     keep_asking "$(plain_request 4 300)"
-    never bad-draft 4
+    never bad-draft
     holds "$REPORTS" 'map(.tokens.accepted) | add > 100'
 }
 
@@ -114,7 +117,7 @@ slot_contexts() {
     named context-shift 'context of 256 tokens.*use -c ([0-9]+)'
     serve "$(model tiny)" -np 1 -c "${BASH_REMATCH[1]}" --context-shift
     complete 4 500 >/dev/null
-    never context-shift 2
+    never context-shift at-once
 }
 
 # start_ollama NAME...: with the models of these shapes.
@@ -133,6 +136,7 @@ start_ollama() {
     done
 }
 
+# bats test_tags=clock
 @test "contention: ollama's other model is named, and ollama is not to be stopped" {
     UNDER=(taskset -c "$CORE_A")
     start_ollama thin tiny
@@ -161,10 +165,13 @@ start_ollama() {
     named reloading 'loaded again.*was 1024 and is 512, so use one num_ctx'
     for size in 512 512 512 512; do ask "$size"; done
     clears reloading
-    ask 512 0 && ask 512 0 && ask 512
+    ask 512 0
+    ask 512 0
+    ask 512
     named reloading 'raise keep_alive or OLLAMA_KEEP_ALIVE'
 }
 
+# bats test_tags=clock
 @test "few-threads: one thread on two cores" {
     generate "$(model 135m)" -t 1
     watch --bandwidth 1000
@@ -174,7 +181,7 @@ start_ollama() {
     local at_limit=$REPORTS
     REPORTS=$far_from_limit named few-threads '1 more core is idle: use -t 2'
     # No figure of the user's makes a limit for a model that the cache holds.
-    latest '.tokens.limit_per_s == null' || REPORTS=$at_limit never few-threads 1
+    latest '.tokens.limit_per_s == null' || REPORTS=$at_limit never few-threads
 }
 
 @test "small-batch: two tokens at a time" {

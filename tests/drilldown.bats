@@ -49,6 +49,7 @@ adds_up() {
             all((map(.chosen) | add) == 2 * $routers[.[0].layer | tostring].routed))'
 }
 
+# bats test_tags=clock
 @test "a server's time to first token and sequences per step" {
     start_server "$(model tiny)" -np 4
     ENGINE=$SERVER

@@ -245,10 +245,11 @@ time.sleep(600)' "$1"
     cmp "$SHORT" a
 }
 
+# bats test_tags=clock
 @test "times and percentages may have their units" {
     for time in 0.3s 300ms '300 MS' 0.005min 300; do
         "$GGMLTOP" --source procfs -p $$ -J -n 1 -s "$time" --overhead 5% >report
-        holds report '.[0].interval_s | . > 0.25 and . < 10'
+        holds report '.[0].interval_s | . > 0.29 and . < 0.34'
     done
     for time in 2s 2000 2000ms 2000000us; do
         run -0 "$GGMLTOP" -o /dev/null --trace slow.json --trigger "$time" -- "$STANDIN" --steps 2

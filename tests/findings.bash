@@ -38,10 +38,14 @@ raised_only() {
     [[ -z $others ]]
 }
 
-# Watches the engine generate for longer than it takes to raise a finding.
+# A finding takes three whole seconds of work, and the report that shows the first step is not one.
+works_long_enough() {
+    soon '.tokens.steps > 0'
+    await_reports $(($(report_count) + 4))
+}
+
 stays_healthy() {
-    decodes
-    await_reports $(($(report_count) + 3))
+    works_long_enough
     raised_only contention
 }
 

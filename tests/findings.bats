@@ -37,6 +37,7 @@ set_limit() {
     if [[ -e $CGROUP/$1 ]]; then echo "${3/max/-1}" >"$CGROUP/$1"; else echo "$3" >"$CGROUP/$2"; fi
 }
 
+# bats test_tags=clock
 @test "healthy generation raises nothing" {
     generate "$(model 135m)" -t 2
     watch
@@ -58,6 +59,7 @@ set_limit() {
     raised_only no-simd contention
 }
 
+# bats test_tags=clock
 @test "cpu-quota: half a core, seen by every source" {
     make_cgroup cpu
     generate "$(model tiny)" -t 2
@@ -74,6 +76,7 @@ set_limit() {
     REPORTS=$without_probes raised_only cpu-quota
 }
 
+# bats test_tags=clock
 @test "oversubscribed: two threads on one core" {
     UNDER=(taskset -c "$CORE_A")
     generate "$(model tiny)" -t 2
@@ -86,6 +89,7 @@ set_limit() {
     stays_healthy
 }
 
+# bats test_tags=clock
 @test "contention: busy loops beside it" {
     generate "$(model tiny)" -t 2
     watch
@@ -101,6 +105,7 @@ set_limit() {
     raised_only contention
 }
 
+# bats test_tags=clock
 @test "contention: two threads that spin on one core, with the real loss and who has the other" {
     generate "$(model thin)" -t 2
     watch
@@ -119,6 +124,7 @@ set_limit() {
     latest '.cleared_findings[] | select(.id == "contention") | .up_ms > 900 and .cleared > .raised'
 }
 
+# bats test_tags=clock
 @test "paging: a memory limit below the model's size, but not the first reading of the model" {
     local copy=$BUILD/models/uncached-$$.gguf used
     dd if="$(model 135m)" of="$copy" bs=4M conv=fsync status=none
@@ -139,11 +145,12 @@ set_limit() {
     raised_only paging few-threads contention
 }
 
+# bats test_tags=clock
 @test "outside-model: a heavy grammar, on a server that raised nothing while idle" {
     start_server "$(model tiny)"
     ENGINE=$SERVER
     watch
-    await_reports 3
+    await_reports 4
     raised_only
     # Every token is checked against each of many alternatives that stay open. A grammar that
     # could end would fail the request, which bans the token that ends it.
@@ -158,6 +165,7 @@ set_limit() {
     raised_only outside-model contention
 }
 
+# bats test_tags=clock
 @test "long-context: attention at depth, with and without flash attention" {
     local flash
     for flash in 0 1; do
@@ -170,6 +178,7 @@ set_limit() {
     done
 }
 
+# bats test_tags=clock
 @test "long-context: not for short requests, before or after a long one" {
     start_server "$(model thin)" -np 1
     ENGINE=$SERVER
@@ -188,6 +197,7 @@ set_limit() {
     latest '.tokens.decode > 0 and all(.findings[]; .id != "long-context")'
 }
 
+# bats test_tags=clock
 @test "prefill-stall: a long prompt beside a client that generates" {
     start_server "$(model tiny)" -np 2 -c 8192 -b 4096
     ENGINE=$SERVER
@@ -212,6 +222,7 @@ set_limit() {
         all(.[].findings[]; .id != "prefill-stall")'
 }
 
+# bats test_tags=clock
 @test "prefill-stall: a question that waits for a long prompt, although the batch is small" {
     start_server "$(model 135m)" -np 4 -c 32768 -b 128 -t 2
     ENGINE=$SERVER
@@ -224,6 +235,7 @@ set_limit() {
     raised_only prefill-stall contention
 }
 
+# bats test_tags=clock
 @test "contention: the waits of a server's HTTP threads promise nothing" {
     start_server "$(model tiny)" -np 64 -c 16384
     ENGINE=$SERVER
@@ -238,6 +250,7 @@ set_limit() {
         all(.[].findings[] | select(.id == "contention"); .cost_pct <= $lost + 1)' --argjson pid "$SERVER"
 }
 
+# bats test_tags=clock
 @test "cpu-fallback: few layers on Vulkan" {
     UNDER+=(env GGML_VK_VISIBLE_DEVICES=0)
     # So few, since software Vulkan is far slower than the CPU.
@@ -260,11 +273,11 @@ set_limit() {
     ENGINE=$SERVER
     keep_asking "$(completion_request 4 300)"
     watch
-    decodes
-    await_reports $(($(report_count) + 3))
+    works_long_enough
     holds "$REPORTS" 'any(.[].ops[]; .op == "[Vulkan]") and all(.[].findings[]; .id != "cpu-fallback")'
 }
 
+# bats test_tags=clock
 @test "little-cores: a thread on a core with a third of the capacity" {
     put "devices/system/cpu/cpu$CORE_A/cpu_capacity" 340
     put "devices/system/cpu/cpu$CORE_B/cpu_capacity" 1024
@@ -305,6 +318,7 @@ heat() {
     raised_only thermal contention
 }
 
+# bats test_tags=clock
 @test "stalled: a step that sleeps, until it goes on" {
     spawn "$STANDIN" --steps 0 --stall-at 500 --stall-ms 6000 --start-after "$BATS_TEST_TMPDIR/go"
     ENGINE=$SPAWNED

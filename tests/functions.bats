@@ -13,6 +13,7 @@ setup() {
     cd "$BATS_TEST_TMPDIR" || return
 }
 
+# bats test_tags=clock
 @test "the top functions agree with perf report within 5 points" {
     # perf has no names for the functions of Debian's build, which is stripped.
     skip_without_conda
@@ -31,6 +32,7 @@ setup() {
     holds total.json '.[0].functions | any(.name | test("^llama_[a-z_]+::")) and all(.name | test("^_Z") | not)'
 }
 
+# bats test_tags=clock
 @test "a thread that waits for the other at barriers is shown spinning" {
     local core_a core_b
     read -r core_a core_b < <(two_cores)
@@ -86,6 +88,7 @@ perf_events_of() {
     latest '.functions | length == 0'
 }
 
+# bats test_tags=clock
 @test "a long interval loses no samples" {
     spawn "$STANDIN" --steps 0
     "$GGMLTOP" -J --source procfs --functions -s 5000 -n 1 -p "$SPAWNED" >report.json

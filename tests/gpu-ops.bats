@@ -59,6 +59,7 @@ write_alone() {
     [[ $(tr -d ' \n' <alone | fold -w1 | sort -u | wc -l) -gt 5 ]]
 }
 
+# bats test_tags=clock
 @test "timestamps give ggml's own counts and shares, to root with no option" {
     bench 30
     GGML_VK_PERF_LOGGER=1 total --overhead 100 -- "${BENCH[@]}"
@@ -77,6 +78,7 @@ write_alone() {
         and [.layers[] | select(.layer and .device == "Vulkan0").layer] == [0, 1, 2, 3]'
 }
 
+# bats test_tags=clock
 @test "--gpu-ops gives them too where there are no timestamps, and marks its figures" {
     bench 30
     GGML_VK_PERF_LOGGER=1 total --overhead 100 --gpu-ops -- "${NO_TIMESTAMPS[@]}" "${BENCH[@]}"
@@ -118,6 +120,7 @@ write_alone() {
         and (.why.gpu_ops | test("not known to be safe"))'
 }
 
+# bats test_tags=clock
 @test "a device's period and valid bits are respected, and so is its lack of timestamps" {
     gcc -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -shared -fPIC \
         -Wl,-soname,libvulkan.so.1 -o libvulkan.so.1 "$ROOT/tests/standin/vulkan.c"
@@ -224,6 +227,7 @@ END
     tensors | diff alone -
 }
 
+# bats test_tags=clock
 @test "over RPC the client has each op, and the server its graphs" {
     serve_rpc env GGML_VK_PERF_LOGGER=1 LD_PRELOAD="$BUILD/generated/hook.so"
     bench 20 --rpc "127.0.0.1:$PORT"
@@ -235,13 +239,14 @@ END
         rm -f reports
         follow -p "$server" --source "$source"
         seen 'last.tokens.steps == 0'
-        GGML_VK_VISIBLE_DEVICES='' "${BENCH[@]}" >own
-        seen 'sum("graphs") == 21 and all(.lost == 0)'
+        GGML_VK_VISIBLE_DEVICES='' "${BENCH[@]}" --no-warmup >own
+        seen 'sum("graphs") == 20 and all(.lost == 0)'
         # The server's time is nearly all of the client's.
-        seen '[.[].steps[].p50_ms | values] | sort | .[length / 2 | floor] * $own[0][0].avg_ts / 1000 | . > 0.5 and . < 1.3' \
+        seen '([.[].steps[].total_ms] | add) * 1e6 / $own[0][0].avg_ns | debug | . > 0.85 and . <= 1' \
             --slurpfile own own
         seen 'any(.[].ops[]; .op == $op and .phase == "graph")' --arg op "$([[ $source == bpf ]] && echo '[Vulkan]' || echo MUL_MAT)"
-        kill "$MONITOR" && wait "$MONITOR"
+        kill "$MONITOR"
+        wait "$MONITOR"
     done
 }
 

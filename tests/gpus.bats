@@ -43,6 +43,7 @@ generate_on_gpu() {
     generate "$(model tiny)" -t 1
 }
 
+# bats test_tags=clock
 @test "an NVIDIA GPU's figures are in every format" {
     generate_on_gpu
     watch -s 200 --prometheus metrics --record run.ggmltop
@@ -61,8 +62,8 @@ generate_on_gpu() {
         END { exit int(joules / seconds + 0.5) != 300 }' metrics
     "$PROGRAM" --replay run.ggmltop -l --total |
         grep -E 'RTX 4090 +nvidia3 +87.0% +5.00GiB +24.0GiB +2520 +71.0 +300 +~[0-9.]+ +power'
-    "$PROGRAM" --replay run.ggmltop -c --total |
-        grep -E ',gpu,NVIDIA GeForce RTX 4090,.*,nvidia3,nvidia,87.0,,5368709120,'
+    "$PROGRAM" --replay run.ggmltop -c --total --panel gpus |
+        grep -E ',gpu,NVIDIA GeForce RTX 4090,nvidia3,nvidia,87.0,,5368709120,'
 }
 
 @test "NVML is left alone while the engine has no GPU, or its GPU is suspended" {
@@ -89,7 +90,8 @@ generate_on_gpu() {
     NVML_FAULT=init watch -s 200
     soon '.gpus[0] | (.note // "" | test("error 18")) and .busy_pct == null and (.name | test("4090"))'
     kill "$MONITOR"
-    echo broken >lib/libnvidia-ml.so.1.new && mv lib/libnvidia-ml.so.1{.new,}
+    echo broken >lib/libnvidia-ml.so.1.new
+    mv lib/libnvidia-ml.so.1{.new,}
     watch -s 200
     soon '.gpus[0].note // "" | test("cannot load .*libnvidia-ml.so.1")'
 }
@@ -111,7 +113,8 @@ generate_on_gpu() {
         NVML_OWN="$ENGINE $1 $2" watch -s 200
         soon '.tokens.decode > 0 and .ops != [] and (.gpus | length == 2 and all(.celsius))
             and (.tokens.bandwidth_gb_per_s | if . then round else . end) == $expected' --argjson expected "$3"
-        kill "$MONITOR" && wait "$MONITOR"
+        kill "$MONITOR"
+        wait "$MONITOR"
     }
     generate "$(model tiny)" -t 1 -ngl 99
     bandwidth_is 4000 4000 672
@@ -122,6 +125,7 @@ generate_on_gpu() {
     bandwidth_is 4000 2000 1512
 }
 
+# bats test_tags=clock
 @test "a driver that hangs stops neither the reports nor the exit" {
     generate_on_gpu
     NVML_FAULT=hang watch -s 300
@@ -130,6 +134,7 @@ generate_on_gpu() {
     eventually has_ended "$MONITOR"
 }
 
+# bats test_tags=clock
 @test "a costly driver is asked less often" {
     generate_on_gpu
     NVML_FAULT=spin watch -s 200

@@ -104,7 +104,8 @@ seeded_answer() {
     }
     # The reference counts the warm-up too, so that is counted alone first.
     serve warm-up
-    kill "$ENGINE" && wait "$ENGINE"
+    kill "$ENGINE"
+    wait "$ENGINE"
     serve whole
     slots >before
     cd "$PUBLIC"
@@ -116,7 +117,8 @@ seeded_answer() {
     leave
     run ! cmp -s "$BATS_TEST_TMPDIR/before" during
     slots | diff "$BATS_TEST_TMPDIR/before" -
-    kill "$ENGINE" && wait "$ENGINE"
+    kill "$ENGINE"
+    wait "$ENGINE"
 
     holds reports 'all(.lost == 0) and any(.threads | length > 2) and any(.syscalls | length > 0) and
         any(.requests | length > 0)'
@@ -229,6 +231,7 @@ hold_lock() {
     flock "$LOCK"
 }
 
+# bats test_tags=clock
 @test "a held lock delays no report, key or exit, and the hook goes in once it is free" {
     make_public
     spawn "${NOBODY[@]}" "$PUBLIC/standin" --steps 0 --pause-ms 5

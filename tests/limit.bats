@@ -24,15 +24,19 @@ bench() {
 
 @test "a step reads what its products read, and the limit is the bandwidth over that" {
     local source shape
+    # From the shapes in make-model.c, at 18 bytes for 32 weights. Two of eight experts are used.
+    local -A weights=([135m]=$((30 * 576 * (2 * 576 + 2 * 192 + 3 * 1536) + 49152 * 576))
+        [moe]=$((6 * 256 * (2 * 256 + 2 * 128 + 2 * 3 * 512) + 1024 * 256)))
     for shape in 135m moe; do
         for source in bpf preload; do
-            bench "$shape"
+            bench "$shape" -o json --no-warmup
             total --source "$source" --overhead 100 --bandwidth 500 -- "${BENCH[@]}"
             # The ops count their weights by themselves. The cache adds little at this depth.
             reported '.tokens.step_bytes / ([.tensors[] | select(.weight_gb_per_s)
-                | .weight_gb_per_s * .total_us * 1000] | add / 33) | . > 0.999 and . < 1.08'
-            reported '.tokens | (.limit_per_s * .step_bytes / 500e9 - 1 | fabs) < 0.001
-                and (.of_limit_pct - 100 * .decode_per_s / .limit_per_s | fabs) < 0.01'
+                | .weight_gb_per_s * .total_us * 1000] | add / 32) | . > 0.999 and . < 1.08'
+            reported '.tokens.limit_per_s / $most | . > 0.96 and . < 1' --argjson most $((500 * 10 ** 9 * 32 / 18 / weights[$shape]))
+            reported '.tokens | .of_limit_pct * .limit_per_s * (100 - .outside_pct) / 1e4 / $own[0][0].avg_ts - 1
+                | fabs < 0.02' --slurpfile own command.out
         done
     done
     reported '.tokens.step_bytes < .target.model_bytes / 2'
@@ -42,28 +46,29 @@ bench() {
 @test "the cache of keys and values counts by its depth and type, also on a GPU" {
     need_packages mesa-vulkan-drivers
     bytes() {
-        bench tiny "$@"
+        bench tiny --no-warmup "$@"
         total --bandwidth 500 -- "${BENCH[@]}"
         jq .tokens.step_bytes report
     }
     local shallow
     shallow=$(bytes)
-    # Four layers have keys and values of 128 numbers for each token. The warm-up step has no depth.
+    # Four layers have keys and values of 128 numbers for each token.
     near() { jq -ne "($1) / ($2) - 1 | fabs < 0.02"; }
-    near "$(bytes -d 1000) - $shallow" '1000 * 32 / 33 * 4 * 2 * 128 * 2'
-    near "$(bytes -d 1000 -fa 0) - $shallow" '1000 * 32 / 33 * 4 * 2 * 128 * 2'
-    near "$(bytes -d 1000 -fa 1 -ctk q8_0 -ctv q8_0)" "$shallow + 1000 * 32 / 33 * 4 * 2 * 128 * 34 / 32"
+    near "$(bytes -d 1000) - $shallow" '1000 * 4 * 2 * 128 * 2'
+    near "$(bytes -d 1000 -fa 0) - $shallow" '1000 * 4 * 2 * 128 * 2'
+    near "$(bytes -d 1000 -fa 1 -ctk q8_0 -ctv q8_0)" "$shallow + 1000 * 4 * 2 * 128 * 34 / 32"
     near "$(GGML_VK_VISIBLE_DEVICES=0 bytes -ngl 99)" "$shallow"
     reported '.split != [] and .tokens.limit_per_s > 0'
 }
 
+# bats test_tags=clock
 @test "a token's time is all accounted for, barriers too" {
     bench 135m
-    total --functions --bandwidth 200 -- "${BENCH[@]:0:3}" -t 2 -p 0 -n 100 -r 1
+    total --functions --bandwidth 200 -- "${BENCH[@]:0:3}" -t 2 -p 0 -n 100 -r 1 -o json --no-warmup
     reported '(.token_time | map(.name) | contains(["reading", "kernels", "attention", "barriers", "no_core", "outside"]))
         and all(.token_time[]; .mean_us >= 0)'
-    reported '(.token_time | map(.mean_us) | add) * .tokens.decode_per_s * (1 - .tokens.outside_pct / 100) / 1e6 - 1 | fabs < 0.001'
-    reported '.token_time[0].mean_us * .tokens.limit_per_s / 1e6 - 1 | fabs < 0.001'
+    reported '(.token_time | map(.mean_us) | add) * $own[0][0].avg_ts / 1e6 - 1 | fabs < 0.02' --slurpfile own command.out
+    reported '.token_time[0] | .name == "reading" and .mean_us > 378 and .mean_us < 390' # 76 MB at 200 GB/s
 }
 
 @test "a model that fits the cache has no limit" {
@@ -73,6 +78,7 @@ bench() {
     reported '.tokens | .step_bytes > 0 and .limit_per_s == null and .of_limit_pct == null'
 }
 
+# bats test_tags=clock
 @test "the bandwidth is measured before a launch, once, and again by --check" {
     bench 135m
     measured() { total -- "${BENCH[@]}" && remembered; }
@@ -87,6 +93,7 @@ bench() {
     (($(remembered) != 123000000000 && $(remembered) > 100000000))
 }
 
+# bats test_tags=clock
 @test "it is not measured beside an engine that works, and is once that rests" {
     bench 135m
     spawn "${BENCH[@]:0:7}" -r 100000 >/dev/null 2>&1

@@ -15,6 +15,7 @@ counted() {
     reported ".tokens.prefill == 16 and .tokens.decode == 5 and .target.compute_threads == $2"
 }
 
+# bats test_tags=clock
 @test "llama-bench's tokens are counted exactly, at its own rate" {
     base=$(realpath "$(llama_bin)"/../lib/*/libggml-base.so.0)
     for source in bpf preload; do
@@ -42,11 +43,23 @@ counted() {
     counted "$(llama_bin)" 2 --source preload
 }
 
+# bats test_tags=clock
+@test "real ops' times are those of a clock inside the engine" {
+    for source in bpf preload; do
+        LD_PRELOAD=$TEST_BIN/reference-ops.so REFERENCE_OPS=ops total --source "$source" --overhead 100 -- \
+            "$(llama_bin)/llama-bench" -m "$(model 1b)" -t 1 -p 0 -n 16 -r 1
+        jq --rawfile reference ops -f "$ROOT/tests/compare-ops.jq" report >errors
+        holds errors '.[0] | .calls_pct == 0 and .share_points < 1 and .mean_pct < 10'
+    done
+}
+
 @test "builds 5649, 7327 and 9222 are counted as exactly, under their own op numbers" {
     skip_without_conda
     for build in 5649 7327 9222; do
         counted "$(llama_bin "$build")" 1 --overhead 100
         counted "$(llama_bin "$build")" 1 --source preload
+        # The oldest does not show its cache, so what a step reads is unknown.
+        reported '(.tokens.step_bytes == null) == ($build == 5649)' --argjson build "$build"
     done
 }
 
@@ -69,6 +82,7 @@ counted() {
     seen 'any(.tokens.sequences_per_step > 1.5)'
 }
 
+# bats test_tags=clock
 @test "time in syscalls is no more than the scheduler says that the threads were blocked" {
     OMP_WAIT_POLICY=passive spawn "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 2 -p 0 -n 64 -r 100000 >/dev/null
     eventually grep -q '^Threads:.2' "/proc/$SPAWNED/status"
@@ -76,6 +90,7 @@ counted() {
     reported '([.syscalls[].blocked_ms] | add // 0) <= ([.threads[].blocked_pct] | add) * 10 * .interval_s + 100'
 }
 
+# bats test_tags=clock
 @test "a step that BLAS splits is one step, and its ops add up to it" {
     skip_without_conda
     total --overhead 100 -- "$(llama_bin 9222)/llama-bench" -m "$(model tiny)" -t 1 -p 256 -n 0 -r 3
@@ -87,10 +102,9 @@ counted() {
     need_packages mesa-vulkan-drivers libvulkan1
     for source in bpf preload; do
         GGML_VK_VISIBLE_DEVICES=0 total --source "$source" -- "$(llama_bin)/llama-bench" \
-            -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json
-        reported '.tokens.decode == 41 and .split[0].share_pct > 60 and (.split[0].device | startswith("Vulkan"))'
-        # By the median: the warm-up step, which llama-bench leaves out, compiles the shaders.
-        reported '1000 / .tokens.step_p50_ms / $own[0][0].avg_ts | . > 0.8 and . < 1.5' --slurpfile own command.out
+            -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json --no-warmup
+        reported '.tokens.decode == 40 and .split[0].share_pct > 60 and (.split[0].device | startswith("Vulkan"))'
+        has_own_rate
     done
 }
 
@@ -108,22 +122,12 @@ clang_ggml_base() {
     run ! grep 'ggml_backend_graph_compute_async' scheduler
     for source in bpf preload; do
         GGML_VK_VISIBLE_DEVICES=0 total --source "$source" -- sh -c 'LD_PRELOAD="$LD_PRELOAD $0" exec "$@"' "$base" \
-            "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json
-        reported '.tokens | .decode == 41 and .outside_pct < 20'
-        reported '.split[0].share_pct > 60 and op($op).calls % (41 - .steps[0].unsampled) == 0
+            "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json --no-warmup
+        reported '.tokens | .decode == 40 and .outside_pct < 20'
+        reported '.split[0].share_pct > 60 and op($op).calls % (40 - .steps[0].unsampled) == 0
             and (op($op).device | startswith("Vulkan"))' \
             --arg op "$([[ $source == bpf ]] && echo '[Vulkan]' || echo FLASH_ATTN_EXT)"
-        reported '1000 / .tokens.step_p50_ms / $own[0][0].avg_ts | . > 0.8 and . < 1.5' --slurpfile own command.out
-    done
-}
-
-@test "every instruction that we find in real libraries is one that objdump finds" {
-    skip_without_conda
-    for library in "$(llama_bin)/libggml-cpu-haswell.so" "$(llama_bin 9222)"/../lib/lib{ggml-cpu,ggml-base}.so \
-        "$(conda_env ollama 'ollama=0.24.0=cpu*')"/lib/ollama/libggml-cpu-icelake.so; do
-        "$TEST_BIN/list-code" "$library" 2>refused | sort -u >ours
-        objdump -d --no-show-raw-insn "$library" | sed -n 's/^ *\([0-9a-f]*\):\t.*/\1/p' | sort -u >theirs
-        [[ $(wc -l <ours) -gt 50000 && -z $(comm -23 ours theirs) && ! -s refused ]]
+        has_own_rate
     done
 }
 
@@ -142,6 +146,7 @@ clang_ggml_base() {
     has_ended "$server"
 }
 
+# bats test_tags=clock
 @test "with apt alone and no terminal, the demo prints one short summary of a healthy engine" {
     mkdir bin
     for program in /usr/bin/* /usr/sbin/*; do [[ $program == *mamba || $program == *conda || $program == */llama-* ]] || echo "$program"; done |

@@ -17,6 +17,13 @@ reported() {
         length == 1 and (.[0] | $1)" "${@:2}"
 }
 
+# Of llama-bench with -o json and --no-warmup. Its clock also counts the time between steps.
+has_own_rate() {
+    # shellcheck disable=SC2016 # jq's variable
+    reported '.tokens | .decode_per_s * (1 - .outside_pct / 100) / $own[0][0].avg_ts - 1 | fabs < 0.02' \
+        --slurpfile own command.out
+}
+
 # follow [OPTION...]: reports go to the file `reports` five times a second. Sets MONITOR.
 follow() {
     spawn "${AS[@]}" "$GGMLTOP" -J -s 200 -o reports "$@" 2>messages

@@ -32,6 +32,7 @@ counts_are_exact() {
     counts_are_exact
 }
 
+# bats test_tags=clock
 @test "ops are timed at their known durations" {
     for source in bpf preload; do
         total --source "$source" --overhead 100 -- "$STANDIN" --steps 60 --unit-us 100
@@ -41,6 +42,7 @@ counts_are_exact() {
     done
 }
 
+# bats test_tags=clock
 @test "the hook times ops alike by the processor's counter and by the clock, also in a long graph" {
     # Most of these steps are not detailed, and each has more ops than the hook jots down at once.
     work=("$GGMLTOP" -J --total -o report --source preload -- "$STANDIN" --steps 60 --layers 300 --unit-us 2)
@@ -53,6 +55,7 @@ counts_are_exact() {
     done
 }
 
+# bats test_tags=clock
 @test "within the budget, tokens are exact and ops are marked estimates, with either link" {
     for link in multi perf; do
         GGMLTOP_LINK=$link total -- "$STANDIN" --steps 1500 --layers 30 --unit-us 3
@@ -62,6 +65,7 @@ counts_are_exact() {
     done
 }
 
+# bats test_tags=clock
 @test "steps too short to count within the budget are told of once, and others not at all" {
     "$GGMLTOP" -J -s 400 -n 5 -o reports -- "$STANDIN" --steps 0 --layers 1 --unit-us 3 2>messages
     [[ $(grep -c 'short steps costs [0-9.]*%, over the budget' messages) == 1 ]]
@@ -69,6 +73,7 @@ counts_are_exact() {
     [[ ! -s messages ]]
 }
 
+# bats test_tags=clock
 @test "reports too frequent for the budget are told of once" {
     spawn "$STANDIN" --steps 0 --unit-us 1500
     follow -p "$SPAWNED" -s 10 --overhead 0.5
@@ -78,6 +83,7 @@ counts_are_exact() {
     [[ $(wc -l <messages) == 1 ]]
 }
 
+# bats test_tags=clock
 @test "the op probes are out of the engine most of the time, and all of them afterwards" {
     spawn "$STANDIN" --steps 0 --layers 30 --unit-us 3
     engine=$SPAWNED
@@ -92,6 +98,7 @@ counts_are_exact() {
     seen 'map(select(.tokens.decode > 0 and .overhead.traced_pct == 0 and (.ops | length) == 5)) | length > 1'
 }
 
+# bats test_tags=clock
 @test "a probe's own cost is not in a small op's time" {
     total --overhead 100 -- "$STANDIN" --steps 300 --unit-us 1
     mv report probed
@@ -101,6 +108,7 @@ counts_are_exact() {
         > 1.5 * (($probed[0] | op("ADD").p50_us) - op("ADD").p50_us)' --slurpfile probed probed
 }
 
+# bats test_tags=clock
 @test "the prompt that wakes an idle engine is traced" {
     spawn "$STANDIN" --start-after go --prompt 40 --steps 2000 --layers 30 --unit-us 3 --linger 1
     follow -p "$SPAWNED"
@@ -109,6 +117,7 @@ counts_are_exact() {
     seen 'any(.[].ops[]; .phase == "prefill" and .op == "MUL_MAT" and .calls == 30)'
 }
 
+# bats test_tags=clock
 @test "a device's time has its own row, and is part of the step" {
     for source in bpf preload; do
         total --source "$source" -- "$STANDIN" --steps 150 --unit-us 5 --gpu-us 8000
@@ -117,6 +126,7 @@ counts_are_exact() {
     done
 }
 
+# bats test_tags=clock
 @test "where only the CPU's part of a step can be seen, decoding is timed from step to step" {
     echo 'int ggml_backend_vk_reg(void) { return 0; }' | gcc -xc -shared -fPIC -o gpu.so -
     total -- env LD_PRELOAD="$PWD/gpu.so" "$STANDIN" --without-llama 1 --prompt 12 --steps 20 --unit-us 1 --pause-ms 25
@@ -176,6 +186,7 @@ counts_are_exact() {
     holds "$PUBLIC/report" '.[0] | .source == "bpf" and .tokens.decode == 5'
 }
 
+# bats test_tags=clock
 @test "threads show their CPU use, and the calls that they are blocked in" {
     spawn "$STANDIN" --steps 0 --idle-threads 3
     engine=$SPAWNED

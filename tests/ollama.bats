@@ -78,7 +78,8 @@ most_waiting() {
 # Five clients of one model, and while they wait, one of the other. Then the other way round.
 each_model_has_its_own_queue() {
     serve 135m alpha beta
-    ask alpha 1 2 && ask beta 1 2
+    ask alpha 1 2
+    ask beta 1 2
     local one other words=1
     for one in alpha beta; do
         other=$([[ $one == alpha ]] && echo beta || echo alpha) CLIENTS=()
@@ -96,6 +97,7 @@ each_model_has_its_own_queue() {
     done
 }
 
+# bats test_tags=clock
 @test "a runner is ollama's, with the model's name, its settings, its counts and its load time" {
     serve 135m alpha
     ask alpha 20 30
@@ -110,14 +112,17 @@ each_model_has_its_own_queue() {
     "$GGMLTOP" -L -p "$FRONT" | grep -E ' ollama .* alpha:latest$'
 }
 
+# bats test_tags=clock
 @test "each of two models has its own waiting clients, and their true waits" {
     each_model_has_its_own_queue
 }
 
+# bats test_tags=clock
 @test "when two models are busy at once, a wait is its client's or unknown, streamed or not" {
     # A request's row is final at the first report after its end, which may be too soon to tell.
     INTERVAL=2s serve 135m alpha beta
-    ask alpha 1 2 && ask beta 1 2
+    ask alpha 1 2
+    ask beta 1 2
     : >answers
     crowd alpha 1 950 20
     crowd beta 1 200 120
@@ -136,6 +141,7 @@ each_model_has_its_own_queue() {
     seen 'any(.[].findings[]?; .id == "reloading" and (.text | test("OLLAMA_KEEP_ALIVE")))'
 }
 
+# bats test_tags=clock
 @test "each of two models of ollama 0.24 has its own waiting clients, and their true waits" {
     skip_without_conda
     OLLAMA=$(conda_env ollama 'ollama=0.24.0=cpu*')/bin/ollama

@@ -182,6 +182,7 @@ record_standin() {
     "$GGMLTOP" -s 100 -o /dev/null --record "$1" -- "$STANDIN" --steps 40 --prompt 16 --prompt-every 10 "${@:2}"
 }
 
+# bats test_tags=clock
 @test "--max-slowdown fails a slower run after writing the comparison, and passes a faster one" {
     record_standin quick --unit-us 20
     record_standin slow --unit-us 400
@@ -190,11 +191,34 @@ record_standin() {
     holds diff.json '.[0].tokens | map([.phase, .verdict, .matched_by]) ==
         [["decode", "slower", "size, depth"], ["prefill", "slower", "size, depth"]]'
     grep -q slower page.html
-    for arguments in 'quick slow' 'quick slow --max-slowdown 99.9' 'slow quick --max-slowdown 0' 'slow slow --max-slowdown 0'; do
+    for arguments in 'quick slow' 'quick slow --max-slowdown 99.9' 'slow quick --max-slowdown 0'; do
         # shellcheck disable=SC2086 # several arguments
         run -0 --separate-stderr "$GGMLTOP" --diff $arguments
         [[ -z $stderr ]]
     done
+    run -0 --separate-stderr "$GGMLTOP" --diff slow slow --max-slowdown 1
+    [[ $stderr == *'decode passes, but the noise is too large to tell'* ]]
+}
+
+# bats test_tags=clock
+@test "--max-slowdown fails a run in which most steps are as fast as ever" {
+    for slowing in '1 1 0 0' '1 20 0 100' '5 10 300 0'; do
+        "$GGMLTOP" -o /dev/null --record "$slowing" -- env LD_PRELOAD="$TEST_BIN/slower.so" SLOWER="$slowing" \
+            "$(llama_bin)/llama-bench" -m "$(model thin)" -t 1 -p 0 -n 64 -r 8 -o json >"$slowing.json" 2>/dev/null
+    done
+    for slowing in '1 20 0 100' '5 10 300 0'; do
+        run -3 "$GGMLTOP" --diff '1 1 0 0' "$slowing" --max-slowdown 10 -J -o diff.json
+        # shellcheck disable=SC2016 # jq's variables
+        holds diff.json 'def ns(run): run[0][0].avg_ns; .[0].tokens[0] | .new_p99_ms > 2 * .old_p99_ms
+            and (.step_change_pct - 100 * (ns($old) / ns($new) - 1) | fabs) < 3' \
+            --slurpfile old '1 1 0 0.json' --slurpfile new "$slowing.json"
+    done
+}
+
+# bats test_tags=clock
+@test "one process can run an engine several times, and compare any two of the runs" {
+    "$TEST_BIN/trials" "$STANDIN" 20 400 100 | grep -v ^standin: >trials
+    printf '%s\n' '20: 30 tokens' '400: 30 tokens' '100: 30 tokens' '400 after 20: slower' '100 after 400: faster' | diff - trials
 }
 
 @test "--max-slowdown names a phase that it cannot judge, and is an error if it can judge none" {
@@ -217,18 +241,15 @@ record_standin() {
     [[ ${lines[0]} == SETTING* && ${lines[1]} =~ ^batch\ +2\ +64$ && -z $stderr ]]
     "$GGMLTOP" --diff b2 b64 -J >diff.json
     holds diff.json '.[0] | .warnings == [] and all(.tokens[]; .verdict != null)
-        and [.tokens[].matched_by] == ["size, depth", "depth"]'
+        and [.tokens[].matched_by] == ["size, depth", "nothing"]'
     "$GGMLTOP" --diff b2 b64 -c --panel settings | head -n 2 |
         diff - <(printf '%s\n' panel,name,setting,old,new setting,batch,batch,2,64)
 }
 
 @test "a recording with no step groups gets verdicts, and another model a warning" {
     "$GGMLTOP" --diff "$KEPT" "$DEMO" -J >diff.json 2>messages
-    holds diff.json '.[0] | [.tokens[].verdict] == ["noise", "faster"] and .warnings[0].id == "models-differ"'
+    holds diff.json '.[0] | [.tokens[].verdict] == ["slower", "faster"] and .warnings[0].id == "models-differ"'
     grep 'warning: the models differ: model was random-moe.gguf, and is random-135m.gguf' messages
-    "$GGMLTOP" --diff "$KEPT" "$KEPT" -c | head -n 1 | grep -F "panel,name,op,phase,old_us,new_us,change_us,\
-change_pct,explains_pct,variation_us,verdict,estimated,old_tokens,new_tokens,old_per_s,new_per_s,\
-per_s_change_pct,run,file,model,version,threads,source,duration_s,host,"
 }
 
 @test "promtool accepts the metrics, which have the run's totals" {

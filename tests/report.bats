@@ -96,7 +96,7 @@ open_page() {
         and (.text | ascii_downcase | contains($json.warnings[0].text))
         and (.tables.ops | length == ($json.ops | length))
         and ([.tables.tokens, $json.tokens] | transpose | length > 0 and all(.[1] as $phase | .[0]
-            | .VERDICT == ($phase.verdict // "–") and (."OLD/s" | shows($phase.old_per_s))))' \
+            | .VERDICT == ($phase.verdict // "–") and (."OLD/s" | shows($phase.old_like_per_s))))' \
         --slurpfile diff diff.json --arg name "$MODEL_NAME"
 }
 
@@ -127,7 +127,8 @@ peak_kb() {
 }
 
 has_page() {
-    [[ $(tail -n 1 "$1") == '</html>' ]] && grep -q 'It generated' "$1"
+    [[ $(tail -n 1 "$1") == '</html>' ]]
+    grep -q 'It generated' "$1"
 }
 
 @test "SIGTERM writes the report of --listen, and under sudo it is the caller's" {

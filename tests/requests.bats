@@ -83,6 +83,7 @@ times_agree() {
     compared 'all(near(.ours.queue_ms; .own.wait_ms; 0.15; 250))'
 }
 
+# bats test_tags=clock
 @test "one client: its tokens, its cache and its times are the server's" {
     serve "$(model thin)" -fa on -ctk q8_0 -ctv q8_0 -np 2 -b 256
     body 600 100 '.cache_prompt = true | del(.grammar)' >body.first
@@ -98,6 +99,7 @@ times_agree() {
         == ["q4_0", "q8_0", "on", 256, 4096, 2] and .build > 11000'
 }
 
+# bats test_tags=clock
 @test "six clients for one slot each have their own wait" {
     serve "$(model thin)" -np 1 -fa off
     ask_at_once 6 30 250 'del(.grammar)'
@@ -114,6 +116,7 @@ times_agree() {
     compared 'all(.ours.estimated | not)'
 }
 
+# bats test_tags=clock
 @test "64 clients at once, and 256" {
     # One batch has room for all the prompts, or a client with a slot would still wait for that.
     serve "$(model tiny)" -np 64 -c 16384 -b 4096 --threads-http 80
@@ -130,6 +133,7 @@ times_agree() {
     seen 'any(.tokens.sequences_per_step > 64)'
 }
 
+# bats test_tags=clock
 @test "a draft model's tokens are not the client's, and its ops are its own" {
     for way in serve serve_preloaded; do
         $way "$(model thin)" -np 1 -md "$(model tiny)" --spec-type draft-simple --spec-draft-p-min 0 -td 1
@@ -197,6 +201,7 @@ times_agree() {
         and sum("requests") == 2' --argjson got "$(grep -ac '^data:' cancelled)"
 }
 
+# bats test_tags=clock
 @test "requests for one token each have a first token of their own" {
     serve "$(model thin)" -np 1
     for length in {100..119}; do ask "$length" 1; done
@@ -218,6 +223,7 @@ times_agree() {
     done
 }
 
+# bats test_tags=clock
 @test "on build 9222 a draft model is known, and each of llama-bench's prompts has its own first token" {
     skip_without_conda
     SERVER_BUILD=9222 serve "$(model tiny)" -np 1 -md "$(model tiny)" --spec-type draft-simple --spec-draft-p-min 0 --spec-draft-n-max 4 -td 1
@@ -259,6 +265,7 @@ times_agree() {
     done
 }
 
+# bats test_tags=clock
 @test "ollama's counts agree on both of its runners, and its queue is seen" {
     skip_without_conda
     ollama=$(conda_env ollama 'ollama=0.24.0=cpu*')/bin/ollama

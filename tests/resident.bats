@@ -224,12 +224,12 @@ END
     reported '.tokens.decode == 20 and op("ADD").calls == 80'
 }
 
-@test "the hook stands down from structs that have moved, and says which" {
+@test "the hook disables itself if a struct has moved, and says which" {
     while read -r member name; do
         standin_library moved.so "-DMOVE=$member"
         total --source preload -- ./standin --library "$PUBLIC/moved.so" --prompt 9 --steps 30
         [[ $(<command.out) == "standin: done" ]]
-        reported '.tokens.decode == null and .ops == [] and (.why.ops | test("stood down.*" + $name))' --arg name "$name"
+        reported '.tokens.decode == null and .ops == [] and (.why.ops | test("disabled itself.*" + $name))' --arg name "$name"
     done <<'END'
 NODES ggml_cgraph
 LEAVES ggml_cgraph
@@ -238,6 +238,7 @@ THREAD arguments
 END
 }
 
+# bats test_tags=clock
 @test "where ops are very short only some steps are timed, as the strictest monitor says" {
     total --source preload -- ./standin --steps 3000 --layers 100 --unit-us 0
     reported '.tokens.decode == 3000 and .overhead.traced_pct > 0 and .overhead.traced_pct < 30'

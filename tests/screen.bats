@@ -96,18 +96,24 @@ watch_replay() {
     screen_keys I
     eventually ops_are 'ROPE MUL_MAT ADD'
     screen_keys w
-    screen_shows 'Wrote ggmltop-[0-9]{8}-[0-9]{6}.csv'
-    file=$(screen_text | grep -oE 'ggmltop-[0-9-]+.csv')
+    screen_shows 'Wrote ggmltop-[0-9]{8}-[0-9]{6}-\*.csv, [78] files'
+    stem=$(screen_text | grep -oE 'ggmltop-[0-9-]+')
+    file=${stem}ops.csv
+    for table in ops tokens threads syscalls target overhead report; do
+        [[ $(head -n 1 "$stem$table.csv") == time,pid,panel,name,* ]]
+        [[ $(sed 1d "$stem$table.csv" | cut -d, -f3 | sort -u | wc -l) == 1 ]]
+    done
+    (($(head -n 1 "$file" | tr , '\n' | wc -l) < 20))
     [[ $(awk -F, '$3 == "op" { print $4 }' "$file" | xargs) == 'ROPE MUL_MAT ADD' ]]
     share=$(awk -F, 'NR == 1 { while ($++at != "share_pct"); } $4 == "MUL_MAT" { print $at }' "$file")
     shown=$(screen_text | awk '/MUL_MAT/ { print $2 + 0 }')
     jq -en "$share - $shown | fabs < 0.051"
-    grep -q ",$SERVER,thread,llama-server," "$file"
-    grep -q ",$SERVER,syscall,futex," "$file"
+    grep -q ",$SERVER,thread,llama-server," "${stem}threads.csv"
+    grep -q ",$SERVER,syscall,futex," "${stem}syscalls.csv"
 
     screen_keys w w w Escape
     screen_shows RMS_NORM
-    [[ $(find . -name 'ggmltop-*.csv' | wc -l) == 4 ]]
+    [[ $(find . -name 'ggmltop-*-ops*.csv' | wc -l) == 4 ]]
 }
 
 @test "every view is one key away" {
@@ -245,7 +251,7 @@ watch_replay() {
         screen_shows "$panel"
     done
     screen_keys Tab W
-    screen_shows 'Wrote ggmltop-.*csv'
+    screen_shows 'Wrote ggmltop-.*-threads.csv'
     [[ $(head -n 1 ggmltop-*.csv) == time,pid,panel,name,tid,cpu_pct,* ]]
     [[ $(cut -d, -f3 ggmltop-*.csv | xargs) == 'panel thread thread' ]]
     run ! grep -q share_pct ggmltop-*.csv

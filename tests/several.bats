@@ -100,6 +100,7 @@ unload_from_ollama() {
     "$OLLAMA" stop "$1" >/dev/null 2>&1
 }
 
+# bats test_tags=clock
 @test "behind ollama, each of three models has its own counts, its name in ollama list and its load time" {
     skip_without_conda
     OLLAMA=$(conda_env ollama 'ollama=0.24.0=cpu*')/bin/ollama PORT=$(free_port)
@@ -142,6 +143,7 @@ END
         .target.load_ms + (.steps | map(.total_ms) | add) <= 1000 * .interval_s + 50'
 }
 
+# bats test_tags=clock
 @test "an engine that is found after its first steps says so, and one that was there before does not" {
     spawn sh -c '"$0" --steps 5 --linger 1 --thread-name before & until [ -e go ]; do sleep 0.05; done
         "$0" --steps 5 --linger 1 --thread-name late >log; true' "$STANDIN"
@@ -206,13 +208,13 @@ END
     eventually holds_one
 }
 
-@test "our CPU time is shared out, and an engine with many threads is charged more" {
+@test "our CPU time is split equally among the engines" {
     follow -- sh -c '"$0" --steps 0 --pause-ms 20 --idle-threads 300 --churn 1 --thread-name many &
         "$0" --steps 0 --pause-ms 20 --thread-name few & wait' "$STANDIN"
     seen 'map(select(.target.name == "few")) | length >= 12'
     kill -STOP "$MONITOR"
-    holds reports 'def charged(name): map(select(.target.name == name) | .overhead.monitor_cpu_pct / 100 * .interval_s) | add;
-        0 < charged("few") and charged("few") < charged("many") and charged("few") + charged("many") < $all / 1e9' \
+    holds reports 'def charged(name): map(select(.target.name == name))[2:12] | map(.overhead.monitor_cpu_pct / 100 * .interval_s) | add;
+        (charged("few") / charged("many") - 1 | fabs) < 0.1 and charged("few") + charged("many") < $all / 1e9' \
         --argjson all "$(cat "/proc/$MONITOR"/task/*/schedstat | awk '{ ns += $1 } END { printf "%.0f", ns }')"
 }
 
@@ -221,7 +223,8 @@ END
     holds reports "$TOKENS_BY"'tokens_by("name") == {"one": [0, 40], "two": [0, 60]}'
     "$GGMLTOP" --replay run.rec -J | cmp - reports
     [[ $("$GGMLTOP" --replay run.rec --total | grep -cE '^decode .* count (40|60) ') == 2 ]]
-    "$GGMLTOP" --replay run.rec -c --total | awk -F, '$3 == "op" && $4 == "ADD" { print $2, $8 }' | sort >csv
+    "$GGMLTOP" --replay run.rec -c --total | awk -F, 'NR == 1 { while ($++at != "calls"); }
+        $3 == "op" && $4 == "ADD" { print $2, $at }' | sort >csv
     jq -r 'select(.target.state == "exited").target | "\(.pid) \({"one": 160, "two": 120}[.name])"' reports |
         sort | diff - csv
     jq -r '[.traceEvents[] | select(.name == "ADD").pid] | group_by(.)[] | "\(first) \(length)"' trace.json |
@@ -252,6 +255,7 @@ END
     [[ $(grep -c ^panel, diff.csv) == 1 && $(grep -cE '^op,MUL_MAT,.*,[ab]\.gguf,' diff.csv) == 2 ]]
 }
 
+# bats test_tags=clock
 @test "the screen has a row for each, and follows the busiest until the user chooses" {
     screen_start 100 30 "$GGMLTOP" -s 200 --record run.rec -- sh -c '
         "$0" --start-after first --steps 0 --thread-name first & echo $! >first.pid

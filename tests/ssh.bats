@@ -148,7 +148,8 @@ watch_for_ever() {
     "$GGMLTOP" --ssh guest@device -L
     cmp "$fallback"/ggmltop-* "$GGMLTOP_STATIC_DIR/ggmltop-$(uname -m)"
 
-    chown root "$fallback" && chmod 777 "$fallback"
+    chown root "$fallback"
+    chmod 777 "$fallback"
     run -1 "$GGMLTOP" --ssh guest@device -L
     rm -rf "$store" "$fallback"
     [[ $output == *"no folder there is private"* ]]

@@ -48,7 +48,8 @@ has_whole_model() {
     split_model --no-tensor-first-split
     for part in parts/*; do
         blob=$(mktemp "$PWD/blob.XXXXXX")
-        mv "$part" "$blob" && ln -s "$blob" "$part"
+        mv "$part" "$blob"
+        ln -s "$blob" "$part"
     done
     serve "$FIRST"
     has_whole_model
@@ -107,4 +108,19 @@ has_whole_model() {
         run "$BATS_FILE_TMPDIR/list-settings" "$SPAWNED"
         [[ $output == "build=${case#*:} b=-1 ub=-1 c=-1 np=-1 t=-1 fa= k= v=" ]]
     done
+}
+
+@test "our decoders agree with Zydis and Capstone on every instruction of the engines' libraries" {
+    skip_without_conda
+    need_packages libzydis-dev libcapstone-dev
+    gcc -std=c11 -D_GNU_SOURCE -O2 -I"$ROOT" -I"$ROOT/src" -o check "$ROOT/tests/check-decoder.c" \
+        "$BUILD/libggmltop.a" -lelf -lZydis -lcapstone
+    agree_on() {
+        find "${@:2}" -type f \( -name 'libggml*.so*' -o -name 'libllama*.so*' -o -name 'libwhisper*.so*' \) \
+            -exec ./check {} + >report
+        reported ".instructions > $1 and .differences == 0 and .refusals == 0"
+    }
+    agree_on 5e6 "$(llama_bin debian)/.." "$(dirname "$(whisper_cli)")/.." "$(conda_env ollama 'ollama=0.24.0=cpu*')" \
+        "$(llama_bin 9222)/.." "$(llama_bin 7327)/.." "$(llama_bin 5649)/.."
+    agree_on 1e6 "$(debian_tree llama-libraries testing aarch64 libggml0 libllama0)"
 }

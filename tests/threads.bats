@@ -28,6 +28,25 @@ waker_switches() {
     awk '/^voluntary_ctxt/ { print $2 }' "/proc/$ENGINE/task/$WAKER/status"
 }
 
+# bats test_tags=clock
+@test "of a thread for each of many connections only some are followed, and the report says so" {
+    start_server "$(model tiny)" --threads-http 300
+    follow -p "$SERVER"
+    seen 'last.threads | length > 300'
+    connect() {
+        for _ in {1..300}; do exec {fd}<>"/dev/tcp/127.0.0.1/$PORT" && : "$fd"; done
+        exec sleep 60
+    }
+    spawn connect
+    seen 'last | (.why.threads // "" | test("^2[0-9]{2} more.*left out")) and (.threads | length < 100)'
+    complete 4 1000 >/dev/null
+    seen 'any(.[].threads[]; .tid == $server and .cpu_pct > 10)' --argjson server "$SERVER"
+    kill "$SPAWNED"
+    seen 'last | .why.threads == null and (.threads | length > 300)'
+    holds reports 'all(.interval_s as $s | .threads[] | .wait_ms <= 1500 * $s)'
+}
+
+# bats test_tags=clock
 @test "sleepers are blocked all the time, each in its call" {
     watch_sleepers
     seen 'length >= 12'
@@ -36,6 +55,7 @@ waker_switches() {
     seen 'map(.syscalls[0].blocked_ms / .interval_s / 1000) | add / length | . > 190 and . < 210'
 }
 
+# bats test_tags=clock
 @test "a sleeper that wakes for microseconds shows by the next report" {
     watch_sleepers
     before=$(waker_switches)
@@ -50,6 +70,7 @@ waker_switches() {
         --argjson last "$last" --argjson switches $(($(waker_switches) - before))
 }
 
+# bats test_tags=clock
 @test "a sleeper that works has all its CPU time" {
     watch_sleepers
     echo w300 >orders
@@ -59,6 +80,7 @@ waker_switches() {
     seen 'map(.interval_s * (.threads[] | select(.name == "waker").cpu_pct) * 10) | add < 330'
 }
 
+# bats test_tags=clock
 @test "a sleeper that moves to another call and back within one report has its time in both" {
     watch_sleepers -s 3000 --overhead 100
     echo s1500 >orders
@@ -72,4 +94,14 @@ waker_switches() {
     printf 'r\nn\n' >orders
     seen 'last.threads | map(.name) | length == 202 and index("newcomer") and index("renamed")'
     seen 'last.syscalls[0] | .name == "ppoll" and .threads == 200'
+}
+
+@test "a 32-bit process's syscalls are not given the names of 64-bit ones" {
+    [[ $(uname -m) == x86_64 ]] || skip "the program is for x86"
+    # 29 is pause, and in 64-bit programs shmget.
+    echo '.globl _start; _start: movl $29, %eax; int $0x80' | as --32 -o pause.o
+    ld -m elf_i386 -o pause pause.o
+    spawn ./pause
+    follow -p "$SPAWNED" --source procfs
+    seen 'last.syscalls | map(.name) == ["syscall_29"]'
 }

@@ -1,4 +1,4 @@
-"""Stages each cause, takes the advice, and holds the speed that was won against the promise."""
+"""Stages each cause, takes the advice, and holds the speed that was won against the finding's bound."""
 
 import itertools
 import json
@@ -178,7 +178,7 @@ def measure(rig: Rig, plan: Plan) -> Rows:
         yield {
             "finding": cause,
             "named after, s": f"{sum(each['interval_s'] for each in reports[: reports.index(named[0][0]) + 1]):.0f}",
-            "promised, times as fast": f"{1 + finding['gain_pct'] / 100:.2f}",
+            "at most, times as fast": "no bound" if finding["gain_pct"] is None else f"{1 + finding['gain_pct'] / 100:.2f}",
             "won": f"{after / before:.2f}",
             "then raised": ", ".join(sorted({each["id"] for report in later for each in report["findings"]})) or "nothing",
         }

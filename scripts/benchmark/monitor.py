@@ -1,16 +1,21 @@
 """The monitor's own CPU time and memory."""
 
+import http.client
 import os
+import resource
+import socket
 import subprocess
 import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from .rig import Command, CpuMeter, Plan, Rig, Rows, output_of, shell
+from .rig import Command, CpuMeter, Plan, Rig, Rows, ask, output_of, shell
 from .steps import logged_engine
 
 SETTLE_S = 2  # at its start, the monitor reads threads more often
 TERMINALS = ((80, 24), (120, 40), (200, 55))
 THREAD_COUNTS = (16, 200, 2000)
+IDLE_CONNECTIONS = 2000
 
 
 def resident_mb(pid: int) -> str:
@@ -57,6 +62,31 @@ def on_screen(rig: Rig, plan: Plan) -> Rows:
     shell("need_packages htop procps tmux")
     for width, height in TERMINALS:
         yield from side_by_side(rig, plan, width, height)
+
+
+def with_connections(rig: Rig, plan: Plan) -> Rows:
+    """Writing JSON. llama-server gives each connection a thread, while one client generates."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    port = int(shell("free_port"))
+    options = f"--host 127.0.0.1 --port {port} -ngl 0 -t 1 -c 8192 -np 1".split()
+    command: Command = [rig.llama_bench.with_name("llama-server"), "-m", shell("model 135m"), *options]
+    with rig.running("llama-server", command) as server, ExitStack() as stack:
+        server.wait_until(lambda: ask(port, "/health"))
+        client = stack.enter_context(closing(http.client.HTTPConnection("127.0.0.1", port)))
+        client.request("POST", "/completion", shell("completion_request 4 8000"))
+        monitor = stack.enter_context(rig.monitoring("-p", str(server.pid)))
+        for _ in range(IDLE_CONNECTIONS):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+        meter, threads = CpuMeter(monitor.process.pid), []
+        for _ in range(round(plan.seconds)):
+            time.sleep(1)
+            threads.append(len(os.listdir(f"/proc/{server.pid}/task")))
+        yield {
+            "idle connections": str(IDLE_CONNECTIONS),
+            "the server's threads": f"{min(threads)} to {max(threads)}",
+            "CPU, % of a core": f"{meter.percent():.2f}",
+            "resident, MB": resident_mb(monitor.process.pid),
+        }
 
 
 def with_threads(rig: Rig, plan: Plan) -> Rows:

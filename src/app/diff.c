@@ -153,16 +153,17 @@ static bool phase_fails(const struct change_row *row, const char *name, double l
 {
     double slower_pct = -row->step_change_pct;
     bool fails = row->verdict && slower_pct > limit_pct && strcmp(row->verdict, "slower") == 0;
+    /* The noise is a share of the new run's time. */
+    double worst_pct = 100 - 100 * (100 - slower_pct) / (100 + row->noise_pct);
     if (!row->verdict)
         complain("%s%s is not judged: only one run has steps of it", name, row->phase);
     else if (fails)
         complain("%s%s is %.1f%% slower, and --max-slowdown allows %g%%", name, row->phase,
                  slower_pct, limit_pct);
-    else if (slower_pct + row->noise_pct > limit_pct)
-        complain("%s%s passes, but the noise is too large to tell: it changed by %+.1f%%, give or "
-                 "take %.1f%%, and "
+    else if (worst_pct > limit_pct)
+        complain("%s%s passes, but the noise is too large to tell: it may be %.1f%% slower, and "
                  "--max-slowdown allows %g%%; record for longer, or on a quieter machine",
-                 name, row->phase, row->step_change_pct, row->noise_pct, limit_pct);
+                 name, row->phase, worst_pct, limit_pct);
     return fails;
 }
 

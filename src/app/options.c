@@ -13,6 +13,17 @@
 #include "util/text.h"
 #include "view/ops.h"
 
+/* What ggmltop is asked to do. The first that the options allow is taken. */
+enum mode { DIFF = 1, REPLAY = 2, CHECK = 4, LIST = 8, REMOTE = 16, LOCAL = 32 };
+static const char *const mode_names[] = { "--diff", "--replay",       "--check",
+                                          "-L",     "--ssh or --adb", "a running engine" };
+enum {
+    WATCHING = REMOTE | LOCAL,
+    LIVE = CHECK | LIST | WATCHING,
+    SHOWING = REPLAY | WATCHING,
+    ANY = DIFF | REPLAY | LIVE
+};
+
 struct parser;
 
 struct option_entry {
@@ -20,6 +31,7 @@ struct option_entry {
     const char *name, *argument, *help;
     bool (*take)(const struct parser *parser, const char *value);
     size_t member;
+    unsigned modes;     /* that take it */
     double least, most; /* of a number; `least` is also a format's value */
 };
 
@@ -260,44 +272,44 @@ static bool take_address(const struct parser *parser, const char *value)
 
 /* clang-format off */
 static const struct option_entry entries[] = {
-    { 'p', "pid", "PID", "watch this process, and every engine below it", take_pid, 0, 1, INT_MAX },
-    { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(all), 0, 0 },
-    { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, 10, 3600000 },
-    { 'n', "iterations", "N", "stop after N intervals", take_count, IN(iterations), 1, 1e9 },
-    { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), 0, 0 },
-    { 0, "sort", "COLUMN", "sort the ops by a JSON key, such as p99_us", take_sort, 0, 0, 0 },
-    { 'l', "list", NULL, "plain text in place of the screen", take_format, 0, FORMAT_TEXT, 0 },
-    { 'c', "csv", NULL, "CSV in place of the screen", take_format, 0, FORMAT_CSV, 0 },
-    { 'J', "json", NULL, "JSON Lines in place of the screen", take_format, 0, FORMAT_JSON, 0 },
-    { 'o', "output", "FILE", "write the text, CSV or JSON to FILE", take_file, IN(output), 0, 0 },
-    { 0, "total", NULL, "one report for the whole run, at its end", take_flag, IN(total), 0, 0 },
-    { 0, "panel", "NAME,...", "only these tables, as in tokens,ops", take_panels, 0, 0, 0 },
-    { 0, "report", "FILE", "write a page of HTML to hand over", take_file, IN(report), 0, 0 },
-    { 'L', "list-targets", NULL, "list the inference processes", take_flag, IN(list_targets), 0, 0 },
-    { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), 0, 0 },
-    { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), 0, 0 },
-    { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(overhead_pct), 0.1, 100 },
-    { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(instrument), 0, 0 },
-    { 0, "bandwidth", "GB/S", "judge by this memory bandwidth, not the measured", take_bandwidth, 0, 0.1, 100000 },
-    { 0, "check", NULL, "tell what works here, and how to get the rest", take_flag, IN(check), 0, 0 },
-    { 0, "ssh", "[USER@]HOST", "measure on HOST, and show it here; may be repeated", take_device, IN(ssh), 0, 0 },
-    { 0, "adb", "[=SERIAL]", "measure on an Android device; may be repeated", take_device, IN(adb), 0, 0 },
-    { 0, "run-as", "PACKAGE", "with --adb: measure as this debuggable app", take_package, IN(run_as), 0, 0 },
-    { 0, "record", "FILE", "also write a recording", take_file, IN(record), 0, 0 },
-    { 0, "replay", "FILE", "show a recording; - is standard input", take_file, IN(replay), 0, 0 },
-    { 0, "diff", "OLD NEW", "compare two recordings", take_file, IN(diff), 0, 0 },
-    { 0, "max-slowdown", "PCT", "with --diff: status 3 if a phase is this much slower", take_percent, IN(max_slowdown_pct), 0, 100 },
-    { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_file, IN(timeline), 0, 0 },
-    { 0, "trace-format", "perfetto|csv|ovni", "the timeline's format (perfetto)", take_choice, IN(timeline_format), 0, 0 },
-    { 0, "trigger", "TIME", "with --trace: save only steps longer than TIME", take_trigger, 0, 0.001, 3600000 },
-    { 0, "prometheus", "FILE", "keep metrics in FILE for node_exporter", take_file, IN(prometheus), 0, 0 },
-    { 0, "listen", "[ADDRESS:]PORT", "serve /metrics, on 127.0.0.1 by default", take_address, 0, 0, 0 },
-    { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, 0, 0 },
-    { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(functions), 0, 0 },
-    { 0, "gpu-ops", NULL, "time a GPU's ops by waiting after each, if need be", take_flag, IN(gpu_ops), 0, 0 },
-    { 0, "serve", NULL, "internal: what --ssh and --adb run on the device", take_flag, IN(serve), 0, 0 },
-    { 'h', "help", NULL, "this text", take_flag, IN(help), 0, 0 },
-    { 'V', "version", NULL, "the version", take_flag, IN(version), 0, 0 },
+    { 'p', "pid", "PID", "watch this process, and every engine below it", take_pid, 0, LIVE, 1, INT_MAX },
+    { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(all), LIVE, 0, 0 },
+    { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, ANY, 10, 3600000 },
+    { 'n', "iterations", "N", "stop after N intervals", take_count, IN(iterations), ANY, 1, 1e9 },
+    { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), ANY, 0, 0 },
+    { 0, "sort", "COLUMN", "sort the ops by a JSON key, such as p99_us", take_sort, 0, ANY, 0, 0 },
+    { 'l', "list", NULL, "plain text in place of the screen", take_format, 0, ANY, FORMAT_TEXT, 0 },
+    { 'c', "csv", NULL, "CSV in place of the screen", take_format, 0, ANY & ~CHECK, FORMAT_CSV, 0 },
+    { 'J', "json", NULL, "JSON Lines in place of the screen", take_format, 0, ANY & ~CHECK, FORMAT_JSON, 0 },
+    { 'o', "output", "FILE", "write the text, CSV or JSON to FILE", take_file, IN(output), ANY & ~CHECK, 0, 0 },
+    { 0, "total", NULL, "one report for the whole run, at its end", take_flag, IN(total), ANY, 0, 0 },
+    { 0, "panel", "NAME,...", "only these tables, as in tokens,ops", take_panels, 0, DIFF | SHOWING, 0, 0 },
+    { 0, "report", "FILE", "write a page of HTML to hand over", take_file, IN(report), DIFF | SHOWING, 0, 0 },
+    { 'L', "list-targets", NULL, "list the inference processes", take_flag, IN(list_targets), CHECK | LIST, 0, 0 },
+    { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), ANY, 0, 0 },
+    { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), ANY, 0, 0 },
+    { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(overhead_pct), ANY, 0.1, 100 },
+    { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(instrument), ANY, 0, 0 },
+    { 0, "bandwidth", "GB/S", "judge by this memory bandwidth, not the measured", take_bandwidth, 0, ANY, 0.1, 100000 },
+    { 0, "check", NULL, "tell what works here, and how to get the rest", take_flag, IN(check), CHECK, 0, 0 },
+    { 0, "ssh", "[USER@]HOST", "measure on HOST, and show it here; may be repeated", take_device, IN(ssh), LIVE, 0, 0 },
+    { 0, "adb", "[=SERIAL]", "measure on an Android device; may be repeated", take_device, IN(adb), LIVE, 0, 0 },
+    { 0, "run-as", "PACKAGE", "with --adb: measure as this debuggable app", take_package, IN(run_as), LIVE, 0, 0 },
+    { 0, "record", "FILE", "also write a recording", take_file, IN(record), LIST | SHOWING, 0, 0 },
+    { 0, "replay", "FILE", "show a recording; - is standard input", take_file, IN(replay), REPLAY, 0, 0 },
+    { 0, "diff", "OLD NEW", "compare two recordings", take_file, IN(diff), DIFF, 0, 0 },
+    { 0, "max-slowdown", "PCT", "with --diff: status 3 if a phase is this much slower", take_percent, IN(max_slowdown_pct), DIFF, 0, 100 },
+    { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_file, IN(timeline), LOCAL, 0, 0 },
+    { 0, "trace-format", "perfetto|csv|ovni", "the timeline's format (perfetto)", take_choice, IN(timeline_format), LOCAL, 0, 0 },
+    { 0, "trigger", "TIME", "with --trace: save only steps longer than TIME", take_trigger, 0, LOCAL, 0.001, 3600000 },
+    { 0, "prometheus", "FILE", "keep metrics in FILE for node_exporter", take_file, IN(prometheus), LIST | SHOWING, 0, 0 },
+    { 0, "listen", "[ADDRESS:]PORT", "serve /metrics, on 127.0.0.1 by default", take_address, 0, WATCHING, 0, 0 },
+    { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, ANY, 0, 0 },
+    { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(functions), ANY, 0, 0 },
+    { 0, "gpu-ops", NULL, "time a GPU's ops by waiting after each, if need be", take_flag, IN(gpu_ops), LIVE, 0, 0 },
+    { 0, "serve", NULL, "internal: what --ssh and --adb run on the device", take_flag, IN(serve), ANY, 0, 0 },
+    { 'h', "help", NULL, "this text", take_flag, IN(help), ANY, 0, 0 },
+    { 'V', "version", NULL, "the version", take_flag, IN(version), ANY, 0, 0 },
 };
 /* clang-format on */
 
@@ -331,54 +343,56 @@ static bool is_dash(const char *path)
     return path && strcmp(path, "-") == 0;
 }
 
-static bool check_combination(const struct options *o, struct error *error)
+/* `given` has a flag for each entry. */
+static bool check_mode(const struct options *o, const bool *given, struct error *error)
 {
-    bool remote = o->ssh || o->adb, from_files = o->replay || o->diff[0];
+    unsigned mode = o->diff[0]        ? DIFF
+                    : o->replay       ? REPLAY
+                    : o->check        ? CHECK
+                    : o->list_targets ? LIST
+                    : o->device_count ? REMOTE
+                                      : LOCAL;
+    const char *name = mode_names[__builtin_ctz(mode)];
+    if (o->command && !(mode & WATCHING))
+        return fail(error, "%s starts no command", name);
+    for (const struct option_entry *entry = entries; entry < entries + ENTRIES; entry++) {
+        if (!given[entry - entries] || entry->modes & mode)
+            continue;
+        if (entry->modes == DIFF)
+            return fail(error, "--%s needs --diff OLD NEW", entry->name);
+        return fail(error, "--%s does not go with %s%s", entry->name, name,
+                    entry->modes == LOCAL ? ": it needs ggmltop on the machine of a running engine"
+                                          : "");
+    }
+    return true;
+}
+
+/* What depends on the options' values. */
+static bool check_values(const struct options *o, struct error *error)
+{
     const struct {
         bool wrong;
         const char *message;
     } rules[] = {
-        { o->pid && o->command, "give either -p or a command, not both" },
-        { o->all && (o->pid || o->command || from_files),
-          "--all is for every engine of a machine: -p, a command and a recording have all of "
-          "theirs without it" },
+        { !!o->pid + !!o->command + o->all > 1,
+          "give only one of -p, --all and a command: -p and a command have all of their engines" },
         { o->device_count > 1 && (o->pid || o->list_targets || o->check),
           "-p, -L and --check are for one device at a time" },
-        { o->replay && o->diff[0], "give either --replay or --diff, not both" },
-        { from_files && (o->pid || o->command || remote || o->list_targets || o->check),
-          "a recording is read in place of an engine: leave out -p, -L, --check, --ssh, --adb and "
-          "the command" },
-        { (o->list_targets || o->check) && o->command, "-L and --check start no command" },
         { o->instrument == INSTRUMENT_PRELOAD && !o->command,
           "--source preload has to start the engine: add -- COMMAND" },
         { o->instrument == INSTRUMENT_INJECT && o->command,
           "--source inject is for an engine that is running: use --source preload for a command" },
-        { o->gpu_ops && (from_files ||
-                         (o->instrument != INSTRUMENT_AUTO && o->instrument != INSTRUMENT_PRELOAD)),
-          "--gpu-ops needs the hook in an engine from its start: use it with -- COMMAND or a "
-          "resident hook, and leave out --source, --replay and --diff" },
+        { o->gpu_ops && o->instrument != INSTRUMENT_AUTO && o->instrument != INSTRUMENT_PRELOAD,
+          "--gpu-ops needs the hook in an engine from its start: leave out --source" },
         { o->run_as && !o->adb, "--run-as needs --adb" },
         { (o->trigger_ms > 0 || o->timeline_format) && !o->timeline,
           "--trigger and --trace-format need --trace PATH" },
-        { o->timeline && remote,
-          "timelines do not cross ssh or adb: run the static binary on the device for --trace" },
-        { o->timeline && from_files, "--trace needs an engine running on this machine" },
         { o->timeline && o->instrument == INSTRUMENT_PROCFS,
           "--trace needs probes: leave out --source procfs" },
-        { o->diff[0] && (o->record || o->prometheus), "--diff takes no --record or --prometheus" },
-        { !isnan(o->max_slowdown_pct) && !o->diff[0], "--max-slowdown needs --diff OLD NEW" },
-        { (o->report || o->panels) && (o->list_targets || o->check),
-          "-L and --check take no --report or --panel" },
-        { is_dash(o->report), "--report takes the name of a file, not -" },
-        { o->listen.text[0] && (from_files || o->list_targets || o->check),
-          "--listen serves running engines: leave out --replay, --diff, -L and --check" },
         { is_dash(o->diff[0]) && is_dash(o->diff[1]),
           "only one of the two recordings can come from standard input" },
-        { o->check &&
-              (o->format > FORMAT_TEXT || o->output || o->record || o->timeline || o->prometheus),
-          "--check prints plain text, and writes no file" },
-        { is_dash(o->timeline) || is_dash(o->prometheus),
-          "--trace and --prometheus take the name of a file, not -" },
+        { is_dash(o->timeline) || is_dash(o->prometheus) || is_dash(o->report),
+          "--trace, --prometheus and --report take the name of a file, not -" },
         { is_dash(o->record) && o->format != FORMAT_NONE && (!o->output || is_dash(o->output)),
           "--record - takes standard output: add -o FILE or -o /dev/null" },
     };
@@ -435,6 +449,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 
     *options = (struct options){ .interval_ms = 1000, .overhead_pct = 1, .max_slowdown_pct = NAN };
     optind = 0;
+    bool given[ENTRIES] = { false };
     int parsed = 1;
     for (int found; (found = getopt_long(argc, argv, letters, longs, NULL)) >= 0; parsed = optind) {
         struct parser parser = { options, entry_for(found), error };
@@ -442,6 +457,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
             return fail(error, "a long option has two dashes: type -%.60s", argv[parsed]);
         if (!parser.entry)
             return reject(found, argv[optind - 1], error);
+        given[parser.entry - entries] = true;
         if (!parser.entry->take(&parser, optarg))
             return false;
         if (options->diff[0] && !options->diff[1]) {
@@ -468,7 +484,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         options->format = FORMAT_NONE;
     if (options->format == FORMAT_SCREEN && !has_screen(options))
         options->format = FORMAT_TEXT;
-    if (!check_combination(options, error))
+    if (!check_mode(options, given, error) || !check_values(options, error))
         return false;
     options->all |= options->listen.text[0] && !options->pid && !options->command;
     return true;

@@ -5,7 +5,7 @@
 #include "util/text.h"
 
 #define LEAST_TOLD_GAIN_PCT 5
-#define MOST_TOLD_SPEEDUP 1000
+#define MOST_TOLD_SPEEDUP 10000
 enum { GAIN_SIZE = 32 };
 
 enum dialect { LLAMA, OLLAMA, PYTHON, DOCKER, DIALECTS };

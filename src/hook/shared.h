@@ -45,7 +45,7 @@ struct shared {
     uint32_t layout_error;
     uint32_t trusts_tsc; /* the kernel keeps time by it, so it is steady and alike on all cores */
     uint32_t times_ops;  /* the engine has all that this needs */
-    uint32_t hit_ns;     /* the price of a look at the clock */
+    uint32_t hit_ns;     /* the monitor's price of timing one op */
     /* Robust futexes: each has a monitor's thread id, which the kernel takes out when it dies. */
     _Alignas(64) uint32_t holders[MONITOR_SLOTS];
     struct monitor_slot monitor_slots[MONITOR_SLOTS];

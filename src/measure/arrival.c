@@ -37,6 +37,10 @@ static void notice_rest(struct arrival *arrival, const struct sighting *now)
 
 void arrival_see(struct arrival *arrival, const struct sighting *now)
 {
+    if (now->has_exited || (now->has_execed && now->has_steps)) {
+        arrival->state = now->has_exited ? ENGINE_EXITED : ENGINE_REPLACED;
+        return;
+    }
     if (!now->has_ggml && !now->has_steps)
         arrival_start(arrival, now->now_ns);
     if (now->is_probed && !arrival->probed_ns) {
@@ -48,6 +52,11 @@ void arrival_see(struct arrival *arrival, const struct sighting *now)
             (now->is_held && !now->has_steps) || (now->is_model_mapped && !arrival->was_mapped);
     if (!arrival->end_ns && !now->has_steps)
         notice_rest(arrival, now);
+    arrival->state = now->has_steps    ? ENGINE_STEPPED
+                     : !now->has_ggml  ? ENGINE_NO_GGML
+                     : !now->has_model ? ENGINE_NO_MODEL
+                     : arrival->end_ns ? ENGINE_LOADED
+                                       : ENGINE_LOADING;
     arrival->last = *now;
 }
 

@@ -39,9 +39,7 @@ struct instrument {
     bool times_gpus;               /* it can time a GPU's ops */
     bool waits_for_gpus;           /* and is to wait after each, if need be */
     atomic_bool tracing;           /* whether the op probes are in */
-    /* Our CPU time for this engine: in putting probes in and out, and all else that it is charged.
-     */
-    _Atomic int64_t linking_ns, monitor_ns;
+    _Atomic int64_t monitor_ns;    /* this engine's part of our CPU time */
     /* For one that may give up once attached: returns why it has, or null. */
     const char *(*why_stopped)(const struct instrument *instrument);
 };

@@ -47,6 +47,7 @@ void setup_report(const struct engine_settings *asked, struct snapshot *snapshot
     struct setup *setup = &snapshot->setup;
     setup->build = asked->build;
     setup->can_fit = asked->can_fit;
+    setup->splits_rows = asked->splits_rows;
     TEXT_SET(setup->architecture, asked->model.architecture);
     setup->has_pooling = asked->model.has_pooling;
     setup->trained_context = asked->model.trained_context;

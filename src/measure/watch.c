@@ -21,6 +21,11 @@ bool watch_has_steps(const struct watch *watch)
     return watch->probed && watch->instrument->tally->totals.last_begin_ns;
 }
 
+bool watch_has_ended(const struct watch *watch)
+{
+    return watch->arrival.state >= ENGINE_EXITED;
+}
+
 /* Reading the mappings is slow, and holds up the process's own mmap calls, so it is done when the
  * size of their code changes. Any other change of size may be a model, and can wait if it has one.
  */
@@ -29,7 +34,7 @@ static bool mappings_have_changed(struct watch *watch)
     char status[4096];
     file_read(watch->process.dir, "status", status, sizeof status);
     uint64_t code_size = proc_labelled(status, "VmLib:"), now = clock_now();
-    bool loading = !watch->engine.is_model_mapped && !watch->arrival.last.has_steps;
+    bool loading = !watch->engine.is_model_mapped && watch->arrival.state < ENGINE_STEPPED;
     bool resized = watch->engine.name && watch->stat.virtual_bytes != watch->whole_size;
     if (code_size == watch->code_size && !(resized && (loading || now >= watch->next_model_ns)))
         return false;
@@ -108,7 +113,7 @@ bool watch_open(struct watch *watch, struct newcomer newcomer, struct instrument
         return fail(error, "cannot read /proc/%d/stat: run ggmltop with sudo", pid);
     }
     watch->exit_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    watch->reported = watch->has_ended = false;
+    watch->reported = false;
     watch->instrument = instrument;
     watch->plain = plain;
     arrival_start(&watch->arrival, newcomer.clear_ns);
@@ -127,12 +132,13 @@ void watch_change_instrument(struct watch *watch, struct instrument *instrument)
     refresh(watch);
 }
 
-enum watch_news watch_check(struct watch *watch, bool is_held)
+void watch_check(struct watch *watch, bool is_held)
 {
     struct proc_stat now;
-    watch->has_ended = !process_stat(&watch->process, &now) || proc_has_exited(&now);
-    if (watch->has_ended)
-        return WATCH_EXITED;
+    if (!process_stat(&watch->process, &now) || proc_has_exited(&now)) {
+        arrival_see(&watch->arrival, &(struct sighting){ .has_exited = true });
+        return;
+    }
     /* Both are 0 in the middle of an exec or an exit, and without the right to see them. */
     if (!now.stack_start || !now.code_start) {
         now.stack_start = watch->stat.stack_start;
@@ -140,17 +146,18 @@ enum watch_news watch_check(struct watch *watch, bool is_held)
     }
     bool has_execed =
         now.stack_start != watch->stat.stack_start || now.code_start != watch->stat.code_start;
-    watch->has_ended = has_execed && watch_has_steps(watch);
-    if (watch->has_ended)
-        return WATCH_REPLACED;
+    if (has_execed && watch_has_steps(watch)) {
+        arrival_see(&watch->arrival, &(struct sighting){ .has_execed = true, .has_steps = true });
+        return;
+    }
     /* The second look at a new size sees what the loader had yet to finish at the first. */
     watch->steady_checks =
         now.virtual_bytes == watch->stat.virtual_bytes ? watch->steady_checks + 1 : 0;
     bool is_steady = watch->steady_checks > 1 && now.virtual_bytes == watch->whole_size &&
-                     watch->arrival.last.has_steps && !has_execed && !is_held;
+                     watch->arrival.state == ENGINE_STEPPED && !has_execed && !is_held;
     watch->stat = now;
     if (is_steady)
-        return WATCH_SAME;
+        return;
     if (has_execed) {
         forget_engine(watch);
         arrival_start(&watch->arrival, watch->arrival.last.now_ns);
@@ -158,7 +165,6 @@ enum watch_news watch_check(struct watch *watch, bool is_held)
     if (mappings_have_changed(watch) || has_execed || is_held)
         refresh(watch);
     see_arrival(watch, is_held);
-    return WATCH_SAME;
 }
 
 static void describe(const struct watch *watch, struct run *run)
@@ -294,7 +300,7 @@ static void report_counts(struct watch *watch, struct snapshot *snapshot)
     const struct totals *totals = &watch->charged;
     struct tokens *tokens = &snapshot->tokens;
     take_in(watch, true);
-    requests_report(&watch->requests, clock_now(), watch->has_ended, snapshot);
+    requests_report(&watch->requests, clock_now(), watch_has_ended(watch), snapshot);
     counts_report(&watch->counts, watch->instrument->tally, watch->engine.vocabulary, snapshot);
     for (int i = 0; i < BINS; i++)
         tokens->graphs += totals->bins[i].traced.graphs + totals->bins[i].plain.graphs +

@@ -8,12 +8,6 @@
 #include "sensors/threads.h"
 #include "target/engine_settings.h"
 
-enum watch_news {
-    WATCH_SAME,
-    WATCH_EXITED,
-    WATCH_REPLACED, /* it ran another program, after steps that must not be added to that one's */
-};
-
 struct watch {
     struct process process; /* pid 0: nothing is watched */
     struct proc_stat stat;
@@ -23,7 +17,7 @@ struct watch {
     uint64_t steady_checks;                        /* since its size last changed */
     plain_files *plain;
     struct instrument *instrument; /* or null */
-    bool probed, reported, has_ended;
+    bool probed, reported;
     struct error probe_error;
     struct arrival arrival;
     struct threads threads;
@@ -47,12 +41,13 @@ bool watch_open(struct watch *watch, struct newcomer newcomer, struct instrument
                 plain_files *plain, struct error *error);
 
 /* Looks for an exit, an exec and new libraries. `is_held`: by the load stop, as it has one. */
-enum watch_news watch_check(struct watch *watch, bool is_held);
+void watch_check(struct watch *watch, bool is_held);
 
 /* For one that has had no steps, so that nothing is lost. */
 void watch_change_instrument(struct watch *watch, struct instrument *instrument);
 
 bool watch_has_steps(const struct watch *watch);
+bool watch_has_ended(const struct watch *watch);
 
 /* Takes in the engine's records and samples. It is due at `tend_ns`, and may be called earlier. */
 void watch_poll(struct watch *watch);

@@ -22,7 +22,8 @@ struct placement {
 
 static struct placement placement_of(const struct snapshot *delta)
 {
-    struct placement placement = { .on_gpu = rate_gpu_share(delta, PHASE_DECODE) > 0 };
+    struct placement placement = { .on_gpu = rate_gpu_share(delta, PHASE_DECODE) > 0,
+                                   .at_once = delta->setup.splits_rows == true };
     FOR_EACH (op, delta->ops) {
         if (op->phase != PHASE_DECODE)
             continue;

@@ -44,10 +44,9 @@ double rate_op_ns(const struct snapshot *delta, enum phase phase)
     return ns;
 }
 
-/* Without flash attention, most of it is two matrix multiplications that only their names tell. */
+/* Without flash attention, most of it is the two matrix multiplications that have no weights. */
 double rate_attention_ns(const struct snapshot *delta, enum phase phase)
 {
-    static const char *const products[] = { "attn_scores", "attn_values" };
     double ns = 0, all_ns = 0, products_ns = 0;
     FOR_EACH (op, delta->ops)
         if (op->phase == phase &&
@@ -57,9 +56,8 @@ double rate_attention_ns(const struct snapshot *delta, enum phase phase)
         if (tensor->phase != phase)
             continue;
         all_ns += figure(tensor->ns);
-        for (size_t i = 0; i < COUNT_OF(products); i++)
-            if (strcmp(tensor->op, "MUL_MAT") == 0 && strcmp(tensor->role, products[i]) == 0)
-                products_ns += figure(tensor->ns);
+        if (strcmp(tensor->op, "MUL_MAT") == 0 && !tensor->weight_type[0])
+            products_ns += figure(tensor->ns);
     }
     return ns + (products_ns > 0 ? products_ns / all_ns * rate_op_ns(delta, phase) : 0);
 }

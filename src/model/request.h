@@ -39,6 +39,7 @@ struct setup {
     GAUGE sliding_cells; /* of a cache that is smaller than the context, for a sequence; or 0 */
     GAUGE state_bytes;   /* of one sequence's recurrent state, or 0 */
     GAUGE can_fit;       /* 1: with no -ngl, llama.cpp's --fit would place the layers */
+    GAUGE splits_rows;   /* 1: -sm row */
 
     /* From the model's file: see struct model_header. */
     TEXT architecture[32];

@@ -30,6 +30,7 @@ struct decoder {
     struct bytes input;
     size_t used;
     bool has_signature, has_layout, ended, failed;
+    bool has_devices; /* of ops, which the first releases lack */
     struct error failure;
     struct frame frame;
     LIST_OF(struct stored_part) parts;
@@ -84,6 +85,10 @@ static bool get_layout(struct decoder *decoder, struct number_reader *reader, st
         *part = (struct stored_part){ .ours = ours, .is_list = is_list };
         for (uint64_t fields = get_number(reader); fields && !reader->failed; fields--) {
             get_field(reader, part);
+            decoder->has_devices |=
+                ours &&
+                part->fields.at[part->fields.count - 1].ours == part_field(ours, "device") &&
+                strcmp(name, "ops") == 0;
             reader->failed |= ++all_fields > MAX_LAYOUT_FIELDS;
         }
         part->row_bytes = MAX(part->row_bytes, ours ? ours->row_size : sizeof(uint64_t));
@@ -176,7 +181,8 @@ static bool get_snapshot(struct decoder *decoder, struct number_reader *reader,
     snapshot_copy(snapshot, decoder->current);
     if (run_engine_index(&snapshot->run) != index)
         snapshot->run.engine_index = index;
-    snapshot_upgrade(snapshot);
+    if (!decoder->has_devices)
+        snapshot_upgrade(snapshot);
     /* Another release may order its rows by keys that we lack, or by longer text. */
     snapshot_sort(snapshot);
     return true;

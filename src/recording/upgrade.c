@@ -4,7 +4,7 @@
 
 #include "util/text.h"
 
-/* Before ops had devices, only a name such as [CUDA] told of a GPU. */
+/* Only a name such as [CUDA] told of a GPU. */
 static void name_device(struct op *op)
 {
     if (!op->device[0] && op_is_backend(op) && strcmp(op->name, "[BLAS]") != 0 &&
@@ -14,16 +14,10 @@ static void name_device(struct op *op)
 
 void snapshot_upgrade(struct snapshot *snapshot)
 {
-    /* Of the roles that were renamed, these are the ones that a figure depends on. */
-    static const char *const roles[][2] = { { "kq", "attn_scores" }, { "kqv", "attn_values" } };
     if (!snapshot->run.model_file[0])
         TEXT_SET(snapshot->run.model_file, snapshot->run.model);
     FOR_EACH (op, snapshot->ops)
         name_device(op);
-    FOR_EACH (tensor, snapshot->tensors)
-        for (size_t i = 0; i < COUNT_OF(roles); i++)
-            if (strcmp(tensor->role, roles[i][0]) == 0)
-                TEXT_SET(tensor->role, roles[i][1]);
     if (snapshot->tokens.sequence_steps == UNKNOWN && snapshot->tokens.sequences != UNKNOWN)
         snapshot->tokens.sequence_steps = snapshot_steps(snapshot, PHASE_DECODE)->steps +
                                           snapshot_steps(snapshot, PHASE_PREFILL)->steps;

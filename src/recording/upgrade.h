@@ -4,5 +4,5 @@
 
 #include "model/snapshot.h"
 
-/* Leaves one of today's as it is. The rows must be sorted afterwards. */
+/* For a recording from before ops had devices. The rows must be sorted afterwards. */
 void snapshot_upgrade(struct snapshot *snapshot);

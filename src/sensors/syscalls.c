@@ -27,12 +27,13 @@ void blocked_add(blocked_list *list, long number, uint64_t ns)
     *LIST_ADD(*list) = (struct blocked){ number, ns };
 }
 
-void blocked_report(const blocked_list *list, uint64_t tid, struct snapshot *snapshot)
+void blocked_report(const blocked_list *list, uint64_t tid, bool is_32_bit,
+                    struct snapshot *snapshot)
 {
     FOR_EACH (blocked, *list) {
         struct syscall *row = LIST_ADD(snapshot->syscalls);
         *row = (struct syscall){ .tid = tid, .blocked_ns = blocked->ns };
-        if ((size_t)blocked->number < COUNT_OF(names) && names[blocked->number])
+        if (!is_32_bit && (size_t)blocked->number < COUNT_OF(names) && names[blocked->number])
             TEXT_SET(row->name, names[blocked->number]);
         else
             TEXT_FORMAT(row->name, blocked->number == SYSCALL_NONE ? NO_SYSCALL : "syscall_%ld",

@@ -16,4 +16,6 @@ typedef LIST_OF(struct blocked) blocked_list;
 long syscall_parse(const char *text);
 
 void blocked_add(blocked_list *list, long number, uint64_t ns);
-void blocked_report(const blocked_list *list, uint64_t tid, struct snapshot *snapshot);
+/* A 32-bit process numbers its calls differently, so they get no names. */
+void blocked_report(const blocked_list *list, uint64_t tid, bool is_32_bit,
+                    struct snapshot *snapshot);

@@ -1,5 +1,6 @@
 #include "sensors/threads.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -17,6 +18,11 @@ enum { MAX_OPEN_FILES = 256, MAX_ENDED = 64, SUM_TRIES = 3 };
 
 /* Only a name changes while its thread does not run, so those are read in turns. */
 enum { READS_PER_NAME = 8, NAMES_PER_READ = 32 };
+/* A server may have a thread for each connection, which wakes often to poll it. Only so many of
+ * such light threads are followed, and the others are skipped until there is room. */
+enum { MOST_LIGHT_THREADS = 64 };
+#define LIGHT_SHARE 0.02  /* of a core, at the most */
+#define SWEEP_SHARE 0.003 /* of a core, for reading all the sleepers if there are many */
 enum { STAT, SCHEDSTAT, STATUS, SYSCALL, FILES };
 
 /* A longer gap means that we were stopped, and one sample says nothing of it. */
@@ -32,6 +38,7 @@ enum { STAT, SCHEDSTAT, STATUS, SYSCALL, FILES };
  * files are left alone until the process's CPU time shows that some sleeper has run. */
 struct watched_thread {
     bool is_sleeper;
+    bool is_skipped; /* a sleeper that has run since its row was read */
     long last_syscall;
     uint64_t run_ns,
         wait_ns; /* the latest of schedstat, or 0; the row has those of the last read */
@@ -40,7 +47,7 @@ struct watched_thread {
     blocked_list blocked, sampled; /* the second: since the last read */
     double overdrawn_ns; /* a wait for a core shows only when it is over, and until then looks
                             blocked */
-    struct thread row;
+    struct thread row, left_out; /* the second: what it did while it was skipped */
 };
 
 /* When there are too few descriptors for all, the awake threads get them. */
@@ -67,6 +74,12 @@ static ssize_t read_file(struct threads *threads, const struct process *process,
     return length;
 }
 
+static bool is_followed(struct threads *threads, uint64_t run_ns, uint64_t elapsed_ns)
+{
+    return (double)run_ns > LIGHT_SHARE * (double)elapsed_ns ||
+           threads->light_threads++ < MOST_LIGHT_THREADS;
+}
+
 /* Returns by how much its run time has grown. */
 static uint64_t read_times(struct threads *threads, const struct process *process,
                            struct watched_thread *thread)
@@ -76,7 +89,11 @@ static uint64_t read_times(struct threads *threads, const struct process *proces
     read_file(threads, process, thread, SCHEDSTAT, text, sizeof text);
     thread->run_ns = strtoull(text, &end, 10);
     thread->wait_ns = strtoull(end, NULL, 10);
-    if (thread->is_sleeper && thread->run_ns != before) {
+    if (thread->is_sleeper && (thread->run_ns != before || thread->is_skipped)) {
+        if (!is_followed(threads, thread->run_ns - before, clock_now() - threads->checked_ns)) {
+            thread->is_skipped = true;
+            return 0;
+        }
         thread->is_sleeper = false;
         threads->sleepers--;
         /* The samples that it was spared. */
@@ -108,17 +125,25 @@ static bool only_awake_have_run(struct threads *threads, const struct process *p
 static void update_times(struct threads *threads, const struct process *process)
 {
     uint64_t cpu_ns = 0;
-    if (only_awake_have_run(threads, process, &cpu_ns))
+    if (only_awake_have_run(threads, process, &cpu_ns) &&
+        (!threads->skipped || threads->light_threads >= MOST_LIGHT_THREADS)) {
+        threads->checked_ns = clock_now();
         return;
+    }
     threads->is_list_current = false;
     /* A read follows its sample at once. What ran between the two stays unexplained until later. */
-    if (clock_now() - threads->swept_ns < TICK_NS)
+    if (clock_now() < threads->next_sweep_ns)
         return;
+    uint64_t own_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
     threads->explained_ns = cpu_ns;
     FOR_EACH (thread, threads->living)
         if (thread->is_sleeper)
             read_times(threads, process, thread);
-    threads->swept_ns = clock_now();
+    own_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - own_ns;
+    threads->checked_ns = clock_now();
+    threads->next_sweep_ns =
+        threads->checked_ns +
+        (threads->sleepers > MAX_OPEN_FILES ? (uint64_t)((double)own_ns / SWEEP_SHARE) : TICK_NS);
 }
 
 static void read_switches(struct threads *threads, const struct process *process,
@@ -158,6 +183,17 @@ static void settle_samples(struct threads *threads, struct watched_thread *threa
     thread->sampled.count = 0;
 }
 
+/* Adds `more` less `less` to each counter of `sum` that they know. */
+static void add_difference(struct thread *sum, const struct thread *more, const struct thread *less)
+{
+    for (size_t at = offsetof(struct thread, run_ns); at < sizeof *sum; at += sizeof(COUNTER)) {
+        COUNTER *total = (COUNTER *)((char *)sum + at);
+        COUNTER plus = *(const COUNTER *)((const char *)more + at),
+                minus = *(const COUNTER *)((const char *)less + at);
+        *total += *total == UNKNOWN || plus == UNKNOWN || minus == UNKNOWN ? 0 : plus - minus;
+    }
+}
+
 /* False once it has ended. */
 static bool read_thread(struct threads *threads, const struct process *process,
                         struct watched_thread *thread, uint64_t elapsed_ns)
@@ -170,8 +206,19 @@ static bool read_thread(struct threads *threads, const struct process *process,
     uint64_t run = thread->run_ns, wait = thread->wait_ns;
     uint64_t name_turns = MAX(READS_PER_NAME, threads->living.count / NAMES_PER_READ);
     bool has_run = is_new || !run || run != row->run_ns;
+    if (thread->is_skipped && thread->is_sleeper) {
+        if (thread->last_syscall != SYSCALL_RUNNING)
+            blocked_add(&threads->blocked, thread->last_syscall, elapsed_ns);
+        threads->skipped++;
+        return true;
+    }
     if (has_run)
-        thread->awake_until_ns = threads->read_ns + (is_new ? 0 : AWAKE_NS);
+        thread->awake_until_ns =
+            threads->read_ns + (!is_new && (thread->is_skipped || !run ||
+                                            is_followed(threads, run - row->run_ns, elapsed_ns))
+                                    ? AWAKE_NS
+                                    : 0);
+    const struct thread before = *row;
     if (!has_run && (threads->reads + row->tid) % name_turns != 0) {
         settle_samples(threads, thread, (double)elapsed_ns);
         row->seen_ns += elapsed_ns;
@@ -202,6 +249,10 @@ static bool read_thread(struct threads *threads, const struct process *process,
         /* Its totals run from its birth, which the kernel gives only to the tick. */
         uint64_t age = clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(stat.start_ticks);
         row->seen_ns = MAX(MIN(age, elapsed_ns), row->run_ns + wait);
+    } else if (thread->is_skipped) {
+        add_difference(&thread->left_out, row, &before);
+        thread->is_skipped = false;
+        thread->overdrawn_ns = 0;
     } else {
         row->seen_ns += elapsed_ns;
     }
@@ -245,6 +296,9 @@ static void list_threads(struct threads *threads, const struct process *process)
     pid_list ids = { 0 };
     threads->read_denial = proc_list_ids(process->dir, "task", &ids) || errno != EACCES ? 0 : errno;
     threads->is_list_current = true;
+    char header[EI_NIDENT];
+    if (file_read(process->dir, "exe", header, sizeof header) > EI_CLASS)
+        threads->is_32_bit = header[EI_CLASS] == ELFCLASS32;
 
     __typeof__(threads->living) living = { 0 };
     size_t known = 0;
@@ -295,7 +349,7 @@ void threads_read(struct threads *threads, const struct process *process)
     if (!threads->is_list_current || !has_same_count(threads, process))
         list_threads(threads, process);
 
-    size_t kept = 0;
+    size_t kept = threads->light_threads = threads->skipped = 0;
     FOR_EACH (thread, threads->living) {
         if (read_thread(threads, process, thread, elapsed))
             threads->living.at[kept++] = *thread;
@@ -344,22 +398,31 @@ static bool is_living(const struct threads *threads, uint64_t tid)
     return false;
 }
 
+static void report_thread(const struct watched_thread *thread, bool is_32_bit,
+                          struct snapshot *snapshot)
+{
+    struct thread *row = LIST_ADD(snapshot->threads);
+    *row = thread->row;
+    add_difference(row, &(struct thread){ 0 }, &thread->left_out);
+    blocked_report(&thread->blocked, thread->row.tid, is_32_bit, snapshot);
+}
+
 void threads_report(const struct threads *threads, struct snapshot *snapshot)
 {
-    blocked_report(&threads->blocked, ALL_THREADS, snapshot); /* first, as they are sorted */
-    FOR_EACH (thread, threads->living) {
-        *LIST_ADD(snapshot->threads) = thread->row;
-        blocked_report(&thread->blocked, thread->row.tid, snapshot);
-    }
+    blocked_report(&threads->blocked, ALL_THREADS, threads->is_32_bit, snapshot); /* sorts first */
+    FOR_EACH (thread, threads->living)
+        report_thread(thread, threads->is_32_bit, snapshot);
     FOR_EACH (thread, threads->ended) {
         bool repeated = is_living(threads, thread->row.tid);
         for (const struct watched_thread *other = threads->ended.at; other < thread; other++)
             repeated |= other->row.tid == thread->row.tid;
-        if (repeated)
-            continue;
-        *LIST_ADD(snapshot->threads) = thread->row;
-        blocked_report(&thread->blocked, thread->row.tid, snapshot);
+        if (!repeated)
+            report_thread(thread, threads->is_32_bit, snapshot);
     }
+    if (threads->skipped)
+        TEXT_FORMAT(snapshot->run.threads_why,
+                    "%zu more, which wake only briefly, are left out to keep within the budget",
+                    threads->skipped);
     if (threads->read_denial && !threads->living.count)
         TEXT_SET(snapshot->run.threads_why,
                  "the process's threads are hidden: run ggmltop with sudo");

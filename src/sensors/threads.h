@@ -10,11 +10,12 @@ struct threads {
     LIST_OF(struct watched_thread) ended;  /* the busiest, for a report of the whole run */
     blocked_list blocked;
     uint64_t reads, read_ns, sampled_ns;
-    uint64_t unread_ns;    /* the time that the samples since the last read stand for */
-    uint64_t explained_ns; /* the process's CPU time, if no sleeper has run */
-    uint64_t swept_ns;     /* when all sleepers were last read */
-    size_t sleepers;
-    bool is_list_current;
+    uint64_t unread_ns;     /* the time that the samples since the last read stand for */
+    uint64_t explained_ns;  /* the process's CPU time, if no sleeper has run */
+    uint64_t checked_ns;    /* when the sleepers' run times were last known */
+    uint64_t next_sweep_ns; /* when they may all be read again */
+    size_t sleepers, light_threads, skipped;
+    bool is_list_current, is_32_bit;
     int read_denial, sample_denial; /* an errno, or 0 */
     unsigned open_files;
 };

@@ -28,6 +28,9 @@ const struct live_engine *engine_table_open(struct engine_table *table,
 {
     *table = (struct engine_table){
         .settings = settings,
+        .room = settings->measure.pid || settings->measure.command || settings->measure.all
+                    ? MOST_ENGINES
+                    : 1,
         .all[0].pending = PENDING_BASELINE,
         .entries = { table->all, 1 },
         .timeline_of = settings->timeline ? EVERY_ENGINE : 0,
@@ -101,7 +104,7 @@ struct engine_entry *engine_table_find(struct engine_table *table, pid_t pid)
     FOR_EACH (entry, table->entries)
         if ((entry->engine ? live_engine_pid(entry->engine) : 0) == pid)
             return entry;
-    return !pid && table->entries.count < MOST_ENGINES ? &table->all[table->entries.count++] : NULL;
+    return !pid && table->entries.count < table->room ? &table->all[table->entries.count++] : NULL;
 }
 
 /* Enable costly features only for the selected engine. */
@@ -160,7 +163,6 @@ void engine_table_unwatch(struct engine_table *table, struct engine_entry *entry
     table->generation++;
     entry->engine = NULL;
     entry->pending = PENDING_BASELINE;
-    entry->news = WATCH_SAME;
     entry->is_in_round = false;
 }
 
@@ -170,13 +172,6 @@ void engine_table_share_cpu(struct engine_table *table, bool counts)
     table->unshared_ns += (double)(cpu_ns - table->cpu_ns);
     table->cpu_ns = cpu_ns;
     table->shared_ns = clock_now();
-    /* A thread's time is known as an engine's only when it ends, so this may run into debt. */
-    FOR_EACH (entry, table->entries) {
-        uint64_t own_ns = entry->engine ? live_engine_take_cpu(entry->engine) : 0;
-        table->unshared_ns -= (double)own_ns;
-        if (own_ns && counts)
-            live_engine_charge(entry->engine, own_ns);
-    }
     if (table->is_loading || (counts && table->unshared_ns < 0))
         return;
     FOR_EACH (entry, table->entries)

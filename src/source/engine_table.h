@@ -1,4 +1,4 @@
-/* The engines that the live source watches, each in a place, and what they have to share: our CPU
+/* The engines that the live source watches, each in an entry, and what they have to share: our CPU
  * time, and the instruments, which take so long to load that one is kept ready for the next. */
 #pragma once
 
@@ -8,14 +8,13 @@
 
 enum { MOST_ENGINES = 64 };
 
-/* The snapshot that a place has yet to give. That of a vacant one is a baseline too. */
+/* The snapshot that an entry has yet to give. That of a vacant one is a baseline too. */
 enum pending { PENDING_NONE, PENDING_BASELINE, PENDING_REPORT, PENDING_LAST };
 
 struct engine_entry {
     struct live_engine *engine; /* null: vacant */
     enum pending pending;
-    enum watch_news news;
-    bool is_in_round; /* what it owes is its part of an interval that ends for all */
+    bool is_in_round; /* what is pending is its part of an interval that ends for all */
     pid_t next_pid;   /* to watch here, once the present one has had its last snapshot */
     bool injects;     /* the user has asked for that one to get the hook */
 };
@@ -27,10 +26,11 @@ struct engine_table {
         struct engine_entry *at;
         size_t count;
     } entries;      /* as many as were ever in use */
+    size_t room;    /* for so many engines: 1 for only the busiest */
     size_t watched; /* of them, now */
     struct features features;
     int64_t timeline_of; /* as CONTROL_TIMELINE has it */
-    int64_t focus;       /* the place that the user looks at */
+    int64_t focus;       /* the index of the selected engine */
     uint64_t generation;
 
     LIST_OF(struct live_engine *) spares;
@@ -50,7 +50,7 @@ const struct live_engine *engine_table_open(struct engine_table *table,
                                             struct error *error);
 void engine_table_close(struct engine_table *table);
 
-/* Null if that process is not watched, or with a `pid` of 0, if no place is vacant. */
+/* Null if that process is not watched, or with a `pid` of 0, if there is no room. */
 struct engine_entry *engine_table_find(struct engine_table *table, pid_t pid);
 
 bool engine_table_watch(struct engine_table *table, struct engine_entry *entry,
@@ -60,8 +60,8 @@ void engine_table_unwatch(struct engine_table *table, struct engine_entry *entry
 /* Has a spare loaded in the background if one is wanted, and closes those that no longer are. */
 void engine_table_update_spares(struct engine_table *table, bool is_wanted);
 
-/* Charges our CPU time since the last call: to each engine what went into it, and the rest in equal
- * parts. Nobody is charged unless it `counts`, nor for getting ready for another engine. */
+/* Splits our CPU time since the last call equally among the engines. Nobody is charged unless it
+ * `counts`, nor for getting ready for another engine. */
 void engine_table_share_cpu(struct engine_table *table, bool counts);
 
 void engine_table_control(struct engine_table *table, struct control control);

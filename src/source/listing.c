@@ -61,7 +61,7 @@ struct source *listing_open(pid_t pid, struct error *error)
     process_close(&root);
     listing->source = (struct source){ .class = &class, .fd = -1 };
     finder_scan(&listing->finder, SCAN_ALL, 0);
-    if (finder_busiest(&listing->finder, &(const struct target *){ NULL }))
+    if (finder_count(&listing->finder))
         listing->source.deadline_ns = clock_now() + FINDER_CPU_SPAN_NS;
     return &listing->source;
 }

@@ -32,10 +32,8 @@ struct live {
     struct error why;       /* and why nothing better */
     uint64_t report_ns;     /* when the interval ends, for all engines */
     uint64_t work_ns;       /* when there is more to do than to search */
-    uint64_t choose_ns;     /* when to choose among the engines found at first, or 0 */
     uint64_t loaded_ns;     /* when the command will have mapped no code for a while */
     pid_t held;             /* by the load stop, at this moment */
-    bool takes_all;         /* that are found; otherwise only the busiest */
     bool searches_often, root_has_ggml, has_hooks, told_of_limit;
     bool lists_targets, lists_once, stopping, ended;
 };
@@ -70,7 +68,7 @@ static void stop_watching(struct live *live, struct engine_entry *entry)
     epoll_ctl(live->source.fd, EPOLL_CTL_DEL, entry->engine->watch.exit_fd, NULL);
     engine_table_unwatch(&live->table, entry);
     live->discovery.next_ns = 0;
-    if (!live->takes_all)
+    if (live->table.room == 1)
         live->discovery.next_full_ns = 0;
 }
 
@@ -92,8 +90,9 @@ static bool start_watching(struct live *live, struct engine_entry *entry, pid_t 
 /* Otherwise it may be a wrapper, or a front such as `ollama serve` or llama-server's router. */
 static bool is_at_work(const struct engine_entry *entry)
 {
-    const struct watch *watch = entry && entry->engine ? &entry->engine->watch : NULL;
-    return watch && (watch->engine.model[0] || watch_has_steps(watch));
+    return entry && entry->engine &&
+           (entry->engine->watch.arrival.state >= ENGINE_LOADING ||
+            watch_has_steps(&entry->engine->watch));
 }
 
 static bool is_any_at_work(const struct live *live)
@@ -110,16 +109,17 @@ static bool is_root_at_work(struct live *live)
     return root && is_at_work(engine_table_find(&live->table, root));
 }
 
-/* With no engine named, one that has no model is left for one that has. */
-static void watch_if_better(struct live *live, const struct target *found)
+/* No other engine could be taken up. */
+static bool is_full(const struct live *live)
 {
-    struct engine_entry *only = live->table.entries.at;
-    /* If it has gone already, the search goes on. */
-    if (found && (pid_t)found->pid != pid_in(only) && (!only->engine || found->model[0]))
-        start_watching(live, only, (pid_t)found->pid, &(struct error){ "" });
+    size_t at_work = 0;
+    FOR_EACH (entry, live->table.entries)
+        at_work += is_at_work(entry);
+    return at_work == live->table.room;
 }
 
-/* A wrapper gives way to any engine below it, and a process with ggml to one with a model. */
+/* A wrapper gives way to any engine below it, and a process with ggml to one with a model: below
+ * it, or for which there is no room. */
 static bool gives_way(const struct live *live, const struct engine_entry *entry,
                       const struct candidate *candidate)
 {
@@ -128,24 +128,30 @@ static bool gives_way(const struct live *live, const struct engine_entry *entry,
         return false;
     if (pid_in(entry) != live->discovery.root.pid && !engine->name)
         return true; /* it was a fork, and has run another program */
+    const struct candidate *next =
+        live->table.watched == live->table.room ? finder_busiest(&live->discovery.finder) : NULL;
+    if (next && next->engine->model[0])
+        return true;
     return engine->sites ? candidate->has_model_below : candidate->has_engine_below;
 }
 
-static void watch_candidate(struct live *live, struct candidate *candidate)
+/* Returns whether there was room. */
+static bool watch_candidate(struct live *live, struct candidate *candidate)
 {
     struct engine_entry *entry = engine_table_find(&live->table, 0);
     struct error error;
-    if (!entry && !live->told_of_limit)
+    if (!entry && !live->told_of_limit && live->table.room > 1)
         TEXT_FORMAT(live->source.warning,
                     "there are more than %d engines: the others are watched as these end",
                     MOST_ENGINES);
     live->told_of_limit |= !entry;
     if (!entry)
-        return;
+        return false;
     candidate->is_watched = true; /* so that a failure is not tried again */
     if (!start_watching(live, entry, candidate->pid, &error) && !live->table.spares.count)
         TEXT_FORMAT(live->source.warning, "cannot watch process %d: %s", candidate->pid,
                     error.text);
+    return true;
 }
 
 static void tell_finder(struct live *live)
@@ -174,41 +180,28 @@ static void watch_all_found(struct live *live)
         stop_watching(live, entry);
         finder_scan(finder, SCAN_NEW, candidate->pid); /* it knows only what that process was */
     }
-    FOR_EACH (candidate, finder->candidates) {
-        const struct engine *engine = candidate->inspected;
-        bool is_wrapper =
-            engine && !engine->sites && !engine->model[0] && candidate->has_engine_below;
-        if (engine && !candidate->is_watched && !candidate_is_front(candidate) && !is_wrapper)
-            watch_candidate(live, candidate);
-    }
+    for (struct candidate *next; (next = finder_busiest(finder)) && watch_candidate(live, next);)
+        continue;
 }
 
 /* Whether an engine that starts now could lose steps before we find it. */
 static bool is_search_urgent(struct live *live)
 {
-    if (!live->takes_all && is_any_at_work(live))
-        return false;
     bool has_engine = live->table.watched > 1;
     FOR_EACH (entry, live->table.entries)
         has_engine |= entry->engine && entry->engine->watch.engine.name;
-    return !is_root_at_work(live) && (live->instrument || live->has_hooks || !has_engine);
+    return !is_full(live) && !is_root_at_work(live) &&
+           (live->instrument || live->has_hooks || !has_engine);
 }
 
-/* Returns the number of engines. */
-static size_t search(struct live *live, pid_t changed)
+static void search(struct live *live, pid_t changed)
 {
-    const struct target *busiest;
-    if (live->takes_all)
-        tell_finder(live);
-    size_t count = discovery_look(&live->discovery, changed, &busiest);
-    if (live->takes_all)
-        watch_all_found(live);
-    else
-        watch_if_better(live, busiest);
+    tell_finder(live);
+    discovery_look(&live->discovery, changed);
+    watch_all_found(live);
     live->searches_often = is_search_urgent(live);
     if (!live->searches_often)
         live->discovery.next_ns = clock_now() + SLOW_SEARCH_NS / (is_root_at_work(live) ? 1 : 4);
-    return count;
 }
 
 static bool is_partial(const struct live *live, const struct engine_entry *own)
@@ -265,20 +258,21 @@ static void watch_next(struct live *live, struct engine_entry *entry)
 static void release_engine(struct live *live, struct engine_entry *entry, struct snapshot *last)
 {
     pid_t pid = pid_in(entry), root = live->discovery.root.pid;
-    enum watch_news news = entry->news;
-    if (news != WATCH_SAME)
+    enum engine_state state = entry->engine->watch.arrival.state;
+    if (state >= ENGINE_EXITED)
         last->run.state = RUN_EXITED;
-    if (news == WATCH_REPLACED)
+    if (state == ENGINE_REPLACED)
         TEXT_FORMAT(live->source.warning, "process %d has run another program (exec)", pid);
-    if (news == WATCH_REPLACED && pid == root)
+    if (state == ENGINE_REPLACED && pid == root)
         entry->next_pid = pid;
     stop_watching(live, entry);
     watch_next(live, entry);
     if (live->stopping)
         entry->pending = PENDING_NONE;
-    live->ended = !live->table.watched &&
-                  (live->stopping || discovery_root_has_ended(&live->discovery) ||
-                   (!live->takes_all && live->settings.ends_with_engine && news != WATCH_SAME));
+    live->ended =
+        !live->table.watched &&
+        (live->stopping || discovery_root_has_ended(&live->discovery) ||
+         (live->table.room == 1 && live->settings.ends_with_engine && state >= ENGINE_EXITED));
 }
 
 /* Each change of process is followed by a snapshot, as the baseline of the next. */
@@ -301,8 +295,8 @@ static bool emit_pending_snapshot(struct live *live, struct snapshot *snapshot)
 
 static void check(struct live *live, struct engine_entry *entry, bool is_held)
 {
-    entry->news = live_engine_check(entry->engine, is_held);
-    if (entry->news != WATCH_SAME) {
+    live_engine_check(entry->engine, is_held);
+    if (watch_has_ended(&entry->engine->watch)) {
         entry->pending = PENDING_LAST;
     } else if (!entry->is_in_round) {
         bool has_turn = injector_has_its_turn(entry->engine->watch.instrument);
@@ -379,12 +373,12 @@ static void poll_load_stop(struct live *live, uint64_t now)
 /* A wrapper script seldom runs a second engine, and loading for one would disturb the first. */
 static bool expects_more(struct live *live)
 {
-    return live->takes_all && !is_root_at_work(live) &&
+    return live->table.room > 1 && !is_root_at_work(live) &&
            (!live->settings.measure.command || live->root_has_ggml) &&
            live->launch.load_stop.fd < 0;
 }
 
-/* Leaves it to the places to say which snapshots are due. */
+/* Leaves it to the entries to say which snapshots are due. */
 static enum source_result do_due_work(struct live *live, struct error *error)
 {
     uint64_t now = clock_now();
@@ -392,8 +386,7 @@ static enum source_result do_due_work(struct live *live, struct error *error)
         return SOURCE_FAILED;
     if (!live->stopping && check_engines(live, now))
         return SOURCE_NOTHING;
-    bool is_search_due = now + SEARCH_NS / 4 >= live->discovery.next_ns &&
-                         (live->takes_all || !is_any_at_work(live));
+    bool is_search_due = now + SEARCH_NS / 4 >= live->discovery.next_ns && !is_full(live);
     if (!live->table.watched &&
         (live->stopping || (is_search_due && discovery_root_has_ended(&live->discovery))))
         return SOURCE_END;
@@ -415,8 +408,6 @@ static enum source_result do_due_work(struct live *live, struct error *error)
 
 static uint64_t next_work(const struct live *live)
 {
-    if (live->choose_ns)
-        return live->choose_ns;
     uint64_t next = live->report_ns;
     FOR_EACH (entry, live->table.entries) {
         if (entry->pending)
@@ -434,12 +425,6 @@ static enum source_result next_result(struct live *live, struct snapshot *snapsh
 {
     if (live->ended)
         return SOURCE_END;
-    if (clock_now() < live->choose_ns)
-        return SOURCE_NOTHING;
-    if (live->choose_ns) {
-        live->choose_ns = 0;
-        live->lists_once = search(live, 0) > 1;
-    }
     if (emit_pending_snapshot(live, snapshot))
         return SOURCE_SNAPSHOT;
     return do_due_work(live, error);
@@ -463,10 +448,9 @@ static enum source_result poll_live(struct source *source, struct snapshot *snap
         return SOURCE_NOTHING;
     }
     enum source_result result = next_result(live, snapshot, error);
-    bool searches = live->takes_all ? !is_root_at_work(live) : !is_any_at_work(live);
+    bool searches = !is_root_at_work(live) && !is_full(live);
     live->work_ns = live->stopping ? 0 : next_work(live);
-    source->deadline_ns =
-        MIN(live->work_ns, searches && !live->choose_ns ? live->discovery.next_ns : NEVER);
+    source->deadline_ns = MIN(live->work_ns, searches ? live->discovery.next_ns : NEVER);
     return result;
 }
 
@@ -479,7 +463,7 @@ static void control_live(struct source *source, struct control control)
         live->stopping = true;
     } else if (control.kind == CONTROL_INTERRUPT) {
         live->stopping |= !launch_interrupt(&live->launch);
-    } else if (control.kind == CONTROL_PICK && !own && !live->takes_all) {
+    } else if (control.kind == CONTROL_PICK && !own && live->table.room == 1) {
         live->table.entries.at[0].next_pid = pid;
     } else if (control.kind == CONTROL_INJECT && own && own->engine->choice.injector &&
                !own->engine->watch.probed) {
@@ -547,13 +531,12 @@ static bool start_command(struct live *live, const struct instrument_choice *cho
 /* To tell the busiest of several engines takes a second look. */
 static void look_first(struct live *live)
 {
-    const struct target *busiest;
-    if (live->takes_all)
-        search(live, 0);
-    else if (discovery_look(&live->discovery, 0, &busiest) > 1)
-        live->choose_ns = clock_now() + FINDER_CPU_SPAN_NS;
-    else
-        watch_if_better(live, busiest);
+    if (live->table.room == 1)
+        discovery_look(&live->discovery, 0);
+    live->lists_once = finder_count(&live->discovery.finder) > 1;
+    if (live->lists_once)
+        usleep(FINDER_CPU_SPAN_NS / NS_PER_US);
+    search(live, 0);
 }
 
 /* An engine that is refused later is watched without probes, with the reason on the screen. */
@@ -581,7 +564,7 @@ static bool check_first_engine(struct live *live, struct error *error)
 {
     const struct live_settings *settings = &live->settings;
     const struct live_engine *only = live->table.entries.at[0].engine;
-    if (live->table.watched > 1 || live->choose_ns)
+    if (live->table.watched > 1)
         return true;
     if (only && settings->measure.instrument == INSTRUMENT_INJECT && !settings->measure.all &&
         !can_inject(&only->watch, error))
@@ -607,7 +590,6 @@ static bool start(struct live *live, struct error *error)
     live->instrument = first->choice.instrument ? first->choice.instrument->class->name : NULL;
     live->why = first->choice.why;
     pid_t root = live->discovery.root.pid;
-    live->takes_all = root || measure->all;
     if (root && !start_watching(live, live->table.entries.at, root, error))
         return false;
     if (!measure->command)

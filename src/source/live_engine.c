@@ -14,7 +14,7 @@
 #define OWN_LEEWAY 3
 #define DRAIN_NS (20 * NS_PER_MS)
 #define YOUNG_NS (2 * NS_PER_S)         /* a short command's threads end before the first report */
-#define LOADING_NS (10 * NS_PER_S)      /* for this long, a new process is checked often */
+#define NEW_PROCESS_NS (10 * NS_PER_S)  /* for this long, a new process is checked often */
 #define QUIET_SHARE 0.01                /* of a core */
 #define QUIET_LOOK_NS (200 * NS_PER_MS) /* for a step, which takes one read of its tally */
 
@@ -70,7 +70,7 @@ bool live_engine_watch(struct live_engine *engine, struct newcomer newcomer, boo
     sensors_attach(engine->sensors, &engine->watch.process);
     engine->watched_since_ns = engine->sample_ns = clock_now();
     engine->check_ns = engine->watched_since_ns + SEARCH_NS;
-    engine->monitor_ns = engine->worked_ns = engine->linking_ns = engine->reported_ns = 0;
+    engine->monitor_ns = engine->reported_ns = 0;
     engine->is_quiet = false;
     live_engine_charge(engine, 0);
     engine->dropped = engine->watch.probed ? instrument->tally->totals.dropped : 0;
@@ -82,9 +82,10 @@ bool live_engine_may_get_probes(const struct live_engine *engine)
     return engine->choice.instrument || (engine->choice.resident && engine->watch.engine.has_hook);
 }
 
-static bool is_loading(const struct live_engine *engine)
+static bool is_new_process(const struct live_engine *engine)
 {
-    return clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(engine->watch.stat.start_ticks) < LOADING_NS;
+    return clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(engine->watch.stat.start_ticks) <
+           NEW_PROCESS_NS;
 }
 
 static bool awaits_hook(const struct live_engine *engine)
@@ -94,7 +95,7 @@ static bool awaits_hook(const struct live_engine *engine)
     bool is_joined = watch->instrument && (watch->instrument == resident ||
                                            watch->instrument == engine->choice.injector);
     return resident && !is_joined && watch->engine.name && !watch_has_steps(watch) &&
-           (watch->engine.has_hook || is_loading(engine));
+           (watch->engine.has_hook || is_new_process(engine));
 }
 
 bool live_engine_join_hook(struct live_engine *engine)
@@ -111,30 +112,22 @@ bool live_engine_join_hook(struct live_engine *engine)
 
 static uint64_t check_period_ns(const struct live_engine *engine)
 {
-    const struct engine *found = &engine->watch.engine;
-    if (injector_is_put_off(engine->watch.instrument))
+    enum engine_state state = engine->watch.arrival.state;
+    if (state == ENGINE_NO_GGML || injector_is_put_off(engine->watch.instrument))
         return SEARCH_NS;
-    if (found->name && !live_engine_may_get_probes(engine))
-        return is_loading(engine) ? SLOW_SEARCH_NS / 4 : SLOW_SEARCH_NS;
-    if (!found->name || is_loading(engine))
+    if (!live_engine_may_get_probes(engine))
+        return is_new_process(engine) ? SLOW_SEARCH_NS / 4 : SLOW_SEARCH_NS;
+    if (is_new_process(engine))
         return SEARCH_NS;
-    if (found->sites & SITE_BIT(SITE_OP) && !awaits_hook(engine))
+    if (engine->watch.engine.sites & SITE_BIT(SITE_OP) && !awaits_hook(engine))
         return SLOW_SEARCH_NS;
-    return found->model[0] ? 8 * SEARCH_NS : 2 * SEARCH_NS;
+    return state == ENGINE_NO_MODEL ? 2 * SEARCH_NS : 8 * SEARCH_NS;
 }
 
-static uint64_t own_clock(void)
+void live_engine_check(struct live_engine *engine, bool is_held)
 {
-    return clock_read(CLOCK_THREAD_CPUTIME_ID);
-}
-
-enum watch_news live_engine_check(struct live_engine *engine, bool is_held)
-{
-    uint64_t cpu_ns = own_clock();
-    enum watch_news news = watch_check(&engine->watch, is_held);
+    watch_check(&engine->watch, is_held);
     engine->check_ns = clock_now() + check_period_ns(engine);
-    engine->worked_ns += own_clock() - cpu_ns;
-    return news;
 }
 
 /* A little early, if that saves waking up for it. */
@@ -223,13 +216,11 @@ void live_engine_poll(struct live_engine *engine)
     /* A little early, if that saves waking up for it. */
     if (engine->is_quiet ? !engine->enabled.timeline : now + SAMPLE_NS / 2 < next_poll(engine))
         return;
-    uint64_t cpu_ns = own_clock();
     if (engine->enabled.timeline && now >= engine->drain_ns)
         drain(engine);
     if (now + SAMPLE_NS / 2 >= engine->sample_ns)
         sample(engine);
     watch_poll(&engine->watch);
-    engine->worked_ns += own_clock() - cpu_ns;
 }
 
 uint64_t live_engine_deadline(const struct live_engine *engine)
@@ -304,7 +295,6 @@ static struct error explain_source(struct live_engine *engine)
 void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
                         char warning[MESSAGE_SIZE])
 {
-    uint64_t cpu_ns = own_clock();
     snapshot->run.generation = engine->generation;
     drain(engine);
     threads_sample(&engine->watch.threads, &engine->watch.process);
@@ -312,25 +302,13 @@ void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
     sensors_read(engine->sensors, snapshot);
     tell_if_over_budget(engine, warning);
     notice_quiet(engine, snapshot);
-    engine->worked_ns += own_clock() - cpu_ns;
-}
-
-uint64_t live_engine_take_cpu(struct live_engine *engine)
-{
-    const struct instrument *instrument = engine->watch.instrument;
-    uint64_t linking_ns = instrument ? instrument->linking_ns : 0;
-    uint64_t ns = engine->worked_ns + linking_ns - MIN(linking_ns, engine->linking_ns);
-    engine->worked_ns = 0;
-    engine->linking_ns = linking_ns;
-    return ns;
 }
 
 void live_engine_charge(struct live_engine *engine, uint64_t ns)
 {
     engine->monitor_ns += ns;
     if (engine->watch.instrument)
-        engine->watch.instrument->monitor_ns =
-            (int64_t)engine->monitor_ns - (int64_t)engine->linking_ns;
+        engine->watch.instrument->monitor_ns = (int64_t)engine->monitor_ns;
 }
 
 void live_engine_set_features(struct live_engine *engine, struct features features)

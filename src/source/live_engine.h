@@ -29,8 +29,8 @@ struct live_engine {
     bool is_quiet;
     uint64_t looked_ns, reported_ns, reported_cpu_ns, reported_step_ns;
 
-    /* Our CPU time: what it has been charged, and what has gone into it since. */
-    uint64_t monitor_ns, worked_ns, linking_ns;
+    /* Its part of our CPU time. */
+    uint64_t monitor_ns;
     uint64_t judged_ns, judged_monitor_ns; /* when that was last held to the budget */
 };
 
@@ -54,7 +54,7 @@ bool live_engine_may_get_probes(const struct live_engine *engine);
 pid_t live_engine_pid(const struct live_engine *engine);
 
 /* As watch_check. Until the first step it is due at `check_ns`, as a back end may be loaded. */
-enum watch_news live_engine_check(struct live_engine *engine, bool is_held);
+void live_engine_check(struct live_engine *engine, bool is_held);
 bool live_engine_is_check_due(const struct live_engine *engine, uint64_t now_ns);
 
 /* Does what is due between two snapshots. */
@@ -67,8 +67,6 @@ uint64_t live_engine_deadline(const struct live_engine *engine);
 void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
                         char warning[MESSAGE_SIZE]);
 
-/* Our CPU time that has gone into this engine alone since the last call. */
-uint64_t live_engine_take_cpu(struct live_engine *engine);
 void live_engine_charge(struct live_engine *engine, uint64_t ns);
 
 void live_engine_set_features(struct live_engine *engine, struct features features);

@@ -19,7 +19,7 @@ bool discovery_set_root(struct discovery *discovery, pid_t pid, struct error *er
     return true;
 }
 
-size_t discovery_look(struct discovery *discovery, pid_t changed, const struct target **busiest)
+void discovery_look(struct discovery *discovery, pid_t changed)
 {
     uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool quick = now < discovery->next_full_ns;
@@ -36,7 +36,6 @@ size_t discovery_look(struct discovery *discovery, pid_t changed, const struct t
         discovery->next_ns = now + SEARCH_NS / 3;
     if (!quick)
         discovery->next_full_ns = now + CLAMP(4 * rest, FULL_SEARCH_NS, 4 * FULL_SEARCH_NS);
-    return finder_busiest(&discovery->finder, busiest);
 }
 
 bool discovery_skip(struct discovery *discovery, uint64_t now_ns, uint64_t period_ns)

@@ -18,9 +18,8 @@ struct discovery {
 bool discovery_set_root(struct discovery *discovery, pid_t pid, struct error *error);
 bool discovery_root_has_ended(const struct discovery *discovery);
 
-/* Returns the number of engines, and the busiest or null. `changed` is known to have mapped a file.
- */
-size_t discovery_look(struct discovery *discovery, pid_t changed, const struct target **busiest);
+/* `changed` is known to have mapped a file. */
+void discovery_look(struct discovery *discovery, pid_t changed);
 
 /* Returns true, and counts as a look, if a look could find nothing. */
 bool discovery_skip(struct discovery *discovery, uint64_t now_ns, uint64_t period_ns);

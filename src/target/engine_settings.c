@@ -57,6 +57,7 @@ enum setting {
     CACHE_V,
     CACHE_KV,
     SPLIT,       /* among GPUs, by hand, at which --fit gives up */
+    SPLIT_MODE,  /* likewise */
     CONFIG_FILE, /* replaces all the others */
     FREE_TEXT,   /* may look like a flag */
     SETTINGS
@@ -78,7 +79,7 @@ static const struct flag {
     { CACHE_K, LLAMA | BENCH, "-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K" },
     { CACHE_V, LLAMA | BENCH, "-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V" },
     { SPLIT, LLAMA, "-ts --tensor-split", "LLAMA_ARG_TENSOR_SPLIT" },
-    { SPLIT, LLAMA, "-sm --split-mode", "LLAMA_ARG_SPLIT_MODE" },
+    { SPLIT_MODE, LLAMA | BENCH, "-sm --split-mode", "LLAMA_ARG_SPLIT_MODE" },
     { FREE_TEXT, LLAMA,
       "-p --prompt -sys --system-prompt -r --reverse-prompt --in-prefix --in-suffix --api-key "
       "-hft --hf-token -a --alias --grammar --chat-template --dry-sequence-breaker",
@@ -264,7 +265,8 @@ void engine_settings_parse(const char *arguments, size_t arguments_size, const c
         .threads = to_number(values[THREADS]),
         .context = to_number(values[CONTEXT]),
         .is_tentative = dialect == OLLAMA && has_variables,
-        .can_fit = dialect == LLAMA && !values[SPLIT],
+        .can_fit = dialect == LLAMA && !values[SPLIT] && !values[SPLIT_MODE],
+        .splits_rows = values[SPLIT_MODE] && strcmp(values[SPLIT_MODE], "row") == 0,
     };
     uint64_t slot_context = to_number(values[SLOT_CONTEXT]);
     if (slot_context != UNKNOWN && settings->slots != UNKNOWN)

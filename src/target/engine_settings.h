@@ -16,6 +16,7 @@ struct engine_settings {
     char cache_k[SETTING_WORD_SIZE], cache_v[SETTING_WORD_SIZE]; /* "q8_0" */
     bool is_tentative; /* some are from OLLAMA_* variables, which a model or a request overrules */
     bool can_fit;      /* with no -ngl, it would put on the GPUs only what they have room for */
+    bool splits_rows;  /* of each matrix among the GPUs */
     struct model_header model;
 };
 

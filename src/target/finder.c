@@ -34,7 +34,8 @@ static void forget_engine(struct candidate *candidate)
     candidate->has_model = false;
 }
 
-bool candidate_is_front(const struct candidate *candidate)
+/* `ollama serve` and llama-server's router have ggml, and leave the models to their children. */
+static bool candidate_is_front(const struct candidate *candidate)
 {
     return candidate->has_model_below && !candidate->has_model;
 }
@@ -229,22 +230,32 @@ void finder_scan(struct finder *finder, enum scan scan, pid_t changed)
     }
 }
 
-size_t finder_busiest(const struct finder *finder, const struct target **busiest)
+size_t finder_count(const struct finder *finder)
 {
     size_t count = 0;
+    FOR_EACH (candidate, finder->candidates)
+        count += candidate->engine != NULL;
+    return count;
+}
+
+struct candidate *finder_busiest(const struct finder *finder)
+{
+    struct candidate *busiest = NULL;
     uint64_t most = 0;
-    *busiest = NULL;
     FOR_EACH (candidate, finder->candidates) {
-        if (!candidate->engine)
+        const struct engine *engine = candidate->inspected;
+        if (!candidate->engine || !engine || candidate->is_watched ||
+            candidate_is_front(candidate) ||
+            (!engine->sites && !engine->model[0] && candidate->has_engine_below))
             continue;
         /* An unknown use counts as none, and among equals the one with a model wins. */
-        uint64_t score = 2 * (candidate->engine->cpu_permille + 1) + !!candidate->engine->model[0];
-        if (!count++ || score > most) {
+        uint64_t score = 2 * (candidate->engine->cpu_permille + 1) + !!engine->model[0];
+        if (!busiest || score > most) {
             most = score;
-            *busiest = candidate->engine;
+            busiest = candidate;
         }
     }
-    return count;
+    return busiest;
 }
 
 void finder_descendants(pid_t root, pid_list *pids)

@@ -48,11 +48,10 @@ bool finder_has_news(const struct finder *finder);
 /* Null unless the last scan has met that process. */
 struct candidate *finder_find(const struct finder *finder, pid_t pid);
 
-/* `ollama serve` and llama-server's router have ggml, and leave the models to their children. */
-bool candidate_is_front(const struct candidate *candidate);
-
-/* Returns the number of engines, and null or the one that used the most CPU between two scans. */
-size_t finder_busiest(const struct finder *finder, const struct target **busiest);
+/* Of the engines that are worth watching and are not watched, null or the one that used the most
+ * CPU between two scans. */
+struct candidate *finder_busiest(const struct finder *finder);
+size_t finder_count(const struct finder *finder); /* of all engines */
 
 /* Appends the processes that are below `root` now. */
 void finder_descendants(pid_t root, pid_list *pids);

@@ -147,7 +147,7 @@ static bool add_work(struct work *work, const struct snapshot *interval, enum ph
 static void describe(struct run_summary *summary, const struct snapshot *interval)
 {
     /* The last interval is read when the process has gone, and knows less. */
-    if (interval->run.state == RUN_EXITED && summary->run.source[0])
+    if (interval->run.state == RUN_EXITED && run_summary_has_steps(summary))
         return;
     summary->run = interval->run;
     summary->uses_gpu |= rate_gpu_share(interval, PHASES) > 0;

@@ -1,6 +1,8 @@
-/* Makes each of ggml's graphs take SLOWER_PCT percent longer, whatever the machine's speed is at
- * that moment. */
+/* With SLOWER="COUNT PERIOD PERCENT MS", so many of ggml's graphs in each period take longer: by
+ * that share of what they took, whatever the machine's speed is just then, and by those ms. */
 #include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -15,13 +17,17 @@ int ggml_backend_graph_compute_async(void *backend, void *graph);
 int ggml_backend_graph_compute_async(void *backend, void *graph)
 {
     static __typeof__(ggml_backend_graph_compute_async) *real;
-    const char *percent = getenv("SLOWER_PCT");
-    if (!percent || !(real || (real = dlsym(RTLD_NEXT, __func__))))
+    static long graphs;
+    const char *setting = getenv("SLOWER");
+    long count, period, percent, ms;
+    if (!setting || sscanf(setting, "%9ld %9ld %9ld %9ld", &count, &period, &percent, &ms) != 4 ||
+        !(real || (real = dlsym(RTLD_NEXT, __func__))))
         abort();
     long start = now_ns();
     int status = real(backend, graph);
-    long end = start + (now_ns() - start) * (100 + strtol(percent, NULL, 10)) / 100;
-    while (now_ns() < end)
+    long end = start + (now_ns() - start) * (100 + percent) / 100 + ms * 1000000;
+    bool is_slow = graphs++ % period >= period - count;
+    while (is_slow && now_ns() < end)
         continue;
     return status;
 }

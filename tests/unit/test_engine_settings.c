@@ -123,22 +123,24 @@ TEST(docker_model_runner_and_llamafile)
     check("/usr/bin/ape ./redbean.com -c 512", "", "");
 }
 
-static bool can_fit(const char *command)
+static struct engine_settings parsed(const char *command)
 {
     char arguments[TEXT_SIZE];
     struct engine_settings settings;
     engine_settings_parse(arguments, split(arguments, command), "", 0, &settings);
-    return settings.can_fit;
+    return settings;
 }
 
 TEST(only_llama_cpp_s_own_programs_fit_their_layers)
 {
-    assert_true(can_fit("llama-server -ngl 10"));
-    assert_false(can_fit("llama-server -ngl 10 -ts 3,1"));
-    assert_false(can_fit("llama-server -sm row"));
-    assert_false(can_fit("llama-bench -ngl 10"));
-    assert_false(can_fit("com.docker.llama-server -ngl 999"));
-    assert_false(can_fit("./chat"));
+    assert_true(parsed("llama-server -ngl 10").can_fit);
+    assert_false(parsed("llama-server -ngl 10 -ts 3,1").can_fit);
+    assert_false(parsed("llama-server -sm row").can_fit);
+    assert_true(parsed("llama-bench -sm row").splits_rows);
+    assert_false(parsed("llama-server -sm layer").splits_rows);
+    assert_false(parsed("llama-bench -ngl 10").can_fit);
+    assert_false(parsed("com.docker.llama-server -ngl 999").can_fit);
+    assert_false(parsed("./chat").can_fit);
 }
 
 static char gguf[1024];

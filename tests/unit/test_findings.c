@@ -552,7 +552,8 @@ static void attention_without_flash(struct snapshot *staged)
 {
     staged->tokens.depth *= 80;
     *LIST_ADD(staged->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "attn_scores", .ns = 6 };
-    *LIST_ADD(staged->tensors) = (struct tensor){ .op = "MUL_MAT", .role = "ffn_up", .ns = 4 };
+    *LIST_ADD(staged->tensors) =
+        (struct tensor){ .op = "MUL_MAT", .role = "ffn_up", .weight_type = "q4_0", .ns = 4 };
 }
 
 static void mixed_step_has_ended(struct snapshot *staged)
@@ -683,12 +684,12 @@ static void variants_get_their_own_words(void **state)
         { "cpu-fallback", gpu_has_room, .words = "load it again without num_gpu." },
         { "slow-attention", gpu_takes_no_mixed_cache, .words = "use -ctk q8_0 -ctv q8_0." },
         { "long-context", deep_and_slower,
-          .words =
-              "2.5 times as long as at the start: shorten the prompt or the history. (at most 2." },
+          .words = "2.4 times as long as at the start: shorten the prompt or the history. (at most "
+                   "2.5" },
         { "contention", two_spin_on_one_core,
           .words =
               "{x} stress (pid 77) takes a core, so two threads share core 1, and 41 tok/s fell "
-              "to 1.0: stop or renice it, or use -t 1. (at most 42 times as fast)" },
+              "to 1.0: stop or renice it, or use -t 1. (at most 40 times as fast)" },
         { "small-batch", small_batch_in_python, .words = "use n_batch=512" },
         { "prompt-reprocessed", prompt_was_evicted,
           .words = "same up to token 1191: raise --cache" },
@@ -911,7 +912,7 @@ static void advice_keeps_the_context_fits_in_memory_and_is_in_the_engine_s_words
           "num_thread 2." },
         { one_job_moves_between_threads, NULL, "50% of the time: stop or renice them." },
         { many_clients_take_a_quarter, NULL,
-          "22% of the time: stop or renice them. (at most 1.4 times as fast)" },
+          "22% of the time: stop or renice them. (at most 1.3 times as fast)" },
         { interval_prefill_stall, NULL, "A new request still waits for the whole prompt." },
         { question_behind_a_prompt, NULL,
           "18 s so far, and 1 client waits for it: send less, or give long prompts a server of "

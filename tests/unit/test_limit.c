@@ -59,6 +59,7 @@ TEST(several_gpus_deliver_in_turn_or_at_once)
         } gpus[2];
         double expected;
     } cases[] = {
+        { "CUDA by rows", { { 900, 10, 1 }, { 300, 10, 1 } }, 600 },
         { "CUDA", { { 900, 10, 1 }, { 300, 10, 1 } }, 450 },
         { "CUDA", { { 900, 15, 1 }, { 300, 5, 1 } }, 600 },
         { "Meta", { { 900, 10, 1 }, { 900, 10, 1 } }, 1800 },
@@ -83,6 +84,7 @@ TEST(several_gpus_deliver_in_turn_or_at_once)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         start(0.5);
+        delta.setup.splits_rows = cases[i].device && text_ends_with(cases[i].device, "by rows");
         delta.ops.count = !!cases[i].device;
         TEXT_SET(delta.ops.at->device, cases[i].device ? cases[i].device : "");
         for (size_t card = 0; card < 2; card++)

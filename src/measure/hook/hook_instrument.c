@@ -206,6 +206,7 @@ static void take_records(struct instrument *instrument, record_taker *take, void
 {
     struct hook *hook = (struct hook *)instrument;
     union padded_record copy;
+    hook->shared->hit_ns = instrument->price_ns[SITE_OP];
     for (int taken = 0; taken < RECORD_CELLS &&
                         record_ring_read(&hook->shared->records, &hook->next_record, &copy);
          taken++)

@@ -113,9 +113,9 @@ bool resident_open(struct shared_file *file, const struct process *process, stru
         }
     }
     LIST_FREE(numbers);
-    const char *stood_down = file->shared ? shared_why_disabled(file->shared) : NULL;
-    if (stood_down) {
-        fail(why, "%s", stood_down);
+    const char *disabled = file->shared ? shared_why_disabled(file->shared) : NULL;
+    if (disabled) {
+        fail(why, "%s", disabled);
         shared_file_close(file);
     }
     return file->shared;

@@ -71,7 +71,7 @@ static void assess(struct placement *placement, const struct totals *totals)
     situation->counting_ns += instrument_counting_ns(instrument, totals, &engine->charged);
     engine->tracing_ns += instrument_tracing_ns(instrument, totals, &engine->charged);
     situation->windows_ns = engine->tracing_ns + engine->linking_ns;
-    situation->monitor_ns = (double)instrument->monitor_ns;
+    situation->monitor_ns = (double)instrument->monitor_ns - engine->linking_ns;
     situation->hit_ns = instrument->price_ns[SITE_OP];
     situation->traces_all = placement->overhead_pct >= 100 || instrument->tally->settings.timeline;
     uint32_t layout = instrument->tally->settings.ubatch.whole;
@@ -108,7 +108,6 @@ static bool follow_schedule(struct placement *placement, uint64_t *wait_ns, stru
     }
     if (tally->settings.pid)
         engine->linking_ns += (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
-    placement->instrument->linking_ns = (int64_t)engine->linking_ns;
     if (linked && !waits) {
         set_tracing(placement->instrument, &plan, true);
         tally->settings.pid = engine->inner_pid;
@@ -228,7 +227,7 @@ void placement_release(struct placement *placement)
     if (engine->pid)
         file_close(&engine->memory);
     *engine = (struct placed_engine){ 0 };
-    placement->instrument->linking_ns = placement->instrument->monitor_ns = 0;
+    placement->instrument->monitor_ns = 0;
 }
 
 void placement_end(struct placement *placement)

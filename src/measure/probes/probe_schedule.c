@@ -2,12 +2,9 @@
 
 #include "measure/estimate/extrapolate.h"
 #include "measure/instrument.h"
+#include "model/credit.h"
 #include "util/clock.h"
 
-/* Costs are estimates, so aim below the limit. */
-#define AIM 0.75
-/* If counting steps alone takes the budget, still trace a little, and show what it comes to. */
-#define LEAST_SHARE 0.1
 /* Credit keeps for this long, and windows are about this far apart. */
 #define PERIOD_NS (1.0 * NS_PER_S)
 /* Waking up is most of what a decision costs. */
@@ -23,7 +20,7 @@ _Static_assert(MODELS == 4, "a bit for each model");
 
 static double one_period_ns(const struct schedule *schedule)
 {
-    return PERIOD_NS * schedule->fraction * AIM;
+    return PERIOD_NS * schedule->fraction * CREDIT_AIM;
 }
 
 void schedule_start(struct schedule *schedule, double overhead_pct, uint64_t seed)
@@ -39,16 +36,14 @@ static void earn(struct schedule *schedule, const struct totals *totals,
     const struct situation *last = schedule->last.now_ns ? &schedule->last : now;
     double busy_ns = (double)(totals_busy_ns(totals) - totals_busy_ns(&schedule->seen));
     /* Steps show only when they end, so the duty is not known until one has. */
-    if (busy_ns > 0) {
-        double duty = MIN(busy_ns / (double)(now->now_ns - last->now_ns + 1), 1);
-        double spent_ns =
-            now->counting_ns - last->counting_ns + (now->monitor_ns - last->monitor_ns) * duty;
-        double whole_ns = busy_ns * schedule->fraction;
-        schedule->credit_ns += MAX(AIM * whole_ns - spent_ns, LEAST_SHARE * whole_ns);
-    }
-    if (!now->traces_all)
-        schedule->credit_ns -= now->windows_ns - last->windows_ns;
-    schedule->credit_ns = MIN(schedule->credit_ns, one_period_ns(schedule));
+    double duty = MIN(busy_ns / (double)(now->now_ns - last->now_ns + 1), 1);
+    const struct credit_change change = {
+        .budget_ns = busy_ns * schedule->fraction,
+        .fixed_ns =
+            now->counting_ns - last->counting_ns + (now->monitor_ns - last->monitor_ns) * duty,
+        .timing_ns = now->traces_all ? 0 : now->windows_ns - last->windows_ns,
+    };
+    schedule->credit_ns = credit_after(schedule->credit_ns, change, one_period_ns(schedule));
     double windows_ns = now->windows_ns;
     schedule->last = busy_ns > 0 ? *now : *last;
     schedule->last.windows_ns = windows_ns;

@@ -38,7 +38,9 @@ static double cache_bytes_at(const struct survey *survey, uint32_t depth)
 void footprint_count(const struct survey *survey, const struct sequences *sequences,
                      const struct call_tokens *call, struct tokens *tokens)
 {
-    if (!call->generated || !survey->weight_bytes)
+    /* Before August 2025, llama.cpp wrote its cache in a way that the survey does not see. */
+    if (!call->generated || !survey->weight_bytes ||
+        (survey->attention && !survey->caches[0].cells))
         return;
     /* Each token chooses a few experts, and those that several choose are read once. */
     double all = (double)survey->expert_bytes, cache_bytes = 0;
