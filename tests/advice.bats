@@ -54,17 +54,17 @@ shared_start() {
 }
 
 @test "prompt-reprocessed: a sliding window cannot go back" {
-    serve "$(zoo_model gemma3)" -np 1 -t 2 --ctx-checkpoints 0
+    serve "$(zoo_model gemma3)" -np 1 --ctx-checkpoints 0
     shared_start 2
     [[ $(shared_start 3) == 2400 ]]
     named prompt-reprocessed 'a sliding window cannot go back to token 1500.*use (--swa-full)'
-    serve "$(zoo_model gemma3)" -np 1 -t 2 --ctx-checkpoints 0 "${BASH_REMATCH[1]}"
+    serve "$(zoo_model gemma3)" -np 1 --ctx-checkpoints 0 "${BASH_REMATCH[1]}"
     shared_start 2
     (($(shared_start 3) <= 900))
 }
 
 @test "prompt-reprocessed: a recurrent state cannot go back" {
-    serve "$(zoo_model qwen35-wide)" -np 1 -t 2
+    serve "$(zoo_model qwen35-wide)" -np 1
     shared_start 2
     [[ $(shared_start 3) == 2400 ]]
     named prompt-reprocessed 'a recurrent state cannot go back to token 1500.*closer checkpoints'

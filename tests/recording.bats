@@ -202,7 +202,7 @@ record_standin() {
 
 # bats test_tags=clock
 @test "--max-slowdown fails a run in which most steps are as fast as ever" {
-    for slowing in '1 1 0 0' '1 20 0 100' '5 10 300 0'; do
+    for slowing in '1 1 0 0' '1 20 0 100' '5 10 300 0' '1 160 0 700'; do
         "$GGMLTOP" -o /dev/null --record "$slowing" -- env LD_PRELOAD="$TEST_BIN/slower.so" SLOWER="$slowing" \
             "$(llama_bin)/llama-bench" -m "$(model thin)" -t 1 -p 0 -n 64 -r 8 -o json >"$slowing.json" 2>/dev/null
     done
@@ -213,6 +213,9 @@ record_standin() {
             and (.step_change_pct - 100 * (ns($old) / ns($new) - 1) | fabs) < 3' \
             --slurpfile old '1 1 0 0.json' --slurpfile new "$slowing.json"
     done
+    # Three stalls are too few for a verdict, but the loss is far past the limit.
+    run -3 "$GGMLTOP" --diff '1 1 0 0' '1 160 0 700' --max-slowdown 10 -J -o diff.json
+    holds diff.json '.[0].tokens[0].verdict == "noise"'
 }
 
 # bats test_tags=clock

@@ -148,13 +148,20 @@ static void warn(const struct diff *diff)
         complain("no op matches -f %s; leave it out to see their names", diff->options->filter);
 }
 
+/* The loss of speed if the new run were slower by so many times the noise. */
+static double loss_pct(const struct change_row *row, double noises)
+{
+    return 100 - 100 * (100 + row->step_change_pct) / fmax(100 + noises * row->noise_pct, 1);
+}
+
 /* Says why it fails, or why its passing proves little. */
 static bool phase_fails(const struct change_row *row, const char *name, double limit_pct)
 {
     double slower_pct = -row->step_change_pct;
-    bool fails = row->verdict && slower_pct > limit_pct && strcmp(row->verdict, "slower") == 0;
-    /* The noise is a share of the new run's time. */
-    double worst_pct = 100 - 100 * (100 - slower_pct) / (100 + row->noise_pct);
+    /* A few long stalls make the noise large, so a loss that is well past the limit fails too. */
+    bool fails = row->verdict && slower_pct > limit_pct &&
+                 (strcmp(row->verdict, "slower") == 0 || loss_pct(row, -0.5) > limit_pct);
+    double worst_pct = loss_pct(row, 1);
     if (!row->verdict)
         complain("%s%s is not judged: only one run has steps of it", name, row->phase);
     else if (fails)

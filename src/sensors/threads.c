@@ -20,7 +20,7 @@ enum { MAX_OPEN_FILES = 256, MAX_ENDED = 64, SUM_TRIES = 3 };
 enum { READS_PER_NAME = 8, NAMES_PER_READ = 32 };
 /* A server may have a thread for each connection, which wakes often to poll it. Only so many of
  * such light threads are followed, and the others are skipped until there is room. */
-enum { MOST_LIGHT_THREADS = 64 };
+enum { MOST_LIGHT_THREADS = 32 };
 #define LIGHT_SHARE 0.02  /* of a core, at the most */
 #define SWEEP_SHARE 0.003 /* of a core, for reading all the sleepers if there are many */
 enum { STAT, SCHEDSTAT, STATUS, SYSCALL, FILES };
@@ -212,12 +212,11 @@ static bool read_thread(struct threads *threads, const struct process *process,
         threads->skipped++;
         return true;
     }
-    if (has_run)
-        thread->awake_until_ns =
-            threads->read_ns + (!is_new && (thread->is_skipped || !run ||
-                                            is_followed(threads, run - row->run_ns, elapsed_ns))
-                                    ? AWAKE_NS
-                                    : 0);
+    if (has_run && !is_new &&
+        (thread->is_skipped || !run || is_followed(threads, run - row->run_ns, elapsed_ns)))
+        thread->awake_until_ns = threads->read_ns + AWAKE_NS;
+    else if (has_run)
+        thread->awake_until_ns = 0;
     const struct thread before = *row;
     if (!has_run && (threads->reads + row->tid) % name_turns != 0) {
         settle_samples(threads, thread, (double)elapsed_ns);

@@ -3,6 +3,7 @@
 #include "util/clock.h"
 
 #define SHARE_OF_A_CORE 0.001
+#define MOST_SHARE 0.003              /* if looks would otherwise be over a second apart */
 #define IDLE_SHARE 0.01               /* of a core */
 #define PORT_SEARCH_NS (2 * NS_PER_S) /* a server may listen only once it has loaded its model */
 
@@ -69,8 +70,9 @@ void clients_look(struct clients *clients, const struct process *process, pid_t 
     uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool seen = listener_read(&clients->listener, &clients->connections);
     requests_see_clients(tracker, seen ? &clients->connections : NULL, now);
-    double rest_ns = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu) / SHARE_OF_A_CORE;
-    clients->next_ns = now + MIN((uint64_t)rest_ns, NS_PER_S);
+    double cost_ns = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
+    clients->next_ns =
+        now + (uint64_t)fmax(fmin(cost_ns / SHARE_OF_A_CORE, NS_PER_S), cost_ns / MOST_SHARE);
 }
 
 void clients_close(struct clients *clients)
