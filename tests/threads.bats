@@ -38,10 +38,13 @@ waker_switches() {
         exec sleep 60
     }
     spawn connect
+    local connected=$SPAWNED
     seen 'last | (.why.threads // "" | test("^2[0-9]{2} more.*left out")) and (.threads | length < 100)'
+    screen_start 120 40 "$GGMLTOP" -p "$SERVER"
+    screen_shows '2[0-9]{2} more that wake'
     complete 4 1000 >/dev/null
     seen 'any(.[].threads[]; .tid == $server and .cpu_pct > 10)' --argjson server "$SERVER"
-    kill "$SPAWNED"
+    kill "$connected"
     seen 'last | .why.threads == null and (.threads | length > 300)'
     holds reports 'all(.interval_s as $s | .threads[] | .wait_ms <= 1500 * $s)'
 }

@@ -100,7 +100,9 @@ def pack(kind: int, value: Any) -> bytes:
 
 def write(model: Model, path: Path) -> None:
     head, offset = [b"GGUF", struct.pack("<IQQ", 3, len(model.tensors), len(model.fields))], 0
-    for key, (kind, value) in model.fields.items():
+    # The vocabulary comes last, as it does from llama.cpp's converter.
+    for key in sorted(model.fields, key=lambda key: key.startswith("tokenizer.")):
+        kind, value = model.fields[key]
         head.append(pack(STRING, key))
         if isinstance(value, list):
             head += [struct.pack("<IIQ", ARRAY, kind, len(value)), *(pack(kind, v) for v in value)]

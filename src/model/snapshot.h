@@ -40,6 +40,7 @@ struct run {
     GAUGE is_partial; /* 1 if the interval goes on, or has more reports, for other engines */
     GAUGE state;
     GAUGE pid;
+    COUNTER cpu_ns;        /* of all its threads, also those that have no row */
     GAUGE compute_threads; /* that share the ops */
     GAUGE model_bytes;
     GAUGE load_ns, is_loading; /* an estimate, for an engine that started before our eyes */
@@ -213,7 +214,7 @@ struct snapshot {
 
 extern const char *const phase_names[PHASES];
 
-/* Below MOST_PLACES. */
+/* Below MOST_ENGINE_INDEXES. */
 size_t run_engine_index(const struct run *run);
 
 /* Whether it is of an engine that is still there. */

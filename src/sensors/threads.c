@@ -356,6 +356,8 @@ void threads_read(struct threads *threads, const struct process *process)
             retire(threads, thread);
     }
     threads->living.count = kept;
+    uint64_t cpu_ns = kept ? process_cpu_ns(process) : 0;
+    threads->cpu_ns = MAX(threads->cpu_ns, cpu_ns);
     threads->unread_ns = 0;
     choose_sleepers(threads, process);
 }
@@ -418,9 +420,10 @@ void threads_report(const struct threads *threads, struct snapshot *snapshot)
         if (!repeated)
             report_thread(thread, threads->is_32_bit, snapshot);
     }
+    snapshot->run.cpu_ns = threads->cpu_ns ? threads->cpu_ns : UNKNOWN;
     if (threads->skipped)
         TEXT_FORMAT(snapshot->run.threads_why,
-                    "%zu more, which wake only briefly, are left out to keep within the budget",
+                    "%zu more that wake only briefly are left out, to save CPU time",
                     threads->skipped);
     if (threads->read_denial && !threads->living.count)
         TEXT_SET(snapshot->run.threads_why,

@@ -9,7 +9,7 @@ struct threads {
     LIST_OF(struct watched_thread) living; /* by id */
     LIST_OF(struct watched_thread) ended;  /* the busiest, for a report of the whole run */
     blocked_list blocked;
-    uint64_t reads, read_ns, sampled_ns;
+    uint64_t reads, read_ns, sampled_ns, cpu_ns;
     uint64_t unread_ns;     /* the time that the samples since the last read stand for */
     uint64_t explained_ns;  /* the process's CPU time, if no sleeper has run */
     uint64_t checked_ns;    /* when the sleepers' run times were last known */

@@ -43,7 +43,7 @@ struct engine_table {
     double unshared_ns;
 };
 
-/* Returns the first spare, which alone can be preloaded into a command, or null. Close the roster
+/* Returns the first spare, which alone can be preloaded into a command, or null. Close the table
  * in either case. */
 const struct live_engine *engine_table_open(struct engine_table *table,
                                             const struct live_settings *settings,

@@ -20,7 +20,7 @@ enum {
 };
 
 /* Each device has a clock of its own, and word of its link is by ours. */
-struct place_clock {
+struct engine_clock {
     bool is_set;
     uint64_t elapsed_ns, time;
 };
@@ -31,7 +31,7 @@ struct replay {
     bool paced, paused, stopped, must_rewind, warned;
     int speed;
     LIST_OF(uint64_t) times; /* from the start, of each snapshot that was ever read */
-    struct place_clock clocks[MOST_ENGINE_INDEXES];
+    struct engine_clock clocks[MOST_ENGINE_INDEXES];
     size_t passed, noted;          /* the engines' snapshots: since the start, and ever */
     size_t shown;                  /* snapshots given since the start */
     uint64_t shown_at;             /* when the last of them was due */
@@ -45,12 +45,12 @@ static void note_time(struct replay *replay)
     if (replay->reader.state != READER_READY || replay->passed < replay->noted)
         return;
     const struct run *run = &replay->reader.next.run;
-    struct place_clock *clock = &replay->clocks[run_engine_index(run)];
+    struct engine_clock *clock = &replay->clocks[run_engine_index(run)];
     uint64_t latest = replay->times.count ? replay->times.at[replay->times.count - 1] : 0;
     uint64_t gap = run->elapsed_ns - MIN(run->elapsed_ns, clock->elapsed_ns);
     uint64_t time =
         clock->is_set && !run->link[0] ? clock->time + MIN(gap, LONGEST_GAP_S * NS_PER_S) : latest;
-    *clock = (struct place_clock){ !run->link[0], run->elapsed_ns, time };
+    *clock = (struct engine_clock){ !run->link[0], run->elapsed_ns, time };
     replay->noted++;
     if (replay->shown == replay->times.count)
         *LIST_ADD(replay->times) = MAX(time, latest);

@@ -179,7 +179,7 @@ void op_charts_draw_layers(const struct panel *panel, struct rect rect)
         headline_add(&frame.figures, 1, TONE_PLAIN, "top #%d %s%s%s%s", strip.costliest, mark,
                      format_short(most_pct, UNIT_PERCENT).text, change.text[0] ? " " : "",
                      change.text);
-        headline_add(&frame.figures, 2, TONE_PLAIN, "embeddings and output %s%s", mark,
+        headline_add(&frame.figures, 2, TONE_PLAIN, "embed, output %s%s", mark,
                      format_short(strip.outside_pct, UNIT_PERCENT).text);
     }
     draw_strip(open_chart(panel, rect, &frame), panel->look.dimmed ? STYLE_DIM : panel->look.bars,

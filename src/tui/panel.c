@@ -92,6 +92,8 @@ static void add_footnote(struct pane_look *look, const struct ui *ui, enum pane_
 {
     if (id == PANE_TOKEN_TIME && (ui->page != PAGE_MAIN || ui->zoomed))
         look->footnote = limit_explain(ui_scope(ui, id, NULL).delta);
+    if (id == PANE_THREADS && ui->panes[id].table.rows.count)
+        TEXT_SET(look->footnote.text, ui_feed(ui)->run.threads_why);
     if (id != ui->grouping || !ui->panes[id].table.rows.count)
         return;
     struct scope whole = ui_scope(ui, PANE_SPLIT, NULL);

@@ -8,6 +8,9 @@
 #include "view/ops.h"
 
 enum { OLD, NEW };
+/* Intervals share their samples, so their spread hides the error of an estimated op. This is its
+ * standard deviation, as a share of all ops: see "Accuracy" in docs/performance.md. */
+#define SAMPLING_ERROR 0.005
 
 struct run_row {
     const char *run, *file, *model, *version, *source, *host;
@@ -112,8 +115,11 @@ static const struct op_timing *op_in(const struct phase_summary *summary, const 
 static struct mean op_mean(const struct phase_summary *summary, const char *name)
 {
     const struct op_timing *op = op_in(summary, name);
-    return timing_mean(&(struct timing){ op ? op->ns : 0, summary->timed.tokens,
-                                         summary->timed.intervals, op ? op->squares : 0 });
+    struct mean mean = timing_mean(&(struct timing){
+        op ? op->ns : 0, summary->timed.tokens, summary->timed.intervals, op ? op->squares : 0 });
+    if (summary->estimated)
+        mean.variance += pow(SAMPLING_ERROR * timing_mean(&summary->timed).ns, 2);
+    return mean;
 }
 
 struct pair {

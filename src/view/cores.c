@@ -20,7 +20,8 @@ double cores_used(const struct snapshot *delta)
     double ns = delta->threads.count ? 0 : NAN;
     FOR_EACH (thread, delta->threads)
         ns += figure(thread->run_ns);
-    return ratio(ns, figure(delta->run.elapsed_ns));
+    return ratio(delta->run.cpu_ns == UNKNOWN ? ns : figure(delta->run.cpu_ns),
+                 figure(delta->run.elapsed_ns));
 }
 
 static bool is_in(uint64_t mask, uint64_t core)

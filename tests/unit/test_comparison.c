@@ -171,6 +171,11 @@ TEST(ops_are_ordered_by_their_change_and_explain_all_of_it)
     }
     assert_near(COMPARED_OPS, 3, "variation_us", 2 * sqrt(2 * 50 * 50 / 9.0 + 5 * 5 + 4.8 * 4.8));
     assert_true(isnan(number(COMPARED_OPS, 1, "change_pct")));
+
+    /* A sample may be off by a point of all ops, which is 20 us here. */
+    runs[0].phases[PHASE_DECODE].estimated = true;
+    compare(NULL);
+    assert_between(number(COMPARED_OPS, 2, "variation_us"), 20, 21);
 }
 
 TEST(one_interval_gives_a_verdict_for_the_phase_but_none_for_its_ops)
