@@ -26,6 +26,7 @@ enum {
 
 struct parser;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best */
 struct option_entry {
     char letter;
     const char *name, *argument, *help;

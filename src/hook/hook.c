@@ -29,9 +29,9 @@ static struct thread_slot slots[THREAD_SLOTS];
 static struct thread_state states[THREAD_SLOTS];
 static struct logged_op logs[THREAD_SLOTS][LOGGED_OPS];
 
-void host_plan_step(struct thread_state *state)
+void host_plan_step(struct thread_state *thread)
 {
-    budget_plan_step(shared, (uint32_t)below(state->graph.bin, BINS));
+    budget_plan_step(shared, (uint32_t)below(thread->graph.bin, BINS));
 }
 
 static bool read_own(void *reader, void *to, uint32_t size, uint64_t address)
@@ -84,10 +84,10 @@ void host_wake_monitor(void)
 {
 }
 
-void host_record(struct thread_state *state, uint32_t size)
+void host_record(struct thread_state *thread, uint32_t size)
 {
-    state->record.thread = (uint32_t)(this_thread() / CACHE_LINE);
-    record_ring_write(&shared->records, &state->record, size);
+    thread->record.thread = (uint32_t)(this_thread() / CACHE_LINE);
+    record_ring_write(&shared->records, &thread->record, size);
 }
 
 INLINE struct thread_slot *own_slot(void)

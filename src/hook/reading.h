@@ -66,7 +66,7 @@ INLINE bool is_readable(uint64_t address, uint32_t size)
 
 INLINE bool host_read_data(void *to, uint32_t size, uint64_t address)
 {
-    if (size && !is_readable(address, size))
+    if (!address || (size && !is_readable(address, size)))
         return false;
     __builtin_memcpy(to, (const void *)address, size);
     return true;

@@ -40,15 +40,15 @@ struct column {
     const char *key;
     size_t offset;
     bool is_pointer;
-    bool is_figure;    /* a uint64_t that may be UNKNOWN; a time is in nanoseconds */
-    const char *title; /* null: only in JSON and CSV */
+    bool is_figure; /* a uint64_t that may be UNKNOWN; a time is in nanoseconds */
     enum unit unit;
-    int width; /* the least on the screen */
-    int rank;  /* when room is short, the highest rank gives way first */
+    const char *title; /* null: only in JSON and CSV */
+    int width;         /* the least on the screen */
+    int rank;          /* when room is short, the highest rank gives way first */
     unsigned flags;
+    int decimals; /* of the metric, if it is no time: so many digits come after the point */
     const char *help;
     const char *metric; /* a figure's name for Prometheus, or null */
-    int decimals;       /* of the metric, if it is no time: so many digits come after the point */
 };
 
 /* After the flags come the help, and any of `.metric` and `.decimals`. */
@@ -57,7 +57,7 @@ struct column {
     { #key, offsetof(struct type, member),                                                         \
       _Generic(&((struct type *)0)->member, const char **: true, default: false),                  \
       _Generic(&((struct type *)0)->member, uint64_t *: true, default: false),                     \
-      title, unit, width, rank, flags, .help = __VA_ARGS__ }
+      unit, title, width, rank, flags, .help = __VA_ARGS__ }
 /* clang-format on */
 #define COLUMN(type, member, ...) FIGURE(type, member, member, __VA_ARGS__)
 
