@@ -188,9 +188,15 @@ static int answer(struct server *server)
 {
     struct error error;
     bool understood = capture_output(server, &error) && take_request(server, &error);
-    if (understood && server->options.check)
-        return check_run(&server->options);
-    if (!understood || !session_open(&server->session, &server->options, &error)) {
+    bool checks = understood && server->options.check;
+    device_end_leave(&server->device_end);
+    int status = checks ? check_run(&server->options) : EXIT_FAILURE;
+    bool is_open =
+        understood && !checks && session_open(&server->session, &server->options, &error);
+    device_end_resume(&server->device_end);
+    if (checks)
+        return status;
+    if (!is_open) {
         device_end_send_text(&server->device_end, PACKET_FAILURE, error.text);
         return EXIT_FAILURE;
     }

@@ -34,6 +34,7 @@ static bool mappings_have_changed(struct watch *watch)
     char status[4096];
     file_read(watch->process.dir, "status", status, sizeof status);
     uint64_t code_size = proc_labelled(status, "VmLib:"), now = clock_now();
+    watch->descriptors = proc_labelled(status, "FDSize:");
     bool loading = !watch->engine.is_model_mapped && watch->arrival.state < ENGINE_STEPPED;
     bool resized = watch->engine.name && watch->stat.virtual_bytes != watch->whole_size;
     if (code_size == watch->code_size && !(resized && (loading || now >= watch->next_model_ns)))

@@ -14,6 +14,7 @@ struct watch {
     int exit_fd; /* readable once it has ended; -1 on old kernels */
     struct engine engine;
     uint64_t code_size, whole_size, next_model_ns; /* as of the last look at its mappings */
+    uint64_t descriptors;                          /* the size of its table of them */
     uint64_t steady_checks;                        /* since its size last changed */
     plain_files *plain;
     struct instrument *instrument; /* or null */

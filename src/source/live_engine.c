@@ -10,7 +10,6 @@
 
 #define SAMPLE_NS (100 * NS_PER_MS) /* syscalls, at the most */
 #define SAMPLING_SHARE 0.0008       /* of a core, for each percent of the budget */
-#define HOOK_SEARCH_SHARE 0.003     /* of a core */
 #define JUDGED_NS (2 * NS_PER_S)
 #define OWN_LEEWAY 3
 #define DRAIN_NS (20 * NS_PER_MS)
@@ -18,6 +17,8 @@
 #define NEW_PROCESS_NS (10 * NS_PER_S)  /* for this long, a new process is checked often */
 #define QUIET_SHARE 0.01                /* of a core */
 #define QUIET_LOOK_NS (200 * NS_PER_MS) /* for a step, which takes one read of its tally */
+/* Looking for a hook reads each descriptor, and a server may have thousands. */
+enum { FEW_DESCRIPTORS = 128 };
 
 bool live_engine_open(struct live_engine *engine, const struct live_settings *settings,
                       bool is_first, struct error *error)
@@ -65,7 +66,7 @@ bool live_engine_watch(struct live_engine *engine, struct newcomer newcomer, boo
         instrument = engine->choice.injector;
         engine->why = (struct error){ "" };
     }
-    engine->offer_key = engine->hook_search_ns = 0;
+    engine->offer_key = 0;
     if (!watch_open(&engine->watch, newcomer, instrument, plain, error))
         return false;
     sensors_attach(engine->sensors, &engine->watch.process);
@@ -96,20 +97,16 @@ static bool awaits_hook(const struct live_engine *engine)
     bool is_joined = watch->instrument && (watch->instrument == resident ||
                                            watch->instrument == engine->choice.injector);
     return resident && !is_joined && watch->engine.name && !watch_has_steps(watch) &&
-           (watch->engine.has_hook || is_new_process(engine));
+           (watch->engine.has_hook ||
+            (is_new_process(engine) && watch->descriptors <= FEW_DESCRIPTORS));
 }
 
 bool live_engine_join_hook(struct live_engine *engine)
 {
     struct watch *watch = &engine->watch;
-    uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    if (!awaits_hook(engine) || now + SEARCH_NS < engine->hook_search_ns)
-        return true;
     struct instrument *better =
-        instrument_for(&engine->choice, live_engine_pid(engine), &engine->why);
-    /* That reads each of its descriptors, and a server may have thousands. */
-    cpu = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu;
-    engine->hook_search_ns = now + (uint64_t)((double)cpu / HOOK_SEARCH_SHARE);
+        awaits_hook(engine) ? instrument_for(&engine->choice, live_engine_pid(engine), &engine->why)
+                            : watch->instrument;
     if (better == watch->instrument)
         return true;
     watch_change_instrument(watch, better);

@@ -22,7 +22,7 @@ struct live_engine {
     struct features enabled;
 
     uint64_t generation, watched_since_ns, dropped;
-    uint64_t sample_ns, drain_ns, check_ns, hook_search_ns; /* when next */
+    uint64_t sample_ns, drain_ns, check_ns; /* when next */
     bool told_over_budget;
 
     /* One that has done nothing for an interval is left alone until the next, or until a step. */

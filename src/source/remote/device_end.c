@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/thread.h"
 
 /* The promise is 10 kB/s, and ssh adds to each packet. A burst may run this far ahead of it. */
 enum { BYTES_PER_S = 8000, PACKET_TAX = 64, BURST_MS = 500 };
@@ -118,4 +120,26 @@ uint64_t device_end_pulse(struct device_end *device_end)
     if (clock_now() >= device_end->spoke_ns + PROTOCOL_PULSE_S * NS_PER_S)
         device_end_send_text(device_end, PACKET_PULSE, "");
     return device_end->spoke_ns + PROTOCOL_PULSE_S * NS_PER_S;
+}
+
+static void *send_pulses(void *argument)
+{
+    struct device_end *device_end = argument;
+    while (!is_ready(device_end->wake_pulser, POLLIN, 1000 * PROTOCOL_PULSE_S))
+        device_end_send_text(device_end, PACKET_PULSE, "");
+    return NULL;
+}
+
+void device_end_leave(struct device_end *device_end)
+{
+    device_end->wake_pulser = eventfd(0, EFD_CLOEXEC);
+    if (device_end->wake_pulser >= 0 && !thread_start(&device_end->pulser, send_pulses, device_end))
+        file_close(&device_end->wake_pulser);
+}
+
+void device_end_resume(struct device_end *device_end)
+{
+    if (eventfd_write(device_end->wake_pulser, 1) == 0)
+        pthread_join(device_end->pulser, NULL);
+    file_close(&device_end->wake_pulser);
 }

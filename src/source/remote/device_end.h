@@ -1,6 +1,8 @@
 /* The device's end of the connection, which arrives as standard input and output. */
 #pragma once
 
+#include <pthread.h>
+
 #include "model/snapshot.h"
 #include "recording/encoder.h"
 #include "source/remote/protocol.h"
@@ -13,7 +15,9 @@ struct device_end {
 
     struct encoder *encoder;
     struct bytes recording; /* still to be sent */
-    uint64_t paid_ns;       /* when the snapshots so far will have fitted the rate */
+    pthread_t pulser;
+    int wake_pulser;  /* an eventfd while it runs, or -1 */
+    uint64_t paid_ns; /* when the snapshots so far will have fitted the rate */
 };
 
 /* Moves the connection to descriptors that no command inherits, and greets the other end. */
@@ -34,3 +38,8 @@ bool device_end_take(struct device_end *device_end, struct packet *packet);
 
 /* Sends a pulse if one is due, and returns the time of the next. */
 uint64_t device_end_pulse(struct device_end *device_end);
+
+/* Between these two a thread sends the pulses, and nothing else may use the connection. A slow
+ * device can take longer over one call than the other end waits. */
+void device_end_leave(struct device_end *device_end);
+void device_end_resume(struct device_end *device_end);
