@@ -106,15 +106,13 @@ WITHOUT_TRACEFS='umount -q -a -t tracefs; cat /proc/self/mountinfo >before; "$@"
     local engine=$SPAWNED event=syscalls:sys_enter_clock_nanosleep
     REPORTS=reports.json
     touch "$REPORTS"
-    kill -STOP "$engine"
     spawn unshare --mount sh -c "$WITHOUT_TRACEFS" sh "$GGMLTOP" -J -o "$REPORTS" -s 100 \
         -p "$engine" --event "$event" --event "$event" --event sched:sched_switch
     await_reports 1
     touch go
-    kill -CONT "$engine"
     wait "$SPAWNED"
-    holds "$REPORTS" 'all(.events | length == 2) and
-        ([.[].events[] | select(.name == $event).count] | add == 75)' --arg event "$event"
+    holds "$REPORTS" 'map(.events | length) | debug | all(. == 2)'
+    holds "$REPORTS" '[.[].events[] | select(.name == $event).count] | debug | add == 75' --arg event "$event"
     run ! grep tracefs before
     cmp before after
 }

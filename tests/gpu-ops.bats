@@ -81,8 +81,9 @@ write_alone() {
 # bats test_tags=clock
 @test "--gpu-ops gives them too where there are no timestamps, and marks its figures" {
     bench 30
-    GGML_VK_PERF_LOGGER=1 total --overhead 100 --gpu-ops -- "${NO_TIMESTAMPS[@]}" "${BENCH[@]}"
-    agrees_with_logger command.err Vulkan0 15
+    # The engine spins while it waits. If this GPU's threads take every core, that delays small ops by time slices.
+    LP_NUM_THREADS=1 GGML_VK_PERF_LOGGER=1 total --overhead 100 --gpu-ops -- "${NO_TIMESTAMPS[@]}" "${BENCH[@]}"
+    agrees_with_logger command.err Vulkan0 10
     total --gpu-ops --record waits.ggmltop -- "${NO_TIMESTAMPS[@]}" "${BENCH[@]}"
     ops_fill_steps
     reported 'all(.ops[]; .waited == (.device != "CPU") and .estimated) and .steps[0].traced < 10'

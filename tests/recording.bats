@@ -208,8 +208,10 @@ record_standin() {
     done
     for slowing in '1 20 0 100' '5 10 300 0'; do
         run -3 "$GGMLTOP" --diff '1 1 0 0' "$slowing" --max-slowdown 10 -J -o diff.json
+        # Slow steps take at least four times the old mean. The old p99 is no measure: it may be a traced step.
         # shellcheck disable=SC2016 # jq's variables
-        holds diff.json 'def ns(run): run[0][0].avg_ns; .[0].tokens[0] | .new_p99_ms > 2 * .old_p99_ms
+        holds diff.json 'def ns(run): run[0][0].avg_ns; .[0].tokens[0]
+            | .new_p99_ms > ([3 * 1000 / .old_like_per_s, .old_p99_ms] | max)
             and (.step_change_pct - 100 * (ns($old) / ns($new) - 1) | fabs) < 3' \
             --slurpfile old '1 1 0 0.json' --slurpfile new "$slowing.json"
     done
