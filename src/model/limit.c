@@ -103,11 +103,14 @@ static enum limit_kind kind_of(const struct snapshot *delta, const struct limit 
 struct limit limit_of(const struct snapshot *delta)
 {
     const struct tokens *tokens = &delta->tokens;
-    double bytes = figure(tokens->weight_bytes) + figure(tokens->cache_bytes);
+    double step_bytes = ratio(figure(tokens->weight_bytes) + figure(tokens->cache_bytes),
+                              figure(tokens->decode_steps));
+    /* The tokens and the time are of all steps, so the bytes must be too. */
+    double bytes = step_bytes * (figure(tokens->decode_steps) + figure(tokens->unsized_steps));
     const struct placement placement = placement_of(delta);
     double gpu_rate = gpu_bandwidth(delta, placement);
     struct limit limit = {
-        .step_bytes = ratio(bytes, figure(tokens->decode_steps)),
+        .step_bytes = step_bytes,
         .ns = reading_ns(delta, bytes, placement.on_gpu, gpu_rate),
     };
     limit.kind = kind_of(delta, &limit, placement.on_gpu, gpu_rate);

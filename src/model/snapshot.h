@@ -92,6 +92,7 @@ struct tokens {
 
     /* The served model's steps with decode tokens, and an estimate of what they had to read. */
     COUNTER decode_steps, weight_bytes, cache_bytes;
+    COUNTER unsized_steps; /* further such steps, whose bytes are not known */
 
     /* Estimates, and UNKNOWN too where the engine's clients cannot be seen. */
     GAUGE waiting;            /* clients whose request has not begun */

@@ -16,6 +16,8 @@ void snapshot_upgrade(struct snapshot *snapshot)
 {
     if (!snapshot->run.model_file[0])
         TEXT_SET(snapshot->run.model_file, snapshot->run.model);
+    if (snapshot->tokens.unsized_steps == UNKNOWN && snapshot->tokens.decode_steps != UNKNOWN)
+        snapshot->tokens.unsized_steps = 0;
     FOR_EACH (op, snapshot->ops)
         name_device(op);
     if (snapshot->tokens.sequence_steps == UNKNOWN && snapshot->tokens.sequences != UNKNOWN)

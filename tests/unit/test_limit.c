@@ -31,6 +31,16 @@ TEST(an_engine_is_never_shown_beyond_a_measured_limit)
     assert_between(limit_of(&delta).reached_pct, 149, 151);
 }
 
+TEST(steps_whose_bytes_are_not_known_leave_the_limit_as_it_is)
+{
+    start(0.5);
+    const struct limit whole = limit_of(&delta);
+    delta.tokens.unsized_steps = delta.tokens.decode_steps /= 2;
+    delta.tokens.weight_bytes /= 2;
+    assert_between(limit_of(&delta).per_s / whole.per_s, 0.999, 1.001);
+    assert_between(limit_of(&delta).reached_pct, 49.9, 50.1);
+}
+
 TEST(each_memory_delivers_its_own_part)
 {
     start(0.5);
@@ -162,6 +172,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_engine_is_never_shown_beyond_a_measured_limit),
+        cmocka_unit_test(steps_whose_bytes_are_not_known_leave_the_limit_as_it_is),
         cmocka_unit_test(each_memory_delivers_its_own_part),
         cmocka_unit_test(several_gpus_deliver_in_turn_or_at_once),
         cmocka_unit_test(the_parts_of_a_token_add_up_whatever_the_estimates_are),

@@ -635,6 +635,17 @@ TEST(a_step_reads_the_weights_once_with_the_chosen_experts_and_the_filled_cells)
     assert_int_equal(snapshot.tokens.cache_bytes, 1107 + (1010 + 101 + 7) + (2000 + 128 + 7));
 }
 
+TEST(a_step_before_the_survey_is_counted_as_unsized)
+{
+    slots[0].survey = (struct survey){ 0 };
+    CALLS("0:0-98", "0:99", "0:100");
+    slots[0].survey = (struct survey){ .context = SERVED, .weight_bytes = 1000 };
+    CALLS("0:101");
+    assert_int_equal(report()->weight_bytes, 1000);
+    assert_int_equal(snapshot.tokens.decode_steps, 1);
+    assert_int_equal(snapshot.tokens.unsized_steps, 2);
+}
+
 TEST(a_reader_of_the_hooks_ring_gets_whole_records_or_none)
 {
     struct record_ring *ring = xcalloc(1, sizeof *ring);
@@ -708,6 +719,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(only_a_run_of_small_pieces_is_a_small_batch, begin, end),
         cmocka_unit_test_setup_teardown(
             a_step_reads_the_weights_once_with_the_chosen_experts_and_the_filled_cells, begin, end),
+        cmocka_unit_test_setup_teardown(a_step_before_the_survey_is_counted_as_unsized, begin, end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

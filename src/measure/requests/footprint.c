@@ -38,10 +38,14 @@ static double cache_bytes_at(const struct survey *survey, uint32_t depth)
 void footprint_count(const struct survey *survey, const struct sequences *sequences,
                      const struct call_tokens *call, struct tokens *tokens)
 {
-    /* Before August 2025, llama.cpp wrote its cache in a way that the survey does not see. */
-    if (!call->generated || !survey->weight_bytes ||
-        (survey->attention && !survey->caches[0].cells))
+    if (!call->generated)
         return;
+    /* The survey may be yet to come. Before August 2025, llama.cpp wrote its cache in a way that
+     * the survey does not see. */
+    if (!survey->weight_bytes || (survey->attention && !survey->caches[0].cells)) {
+        tokens->unsized_steps++;
+        return;
+    }
     /* Each token chooses a few experts, and those that several choose are read once. */
     double all = (double)survey->expert_bytes, cache_bytes = 0;
     double unused = 1 - fmin(ratio((double)survey->used_expert_bytes, all), 1);

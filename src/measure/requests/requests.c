@@ -373,6 +373,7 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
             ceil(share * (double)(bin->traced.count + bin->plain.count + bin->cut.count)));
         tokens->sequences += is_decode && !is_draft ? missed : 0;
         tokens->sequence_steps += is_decode && !is_draft ? steps : 0;
+        tokens->unsized_steps += is_decode && !is_draft ? steps : 0;
         tokens->inferred_steps += steps;
         tracker->told[i] += missed;
     }
