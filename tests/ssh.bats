@@ -102,6 +102,13 @@ watch_for_ever() {
     grep -qx oh errors
 }
 
+@test "errors that lag behind the exit status arrive too" {
+    wrap_ssh 'exec "$real" "$@" 2> >(while read -r line; do sleep 0.6; echo "$line"; done >&2)'
+    run -42 --separate-stderr "$GGMLTOP" --ssh admin@device -J -o out.json -- sh -c 'echo oh >&2; exit 42'
+    # shellcheck disable=SC2154 # run sets it
+    grep -x oh <<<"$stderr"
+}
+
 @test "-L, -p, --functions, --event and --check apply to the device" {
     spawn "${FOR_EVER[@]}"
     eventually grep -q libstandin "/proc/$SPAWNED/maps"

@@ -27,6 +27,7 @@ enum {
     SUSPICIOUS_S = 2 * PROTOCOL_PULSE_S + 1, /* of silence, before the header tells of it */
     READS_PER_POLL = 64,
     RETRY_MS = 10, /* of a write to a reader that lags */
+    LAST_ERRORS_MS = 2000,
 };
 
 /* An unattended one runs on a thread, which has the transport to itself until it is joined. */
@@ -298,6 +299,21 @@ static size_t remote_read_log(struct source *source, char *bytes, size_t size)
     return size;
 }
 
+/* Standard error is a stream of its own, so it may lag behind the status. A daemon that the
+ * command has left may hold it open for ever. */
+static void drain_errors(struct remote *remote)
+{
+    struct pollfd errors = { remote->transport.errors, POLLIN, 0 };
+    uint64_t deadline_ns = clock_now() + LAST_ERRORS_MS * NS_PER_MS;
+    hang_up(remote);
+    for (uint64_t now; remote->transport.errors >= 0 && (now = clock_now()) < deadline_ns;) {
+        poll(&errors, 1, (int)((deadline_ns - now) / NS_PER_MS) + 1);
+        pass_errors_on(remote);
+    }
+    flush_output(remote, -1);
+    file_close(&remote->transport.errors);
+}
+
 /* The command's last words and its status come after the last snapshot. */
 static void remote_finish(struct source *source)
 {
@@ -320,6 +336,8 @@ static void remote_finish(struct source *source)
         pass_errors_on(remote);
     }
     snapshot_free(&unwanted);
+    if (!remote->lost)
+        drain_errors(remote);
 }
 
 static void remote_free(struct remote *remote)
