@@ -109,6 +109,18 @@ answer() {
     eventually grep -q 'done' second.log
 }
 
+@test "a launched engine waits for a monitor that is only slow, which sees its first step" {
+    follow -- "$STANDIN" --load-after load --steps 100 >log
+    seen 'last.target.name == "standin"'
+    make_cgroup
+    echo "$MONITOR" >"$CGROUP/cgroup.procs"
+    echo 1 >"$CGROUP/cgroup.freeze"
+    touch load
+    sleep 3
+    echo 0 >"$CGROUP/cgroup.freeze"
+    seen 'sum("decode") == 100'
+}
+
 @test "Ctrl-Z takes the op probes out first, also while the reader of the output lags" {
     # Whether the start of the function differs between the engine's memory and the file.
     has_op_probe() {

@@ -17,21 +17,6 @@ teardown() {
     rm -f "$BUILD/models/uncached-$$.gguf"
 }
 
-# make_cgroup CONTROLLER: beneath the test's own. Sets CGROUP, and starts engines inside it.
-make_cgroup() {
-    local mount own
-    if mount=$(findmnt -fn -t cgroup -O "$1" -o TARGET); then
-        own=$(sed -nE "s/^[0-9]+:([^:]*,)?$1(,[^:]*)?://p" /proc/self/cgroup)
-    else
-        mount=$(findmnt -fn -t cgroup2 -o TARGET)
-        own=$(sed -n 's/^0:://p' /proc/self/cgroup)
-        grep -qw "$1" "$mount$own/cgroup.subtree_control"
-    fi
-    CGROUP=$mount${own%/}/ggmltop-test-$$
-    mkdir "$CGROUP"
-    UNDER+=(sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$CGROUP")
-}
-
 # set_limit V1_FILE V2_FILE VALUE: the value "max" lifts it.
 set_limit() {
     if [[ -e $CGROUP/$1 ]]; then echo "${3/max/-1}" >"$CGROUP/$1"; else echo "$3" >"$CGROUP/$2"; fi

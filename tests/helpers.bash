@@ -44,6 +44,7 @@ end_spawned() {
 teardown() {
     end_spawned
     [[ -z ${PUBLIC:-} ]] || rm -rf "$PUBLIC"
+    [[ -z ${CGROUP:-} ]] || eventually rmdir "$CGROUP"
 }
 
 # eventually COMMAND...: until it succeeds, for at most PATIENCE seconds.
@@ -78,6 +79,13 @@ start_server() {
         -t 1 -c 4096 "${@:2}" >"$BATS_TEST_TMPDIR/server.log" 2>&1
     SERVER=$SPAWNED
     eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
+}
+
+# end_server PID: in good order. llama-server is healthy a moment before it handles SIGTERM.
+end_server() {
+    eventually grep -E '^SigCgt:.*[4-7c-f]...$' "/proc/$1/status"
+    kill "$1"
+    wait "$1"
 }
 
 # complete PROMPT_TOKENS NEW_TOKENS: prints the server's answer.
@@ -145,4 +153,20 @@ screen_shows() {
 
 screen_keys() {
     screen send-keys "$@"
+}
+
+# make_cgroup [CONTROLLER]: beneath the test's own. Sets CGROUP, and starts engines inside it.
+make_cgroup() {
+    local mount own
+    if (($#)) && mount=$(findmnt -fn -t cgroup -O "$1" -o TARGET); then
+        own=$(sed -nE "s/^[0-9]+:([^:]*,)?$1(,[^:]*)?://p" /proc/self/cgroup)
+    else
+        mount=$(findmnt -fn -t cgroup2 -o TARGET)
+        own=$(sed -n 's/^0:://p' /proc/self/cgroup)
+        (($# == 0)) || grep -qw "$1" "$mount$own/cgroup.subtree_control"
+    fi
+    CGROUP=$mount${own%/}/ggmltop-test-$SRANDOM
+    mkdir "$CGROUP"
+    # shellcheck disable=SC2016 # sh expands them
+    UNDER+=(sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$CGROUP")
 }

@@ -104,8 +104,7 @@ seeded_answer() {
     }
     # The reference counts the warm-up too, so that is counted alone first.
     serve warm-up
-    kill "$ENGINE"
-    wait "$ENGINE"
+    end_server "$ENGINE"
     serve whole
     slots >before
     cd "$PUBLIC"

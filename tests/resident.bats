@@ -48,8 +48,7 @@ adds() {
     }
     # The reference also counts what the server does as it starts.
     serve at-start
-    kill "$ENGINE"
-    wait "$ENGINE"
+    end_server "$ENGINE"
     serve in-all
     spawn "${NOBODY[@]}" "$GGMLTOP" -J --total -o report -p "$ENGINE" --overhead 100
     whole=$SPAWNED

@@ -13,7 +13,7 @@
 #include "target/process.h"
 #include "util/file.h"
 
-enum { SYSCALL_STOP = SIGTRAP | 0x80, LONGEST_HOLD_S = 2 };
+enum { SYSCALL_STOP = SIGTRAP | 0x80, PATIENCE_S = 2, LONGEST_HOLD_S = 10 };
 
 /* Seeing code mapped means stopping at every system call, twice, for some microseconds. */
 enum {
@@ -25,6 +25,7 @@ enum {
 
 struct keeper {
     int monitor;
+    struct process parent;
     const volatile pid_t *released;
     pid_list mapping; /* threads that are inside an mmap of code */
     unsigned stops, stops_at_hold;
@@ -35,13 +36,26 @@ static long trace(int request, pid_t tid, uintptr_t address, uintptr_t data)
     return syscall(SYS_ptrace, request, tid, address, data);
 }
 
+/* Placing probes can take seconds on a slow or busy machine. A stopped monitor may never answer. */
+static bool await_answer(const struct keeper *keeper)
+{
+    struct proc_stat stat;
+    for (int waited_s = 0; waited_s < LONGEST_HOLD_S; waited_s += PATIENCE_S) {
+        ssize_t got = recv(keeper->monitor, &(char){ 0 }, 1, 0);
+        if (got >= 0 || errno != EAGAIN)
+            return got == 1;
+        if (!process_stat(&keeper->parent, &stat) || stat.state == 'T')
+            break;
+    }
+    return false;
+}
+
 /* Ending this process lets go of everything that it traces. */
 static void hold(struct keeper *keeper, pid_t tid)
 {
-    char answer;
     pid_t pid = proc_group_of(tid);
     if (send(keeper->monitor, &pid, sizeof pid, MSG_NOSIGNAL) != sizeof pid ||
-        recv(keeper->monitor, &answer, 1, 0) != 1)
+        !await_answer(keeper))
         _exit(0);
     keeper->stops_at_hold = keeper->stops += STOPS_IN_A_HOLD;
 }
@@ -110,13 +124,14 @@ static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile pid
     prctl(PR_SET_NAME, "ggmltop-gate");
     monitor = dup2(monitor, 0);
     closefrom(1);
-    const struct timeval timeout = { .tv_sec = LONGEST_HOLD_S };
+    const struct timeval timeout = { .tv_sec = PATIENCE_S };
     setsockopt(monitor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     setsockopt(monitor, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     bool seized = trace(PTRACE_SEIZE, root, 0, options) == 0;
     send(monitor, "", 1, MSG_NOSIGNAL);
 
     struct keeper keeper = { .monitor = monitor, .released = released };
+    process_open(&keeper.parent, getppid(), &(struct error){ "" });
     int status;
     for (pid_t tid;
          seized && keeper.stops < MOST_STOPS && (tid = waitpid(-1, &status, __WALL)) > 0;)
