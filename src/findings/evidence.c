@@ -107,6 +107,11 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
     if (has_ops || !evidence->has_had_ops)
         evidence->gpu_share = rate_gpu_share(delta, PHASES);
     evidence->has_had_ops |= has_ops;
+    if (figure(snapshot_steps(delta, PHASE_DECODE)->traced) > 0) {
+        evidence->attention_pct =
+            100 * ratio(rate_attention_ns(delta, PHASE_DECODE), rate_op_ns(delta, PHASE_DECODE));
+        evidence->attention_depth = evidence_depth(evidence);
+    }
     if (evidence_is_full(evidence)) {
         evidence->last_cores_used = evidence->load.run_ns / evidence->elapsed_ns;
         evidence->last_cores_awaited = evidence->load.wait_ns / evidence->elapsed_ns;
@@ -242,6 +247,12 @@ double evidence_step_ns(const struct evidence *evidence)
 {
     const struct steps *steps = snapshot_steps(evidence->delta, PHASE_DECODE);
     return ratio(figure(steps->ns), figure(steps->steps));
+}
+
+double evidence_depth(const struct evidence *evidence)
+{
+    const struct tokens *tokens = &evidence->delta->tokens;
+    return ratio(figure(tokens->depth), figure(tokens->decode) - or_zero(tokens->accepted));
 }
 
 double evidence_step_tokens(const struct evidence *evidence)

@@ -24,6 +24,7 @@ struct evidence {
     /* From this period and earlier ones; 0 until seen. */
     double gpu_share; /* of the latest period that had ops */
     bool has_had_ops;
+    double attention_pct, attention_depth; /* of the latest decode steps that were traced */
     double requests, age_ns;
     double most_waiting; /* lately: a client is not in the queue between two requests */
     double answer_ns;    /* of the latest request that ended */
@@ -67,9 +68,10 @@ double evidence_clock_pct(const struct evidence *evidence); /* of the core's top
 double evidence_room_bytes(const struct evidence *evidence);
 bool evidence_has_room(const struct evidence *evidence, double tokens, double slots);
 
-/* The mean decode step: its time, and its sequences. */
+/* The mean decode step: its time, its sequences, and their depth. */
 double evidence_step_ns(const struct evidence *evidence);
 double evidence_step_tokens(const struct evidence *evidence);
+double evidence_depth(const struct evidence *evidence);
 
 /* The one model of a step's cost: what a step that takes `ns` with `tokens` would take with
  * `other_tokens`. It decides whether a finding is raised, and its order, but never a gain. */

@@ -9,7 +9,8 @@
 #define OUTSIDE_PCT 30
 #define GAP_NS (1.0 * NS_PER_MS)
 #define ATTENTION_PCT 50
-#define LONG_DEPTH 2048                     /* with less, there is little to shorten */
+#define LONG_DEPTH 2048 /* with less, there is little to shorten */
+#define NEAR_DEPTH 0.1
 #define LONG_ATTENTION_NS (2.0 * NS_PER_MS) /* of a step */
 #define BATCH_BUFFER_BYTES 512e6            /* for 512 tokens' activations and logits */
 #define SMALL_BATCH_PCT 25
@@ -61,15 +62,11 @@ RULE(long_context, "long-context", LASTING,
      "context fills, while the rest of the model stays the same. A shorter prompt or history "
      "brings the speed back.")
 {
-    const struct snapshot *delta = evidence->delta;
-    double depth = ratio(figure(delta->tokens.depth),
-                         figure(delta->tokens.decode) - or_zero(delta->tokens.accepted));
-    double step_ns = evidence_step_ns(evidence);
-    /* With no traced step, the ops are scaled from an earlier one, at whatever depth that was. */
-    double pct =
-        figure(snapshot_steps(delta, PHASE_DECODE)->traced) > 0
-            ? 100 * ratio(rate_attention_ns(delta, PHASE_DECODE), rate_op_ns(delta, PHASE_DECODE))
-            : NAN;
+    double depth = evidence_depth(evidence), step_ns = evidence_step_ns(evidence);
+    /* Seconds may pass between two traced steps, and a share holds only near its own depth. */
+    double pct = fabs(evidence->attention_depth - depth) <= NEAR_DEPTH * depth
+                     ? evidence->attention_pct
+                     : NAN;
     /* Attention has a fixed part too, which only the steps at a small depth tell. */
     double slowdown = slowdown_by_depth(evidence);
     if (depth < LONG_DEPTH * threshold_scale || cost_of(slowdown) < ATTENTION_PCT * threshold_scale)

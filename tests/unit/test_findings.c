@@ -241,6 +241,29 @@ static void untraced(struct snapshot *quiet)
     quiet->ops.count = 0;
 }
 
+static void deep_request_with_an_old_sample(struct snapshot *quiet)
+{
+    interval_long_context(quiet);
+    quiet->steps.at[0].traced = 0;
+}
+
+static void untraced_and_deeper(struct snapshot *quiet)
+{
+    deep_request_with_an_old_sample(quiet);
+    quiet->tokens.depth *= 2;
+}
+
+static void one_traced_step_speaks_for_others_at_its_depth_only(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    play(1, interval_long_context);
+    assert_string_equal(play(2, deep_request_with_an_old_sample), "long-context");
+    start(1000, NULL);
+    play(1, interval_long_context);
+    assert_string_equal(play(5, untraced_and_deeper), "");
+}
+
 static void seconds_with_no_traced_step_do_not_count_against_a_finding(void **state)
 {
     (void)state;
@@ -439,12 +462,6 @@ static void short_request_with_an_old_sample(struct snapshot *staged)
 {
     interval_long_context(staged);
     staged->tokens.depth = 71 * staged->tokens.decode;
-}
-
-static void deep_request_with_an_old_sample(struct snapshot *staged)
-{
-    interval_long_context(staged);
-    staged->steps.at[0].traced = 0;
 }
 
 static void deep_and_still_instant(struct snapshot *staged)
@@ -1172,6 +1189,7 @@ int main(void)
         cmocka_unit_test(a_blip_raises_nothing_and_a_lull_clears_nothing),
         cmocka_unit_test(it_takes_more_to_raise_than_to_keep),
         cmocka_unit_test(short_requests_add_up),
+        cmocka_unit_test(one_traced_step_speaks_for_others_at_its_depth_only),
         cmocka_unit_test(seconds_with_no_traced_step_do_not_count_against_a_finding),
         cmocka_unit_test(the_most_costly_comes_first_but_close_ones_keep_their_order),
         cmocka_unit_test(one_that_has_cleared_stays_below_with_its_times),
