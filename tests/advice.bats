@@ -216,7 +216,7 @@ start_ollama() {
 }
 
 @test "gpu-unused: -dev none beside a graphics card, but not beside one that is built in" {
-    need_packages mesa-vulkan-drivers
+    need_vulkan
     UNDER+=(env GGML_VK_VISIBLE_DEVICES=0)
     put class/drm/card0/device/uevent DRIVER=amdgpu
     put class/drm/card0/device/mem_info_vram_total $((512 << 20))

@@ -8,7 +8,7 @@ load watching
 load findings
 
 setup_file() {
-    need_packages mesa-vulkan-drivers
+    need_vulkan
 }
 
 teardown() {

@@ -6,7 +6,7 @@ load helpers
 load measuring
 
 setup_file() {
-    need_packages mesa-vulkan-drivers libvulkan1 vulkan-validationlayers
+    need_vulkan vulkan-validationlayers
     # The driver keeps the shaders that it compiles, and that time is no op's in ggml's logger.
     bench 1
     GGML_VK_DISABLE_FUSION=1 "${BENCH[@]}" >/dev/null 2>&1

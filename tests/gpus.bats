@@ -104,7 +104,7 @@ generate_on_gpu() {
 }
 
 @test "the limit takes each card's part at its own bandwidth, in turn or at once" {
-    need_packages mesa-vulkan-drivers libvulkan1
+    need_vulkan
     list_gpu 0000:81:00.0 5 'NVIDIA Narrow'
     UNDER=(env GGML_VK_VISIBLE_DEVICES=0 unshare -m sh -c 'mount -t tmpfs none /dev &&
         touch /dev/nvidia3 /dev/nvidia5 && exec "$@" 8</dev/nvidia3 9</dev/nvidia5' sh)

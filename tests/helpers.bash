@@ -81,6 +81,13 @@ start_server() {
     eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
 }
 
+# need_vulkan [PACKAGE...]: software Vulkan, with its shaders in the driver's cache. Compiling them
+# delays an engine's first step, by over half a minute on a busy machine.
+need_vulkan() {
+    need_packages mesa-vulkan-drivers libvulkan1 "$@"
+    GGML_VK_VISIBLE_DEVICES=0 "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -ngl 99 -p 16 -n 2 -r 1 &>/dev/null
+}
+
 # end_server PID: in good order. llama-server is healthy a moment before it handles SIGTERM.
 end_server() {
     eventually grep -E '^SigCgt:.*[4-7c-f]...$' "/proc/$1/status"

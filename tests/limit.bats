@@ -44,7 +44,7 @@ bench() {
 }
 
 @test "the cache of keys and values counts by its depth and type, also on a GPU" {
-    need_packages mesa-vulkan-drivers
+    need_vulkan
     bytes() {
         bench tiny --no-warmup "$@"
         total --bandwidth 500 -- "${BENCH[@]}"

@@ -99,7 +99,7 @@ counted() {
 }
 
 @test "with every layer on software Vulkan, the rate is the engine's own" {
-    need_packages mesa-vulkan-drivers libvulkan1
+    need_vulkan
     for source in bpf preload; do
         GGML_VK_VISIBLE_DEVICES=0 total --source "$source" -- "$(llama_bin)/llama-bench" \
             -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json --no-warmup

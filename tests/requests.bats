@@ -236,6 +236,7 @@ times_agree() {
 }
 
 @test "on software Vulkan the positions are read from the host's own copy" {
+    need_vulkan
     for way in serve serve_preloaded; do
         GGML_VK_VISIBLE_DEVICES=0 $way "$(model tiny)" -ngl 99 -np 2
         ask_at_once 2 10 8

@@ -211,10 +211,12 @@ END
 @test "our CPU time is split equally among the engines" {
     follow -- sh -c '"$0" --steps 0 --pause-ms 20 --idle-threads 300 --churn 1 --thread-name many &
         "$0" --steps 0 --pause-ms 20 --thread-name few & wait' "$STANDIN"
-    seen 'map(select(.target.name == "few")) | length >= 12'
+    seen '[("few", "many") as $name | map(select(.target.name == $name)) | length] | min >= 13'
     kill -STOP "$MONITOR"
-    holds reports 'def charged(name): map(select(.target.name == name))[2:12] | map(.overhead.monitor_cpu_pct / 100 * .interval_s) | add;
-        (charged("few") / charged("many") - 1 | fabs) < 0.1 and charged("few") + charged("many") < $all / 1e9' \
+    # The same ten intervals of each. The monitor may have stopped between the two reports of one.
+    holds reports 'def charged(name): map(select(.target.name == name) | .overhead.monitor_cpu_pct / 100 * .interval_s) | add;
+        any(.[-20:], .[-21:-1];
+            (charged("few") / charged("many") - 1 | fabs) < 0.02 and charged("few") + charged("many") < $all / 1e9)' \
         --argjson all "$(cat "/proc/$MONITOR"/task/*/schedstat | awk '{ ns += $1 } END { printf "%.0f", ns }')"
 }
 
