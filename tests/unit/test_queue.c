@@ -115,6 +115,18 @@ TEST(a_wait_is_unknown_if_two_answers_end_together_or_its_client_was_never_seen)
     assert_int_equal(wait_ms(2, 3050, 3140, REQUEST_DONE), UNKNOWN);
 }
 
+TEST(a_health_check_that_has_left_is_not_taken_for_a_prompts_client)
+{
+    const struct client clients[] = { { .came = 190, .left = 210 },
+                                      { .came = 900, .left = 9000 },
+                                      { 0 } };
+    const struct request request = { .id = 1, .state = REQUEST_PREFILL, .began_ns = MS(910) };
+    look(clients, 200, 200, false);
+    look(clients, 1000, 1000, false);
+    assert_int_equal(queue_match(&queue, &request, true, MS(910)), 10 * NS_PER_MS);
+    assert_int_equal(queue_waiting(&queue), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +136,8 @@ int main(void)
             among_busy_models_a_request_is_the_clients_whose_answer_ends_with_it, end),
         cmocka_unit_test_teardown(
             a_wait_is_unknown_if_two_answers_end_together_or_its_client_was_never_seen, end),
+        cmocka_unit_test_teardown(a_health_check_that_has_left_is_not_taken_for_a_prompts_client,
+                                  end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

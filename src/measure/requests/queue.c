@@ -222,8 +222,12 @@ uint64_t queue_match(struct queue *queue, const struct request *request, bool is
 {
     uint64_t began_ns = request->began_ns;
     struct arrival *first = NULL;
+    /* While a prompt is being read its client is there. One that has left asked for something else.
+     */
+    bool is_awaited = is_in_call && request->state == REQUEST_PREFILL;
     FOR_EACH (arrival, queue->arrivals)
-        if (was_waiting_at(arrival, began_ns) && (!first || goes_before(arrival, first)))
+        if (was_waiting_at(arrival, began_ns) && !(is_awaited && arrival->gone_ns) &&
+            (!first || goes_before(arrival, first)))
             first = arrival;
     bool is_unsure = request->id <= queue->matched_id || (first && is_disputed(first));
     bool is_silent = request->latest_ns + SILENCE_NS < queue->looked_ns;
