@@ -27,30 +27,33 @@ __asm__(".pushsection .text\n.balign 16\n"
 #endif
         ".popsection");
 
-/* With `swept`, writing over that memory first pushes the kernel's code out of the core's caches,
- * as a step's weights do. */
-static double time_hits(subject *function, int calls, volatile char *swept)
+static double time_hits(subject *function, int calls)
 {
-    double rounds[ROUNDS];
-    for (int round = 0; round < ROUNDS; round++) {
-        for (size_t at = 0; swept && at < SWEPT_BYTES; at += 64)
-            swept[at]++;
-        clock_now();
-        uint64_t start = clock_now();
-        for (int call = 0; call < calls; call++)
-            function((const uint32_t[]){ 0, 1 });
-        rounds[round] = (double)(clock_now() - start) / calls;
-    }
-    return median(rounds, ROUNDS);
+    clock_now();
+    uint64_t start = clock_now();
+    for (int call = 0; call < calls; call++)
+        function((const uint32_t[]){ 0, 1 });
+    return (double)(clock_now() - start) / calls;
 }
 
+/* The three take turns, so that one short disturbance cannot spoil all rounds of any. */
 static void *measure(void *argument)
 {
     struct probes *probes = argument;
     char *swept = xcalloc(SWEPT_BYTES, 1);
-    probes->warm_ns = time_hits(ggmltop_cheap_site, CALLS, NULL);
-    probes->stepping_ns = fmax(time_hits(ggmltop_slow_site, CALLS, NULL) - probes->warm_ns, 0);
-    probes->cold_ns = fmax(time_hits(ggmltop_cheap_site, 1, swept), probes->warm_ns);
+    double cold[ROUNDS], warm[ROUNDS], stepped[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        /* This pushes the kernel's code out of the core's caches, as a step's weights do. */
+        for (size_t at = 0; at < SWEPT_BYTES; at += 64)
+            ((volatile char *)swept)[at]++;
+        cold[round] = time_hits(ggmltop_cheap_site, 1);
+        time_hits(ggmltop_slow_site, 1);
+        warm[round] = time_hits(ggmltop_cheap_site, CALLS);
+        stepped[round] = time_hits(ggmltop_slow_site, CALLS);
+    }
+    probes->warm_ns = median(warm, ROUNDS);
+    probes->stepping_ns = fmax(median(stepped, ROUNDS) - probes->warm_ns, 0);
+    probes->cold_ns = fmax(median(cold, ROUNDS), probes->warm_ns);
     free(swept);
     return NULL;
 }
@@ -89,7 +92,7 @@ bool calibrate(struct probes *probes, struct error *error)
     /* On a second thread, which the pid filter of uprobe_multi missed before Linux 6.10. */
     if (works && thread_start(&thread, measure, probes))
         pthread_join(thread, NULL);
-    if (works && probes->tally->totals.hits[SITE_OP] != ROUNDS * (2 * CALLS + 1))
+    if (works && probes->tally->totals.hits[SITE_OP] != ROUNDS * 2 * (CALLS + 1))
         works = fail(error, "this kernel's uprobes miss some threads");
     links_close(&links);
     links_abandon(&links);
