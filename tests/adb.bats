@@ -20,6 +20,9 @@ build_phone() {
     done
 }
 
+# Pushing the binary and loading its BPF programs can take the emulated phone half a minute.
+PATIENCE=120
+
 setup_file() {
     need_packages adb qemu-system-arm cpio
     need_static aarch64
@@ -37,7 +40,7 @@ setup_file() {
     done
     "${GUEST[@]}" -device virtio-serial-pci "${ports[@]}" </dev/null 3>&- &
     export QEMU=$!
-    PATIENCE=120 eventually grep -q 'adbd is ready' "$tree.console"
+    eventually grep -q 'adbd is ready' "$tree.console"
 
     ANDROID_ADB_SERVER_PORT=$(free_port)
     export ANDROID_ADB_SERVER_PORT
@@ -59,7 +62,7 @@ try_to_plug_in() {
 }
 
 plug_in() {
-    PATIENCE=60 eventually try_to_plug_in "$1"
+    eventually try_to_plug_in "$1"
 }
 
 # phone COMMAND: as root, with BusyBox.

@@ -72,7 +72,9 @@ END
     start=$(nm burn | sed -nE 's/^0*([0-9a-f]+) t hidden$/\1/p')
     strip burn
     "$GGMLTOP" -J --total --functions -s 500 -n 2 -- ./burn >total.json || true
-    holds total.json '.[0].functions[0] | .name == $name and .share_pct > 90' --arg name "burn+0x$start"
+    # The kernel's share depends on what else runs.
+    holds total.json '.[0].functions | map(select(.name != "[kernel]")) |
+        first.name == $name and first.samples > 0.95 * (map(.samples) | add)' --arg name "burn+0x$start"
 }
 
 perf_events_of() {
