@@ -21,7 +21,7 @@ build_phone() {
 }
 
 # Pushing the binary and loading its BPF programs can take the emulated phone half a minute.
-PATIENCE=120
+export PATIENCE=120
 
 setup_file() {
     need_packages adb qemu-system-arm cpio
