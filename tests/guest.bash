@@ -54,7 +54,7 @@ guest_root() {
 guest_command() {
     (cd "$3" && find . | cpio --quiet -o -H newc -R 0:0) >"$3.cpio" || return
     # With a thread for each CPU, an x86 kernel that patches its own code may trap on a stale int3.
-    # Without RDRAND, the first read of /dev/urandom, which json-c makes, can take over ten seconds.
+    # Without RDRAND, the first read of /dev/urandom, which json-c makes, can take seconds.
     local machine=(-machine q35 -cpu 'qemu64,+rdrand' -accel 'tcg,thread=single') console=ttyS0
     [[ $1 == x86_64 ]] || machine=(-machine virt -cpu cortex-a76 -accel tcg) console=ttyAMA0
     # shellcheck disable=SC2034 # for the caller
