@@ -398,6 +398,27 @@ TEST(layers_add_up_to_the_ops_while_every_step_is_traced_and_few_in_detail)
     assert_int_equal(snapshot->layers.at[0].ns, 320 * 3 * MS);
 }
 
+TEST(layers_add_up_to_the_ops_when_the_price_is_more_than_some_nodes_took)
+{
+    static const struct tensor_copy nodes[] = { { .op = ADD_OP, .name = "b-0" },
+                                                { .op = ADD_OP, .name = "b-1" } };
+    const uint64_t took_ns[] = { HIT_NS / 2, 3 * HIT_NS };
+    for (int i = 0; i < 10; i++) {
+        begin("0", true);
+        for (size_t j = 0; j < COUNT_OF(nodes); j++) {
+            account_op(&world->tally, &world->thread, (uintptr_t)&nodes[j], false, world->now);
+            world->now += took_ns[j];
+        }
+        end();
+    }
+    const struct snapshot *snapshot = report();
+    const struct layer *layers = snapshot->layers.at;
+    assert_int_equal(snapshot->ops.at[0].ns, 15 * HIT_NS);
+    assert_between((double)(layers[0].ns + layers[1].ns), 15 * HIT_NS - 1, 15 * HIT_NS + 1);
+    assert_between((double)snapshot->tensors.at[0].ns, 15 * HIT_NS - 1, 15 * HIT_NS + 1);
+    assert_true(layers[0].ns < layers[1].ns / 100);
+}
+
 TEST(a_prompt_unlike_any_sample_is_not_sampled)
 {
     step("0", true);
@@ -478,6 +499,7 @@ int main(void)
         IN_WORLD(a_lasting_change_shows_within_five_seconds),
         IN_WORLD(ops_never_exceed_their_steps_and_calls_are_those_of_whole_steps),
         IN_WORLD(layers_add_up_to_the_ops_while_every_step_is_traced_and_few_in_detail),
+        IN_WORLD(layers_add_up_to_the_ops_when_the_price_is_more_than_some_nodes_took),
         IN_WORLD(a_prompt_unlike_any_sample_is_not_sampled),
         IN_WORLD(a_step_that_never_returns_is_lost_and_not_counted),
         IN_WORLD(a_refused_batch_lends_nothing_to_a_later_graph),

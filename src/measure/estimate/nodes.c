@@ -9,8 +9,9 @@ enum { MAX_UNNAMED_RUN = 256 };
 
 struct known_node {
     uint64_t seen[NODE_FIGURES];
+    double news[NODE_FIGURES]; /* since the last count */
     uint16_t place, layer, role;
-    uint8_t bin;
+    uint8_t bin, slot;
 };
 
 /* The nodes of one bin that do the same job in each layer. */
@@ -102,6 +103,7 @@ static void meet_new_nodes(struct nodes *nodes, const struct tally *tally,
         *LIST_ADD(nodes->known) =
             (struct known_node){ .place = place,
                                  .bin = MIN(node.bin, BINS - 1),
+                                 .slot = MIN(node.slot, SLOTS - 1),
                                  .layer = find_layer(nodes, layer_at(tally, place), &op),
                                  .role = find_role(nodes, &node, &op) };
         nodes->is_known[place] = true;
@@ -110,29 +112,60 @@ static void meet_new_nodes(struct nodes *nodes, const struct tally *tally,
         nodes->claimed = claimed;
 }
 
+/* The nodes of one op that have run since the last count. */
+struct op_sums {
+    double calls, raw_ns, ns;
+};
+
+/* False if it has not run since the last count. */
+static bool read_news(struct known_node *known, const struct node *node)
+{
+    uint32_t calls = node->calls - (uint32_t)known->seen[CALLS];
+    if (!calls)
+        return false;
+    const uint64_t now[] = { known->seen[CALLS] + calls, node->ns, node->flops,
+                             node->weight_bytes };
+    for (int i = 0; i < NODE_FIGURES; i++) {
+        known->news[i] = (double)(now[i] - known->seen[i]);
+        known->seen[i] = now[i];
+    }
+    return true;
+}
+
+/* A node that took less than the price cannot go below zero, so an op's nodes would add up to more
+ * than the op. They share its time instead. */
+static void count_bin(struct nodes *nodes, const struct tally *tally, const struct price *price,
+                      unsigned bin, struct profile *profile)
+{
+    struct op_sums ops[SLOTS] = { 0 };
+    FOR_EACH (known, nodes->known) {
+        if (known->bin != bin || !read_news(known, &tally->nodes[known->place]))
+            continue;
+        struct op_sums *op = &ops[known->slot];
+        op->calls += known->news[CALLS];
+        op->raw_ns += known->news[TIME];
+        op->ns += known->news[TIME] = price_take_out(price, known->news[TIME], known->news[CALLS]);
+    }
+    FOR_EACH (known, nodes->known) {
+        if (known->bin != bin || !known->news[CALLS])
+            continue;
+        const struct op_sums *op = &ops[known->slot];
+        known->news[TIME] *= op->ns > 0 ? price_take_out(price, op->raw_ns, op->calls) / op->ns : 0;
+        estimate_count(&profile->layers, known->layer, known->news);
+        estimate_count(&profile->tensors, known->role, known->news);
+        profile->node_calls += known->news[CALLS];
+        nodes->roles.at[known->role].example = known->place;
+        known->news[CALLS] = 0;
+    }
+}
+
 void nodes_count(struct nodes *nodes, const struct tally *tally, const struct slots *slots,
                  const struct price *price, struct profile *const profiles[BINS])
 {
     meet_new_nodes(nodes, tally, slots);
-    FOR_EACH (known, nodes->known) {
-        const struct node *node = &tally->nodes[known->place];
-        struct profile *profile = profiles[known->bin];
-        uint32_t calls = node->calls - (uint32_t)known->seen[CALLS];
-        if (!calls || !profile)
-            continue;
-        const uint64_t now[] = { known->seen[CALLS] + calls, node->ns, node->flops,
-                                 node->weight_bytes };
-        double figures[NODE_FIGURES];
-        for (int i = 0; i < NODE_FIGURES; i++) {
-            figures[i] = (double)(now[i] - known->seen[i]);
-            known->seen[i] = now[i];
-        }
-        figures[TIME] = price_take_out(price, figures[TIME], calls);
-        estimate_count(&profile->layers, known->layer, figures);
-        estimate_count(&profile->tensors, known->role, figures);
-        profile->node_calls += calls;
-        nodes->roles.at[known->role].example = known->place;
-    }
+    for (unsigned bin = 0; bin < BINS; bin++)
+        if (profiles[bin])
+            count_bin(nodes, tally, price, bin, profiles[bin]);
 }
 
 double tokens_per_graph(const struct step_sums *now, const struct step_sums *then)
