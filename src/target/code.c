@@ -105,6 +105,30 @@ static bool reaches(const instruction_list *code, size_t from, size_t to, const 
     return found;
 }
 
+/* Whether any loop comes after the instruction, or holds it. */
+static bool leads_to_loop(const instruction_list *code, size_t from)
+{
+    enum { UNSEEN, ON_PATH, DONE };
+    uint8_t *state = xcalloc(code->count + 1, sizeof *state);
+    size_t *path = xcalloc(code->count, sizeof *path), depth = 0, next[2];
+    bool found = false;
+    state[code->count] = DONE;
+    for (path[depth++] = from; depth && !found;) {
+        size_t at = path[depth - 1];
+        state[at] = ON_PATH;
+        successors(code, at, next);
+        size_t step = state[next[0]] == DONE ? next[1] : next[0];
+        found = state[step] == ON_PATH;
+        if (state[step] == UNSEEN)
+            path[depth++] = step;
+        else
+            state[path[--depth]] = DONE;
+    }
+    free(state);
+    free(path);
+    return found;
+}
+
 /* Its other side calls a function that never returns, which only looks like the way into a loop. */
 static bool checks_canary(const instruction_list *code, size_t branch)
 {
@@ -128,7 +152,8 @@ static bool follows_a_call(const instruction_list *code, size_t branch)
     return follows;
 }
 
-/* Marks the branches that lead straight into the epilogue of a return, and are in no loop. */
+/* Marks the branches that lead straight into the epilogue of a return. One with a loop still ahead
+ * may come before the work. */
 static size_t mark_last_branches(const instruction_list *code, size_t ret, bool *last)
 {
     size_t start = ret, marked = 0, tried = 0, next[2];
@@ -141,7 +166,7 @@ static size_t mark_last_branches(const instruction_list *code, size_t ret, bool 
         if (!leads_in || !branches(&code->at[i]) || !code->at[i].emulated)
             continue;
         tried++;
-        last[i] = checks_canary(code, i) || (!reaches(code, i, i, NULL) && follows_a_call(code, i));
+        last[i] = checks_canary(code, i) || (!leads_to_loop(code, i) && follows_a_call(code, i));
         marked += last[i];
     }
     return marked;

@@ -65,6 +65,8 @@ TEST(an_exit_probe_goes_on_a_branch_only_after_the_work)
     assert_int_equal(only_exit_of(CODE("\x53\x74\x05" CALL "\x5b\xc3")), 9);
     /* do work(); while (more); */
     assert_int_equal(only_exit_of(CODE("\x53" CALL "\x75\xf9\x5b\xc3")), 9);
+    /* prepare(); if (any) do work(); while (more); */
+    assert_int_equal(only_exit_of(CODE("\x53" CALL "\x7e\x07" CALL "\x75\xf9\x5b\xc3")), 16);
     /* A tail call never returns here. */
     assert_int_equal(only_exit_of(CODE("\xff\x67\x68")), -1);
 }
