@@ -124,11 +124,15 @@ clang_ggml_base() {
         GGML_VK_VISIBLE_DEVICES=0 total --source "$source" -- sh -c 'LD_PRELOAD="$LD_PRELOAD $0" exec "$@"' "$base" \
             "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -ngl 99 -p 0 -n 40 -r 1 -o json --no-warmup
         reported '.tokens | .decode == 40 and .outside_pct < 20'
-        reported '.split[0].share_pct > 60 and op($op).calls % (40 - .steps[0].unsampled) == 0
+        reported '.split[0].share_pct > 60 and op($op).calls == $each * (40 - .steps[0].unsampled)
             and (op($op).device | startswith("Vulkan"))' \
-            --arg op "$([[ $source == bpf ]] && echo '[Vulkan]' || echo FLASH_ATTN_EXT)"
+            --arg op "$([[ $source == bpf ]] && echo '[Vulkan]' || echo FLASH_ATTN_EXT)" \
+            --argjson each "$([[ $source == bpf ]] && echo 1 || echo 4)"
         has_own_rate
     done
+    total --source bpf -- sh -c 'LD_PRELOAD=$0 exec "$@"' "$base" \
+        "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -dev none -p 0 -n 40 -r 1
+    reported 'op("MUL_MAT") and all(.ops[]; .device == "CPU")'
 }
 
 @test "the demo takes the llama.cpp on PATH, fills all four panels, and stops what it started" {

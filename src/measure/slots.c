@@ -141,21 +141,22 @@ static void identify_on_device(const struct slots *slots, struct device_op op,
 }
 
 /* Where the hand-over cannot be probed, a survey names the back end after a graph or two. */
-static uint32_t surveyed_backend(const struct tally *tally)
+uint32_t slots_resolve(const struct tally *tally, uint32_t slot)
 {
+    if (slot != FIRST_BACKEND + BACKEND_SLOTS - 1 || tally->totals.hits[SITE_SPLIT])
+        return slot;
     for (size_t i = 0; i < CONTEXTS; i++)
         for (uint32_t backend = BACKEND_VULKAN; backend < COUNT_OF(backends); backend++)
             if (tally->contexts[i].survey.device == INITIALS(backends[backend].name))
-                return backend;
-    return BACKEND_SLOTS - 1;
+                return FIRST_BACKEND + backend;
+    return slot;
 }
 
 struct op_identity slots_identify(const struct slots *slots, const struct tally *tally,
                                   uint32_t slot)
 {
     struct op_identity identity = { "", CPU_DEVICE };
-    if (slot == FIRST_BACKEND + BACKEND_SLOTS - 1 && !tally->totals.hits[SITE_SPLIT])
-        slot = FIRST_BACKEND + surveyed_backend(tally);
+    slot = slots_resolve(tally, slot);
     uint32_t backend = slot - FIRST_BACKEND;
     TEXT_SET(identity.name, name_of(slots, slot));
     if (slot == SLOT_BETWEEN)

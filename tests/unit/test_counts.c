@@ -484,6 +484,36 @@ TEST(idleness_after_a_step_on_a_device_is_not_part_of_it)
     assert_int_equal(world->tally.totals.lost, 2);
 }
 
+/* As in a build that inlines the start of a split: the CPU has had one node of two. */
+static void step_with_unseen_split(bool traced)
+{
+    begin("0", traced);
+    op(1, traced);
+    world->thread.graph.unseen_nodes = 1;
+    event(SITE_GRAPH_END, NULL, NULL);
+    world->now += 10 * MS;
+    event(SITE_CALL_END, NULL, NULL);
+    event(SITE_SYNC_END, NULL, NULL);
+}
+
+TEST(a_back_end_that_is_named_after_its_first_step_is_one_op_in_the_samples)
+{
+    world->tally.settings.backend_initials[BACKEND_VULKAN] = INITIALS("Vulkan");
+    world->tally.settings.backend_initials[BACKEND_BLAS] = INITIALS("BLAS");
+    strcpy(world->counts.slots.names[FIRST_BACKEND + BACKEND_VULKAN], "[Vulkan]");
+    step_with_unseen_split(true);
+    world->tally.contexts[world->thread.context_index].survey.device = INITIALS("Vulkan");
+    step_with_unseen_split(true);
+    report();
+    step_with_unseen_split(true);
+    report();
+    for (int i = 0; i < 37; i++)
+        step_with_unseen_split(false);
+    const struct op *backend = &report()->ops.at[1];
+    assert_string_equal(backend->name, "[Vulkan]");
+    assert_int_equal(backend->calls, 40);
+}
+
 #define IN_WORLD(test) cmocka_unit_test_setup_teardown(test, make_world, end_world)
 
 int main(void)
@@ -504,6 +534,7 @@ int main(void)
         IN_WORLD(a_step_that_never_returns_is_lost_and_not_counted),
         IN_WORLD(a_refused_batch_lends_nothing_to_a_later_graph),
         IN_WORLD(idleness_after_a_step_on_a_device_is_not_part_of_it),
+        IN_WORLD(a_back_end_that_is_named_after_its_first_step_is_one_op_in_the_samples),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -51,7 +51,7 @@ static void count_ops(struct counts *counts, const struct tally *tally, unsigned
             (*seen)->latency[bucket] += calls;
         }
         figures[TIME] = price_take_out(&counts->price, (double)raw_ns, figures[CALLS]);
-        estimate_count(&profile_of(counts, bin)->ops, slot, figures);
+        estimate_count(&profile_of(counts, bin)->ops, slots_resolve(tally, slot), figures);
         (*seen)->ns += raw_ns;
         reading->sample_calls += figures[CALLS];
         reading->sample_raw_ns += (double)raw_ns;
