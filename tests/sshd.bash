@@ -66,7 +66,7 @@ END
 start_sshd() {
     need_packages openssh-client sudo
     local tree
-    tree=$(debian_cached "sshd-$(dpkg-query -W -f '${Version}' openssh-client | tr : _)" unpack_sshd)
+    tree=$(debian_cached "sshd-$(dpkg-query -W -f '${Version}' openssh-client | tr : _)" in_turn apt unpack_sshd)
     DEVICE=$(mktemp -d /tmp/ggmltop-sshd.XXXXXX)
     chmod 755 "$DEVICE"
     mkdir "$DEVICE/bin"
