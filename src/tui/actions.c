@@ -85,20 +85,9 @@ ACTION(act_back)
     ui_open(ui, ui->back);
 }
 
-/* Where Enter leads, and the column that says which row it is about. */
-static const struct detail {
-    enum page_id page;
-    const char *key;
-} details[PANES] = {
-    [PANE_OPS] = { PAGE_OP, "op" },           [PANE_ROLES] = { PAGE_ROLE, "role" },
-    [PANE_THREADS] = { PAGE_THREAD, "tid" },  [PANE_SYSCALLS] = { PAGE_SYSCALL, "name" },
-    [PANE_REQUESTS] = { PAGE_REQUEST, "id" }, [PANE_ROUTERS] = { PAGE_EXPERTS, "layer" },
-    [PANE_ENGINES] = { PAGE_MAIN, "pid" },
-};
-
 bool act_has_detail(const struct ui *ui)
 {
-    return details[ui_focused(ui)].key && ui->page != PAGE_ENGINES;
+    return pane_classes[ui_focused(ui)].detail.key && ui->page != PAGE_ENGINES;
 }
 
 static void pick(struct ui *ui, uint64_t pid)
@@ -117,7 +106,7 @@ static void pick(struct ui *ui, uint64_t pid)
 
 ACTION(act_enter)
 {
-    const struct detail *detail = &details[ui_focused(ui)];
+    const struct detail *detail = &pane_classes[ui_focused(ui)].detail;
     const void *row = detail->key ? pane_selection(focused(ui)) : NULL;
     if (!row)
         return;
@@ -148,7 +137,7 @@ ACTION(act_enter)
 
 bool act_has_rows(const struct ui *ui)
 {
-    return ui_focused(ui) && !pane_is_picture(ui_focused(ui));
+    return ui_focused(ui) && !pane_classes[ui_focused(ui)].picture;
 }
 
 ACTION(act_sort)

@@ -4,9 +4,7 @@
 
 #include "tui/chart.h"
 #include "tui/chrome.h"
-#include "tui/panel.h"
-#include "tui/rates.h"
-#include "tui/request_charts.h"
+#include "tui/pictures.h"
 #include "tui/texts.h"
 
 enum { FINDING_INDENT = 3, SUMMARY_ROWS = 2, BOX_ROWS = 2, TALLEST_HISTOGRAM = 24 };

@@ -71,7 +71,7 @@ void export_snapshot(struct ui *ui)
     if (pages[ui->page].summary)
         save_pane(&export, ui, pages[ui->page].summary);
     for (size_t i = 0, count = ui_panes(ui, panes); i < count; i++)
-        if (!pane_is_picture(panes[i]))
+        if (!pane_classes[panes[i]].picture)
             save_pane(&export, ui, panes[i]);
     if (export.has_failed || export.files == 1)
         ui_tell(ui, "%s", export.message.text);

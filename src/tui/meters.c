@@ -1,6 +1,6 @@
-#include "tui/meters.h"
-
+/* The panel of what the engine takes of the machine. */
 #include "tui/graph.h"
+#include "tui/pictures.h"
 #include "util/text.h"
 #include "view/cores.h"
 

@@ -1,6 +1,6 @@
-#include "tui/op_charts.h"
-
+/* Pictures of where op time goes. */
 #include "tui/graph.h"
+#include "tui/pictures.h"
 #include "util/text.h"
 
 enum { KEY_WIDTH = 20, SHARE_WIDTH = 6, MOST_LAYERS = 512, LABEL_SPACING = 5 };

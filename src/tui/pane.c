@@ -9,13 +9,6 @@
 
 enum { MARGIN = 1, MOST_FOOTNOTE_ROWS = 3 };
 
-void pane_init(struct pane *pane, const struct table_class *class)
-{
-    *pane = (struct pane){ .table.class = class,
-                           .before.class = class,
-                           .sort = table_column(class, class->sort_key) };
-}
-
 static struct cell identity(const struct pane *pane, size_t index)
 {
     const struct table_class *class = pane->table.class;

@@ -31,8 +31,6 @@ struct pane_look {
     bool dimmed, dense, shows_cursor;
 };
 
-void pane_init(struct pane *pane, const struct table_class *class);
-
 /* After the rows have been filled: sorts them, and finds the selected one again. */
 void pane_order(struct pane *pane, bool folds_threads);
 

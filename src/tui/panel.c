@@ -2,30 +2,8 @@
 
 #include "model/rates.h"
 #include "tui/chrome.h"
-#include "tui/meters.h"
-#include "tui/op_charts.h"
-#include "tui/rates.h"
-#include "tui/request_charts.h"
+#include "tui/pictures.h"
 #include "util/text.h"
-
-/* What an empty pane says when the source has no reason to give. */
-static const char *const nothing[PANES] = {
-    [PANE_SPLIT] = "No GPU has had ops of this phase.",
-    [PANE_THREADS] = "No threads.",
-    [PANE_SYSCALLS] = "No thread was seen blocked.",
-    [PANE_REQUESTS] = "No requests yet.",
-    [PANE_TOKEN_TIME] = "No tokens have been generated yet.",
-    [PANE_CORES] = "No threads.",
-    [PANE_ONE_REQUEST] = "This request ended too long ago.",
-    [PANE_ONE_THREAD] = "This thread has ended.",
-    [PANE_THREAD_SYSCALLS] = "Not seen blocked.",
-    [PANE_FUNCTIONS] = "No samples yet. They come while this view is open and the engine runs.",
-    [PANE_DEVICE] = "No readings.",
-    [PANE_EVENTS] = "No events.",
-    [PANE_ROUTERS] = "No experts seen. Only a mixture-of-experts model has them.",
-    [PANE_EXPERTS] = "No tokens were looked at in this layer.",
-    [PANE_ENGINES] = "No inference process found.",
-};
 
 static const char *why_empty(const struct ui *ui, enum pane_id id, const struct scope *scope)
 {
@@ -45,7 +23,7 @@ static const char *why_empty(const struct ui *ui, enum pane_id id, const struct 
         return scope->delta->run.tokens_why[0] ? scope->delta->run.tokens_why
                                                : "Requests were not measured.";
     if (!table_has_phases(class) || id == PANE_SPLIT)
-        return nothing[id];
+        return pane_classes[id].nothing;
     if (!(rate_op_ns(scope->delta, scope->phase) > 0))
         return "No steps of this phase yet.";
     return scope->filter && scope->filter[0] && class != &layers_table
@@ -126,25 +104,12 @@ void panel_prepare(struct panel *panel, struct ui *ui, enum pane_id id, bool *ad
     add_footnote(&panel->look, ui, id);
 }
 
-static void draw_gaps(const struct panel *panel, struct rect rect)
-{
-    request_draw_histogram(rect, panel->look.frame, "TOKEN GAP", PHASE_DECODE,
-                           &ui_feed(panel->ui)->total.tokens.gap_latency);
-}
-
-static void (*const pictures[PANES])(const struct panel *panel, struct rect rect) = {
-    [PANE_TOKENS] = rates_draw,
-    [PANE_SHARES] = op_charts_draw_shares,
-    [PANE_LAYER_STRIP] = op_charts_draw_layers,
-    [PANE_CORES] = meters_draw,
-    [PANE_GAPS] = draw_gaps,
-};
-
 int panel_wanted_rows(const struct panel *panel, int width)
 {
     if (panel->id == PANE_TOKENS)
         return rates_wanted_rows(panel->ui, width);
-    return pictures[panel->id] ? ANY_ROWS : pane_wanted_rows(panel->pane, &panel->look, width);
+    return pane_classes[panel->id].picture ? ANY_ROWS
+                                           : pane_wanted_rows(panel->pane, &panel->look, width);
 }
 
 void panel_draw(const struct panel *panel, struct rect rect)
@@ -152,8 +117,8 @@ void panel_draw(const struct panel *panel, struct rect rect)
     panel->pane->rect = rect;
     if (rect.height < 1)
         return;
-    if (pictures[panel->id])
-        pictures[panel->id](panel, rect);
+    if (pane_classes[panel->id].picture)
+        pane_classes[panel->id].picture(panel, rect);
     else
         pane_draw(panel->pane, rect, &panel->look);
 }

@@ -1,9 +1,9 @@
-#include "tui/rates.h"
-
+/* The tokens panel. */
 #include <string.h>
 
 #include "tui/chrome.h"
 #include "tui/graph.h"
+#include "tui/pictures.h"
 #include "util/clock.h"
 #include "util/text.h"
 

@@ -1,6 +1,6 @@
-#include "tui/request_charts.h"
-
+/* Pictures of requests. */
 #include "tui/chart.h"
+#include "tui/pictures.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -10,8 +10,8 @@ enum {
     SIDE_BY_SIDE_WIDTH = 70,
 };
 
-void request_draw_histogram(struct rect rect, struct frame frame, const char *name,
-                            enum phase phase, const struct histogram *latency)
+static void draw_histogram(struct rect rect, struct frame frame, const char *name, enum phase phase,
+                           const struct histogram *latency)
 {
     double p50_ms = histogram_quantile_ns(latency, 0.5) / NS_PER_MS;
     double p99_ms = histogram_quantile_ns(latency, 0.99) / NS_PER_MS;
@@ -20,6 +20,12 @@ void request_draw_histogram(struct rect rect, struct frame frame, const char *na
     headline_add(&frame.figures, 0, TONE_PLAIN, "p50 %s", format_short(p50_ms, UNIT_MILLIS).text);
     headline_add(&frame.figures, 1, TONE_PLAIN, "p99 %s", format_short(p99_ms, UNIT_MILLIS).text);
     chart_histogram(frame_draw(rect, &frame), style_of_phase(phase), latency);
+}
+
+void request_draw_gaps(const struct panel *panel, struct rect rect)
+{
+    draw_histogram(rect, panel->look.frame, "TOKEN GAP", PHASE_DECODE,
+                   &ui_feed(panel->ui)->total.tokens.gap_latency);
 }
 
 int request_draw_histograms(struct rect room, bool is_boxed, const struct snapshot *total)
@@ -33,9 +39,8 @@ int request_draw_histograms(struct rect room, bool is_boxed, const struct snapsh
     if (is_wide)
         gaps = (struct rect){ first.width, room.y, room.width - first.width, rows };
     const struct frame frame = { .is_boxed = is_boxed };
-    request_draw_histogram(first, frame, "FIRST TOKEN", PHASE_PREFILL,
-                           &total->tokens.first_token_latency);
-    request_draw_histogram(gaps, frame, "TOKEN GAP", PHASE_DECODE, &total->tokens.gap_latency);
+    draw_histogram(first, frame, "FIRST TOKEN", PHASE_PREFILL, &total->tokens.first_token_latency);
+    draw_histogram(gaps, frame, "TOKEN GAP", PHASE_DECODE, &total->tokens.gap_latency);
     return gaps.y + rows - room.y;
 }
 

@@ -1,5 +1,6 @@
 #include "tui/ui.h"
 
+#include "tui/pictures.h"
 #include "tui/texts.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -8,44 +9,41 @@
 
 enum { MESSAGE_SECONDS = 8 };
 
-static const struct table_class *const pane_tables[PANES] = {
-    [PANE_OPS] = &ops_table,
-    [PANE_LAYERS] = &layers_table,
-    [PANE_ROLES] = &roles_table,
-    [PANE_SPLIT] = &split_table,
-    [PANE_THREADS] = &threads_table,
-    [PANE_SYSCALLS] = &syscalls_table,
-    [PANE_REQUESTS] = &requests_table,
-    [PANE_GPUS] = &gpus_table,
-    [PANE_TOKEN_TIME] = &token_time_table,
-    [PANE_TOKENS] = &tokens_table,
-    [PANE_SHARES] = &ops_table,
-    [PANE_LAYER_STRIP] = &layers_table,
-    [PANE_CORES] = &cores_table,
-    [PANE_GAPS] = &tokens_table,
-    [PANE_ONE_OP] = &ops_table,
-    [PANE_ONE_ROLE] = &roles_table,
-    [PANE_ONE_THREAD] = &threads_table,
-    [PANE_ONE_REQUEST] = &requests_table,
-    [PANE_TENSORS] = &tensors_table,
-    [PANE_THREAD_SYSCALLS] = &thread_syscalls_table,
-    [PANE_FUNCTIONS] = &functions_table,
-    [PANE_DEVICE] = &device_table,
-    [PANE_EVENTS] = &events_table,
-    [PANE_ROUTERS] = &routers_table,
-    [PANE_EXPERTS] = &experts_table,
-    [PANE_ENGINES] = &targets_table,
-    [PANE_WATCHED] = &engines_table,
+/* clang-format off */
+const struct pane_class pane_classes[PANES] = {
+    [PANE_OPS]         = { &ops_table, .detail = { PAGE_OP, "op" } },
+    [PANE_LAYERS]      = { .table = &layers_table },
+    [PANE_ROLES]       = { &roles_table, AREA_ROLES, .detail = { PAGE_ROLE, "role" } },
+    [PANE_SPLIT]       = { &split_table, .nothing = "No GPU has had ops of this phase." },
+    [PANE_GPUS]        = { &gpus_table, .area = AREA_GPUS },
+    [PANE_THREADS]     = { &threads_table, AREA_THREADS, "No threads.", .detail = { PAGE_THREAD, "tid" } },
+    [PANE_SYSCALLS]    = { &syscalls_table, AREA_SYSCALLS, "No thread was seen blocked.",
+                           .sort_key = "compute_pct", .detail = { PAGE_SYSCALL, "name" } },
+    [PANE_REQUESTS]    = { &requests_table, AREA_REQUESTS, "No requests yet.",
+                           .sort_key = "freshness", .detail = { PAGE_REQUEST, "id" } },
+    [PANE_TOKEN_TIME]  = { &token_time_table, AREA_TOKEN_TIME, .nothing = "No tokens have been generated yet." },
+    [PANE_TOKENS]      = { &tokens_table, AREA_TOKENS, .picture = rates_draw },
+    [PANE_SHARES]      = { &ops_table, AREA_SHARES, .picture = op_charts_draw_shares },
+    [PANE_LAYER_STRIP] = { &layers_table, AREA_LAYERS, .picture = op_charts_draw_layers },
+    [PANE_CORES]       = { &cores_table, AREA_CORES, "No threads.", .picture = meters_draw },
+    [PANE_GAPS]        = { &tokens_table, AREA_GAPS, .picture = request_draw_gaps },
+    [PANE_ONE_OP]      = { &ops_table, .sort_key = "" },
+    [PANE_ONE_ROLE]    = { &roles_table, .sort_key = "" },
+    [PANE_ONE_THREAD]  = { &threads_table, .nothing = "This thread has ended.", .sort_key = "" },
+    [PANE_ONE_REQUEST] = { &requests_table, .nothing = "This request ended too long ago." },
+    [PANE_TENSORS]     = { .table = &tensors_table },
+    [PANE_THREAD_SYSCALLS] = { &thread_syscalls_table, .nothing = "Not seen blocked." },
+    [PANE_FUNCTIONS]   = { &functions_table,
+                           .nothing = "No samples yet. They come while this view is open and the engine runs." },
+    [PANE_DEVICE]      = { &device_table, .nothing = "No readings." },
+    [PANE_EVENTS]      = { &events_table, .nothing = "No events." },
+    [PANE_ROUTERS]     = { &routers_table, .detail = { PAGE_EXPERTS, "layer" },
+                           .nothing = "No experts seen. Only a mixture-of-experts model has them." },
+    [PANE_EXPERTS]     = { &experts_table, .nothing = "No tokens were looked at in this layer.", .sort_key = "expert" },
+    [PANE_ENGINES]     = { &targets_table, .nothing = "No inference process found.", .detail = { PAGE_MAIN, "pid" } },
+    [PANE_WATCHED]     = { .table = &engines_table },
 };
-
-static const enum area pane_areas[PANES] = {
-    [PANE_ROLES] = AREA_ROLES,        [PANE_THREADS] = AREA_THREADS,
-    [PANE_SYSCALLS] = AREA_SYSCALLS,  [PANE_GPUS] = AREA_GPUS,
-    [PANE_REQUESTS] = AREA_REQUESTS,  [PANE_TOKEN_TIME] = AREA_TOKEN_TIME,
-    [PANE_TOKENS] = AREA_TOKENS,      [PANE_SHARES] = AREA_SHARES,
-    [PANE_LAYER_STRIP] = AREA_LAYERS, [PANE_CORES] = AREA_CORES,
-    [PANE_GAPS] = AREA_GAPS,
-};
+/* clang-format on */
 
 const struct page pages[PAGES] = {
     [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_GPUS, PANE_REQUESTS,
@@ -74,16 +72,16 @@ void ui_init(struct ui *ui, const struct ui_settings *settings)
     engine_list_init(&ui->engines);
     TEXT_SET(ui->filter, settings->filter ? settings->filter : "");
     for (enum pane_id id = PANE_OPS; id < PANES; id++) {
-        pane_init(&ui->panes[id], pane_tables[id]);
-        const struct column *sort = table_column(pane_tables[id], settings->sort);
-        if (sort && table_has_phases(pane_tables[id]) && !pane_is_picture(id))
-            ui->panes[id].sort = sort;
+        const struct pane_class *class = &pane_classes[id];
+        const char *sort_key = class->table->sort_key;
+        if (class->sort_key)
+            sort_key = class->sort_key;
+        else if (table_column(class->table, settings->sort) && table_has_phases(class->table) &&
+                 !class->picture)
+            sort_key = settings->sort;
+        ui->panes[id].table.class = ui->panes[id].before.class = class->table;
+        ui->panes[id].sort = table_column(class->table, sort_key);
     }
-    ui->panes[PANE_EXPERTS].sort = table_column(&experts_table, "expert");
-    ui->panes[PANE_REQUESTS].sort = table_column(&requests_table, "freshness");
-    ui->panes[PANE_SYSCALLS].sort = table_column(&syscalls_table, "compute_pct");
-    ui->panes[PANE_ONE_OP].sort = ui->panes[PANE_ONE_ROLE].sort = NULL;
-    ui->panes[PANE_ONE_THREAD].sort = NULL;
 }
 
 void ui_free(struct ui *ui)
@@ -196,34 +194,23 @@ const struct finding_list *ui_findings(const struct ui *ui)
 
 enum area ui_area(const struct ui *ui, enum pane_id pane)
 {
-    return pane == ui->grouping ? AREA_OPS : pane_areas[pane];
-}
-
-bool pane_is_picture(enum pane_id pane)
-{
-    return pane >= PANE_TOKENS && pane <= PANE_GAPS;
+    return pane == ui->grouping ? AREA_OPS : pane_classes[pane].area;
 }
 
 /* The first screen's further panels come only once they have had something to show. */
 static bool has_figures(const struct ui *ui, enum pane_id id)
 {
     const struct snapshot *total = &ui_feed(ui)->total;
-    switch (id) {
-    case PANE_REQUESTS:
-        return total->requests.count;
-    case PANE_TOKEN_TIME:
-        return ui_feed(ui)->decoding.delta.steps.count;
-    case PANE_ROLES:
-        return total->tensors.count && ui->grouping != PANE_ROLES;
-    case PANE_SHARES:
-        return total->ops.count;
-    case PANE_LAYER_STRIP:
-        return total->layers.count > 1;
-    case PANE_GAPS:
-        return total->requests.count && ui_feed(ui)->decoding.delta.steps.count;
-    default:
-        return true;
-    }
+    bool has_decoded = ui_feed(ui)->decoding.delta.steps.count;
+    const bool has_none[PANES] = {
+        [PANE_REQUESTS] = !total->requests.count,
+        [PANE_TOKEN_TIME] = !has_decoded,
+        [PANE_ROLES] = !total->tensors.count || ui->grouping == PANE_ROLES,
+        [PANE_SHARES] = !total->ops.count,
+        [PANE_LAYER_STRIP] = total->layers.count <= 1,
+        [PANE_GAPS] = !total->requests.count || !has_decoded,
+    };
+    return !has_none[id];
 }
 
 static bool has_place(const struct ui *ui, enum pane_id id)
@@ -232,8 +219,9 @@ static bool has_place(const struct ui *ui, enum pane_id id)
         return ui_delta(ui)->gpus.count;
     if (id == PANE_EVENTS)
         return ui_delta(ui)->events.count;
-    if (ui->page == PAGE_MAIN && pane_areas[id])
-        return (ui->zoomed || layout_width(pane_areas[id], ui->screen)) && has_figures(ui, id);
+    if (ui->page == PAGE_MAIN && pane_classes[id].area)
+        return (ui->zoomed || layout_width(pane_classes[id].area, ui->screen)) &&
+               has_figures(ui, id);
     return id != NO_PANE;
 }
 
@@ -274,7 +262,7 @@ static void narrow_to_subject(struct scope *scope, const struct ui *ui)
 static struct scope scope_of(const struct ui *ui, const struct feed *feed, bool totals,
                              enum pane_id pane, uint64_t *age_ns)
 {
-    const struct table_class *class = pane_tables[pane];
+    const struct table_class *class = pane_classes[pane].table;
     struct scope scope = { .delta = delta_of(feed, totals),
                            .one_phase = true,
                            .phase = ui_phase(ui) };

@@ -18,7 +18,7 @@ enum pane_id {
     PANE_SYSCALLS,
     PANE_REQUESTS,
     PANE_TOKEN_TIME,
-    PANE_TOKENS, /* these five are pictures of their tables */
+    PANE_TOKENS,
     PANE_SHARES,
     PANE_LAYER_STRIP,
     PANE_CORES,
@@ -123,6 +123,19 @@ struct ui {
 };
 
 struct document;
+struct panel;
+
+struct pane_class {
+    const struct table_class *table;
+    enum area area;       /* on the first screen */
+    const char *nothing;  /* what it says with no rows, when the source has no reason to give */
+    const char *sort_key; /* in place of the table's own; empty for none */
+    struct detail {
+        enum page_id page; /* where Enter leads */
+        const char *key;   /* the column that says which row that is about */
+    } detail;
+    void (*picture)(const struct panel *panel, struct rect rect); /* draws it, if not as rows */
+};
 
 struct page {
     enum pane_id summary; /* one row about the subject, above the panes */
@@ -131,6 +144,7 @@ struct page {
     void (*write)(struct document *document, const struct ui *ui);
 };
 
+extern const struct pane_class pane_classes[PANES];
 extern const struct page pages[PAGES];
 
 void ui_init(struct ui *ui, const struct ui_settings *settings);
@@ -159,7 +173,6 @@ struct tokens_row ui_tokens_before(const struct ui *ui);
 
 /* A pane's place on the first screen. */
 enum area ui_area(const struct ui *ui, enum pane_id pane);
-bool pane_is_picture(enum pane_id pane);
 
 /* Lists the page's panes, less its summary, and returns how many there are. */
 size_t ui_panes(const struct ui *ui, enum pane_id panes[PAGE_PANES]);

@@ -1,0 +1,24 @@
+/* The panels that are drawn as pictures, and the pictures on the pages about requests. */
+#pragma once
+
+#include "tui/panel.h"
+
+/* The two rates and their history. */
+void rates_draw(const struct panel *panel, struct rect rect);
+int rates_wanted_rows(const struct ui *ui, int width);
+const char *rates_why_none(const struct ui *ui); /* null if there are rates to show */
+
+/* Where op time goes: by op over time, and by layer. */
+void op_charts_draw_shares(const struct panel *panel, struct rect rect);
+void op_charts_draw_layers(const struct panel *panel, struct rect rect);
+
+/* What the engine takes of the machine: a meter for each core, and memory. */
+void meters_draw(const struct panel *panel, struct rect rect);
+
+void request_draw_gaps(const struct panel *panel, struct rect rect);
+
+/* First token and the gap between tokens, at the top of `room`. Returns the rows that they took. */
+int request_draw_histograms(struct rect room, bool is_boxed, const struct snapshot *total);
+
+/* One request's tokens over time, under the figures that its row may have had no room for. */
+void request_draw_detail(struct rect rect, bool is_boxed, const struct request_row *row);
