@@ -100,18 +100,18 @@ static void carry_out_requests(struct screen *screen)
     struct session *session = &screen->session;
     FOR_EACH (control, requests->controls)
         session_control(session, *control);
-    if (requests->timeline)
+    if (requests->flags & WANTS_TIMELINE)
         session_save_timeline(session, &session->engines.at[screen->ui.engines.shown]);
-    if (requests->report)
+    if (requests->flags & WANTS_REPORT)
         session_save_report(session);
     FOR_EACH (engine, session->engines)
-        if (requests->reset && engine->history.event != HISTORY_VACANT)
+        if ((requests->flags & WANTS_RESET) && engine->history.event != HISTORY_VACANT)
             feed_reset(&screen->ui.engines.feeds.at[engine - session->engines.at],
                        &engine->history);
-    if (requests->input)
+    if (requests->flags & WANTS_INPUT)
         passthrough_open(&screen->passthrough, screen->session.source->terminal, &screen->ui.log);
     requests->controls.count = 0;
-    requests->timeline = requests->report = requests->reset = requests->input = false;
+    requests->flags &= WANTS_QUIT;
 }
 
 /* Curses tells of a resize as a key, so this runs whether or not the keyboard is ready. */
@@ -125,7 +125,7 @@ static void read_keys(struct screen *screen, short keyboard_events)
         screen->is_stale = true;
         screen->drawn_at_ns = 0;
         /* What was typed after it is for the shell, or for the command. */
-        if (screen->ui.requests.quit || screen->passthrough.is_open)
+        if ((screen->ui.requests.flags & WANTS_QUIT) || screen->passthrough.is_open)
             return;
     }
     /* A terminal that has gone is always ready, and never has a key. */
@@ -257,7 +257,7 @@ static int run(struct screen *screen, const struct options *options)
     };
     ui_init(&screen->ui, &settings);
     screen->session.consumer = (struct history_consumer){ take_history, screen };
-    while (!screen->has_to_leave && !screen->ui.requests.quit)
+    while (!screen->has_to_leave && !(screen->ui.requests.flags & WANTS_QUIT))
         take_event(screen);
     passthrough_close(&screen->passthrough, &screen->ui.log);
     terminal_close();

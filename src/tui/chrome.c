@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "tui/actions.h"
 #include "tui/keys.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -43,7 +42,7 @@ struct cell chrome_advise_once(const char *why, bool *advised)
 static struct cell source_note(const struct ui *ui)
 {
     const struct run *run = &ui_feed(ui)->run;
-    if (act_can_inject(ui))
+    if (ui_can_inject(ui))
         return (
             struct cell){ "Press H to put ggmltop's hook into this engine, for tokens and ops" };
     bool advised = strstr(run->tokens_why, "sudo") || strstr(run->ops_why, "sudo") ||
@@ -133,7 +132,7 @@ void chrome_draw_header(const struct ui *ui, struct rect rect)
     pen_headline(&first, STYLE_PLAIN, &setup, false);
     pen_headline(&second, STYLE_PLAIN, &how, false);
     paint_paragraph((struct rect){ rect.x + 1, rect.y + 2, rect.width - 1, rect.height - 2 },
-                    act_can_inject(ui) ? STYLE_STRONG : STYLE_DIM, source_note(ui).text);
+                    ui_can_inject(ui) ? STYLE_STRONG : STYLE_DIM, source_note(ui).text);
 }
 
 static void draw_hint(struct pen *pen, const char *names, const char *label)
@@ -153,11 +152,6 @@ static void add_hint(struct ui *ui, struct pen *pen, const char *names, const ch
     *LIST_ADD(ui->hints) = (struct hint){ { x, pen->y, pen->x - x - 2, 1 }, code };
 }
 
-static bool is_offered(const struct ui *ui, const struct key *key)
-{
-    return key->label && (!key->applies || key->applies(ui));
-}
-
 /* All of a rank, or none. */
 static void draw_hints(struct ui *ui, struct pen pen)
 {
@@ -165,13 +159,13 @@ static void draw_hints(struct ui *ui, struct pen pen)
         add_hint(ui, &pen, "Enter", "Watch", '\r');
     int widths[LAST_KEY_RANK + 2] = { 0 }, rank = 0;
     for (const struct key *key = keys; key->names; key++)
-        if (is_offered(ui, key))
+        if (key_is_offered(ui, key))
             widths[key->rank] += (int)(strcspn(key->names, " ") + strlen(key->label)) + 3;
     for (int used = widths[0] - 2; rank < LAST_KEY_RANK; rank++)
         if ((used += widths[rank + 1]) > pen.end - pen.x)
             break;
     for (const struct key *key = keys; key->names; key++)
-        if (key->rank <= rank && is_offered(ui, key))
+        if (key->rank <= rank && key_is_offered(ui, key))
             add_hint(ui, &pen, key->names, key->label, key->codes[0]);
 }
 

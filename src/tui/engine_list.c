@@ -81,14 +81,6 @@ bool engine_list_has_row(const struct engine_list *list, size_t engine_index)
            feed->latest.run.link[0] || has_just_exited(list, feed) || stands_for_device(list, feed);
 }
 
-size_t engine_list_count(const struct engine_list *list)
-{
-    size_t count = 0;
-    for (size_t engine_index = 0; engine_index < list->feeds.count; engine_index++)
-        count += engine_list_has_row(list, engine_index);
-    return count;
-}
-
 size_t engine_list_fill(const struct engine_list *list, struct table *table)
 {
     size_t shown = 0;

@@ -20,7 +20,6 @@ void engine_list_take(struct engine_list *list, const struct history *history,
 
 /* Whether that index has a row: its engine is there or has just gone, or it stands for a device. */
 bool engine_list_has_row(const struct engine_list *list, size_t engine_index);
-size_t engine_list_count(const struct engine_list *list);
 
 /* Returns the index of the row that is shown. */
 size_t engine_list_fill(const struct engine_list *list, struct table *table);

@@ -3,139 +3,422 @@
 #include <curses.h>
 #include <string.h>
 
-#include "tui/actions.h"
+#include "tui/export.h"
+#include "tui/texts.h"
+#include "util/text.h"
 
 enum { ESCAPE = 0x1b, DELETE = 0x7f };
 
 #define CONTROL(letter) ((letter) - '@')
+#define ACTION(name) static void name(struct ui *ui, int which __attribute__((unused)))
 
-bool key_can_seek(const struct ui *ui)
+/* Keys come in pairs: forward, then back. */
+static int direction(int which)
 {
-    return ui->settings.can.seek;
+    return which % 2 ? -1 : 1;
 }
 
-static bool on_main(const struct ui *ui)
+static struct pane *focused(struct ui *ui)
 {
-    return ui->page == PAGE_MAIN;
+    return &ui->panes[ui_focused(ui)];
 }
 
-static bool off_main(const struct ui *ui)
+void keys_move(struct ui *ui, long rows)
 {
-    return ui->page != PAGE_MAIN || ui->zoomed;
+    if (ui_focused(ui))
+        pane_move(focused(ui), rows);
+    else
+        ui->scroll = MIN(ui->scroll, ui->last_scroll) + rows;
 }
 
-static bool has_panes(const struct ui *ui)
+ACTION(act_row)
 {
-    return !pages[ui->page].write;
+    keys_move(ui, direction(which));
 }
 
-static bool has_several_panes(const struct ui *ui)
+ACTION(act_page)
+{
+    int rows = ui_focused(ui) ? focused(ui)->rows.height : ui->page_rows;
+    keys_move(ui, (long)direction(which) * MAX(rows, 1));
+}
+
+ACTION(act_end)
+{
+    keys_move(ui, direction(which) * (DOCUMENT_END / 2));
+}
+
+ACTION(act_panel)
 {
     enum pane_id panes[PAGE_PANES];
-    return ui_panes(ui, panes) > 1;
+    size_t count = ui_panes(ui, panes);
+    enum pane_id from = ui_focused(ui);
+    for (size_t i = 0; i < count; i++)
+        if (panes[i] == from)
+            ui->focus = panes[(i + (which < 2 ? 1 : count - 1)) % count];
 }
 
-static bool is_text(const struct ui *ui)
+ACTION(act_zoom)
 {
-    return !has_panes(ui);
+    ui->zoomed = !ui->zoomed || ui->page != PAGE_MAIN;
+    ui_open(ui, PAGE_MAIN);
+    /* Its rows were all of the threads, or are now. */
+    ui->panes[PANE_THREADS].most_rows = 0;
 }
 
-static bool has_log(const struct ui *ui)
+ACTION(act_baseline)
 {
-    return on_main(ui) && ui->settings.can.log;
+    struct baseline *baseline = &ui->baseline;
+    if (!baseline->is_set && !ui_feed(ui)->series.count) {
+        ui_tell(ui, "There are no figures to pin yet");
+        return;
+    }
+    baseline->is_set ^= true;
+    baseline->totals = ui->totals;
+    if (baseline->is_set)
+        feed_copy(&baseline->feed, ui_feed(ui));
+    else
+        feed_free(&baseline->feed);
 }
 
-static bool takes_input(const struct ui *ui)
+ACTION(act_back)
 {
-    return (on_main(ui) || ui->page == PAGE_LOG) && ui->settings.can.type && !ui->ended;
+    if (ui->page == PAGE_MAIN && ui->zoomed)
+        act_zoom(ui, 0);
+    else if (ui->page == PAGE_MAIN)
+        ui->filter[0] = '\0';
+    ui_open(ui, ui->back);
 }
 
-static bool has_experts(const struct ui *ui)
+static void pick(struct ui *ui, uint64_t pid)
 {
-    return on_main(ui) && ui_feed(ui)->total.routers.count;
+    ui->paused = false;
+    FOR_EACH (feed, ui->engines.feeds) {
+        const struct run *run = &feed->latest.run;
+        if (run->pid != pid || strcmp(run->host, ui_live(ui)->latest.run.host) != 0)
+            continue;
+        if (ui_has_engines(ui))
+            ui_choose(ui, run_engine_index(run));
+        return;
+    }
+    ui_request(ui, CONTROL_PICK, (int64_t)pid);
 }
 
-static bool has_requests(const struct ui *ui)
+ACTION(act_enter)
 {
-    return on_main(ui) && ui_feed(ui)->total.requests.count;
+    const struct detail *detail = &pane_classes[ui_focused(ui)].detail;
+    const void *row = detail->key ? pane_selection(focused(ui)) : NULL;
+    if (!row)
+        return;
+    const struct column *column = table_column(focused(ui)->table.class, detail->key);
+    double number = column_number(column, row);
+    if (ui_focused(ui) == PANE_THREADS && isnan(number)) {
+        act_zoom(ui, 0); /* which unfolds the idle ones */
+        ui->focus = PANE_THREADS;
+        return;
+    }
+    ui->subject.number = number >= 0 && number <= INT32_MAX ? (uint64_t)number : UNKNOWN;
+    TEXT_SET(ui->subject.name, column->unit == UNIT_TEXT ? column_text(column, row) : "");
+    const struct column *device = table_column(focused(ui)->table.class, "device");
+    TEXT_SET(ui->subject.device, device ? column_text(device, row) : "");
+    pane_move(focused(ui), 0);
+
+    if (ui->page == PAGE_ENGINES) {
+        pick(ui, ui->subject.number);
+    } else {
+        struct pane *opened = &ui->panes[pages[detail->page].panes[0]];
+        pane_rewind(opened);
+        opened->most_rows = 0;
+    }
+    enum page_id from = ui->page;
+    ui_open(ui, detail->page);
+    ui->back = detail->page == PAGE_MAIN ? PAGE_MAIN : from;
 }
 
-static bool has_chosen_engine(const struct ui *ui)
+static bool has_rows(const struct ui *ui)
 {
-    return on_main(ui) && ui->engines.is_chosen;
+    return ui_focused(ui) && !pane_classes[ui_focused(ui)].picture;
 }
 
-static bool has_more_findings(const struct ui *ui)
+ACTION(act_sort)
 {
-    return on_main(ui) && ui_feed(ui)->findings.ever.count;
+    if (has_rows(ui))
+        pane_change_sort(focused(ui), which == 2 ? -1 : 1);
+}
+
+ACTION(act_invert)
+{
+    if (has_rows(ui)) {
+        focused(ui)->inverted ^= true;
+        pane_rewind(focused(ui));
+    }
+}
+
+ACTION(act_filter)
+{
+    ui_open(ui, PAGE_MAIN);
+    ui->typing = true;
+    if (ui->grouping == PANE_LAYERS || ui->grouping == PANE_SPLIT)
+        ui->grouping = PANE_OPS;
+}
+
+ACTION(act_group)
+{
+    ui_open(ui, PAGE_MAIN);
+    ui->focus = NO_PANE;
+    enum pane_id last = PANE_ROLES;
+    FOR_EACH (op, ui_feed(ui)->total.ops)
+        last = op_is_off_cpu(op) ? PANE_SPLIT : last;
+    ui->grouping = ui->grouping >= last ? PANE_OPS : ui->grouping + 1;
+}
+
+ACTION(act_phase)
+{
+    enum phase next = ui->pinned ? ui->phase + 1 : PHASE_DECODE;
+    while (next > PHASE_PREFILL && next < PHASES && !ui_feed(ui)->phases[next].seen)
+        next++;
+    ui->pinned = next < PHASES;
+    ui->phase = ui->pinned ? next : PHASE_DECODE;
+    if (ui->pinned)
+        ui_tell(ui, "Phase: %s only", phase_names[ui->phase]);
+    else
+        ui_tell(ui, "Phase: following the engine");
+}
+
+ACTION(act_totals)
+{
+    ui->totals ^= true;
+}
+
+ACTION(act_reset)
+{
+    ui->requests.flags |= WANTS_RESET;
+    ui_tell(ui, "The totals start again from now");
+}
+
+ACTION(act_pause)
+{
+    ui->paused ^= true;
+    if (ui->settings.can.seek)
+        ui_request(ui, CONTROL_PAUSE, ui->paused);
+    else if (ui->paused)
+        feed_copy(&ui->frozen, ui_live(ui));
+    else
+        feed_free(&ui->frozen);
+}
+
+static void ask_to_move(struct ui *ui, enum control_kind kind, int64_t value)
+{
+    if (ui->settings.can.seek)
+        ui_request(ui, kind, value);
+    else
+        ui_tell(ui, "That key is for a replay: see --record and --replay");
+}
+
+ACTION(act_step)
+{
+    if (ui->settings.can.seek && !ui->paused)
+        act_pause(ui, 0);
+    ask_to_move(ui, CONTROL_STEP, direction(which));
+}
+
+ACTION(act_seek)
+{
+    ask_to_move(ui, CONTROL_SEEK, (int64_t)direction(which) * (which < 2 ? 10 : 300));
+}
+
+ACTION(act_speed)
+{
+    ask_to_move(ui, CONTROL_SPEED, direction(which));
+}
+
+/* A page's own key also closes it. */
+static void toggle(struct ui *ui, enum page_id page)
+{
+    ui_open(ui, ui->page == page ? PAGE_MAIN : page);
+}
+
+ACTION(act_log)
+{
+    if (ui->settings.can.log)
+        toggle(ui, PAGE_LOG);
+    else
+        ui_tell(ui, "Only a command that ggmltop starts has a log: ggmltop -- COMMAND");
+}
+
+ACTION(act_input)
+{
+    if (!ui->settings.can.type)
+        ui_tell(ui, "Only a command that ggmltop starts on this machine can be typed to");
+    else if (ui->ended)
+        ui_tell(ui, "The command has ended");
+    else
+        ui->requests.flags |= WANTS_INPUT;
+}
+
+ACTION(act_next_engine)
+{
+    const struct engine_list *engines = &ui->engines;
+    size_t place = engines->shown, count = engines->feeds.count;
+    if (!ui_has_engines(ui)) {
+        ui_tell(ui, "Only one engine is watched: --all watches every one");
+        return;
+    }
+    do
+        place = (place + (direction(which) > 0 ? 1 : count - 1)) % count;
+    while (!engine_list_has_row(engines, place));
+    /* A page about one row has no meaning for another engine. */
+    if (pages[ui->page].summary || ui->page == PAGE_SYSCALL || ui->page == PAGE_EXPERTS)
+        ui_open(ui, PAGE_MAIN);
+    ui_choose(ui, place);
+}
+
+ACTION(act_busiest)
+{
+    ui->engines.is_chosen = false;
+    ui_tell(ui, "Engine: following the busiest");
+}
+
+ACTION(act_engines)
+{
+    if ((!ui->settings.can.pick || ui->ended) && ui_has_engines(ui))
+        ui_tell(ui, "n shows the next engine");
+    else if (!ui->settings.can.pick || ui->ended)
+        ui_tell(ui, "To choose another engine, run ggmltop again with no arguments");
+    else
+        toggle(ui, PAGE_ENGINES);
+}
+
+ACTION(act_inject)
+{
+    if (!ui_can_inject(ui)) {
+        ui_tell(ui, "The hook is not needed here, or cannot be put in: --source inject says why");
+        return;
+    }
+    ui_request(ui, CONTROL_INJECT, (int64_t)ui_live(ui)->latest.run.pid);
+    ui->paused = false;
+}
+
+ACTION(act_snapshot)
+{
+    export_snapshot(ui);
+}
+
+ACTION(act_save_panel)
+{
+    if (ui_focused(ui))
+        export_panel(ui);
+    else
+        ui_tell(ui, "This page has no table to save");
+}
+
+ACTION(act_redraw)
+{
+    ui->redraw = true;
 }
 
 /* clang-format off */
 const struct key keys[] = {
-    { "h ? F1", { 'h', '?', KEY_F(1) }, act_help, "Help", 0, NULL,
-      "this help; scroll down for what each figure and column means" },
-    { "Esc", { ESCAPE }, act_back, "Back", 0, off_main,
-      "go back; on the first screen, clear the filter" },
-    { "s > <", { 's', '>', '<' }, act_sort, "Sort", 2, act_has_rows,
-      "sort the panel in focus by the next column, or the one before" },
-    { "I", { 'I' }, act_invert, NULL, 0, NULL, "invert the order" },
-    { "/ F4", { '/', KEY_F(4) }, act_filter, "Filter", 3, on_main,
-      "filter the ops as you type; Enter keeps the filter, Esc clears it" },
-    { "w", { 'w' }, act_snapshot, "Snapshot", 4, has_panes,
-      "write each table to ggmltop-YYYYMMDD-HHMMSS-TABLE.csv" },
-    { "W", { 'W' }, act_save_panel, NULL, 0, NULL,
-      "write only the panel in focus to such a file" },
-    { "o", { 'o' }, act_report, "Report", 9, on_main,
-      "write a report to hand over, ggmltop-YYYYMMDD-HHMMSS.html" },
-    { "Tab Right Left", { '\t', KEY_RIGHT, KEY_LEFT, KEY_BTAB }, act_panel, "Panel", 6,
-      has_several_panes, "move to the next panel, or the one before" },
-    { "j k Down Up", { 'j', 'k', KEY_DOWN, KEY_UP }, act_row, "Down", 5, is_text, "move by a row" },
-    { "PgDn PgUp", { KEY_NPAGE, KEY_PPAGE }, act_page, "Page", 5, is_text, "move by a page" },
-    { "End Home", { KEY_END, KEY_HOME }, act_end, NULL, 0, NULL, "move to the last row, or the first" },
-    { "Enter", { '\r', '\n', KEY_ENTER }, act_enter, "Detail", 5, act_has_detail,
-      "open the row: an op's histogram and tensors, a thread's syscalls, a request's pace" },
-    { "z", { 'z' }, act_zoom, "Zoom", 7, on_main,
-      "enlarge the panel in focus; Tab then goes through all, those that had no room too" },
-    { "B", { 'B' }, act_baseline, "Baseline", 8, has_panes,
-      "pin these figures, after which each shows its change; again to let go" },
-    { "g", { 'g' }, act_group, "Group", 10, on_main, "group the op panel by op, layer, role or device" },
-    { "p", { 'p' }, act_phase, "Phase", 11, on_main, "phase: follow the engine, decode, prefill, draft" },
-    { "t", { 't' }, act_totals, "Totals", 11, has_panes, "this interval, or the totals" },
-    { "r", { 'r' }, act_reset, NULL, 0, NULL, "reset the totals" },
-    { "Space", { ' ' }, act_pause, "Pause", 9, has_panes, "pause the screen while measuring goes on" },
-    { ". ,", { '.', ',' }, act_step, "Step", 11, key_can_seek,
-      "replay: one snapshot forward, or back" },
-    { "] [ } {", { ']', '[', '}', '{' }, act_seek, "Seek", 11, key_can_seek,
-      "replay: ten seconds forward or back; five minutes forward or back" },
-    { "+ -", { '+', '-', '=' }, act_speed, "Faster", 11, key_can_seek,
-      "replay: twice the speed, or half" },
-    { "f", { 'f' }, act_findings, "Findings", 6, has_more_findings,
-      "all findings, explained, and what cannot be measured here" },
-    { "a", { 'a' }, act_token_time, "Time", 10, on_main,
-      "account for a token's time: reading at the limit, compute, attention and waits" },
-    { "R", { 'R' }, act_requests, "Requests", 5, has_requests,
-      "each request, and histograms of first token and of the gaps between tokens" },
-    { "F", { 'F' }, act_functions, "Functions", 12, on_main,
-      "hot functions, sampled while this view is open" },
-    { "d", { 'd' }, act_device, "Device", 13, on_main,
-      "the device: memory, clocks, temperature, GPU and kernel events" },
-    { "e", { 'e' }, act_experts, "Experts", 8, has_experts,
-      "how often each expert of a mixture-of-experts model is chosen" },
-    { "l", { 'l' }, act_log, "Log", 8, has_log, "the output of the command that we started" },
-    { "i", { 'i' }, act_input, "Input", 1, takes_input,
-      "type to that command, in its own terminal; Ctrl-] comes back" },
-    { "n N", { 'n', 'N' }, act_next_engine, "Engine", 1, act_has_engines,
-      "with several engines: show the next one, or the one before" },
-    { "b", { 'b' }, act_busiest, "Busiest", 4, has_chosen_engine, "follow the busiest engine again" },
-    { "L", { 'L' }, act_engines, NULL, 0, NULL, "choose another engine" },
-    { "H", { 'H' }, act_inject, "Hook", 1, act_can_inject,
-      "without root: put ggmltop's hook into the running engine, for tokens and ops" },
-    { "T", { 'T' }, act_timeline, NULL, 0, NULL, "save a timeline of the next few steps" },
-    { "Ctrl-L", { CONTROL('L') }, act_redraw, NULL, 0, NULL, "redraw" },
-    { "q F10", { 'q', KEY_F(10) }, act_quit, "Quit", 0, NULL, "quit" },
+    { "h ? F1", { 'h', '?', KEY_F(1) }, "Help", 0, ALWAYS, .page = PAGE_HELP,
+      .help = "this help; scroll down for what each figure and column means" },
+    { "Esc", { ESCAPE }, "Back", 0, OFF_MAIN, .act = act_back,
+      .help = "go back; on the first screen, clear the filter" },
+    { "s > <", { 's', '>', '<' }, "Sort", 2, HAS_ROWS, .act = act_sort,
+      .help = "sort the panel in focus by the next column, or the one before" },
+    { "I", { 'I' }, NULL, 0, ALWAYS, .act = act_invert, .help = "invert the order" },
+    { "/ F4", { '/', KEY_F(4) }, "Filter", 3, ON_MAIN, .act = act_filter,
+      .help = "filter the ops as you type; Enter keeps the filter, Esc clears it" },
+    { "w", { 'w' }, "Snapshot", 4, HAS_PANES, .act = act_snapshot,
+      .help = "write each table to ggmltop-YYYYMMDD-HHMMSS-TABLE.csv" },
+    { "W", { 'W' }, NULL, 0, ALWAYS, .act = act_save_panel,
+      .help = "write only the panel in focus to such a file" },
+    { "o", { 'o' }, "Report", 9, ON_MAIN, .request = WANTS_REPORT,
+      .help = "write a report to hand over, ggmltop-YYYYMMDD-HHMMSS.html" },
+    { "Tab Right Left", { '\t', KEY_RIGHT, KEY_LEFT, KEY_BTAB }, "Panel", 6, HAS_SEVERAL_PANES,
+      .act = act_panel, .help = "move to the next panel, or the one before" },
+    { "j k Down Up", { 'j', 'k', KEY_DOWN, KEY_UP }, "Down", 5, ON_TEXT, .act = act_row,
+      .help = "move by a row" },
+    { "PgDn PgUp", { KEY_NPAGE, KEY_PPAGE }, "Page", 5, ON_TEXT, .act = act_page,
+      .help = "move by a page" },
+    { "End Home", { KEY_END, KEY_HOME }, NULL, 0, ALWAYS, .act = act_end,
+      .help = "move to the last row, or the first" },
+    { "Enter", { '\r', '\n', KEY_ENTER }, "Detail", 5, HAS_DETAIL, .act = act_enter,
+      .help = "open the row: an op's histogram and tensors, a thread's syscalls, a request's pace" },
+    { "z", { 'z' }, "Zoom", 7, ON_MAIN, .act = act_zoom,
+      .help = "enlarge the panel in focus; Tab then goes through all, those that had no room too" },
+    { "B", { 'B' }, "Baseline", 8, HAS_PANES, .act = act_baseline,
+      .help = "pin these figures, after which each shows its change; again to let go" },
+    { "g", { 'g' }, "Group", 10, ON_MAIN, .act = act_group,
+      .help = "group the op panel by op, layer, role or device" },
+    { "p", { 'p' }, "Phase", 11, ON_MAIN, .act = act_phase,
+      .help = "phase: follow the engine, decode, prefill, draft" },
+    { "t", { 't' }, "Totals", 11, HAS_PANES, .act = act_totals,
+      .help = "this interval, or the totals" },
+    { "r", { 'r' }, NULL, 0, ALWAYS, .act = act_reset, .help = "reset the totals" },
+    { "Space", { ' ' }, "Pause", 9, HAS_PANES, .act = act_pause,
+      .help = "pause the screen while measuring goes on" },
+    { ". ,", { '.', ',' }, "Step", 11, CAN_SEEK, .act = act_step,
+      .help = "replay: one snapshot forward, or back" },
+    { "] [ } {", { ']', '[', '}', '{' }, "Seek", 11, CAN_SEEK, .act = act_seek,
+      .help = "replay: ten seconds forward or back; five minutes forward or back" },
+    { "+ -", { '+', '-', '=' }, "Faster", 11, CAN_SEEK, .act = act_speed,
+      .help = "replay: twice the speed, or half" },
+    { "f", { 'f' }, "Findings", 6, HAS_FINDINGS, .page = PAGE_FINDINGS,
+      .help = "all findings, explained, and what cannot be measured here" },
+    { "a", { 'a' }, "Time", 10, ON_MAIN, .page = PAGE_TOKEN_TIME,
+      .help = "account for a token's time: reading at the limit, compute, attention and waits" },
+    { "R", { 'R' }, "Requests", 5, HAS_REQUESTS, .page = PAGE_REQUESTS,
+      .help = "each request, and histograms of first token and of the gaps between tokens" },
+    { "F", { 'F' }, "Functions", 12, ON_MAIN, .page = PAGE_FUNCTIONS,
+      .help = "hot functions, sampled while this view is open" },
+    { "d", { 'd' }, "Device", 13, ON_MAIN, .page = PAGE_DEVICE,
+      .help = "the device: memory, clocks, temperature, GPU and kernel events" },
+    { "e", { 'e' }, "Experts", 8, HAS_EXPERTS, .page = PAGE_ROUTERS,
+      .help = "how often each expert of a mixture-of-experts model is chosen" },
+    { "l", { 'l' }, "Log", 8, HAS_LOG, .act = act_log,
+      .help = "the output of the command that we started" },
+    { "i", { 'i' }, "Input", 1, TAKES_INPUT, .act = act_input,
+      .help = "type to that command, in its own terminal; Ctrl-] comes back" },
+    { "n N", { 'n', 'N' }, "Engine", 1, HAS_ENGINES, .act = act_next_engine,
+      .help = "with several engines: show the next one, or the one before" },
+    { "b", { 'b' }, "Busiest", 4, HAS_CHOSEN_ENGINE, .act = act_busiest,
+      .help = "follow the busiest engine again" },
+    { "L", { 'L' }, NULL, 0, ALWAYS, .act = act_engines, .help = "choose another engine" },
+    { "H", { 'H' }, "Hook", 1, CAN_INJECT, .act = act_inject,
+      .help = "without root: put ggmltop's hook into the running engine, for tokens and ops" },
+    { "T", { 'T' }, NULL, 0, ALWAYS, .request = WANTS_TIMELINE,
+      .help = "save a timeline of the next few steps" },
+    { "Ctrl-L", { CONTROL('L') }, NULL, 0, ALWAYS, .act = act_redraw, .help = "redraw" },
+    { "q F10", { 'q', KEY_F(10) }, "Quit", 0, ALWAYS, .request = WANTS_QUIT, .help = "quit" },
     { 0 },
 };
 /* clang-format on */
+
+bool key_is_offered(const struct ui *ui, const struct key *key)
+{
+    enum pane_id panes[PAGE_PANES];
+    const struct feed *feed = ui_feed(ui);
+    bool on_main = ui->page == PAGE_MAIN;
+    const bool holds[] = {
+        [ALWAYS] = true,
+        [ON_MAIN] = on_main,
+        [OFF_MAIN] = !on_main || ui->zoomed,
+        [ON_TEXT] = pages[ui->page].write,
+        [HAS_PANES] = !pages[ui->page].write,
+        [HAS_SEVERAL_PANES] = ui_panes(ui, panes) > 1,
+        [HAS_ROWS] = has_rows(ui),
+        [HAS_DETAIL] = pane_classes[ui_focused(ui)].detail.key && ui->page != PAGE_ENGINES,
+        [HAS_FINDINGS] = on_main && feed->findings.ever.count,
+        [HAS_REQUESTS] = on_main && feed->total.requests.count,
+        [HAS_EXPERTS] = on_main && feed->total.routers.count,
+        [HAS_LOG] = on_main && ui->settings.can.log,
+        [HAS_ENGINES] = ui_has_engines(ui),
+        [HAS_CHOSEN_ENGINE] = on_main && ui->engines.is_chosen,
+        [TAKES_INPUT] = (on_main || ui->page == PAGE_LOG) && ui->settings.can.type && !ui->ended,
+        [CAN_SEEK] = ui->settings.can.seek,
+        [CAN_INJECT] = ui_can_inject(ui),
+    };
+    return key->label && holds[key->when];
+}
 
 /* False for a key that has nothing to do with typing. */
 static bool type_filter(struct ui *ui, int code)
@@ -164,9 +447,16 @@ void keys_press(struct ui *ui, int code)
     if (ui->typing && type_filter(ui, code))
         return;
     ui_fill(ui);
-    for (const struct key *key = keys; key->names; key++)
-        for (int which = 0; which < KEY_CODES; which++)
-            if (key->codes[which] == code)
+    for (const struct key *key = keys; key->names; key++) {
+        for (int which = 0; which < KEY_CODES; which++) {
+            if (key->codes[which] != code)
+                continue;
+            if (key->act)
                 key->act(ui, which);
-    ui->typing &= on_main(ui);
+            if (key->page)
+                toggle(ui, key->page);
+            ui->requests.flags |= key->request;
+        }
+    }
+    ui->typing &= ui->page == PAGE_MAIN;
 }

@@ -2,7 +2,6 @@
 
 #include <curses.h>
 
-#include "tui/actions.h"
 #include "tui/keys.h"
 
 enum { WHEEL_ROWS = 3 };
@@ -37,7 +36,7 @@ static void click_pane(struct ui *ui, enum pane_id id, int x, int y)
     if (title)
         pane_sort_by(pane, title);
     else if (is_on_row && had_focus && row == pane->selected)
-        act_enter(ui, 0);
+        keys_press(ui, KEY_ENTER);
     else if (is_on_row && row < pane->table.rows.count)
         pane_move(pane, (long)row - (long)pane->selected);
 }
@@ -61,7 +60,7 @@ void mouse_scroll(struct ui *ui, int x, int y, bool down)
     if (id && id != PANE_WATCHED)
         ui->focus = id;
     for (int row = 0; row < WHEEL_ROWS; row++)
-        act_row(ui, !down);
+        keys_move(ui, down ? 1 : -1);
 }
 
 bool mouse_take(struct ui *ui, int code)

@@ -73,7 +73,7 @@ void texts_write_help(struct document *document, const struct ui *ui)
         &gpus_table,    &engines_table,   &token_time_table,
     };
     for (const struct key *key = keys; key->names; key++)
-        if (key->help && (key->applies != key_can_seek || key_can_seek(ui)))
+        if (key->when != CAN_SEEK || ui->settings.can.seek)
             add(document, key->names, STYLE_PLAIN, key->help);
     add(document, "mouse", STYLE_PLAIN,
         "click a title to sort, and a row to select and then open it; the wheel scrolls");

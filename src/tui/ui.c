@@ -147,6 +147,21 @@ const struct feed *ui_feed(const struct ui *ui)
     return is_frozen(ui) ? &ui->frozen : ui_live(ui);
 }
 
+bool ui_can_inject(const struct ui *ui)
+{
+    const struct run *run = &ui_live(ui)->latest.run;
+    return ui->settings.can.pick && !ui->ended && run->state == RUN_RUNNING &&
+           run->pid == ui_feed(ui)->run.pid && text_ends_with(run->source_why, INJECT_OFFER);
+}
+
+bool ui_has_engines(const struct ui *ui)
+{
+    size_t count = 0;
+    for (size_t engine_index = 0; engine_index < ui->engines.feeds.count; engine_index++)
+        count += engine_list_has_row(&ui->engines, engine_index);
+    return count > 1;
+}
+
 enum phase ui_phase(const struct ui *ui)
 {
     return ui->pinned ? ui->phase : ui_feed(ui)->phase;

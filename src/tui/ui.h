@@ -67,9 +67,17 @@ struct subject {
     uint64_t number;
 };
 
+enum request_flag {
+    WANTS_RESET = 1,
+    WANTS_TIMELINE = 2,
+    WANTS_REPORT = 4,
+    WANTS_INPUT = 8,
+    WANTS_QUIT = 16
+};
+
 struct requests {
     LIST_OF(struct control) controls;
-    bool reset, timeline, report, input, quit;
+    unsigned flags;
 };
 
 struct ui_settings {
@@ -159,6 +167,9 @@ void ui_forget(struct ui *ui);
 /* The user's choice of the engine that the panels are about. */
 void ui_choose(struct ui *ui, size_t place);
 const struct feed *ui_live(const struct ui *ui); /* that one's */
+
+bool ui_has_engines(const struct ui *ui); /* whether there is a row for each of several */
+bool ui_can_inject(const struct ui *ui);  /* whether the source has offered to inject the hook */
 
 /* The figures to show: the live ones, or those from when the screen was paused. */
 const struct feed *ui_feed(const struct ui *ui);

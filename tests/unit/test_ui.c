@@ -257,7 +257,7 @@ TEST(the_phase_follows_the_engine_unless_it_is_chosen)
 TEST(typing_a_filter_runs_no_commands)
 {
     type("/q,add");
-    assert_false(ui.requests.quit);
+    assert_false(ui.requests.flags & WANTS_QUIT);
     assert_shows("ADD");
     assert_hides("MUL_MAT");
     type("\r");
