@@ -281,8 +281,7 @@ int screen_run(const struct options *options)
         return batch_run(&as_text);
     }
     const char *no_color = getenv("NO_COLOR");
-    paint_setup(!options->no_color && !(no_color && no_color[0]),
-                !options->no_unicode && terminal_has_unicode());
+    paint_setup(!options->no_color && !(no_color && no_color[0]), !options->no_unicode);
     struct screen *screen = xcalloc(1, sizeof *screen);
     int status = run(screen, options);
     free(screen);

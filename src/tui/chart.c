@@ -60,7 +60,7 @@ static void draw_axis(struct rect rect, const double starts_ns[], int bars)
     }
 }
 
-struct rect chart_plot(struct rect rect)
+static struct rect chart_plot(struct rect rect)
 {
     return (struct rect){ rect.x + MARGIN, rect.y, rect.width - MARGIN - 1,
                           rect.height - AXIS_ROWS };
@@ -69,6 +69,8 @@ struct rect chart_plot(struct rect rect)
 void chart_bars(struct rect rect, enum style style, const struct bars *bars)
 {
     const struct rect plot = chart_plot(rect);
+    if (plot.width < bars->count || plot.height < 1)
+        return;
     for (int row = 0; row < plot.height; row++) {
         struct pen pen = pen_at(plot, row);
         for (int x = 0; x < plot.width; x++)
@@ -85,7 +87,7 @@ void chart_histogram(struct rect rect, enum style style, const struct histogram 
 {
     int first = 0, last = BUCKETS - 1;
     const struct rect plot = chart_plot(rect);
-    if (plot.height < 1 || plot.width < 1 || !histogram_count(histogram))
+    if (plot.width < 1 || !histogram_count(histogram))
         return;
     while (!histogram->counts[first])
         first++;

@@ -15,8 +15,7 @@ struct bars {
     const char *most_label;
 };
 
-/* Bars that fill the width, over an axis of time. There must be a column of the plot for each. */
-struct rect chart_plot(struct rect rect);
+/* Bars that fill the width, over an axis of time. Nothing, unless each can have a column. */
 void chart_bars(struct rect rect, enum style style, const struct bars *bars);
 
 /* Every bucket from the first in use to the last, over a labelled axis. */

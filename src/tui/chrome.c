@@ -1,6 +1,5 @@
 #include "tui/chrome.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "tui/keys.h"
@@ -135,21 +134,17 @@ void chrome_draw_header(const struct ui *ui, struct rect rect)
                     ui_can_inject(ui) ? STYLE_STRONG : STYLE_DIM, source_note(ui).text);
 }
 
-static void draw_hint(struct pen *pen, const char *names, const char *label)
+/* A click on it presses `code`, unless that is 0. */
+static void add_hint(struct ui *ui, struct pen *pen, const char *names, const char *label, int code)
 {
+    int x = pen->x;
     char name[16];
     text_clean(name, sizeof name, names, strcspn(names, " "));
     pen_text(pen, STYLE_STRONG, name);
     pen->x++;
     pen_text(pen, STYLE_DIM, label);
+    *LIST_ADD(ui->hints) = (struct hint){ { x, pen->y, pen->x - x, 1 }, code };
     pen->x += 2;
-}
-
-static void add_hint(struct ui *ui, struct pen *pen, const char *names, const char *label, int code)
-{
-    int x = pen->x;
-    draw_hint(pen, names, label);
-    *LIST_ADD(ui->hints) = (struct hint){ { x, pen->y, pen->x - x - 2, 1 }, code };
 }
 
 /* All of a rank, or none. */
@@ -185,7 +180,7 @@ static void draw_message(struct rect above, const char *message)
     int rows = MIN(paint_wrapped_rows(message, above.width - 2), MIN(MESSAGE_ROWS, above.height));
     struct rect rect = { 0, above.height - rows, above.width, rows };
     for (int row = 0; row < rows; row++)
-        pen_fill(pen_at(rect, row), STYLE_BADGE);
+        pen_repeat(&(struct pen){ 0, rect.y + row, rect.width }, STYLE_BADGE, " ", rect.width);
     paint_paragraph((struct rect){ 1, rect.y, rect.width - 2, rows }, STYLE_BADGE, message);
 }
 
@@ -196,13 +191,11 @@ void chrome_draw_footer(struct ui *ui, struct rect rect)
     pen.x += rect.width > 20;
     if (ui->typing || (ui->filter[0] && ui->page == PAGE_MAIN))
         draw_filter(ui, &pen);
-    if (ui->typing) {
-        if (pen.end - pen.x > 22) {
-            draw_hint(&pen, "Enter", "Keep");
-            draw_hint(&pen, "Esc", "Clear");
-        }
-    } else {
+    if (!ui->typing) {
         draw_hints(ui, pen);
+    } else if (pen.end - pen.x > 22) {
+        add_hint(ui, &pen, "Enter", "Keep", 0);
+        add_hint(ui, &pen, "Esc", "Clear", 0);
     }
     draw_message((struct rect){ 0, 0, rect.width, rect.y },
                  ui->message[0] ? ui->message : ui->failure);

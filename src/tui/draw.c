@@ -1,5 +1,6 @@
 #include "tui/draw.h"
 
+#include <curses.h>
 #include <string.h>
 
 #include "tui/chart.h"
@@ -9,41 +10,35 @@
 
 enum { FINDING_INDENT = 3, SUMMARY_ROWS = 2, BOX_ROWS = 2, TALLEST_HISTOGRAM = 24 };
 
-struct verdict {
-    struct cell words;
-    bool is_finding;
-};
-
 /* The finding with most to win, or else the calm news that there is nothing to win. */
-static struct verdict verdict_of(const struct ui *ui)
+static struct cell verdict_of(const struct ui *ui)
 {
-    const struct finding_list *findings = ui_findings(ui);
-    struct verdict verdict = { .is_finding = findings->count };
-    if (verdict.is_finding)
-        memcpy(verdict.words.text, findings->at[0].text, sizeof verdict.words.text);
+    struct cell words = { "" };
+    if (ui_findings(ui)->count)
+        memcpy(words.text, ui_findings(ui)->at[0].text, sizeof words.text);
     else if (ui_feed(ui)->series.count)
-        verdict.words = limit_verdict(ui_scope(ui, PANE_TOKEN_TIME, NULL).delta);
-    return verdict;
+        words = limit_verdict(ui_scope(ui, PANE_TOKEN_TIME, NULL).delta);
+    return words;
 }
 
-static void draw_verdict(struct rect rect, const struct verdict *verdict)
+static void draw_verdict(const struct ui *ui, struct rect rect, const char *words)
 {
     struct pen pen = pen_at(rect, 0);
-    enum style style = verdict->is_finding ? STYLE_WARNING : STYLE_PLAIN;
-    pen_text(&pen, style, verdict->is_finding ? " !" : " =");
+    enum style style = ui_findings(ui)->count ? STYLE_WARNING : STYLE_PLAIN;
+    pen_text(&pen, style, ui_findings(ui)->count ? " !" : " =");
     rect.x += FINDING_INDENT;
     rect.width -= FINDING_INDENT;
-    paint_paragraph(rect, style, verdict->words.text);
+    paint_paragraph(rect, style, words);
 }
 
 static struct rect draw_dashboard(struct ui *ui, struct rect screen)
 {
-    const struct verdict verdict = verdict_of(ui);
+    const struct cell verdict = verdict_of(ui);
     int engines = ui->panes[PANE_WATCHED].most_rows;
     int wanted[AREAS] = {
         [AREA_HEADER] = chrome_header_rows(ui, screen.width),
         [AREA_ENGINES] = engines > 1 ? 1 + engines : 0,
-        [AREA_FINDING] = paint_wrapped_rows(verdict.words.text, screen.width - FINDING_INDENT),
+        [AREA_FINDING] = paint_wrapped_rows(verdict.text, screen.width - FINDING_INDENT),
         [AREA_FOOTER] = 1,
     };
     enum pane_id ids[PAGE_PANES];
@@ -63,7 +58,7 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
         panel_prepare(&watched, ui, PANE_WATCHED, &advised);
         panel_draw(&watched, areas[AREA_ENGINES]);
     }
-    draw_verdict(areas[AREA_FINDING], &verdict);
+    draw_verdict(ui, areas[AREA_FINDING], verdict.text);
     for (size_t i = 0; i < count; i++)
         panel_draw(&panels[i], areas[ui_area(ui, ids[i])]);
     return areas[AREA_FOOTER];
@@ -71,9 +66,9 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
 
 static void draw_zoomed(struct ui *ui, struct rect body)
 {
-    const struct verdict verdict = verdict_of(ui);
-    int rows = paint_wrapped_rows(verdict.words.text, body.width - FINDING_INDENT);
-    draw_verdict(rect_take(&body, MIN(rows, body.height / 4)), &verdict);
+    const struct cell verdict = verdict_of(ui);
+    int rows = paint_wrapped_rows(verdict.text, body.width - FINDING_INDENT);
+    draw_verdict(ui, rect_take(&body, MIN(rows, body.height / 4)), verdict.text);
     struct panel panel;
     panel_prepare(&panel, ui, ui_focused(ui), &(bool){ false });
     panel_draw(&panel, body);
@@ -123,8 +118,9 @@ static void draw_panes(struct ui *ui, struct rect body)
 
 static struct rect draw_page(struct ui *ui, struct rect screen)
 {
-    struct rect header, footer, body = layout_page(&header, &footer, screen);
-    chrome_draw_header(ui, header);
+    struct rect body = screen;
+    chrome_draw_header(ui, rect_take(&body, screen.height >= 10 ? 2 : screen.height >= 5));
+    struct rect footer = rect_take_last(&body, screen.height >= 4);
     if (pages[ui->page].write)
         texts_draw(ui, body);
     else if (ui->page == PAGE_MAIN)
@@ -136,12 +132,15 @@ static struct rect draw_page(struct ui *ui, struct rect screen)
 
 void draw_frame(struct ui *ui)
 {
-    ui->screen = paint_begin();
+    erase();
+    ui->screen = (struct rect){ 0, 0, COLS, LINES };
     ui_fill(ui);
     for (enum pane_id id = 0; id < PANES; id++)
         ui->panes[id].rect.height = 0;
     bool is_dashboard = ui->page == PAGE_MAIN && !ui->zoomed;
     chrome_draw_footer(ui, (is_dashboard ? draw_dashboard : draw_page)(ui, ui->screen));
-    paint_end(ui->redraw);
+    if (ui->redraw)
+        clearok(curscr, TRUE);
+    refresh();
     ui->redraw = false;
 }

@@ -10,19 +10,6 @@
 #define LEAD_FACTOR 1.5
 #define LEAD_SHARE 0.01
 
-void engine_list_init(struct engine_list *list)
-{
-    *list = (struct engine_list){ 0 };
-    LIST_ADD(list->feeds);
-}
-
-void engine_list_free(struct engine_list *list)
-{
-    FOR_EACH (feed, list->feeds)
-        feed_free(feed);
-    LIST_FREE(list->feeds);
-}
-
 /* Any engine comes before none, and one with a model before one without. */
 static double merit(const struct feed *feed)
 {

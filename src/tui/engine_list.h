@@ -11,9 +11,6 @@ struct engine_list {
     uint64_t now_ns; /* the time of the latest snapshot, since 1970 */
 };
 
-void engine_list_init(struct engine_list *list);
-void engine_list_free(struct engine_list *list);
-
 /* As feed_take. With `may_move`, another engine may be shown from here on. */
 void engine_list_take(struct engine_list *list, const struct history *history,
                       const struct findings *findings, bool may_move);

@@ -60,7 +60,7 @@ static void save_pane(struct export *export, const struct ui *ui, enum pane_id i
          id == PANE_ENGINES ? &ui_live(ui)->latest.run : &ui_scope(ui, id, NULL).delta->run);
 }
 
-void export_snapshot(struct ui *ui)
+void export_snapshot(struct ui *ui, int which __attribute__((unused)))
 {
     struct export export = { .time = time(NULL) };
     enum pane_id panes[PAGE_PANES];
@@ -80,9 +80,10 @@ void export_snapshot(struct ui *ui)
                 export.message.text, export.files);
 }
 
-void export_panel(struct ui *ui)
+void export_panel(struct ui *ui, int which __attribute__((unused)))
 {
-    struct export export = { .time = time(NULL) };
-    save_pane(&export, ui, ui_focused(ui));
+    struct export export = { .time = time(NULL), .message = { "This page has no table to save" } };
+    if (ui_focused(ui))
+        save_pane(&export, ui, ui_focused(ui));
     ui_tell(ui, "%s", export.message.text);
 }

@@ -3,5 +3,5 @@
 
 #include "tui/ui.h"
 
-void export_snapshot(struct ui *ui); /* all of the page's tables */
-void export_panel(struct ui *ui);    /* the one in focus */
+void export_snapshot(struct ui *ui, int which); /* all of the page's tables */
+void export_panel(struct ui *ui, int which);    /* the one in focus */

@@ -4,17 +4,16 @@
 
 enum { SNAPSHOTS = 5 + 2 * PHASES };
 
-static void list_snapshots(const struct feed *feed, struct snapshot *snapshots[SNAPSHOTS])
+static void list_snapshots(struct feed *feed, struct snapshot *snapshots[SNAPSHOTS])
 {
-    struct feed *same = (struct feed *)feed;
-    *snapshots++ = &same->latest;
-    *snapshots++ = &same->interval;
-    *snapshots++ = &same->total;
-    *snapshots++ = &same->at_reset;
-    *snapshots++ = &same->decoding.delta;
+    *snapshots++ = &feed->latest;
+    *snapshots++ = &feed->interval;
+    *snapshots++ = &feed->total;
+    *snapshots++ = &feed->at_reset;
+    *snapshots++ = &feed->decoding.delta;
     for (enum phase phase = 0; phase < PHASES; phase++) {
-        *snapshots++ = &same->phases[phase].ops.delta;
-        *snapshots++ = &same->phases[phase].tensors.delta;
+        *snapshots++ = &feed->phases[phase].ops.delta;
+        *snapshots++ = &feed->phases[phase].tensors.delta;
     }
 }
 
@@ -31,12 +30,12 @@ void feed_copy(struct feed *to, const struct feed *from)
 {
     feed_free(to);
     *to = *from;
-    struct snapshot *copies[SNAPSHOTS], *originals[SNAPSHOTS];
+    struct snapshot *copies[SNAPSHOTS];
     list_snapshots(to, copies);
-    list_snapshots(from, originals);
     for (size_t i = 0; i < SNAPSHOTS; i++) {
+        const struct snapshot original = *copies[i];
         *copies[i] = (struct snapshot){ 0 };
-        snapshot_copy(copies[i], originals[i]);
+        snapshot_copy(copies[i], &original);
     }
 }
 
@@ -119,7 +118,6 @@ void feed_take(struct feed *feed, const struct history *history, const struct fi
         feed_free(feed);
     snapshot_copy(&feed->latest,
                   &(struct snapshot){ .run = *run, .targets = history->latest.targets });
-    feed->started = true;
     /* The last engine's figures stay up until there is another. */
     if (is_waiting && feed->has_engine)
         return;

@@ -33,7 +33,7 @@ struct feed {
     enum phase phase; /* that took most of the last interval with any steps; never the draft */
     double first_token_ms, queue_ms, accepted_pct; /* of the last interval that had them */
     struct series series;
-    bool started, has_engine;
+    bool has_engine;
 };
 
 /* Takes the history's latest event. */

@@ -15,7 +15,16 @@ struct rect graph_plot(struct rect rect)
 
 struct window graph_window(struct rect rect, const struct series *series)
 {
-    return series_window(series, DOTS_ACROSS * graph_plot(rect).width);
+    int dots = DOTS_ACROSS * graph_plot(rect).width;
+    return (struct window){ series, (int)MIN(series->count, (uint64_t)MIN(dots, SERIES_POINTS)),
+                            dots };
+}
+
+const struct point *window_point(struct window window, int dot)
+{
+    uint64_t first = window.series->count - (uint64_t)window.points;
+    return &window.series
+                ->ring[(first + (uint64_t)(dot * window.points / window.dots)) % SERIES_POINTS];
 }
 
 double graph_top(double peak)

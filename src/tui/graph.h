@@ -8,7 +8,15 @@ enum { SCALE_WIDTH = 5 };
 
 /* What is right of the scale. */
 struct rect graph_plot(struct rect rect);
+
+/* The points that a graph has room for, stretched to fill it. */
+struct window {
+    const struct series *series;
+    int points, dots;
+};
+
 struct window graph_window(struct rect rect, const struct series *series);
+const struct point *window_point(struct window window, int dot); /* only if it has points */
 
 /* The round figure to end a scale at. */
 double graph_top(double peak);

@@ -298,19 +298,6 @@ ACTION(act_inject)
     ui->paused = false;
 }
 
-ACTION(act_snapshot)
-{
-    export_snapshot(ui);
-}
-
-ACTION(act_save_panel)
-{
-    if (ui_focused(ui))
-        export_panel(ui);
-    else
-        ui_tell(ui, "This page has no table to save");
-}
-
 ACTION(act_redraw)
 {
     ui->redraw = true;
@@ -327,9 +314,9 @@ const struct key keys[] = {
     { "I", { 'I' }, NULL, 0, ALWAYS, .act = act_invert, .help = "invert the order" },
     { "/ F4", { '/', KEY_F(4) }, "Filter", 3, ON_MAIN, .act = act_filter,
       .help = "filter the ops as you type; Enter keeps the filter, Esc clears it" },
-    { "w", { 'w' }, "Snapshot", 4, HAS_PANES, .act = act_snapshot,
+    { "w", { 'w' }, "Snapshot", 4, HAS_PANES, .act = export_snapshot,
       .help = "write each table to ggmltop-YYYYMMDD-HHMMSS-TABLE.csv" },
-    { "W", { 'W' }, NULL, 0, ALWAYS, .act = act_save_panel,
+    { "W", { 'W' }, NULL, 0, ALWAYS, .act = export_panel,
       .help = "write only the panel in focus to such a file" },
     { "o", { 'o' }, "Report", 9, ON_MAIN, .request = WANTS_REPORT,
       .help = "write a report to hand over, ggmltop-YYYYMMDD-HHMMSS.html" },

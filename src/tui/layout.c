@@ -218,14 +218,6 @@ void layout_dashboard(struct rect areas[AREAS], struct rect screen, const int wa
     place(areas, &plan, screen);
 }
 
-struct rect layout_page(struct rect *header, struct rect *footer, struct rect screen)
-{
-    int height = screen.height;
-    *header = rect_take(&screen, height >= 10 ? 2 : height >= 5);
-    *footer = rect_take_last(&screen, height >= 4);
-    return screen;
-}
-
 void layout_stack(struct rect parts[], struct rect whole, const int wanted[], int count)
 {
     int left = whole.height;

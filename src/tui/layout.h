@@ -54,8 +54,5 @@ int layout_width(enum area area, struct rect screen);
 void layout_dashboard(struct rect areas[AREAS], struct rect screen, const int wanted[AREAS],
                       enum area focus);
 
-/* Any other page: returns what the header and the footer leave. */
-struct rect layout_page(struct rect *header, struct rect *footer, struct rect screen);
-
 /* Shares a rectangle's rows evenly, giving none more than it wants while another wants more. */
 void layout_stack(struct rect parts[], struct rect whole, const int wanted[], int count);

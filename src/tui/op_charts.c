@@ -65,10 +65,11 @@ static void draw_key(struct pen pen, const struct panel *panel, int band)
 static void draw_stack(struct rect plot, int x, const struct pane_look *look,
                        const struct point *point)
 {
-    int tops[BANDS];
-    for (int band = 0; band < BANDS; band++)
-        tops[band] =
-            (int)lround(8 * plot.height * series_stacked(look->bands, point, look->phase, band));
+    int tops[BANDS] = { [BANDS - 1] = 8 * plot.height };
+    for (int band = 0, sum = 0; band < BANDS - 1; band++) {
+        sum += point->shares[look->phase][look->bands->bands[look->phase][band]];
+        tops[band] = (int)lround(8 * plot.height * MIN((double)sum / WHOLE_SHARE, 1));
+    }
     for (int row = 0; row < plot.height; row++) {
         /* A cell has two colours: of the band at its bottom, and of the one at its top. */
         int bottom = 8 * (plot.height - 1 - row), band = 0, above = 0;

@@ -1,6 +1,7 @@
 #include "tui/paint.h"
 
 #include <curses.h>
+#include <langinfo.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -35,21 +36,8 @@ static bool has_unicode;
 
 void paint_setup(bool color, bool unicode)
 {
-    has_unicode = unicode;
+    has_unicode = unicode && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
     palette_setup(color);
-}
-
-struct rect paint_begin(void)
-{
-    erase();
-    return (struct rect){ 0, 0, COLS, LINES };
-}
-
-void paint_end(bool from_scratch)
-{
-    if (from_scratch)
-        clearok(curscr, TRUE);
-    refresh();
 }
 
 const char *paint_glyph(enum glyph glyph)
@@ -121,11 +109,6 @@ void pen_repeat(struct pen *pen, enum style style, const char *text, int count)
 {
     for (; count > 0 && pen->x < pen->end; count--)
         put(pen, style, text);
-}
-
-void pen_fill(struct pen pen, enum style style)
-{
-    pen_repeat(&pen, style, " ", pen.end - pen.x);
 }
 
 void pen_field(struct pen *pen, enum style style, const char *text, int width, bool to_right)

@@ -30,11 +30,8 @@ struct pen {
     int x, y, end;
 };
 
+/* Each only where the terminal has it. */
 void paint_setup(bool color, bool unicode);
-
-/* Starts an empty frame, and returns the whole screen. */
-struct rect paint_begin(void);
-void paint_end(bool from_scratch);
 
 /* A row outside the rectangle gives a pen that draws nothing. */
 struct pen pen_at(struct rect rect, int row);
@@ -44,7 +41,6 @@ void pen_text(struct pen *pen, enum style style, const char *text);
 void pen_field(struct pen *pen, enum style style, const char *text, int width, bool to_right);
 
 void pen_repeat(struct pen *pen, enum style style, const char *text, int count);
-void pen_fill(struct pen pen, enum style style);
 
 /* Leaves out the phrases that do not fit. With STYLE_PLAIN, the words round a figure are dim. */
 void pen_headline(struct pen *pen, enum style style, const struct headline *line, bool to_right);

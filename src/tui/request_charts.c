@@ -64,12 +64,11 @@ static void draw_pace(struct rect rect, const struct request *request)
 {
     double rates[PACE_SLOTS], starts_ns[PACE_SLOTS], peak = 0;
     int count = pace_rates(request, rates);
-    const struct rect plot = chart_plot(rect);
-    if (!count)
+    if (!count) {
         paint_paragraph((struct rect){ rect.x + 1, rect.y, rect.width - 1, rect.height },
                         STYLE_PLAIN, "No tokens after the first.");
-    if (!count || plot.width < count || plot.height < 1)
         return;
+    }
     for (int i = 0; i < count; i++) {
         peak = fmax(peak, rates[i]);
         starts_ns[i] = i * figure(request->pace_ns);

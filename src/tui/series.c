@@ -89,20 +89,6 @@ void series_add(struct series *series, const struct snapshot *interval, uint64_t
         add_shares(series, point, interval, phase);
 }
 
-struct window series_window(const struct series *series, int dots)
-{
-    dots = MAX(dots, 0);
-    return (struct window){ series, (int)MIN(series->count, (uint64_t)MIN(dots, SERIES_POINTS)),
-                            dots };
-}
-
-const struct point *window_point(struct window window, int dot)
-{
-    uint64_t first = window.series->count - (uint64_t)window.points;
-    return &window.series
-                ->ring[(first + (uint64_t)(dot * window.points / window.dots)) % SERIES_POINTS];
-}
-
 const char *series_band_name(const struct series *series, enum phase phase, int band)
 {
     return series->ops[phase][series->bands[phase][band]].name;
@@ -114,13 +100,4 @@ int series_band_of(const struct series *series, enum phase phase, const char *op
     while (band < BANDS - 1 && strcmp(series_band_name(series, phase, band), op) != 0)
         band++;
     return band;
-}
-
-double series_stacked(const struct series *series, const struct point *point, enum phase phase,
-                      int band)
-{
-    int sum = band < BANDS - 1 ? 0 : WHOLE_SHARE;
-    for (int i = 0; i <= band && band < BANDS - 1; i++)
-        sum += point->shares[phase][series->bands[phase][i]];
-    return MIN((double)sum / WHOLE_SHARE, 1);
 }

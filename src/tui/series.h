@@ -33,19 +33,6 @@ struct series {
 void series_add(struct series *series, const struct snapshot *interval, uint64_t now_ns,
                 const struct finding_list *before, const struct finding_list *now);
 
-/* The points that a graph of so many dots across has room for, stretched to fill it. */
-struct window {
-    const struct series *series;
-    int points, dots;
-};
-
-struct window series_window(const struct series *series, int dots);
-const struct point *window_point(struct window window, int dot); /* only if it has points */
-
 /* The op that a band stands for; empty if there is none. The last band is all others. */
 const char *series_band_name(const struct series *series, enum phase phase, int band);
 int series_band_of(const struct series *series, enum phase phase, const char *op);
-
-/* Of the point's op time, that of this band and those before it. */
-double series_stacked(const struct series *series, const struct point *point, enum phase phase,
-                      int band);

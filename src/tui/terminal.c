@@ -1,7 +1,6 @@
 #include "tui/terminal.h"
 
 #include <curses.h>
-#include <langinfo.h>
 #include <locale.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -116,11 +115,6 @@ void terminal_close(void)
     if (terminal.screen && getpid() == terminal.owner && !isendwin())
         endwin();
     terminal.owner = 0;
-}
-
-bool terminal_has_unicode(void)
-{
-    return strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
 }
 
 int terminal_keyboard(void)

@@ -12,8 +12,6 @@ enum { NO_KEY = -1 };
 bool terminal_open(struct error *error);
 void terminal_close(void);
 
-bool terminal_has_unicode(void);
-
 /* Where keys come from, or -1 if there is no keyboard. */
 int terminal_keyboard(void);
 

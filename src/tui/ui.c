@@ -69,7 +69,7 @@ const struct page pages[PAGES] = {
 void ui_init(struct ui *ui, const struct ui_settings *settings)
 {
     *ui = (struct ui){ .settings = *settings, .grouping = PANE_OPS };
-    engine_list_init(&ui->engines);
+    LIST_ADD(ui->engines.feeds);
     TEXT_SET(ui->filter, settings->filter ? settings->filter : "");
     for (enum pane_id id = PANE_OPS; id < PANES; id++) {
         const struct pane_class *class = &pane_classes[id];
@@ -86,7 +86,8 @@ void ui_init(struct ui *ui, const struct ui_settings *settings)
 
 void ui_free(struct ui *ui)
 {
-    engine_list_free(&ui->engines);
+    ui_forget(ui);
+    LIST_FREE(ui->engines.feeds);
     feed_free(&ui->frozen);
     log_free(&ui->log);
     feed_free(&ui->baseline.feed);

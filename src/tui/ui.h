@@ -158,7 +158,7 @@ extern const struct page pages[PAGES];
 void ui_init(struct ui *ui, const struct ui_settings *settings);
 void ui_free(struct ui *ui);
 
-/* Takes the history's latest snapshot, which ends an interval if `is_report`. */
+/* Takes the history's latest event. */
 void ui_take(struct ui *ui, const struct history *history, const struct findings *findings);
 
 /* For when the source starts again. The choice of an engine stays. */
