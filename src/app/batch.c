@@ -235,7 +235,9 @@ static void take_baseline(struct batch *batch)
         write_targets(batch, latest);
         return;
     }
-    bool waiting = !session_count_present(&batch->session) && !latest->run.link[0];
+    bool waiting = !latest->run.link[0];
+    FOR_EACH (engine, batch->session.engines)
+        waiting &= !run_is_present(&engine->history.latest.run);
     /* A command whose engine has gone is most likely about to end. */
     if (waiting && !batch->waiting && !(batch->options->command && batch->session.reports))
         complain("waiting for an inference process%s%s", latest->run.source_why[0] ? ": " : "",
@@ -268,11 +270,8 @@ static void take_event(struct batch *batch)
 
 static int run(struct batch *batch)
 {
-    struct error error;
-    if (!session_open(&batch->session, batch->options, &error)) {
-        complain("%s", error.text);
+    if (!session_open(&batch->session, batch->options, NULL))
         return EXIT_FAILURE;
-    }
     batch->session.consumer = (struct history_consumer){ take_history, batch };
     if (batch->options->listen.text[0])
         complain("serving http://%s/metrics", batch->options->listen.text);

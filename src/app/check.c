@@ -238,14 +238,9 @@ static int check_here(void)
 static int check_there(const struct options *options)
 {
     struct session session;
-    struct error error;
-    if (!session_open(&session, options, &error)) {
-        complain("%s", error.text);
+    if (!session_open(&session, options, NULL))
         return EXIT_FAILURE;
-    }
-    for (enum session_event event = SESSION_READY; event != SESSION_END && event != SESSION_QUIT;)
-        if ((event = session_wait(&session, NULL, NEVER)) == SESSION_MESSAGE)
-            complain("%s", session.message);
+    session_run(&session, NEVER, NULL);
     return session_close(&session);
 }
 

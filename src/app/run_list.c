@@ -68,18 +68,12 @@ bool run_list_collect(run_list *runs, const struct options *options, const char 
 {
     struct collector collector = { .runs = runs };
     struct session session;
-    struct error error;
     sigset_t mask;
     sigprocmask(SIG_BLOCK, NULL, &mask);
-    if (!session_open(&session, options, &error)) {
-        complain("%s", error.text);
+    if (!session_open(&session, options, NULL))
         return false;
-    }
     session.consumer = (struct history_consumer){ take_history, &collector };
-    enum session_event event = SESSION_READY;
-    while (event != SESSION_END && event != SESSION_QUIT && !collector.is_too_large)
-        if ((event = session_wait(&session, NULL, NEVER)) == SESSION_MESSAGE)
-            complain("%s", session.message);
+    enum session_event event = session_run(&session, NEVER, &collector.is_too_large);
     int status = session_close(&session);
     sigprocmask(SIG_SETMASK, &mask, NULL); /* nothing reads the signals from here on */
     if (status != 0 || event == SESSION_QUIT)

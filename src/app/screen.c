@@ -215,20 +215,6 @@ static void take_event(struct screen *screen)
     }
 }
 
-/* The last part-interval belongs in a recording too. */
-static void hear_last_word(struct screen *screen)
-{
-    uint64_t deadline = clock_now() + LAST_WORD_NS;
-    session_control(&screen->session, (struct control){ .kind = CONTROL_STOP });
-    for (;;) {
-        enum session_event event = session_wait(&screen->session, NULL, deadline);
-        if (event == SESSION_MESSAGE)
-            complain("%s", screen->session.message);
-        if (event == SESSION_END || event == SESSION_QUIT || clock_now() >= deadline)
-            return;
-    }
-}
-
 /* Where it would be if the command had run alone. */
 static void print_last_output(struct screen *screen)
 {
@@ -243,11 +229,8 @@ static void print_last_output(struct screen *screen)
 
 static int run(struct screen *screen, const struct options *options)
 {
-    struct error error;
-    if (!session_open(&screen->session, options, &error)) {
-        complain("%s", error.text);
+    if (!session_open(&screen->session, options, NULL))
         return EXIT_FAILURE;
-    }
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     const struct ui_settings settings = {
         .filter = options->filter,
@@ -261,8 +244,11 @@ static int run(struct screen *screen, const struct options *options)
         take_event(screen);
     passthrough_close(&screen->passthrough, &screen->ui.log);
     terminal_close();
-    if (!screen->ui.ended)
-        hear_last_word(screen);
+    /* The last part-interval belongs in a recording too. */
+    if (!screen->ui.ended) {
+        session_control(&screen->session, (struct control){ .kind = CONTROL_STOP });
+        session_run(&screen->session, clock_now() + LAST_WORD_NS, NULL);
+    }
     session_finish(&screen->session);
     print_last_output(screen);
     if (screen->ui.failure[0])

@@ -44,12 +44,6 @@ static sigset_t mask_stops(int how)
     return set;
 }
 
-static int catch_stops(void)
-{
-    const sigset_t set = mask_stops(SIG_BLOCK);
-    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 static void forget_engines(struct session *session)
 {
     FOR_EACH (engine, session->engines) {
@@ -60,8 +54,11 @@ static void forget_engines(struct session *session)
 
 bool session_open(struct session *session, const struct options *options, struct error *error)
 {
-    *session =
-        (struct session){ .options = options, .signals = catch_signals(), .stops = catch_stops() };
+    struct error own;
+    error = error ? error : &own;
+    const sigset_t stops = mask_stops(SIG_BLOCK);
+    *session = (struct session){ .options = options, .signals = catch_signals() };
+    session->stops = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
     session->engine = LIST_ADD(session->engines);
     session->remind_ns = NEVER;
     session->timeline_of = options->timeline ? EVERY_ENGINE : 0;
@@ -71,6 +68,8 @@ bool session_open(struct session *session, const struct options *options, struct
         (session->source = source_open(options, capture_sink(session->capture), error)))
         return true;
     session_close(session);
+    if (error == &own)
+        complain("%s", own.text);
     return false;
 }
 
@@ -108,14 +107,6 @@ static void take_signal(struct session *session, uint32_t signal)
     }
     session->ended |= session->stopping;
     stop(session);
-}
-
-size_t session_count_present(const struct session *session)
-{
-    size_t count = 0;
-    FOR_EACH (engine, session->engines)
-        count += run_is_present(&engine->history.latest.run);
-    return count;
 }
 
 void session_save_timeline(struct session *session, const struct session_engine *engine)
@@ -254,6 +245,18 @@ enum session_event session_wait(struct session *session, struct pollfd *extra, u
             MIN(session->remind_ns, session->ended ? NEVER : session->source->deadline_ns);
         if (sleep_until(session, extra, MIN(deadline_ns, due_ns)))
             return SESSION_READY;
+    }
+}
+
+enum session_event session_run(struct session *session, uint64_t deadline_ns, const bool *enough)
+{
+    for (;;) {
+        enum session_event event = session_wait(session, NULL, deadline_ns);
+        if (event == SESSION_MESSAGE)
+            complain("%s", session->message);
+        if (event == SESSION_END || event == SESSION_QUIT || clock_now() >= deadline_ns ||
+            (enough && *enough))
+            return event;
     }
 }
 

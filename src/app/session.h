@@ -31,8 +31,7 @@ struct session {
     struct source *source;
     LIST_OF(struct session_engine) engines; /* by engine index */
     struct session_engine *engine;          /* the one that the last event was about */
-    struct history_consumer
-        consumer; /* the mode's own, which it may set once the session is open */
+    struct history_consumer consumer;       /* the mode's own, set once the session is open */
     char message[MESSAGE_SIZE];
     bool failed; /* a message has told why, and the exit status will be 1 */
 
@@ -49,17 +48,19 @@ struct session {
 };
 
 /* Opens the files first and the source last, so that no command starts if a file is unwritable.
- * From here on SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGTSTP are blocked, and SIGPIPE is ignored. */
+ * From here on SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGTSTP are blocked, and SIGPIPE is ignored.
+ * With a null `error`, it complains of a failure itself. */
 bool session_open(struct session *session, const struct options *options, struct error *error);
 
 /* Runs the source until something happens. `extra` may be null, and `deadline_ns` NEVER. */
 enum session_event session_wait(struct session *session, struct pollfd *extra,
                                 uint64_t deadline_ns);
 
-void session_control(struct session *session, struct control control);
+/* Prints the messages until the end, the deadline or `*enough`, which may be null. Returns the last
+ * event. */
+enum session_event session_run(struct session *session, uint64_t deadline_ns, const bool *enough);
 
-/* The engines that are there now. */
-size_t session_count_present(const struct session *session);
+void session_control(struct session *session, struct control control);
 
 /* For when `stops` is ready. Returns once the process has been stopped and continued. */
 void session_suspend(struct session *session);
