@@ -22,7 +22,7 @@ int main(int argc, char **argv)
     if (options.check)
         return check_run(&options);
     if (options.serve)
-        return serve_run(&options);
+        return serve_run();
     if (options.diff[0])
         return diff_run(&options);
     return options.format == FORMAT_SCREEN ? screen_run(&options) : batch_run(&options);

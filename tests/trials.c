@@ -11,10 +11,11 @@ int main(int argc, char **argv)
     run_list *trials = xcalloc((size_t)argc, sizeof *trials);
     for (int i = 2; i < argc; i++) {
         const struct options options = {
-            .command = (char *[]){ argv[1], "--steps", "30", "--unit-us", argv[i], NULL },
-            .interval_ms = 100,
-            .overhead_pct = 1,
-            .bandwidth_gb_per_s = 10,
+            .measure = { .command =
+                             (char *[]){ argv[1], "--steps", "30", "--unit-us", argv[i], NULL },
+                         .interval_ms = 100,
+                         .overhead_pct = 1,
+                         .bandwidth_gb_per_s = 10 },
             .format = FORMAT_NONE,
         };
         if (!run_list_collect(&trials[i], &options, argv[i]))

@@ -87,8 +87,8 @@ static void send_bytes(struct batch *batch, const char *bytes, size_t size)
     } else if (write_to_reader(batch, bytes, size)) {
         return;
     } else if (errno == EPIPE) {
-        batch->done = batch->has_lost_reader =
-            true; /* a reader that has had enough, as head does, is no failure */
+        /* A reader that has had enough, as head does, is no failure. */
+        batch->done = batch->has_lost_reader = true;
         return;
     } else {
         fail(&cause, "%s", strerror(errno));
@@ -96,7 +96,7 @@ static void send_bytes(struct batch *batch, const char *bytes, size_t size)
     tell_write_error(batch, &cause);
     destination_close(&batch->output, &cause);
     /* The command and the other files do not suffer for it. */
-    batch->done = !options->command && !options->record && !options->timeline &&
+    batch->done = !options->measure.command && !options->record && !options->timeline &&
                   !options->prometheus && !options->report && !options->listen.text[0];
 }
 
@@ -239,7 +239,7 @@ static void take_baseline(struct batch *batch)
     FOR_EACH (engine, batch->session.engines)
         waiting &= !run_is_present(&engine->history.latest.run);
     /* A command whose engine has gone is most likely about to end. */
-    if (waiting && !batch->waiting && !(batch->options->command && batch->session.reports))
+    if (waiting && !batch->waiting && !(batch->options->measure.command && batch->session.reports))
         complain("waiting for an inference process%s%s", latest->run.source_why[0] ? ": " : "",
                  latest->run.source_why);
     batch->waiting = waiting;

@@ -246,5 +246,5 @@ static int check_there(const struct options *options)
 
 int check_run(const struct options *options)
 {
-    return options->ssh || options->adb ? check_there(options) : check_here();
+    return options->device_count ? check_there(options) : check_here();
 }

@@ -17,6 +17,7 @@
 #include "util/text.h"
 #include "view/comparison.h"
 #include "view/differences.h"
+#include "view/format.h"
 
 enum { EXIT_SLOWER = 3 };
 
@@ -27,16 +28,12 @@ struct diff {
     LIST_OF(struct comparison) comparisons; /* one for each model in common */
 };
 
-struct pair_name {
-    char text[MESSAGE_SIZE];
-};
-
 /* Empty if it is the only pair. */
-static struct pair_name name_of(const struct diff *diff, const struct comparison *comparison,
-                                const char *ending)
+static struct cell name_of(const struct diff *diff, const struct comparison *comparison,
+                           const char *ending)
 {
     const struct run *run = &comparison->runs[0]->run;
-    struct pair_name name = { "" };
+    struct cell name = { "" };
     if (diff->comparisons.count > 1)
         TEXT_FORMAT(name.text, "%s%s%s%s", run->model, run->host[0] ? " on " : "", run->host,
                     ending);
@@ -76,7 +73,7 @@ static void write_csv(FILE *out, const struct diff *diff)
         csv_add_key(&csv, "model");
     csv_write_header(&csv, out);
     FOR_EACH (comparison, diff->comparisons) {
-        const struct pair_name name = name_of(diff, comparison, "");
+        const struct cell name = name_of(diff, comparison, "");
         csv.fixed_text = name.text;
         for (int i = 0; i < COMPARED_TABLES; i++)
             if (is_chosen(diff, &comparison->tables[i]))
@@ -221,7 +218,7 @@ static int compare(struct diff *diff)
         TEXT_SET(diff->paths[i], path);
         if (!run_list_collect(&diff->runs[i],
                               &(struct options){ .replay = path, .format = FORMAT_NONE },
-                              strcmp(path, "-") ? path : "standard input"))
+                              is_dash(path) ? "standard input" : path))
             return EXIT_FAILURE;
     }
     compare_models(diff, true);

@@ -45,16 +45,11 @@ static struct identity identify_path(const char *path)
     return identity;
 }
 
-static bool is_dash(const char *path)
-{
-    return strcmp(path, "-") == 0;
-}
-
 /* "-" is `stream`. A device such as /dev/null stays unknown, since any number may share it. */
 static struct identity identify(const char *path, int stream)
 {
     struct identity identity = { 0 };
-    if (path && is_dash(path)) {
+    if (is_dash(path)) {
         identity.is_known = fstat(stream, &identity.inode) == 0;
     } else if (path) {
         identity = identify_path(path);
@@ -124,7 +119,7 @@ static bool check_output(const struct options *options, const struct named_file 
         { options->replay, "--replay reads it" },
         { options->diff[0], "--diff reads it" },
         { options->diff[1], "--diff reads it" },
-        { options->command ? "-" : NULL, "it is the command's input" },
+        { options->measure.command ? "-" : NULL, "it is the command's input" },
     };
     mode_t mode = output->identity.inode.st_mode;
     /* A terminal or a socket is rightly both read and written. */
@@ -136,8 +131,8 @@ static bool check_output(const struct options *options, const struct named_file 
     if (is_dash(output->path) || !(S_ISREG(mode) || output->identity.name[0]))
         return true;
     /* With --ssh or --adb, the command's words name files of the other machine. */
-    if (options->command && !options->ssh && !options->adb &&
-        command_names(options->command, &output->identity))
+    if (options->measure.command && !options->device_count &&
+        command_names(options->measure.command, &output->identity))
         return refuse(output, "the command names it", error);
     struct error why;
     return !file_is_in_use(output->path, &why) || refuse(output, why.text, error);

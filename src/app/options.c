@@ -161,7 +161,7 @@ static bool take_interval(const struct parser *parser, const char *value)
     double ms;
     if (!read_time(parser, value, &ms))
         return false;
-    parser->options->interval_ms = (uint64_t)llround(ms);
+    parser->options->measure.interval_ms = (uint64_t)llround(ms);
     return true;
 }
 
@@ -181,7 +181,8 @@ static bool take_percent(const struct parser *parser, const char *value)
 static bool take_bandwidth(const struct parser *parser, const char *value)
 {
     const struct option_entry *entry = parser->entry;
-    double gb_per_s = parser->options->bandwidth_gb_per_s = read_number(value, bandwidth_suffixes);
+    double gb_per_s = parser->options->measure.bandwidth_gb_per_s =
+        read_number(value, bandwidth_suffixes);
     return is_in_range(entry, gb_per_s) ||
            fail(parser->error, "--bandwidth takes GB/s from %g to %g, such as 51.2, not '%.40s'",
                 entry->least, entry->most, value);
@@ -203,7 +204,7 @@ static bool take_pid(const struct parser *parser, const char *value)
         return fail(parser->error,
                     "-p takes the number of one process, not '%.40s'; ggmltop -L lists the engines",
                     value);
-    parser->options->pid = (pid_t)strtol(value, NULL, 10);
+    parser->options->measure.pid = (pid_t)strtol(value, NULL, 10);
     return true;
 }
 
@@ -274,7 +275,7 @@ static bool take_address(const struct parser *parser, const char *value)
 /* clang-format off */
 static const struct option_entry entries[] = {
     { 'p', "pid", "PID", "watch this process, and every engine below it", take_pid, 0, LIVE, 1, INT_MAX },
-    { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(all), LIVE, 0, 0 },
+    { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(measure.all), LIVE, 0, 0 },
     { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, ANY, 10, 3600000 },
     { 'n', "iterations", "N", "stop after N intervals", take_count, IN(iterations), ANY, 1, 1e9 },
     { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), ANY, 0, 0 },
@@ -289,8 +290,8 @@ static const struct option_entry entries[] = {
     { 'L', "list-targets", NULL, "list the inference processes", take_flag, IN(list_targets), CHECK | LIST, 0, 0 },
     { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), ANY, 0, 0 },
     { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), ANY, 0, 0 },
-    { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(overhead_pct), ANY, 0.1, 100 },
-    { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(instrument), ANY, 0, 0 },
+    { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(measure.overhead_pct), ANY, 0.1, 100 },
+    { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(measure.instrument), ANY, 0, 0 },
     { 0, "bandwidth", "GB/S", "judge by this memory bandwidth, not the measured", take_bandwidth, 0, ANY, 0.1, 100000 },
     { 0, "check", NULL, "tell what works here, and how to get the rest", take_flag, IN(check), CHECK, 0, 0 },
     { 0, "ssh", "[USER@]HOST", "measure on HOST, and show it here; may be repeated", take_device, IN(ssh), LIVE, 0, 0 },
@@ -306,8 +307,8 @@ static const struct option_entry entries[] = {
     { 0, "prometheus", "FILE", "keep metrics in FILE for node_exporter", take_file, IN(prometheus), LIST | SHOWING, 0, 0 },
     { 0, "listen", "[ADDRESS:]PORT", "serve /metrics, on 127.0.0.1 by default", take_address, 0, WATCHING, 0, 0 },
     { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, ANY, 0, 0 },
-    { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(functions), ANY, 0, 0 },
-    { 0, "gpu-ops", NULL, "time a GPU's ops by waiting after each, if need be", take_flag, IN(gpu_ops), LIVE, 0, 0 },
+    { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(measure.functions), ANY, 0, 0 },
+    { 0, "gpu-ops", NULL, "time a GPU's ops by waiting after each, if need be", take_flag, IN(measure.gpu_ops), LIVE, 0, 0 },
     { 0, "serve", NULL, "internal: what --ssh and --adb run on the device", take_flag, IN(serve), ANY, 0, 0 },
     { 'h', "help", NULL, "this text", take_flag, IN(help), ANY, 0, 0 },
     { 'V', "version", NULL, "the version", take_flag, IN(version), ANY, 0, 0 },
@@ -339,7 +340,7 @@ void options_help(FILE *out)
     fputs("\nOn the screen, h lists the keys. The reference is man ggmltop.\n", out);
 }
 
-static bool is_dash(const char *path)
+bool is_dash(const char *path)
 {
     return path && strcmp(path, "-") == 0;
 }
@@ -354,7 +355,7 @@ static bool check_mode(const struct options *o, const bool *given, struct error 
                     : o->device_count ? REMOTE
                                       : LOCAL;
     const char *name = mode_names[__builtin_ctz(mode)];
-    if (o->command && !(mode & WATCHING))
+    if (o->measure.command && !(mode & WATCHING))
         return fail(error, "%s starts no command", name);
     for (const struct option_entry *entry = entries; entry < entries + ENTRIES; entry++) {
         if (!given[entry - entries] || entry->modes & mode)
@@ -371,24 +372,25 @@ static bool check_mode(const struct options *o, const bool *given, struct error 
 /* What depends on the options' values. */
 static bool check_values(const struct options *o, struct error *error)
 {
+    const struct measure_settings *m = &o->measure;
     const struct {
         bool wrong;
         const char *message;
     } rules[] = {
-        { !!o->pid + !!o->command + o->all > 1,
+        { !!m->pid + !!m->command + m->all > 1,
           "give only one of -p, --all and a command: -p and a command have all of their engines" },
-        { o->device_count > 1 && (o->pid || o->list_targets || o->check),
+        { o->device_count > 1 && (m->pid || o->list_targets || o->check),
           "-p, -L and --check are for one device at a time" },
-        { o->instrument == INSTRUMENT_PRELOAD && !o->command,
+        { m->instrument == INSTRUMENT_PRELOAD && !m->command,
           "--source preload has to start the engine: add -- COMMAND" },
-        { o->instrument == INSTRUMENT_INJECT && o->command,
+        { m->instrument == INSTRUMENT_INJECT && m->command,
           "--source inject is for an engine that is running: use --source preload for a command" },
-        { o->gpu_ops && o->instrument != INSTRUMENT_AUTO && o->instrument != INSTRUMENT_PRELOAD,
+        { m->gpu_ops && m->instrument != INSTRUMENT_AUTO && m->instrument != INSTRUMENT_PRELOAD,
           "--gpu-ops needs the hook in an engine from its start: leave out --source" },
         { o->run_as && !o->adb, "--run-as needs --adb" },
         { (o->trigger_ms > 0 || o->timeline_format) && !o->timeline,
           "--trigger and --trace-format need --trace PATH" },
-        { o->timeline && o->instrument == INSTRUMENT_PROCFS,
+        { o->timeline && m->instrument == INSTRUMENT_PROCFS,
           "--trace needs probes: leave out --source procfs" },
         { is_dash(o->diff[0]) && is_dash(o->diff[1]),
           "only one of the two recordings can come from standard input" },
@@ -448,7 +450,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
             end += sprintf(end, "%c%s", entries[i].letter, has ? ":" : "");
     }
 
-    *options = (struct options){ .interval_ms = 1000, .overhead_pct = 1, .max_slowdown_pct = NAN };
+    *options = (struct options){ .measure = { .interval_ms = 1000, .overhead_pct = 1 },
+                                 .max_slowdown_pct = NAN };
     optind = 0;
     bool given[ENTRIES] = { false };
     int parsed = 1;
@@ -475,7 +478,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         return hint_for_words(argv + optind, error);
     if (optind > parsed && optind == argc)
         return fail(error, "-- needs a command after it");
-    options->command = optind < argc ? argv + optind : NULL;
+    options->measure.command = optind < argc ? argv + optind : NULL;
     if (options->panels && !panels_check(options->panels, options->diff[0], error))
         return false;
     bool has_other_use =
@@ -487,6 +490,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         options->format = FORMAT_TEXT;
     if (!check_mode(options, given, error) || !check_values(options, error))
         return false;
-    options->all |= options->listen.text[0] && !options->pid && !options->command;
+    options->measure.all |=
+        options->listen.text[0] && !options->measure.pid && !options->measure.command;
     return true;
 }

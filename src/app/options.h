@@ -1,12 +1,10 @@
 /* The command line. */
 #pragma once
 
-#include <stdint.h>
 #include <stdio.h>
-#include <sys/types.h>
 
-#include "measure/instrument_kind.h"
 #include "output/http.h"
+#include "source/settings.h"
 #include "util/error.h"
 
 enum { MAX_EVENTS = 16, MAX_DEVICES = 32 };
@@ -16,15 +14,8 @@ enum timeline_format { TIMELINE_PERFETTO, TIMELINE_CSV, TIMELINE_OVNI };
 
 struct options {
     /* What to watch, and how. */
-    pid_t pid;
-    bool all;
-    char **command; /* ends with a null */
-    uint64_t interval_ms;
-    uint64_t iterations; /* 0: no limit */
-    double overhead_pct;
-    double bandwidth_gb_per_s; /* 0: the measured one */
-    enum instrument_kind instrument;
-    bool functions, gpu_ops;
+    struct measure_settings measure; /* but for its `output` and `events`, which source_open adds */
+    uint64_t iterations;             /* 0: no limit */
     const char *events[MAX_EVENTS + 1]; /* ends with a null */
 
     /* Where. */
@@ -58,3 +49,6 @@ struct options {
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error);
 void options_help(FILE *out);
+
+/* Whether a path, which may be null, stands for standard input or output. */
+bool is_dash(const char *path);

@@ -23,7 +23,7 @@ struct saving {
 /* A command's first snapshot is taken before it is known that the command can be run. */
 static bool has_started(const struct saving *saving)
 {
-    return saving->has_report || !saving->options->command;
+    return saving->has_report || !saving->options->measure.command;
 }
 
 static bool flush_recording(struct saving *saving, struct error *error)
@@ -70,7 +70,7 @@ struct saving *saving_open(const struct options *options, struct error *error)
 {
     struct saving *saving = xcalloc(1, sizeof *saving);
     saving->options = options;
-    saving->store.by_model = options->listen.text[0] || options->all;
+    saving->store.by_model = options->listen.text[0] || options->measure.all;
     pthread_mutex_init(&saving->store_lock, NULL);
     if ((!options->record || open_recording(saving, options->record, error)) &&
         (!options->prometheus || prometheus_write(options->prometheus, &saving->store, error)) &&

@@ -41,7 +41,7 @@ static void take_history(void *context, const struct history *history)
     struct screen *screen = context;
     struct ui *ui = &screen->ui;
     ui_take(ui, history, &screen->session.engine->findings);
-    bool is_free_to_choose = ui->settings.can.pick && !screen->session.options->pid;
+    bool is_free_to_choose = ui->settings.can.pick && !screen->session.options->measure.pid;
     if (!screen->is_up && is_free_to_choose && ui_live(ui)->latest.targets.count > 1)
         ui_open(ui, PAGE_ENGINES);
     screen->is_up = true;
@@ -235,7 +235,7 @@ static int run(struct screen *screen, const struct options *options)
     const struct ui_settings settings = {
         .filter = options->filter,
         .sort = options->sort,
-        .functions = options->functions,
+        .functions = options->measure.functions,
         .can = screen->session.source->can,
     };
     ui_init(&screen->ui, &settings);

@@ -65,7 +65,7 @@ static bool take_request(struct server *server, struct error *error)
     if (!options_parse(&server->options, (int)server->words.count - 1, server->words.at, error))
         return false;
     server->options.serve = true;
-    return !server->options.command || login_adopt(shell, error);
+    return !server->options.measure.command || login_adopt(shell, error);
 }
 
 static bool capture_output(struct server *server, struct error *error)
@@ -204,9 +204,8 @@ static int answer(struct server *server)
     return close_and_sweep(&server->session);
 }
 
-int serve_run(const struct options *options)
+int serve_run(void)
 {
-    (void)options; /* the real ones come over the connection */
     if (isatty(STDIN_FILENO)) {
         complain("--serve is for ggmltop's own --ssh and --adb: use one of those");
         return EXIT_USAGE;

@@ -144,9 +144,9 @@ static enum session_event take(struct session *session)
     while (session->engines.count <= run_engine_index(run))
         LIST_ADD(session->engines);
     session->engine = &session->engines.at[run_engine_index(run)];
-    if (session->options->bandwidth_gb_per_s > 0)
+    if (session->options->measure.bandwidth_gb_per_s > 0)
         session->incoming.machine.given_bandwidth =
-            (uint64_t)(session->options->bandwidth_gb_per_s * 1e9);
+            (uint64_t)(session->options->measure.bandwidth_gb_per_s * 1e9);
     bool is_report = history_add(&session->engine->history, &session->incoming,
                                  (struct history_consumer){ take_history, session });
     if (is_report && run->is_partial != 1 && !session->source->catching_up &&

@@ -1,7 +1,5 @@
 #include "app/sources.h"
 
-#include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "source/fleet.h"
@@ -9,15 +7,14 @@
 #include "source/live.h"
 #include "source/remote/remote.h"
 #include "source/replay.h"
+#include "util/file.h"
 
 /* By any name, such as /dev/stdout. A terminal or /dev/null can be shared. */
 static bool is_stdout(const char *path)
 {
     struct stat file, out;
-    if (!path || strcmp(path, "-") == 0)
-        return path;
-    return stat(path, &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 && !S_ISCHR(out.st_mode) &&
-           file.st_dev == out.st_dev && file.st_ino == out.st_ino;
+    return is_dash(path) || (path && stat(path, &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
+                             !S_ISCHR(out.st_mode) && file_is_same(&file, &out));
 }
 
 static enum launch_output command_output(const struct options *options)
@@ -35,19 +32,9 @@ static enum launch_output command_output(const struct options *options)
 struct source *source_open(const struct options *options, struct slice_sink *sink,
                            struct error *error)
 {
-    const struct measure_settings measure = {
-        .pid = options->pid,
-        .all = options->all,
-        .command = options->command,
-        .output = command_output(options),
-        .interval_ms = options->interval_ms,
-        .overhead_pct = options->overhead_pct,
-        .instrument = options->instrument,
-        .functions = options->functions,
-        .gpu_ops = options->gpu_ops,
-        .bandwidth_gb_per_s = options->bandwidth_gb_per_s,
-        .events = options->events,
-    };
+    struct measure_settings measure = options->measure;
+    measure.output = command_output(options);
+    measure.events = options->events;
     struct remote_settings remotes[MAX_DEVICES];
     for (size_t i = 0; i < options->device_count; i++)
         remotes[i] = (struct remote_settings){
@@ -71,5 +58,5 @@ struct source *source_open(const struct options *options, struct slice_sink *sin
         return fleet_open(remotes, options->device_count, error);
     if (options->device_count)
         return remote_open(remotes, error);
-    return options->list_targets ? listing_open(options->pid, error) : live_open(&live, error);
+    return options->list_targets ? listing_open(measure.pid, error) : live_open(&live, error);
 }
