@@ -6,7 +6,7 @@
 #include "static/wrapped.h"
 #include "util/text.h"
 
-/* Compiled entries in the form that $TERMINFO takes, which mk/devices.am has infocmp write. */
+/* Compiled entries in the form that $TERMINFO takes, which mk/static.am has infocmp write. */
 extern const char terminfo_xterm[], terminfo_screen[];
 
 WRAPPED(SCREEN *, newterm, const char *type, FILE *out, FILE *in)

@@ -1,5 +1,5 @@
 /* The static build runs where there is no locale, terminfo or name service. The linker sends calls
- * of each function named in mk/devices.am to __wrap_NAME, and __real_NAME is the original. */
+ * of each function named in mk/static.am to __wrap_NAME, and __real_NAME is the original. */
 #pragma once
 
 #define WRAPPED(result, name, ...)                                                                 \
