@@ -28,7 +28,8 @@ void json_add(struct json_object *object, const char *key, struct json_object *v
                               JSON_C_OBJECT_ADD_KEY_IS_NEW | JSON_C_OBJECT_KEY_IS_CONSTANT);
 }
 
-void json_add_row(struct json_object *object, const struct table_class *class, const void *row)
+struct json_object *json_add_row(struct json_object *object, const struct table_class *class,
+                                 const void *row)
 {
     for (const struct column *column = class->columns; column->key; column++) {
         if (!column_is_data(column))
@@ -38,12 +39,6 @@ void json_add_row(struct json_object *object, const struct table_class *class, c
                      ? json_from_text(column_text(column, row))
                      : json_from_number(column_number(column, row), column->unit));
     }
-}
-
-struct json_object *json_from_row(const struct table_class *class, const void *row)
-{
-    struct json_object *object = json_object_new_object();
-    json_add_row(object, class, row);
     return object;
 }
 
@@ -105,19 +100,6 @@ static void append_rows(struct printbuf *out, const struct table *table)
     LIST_FREE(members);
 }
 
-static int write_prepared(struct json_object *array, struct printbuf *out, int level, int style)
-{
-    (void)level, (void)style;
-    const struct printbuf *text = json_object_get_userdata(array);
-    return printbuf_memappend(out, text->buf, text->bpos);
-}
-
-static void free_prepared(struct json_object *array, void *text)
-{
-    (void)array;
-    printbuf_free(text);
-}
-
 /* Straight to text, since an object for each figure would be most of what ggmltop costs. */
 struct json_object *json_from_table(const struct table *table)
 {
@@ -126,7 +108,9 @@ struct json_object *json_from_table(const struct table *table)
     append(text, "[");
     append_rows(text, table);
     append(text, "]");
-    json_object_set_serializer(array, write_prepared, text, free_prepared);
+    json_object_set_serializer(array, json_object_userdata_to_json_string, xstrdup(text->buf),
+                               json_object_free_userdata);
+    printbuf_free(text);
     return array;
 }
 

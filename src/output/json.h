@@ -8,14 +8,14 @@
 
 struct json_object *json_from_number(double value, enum unit unit); /* null if unknown */
 struct json_object *json_from_text(const char *text);               /* null if empty */
-struct json_object *json_from_row(const struct table_class *class, const void *row);
-struct json_object *json_from_table(const struct table *table); /* an array of rows */
+struct json_object *json_from_table(const struct table *table);     /* an array of rows */
 
 /* Takes `value` over. `key` must be new to the object, and outlast it. */
 void json_add(struct json_object *object, const char *key, struct json_object *value);
 
-/* Adds each of the row's columns. */
-void json_add_row(struct json_object *object, const struct table_class *class, const void *row);
+/* Adds each of the row's columns, and returns the object. */
+struct json_object *json_add_row(struct json_object *object, const struct table_class *class,
+                                 const void *row);
 
 /* Writes `value` on one line, and frees it. */
 void json_write_line(FILE *out, struct json_object *value);

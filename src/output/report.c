@@ -32,6 +32,8 @@ size_t report_split(const struct report *report, const struct table_class *class
     return count;
 }
 
+static const struct table_class *const *const table_lists[] = { summary_tables, detail_tables };
+
 /* Those that tell whose row it is. */
 static struct csv leading_columns(const struct run *run)
 {
@@ -43,19 +45,13 @@ static struct csv leading_columns(const struct run *run)
     return csv;
 }
 
-static void add_columns(struct csv *csv, const char *panels,
-                        const struct table_class *const *classes)
-{
-    for (; *classes; classes++)
-        if (panels_have(panels, *classes))
-            csv_add_columns(csv, *classes);
-}
-
 struct csv report_csv_columns(const struct report *report)
 {
     struct csv csv = leading_columns(&report->scope.delta->run);
-    add_columns(&csv, report->panels, summary_tables);
-    add_columns(&csv, report->panels, detail_tables);
+    for (size_t i = 0; i < COUNT_OF(table_lists); i++)
+        for (const struct table_class *const *at = table_lists[i]; *at; at++)
+            if (panels_have(report->panels, *at))
+                csv_add_columns(&csv, *at);
     return csv;
 }
 
@@ -78,22 +74,17 @@ void report_write_csv_panel(FILE *out, const struct table *table, const struct r
     csv_free(&csv);
 }
 
-static void write_csv_tables(FILE *out, const struct csv *csv, const struct report *report,
-                             const struct table_class *const *classes)
-{
-    for (; *classes; classes++) {
-        if (!panels_have(report->panels, *classes))
-            continue;
-        struct table table = report_table_of(report, *classes);
-        write_csv_rows(out, csv, &table, &report->scope.delta->run);
-        table_free(&table);
-    }
-}
-
 void report_write_csv(FILE *out, const struct csv *csv, const struct report *report)
 {
-    write_csv_tables(out, csv, report, summary_tables);
-    write_csv_tables(out, csv, report, detail_tables);
+    for (size_t i = 0; i < COUNT_OF(table_lists); i++) {
+        for (const struct table_class *const *at = table_lists[i]; *at; at++) {
+            if (!panels_have(report->panels, *at))
+                continue;
+            struct table table = report_table_of(report, *at);
+            write_csv_rows(out, csv, &table, &report->scope.delta->run);
+            table_free(&table);
+        }
+    }
 }
 
 static struct json_object *json_start(const struct run *run)
@@ -128,7 +119,8 @@ void report_write_json(FILE *out, const struct report *report)
         if (table.class == &report_table)
             json_add_row(object, table.class, table_row(&table, 0));
         else if (panels_have(report->panels, table.class))
-            json_add(object, table.class->key, json_from_row(table.class, table_row(&table, 0)));
+            json_add(object, table.class->key,
+                     json_add_row(json_object_new_object(), table.class, table_row(&table, 0)));
         table_free(&table);
     }
     for (size_t i = 0; detail_tables[i]; i++) {

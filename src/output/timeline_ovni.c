@@ -2,12 +2,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <search.h>
+#include <json_object.h>
+#include <linkhash.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "output/json.h"
 #include "output/timeline.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -18,24 +17,14 @@ enum { MARK_TENSOR = SLICE_OP + 1, MARKS, MOST_LABELS = 65536, STREAM_VERSION = 
 
 static const char *const mark_titles[MARKS] = { "Step", "Graph", "Op", "Tensor" };
 
-struct label {
-    char *text;
-    int64_t value;
-};
-
-struct labels {
-    void *tree;
-    LIST_OF(struct label *) all;
-};
-
 struct stream {
     uint64_t pid, tid, clock_ns;
 };
 
 struct ovni {
     int dir;
-    int cause; /* of the first failure */
-    struct labels labels[MARKS];
+    int cause;                         /* of the first failure */
+    struct json_object *labels[MARKS]; /* each label's value, from 1, by its text */
     LIST_OF(struct stream) streams;
     struct stream *current; /* only its file is open */
     FILE *out;
@@ -45,29 +34,20 @@ static void *ovni_open(int fd)
 {
     struct ovni *ovni = xcalloc(1, sizeof *ovni);
     ovni->dir = fd;
+    for (int type = 0; type < MARKS; type++)
+        ovni->labels[type] = xcheck(json_object_new_object());
     return ovni;
 }
 
-static int compare_labels(const void *left, const void *right)
+static int64_t value_of(struct json_object *labels, const char *text)
 {
-    return strcmp(((const struct label *)left)->text, ((const struct label *)right)->text);
-}
-
-static int64_t value_of(struct labels *labels, const char *text)
-{
-    struct label wanted = { .text = (char *)text };
-    struct label **found = tfind(&wanted, &labels->tree, compare_labels);
-    if (!found && labels->all.count >= MOST_LABELS) {
-        wanted.text = "(other)";
-        found = tfind(&wanted, &labels->tree, compare_labels);
-    }
-    if (found)
-        return (*found)->value;
-    struct label *label = xcalloc(1, sizeof *label);
-    *LIST_ADD(labels->all) = label;
-    *label = (struct label){ xstrdup(wanted.text), (int64_t)labels->all.count };
-    tsearch(label, &labels->tree, compare_labels);
-    return label->value;
+    int count = json_object_object_length(labels);
+    if (count >= MOST_LABELS && !json_object_object_get(labels, text))
+        text = "(other)";
+    struct json_object *value = json_object_object_get(labels, text);
+    if (!value)
+        json_object_object_add(labels, text, value = json_object_new_int(count + 1));
+    return json_object_get_int(value);
 }
 
 static void note_failure(struct ovni *ovni)
@@ -155,7 +135,7 @@ static void put_mark(struct ovni *ovni, const char code[3], int32_t type, const 
     struct __attribute__((packed)) {
         int64_t value;
         int32_t type;
-    } mark = { value_of(&ovni->labels[type], label), type };
+    } mark = { value_of(ovni->labels[type], label), type };
     put_event(ovni, code, &mark, sizeof mark);
 }
 
@@ -188,40 +168,22 @@ static void ovni_end(void *ovni, const struct timeline_event *event)
     put_marks(ovni, event, "OM]", event->slice.end_ns);
 }
 
-static struct json_object *add_object(struct json_object *parent, const char *key)
-{
-    struct json_object *object = json_object_new_object();
-    json_object_object_add(parent, key, object);
-    return object;
-}
-
-static void add_number(struct json_object *object, const char *key, uint64_t number)
-{
-    json_add(object, key, json_object_new_uint64(number));
-}
-
 /* The emulator merges these over the streams, so one of them says it for all. */
-static void describe_trace(const struct ovni *ovni, struct json_object *about)
+static void describe_trace(const struct ovni *ovni, FILE *out)
 {
-    struct json_object *cpus = json_object_new_array(), *cpu = json_object_new_object();
-    add_number(cpu, "index", 0);
-    add_number(cpu, "phyid", 0);
-    json_object_array_add(cpus, cpu);
-    json_add(about, "loom_cpus", cpus);
-
-    struct json_object *marks = add_object(about, "mark");
+    fputs(",\"loom_cpus\":[{\"index\":0,\"phyid\":0}],\"mark\":{", out);
     for (int type = 0; type < MARKS; type++) {
-        char key[24];
-        TEXT_FORMAT(key, "%d", type);
-        struct json_object *mark = add_object(marks, key);
-        json_add(mark, "title", json_from_text(mark_titles[type]));
-        json_add(mark, "chan_type", json_from_text("stack"));
-        struct json_object *labels = add_object(mark, "labels");
-        FOR_EACH (label, ovni->labels[type].all) {
-            TEXT_FORMAT(key, "%" PRId64, (*label)->value);
-            json_object_object_add(labels, key, json_object_new_string((*label)->text));
-        }
+        struct json_object *texts = json_object_new_object();
+        for (struct lh_entry *at = json_object_get_object(ovni->labels[type])->head; at;
+             at = at->next)
+            json_object_object_add(texts, json_object_get_string(lh_entry_v(at)),
+                                   json_object_new_string(lh_entry_k(at)));
+        fprintf(out, "%s\"%d\":{\"title\":\"%s\",\"chan_type\":\"stack\",\"labels\":%s}",
+                type ? "," : "", type, mark_titles[type],
+                json_object_to_json_string_ext(texts, JSON_C_TO_STRING_NOSLASHESCAPE));
+        json_object_put(texts);
     }
+    fputc('}', out);
 }
 
 static void finish_stream(struct ovni *ovni, struct stream *stream, uint64_t dropped)
@@ -231,29 +193,16 @@ static void finish_stream(struct ovni *ovni, struct stream *stream, uint64_t dro
     FILE *out = open_file(ovni, stream, "stream.json", O_CREAT | O_EXCL);
     if (!out)
         return;
-    struct json_object *root = json_object_new_object();
-    add_number(root, "version", 3);
-    add_number(add_object(root, "ggmltop"), "dropped", dropped);
-    struct json_object *about = add_object(root, "ovni"), *library = add_object(about, "lib");
-    json_add(library, "version", json_from_text("1.14.0"));
-    json_add(library, "commit", json_from_text("ggmltop"));
-    json_add(add_object(about, "require"), "ovni", json_from_text("1.1.0"));
-    json_add(about, "part", json_from_text("thread"));
-    json_add(about, "loom", json_from_text(LOOM));
-    add_number(about, "pid", stream->pid);
-    add_number(about, "tid", stream->tid);
-    add_number(about, "app_id", 1);
-    add_number(about, "finished", 1);
+    fprintf(out,
+            "{\"version\":3,\"ggmltop\":{\"dropped\":%" PRIu64 "},\"ovni\":{"
+            "\"lib\":{\"version\":\"1.14.0\",\"commit\":\"ggmltop\"},"
+            "\"require\":{\"ovni\":\"1.1.0\"},\"part\":\"thread\",\"loom\":\"" LOOM "\","
+            "\"pid\":%" PRIu64 ",\"tid\":%" PRIu64 ",\"app_id\":1,\"finished\":1",
+            dropped, stream->pid, stream->tid);
     if (stream == ovni->streams.at)
-        describe_trace(ovni, about);
-    json_write_line(out, root);
+        describe_trace(ovni, out);
+    fputs("}}\n", out);
     close_file(ovni, out);
-}
-
-static void free_label(void *label)
-{
-    free(((struct label *)label)->text);
-    free(label);
 }
 
 static bool ovni_close(void *state, uint64_t dropped)
@@ -263,10 +212,8 @@ static bool ovni_close(void *state, uint64_t dropped)
         finish_stream(ovni, stream, dropped);
     close_file(ovni, ovni->out);
     file_close(&ovni->dir);
-    for (int type = 0; type < MARKS; type++) {
-        tdestroy(ovni->labels[type].tree, free_label);
-        LIST_FREE(ovni->labels[type].all);
-    }
+    for (int type = 0; type < MARKS; type++)
+        json_object_put(ovni->labels[type]);
     LIST_FREE(ovni->streams);
     int cause = ovni->cause;
     free(ovni);
