@@ -9,6 +9,10 @@
 
 enum { MOST_ROWS = 512 };
 
+extern const char html_style[];
+__asm__(".pushsection .rodata\n.globl html_style\n"
+        "html_style: .incbin \"src/output/html.css\"\n.byte 0\n.popsection");
+
 static void put_text(FILE *out, const char *text)
 {
     char clean[TEXT_FORMAT_MAX];
@@ -54,8 +58,9 @@ void html_write_page(FILE *out, const char *title,
                      void (*write_body)(const struct html *html, const void *subject),
                      const void *subject)
 {
-    for (size_t rows = MOST_ROWS; rows; rows /= 2) {
-        struct memory_stream draft;
+    struct memory_stream draft = { .size = SIZE_MAX };
+    for (size_t rows = MOST_ROWS; rows && draft.size > HTML_MOST_BYTES; rows /= 2) {
+        free(draft.bytes);
         memory_stream_open(&draft);
         const struct html html = { draft.out, rows };
         write_head(&html, title);
@@ -63,13 +68,9 @@ void html_write_page(FILE *out, const char *title,
         html_put(&html, "<footer>Written by ggmltop. A figure with ~ is an estimate, and – is one "
                         "that could not be had.</footer>\n</main>\n</body>\n</html>\n");
         memory_stream_close(&draft);
-        bool is_done = draft.size <= HTML_MOST_BYTES || rows == 1;
-        if (is_done)
-            fwrite(draft.bytes, 1, draft.size, out);
-        free(draft.bytes);
-        if (is_done)
-            return;
     }
+    fwrite(draft.bytes, 1, draft.size, out);
+    free(draft.bytes);
 }
 
 struct cell html_spaced(struct cell figure)

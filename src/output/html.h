@@ -30,6 +30,3 @@ struct cell html_duration(double seconds);
 
 /* The share of `whole` as a CSS percentage, within 0% and 100% whatever the figures. */
 struct cell html_share(double part, double whole);
-
-/* Defined in html_style.c. */
-extern const char html_style[];

@@ -3,17 +3,23 @@
 #include "output/html_table.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "view/tokens.h"
 
 enum {
     GRID = 1000, /* the width and height of the shapes' own coordinates */
     MOST_TIME_TICKS = 6,
     MOST_LAYER_TICKS = 8,
     MOST_LAYERS = 512,
-    ANY_FINDING = MAX_FINDINGS,
 };
 
 /* A limit further above the speed than this would flatten the graph. */
 #define LIMIT_IN_VIEW 3
+
+struct chart {
+    const char *title, *colour; /* the second is a class of the style sheet */
+    enum series series;
+    int height; /* in CSS pixels */
+};
 
 struct plot {
     const struct html *html;
@@ -101,19 +107,11 @@ static void write_time_axis(const struct html *html, double seconds)
     }
 }
 
-static bool was_up(const struct point *point, size_t lane)
-{
-    bool is_up = false;
-    for (size_t i = 0; i < MAX_FINDINGS; i++)
-        is_up |= point->was_up[i] && (i == lane || lane == ANY_FINDING);
-    return is_up;
-}
-
-static void write_marks(const struct html *html, const struct report_engine *engine, size_t lane)
+static void write_marks(const struct html *html, const struct report_engine *engine, uint32_t lanes)
 {
     html_put(html, "<path class=up d=\"");
     for (size_t first = 0, end = 0; first < engine->points.count; first = ++end) {
-        while (end < engine->points.count && was_up(&engine->points.at[end], lane))
+        while (end < engine->points.count && (engine->points.at[end].lanes_up & lanes))
             end++;
         if (end > first)
             fprintf(html->out, "M%d 0v%dH%dV0z", edge_of(engine, first), GRID,
@@ -182,13 +180,9 @@ static double highest(const struct report_engine *engine, enum series series)
     return most;
 }
 
-bool chart_has_series(const struct report_engine *engine, enum series series)
-{
-    return highest(engine, series) > 0;
-}
-
-void chart_write_series(const struct html *html, const struct report_engine *engine,
-                        const struct chart *chart)
+/* Shaded where a finding was up. Decode has its limit beside it. */
+static void write_series(const struct html *html, const struct report_engine *engine,
+                         const struct chart *chart)
 {
     double most = highest(engine, chart->series);
     double limit = chart->series == SERIES_DECODE ? highest(engine, SERIES_LIMIT) : 0;
@@ -203,7 +197,7 @@ void chart_write_series(const struct html *html, const struct report_engine *eng
                                open_chart(html, chart->title, chart->height,
                                           has_limit ? fmax(most, limit) : most, "") };
     open_shapes(html);
-    write_marks(html, engine, ANY_FINDING);
+    write_marks(html, engine, UINT32_MAX);
     if (engine->stride > 1)
         write_ranges(&plot, chart->series);
     else
@@ -216,13 +210,30 @@ void chart_write_series(const struct html *html, const struct report_engine *eng
     html_put(html, "</svg></figure>\n");
 }
 
-void chart_write_findings(const struct html *html, const struct report_engine *engine)
+void chart_write_speeds(const struct html *html, const struct report_engine *engine)
 {
-    for (size_t lane = 0; lane < MAX_FINDINGS && engine->finding_ids[lane]; lane++) {
+    static const struct chart charts[] = {
+        { "Generation, tokens/s", "decode", SERIES_DECODE, 150 },
+        { "Prompts, tokens/s", "prefill", SERIES_PREFILL, 70 },
+        { "Graphs/s", "graph", SERIES_GRAPHS, 150 },
+        { "Clients in the queue (~)", "draft", SERIES_WAITING, 50 },
+    };
+    const struct tokens_row tokens = tokens_summarise(&engine->total);
+    bool has_any = false;
+    for (const struct chart *chart = charts; chart < charts + COUNT_OF(charts); chart++) {
+        if (!(highest(engine, chart->series) > 0) ||
+            (chart->series == SERIES_GRAPHS && !tokens_are_graphs(&tokens)))
+            continue;
+        if (!has_any)
+            html_put(html, "<h2>Speed over time</h2>\n");
+        has_any = true;
+        write_series(html, engine, chart);
+    }
+    for (size_t lane = 0; has_any && lane < MAX_FINDINGS && engine->finding_ids[lane]; lane++) {
         html_put(html, "<figure class=lane><figcaption><b>%s</b> active</figcaption>",
                  engine->finding_ids[lane]);
         open_shapes(html);
-        write_marks(html, engine, lane);
+        write_marks(html, engine, 1u << lane);
         html_put(html, "</svg></figure>\n");
     }
 }

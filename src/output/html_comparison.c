@@ -11,30 +11,23 @@ struct page {
     size_t count;
 };
 
-static const char *title_of(const char *phase)
-{
-    static const char *const titles[PHASES] = {
-        [PHASE_DECODE] = "Generation",
-        [PHASE_PREFILL] = "Reading prompts",
-        [PHASE_GRAPH] = "Computing graphs",
-        [PHASE_DRAFT] = "Drafting",
-    };
-    for (enum phase each = 0; each < PHASES; each++)
-        if (strcmp(phase, phase_names[each]) == 0)
-            return titles[each];
-    return phase;
-}
+static const char *const titles[PHASES] = {
+    [PHASE_DECODE] = "Generation",
+    [PHASE_PREFILL] = "Reading prompts",
+    [PHASE_GRAPH] = "Computing graphs",
+    [PHASE_DRAFT] = "Drafting",
+};
 
 /* The ops of a phase come in the order of their changes. */
-static void say_cause(const struct html *html, const struct table *ops, const char *phase,
-                      const char *verdict)
+static void say_cause(const struct html *html, const struct table *ops,
+                      const struct change_row *change)
 {
     for (size_t row = 0; row < ops->rows.count; row++) {
-        if (strcmp(html_text(ops, row, "phase"), phase) != 0)
+        const struct change_row *op = table_row(ops, row);
+        if (op->of_phase != change->of_phase)
             continue;
-        if (strcmp(html_text(ops, row, "verdict"), verdict) == 0 &&
-            html_number(ops, row, "explains_pct") > 50)
-            html_put(html, ", mostly in %s", html_text(ops, row, "op"));
+        if (op->verdict && strcmp(op->verdict, change->verdict) == 0 && op->explains_pct > 50)
+            html_put(html, ", mostly in %s", op->op);
         return;
     }
 }
@@ -44,46 +37,45 @@ static void write_verdict(const struct html *html, const struct comparison *comp
     const struct table *tokens = &comparison->tables[COMPARED_TOKENS];
     html_put(html, "<p class=verdict>");
     for (size_t row = 0; row < tokens->rows.count; row++) {
-        const char *phase = html_text(tokens, row, "phase");
-        const char *verdict = html_text(tokens, row, "verdict");
-        html_put(html, "%s ", title_of(phase));
-        if (!verdict[0]) {
+        const struct change_row *change = table_row(tokens, row);
+        html_put(html, "%s ", titles[change->of_phase]);
+        if (!change->verdict) {
             html_put(html, "could not be judged");
-        } else if (strcmp(verdict, "noise") == 0) {
+        } else if (strcmp(change->verdict, "noise") == 0) {
             html_put(html, "changed by no more than the noise");
         } else {
-            html_put(
-                html, "is <b class=%s>%s %s</b>", verdict,
-                html_figure(fabs(html_number(tokens, row, "step_change_pct")), UNIT_PERCENT).text,
-                verdict);
-            say_cause(html, &comparison->tables[COMPARED_OPS], phase, verdict);
+            html_put(html, "is <b class=%s>%s %s</b>", change->verdict,
+                     html_figure(fabs(change->step_change_pct), UNIT_PERCENT).text,
+                     change->verdict);
+            say_cause(html, &comparison->tables[COMPARED_OPS], change);
         }
         html_put(html, ". ");
     }
     html_put(html, "</p>\n");
 }
 
+static void write_side(const struct html *html, const char *key, const char *title, double per_s,
+                       double other_per_s)
+{
+    html_put(html, "<p class=%s><span>%s</span><i style=--w:%s></i><b>%s</b></p>\n", key, title,
+             html_share(per_s, fmax(per_s, other_per_s)).text,
+             html_figure(per_s, UNIT_NUMBER).text);
+}
+
 static void write_rates(const struct html *html, const struct table *tokens)
 {
-    static const struct {
-        const char *title, *key;
-    } sides[] = { { "before", "old_like_per_s" }, { "after", "new_like_per_s" } };
     html_put(html, "<div class=changes>\n");
     for (size_t row = 0; row < tokens->rows.count; row++) {
-        const char *phase = html_text(tokens, row, "phase");
-        double most = fmax(html_number(tokens, row, "old_like_per_s"),
-                           html_number(tokens, row, "new_like_per_s"));
+        const struct change_row *change = table_row(tokens, row);
         html_put(html,
                  "<div class=%s><p>%s, %s/s<b class=\"change %s\">%s</b></p>\n"
                  "<p class=note>on like work</p>\n",
-                 phase, title_of(phase),
-                 strcmp(phase, phase_names[PHASE_GRAPH]) ? "tokens" : "graphs",
+                 change->phase, titles[change->of_phase],
+                 change->of_phase == PHASE_GRAPH ? "graphs" : "tokens",
                  html_text(tokens, row, "verdict"), html_cell(tokens, row, "step_change_pct").text);
-        for (size_t i = 0; i < COUNT_OF(sides); i++)
-            html_put(html, "<p class=%s><span>%s</span><i style=--w:%s></i><b>%s</b></p>\n",
-                     sides[i].key, sides[i].title,
-                     html_share(html_number(tokens, row, sides[i].key), most).text,
-                     html_cell(tokens, row, sides[i].key).text);
+        write_side(html, "old_like_per_s", "before", change->old_like_per_s,
+                   change->new_like_per_s);
+        write_side(html, "new_like_per_s", "after", change->new_like_per_s, change->old_like_per_s);
         html_put(html, "</div>\n");
     }
     html_put(html, "</div>\n");
@@ -111,9 +103,8 @@ static void write_table(const struct html *html, const struct comparison *compar
     const struct table *table = &comparison->tables[index];
     if (!table->rows.count)
         return;
-    html_put(html, "<h2>%s</h2>\n",
-             table->class->heading ? table->class->heading : table->class->key);
-    if (index != COMPARED_TOKENS && table_column(table->class, "phase"))
+    html_put(html, "<h2>%s</h2>\n", table->class->heading);
+    if (index == COMPARED_OPS)
         write_phases(html, table);
     else
         html_write_table(html, table, table->rows.count);

@@ -73,29 +73,6 @@ static void write_caveats(const struct html *html, const struct report *report)
                  report->scope.filter);
 }
 
-static void write_charts(const struct html *html, const struct report_engine *engine)
-{
-    static const struct chart charts[] = {
-        { "Generation, tokens/s", "decode", SERIES_DECODE, 150 },
-        { "Prompts, tokens/s", "prefill", SERIES_PREFILL, 70 },
-        { "Graphs/s", "graph", SERIES_GRAPHS, 150 },
-        { "Clients in the queue (~)", "draft", SERIES_WAITING, 50 },
-    };
-    const struct tokens_row tokens = tokens_summarise(&engine->total);
-    bool has_any = false;
-    for (const struct chart *chart = charts; chart < charts + COUNT_OF(charts); chart++) {
-        if (!chart_has_series(engine, chart->series) ||
-            (chart->series == SERIES_GRAPHS && !tokens_are_graphs(&tokens)))
-            continue;
-        if (!has_any)
-            html_put(html, "<h2>Speed over time</h2>\n");
-        has_any = true;
-        chart_write_series(html, engine, chart);
-    }
-    if (has_any)
-        chart_write_findings(html, engine);
-}
-
 static void write_token_time(const struct html *html, const struct report *report)
 {
     struct table table = report_table_of(report, &token_time_table);
@@ -191,7 +168,7 @@ static void write_engine(const struct html *html, const struct page *page,
     write_caveats(html, &report);
     html_write_figures(html, &report.scope);
     html_write_findings(html, &report.scope);
-    write_charts(html, engine);
+    chart_write_speeds(html, engine);
     write_token_time(html, &report);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         write_section(html, &report, sections[i].class, sections[i].lead);

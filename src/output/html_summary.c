@@ -1,7 +1,6 @@
 #include "output/html_summary.h"
 
-#include <string.h>
-
+#include "model/limit.h"
 #include "model/rates.h"
 #include "output/html_table.h"
 #include "util/clock.h"
@@ -14,13 +13,6 @@ static struct cell rate(double per_s, bool is_estimate)
 {
     struct cell cell;
     TEXT_FORMAT(cell.text, "%s%s", is_estimate ? "~" : "", html_figure(per_s, UNIT_NUMBER).text);
-    return cell;
-}
-
-static struct cell whole_percent(double percent)
-{
-    struct cell cell;
-    TEXT_FORMAT(cell.text, "%s%%", format_short(percent, UNIT_COUNT).text);
     return cell;
 }
 
@@ -63,9 +55,9 @@ static void say_limit(const struct html *html, const struct scope *scope,
 {
     if (tokens->of_limit_pct > 0)
         html_put(html,
-                 "Generation reached <b>~%s</b> of the ~%s tokens/s that the memory allows. %s ",
-                 whole_percent(tokens->of_limit_pct).text, rate(tokens->limit_per_s, false).text,
-                 limit_verdict(scope->delta).text);
+                 "Generation reached <b>~%s%%</b> of the ~%s tokens/s that the memory allows. %s ",
+                 format_short(tokens->of_limit_pct, UNIT_COUNT).text,
+                 rate(tokens->limit_per_s, false).text, limit_verdict(scope->delta).text);
 }
 
 static void say_findings(const struct html *html, const struct scope *scope,
@@ -136,11 +128,9 @@ void html_write_figures(const struct html *html, const struct scope *scope)
 
 void html_write_findings(const struct html *html, const struct scope *scope)
 {
-    const struct finding_list *findings = scope->findings;
-    if (findings->count)
+    if (scope->findings->count)
         html_put(html, "<h2>What to change</h2>\n");
-    for (const struct finding *finding = findings->at; finding < findings->at + findings->count;
-         finding++) {
+    FOR_EACH (finding, *scope->findings) {
         html_put(html, "<div class=\"finding %s\"><p class=facts><b>%s</b>",
                  finding->is_up ? "up" : "cleared", finding->id);
         html_put(html, "<span>%s</span></p>\n<p>%s</p>\n<p class=note>%s</p></div>\n",
@@ -148,84 +138,54 @@ void html_write_findings(const struct html *html, const struct scope *scope)
     }
 }
 
-static void put_setting(const struct html *html, const char *title, const char *mark,
-                        struct cell value)
+static void put_text(const struct html *html, const char *title, const char *text)
 {
-    if (value.text[0] && strcmp(value.text, html_figure(NAN, UNIT_ID).text) != 0)
-        html_put(html, "<dt>%s<dd>%s%s\n", title, mark, value.text);
+    if (text[0])
+        html_put(html, "<dt>%s<dd>%s\n", title, text);
 }
 
-struct setting {
-    const char *key, *title, *mark;
-};
-
-/* `settings` ends with a null key. */
-static void put_settings(const struct html *html, const struct scope *scope,
-                         const struct table_class *class, const struct setting *settings)
+static void put_figure(const struct html *html, const char *title, const char *mark, double value,
+                       enum unit unit)
 {
-    struct table table = { .class = class };
-    table_fill(&table, scope);
-    for (; settings->key; settings++)
-        put_setting(html, settings->title, settings->mark, html_cell(&table, 0, settings->key));
-    table_free(&table);
-}
-
-static struct cell text_cell(const char *text)
-{
-    struct cell cell;
-    TEXT_SET(cell.text, text);
-    return cell;
-}
-
-static void put_machine(const struct html *html, const struct snapshot *delta)
-{
-    const struct machine *machine = &delta->machine;
-    put_setting(html, "Host", "", text_cell(delta->run.host));
-    put_setting(html, "CPU", "", text_cell(machine->cpu));
-    put_setting(html, "Usable CPUs", "", html_figure(figure(machine->usable_cpus), UNIT_ID));
-    put_setting(html, "CPU quota, cores", "",
-                html_figure(figure(machine->quota_permille) / 1000, UNIT_NUMBER));
-    put_setting(html, "CPU features", "", text_cell(machine->simd));
-    put_setting(html, "Memory", "", html_figure(figure(machine->memory_bytes), UNIT_BYTES));
-    put_setting(html, "Bandwidth, GB/s", "",
-                html_figure(tokens_summarise(delta).bandwidth_gb_per_s, UNIT_NUMBER));
-    put_setting(html, "Memory in use", "",
-                html_figure(figure(machine->resident_bytes), UNIT_BYTES));
-    put_setting(html, "Memory allowed", "",
-                html_figure(figure(machine->memory_limit_bytes), UNIT_BYTES));
+    if (format_exact(value, unit).text[0])
+        html_put(html, "<dt>%s<dd>%s%s\n", title, mark, html_figure(value, unit).text);
 }
 
 void html_write_settings(const struct html *html, const struct scope *scope)
 {
-    static const struct setting model[] = {
-        { "model_file", "File", "" },      { "model_bytes", "Size", "" },
-        { "weight_type", "Weights", "" },  { "kv_type", "KV cache", "" },
-        { "context_size", "Context", "" }, { "slots", "Slots", "" },
-        { "load_ms", "Loaded in", "~" },   { 0 },
-    };
-    static const struct setting engine[] = {
-        { "engine", "Engine", "" },
-        { "build", "Build", "" },
-        { "version", "ggml", "" },
-        { "compute_threads", "Threads", "" },
-        { "flash_attention", "Flash attention", "" },
-        { "batch_size", "Batch", "" },
-        { "micro_batch_size", "Micro-batch", "" },
-        { "simd", "Uses", "" },
-        { 0 },
-    };
-    static const struct setting watching[] = {
-        { "estimate_pct", "Cost of watching", "~" },
-        { "traced_pct", "Steps traced", "" },
-        { 0 },
-    };
+    const struct snapshot *total = scope->delta;
+    const struct machine *machine = &total->machine;
     html_put(html, "<h2>Machine and settings</h2>\n<div class=settings><dl>");
-    put_machine(html, scope->delta);
-    put_setting(html, "Watched by", "", text_cell(scope->delta->run.source));
-    put_settings(html, scope, &overhead_table, watching);
+    put_text(html, "Host", total->run.host);
+    put_text(html, "CPU", machine->cpu);
+    put_figure(html, "Usable CPUs", "", figure(machine->usable_cpus), UNIT_ID);
+    put_figure(html, "CPU quota, cores", "", figure(machine->quota_permille) / 1000, UNIT_NUMBER);
+    put_text(html, "CPU features", machine->simd);
+    put_figure(html, "Memory", "", figure(machine->memory_bytes), UNIT_BYTES);
+    put_figure(html, "Bandwidth, GB/s", "", limit_of(total).bandwidth / 1e9, UNIT_NUMBER);
+    put_figure(html, "Memory in use", "", figure(machine->resident_bytes), UNIT_BYTES);
+    put_figure(html, "Memory allowed", "", figure(machine->memory_limit_bytes), UNIT_BYTES);
+    put_text(html, "Watched by", total->run.source);
+    put_figure(html, "Cost of watching", "~", rate_overhead_pct(total), UNIT_PERCENT);
+    put_figure(html, "Steps traced", "", rate_traced_pct(total), UNIT_PERCENT);
+
     html_put(html, "</dl><dl>");
-    put_settings(html, scope, &target_table, model);
+    put_text(html, "File", total->run.model_file);
+    put_figure(html, "Size", "", figure(total->run.model_bytes), UNIT_BYTES);
+    put_text(html, "Weights", total->setup.weight_type);
+    put_text(html, "KV cache", total->setup.kv_type);
+    put_figure(html, "Context", "", figure(total->setup.context), UNIT_COUNT);
+    put_figure(html, "Slots", "", figure(total->setup.slots), UNIT_COUNT);
+    put_figure(html, "Loaded in", "~", figure(total->run.load_ns) / NS_PER_MS, UNIT_MILLIS);
+
     html_put(html, "</dl><dl>");
-    put_settings(html, scope, &target_table, engine);
+    put_text(html, "Engine", total->run.engine);
+    put_figure(html, "Build", "", figure(total->setup.build), UNIT_ID);
+    put_text(html, "ggml", total->run.version);
+    put_figure(html, "Threads", "", figure(total->run.compute_threads), UNIT_COUNT);
+    put_text(html, "Flash attention", total->setup.flash_attention);
+    put_figure(html, "Batch", "", figure(total->setup.batch), UNIT_COUNT);
+    put_figure(html, "Micro-batch", "", figure(total->setup.micro_batch), UNIT_COUNT);
+    put_text(html, "Uses", total->run.simd);
     html_put(html, "</dl></div>\n");
 }

@@ -24,8 +24,7 @@ static void merge_point(struct point *to, const struct point *later)
     to->end_ns = later->end_ns;
     for (size_t i = 0; i < SERIES; i++)
         merge_level(&to->levels[i], &later->levels[i]);
-    for (size_t i = 0; i < MAX_FINDINGS; i++)
-        to->was_up[i] |= later->was_up[i];
+    to->lanes_up |= later->lanes_up;
 }
 
 /* A rate is weighted by the time that it is over, so that a mean is the rate of the whole. */
@@ -62,7 +61,7 @@ static void mark_findings(struct report_engine *engine, struct point *point,
                engine->finding_ids[lane] != now->at[i].id)
             lane++;
         engine->finding_ids[lane] = now->at[i].id;
-        point->was_up[lane] = true;
+        point->lanes_up |= 1u << lane;
     }
 }
 

@@ -18,8 +18,9 @@ struct level {
 struct point {
     double end_ns; /* since the engine's first snapshot */
     struct level levels[SERIES];
-    bool was_up[MAX_FINDINGS]; /* in the order of `finding_ids` */
+    uint32_t lanes_up; /* a bit for each of `finding_ids` that was up */
 };
+_Static_assert(MAX_FINDINGS <= 32, "each finding has a bit");
 
 /* One engine that has had an interval. */
 struct report_engine {
@@ -34,7 +35,7 @@ struct report_engine {
 
 struct report_data {
     LIST_OF(struct report_engine) engines; /* in the order in which they came */
-    uint64_t left_out; /* past DIGEST_ENGINES, those that are over and did least make room */
+    uint64_t left_out; /* past REPORT_ENGINES, those that are over and did least make room */
 };
 
 /* Takes the history's latest event. */

@@ -124,7 +124,8 @@ static struct mean op_mean(const struct phase_summary *summary, const char *name
 
 struct pair {
     const struct phase_summary *old, *new;
-    const char *phase, *filter;
+    enum phase phase;
+    const char *filter;
     double whole_ns; /* the change that the ops explain; NAN if there is none to speak of */
 };
 
@@ -135,7 +136,8 @@ static void add_op(struct table *table, const struct pair *pair, const char *nam
     const struct mean old = op_mean(pair->old, name), new = op_mean(pair->new, name);
     *(struct change_row *)table_add(table) = (struct change_row){
         .op = name,
-        .phase = pair->phase,
+        .of_phase = pair->phase,
+        .phase = phase_names[pair->phase],
         .old_us = old.ns / NS_PER_US,
         .new_us = new.ns / NS_PER_US,
         .change_us = (new.ns - old.ns) / NS_PER_US,
@@ -177,6 +179,7 @@ static struct change_row change_of_phase(const struct run_summary *const runs[2]
     double old_ns = change.means[OLD].ns, new_ns = change.means[NEW].ns,
            noise = noise_ns(change.means[OLD], change.means[NEW]);
     struct change_row row = {
+        .of_phase = phase,
         .phase = phase_names[phase],
         .old_tokens = old->tokens,
         .new_tokens = new->tokens,
@@ -211,7 +214,7 @@ static void add_phase(struct comparison *comparison, const struct run_summary *c
     struct change_row *row = table_add(&comparison->tables[COMPARED_TOKENS]);
     *row = change_of_phase(runs, phase);
     bool is_noise = fabs(row->change_us) <= row->variation_us;
-    const struct pair pair = { old, new, row->phase, filter,
+    const struct pair pair = { old, new, phase, filter,
                                is_noise
                                    ? NAN
                                    : timing_mean(&new->timed).ns - timing_mean(&old->timed).ns };

@@ -17,6 +17,7 @@ extern const struct table_class *const compared_tables[COMPARED_TABLES + 1]; /* 
 
 /* A row of the tokens table, or of the ops table. */
 struct change_row {
+    enum phase of_phase;
     const char *op, *phase;
     double old_tokens, new_tokens, old_per_s, new_per_s, per_s_change_pct;
     double old_us, new_us, change_us, change_pct, variation_us, explains_pct;

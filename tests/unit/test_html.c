@@ -77,7 +77,7 @@ TEST(one_bad_second_in_ten_hours_keeps_its_place)
         bool is_bad = start_s < BAD && point->end_ns / NS_PER_S >= BAD;
         assert_near(level->least, is_bad ? 5 : 50);
         assert_near(level->most, 50);
-        assert_int_equal(point->was_up[0], is_bad);
+        assert_int_equal(point->lanes_up & 1, is_bad);
         whole.sum += level->sum;
         whole.weight += level->weight;
         start_s = point->end_ns / NS_PER_S;
