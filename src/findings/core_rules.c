@@ -4,7 +4,6 @@
 
 #include "findings/rules.h"
 #include "model/rates.h"
-#include "util/clock.h"
 #include "util/text.h"
 
 #define THROTTLED_PCT 10

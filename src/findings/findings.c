@@ -1,8 +1,6 @@
 /* Turns the rules' verdicts, one a second, into a list that does not flicker. */
 #include "findings/findings.h"
 
-#include <string.h>
-
 #include "findings/rules.h"
 #include "util/clock.h"
 

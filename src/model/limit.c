@@ -76,12 +76,22 @@ static double gpu_bandwidth(const struct snapshot *delta, struct placement place
     return ratio(bytes, placement.at_once ? at_once_s : in_turn_s);
 }
 
+static double cpu_weight_bytes(const struct snapshot *delta)
+{
+    double bytes = 0;
+    FOR_EACH (tensor, delta->tensors)
+        if (tensor->phase == PHASE_DECODE && tensor->weight_bytes != UNKNOWN &&
+            strcmp(tensor->device, CPU_DEVICE) == 0)
+            bytes += figure(tensor->weight_bytes);
+    return bytes;
+}
+
 static double reading_ns(const struct snapshot *delta, double bytes, bool on_gpu, double gpu_rate)
 {
     const struct machine *machine = &delta->machine;
     if (machine->given_bandwidth != UNKNOWN)
         return NS_PER_S * ratio(bytes, figure(machine->given_bandwidth));
-    double cpu_bytes = on_gpu ? fmin(rate_cpu_weight_bytes(delta), bytes) : bytes;
+    double cpu_bytes = on_gpu ? fmin(cpu_weight_bytes(delta), bytes) : bytes;
     double cpu_s = cpu_bytes > 0 ? ratio(cpu_bytes, figure(machine->bandwidth)) : 0;
     return NS_PER_S * (cpu_s + (on_gpu ? (bytes - cpu_bytes) / gpu_rate : 0));
 }

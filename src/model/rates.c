@@ -80,16 +80,6 @@ double rate_gpu_share(const struct snapshot *delta, enum phase phase)
     return ns > 0 ? gpu_ns / ns : has_rows ? has_gpu_row : delta->gpus.count > 0;
 }
 
-double rate_cpu_weight_bytes(const struct snapshot *delta)
-{
-    double bytes = 0;
-    FOR_EACH (tensor, delta->tensors)
-        if (tensor->phase == PHASE_DECODE && tensor->weight_bytes != UNKNOWN &&
-            strcmp(tensor->device, CPU_DEVICE) == 0)
-            bytes += figure(tensor->weight_bytes);
-    return bytes;
-}
-
 double rate_outside_pct(const struct snapshot *delta)
 {
     double between = figure(delta->tokens.between_ns);

@@ -20,9 +20,6 @@ double rate_attention_ns(const struct snapshot *delta, enum phase phase);
  * all. If no op was timed it is 1 for an engine that has a GPU at work, and else 0. */
 double rate_gpu_share(const struct snapshot *delta, enum phase phase);
 
-/* The weights that the CPU read while decoding. */
-double rate_cpu_weight_bytes(const struct snapshot *delta);
-
 /* The share of generation time that went by between the steps. */
 double rate_outside_pct(const struct snapshot *delta);
 

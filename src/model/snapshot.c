@@ -82,26 +82,19 @@ static void subtract_row(const struct part *part, void *row, const void *earlier
     }
 }
 
-static void subtract_rows(const struct part *part, struct list *rows, const struct list *earlier)
-{
-    for (size_t i = 0, j = 0; i < rows->count && j < earlier->count;) {
-        int order = part_compare(part, row_at(part, rows, i), row_at(part, earlier, j));
-        if (order == 0)
-            subtract_row(part, row_at(part, rows, i), row_at(part, earlier, j));
-        i += order <= 0;
-        j += order >= 0;
-    }
-}
-
 void snapshot_subtract(struct snapshot *delta, const struct snapshot *later,
                        const struct snapshot *earlier)
 {
     snapshot_copy(delta, later);
     for (const struct part *part = snapshot_parts; part->name; part++) {
-        if (part->is_list)
-            subtract_rows(part, snapshot_part(delta, part), snapshot_part(earlier, part));
-        else
-            subtract_row(part, snapshot_part(delta, part), snapshot_part(earlier, part));
+        const struct list rows = snapshot_rows(delta, part), before = snapshot_rows(earlier, part);
+        for (size_t i = 0, j = 0; i < rows.count && j < before.count;) {
+            int order = part_compare(part, row_at(part, &rows, i), row_at(part, &before, j));
+            if (order == 0)
+                subtract_row(part, row_at(part, &rows, i), row_at(part, &before, j));
+            i += order <= 0;
+            j += order >= 0;
+        }
     }
 }
 

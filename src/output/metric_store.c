@@ -13,45 +13,21 @@ static uint64_t sum_of(uint64_t one, uint64_t other)
     return one == UNKNOWN || other == UNKNOWN ? UNKNOWN : one + other;
 }
 
-static uint64_t queue_time(const struct request *request)
-{
-    return request->queue_ns;
-}
-
-static uint64_t time_to_first_token(const struct request *request)
-{
-    return sum_of(request->queue_ns, request->first_token_ns);
-}
-
-static uint64_t time_per_token(const struct request *request)
-{
-    uint64_t tokens = request->decode_tokens;
-    return tokens && sum_of(tokens, request->decode_ns) != UNKNOWN ? request->decode_ns / tokens
-                                                                   : UNKNOWN;
-}
-
-static uint64_t request_time(const struct request *request)
-{
-    return sum_of(request->queue_ns, request->latest_ns - request->began_ns);
-}
-
 /* The bounds are OpenTelemetry's, and go on further for slow machines. It has none for a queue. */
 /* clang-format off */
 #define FIRST_TOKEN_BOUNDS { 1, 5, 10, 20, 40, 60, 80, 100, 250, 500, 750, 1000, 2500, 5000, 7500, \
                              10000, 20000, 40000, 160000, 640000 }
 const struct request_figure request_figures[REQUEST_FIGURES] = {
     [QUEUE_TIME] = { "queue_duration_seconds",
-        "An ended request's wait for its first step: an estimate.", queue_time,
-        FIRST_TOKEN_BOUNDS },
+        "An ended request's wait for its first step: an estimate.", FIRST_TOKEN_BOUNDS },
     [TIME_TO_FIRST_TOKEN] = { "time_to_first_token_seconds",
         "From an ended request's arrival to its first token. The queue's part is an estimate.",
-        time_to_first_token, FIRST_TOKEN_BOUNDS },
+        FIRST_TOKEN_BOUNDS },
     [TIME_PER_TOKEN] = { "time_per_output_token_seconds",
-        "An ended request's mean time for each token after the first.", time_per_token,
+        "An ended request's mean time for each token after the first.",
         { 1, 5, 10, 25, 50, 75, 100, 150, 200, 300, 400, 500, 750, 1000, 2500, 10000 } },
     [REQUEST_TIME] = { "request_duration_seconds",
         "From a request's arrival to its last token. The queue's part is an estimate.",
-        request_time,
         { 10, 20, 40, 80, 160, 320, 640, 1280, 2560, 5120, 10240, 20480, 40960, 81920, 163840,
           327680, 655360, 1310720 } },
 };
@@ -59,9 +35,17 @@ const struct request_figure request_figures[REQUEST_FIGURES] = {
 
 static void count_request(struct metric_set *set, const struct request *request)
 {
+    uint64_t tokens = request->decode_tokens;
+    bool has_pace = tokens && sum_of(tokens, request->decode_ns) != UNKNOWN;
+    const uint64_t times_ns[REQUEST_FIGURES] = {
+        [QUEUE_TIME] = request->queue_ns,
+        [TIME_TO_FIRST_TOKEN] = sum_of(request->queue_ns, request->first_token_ns),
+        [TIME_PER_TOKEN] = has_pace ? request->decode_ns / tokens : UNKNOWN,
+        [REQUEST_TIME] = sum_of(request->queue_ns, request->latest_ns - request->began_ns),
+    };
     for (size_t i = 0; i < REQUEST_FIGURES; i++) {
         const uint32_t *bounds_ms = request_figures[i].bounds_ms;
-        uint64_t ns = request_figures[i].ns(request);
+        uint64_t ns = times_ns[i];
         if (ns == UNKNOWN)
             continue;
         size_t bucket = 0;

@@ -12,8 +12,7 @@ enum { QUEUE_TIME, TIME_TO_FIRST_TOKEN, TIME_PER_TOKEN, REQUEST_TIME, REQUEST_FI
 /* A figure that each ended request has one value of. */
 extern const struct request_figure {
     const char *name, *help;
-    uint64_t (*ns)(const struct request *request); /* may be UNKNOWN */
-    uint32_t bounds_ms[MOST_BOUNDS + 1];           /* ends with 0 */
+    uint32_t bounds_ms[MOST_BOUNDS + 1]; /* ends with 0 */
 } request_figures[REQUEST_FIGURES];
 
 struct distribution {

@@ -1,17 +1,27 @@
 #include "output/panels.h"
 
+#include <ctype.h>
 #include <string.h>
-#include <strings.h>
 
 #include "view/comparison.h"
 #include "view/tables.h"
 
 static const char separators[] = ", ";
 
+/* In any letter case, and with - for _. */
+static bool is_spelt(const char *key, const char *name, size_t length)
+{
+    size_t same = 0;
+    while (same < length && key[same] &&
+           key[same] == (name[same] == '-' ? '_' : tolower((unsigned char)name[same])))
+        same++;
+    return same == length && !key[same];
+}
+
 static bool chooses(const char *name, size_t length, const struct table_class *class)
 {
-    return table_is_named(class, name, length) ||
-           (length == strlen("all") && strncasecmp(name, "all", length) == 0);
+    return is_spelt(class->key, name, length) || is_spelt(class->panel, name, length) ||
+           is_spelt("all", name, length);
 }
 
 static bool chooses_any(const char *name, size_t length, const struct table_class *const *classes)

@@ -52,22 +52,14 @@ static void begin_metric(struct page *page, const char *name, const char *type, 
     for (const struct snapshot *totals; (totals = next_totals(page));)
 
 struct number {
-    char text[32];
+    char text[FIXED_SIZE];
 };
 
-/* The last `decimals` digits of the value come after the point. */
 static struct number decimal_text(uint64_t value, int decimals)
 {
     struct number number = { "" };
-    char digits[sizeof number.text], *end = digits + sizeof digits, *first = end;
-    if (value == UNKNOWN)
-        return number;
-    for (int place = 0; value || place <= decimals; place++, value /= 10) {
-        if (place && place == decimals)
-            *--first = '.';
-        *--first = (char)('0' + value % 10);
-    }
-    memcpy(number.text, first, (size_t)(end - first));
+    if (value != UNKNOWN)
+        format_fixed(number.text, value, decimals);
     return number;
 }
 

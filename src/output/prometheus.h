@@ -7,6 +7,6 @@
 
 void prometheus_print(FILE *out, const struct metric_store *store);
 
-/* For node_exporter's textfile collector: replaces `path` in one step. Before the ledger's first
+/* For node_exporter's textfile collector: replaces `path` in one step. Before the store's first
  * snapshot it only proves that it can. */
 bool prometheus_write(const char *path, const struct metric_store *store, struct error *error);

@@ -111,18 +111,12 @@ static double extra_ms(const struct accounts *accounts, const struct account *ac
     return account->ms[LAST] - usual;
 }
 
-static double total_ms(const struct accounts *accounts, const struct account *account)
-{
-    (void)accounts;
-    return account->ms[LAST];
-}
-
-static const struct account *largest(const struct accounts *accounts,
-                                     double (*ms)(const struct accounts *, const struct account *))
+static const struct account *largest(const struct accounts *accounts, bool by_growth)
 {
     const struct account *worst = accounts->all.at;
     FOR_EACH (account, accounts->all)
-        if (account->longest && ms(accounts, account) > ms(accounts, worst))
+        if (account->longest && (by_growth ? extra_ms(accounts, account) > extra_ms(accounts, worst)
+                                           : account->ms[LAST] > worst->ms[LAST]))
             worst = account;
     return worst;
 }
@@ -140,11 +134,11 @@ void recent_steps_blame(const struct recent_steps *recent, char *text, size_t si
         if (accounts.is_like_last[i])
             add_step(&accounts, recent, i);
     }
-    const struct account *worst = largest(&accounts, extra_ms);
+    const struct account *worst = largest(&accounts, true);
     double ms = extra_ms(&accounts, worst);
     const char *measure = "more than usual";
     if (!(ms >= LEAST_GROWTH * ms_of(slow))) {
-        worst = largest(&accounts, total_ms);
+        worst = largest(&accounts, false);
         ms = worst->ms[LAST];
         measure = "of it";
     }

@@ -13,7 +13,7 @@ bool stream_close(FILE *stream);
 /* Output that is put together in memory, to be written at once. */
 struct memory_stream {
     FILE *out;
-    char *bytes; /* good after draft_close, and then the caller's to free */
+    char *bytes; /* good once it is closed, and then the caller's to free */
     size_t size;
 };
 

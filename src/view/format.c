@@ -60,6 +60,18 @@ struct cell format_short(double value, enum unit unit)
     }
 }
 
+void format_fixed(char text[FIXED_SIZE], uint64_t value, int decimals)
+{
+    char digits[FIXED_SIZE], *first = digits + sizeof digits;
+    *--first = '\0';
+    for (int place = 0; value || place <= decimals; place++, value /= 10) {
+        if (place && place == decimals)
+            *--first = '.';
+        *--first = (char)('0' + value % 10);
+    }
+    strcpy(text, first);
+}
+
 /* What "%.*f" gives, at a tenth of its cost: a report of many threads has thousands of figures.
  * printf still gets those that the product's own rounding could tip. */
 static void write_decimal(char *text, size_t size, double value, int decimals)
@@ -67,18 +79,10 @@ static void write_decimal(char *text, size_t size, double value, int decimals)
     static const double scales[] = { 1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6 };
     double units = value * scales[decimals];
     uint64_t whole = signbit(value) || units > 1e12 ? 0 : (uint64_t)(units + 0.5);
-    if (signbit(value) || fabs(units - (double)whole) > 0.499) {
+    if (signbit(value) || fabs(units - (double)whole) > 0.499)
         snprintf(text, size, "%.*f", decimals, value);
-        return;
-    }
-    char digits[24], *first = digits + sizeof digits;
-    *--first = '\0';
-    for (int place = 0; whole || place <= decimals; place++, whole /= 10) {
-        if (place && place == decimals)
-            *--first = '.';
-        *--first = (char)('0' + whole % 10);
-    }
-    strcpy(text, first);
+    else
+        format_fixed(text, whole, decimals);
 }
 
 struct cell format_exact(double value, enum unit unit)
@@ -104,8 +108,8 @@ struct cell format_cell(const struct table_class *class, const struct column *co
 {
     struct cell cell;
     if (!column_is_known(column, row)) {
-        const char *nameless = table_nameless(class, column);
-        TEXT_SET(cell.text, nameless ? nameless : "-");
+        bool is_name = class->nameless && column == table_column(class, class->name_key);
+        TEXT_SET(cell.text, is_name ? class->nameless : "-");
         return cell;
     }
     if (column->unit == UNIT_TEXT) {

@@ -16,6 +16,10 @@ struct cell format_short(double value, enum unit unit);
 /* For scripts: a plain decimal number. Empty if unknown. */
 struct cell format_exact(double value, enum unit unit);
 
+/* The last `decimals` digits of the value, up to 19, come after the point. */
+enum { FIXED_SIZE = 24 };
+void format_fixed(char text[FIXED_SIZE], uint64_t value, int decimals);
+
 /* A row's value for people, with its mark if it is an estimate. */
 struct cell format_cell(const struct table_class *class, const struct column *column,
                         const void *row);

@@ -280,9 +280,8 @@ const char *ops_filter_check(const struct scope *scope)
     TEXT_SET(text, "nothing matches the filter; try");
     for (size_t i = 0; i < all.rows.count && named < MOST_SUGGESTED; i++) {
         const char *op = ((const struct op_row *)table_row(&all, i))->op;
-        size_t used = strlen(text);
         if (!strstr(text, op))
-            text_format(text + used, sizeof text - used, "%s %s", named++ ? "," : "", op);
+            TEXT_FORMAT(text, "%s%s %s", text, named++ ? "," : "", op);
     }
     table_free(&all);
     return named ? text : NULL;
@@ -326,14 +325,13 @@ bool table_has_phases(const struct table_class *class)
 const char *ops_sort_keys_check(const char *key)
 {
     static char keys[MESSAGE_SIZE];
-    size_t used = 0;
+    keys[0] = '\0';
     for (const struct column *column = op_columns; column->key; column++) {
         if (!column_is_data(column) || column->unit == UNIT_FLAG)
             continue;
         if (strcmp(column->key, key) == 0)
             return NULL;
-        text_format(keys + used, sizeof keys - used, "%s%s", used ? ", " : "", column->key);
-        used = strlen(keys);
+        TEXT_FORMAT(keys, "%s%s%s", keys, keys[0] ? ", " : "", column->key);
     }
     return keys;
 }

@@ -1,6 +1,5 @@
 /* The tables about the run as a whole: who is watched, and at what cost. */
 #include "model/rates.h"
-#include "util/clock.h"
 #include "view/tables.h"
 
 struct report_row {

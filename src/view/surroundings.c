@@ -42,11 +42,6 @@ static void fill_functions(struct table *table, const struct scope *scope)
     }
 }
 
-static const char *why_no_functions(const struct scope *scope)
-{
-    return scope->delta->run.functions_why;
-}
-
 const struct table_class functions_table = {
     .key = "functions",
     .panel = "function",
@@ -56,7 +51,7 @@ const struct table_class functions_table = {
     .columns = function_columns,
     .heading = "Hot functions",
     .fill = fill_functions,
-    .why_empty = why_no_functions,
+    .why_offset = offsetof(struct run, functions_why),
 };
 
 struct reading_row {

@@ -102,12 +102,6 @@ bool table_shows(const struct table *table, const struct column *column)
     return !(column->flags & (COLUMN_OPTIONAL | COLUMN_DEVICE));
 }
 
-const char *table_nameless(const struct table_class *class, const struct column *column)
-{
-    return class->nameless && column == table_column(class, class->name_key) ? class->nameless
-                                                                             : NULL;
-}
-
 bool table_row_has(const struct table_class *class, const void *row, const char *flag)
 {
     const struct column *column = table_column(class, flag);

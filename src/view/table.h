@@ -85,7 +85,8 @@ struct table_class {
     /* Only for the tables of a delta: see view/tables.h. */
     const char *heading; /* for people: "Ops" */
     void (*fill)(struct table *table, const struct scope *scope);
-    const char *(*why_empty)(const struct scope *scope);
+    size_t why_offset; /* of the text in `struct run` that says why it has no rows, or 0 */
+    const char *(*why_empty)(const struct scope *scope); /* in place of that */
 };
 
 /* `struct table table = { .class = &some_class };` is an empty one. */
@@ -111,9 +112,6 @@ const void *table_find(const struct table *table, const void *like);
 
 /* Whether people are to see this column, given the table's rows. */
 bool table_shows(const struct table *table, const struct column *column);
-
-/* What stands in this column for an unknown value, if it is the one that names the row. */
-const char *table_nameless(const struct table_class *class, const struct column *column);
 
 /* False too if the table has no such column. */
 bool table_row_has(const struct table_class *class, const void *row, const char *flag);

@@ -1,6 +1,5 @@
 #include "view/tables.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "util/clock.h"
@@ -19,20 +18,6 @@ const struct table_class *const detail_tables[] = {
 };
 /* clang-format on */
 
-static bool is_spelt(const char *key, const char *name, size_t length)
-{
-    size_t same = 0;
-    while (same < length && key[same] &&
-           key[same] == (name[same] == '-' ? '_' : tolower((unsigned char)name[same])))
-        same++;
-    return same == length && !key[same];
-}
-
-bool table_is_named(const struct table_class *class, const char *name, size_t length)
-{
-    return is_spelt(class->key, name, length) || is_spelt(class->panel, name, length);
-}
-
 void table_fill(struct table *table, const struct scope *scope)
 {
     table->rows.count = 0;
@@ -42,7 +27,10 @@ void table_fill(struct table *table, const struct scope *scope)
 
 const char *table_why_empty(const struct table_class *class, const struct scope *scope)
 {
-    const char *why = class->why_empty ? class->why_empty(scope) : NULL;
+    const char *why =
+        class->why_offset ? (const char *)&scope->delta->run + class->why_offset : NULL;
+    if (class->why_empty)
+        why = class->why_empty(scope);
     return why && why[0] ? why : NULL;
 }
 

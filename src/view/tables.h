@@ -32,9 +32,6 @@ extern const struct table_class findings_table, cleared_findings_table, steps_ta
 extern const struct table_class *const summary_tables[];
 extern const struct table_class *const detail_tables[];
 
-/* By its key or its panel name, in any letter case and with - for _. */
-bool table_is_named(const struct table_class *class, const char *name, size_t length);
-
 /* Replaces the rows, and puts them in their usual order. */
 void table_fill(struct table *table, const struct scope *scope);
 

@@ -57,17 +57,18 @@ static double at_most(double value, double limit)
     return value > limit ? limit : value;
 }
 
-static int compare_tid(const void *tid, const void *profile)
+/* Also for profiles, which begin with their tid. */
+static int compare_ids(const void *left, const void *right)
 {
-    uint64_t left = *(const uint64_t *)tid, right = ((const struct thread_profile *)profile)->tid;
-    return (left > right) - (left < right);
+    return (*(const uint64_t *)left > *(const uint64_t *)right) -
+           (*(const uint64_t *)left < *(const uint64_t *)right);
 }
 
 static void add_profile(struct thread_row *row, const struct snapshot *delta, uint64_t tid)
 {
     const struct thread_profile *profile =
         delta->profiles.count
-            ? bsearch(&tid, delta->profiles.at, delta->profiles.count, sizeof *profile, compare_tid)
+            ? bsearch(&tid, delta->profiles.at, delta->profiles.count, sizeof *profile, compare_ids)
             : NULL;
     if (!profile)
         return;
@@ -78,11 +79,17 @@ static void add_profile(struct thread_row *row, const struct snapshot *delta, ui
         row->cache_misses = figure(profile->cache_misses);
 }
 
+static double run_ns(const struct thread *thread)
+{
+    return thread->run_ns == UNKNOWN ? figure(thread->user_ns) + figure(thread->system_ns)
+                                     : figure(thread->run_ns);
+}
+
 static void add_shares(struct thread_row *row, const struct thread *thread)
 {
     double seen = figure(thread->seen_ns), user = figure(thread->user_ns);
     double ticks = user + figure(thread->system_ns);
-    double run = thread->run_ns == UNKNOWN ? ticks : figure(thread->run_ns);
+    double run = run_ns(thread);
     row->cpu_pct = row->running_pct = at_most(100 * ratio(run, seen), 100);
     row->user_pct = run == 0 ? 0 : row->cpu_pct * ratio(user, ticks);
     row->system_pct = row->cpu_pct - row->user_pct;
@@ -113,18 +120,6 @@ static void fill_threads(struct table *table, const struct scope *scope)
 struct computing {
     LIST_OF(uint64_t) tids;
 };
-
-static double run_ns(const struct thread *thread)
-{
-    return thread->run_ns == UNKNOWN ? figure(thread->user_ns) + figure(thread->system_ns)
-                                     : figure(thread->run_ns);
-}
-
-static int compare_ids(const void *left, const void *right)
-{
-    return (*(const uint64_t *)left > *(const uint64_t *)right) -
-           (*(const uint64_t *)left < *(const uint64_t *)right);
-}
 
 static void add_busiest(struct computing *computing, const struct snapshot *delta, double least_pct)
 {
@@ -190,11 +185,6 @@ void threads_fold(struct table *threads)
     row->cpu_pct = cpu_pct;
 }
 
-static const char *why_no_threads(const struct scope *scope)
-{
-    return scope->delta->run.threads_why;
-}
-
 const struct table_class threads_table = {
     .key = "threads",
     .panel = "thread",
@@ -204,7 +194,7 @@ const struct table_class threads_table = {
     .columns = thread_columns,
     .heading = "Threads",
     .fill = fill_threads,
-    .why_empty = why_no_threads,
+    .why_offset = offsetof(struct run, threads_why),
 };
 
 struct syscall_row {
@@ -304,11 +294,6 @@ static void fill_thread_syscalls(struct table *table, const struct scope *scope)
             add_syscall(table, scope, syscall);
 }
 
-static const char *why_no_syscalls(const struct scope *scope)
-{
-    return scope->delta->run.syscalls_why;
-}
-
 const struct table_class syscalls_table = {
     .key = "syscalls",
     .panel = "syscall",
@@ -318,7 +303,7 @@ const struct table_class syscalls_table = {
     .columns = syscall_columns,
     .heading = "Syscalls",
     .fill = fill_syscalls,
-    .why_empty = why_no_syscalls,
+    .why_offset = offsetof(struct run, syscalls_why),
 };
 
 const struct table_class thread_syscalls_table = {
@@ -330,5 +315,5 @@ const struct table_class thread_syscalls_table = {
     .columns = thread_syscall_columns,
     .heading = "Syscalls by thread",
     .fill = fill_thread_syscalls,
-    .why_empty = why_no_syscalls,
+    .why_offset = offsetof(struct run, syscalls_why),
 };
