@@ -72,21 +72,15 @@ static void remember(uint32_t key, uint64_t bandwidth)
     free(part);
 }
 
-static void read_own_topology(struct topology *topology, int sysfs, int procfs)
-{
-    cpu_set_t own;
-    CPU_ZERO(&own);
-    sched_getaffinity(0, sizeof own, &own);
-    topology_read(topology, sysfs, procfs, &own);
-}
-
 enum test_outcome bandwidth_measure(bool again, uint64_t *bandwidth)
 {
     struct topology topology;
     struct memory_test test = { 0 };
     int sysfs = sensor_open(AT_FDCWD, "%s/", sensor_sysfs());
     int procfs = sensor_open(AT_FDCWD, "/proc/");
-    read_own_topology(&topology, sysfs, procfs);
+    cpu_set_t own = { 0 };
+    sched_getaffinity(0, sizeof own, &own);
+    topology_read(&topology, sysfs, procfs, &own);
     file_close(&sysfs);
     file_close(&procfs);
     if (!again && (*bandwidth = recall(key_of(&topology))) != UNKNOWN)

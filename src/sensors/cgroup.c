@@ -25,7 +25,7 @@ struct cgroup {
     int membership_file;
     char membership[MEMBERSHIP_SIZE];
     LIST_OF(struct level) levels;
-    LIST_OF(int) memory_limits;
+    fd_list memory_limits;
     struct throttling total;
     uint64_t memory_limit, next_limit_check_ns;
 };
@@ -37,10 +37,8 @@ static void close_levels(struct cgroup *cgroup)
         file_close(&level->period);
         file_close(&level->stat);
     }
-    FOR_EACH (fd, cgroup->memory_limits)
-        file_close(fd);
     LIST_FREE(cgroup->levels);
-    LIST_FREE(cgroup->memory_limits);
+    sensor_close_all(&cgroup->memory_limits);
 }
 
 static int open_in(const struct cgroup_path *path, const char *version1, const char *version2)
@@ -57,6 +55,7 @@ static void add_cpu_level(struct cgroup *cgroup, const struct cgroup_path *path)
             .quota = quota,
             .period = open_in(path, "cpu.cfs_period_us", NULL),
             .stat = open_in(path, "cpu.stat", "cpu.stat"),
+            .last = { UNKNOWN, UNKNOWN, UNKNOWN },
         };
 }
 
@@ -97,8 +96,6 @@ static void follow(struct cgroup *cgroup, const struct scene *scene)
     add_levels(cgroup, mountinfo, "cpu", add_cpu_level);
     add_levels(cgroup, mountinfo, "memory", add_memory_level);
     fclose(mountinfo);
-    FOR_EACH (level, cgroup->levels)
-        level->last = (struct throttling){ UNKNOWN, UNKNOWN, UNKNOWN };
 }
 
 static uint64_t read_quota_permille(const struct level *level)

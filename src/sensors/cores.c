@@ -23,7 +23,7 @@ struct demand {
 };
 
 struct cores {
-    LIST_OF(struct demand) demands, earlier; /* by tid */
+    LIST_OF(struct demand) demands; /* by tid */
     uint64_t capacity[MASK_CORES];
     char simd[96];
     uint64_t read_ns;
@@ -81,10 +81,8 @@ static int by_tid(const void *left, const void *right)
 static uint64_t measure_demands(struct cores *cores, struct scene *scene,
                                 const struct snapshot *snapshot)
 {
-    struct list spare = cores->earlier.any;
-    cores->earlier.any = cores->demands.any;
-    cores->demands.any = spare;
-    cores->demands.count = 0;
+    __typeof__(cores->demands) earlier = cores->demands;
+    cores->demands.any = (struct list){ 0 };
     uint64_t most = 0, longest_wait = 0, span_ns = scene->now_ns - cores->read_ns;
     FOR_EACH (thread, snapshot->threads) {
         if (thread->run_ns == UNKNOWN)
@@ -94,9 +92,8 @@ static uint64_t measure_demands(struct cores *cores, struct scene *scene,
         demand->wait_ns = thread->wait_ns == UNKNOWN ? 0 : thread->wait_ns;
         demand->total_ns = thread->run_ns + demand->wait_ns;
         const struct demand *before =
-            cores->earlier.count
-                ? bsearch(demand, cores->earlier.at, cores->earlier.count, sizeof *demand, by_tid)
-                : NULL;
+            earlier.count ? bsearch(demand, earlier.at, earlier.count, sizeof *demand, by_tid)
+                          : NULL;
         demand->recent_ns = demand->total_ns - MIN(demand->total_ns, before ? before->total_ns : 0);
         if (before && demand->wait_ns > before->wait_ns + longest_wait)
             longest_wait = demand->wait_ns - before->wait_ns;
@@ -105,6 +102,7 @@ static uint64_t measure_demands(struct cores *cores, struct scene *scene,
             scene->busiest_core = thread->core;
         }
     }
+    LIST_FREE(earlier);
     if (cores->demands.count)
         qsort(cores->demands.at, cores->demands.count, sizeof *cores->demands.at, by_tid);
     scene->is_idle = cores->read_ns && most < span_ns / 100 * IDLE_PCT;
@@ -180,9 +178,7 @@ static void read_cores(void *state, struct scene *scene, struct snapshot *snapsh
 
 static void detach(void *state)
 {
-    struct cores *cores = state;
-    LIST_FREE(cores->demands);
-    LIST_FREE(cores->earlier);
+    LIST_FREE(((struct cores *)state)->demands);
 }
 
 const struct sensor cores_sensor = { sizeof(struct cores), attach, NULL, read_cores, detach };

@@ -5,25 +5,17 @@
 
 #include "sensors/perf.h"
 #include "sensors/sensor.h"
-#include "util/file.h"
 #include "util/text.h"
 
 struct counted {
     struct event event;
-    LIST_OF(int) counters;
+    fd_list counters;
 };
 
 struct events {
     LIST_OF(struct counted) counted;
     bool looked_for_gpu;
 };
-
-static void close_counters(struct counted *counted)
-{
-    FOR_EACH (fd, counted->counters)
-        file_close(fd);
-    LIST_FREE(counted->counters);
-}
 
 /* A count that lacks some threads would be wrong, so it is all of them or none. */
 static bool open_counters(struct counted *counted, uint64_t id, const struct process *process)
@@ -38,7 +30,7 @@ static bool open_counters(struct counted *counted, uint64_t id, const struct pro
         if (fd >= 0) {
             *LIST_ADD(counted->counters) = fd;
         } else if (errno != ESRCH) {
-            close_counters(counted);
+            sensor_close_all(&counted->counters);
             break;
         }
     }
@@ -62,7 +54,7 @@ static void start(struct events *events, const tracepoint_list *tracepoints,
 
 static void attach(void *state, const struct scene *scene)
 {
-    start(state, scene->events, scene->process, false);
+    start(state, &scene->events, scene->process, false);
 }
 
 static uint64_t sum(const struct counted *counted)
@@ -96,7 +88,7 @@ static void detach(void *state)
 {
     struct events *events = state;
     FOR_EACH (counted, events->counted)
-        close_counters(counted);
+        sensor_close_all(&counted->counters);
     LIST_FREE(events->counted);
 }
 

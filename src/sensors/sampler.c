@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "sensors/perf.h"
+#include "sensors/sensor.h"
 #include "util/clock.h"
-#include "util/file.h"
 
 /* A sample takes the engine up to 10 us in a virtual machine. The rate is prime, so that it does
  * not keep in step with a timer. */
@@ -32,7 +32,7 @@ struct sampler {
     pid_t pid;
     struct perf_event_attr attributes;
     size_t page_size, data_size;
-    LIST_OF(int) events;
+    fd_list events;
     LIST_OF(struct buffer) buffers; /* by core */
 };
 
@@ -169,9 +169,7 @@ void sampler_close(struct sampler *sampler)
     FOR_EACH (buffer, sampler->buffers)
         if (buffer->page)
             munmap(buffer->page, sampler->page_size + sampler->data_size);
-    FOR_EACH (event, sampler->events)
-        file_close(event);
     LIST_FREE(sampler->buffers);
-    LIST_FREE(sampler->events);
+    sensor_close_all(&sampler->events);
     free(sampler);
 }

@@ -1,11 +1,12 @@
 #include "sensors/sensor.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "util/file.h"
@@ -58,6 +59,16 @@ uint64_t sensor_number_at(int dir, const char *format, ...)
     return number;
 }
 
+void sensor_value(int dir, const char *path, const char *key, char *value, size_t size)
+{
+    char text[2048], *rest = file_read(dir, path, text, sizeof text) > 0 ? text : NULL;
+    const char *line = strsep(&rest, "\n");
+    while (line && !text_starts_with(line, key))
+        line = strsep(&rest, "\n");
+    line = line ? line + strlen(key) : "";
+    text_clean(value, size, line + strspn(line, " \t"), SIZE_MAX);
+}
+
 uint64_t sensor_parse_number(const char *text)
 {
     while (*text == ' ' || *text == '\t')
@@ -78,24 +89,36 @@ void sensor_parse_cpus(const char *text, cpu_set_t *cpus)
     }
 }
 
-size_t sensor_each_entry(int dir, const char *folder, const char *prefix,
-                         void (*visit)(int folder, const char *name, void *context), void *context)
+struct entry sensor_entries(int dir, const char *folder, const char *pattern)
 {
     int fd = sensor_open(dir, "%s/", folder);
-    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    if (!entries) {
+    struct entry entry = { fd < 0 ? NULL : fdopendir(fd), pattern, .fd = -1 };
+    if (!entry.folder)
         file_close(&fd);
-        return 0;
+    return entry;
+}
+
+bool sensor_next(struct entry *entry)
+{
+    if (!entry->folder)
+        return false;
+    file_close(&entry->fd);
+    for (const struct dirent *next; (next = readdir(entry->folder));) {
+        if (fnmatch(entry->pattern, next->d_name, FNM_PERIOD) == 0) {
+            entry->name = next->d_name;
+            entry->fd = sensor_open(dirfd(entry->folder), "%s", entry->name);
+            return true;
+        }
     }
-    size_t count = 0;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        if (entry->d_name[0] == '.' || !text_starts_with(entry->d_name, prefix))
-            continue;
-        visit(fd, entry->d_name, context);
-        count++;
-    }
-    closedir(entries);
-    return count;
+    closedir(entry->folder);
+    return false;
+}
+
+void sensor_close_all(fd_list *fds)
+{
+    FOR_EACH (fd, *fds)
+        file_close(fd);
+    LIST_FREE(*fds);
 }
 
 uint64_t sensor_growth(uint64_t *last, uint64_t now)

@@ -1,6 +1,7 @@
 /* What the sensors have in common. Each fills its own figures, and leaves the rest UNKNOWN. */
 #pragma once
 
+#include <dirent.h>
 #include <sched.h>
 
 #include "model/snapshot.h"
@@ -12,7 +13,7 @@
 struct scene {
     int sysfs, procfs; /* folders */
     const struct process *process;
-    const tracepoint_list *events;
+    tracepoint_list events;
     uint64_t interval_ns;
     bool wants_functions, measures_bandwidth;
 
@@ -47,15 +48,29 @@ uint64_t sensor_number(int fd);
 /* For a file that is read once. */
 PRINTF_LIKE(2) uint64_t sensor_number_at(int dir, const char *format, ...);
 
+/* What follows `key` on the line of a file that starts with it. Empty if there is none. */
+void sensor_value(int dir, const char *path, const char *key, char *value, size_t size);
+
 /* The digits that a text starts with; UNKNOWN for "max", "-1" and the like. */
 uint64_t sensor_parse_number(const char *text);
 
 /* Reads a list such as "0-3,8". */
 void sensor_parse_cpus(const char *text, cpu_set_t *cpus);
 
-/* Calls `visit` for each entry of a folder whose name has the prefix, and returns their number. */
-size_t sensor_each_entry(int dir, const char *folder, const char *prefix,
-                         void (*visit)(int folder, const char *name, void *context), void *context);
+struct entry {
+    DIR *folder;
+    const char *pattern, *name;
+    int fd; /* open until the next step, or -1 */
+};
+
+/* A loop over the entries of a folder that fit a shell pattern. It must run to its end. */
+struct entry sensor_entries(int dir, const char *folder, const char *pattern);
+bool sensor_next(struct entry *entry);
+
+typedef LIST_OF(int) fd_list;
+
+/* Leaves the list empty. */
+void sensor_close_all(fd_list *fds);
 
 /* By how much a total has grown since `last`, which it updates. One that went back has not. */
 uint64_t sensor_growth(uint64_t *last, uint64_t now);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "sensors/sensor.h"
-#include "util/clock.h"
 #include "util/file.h"
 
 /* In the order of reading: several follow the cores, and the events follow the GPU. */
@@ -16,39 +15,23 @@ static const struct sensor *const classes[] = {
 
 struct sensors {
     struct scene scene;
-    tracepoint_list events;
     void *states[COUNT_OF(classes)]; /* null while there is no process */
 };
 
-struct sensors *sensors_open(const char *const *events, struct error *error)
+struct sensors *sensors_open(struct sensor_settings settings, struct error *error)
 {
-    return sensors_open_at(sensor_sysfs(), "/proc", events, error);
-}
-
-struct sensors *sensors_open_at(const char *sysfs, const char *procfs, const char *const *events,
-                                struct error *error)
-{
+    const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
     struct sensors *sensors = xcalloc(1, sizeof *sensors);
     sensors->scene = (struct scene){
-        .sysfs = open(sysfs, O_PATH | O_DIRECTORY | O_CLOEXEC),
-        .procfs = open(procfs, O_PATH | O_DIRECTORY | O_CLOEXEC),
-        .events = &sensors->events,
-        .interval_ns = NS_PER_S,
+        .sysfs = open(settings.sysfs ? settings.sysfs : sensor_sysfs(), flags),
+        .procfs = open(settings.procfs ? settings.procfs : "/proc", flags),
+        .interval_ns = settings.interval_ns,
+        .measures_bandwidth = settings.measures_bandwidth,
     };
-    if (tracepoints_find(sensors->scene.sysfs, events, &sensors->events, error))
+    if (tracepoints_find(sensors->scene.sysfs, settings.events, &sensors->scene.events, error))
         return sensors;
     sensors_close(sensors);
     return NULL;
-}
-
-void sensors_set_interval(struct sensors *sensors, uint64_t interval_ns)
-{
-    sensors->scene.interval_ns = interval_ns;
-}
-
-void sensors_measure_bandwidth(struct sensors *sensors)
-{
-    sensors->scene.measures_bandwidth = true;
 }
 
 static void detach(struct sensors *sensors)
@@ -96,7 +79,7 @@ void sensors_close(struct sensors *sensors)
     if (!sensors)
         return;
     detach(sensors);
-    tracepoints_free(&sensors->events);
+    tracepoints_free(&sensors->scene.events);
     file_close(&sensors->scene.sysfs);
     file_close(&sensors->scene.procfs);
     free(sensors);

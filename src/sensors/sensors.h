@@ -6,19 +6,15 @@
 
 struct sensors;
 
-/* `events` are SYSTEM:NAME tracepoints, ended by a null. Fails if one is unknown.
- * The environment's GGMLTOP_SYSFS names a folder to read in place of /sys. */
-struct sensors *sensors_open(const char *const *events, struct error *error);
+struct sensor_settings {
+    const char *const *events;  /* SYSTEM:NAME tracepoints, ended by a null */
+    uint64_t interval_ns;       /* between reads, which the buffers of samples must last */
+    bool measures_bandwidth;    /* when the engine is idle and no figure is remembered */
+    const char *sysfs, *procfs; /* null: /sys, or the folder that GGMLTOP_SYSFS names, and /proc */
+};
 
-/* The same, on other trees than /sys and /proc. */
-struct sensors *sensors_open_at(const char *sysfs, const char *procfs, const char *const *events,
-                                struct error *error);
-
-/* The time between reads, which the buffers of samples must last. A second until this is called. */
-void sensors_set_interval(struct sensors *sensors, uint64_t interval_ns);
-
-/* Allows that, when the engine is idle and no figure is remembered. */
-void sensors_measure_bandwidth(struct sensors *sensors);
+/* Fails if an event is unknown. */
+struct sensors *sensors_open(struct sensor_settings settings, struct error *error);
 
 /* Starts again on this process, which outlives the next call. Null lets go of the last one. */
 void sensors_attach(struct sensors *sensors, const struct process *process);

@@ -44,9 +44,7 @@ static uint64_t read_trip(int folder)
 static void consider(struct thermal *thermal, int folder, const char *type_file, const char *input)
 {
     char type[32];
-    if (file_read(folder, type_file, type, sizeof type) <= 0)
-        return;
-    type[strcspn(type, "\n")] = '\0';
+    sensor_value(folder, type_file, "", type, sizeof type);
     size_t kind = 0;
     while (kind < COUNT_OF(kinds) && !strcasestr(type, kinds[kind]))
         kind++;
@@ -59,20 +57,6 @@ static void consider(struct thermal *thermal, int folder, const char *type_file,
     struct zone *zone = LIST_ADD(thermal->zones);
     *zone = (struct zone){ .kind = kind, .temperature = temperature, .trip_mc = read_trip(folder) };
     TEXT_SET(zone->type, type);
-}
-
-static void visit_zone(int parent, const char *name, void *thermal)
-{
-    int folder = sensor_open(parent, "%s/", name);
-    consider(thermal, folder, "type", "temp");
-    file_close(&folder);
-}
-
-static void visit_hwmon(int parent, const char *name, void *thermal)
-{
-    int folder = sensor_open(parent, "%s/", name);
-    consider(thermal, folder, "name", "temp1_input");
-    file_close(&folder);
 }
 
 static int by_kind(const void *left, const void *right)
@@ -89,12 +73,16 @@ static bool is_fallback(const struct zone *zone)
 static void attach(void *state, const struct scene *scene)
 {
     struct thermal *thermal = state;
-    sensor_each_entry(scene->sysfs, "class/thermal", "thermal_zone", visit_zone, thermal);
+    for (struct entry zone = sensor_entries(scene->sysfs, "class/thermal", "thermal_zone*");
+         sensor_next(&zone);)
+        consider(thermal, zone.fd, "type", "temp");
     bool found = false;
     FOR_EACH (zone, thermal->zones)
         found |= !is_fallback(zone);
     if (!found) /* AMD's CPUs have no zone */
-        sensor_each_entry(scene->sysfs, "class/hwmon", "hwmon", visit_hwmon, thermal);
+        for (struct entry chip = sensor_entries(scene->sysfs, "class/hwmon", "hwmon*");
+             sensor_next(&chip);)
+            consider(thermal, chip.fd, "name", "temp1_input");
     if (!thermal->zones.count)
         return;
     struct zone *zones = thermal->zones.at;

@@ -52,14 +52,6 @@ static bool is_well_formed(const char *name)
            strlen(name) < sizeof((struct tracepoint *)0)->name;
 }
 
-static bool is_listed(const tracepoint_list *tracepoints, const char *name)
-{
-    FOR_EACH (tracepoint, *tracepoints)
-        if (strcmp(tracepoint->name, name) == 0)
-            return true;
-    return false;
-}
-
 /* Null with errno set. */
 static struct tracepoint *add(int events, const char *name, tracepoint_list *found)
 {
@@ -87,8 +79,6 @@ static bool refuse(const char *name, struct error *error)
 
 static bool find_one(int events, const char *name, tracepoint_list *found, struct error *error)
 {
-    if (is_listed(found, name))
-        return true;
     struct tracepoint *tracepoint = add(events, name, found);
     if (!tracepoint && (errno == ENOENT || errno == ENOTDIR))
         return fail(error,

@@ -14,7 +14,7 @@ struct tracepoint {
 
 typedef LIST_OF(struct tracepoint) tracepoint_list;
 
-/* Appends those the user named, each once. Fails on one that is unknown or cannot be counted. */
+/* Appends those the user named. Fails on one that is unknown or cannot be counted. */
 bool tracepoints_find(int sysfs, const char *const *names, tracepoint_list *found,
                       struct error *error);
 

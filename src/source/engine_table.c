@@ -1,7 +1,6 @@
 #include "source/engine_table.h"
 
 #include <malloc.h>
-#include <stdlib.h>
 
 #include "util/clock.h"
 #include "util/thread.h"
@@ -10,17 +9,6 @@
 #define SPARES_KEEP_NS (5 * NS_PER_S)
 
 enum { LARGE_BYTES = 1 << 20 };
-
-static struct live_engine *open_engine(const struct live_settings *settings, bool is_first,
-                                       struct error *error)
-{
-    struct live_engine *engine = xcalloc(1, sizeof *engine);
-    if (live_engine_open(engine, settings, is_first, error))
-        return engine;
-    live_engine_close(engine);
-    free(engine);
-    return NULL;
-}
 
 const struct live_engine *engine_table_open(struct engine_table *table,
                                             const struct live_settings *settings,
@@ -38,7 +26,7 @@ const struct live_engine *engine_table_open(struct engine_table *table,
     /* Each engine has large buffers that are hardly written. By default, malloc would soon take
      * them from the heap, and zero them itself. */
     mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
-    struct live_engine *first = open_engine(settings, true, error);
+    struct live_engine *first = live_engine_open(settings, true, error);
     if (first)
         *LIST_ADD(table->spares) = first;
     return first;
@@ -47,7 +35,7 @@ const struct live_engine *engine_table_open(struct engine_table *table,
 static void *load_spare(void *argument)
 {
     struct engine_table *table = argument;
-    struct live_engine *spare = open_engine(table->settings, false, &(struct error){ "" });
+    struct live_engine *spare = live_engine_open(table->settings, false, &(struct error){ "" });
     table->loader_cpu_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
     return spare;
 }
@@ -81,11 +69,8 @@ static struct live_engine *take_spare(struct engine_table *table, bool is_for_us
 
 static void close_spares(struct engine_table *table, size_t kept)
 {
-    while (table->spares.count > kept) {
-        struct live_engine *spare = take_spare(table, false);
-        live_engine_close(spare);
-        free(spare);
-    }
+    while (table->spares.count > kept)
+        live_engine_close(take_spare(table, false));
 }
 
 void engine_table_update_spares(struct engine_table *table, bool is_wanted)
@@ -125,8 +110,8 @@ static bool fill_entry(struct engine_table *table, struct engine_entry *entry,
     bool injects = entry->injects;
     entry->injects = false;
     collect_spare(table, !table->spares.count);
-    entry->engine =
-        table->spares.count ? take_spare(table, true) : open_engine(table->settings, false, error);
+    entry->engine = table->spares.count ? take_spare(table, true)
+                                        : live_engine_open(table->settings, false, error);
     if (!entry->engine)
         return false;
     table->watched++;

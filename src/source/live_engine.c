@@ -20,8 +20,8 @@
 /* Looking for a hook reads each descriptor, and a server may have thousands. */
 enum { FEW_DESCRIPTORS = 128 };
 
-bool live_engine_open(struct live_engine *engine, const struct live_settings *settings,
-                      bool is_first, struct error *error)
+struct live_engine *live_engine_open(const struct live_settings *settings, bool is_first,
+                                     struct error *error)
 {
     const struct measure_settings *measure = &settings->measure;
     const struct instrument_request request = {
@@ -32,18 +32,23 @@ bool live_engine_open(struct live_engine *engine, const struct live_settings *se
         .long_timeline = settings->timeline,
         .can_preload = measure->command && is_first,
     };
-    *engine = (struct live_engine){ .settings = settings };
-    if (!(engine->sensors = sensors_open(measure->events, error)) ||
-        !instrument_choose(&engine->choice, &request, error))
-        return false;
-    engine->why = engine->choice.why;
-    if (settings->timeline && !engine->choice.instrument && !engine->choice.resident)
-        return fail(error, "--trace needs probes: %s", engine->why.text);
-    sensors_set_interval(engine->sensors, measure->interval_ms * NS_PER_MS);
-    sensors_sample_functions(engine->sensors, measure->functions);
-    if (!(measure->bandwidth_gb_per_s > 0))
-        sensors_measure_bandwidth(engine->sensors);
-    return true;
+    const struct sensor_settings sensing = {
+        .events = measure->events,
+        .interval_ns = measure->interval_ms * NS_PER_MS,
+        .measures_bandwidth = !(measure->bandwidth_gb_per_s > 0),
+    };
+    struct live_engine *engine = xcalloc(1, sizeof *engine);
+    engine->settings = settings;
+    if ((engine->sensors = sensors_open(sensing, error)) &&
+        instrument_choose(&engine->choice, &request, error)) {
+        engine->why = engine->choice.why;
+        sensors_sample_functions(engine->sensors, measure->functions);
+        if (!settings->timeline || engine->choice.instrument || engine->choice.resident)
+            return engine;
+        fail(error, "--trace needs probes: %s", engine->why.text);
+    }
+    live_engine_close(engine);
+    return NULL;
 }
 
 void live_engine_close(struct live_engine *engine)
@@ -51,6 +56,7 @@ void live_engine_close(struct live_engine *engine)
     live_engine_unwatch(engine);
     instrument_choice_close(&engine->choice);
     sensors_close(engine->sensors);
+    free(engine);
 }
 
 pid_t live_engine_pid(const struct live_engine *engine)

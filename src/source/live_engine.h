@@ -34,9 +34,9 @@ struct live_engine {
     uint64_t judged_ns, judged_monitor_ns; /* when that was last held to the budget */
 };
 
-/* Close it even if this fails. Only the first of a run can be preloaded into its command. */
-bool live_engine_open(struct live_engine *engine, const struct live_settings *settings,
-                      bool is_first, struct error *error);
+/* Only the first of a run can be preloaded into its command. */
+struct live_engine *live_engine_open(const struct live_settings *settings, bool is_first,
+                                     struct error *error);
 void live_engine_close(struct live_engine *engine);
 
 bool live_engine_watch(struct live_engine *engine, struct newcomer newcomer, bool injects,

@@ -62,7 +62,8 @@ static void threads_that_come_and_go_are_sampled_while_it_is_wanted(void **state
 {
     (void)state;
     struct error error;
-    struct sensors *sensors = sensors_open(NULL, &error);
+    struct sensors *sensors =
+        sensors_open((struct sensor_settings){ .interval_ns = NS_PER_S }, &error);
     sensors_attach(sensors, &self);
     work(NULL);
     read_sensors(sensors);

@@ -69,7 +69,9 @@ static int set_up(void **state)
     TEXT_FORMAT(sysfs, "%s/sys", root);
     TEXT_FORMAT(procfs, "%s/proc", root);
     struct error error;
-    sensors = sensors_open_at(sysfs, procfs, NULL, &error);
+    sensors = sensors_open(
+        (struct sensor_settings){ .interval_ns = NS_PER_MS, .sysfs = sysfs, .procfs = procfs },
+        &error);
     now_ns = core = 0;
     is_idle = false;
     return !sensors;
@@ -411,7 +413,6 @@ static const struct gpu *gpu;
 /* The devices are read on another thread, by the real clock. */
 static void next_look(void)
 {
-    sensors_set_interval(sensors, NS_PER_MS);
     usleep(2000);
     next_second();
     static const struct gpu none;
@@ -707,7 +708,8 @@ static void bad_tracepoint_names_are_refused(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error error;
         const char *const names[] = { cases[i][0], NULL };
-        assert_null(sensors_open_at(prepare("sys"), "/proc", names, &error));
+        const struct sensor_settings settings = { .events = names, .sysfs = prepare("sys") };
+        assert_null(sensors_open(settings, &error));
         assert_non_null(strstr(error.text, cases[i][1]));
     }
 }

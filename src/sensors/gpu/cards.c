@@ -2,7 +2,6 @@
  * memory has the same limit, and so does not count. */
 #include <string.h>
 
-#include "sensors/gpu/vendor.h"
 #include "sensors/sensor.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -26,9 +25,9 @@ static const struct maker {
 static void see_card(struct cards *cards, int folder)
 {
     char id[16], driver[16], slot[16];
-    gpu_value(folder, "vendor", "", id, sizeof id);
-    gpu_value(folder, "uevent", "DRIVER=", driver, sizeof driver);
-    gpu_value(folder, "uevent", "PCI_SLOT_NAME=", slot, sizeof slot);
+    sensor_value(folder, "vendor", "", id, sizeof id);
+    sensor_value(folder, "uevent", "DRIVER=", driver, sizeof driver);
+    sensor_value(folder, "uevent", "PCI_SLOT_NAME=", slot, sizeof slot);
     /* Intel's are built in, unless they are behind a bridge. */
     bool is_built_in = text_starts_with(slot, "0000:00:02.") || !slot[0];
     bool is_small = figure(sensor_number_at(folder, "mem_info_vram_total")) < LEAST_OWN_BYTES;
@@ -38,29 +37,25 @@ static void see_card(struct cards *cards, int folder)
             !is_small && !(is_built_in && strcmp(maker->name, "Intel") == 0) &&
             strcmp(driver, "vfio-pci") != 0 && strcmp(driver, "radeon") != 0)
             TEXT_SET(cards->maker, maker->name);
-    file_close(&folder);
-}
-
-static void visit_node(int parent, const char *name, void *cards)
-{
-    if (!strchr(name, '-')) /* a card's connector */
-        see_card(cards, sensor_open(parent, "%s/device/", name));
-}
-
-/* A card with no driver, or NVIDIA's in a server, has no DRM node. */
-static void visit_device(int parent, const char *name, void *cards)
-{
-    char path[64], class[16];
-    TEXT_FORMAT(path, "%s/class", name);
-    gpu_value(parent, path, "", class, sizeof class);
-    if (text_starts_with(class, "0x03"))
-        see_card(cards, sensor_open(parent, "%s/", name));
 }
 
 static void attach(void *state, const struct scene *scene)
 {
-    sensor_each_entry(scene->sysfs, "class/drm", "", visit_node, state);
-    sensor_each_entry(scene->sysfs, "bus/pci/devices", "", visit_device, state);
+    for (struct entry node = sensor_entries(scene->sysfs, "class/drm", "*"); sensor_next(&node);) {
+        if (strchr(node.name, '-')) /* a card's connector */
+            continue;
+        int folder = sensor_open(node.fd, "device/");
+        see_card(state, folder);
+        file_close(&folder);
+    }
+    /* A card with no driver, or NVIDIA's in a server, has no DRM node. */
+    for (struct entry device = sensor_entries(scene->sysfs, "bus/pci/devices", "*");
+         sensor_next(&device);) {
+        char class[16];
+        sensor_value(device.fd, "class", "", class, sizeof class);
+        if (text_starts_with(class, "0x03"))
+            see_card(state, device.fd);
+    }
 }
 
 static void read_cards(void *state, struct scene *scene, struct snapshot *snapshot)

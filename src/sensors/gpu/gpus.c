@@ -58,7 +58,7 @@ static struct found *note(struct gpus *gpus, const char *device, const char *dri
     return found;
 }
 
-static void note_drm(struct gpus *gpus, const char *fd, const char *path, const struct statx *node)
+static void note_drm(struct gpus *gpus, int fd, const char *path, const struct statx *node)
 {
     bool is_gpu = text_starts_with(path, "/dev/dri/");
     char link[64], target[256] = "", driver[16];
@@ -68,14 +68,14 @@ static void note_drm(struct gpus *gpus, const char *fd, const char *path, const 
         TEXT_FORMAT(link, "class/%s/%s/device", is_gpu ? "drm" : "accel", text_base_name(path));
     bool is_known = readlinkat(gpus->scene->sysfs, link, target, sizeof target - 1) > 0;
     int folder = sensor_open(gpus->scene->sysfs, "%s/", link);
-    gpu_value(folder, "uevent", "DRIVER=", driver, sizeof driver);
+    sensor_value(folder, "uevent", "DRIVER=", driver, sizeof driver);
     if (text_starts_with(driver, "msm") || strcmp(driver, "adreno") == 0)
         TEXT_SET(driver, "msm");
     struct found *found = note(gpus, is_known ? text_base_name(target) : "drm", driver, folder);
     if (found && (!is_gpu || found->vendor == &nvidia_vendor)) /* that has a node of its own */
         found->vendor = NULL;
     if (found && found->usage.infos.count < MAX_FILES)
-        *LIST_ADD(found->usage.infos) = sensor_open(gpus->scene->process->dir, "fdinfo/%s", fd);
+        *LIST_ADD(found->usage.infos) = sensor_open(gpus->scene->process->dir, "fdinfo/%d", fd);
 }
 
 static void note_nvidia(struct gpus *gpus, uint64_t minor)
@@ -87,14 +87,16 @@ static void note_nvidia(struct gpus *gpus, uint64_t minor)
         found->minor = (unsigned)minor;
 }
 
-static void visit_file(int folder, const char *fd, void *gpus)
+static void note_file(struct gpus *gpus, int fd)
 {
-    char path[32] = "";
-    if (readlinkat(folder, fd, path, sizeof path - 1) < 0 || !text_starts_with(path, "/dev/"))
+    int folder = gpus->scene->process->dir;
+    char link[32], path[32] = "";
+    TEXT_FORMAT(link, "fd/%d", fd);
+    if (readlinkat(folder, link, path, sizeof path - 1) < 0 || !text_starts_with(path, "/dev/"))
         return;
     /* A container may give a node another name, but not another number. */
     struct statx node = { 0 };
-    statx(folder, fd, AT_STATX_DONT_SYNC, STATX_TYPE, &node);
+    statx(folder, link, AT_STATX_DONT_SYNC, STATX_TYPE, &node);
     uint64_t nvidia = text_starts_with(path, "/dev/nvidia")
                           ? sensor_parse_number(path + strlen("/dev/nvidia"))
                           : UNKNOWN;
@@ -113,11 +115,15 @@ static void scan(struct gpus *gpus, const struct scene *scene)
 {
     FOR_EACH (found, gpus->found) {
         found->is_open = false;
-        drm_usage_close_files(&found->usage);
+        sensor_close_all(&found->usage.infos);
     }
-    size_t files = sensor_each_entry(scene->process->dir, "fd", "", visit_file, gpus);
+    pid_list fds = { 0 };
+    proc_list_ids(scene->process->dir, "fd", &fds);
+    FOR_EACH (fd, fds)
+        note_file(gpus, *fd);
     gpus->next_scan_ns = scene->now_ns + MIN(SCAN_NS, (scene->now_ns - gpus->first_ns) / 2) +
-                         files * SCAN_NS_PER_FILE;
+                         fds.count * SCAN_NS_PER_FILE;
+    LIST_FREE(fds);
 }
 
 /* Without probes, a hundredth of a core is the sign of work. */
@@ -131,12 +137,10 @@ static bool has_worked(struct gpus *gpus, const struct snapshot *snapshot, uint6
            figure(snapshot->tokens.open_step_ns) > 0 || run_ns > before_ns + span_ns / 100;
 }
 
-static struct drm_share read_share(struct found *found, bool is_idle, uint64_t now_ns,
-                                   bool *is_read)
+static bool may_read_fdinfo(const struct found *found, bool is_idle)
 {
-    *is_read = !found->vendor || !found->vendor->fdinfo_wakes ||
-               !(gpu_is_suspended(found->folder) || (is_idle && gpu_may_suspend(found->folder)));
-    return *is_read ? drm_usage_read(&found->usage, now_ns) : (struct drm_share){ NAN, NAN };
+    return !found->vendor || !found->vendor->fdinfo_wakes ||
+           !(gpu_is_suspended(found->folder) || (is_idle && gpu_may_suspend(found->folder)));
 }
 
 /* Vulkan opens every GPU there is. Where the driver tells nothing, an open one has to count. */
@@ -218,8 +222,9 @@ static void read_gpus(void *state, struct scene *scene, struct snapshot *snapsho
     bool is_idle = now_ns - gpus->worked_ns > IDLE_AFTER_NS;
 
     FOR_EACH (found, gpus->found) {
-        bool is_read;
-        struct drm_share share = read_share(found, is_idle, now_ns, &is_read);
+        bool is_read = may_read_fdinfo(found, is_idle);
+        struct drm_share share =
+            is_read ? drm_usage_read(&found->usage, now_ns) : (struct drm_share){ NAN, NAN };
         drm_usage_add_readings(&found->usage, snapshot);
         if (!found->is_used && found->vendor && is_read && shows_use(found, share))
             start_using(gpus, found);

@@ -2,15 +2,13 @@
 #include <stdlib.h>
 
 #include "sensors/gpu/vendor.h"
-#include "sensors/sensor.h"
 
 enum { BUSY, CLOCK, TEMPERATURE, THERMAL_LEVEL, MAPPED };
 
-static bool open_kgsl(struct gpu_device *device, struct gpu_sample *sample)
+static bool open_kgsl(struct gpu_device *device)
 {
-    (void)sample;
-    gpu_value(device->sysfs, "class/kgsl/kgsl-3d0/gpu_model", "", device->name,
-              sizeof device->name);
+    sensor_value(device->sysfs, "class/kgsl/kgsl-3d0/gpu_model", "", device->name,
+                 sizeof device->name);
     /* By whole paths: Android lets a shell read some of these files, but not their folder. */
     static const char *const names[] = { "gpubusy", "gpuclk", "temp", "thermal_pwrlevel" };
     for (size_t i = 0; i < COUNT_OF(names); i++)

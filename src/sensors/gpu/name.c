@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "sensors/gpu/vendor.h"
+#include "sensors/sensor.h"
 #include "util/text.h"
 
 enum { DIGITS = 4 };
@@ -30,8 +30,8 @@ void gpu_name(int folder, char *name, size_t size)
 {
     static const char *const lists[] = { "/usr/share/misc/pci.ids", "/usr/share/hwdata/pci.ids" };
     char id[16];
-    gpu_value(folder, "uevent", "PCI_ID=", id, sizeof id);
-    gpu_value(folder, "uevent", id[0] ? "PCI_ID=" : "OF_COMPATIBLE_0=", name, size);
+    sensor_value(folder, "uevent", "PCI_ID=", id, sizeof id);
+    sensor_value(folder, "uevent", id[0] ? "PCI_ID=" : "OF_COMPATIBLE_0=", name, size);
     bool found = !id[0];
     for (size_t i = 0; !found && i < COUNT_OF(lists); i++) {
         FILE *ids = fopen(lists[i], "re");

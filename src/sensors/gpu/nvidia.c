@@ -5,7 +5,6 @@
 
 #include "sensors/gpu/nvml.h"
 #include "sensors/gpu/vendor.h"
-#include "sensors/sensor.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -19,11 +18,9 @@ enum { MAX_PROCESSES = 128 };
 
 struct nvidia {
     NVML_CALLS(MEMBER, struct nvml_utilization *, struct nvml_memory *, struct nvml_process *)
-    char address[32];
     struct nvmlDevice_st *handle;
     bool is_started;
     double bandwidth;
-    char why[MESSAGE_SIZE]; /* there is no handle */
 };
 
 static const struct {
@@ -32,34 +29,31 @@ static const struct {
 } symbols[] = { NVML_CALLS(SYMBOL, , , ) };
 
 /* Reading `information` wakes a GPU, so one that sleeps is passed over. */
-static void visit_gpu(int parent, const char *address, void *context)
+static bool locate(struct gpu_device *device, const struct entry *gpu)
 {
-    struct gpu_device *device = context;
-    struct nvidia *nvidia = device->state;
-    if (nvidia->address[0])
-        return;
-    char path[64], minor[16] = "";
-    TEXT_FORMAT(path, "%s/information", address);
-    int folder = sensor_open(device->sysfs, "bus/pci/devices/%s/", address);
+    char minor[16] = "";
+    int folder = sensor_open(device->sysfs, "bus/pci/devices/%s/", gpu->name);
     if (!gpu_is_suspended(folder))
-        gpu_value(parent, path, "Device Minor:", minor, sizeof minor);
+        sensor_value(gpu->fd, "information", "Device Minor:", minor, sizeof minor);
     if (sensor_parse_number(minor) != device->minor) {
         file_close(&folder);
-        return;
+        return false;
     }
     device->folder = folder;
-    TEXT_SET(nvidia->address, address);
-    gpu_value(parent, path, "Model:", device->name, sizeof device->name);
+    sensor_value(gpu->fd, "information", "Model:", device->name, sizeof device->name);
+    return true;
 }
 
-static void start(struct nvidia *nvidia)
+static void start(struct gpu_device *device, const char *address)
 {
+    struct nvidia *nvidia = device->state = xcalloc(1, sizeof *nvidia);
+    TEXT_SET(device->why, "");
     /* A static build may not even name dlopen, and finds no symbol of that name. */
     void *(*load)(const char *, int);
     *(void **)&load = dlsym(RTLD_DEFAULT, "dlopen");
     void *library = load ? load(LIBRARY, RTLD_NOW | RTLD_LOCAL) : NULL;
     if (!library) {
-        TEXT_FORMAT(nvidia->why, "cannot load NVIDIA's library: %s",
+        TEXT_FORMAT(device->why, "cannot load NVIDIA's library: %s",
                     load ? dlerror() : "this ggmltop is a static build; use one built from source");
         return;
     }
@@ -67,16 +61,16 @@ static void start(struct nvidia *nvidia)
         void *symbol = dlsym(library, symbols[i].name);
         memcpy((char *)nvidia + symbols[i].offset, &symbol, sizeof symbol);
         if (!symbol) {
-            TEXT_FORMAT(nvidia->why, LIBRARY " has no %s: update the driver", symbols[i].name);
+            TEXT_FORMAT(device->why, LIBRARY " has no %s: update the driver", symbols[i].name);
             return;
         }
     }
     unsigned failure = nvidia->nvmlInit_v2();
     nvidia->is_started = !failure;
     if (!failure)
-        failure = nvidia->nvmlDeviceGetHandleByPciBusId_v2(nvidia->address, &nvidia->handle);
+        failure = nvidia->nvmlDeviceGetHandleByPciBusId_v2(address, &nvidia->handle);
     if (failure)
-        TEXT_FORMAT(nvidia->why, "NVML failed with error %u: see what nvidia-smi says", failure);
+        TEXT_FORMAT(device->why, "NVML failed with error %u: see what nvidia-smi says", failure);
     /* NVML gives the clock so that each pin carries two bits a cycle, for GDDR and HBM alike. */
     unsigned mhz, bits;
     if (!failure &&
@@ -85,17 +79,14 @@ static void start(struct nvidia *nvidia)
         nvidia->bandwidth = 2 * (mhz * 1e6) * bits / 8;
 }
 
-static bool open_nvidia(struct gpu_device *device, struct gpu_sample *sample)
+static bool open_nvidia(struct gpu_device *device)
 {
-    if (!device->state)
-        device->state = xcalloc(1, sizeof(struct nvidia));
-    struct nvidia *nvidia = device->state;
-    sensor_each_entry(device->procfs, "driver/nvidia/gpus", "", visit_gpu, device);
-    if (nvidia->address[0])
-        start(nvidia);
-    else
-        TEXT_SET(sample->why, "it is suspended, or /proc/driver/nvidia/gpus does not list it");
-    return nvidia->address[0];
+    TEXT_SET(device->why, "it is suspended, or /proc/driver/nvidia/gpus does not list it");
+    for (struct entry gpu = sensor_entries(device->procfs, "driver/nvidia/gpus", "*");
+         sensor_next(&gpu);)
+        if (!device->state && locate(device, &gpu))
+            start(device, gpu.name);
+    return device->state;
 }
 
 static uint64_t causes_of(unsigned long long reasons)
@@ -141,9 +132,6 @@ static void read_memory(const struct gpu_device *device, struct gpu_sample *samp
 static void read_nvidia(const struct gpu_device *device, struct gpu_sample *sample)
 {
     const struct nvidia *nvidia = device->state;
-    TEXT_SET(sample->why, nvidia->why);
-    if (nvidia->why[0])
-        return;
     struct nvmlDevice_st *gpu = nvidia->handle;
     struct nvml_utilization utilization;
     unsigned number;

@@ -43,10 +43,14 @@ struct gpu_reader {
     bool has_news, is_stopped;
 };
 
-static bool open_device(struct gpu_device *device, struct gpu_sample *sample)
+static bool open_device(struct gpu_device *device)
 {
     const struct gpu_vendor *vendor = device->vendor;
-    if (vendor->open && !vendor->open(device, sample))
+    if (vendor->folder) {
+        file_close(&device->folder);
+        device->folder = gpu_find(device->sysfs, vendor->folder);
+    }
+    if (vendor->open && !vendor->open(device))
         return false;
     for (size_t i = 0; i < GPU_FILES; i++)
         if (vendor->files[i])
@@ -63,7 +67,7 @@ static uint64_t look(struct slot *slot, enum gpu_demand demand, struct gpu_sampl
     const struct gpu_vendor *vendor = device->vendor;
     bool is_spared = demand == GPU_IDLE && vendor->read_wakes && gpu_may_suspend(device->folder);
     if (!slot->is_open && demand != GPU_CLOSED && !(is_spared && device->folder < 0))
-        slot->is_open = open_device(device, sample);
+        slot->is_open = open_device(device);
     uint64_t start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
     if (demand == GPU_CLOSED) {
         TEXT_SET(sample->why, "the engine has closed it");
@@ -72,6 +76,8 @@ static uint64_t look(struct slot *slot, enum gpu_demand demand, struct gpu_sampl
         sample->busy = 0;
     } else if (is_spared) {
         TEXT_SET(sample->why, "it is not read while the engine is idle, so that it can sleep");
+    } else if (device->why[0]) {
+        TEXT_SET(sample->why, device->why);
     } else if (slot->is_open && vendor->read) {
         vendor->read(device, sample);
     }
@@ -186,10 +192,10 @@ size_t gpu_reader_add(struct gpu_reader *reader, const struct gpu_vendor *vendor
                     .pid = reader->pid,
                     .minor = minor },
         .joules = NAN,
+        .demand = GPU_AT_WORK,
         .latest = gpu_blank_sample(),
     };
     memset(slot.device.files, -1, sizeof slot.device.files);
-    slot.demand = GPU_AT_WORK;
     pthread_mutex_lock(&reader->lock);
     size_t index = reader->count++;
     reader->slots[index] = slot;

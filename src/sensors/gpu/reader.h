@@ -2,7 +2,6 @@
 #pragma once
 
 #include "sensors/gpu/vendor.h"
-#include "sensors/sensor.h"
 
 enum { MAX_GPUS = 16 };
 

@@ -3,53 +3,23 @@
 #include <fnmatch.h>
 
 #include "sensors/gpu/vendor.h"
-#include "sensors/sensor.h"
-#include "util/file.h"
 #include "util/text.h"
 
 enum { CLOCK, PROFILING, TEMPERATURE, COOLING, LOAD };
 
-static const struct {
-    const char *type, *name;
-    size_t file;
-} thermals[] = {
-    { "gpu*", "temp", TEMPERATURE },
-    { "devfreq-*gpu", "cur_state", COOLING },
-};
-
-static void visit_thermal(int parent, const char *name, void *context)
+static bool open_soc(struct gpu_device *device)
 {
-    struct gpu_device *device = context;
-    int folder = sensor_open(parent, "%s/", name);
-    char type[64];
-    gpu_value(folder, "type", "", type, sizeof type);
-    for (size_t i = 0; i < COUNT_OF(thermals); i++)
-        if (device->files[thermals[i].file] < 0 &&
-            fnmatch(thermals[i].type, type, FNM_CASEFOLD) == 0)
-            device->files[thermals[i].file] = sensor_open(folder, "%s", thermals[i].name);
-    file_close(&folder);
-}
-
-static bool open_soc(struct gpu_device *device, struct gpu_sample *sample)
-{
-    (void)sample;
-    sensor_each_entry(device->sysfs, "class/thermal", "", visit_thermal, device);
+    int *files = device->files;
+    for (struct entry entry = sensor_entries(device->sysfs, "class/thermal", "*");
+         sensor_next(&entry);) {
+        char type[64];
+        sensor_value(entry.fd, "type", "", type, sizeof type);
+        if (files[TEMPERATURE] < 0 && fnmatch("gpu*", type, FNM_CASEFOLD) == 0)
+            files[TEMPERATURE] = sensor_open(entry.fd, "temp");
+        if (files[COOLING] < 0 && fnmatch("devfreq-*gpu", type, FNM_CASEFOLD) == 0)
+            files[COOLING] = sensor_open(entry.fd, "cur_state");
+    }
     return true;
-}
-
-/* msm's DRM device is as a rule the display controller. */
-static bool open_msm(struct gpu_device *device, struct gpu_sample *sample)
-{
-    file_close(&device->folder);
-    device->folder = gpu_find(device->sysfs, "bus/platform/drivers/adreno/*.gpu");
-    return open_soc(device, sample);
-}
-
-/* The device is named for its address and, in older releases, its chip: "17000000.ga10b". */
-static bool open_nvgpu(struct gpu_device *device, struct gpu_sample *sample)
-{
-    device->folder = gpu_find(device->sysfs, "bus/platform/drivers/gk20a/*.g*");
-    return open_soc(device, sample);
 }
 
 static void read_soc(const struct gpu_device *device, struct gpu_sample *sample)
@@ -74,8 +44,10 @@ static void read_nvgpu(const struct gpu_device *device, struct gpu_sample *sampl
 const struct gpu_vendor nvgpu_vendor = {
     .driver = "nvgpu",
     .read_wakes = true,
+    /* The device is named for its address and, in older releases, its chip: "17000000.ga10b". */
+    .folder = "bus/platform/drivers/gk20a/*.g*",
     .files = { [CLOCK] = "devfreq/*/cur_freq", [LOAD] = "load" },
-    .open = open_nvgpu,
+    .open = open_soc,
     .read = read_nvgpu,
 };
 
@@ -95,7 +67,9 @@ const struct gpu_vendor panfrost_vendor = {
 
 const struct gpu_vendor msm_vendor = {
     .driver = "msm",
+    /* Its DRM device is as a rule the display controller. */
+    .folder = "bus/platform/drivers/adreno/*.gpu",
     .files = { [CLOCK] = "devfreq/*/cur_freq" },
-    .open = open_msm,
+    .open = open_soc,
     .read = read_soc,
 };

@@ -2,39 +2,29 @@
 
 #include <string.h>
 
-#include "sensors/sensor.h"
 #include "util/clock.h"
-#include "util/file.h"
 #include "util/text.h"
 
 enum { MAX_ROWS = 64 };
 
-void drm_usage_close_files(struct drm_usage *usage)
+/* Null if there is none. */
+static struct drm_client *find_client(const client_list *clients, const struct drm_client *like)
 {
-    FOR_EACH (fd, usage->infos)
-        file_close(fd);
-    LIST_FREE(usage->infos);
-}
-
-static bool same_client(const struct drm_client *a, const struct drm_client *b)
-{
-    return a->id == b->id && strcmp(a->device, b->device) == 0 && strcmp(a->driver, b->driver) == 0;
+    FOR_EACH (client, *clients)
+        if (client->id == like->id && strcmp(client->device, like->device) == 0 &&
+            strcmp(client->driver, like->driver) == 0)
+            return client;
+    return NULL;
 }
 
 /* Several descriptors may stand for one client. */
 static void read_clients(struct drm_usage *usage)
 {
-    struct list spare = usage->earlier.any;
-    usage->earlier.any = usage->clients.any;
-    usage->clients.any = spare;
-    usage->clients.count = 0;
     FOR_EACH (fd, usage->infos) {
         char text[4096];
         struct drm_client client;
-        bool is_new = sensor_text(*fd, text, sizeof text) && drm_parse(text, &client);
-        FOR_EACH (other, usage->clients)
-            is_new = is_new && !same_client(other, &client);
-        if (is_new)
+        if (sensor_text(*fd, text, sizeof text) && drm_parse(text, &client) &&
+            !find_client(&usage->clients, &client))
             *LIST_ADD(usage->clients) = client;
     }
 }
@@ -85,13 +75,9 @@ static void add_known(double *sum, double value)
         *sum = fmax(*sum, 0) + value;
 }
 
-static void account(struct drm_usage *usage, struct drm_client *client, uint64_t span_ns,
-                    struct drm_share *share)
+static void account(struct drm_usage *usage, struct drm_client *client, struct drm_client *earlier,
+                    uint64_t span_ns, struct drm_share *share)
 {
-    struct drm_client *earlier = NULL;
-    FOR_EACH (other, usage->earlier)
-        if (same_client(other, client))
-            earlier = other;
     double busiest = NAN;
     for (struct drm_unit *unit = client->units; unit < client->units + client->count; unit++) {
         const struct drm_unit *before = earlier ? drm_unit(earlier, unit->name) : NULL;
@@ -110,12 +96,15 @@ static void account(struct drm_usage *usage, struct drm_client *client, uint64_t
 struct drm_share drm_usage_read(struct drm_usage *usage, uint64_t now_ns)
 {
     struct drm_share share = { NAN, NAN };
+    client_list earlier = usage->clients;
+    usage->clients = (client_list){ 0 };
     read_clients(usage);
     FOR_EACH (row, usage->rows)
         if (row->level != UNKNOWN)
             row->level = 0;
     FOR_EACH (client, usage->clients)
-        account(usage, client, now_ns - usage->last_ns, &share);
+        account(usage, client, find_client(&earlier, client), now_ns - usage->last_ns, &share);
+    LIST_FREE(earlier);
     usage->last_ns = now_ns;
     if (share.busy > 1)
         share.busy = 1;
@@ -143,8 +132,7 @@ void drm_usage_add_readings(const struct drm_usage *usage, struct snapshot *snap
 
 void drm_usage_free(struct drm_usage *usage)
 {
-    drm_usage_close_files(usage);
+    sensor_close_all(&usage->infos);
     LIST_FREE(usage->clients);
-    LIST_FREE(usage->earlier);
     LIST_FREE(usage->rows);
 }

@@ -1,12 +1,14 @@
 /* The engine's own use of one DRM device, from the fdinfo of its descriptors. */
 #pragma once
 
-#include "model/snapshot.h"
 #include "sensors/gpu/drm.h"
+#include "sensors/sensor.h"
+
+typedef LIST_OF(struct drm_client) client_list;
 
 struct drm_usage {
-    LIST_OF(int) infos;
-    LIST_OF(struct drm_client) clients, earlier;
+    fd_list infos;
+    client_list clients;
     LIST_OF(struct reading) rows; /* busy times outlast the clients that added to them */
     uint64_t last_ns;
 };
@@ -22,5 +24,4 @@ struct drm_share drm_usage_read(struct drm_usage *usage, uint64_t now_ns);
 /* A row of the device panel for each part that has been used. */
 void drm_usage_add_readings(const struct drm_usage *usage, struct snapshot *snapshot);
 
-void drm_usage_close_files(struct drm_usage *usage);
 void drm_usage_free(struct drm_usage *usage);

@@ -1,11 +1,10 @@
 #include "sensors/gpu/vendor.h"
 
-#include <fnmatch.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "sensors/sensor.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -28,41 +27,26 @@ struct gpu_sample gpu_blank_sample(void)
     return (struct gpu_sample){ NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, UNKNOWN, "", "" };
 }
 
-struct search {
-    char first[NAME_MAX];
-    const char *rest;
-    char found[NAME_MAX + 1];
-    int fd;
-};
-
 /* Of several that fit, the one whose number is lowest: a card's hwmon comes before its tiles'. */
-static void visit_candidate(int folder, const char *name, void *context)
-{
-    struct search *search = context;
-    if (fnmatch(search->first, name, 0) != 0 ||
-        (search->fd >= 0 && strverscmp(name, search->found) > 0))
-        return;
-    int fd = sensor_open(folder, "%s", name);
-    if (*search->rest) {
-        int parent = fd;
-        fd = gpu_find(parent, search->rest + 1);
-        file_close(&parent);
-    }
-    if (fd < 0)
-        return;
-    file_close(&search->fd);
-    search->fd = fd;
-    TEXT_SET(search->found, name);
-}
-
 int gpu_find(int dir, const char *pattern)
 {
     if (!strchr(pattern, '*'))
         return sensor_open(dir, "%s", pattern);
-    struct search search = { .rest = strchrnul(pattern, '/'), .fd = -1 };
-    text_clean(search.first, sizeof search.first, pattern, (size_t)(search.rest - pattern));
-    sensor_each_entry(dir, ".", "", visit_candidate, &search);
-    return search.fd;
+    const char *rest = strchrnul(pattern, '/');
+    char first[NAME_MAX], lowest[NAME_MAX + 1];
+    int found = -1;
+    text_clean(first, sizeof first, pattern, (size_t)(rest - pattern));
+    for (struct entry entry = sensor_entries(dir, ".", first); sensor_next(&entry);) {
+        if (found >= 0 && strverscmp(entry.name, lowest) > 0)
+            continue;
+        int fd = *rest ? gpu_find(entry.fd, rest + 1) : fcntl(entry.fd, F_DUPFD_CLOEXEC, 0);
+        if (fd < 0)
+            continue;
+        file_close(&found);
+        found = fd;
+        TEXT_SET(lowest, entry.name);
+    }
+    return found;
 }
 
 double gpu_number(const struct gpu_device *device, size_t file)
@@ -78,27 +62,17 @@ void gpu_read_shared_memory(const struct gpu_device *device, struct gpu_sample *
     sample->used_bytes = sample->total_bytes - 1024 * figure(proc_labelled(text, "MemAvailable:"));
 }
 
-void gpu_value(int dir, const char *path, const char *key, char *value, size_t size)
-{
-    char text[2048], *rest = file_read(dir, path, text, sizeof text) > 0 ? text : NULL;
-    const char *line = strsep(&rest, "\n");
-    while (line && !text_starts_with(line, key))
-        line = strsep(&rest, "\n");
-    line = line ? line + strlen(key) : "";
-    text_clean(value, size, line + strspn(line, " \t"), SIZE_MAX);
-}
-
 bool gpu_is_suspended(int folder)
 {
     char status[16];
-    gpu_value(folder, "power/runtime_status", "", status, sizeof status);
+    sensor_value(folder, "power/runtime_status", "", status, sizeof status);
     return text_starts_with(status, "suspend"); /* -ed or -ing */
 }
 
 bool gpu_may_suspend(int folder)
 {
     char control[16];
-    gpu_value(folder, "power/control", "", control, sizeof control);
+    sensor_value(folder, "power/control", "", control, sizeof control);
     return strcmp(control, "on") != 0;
 }
 

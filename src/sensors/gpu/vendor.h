@@ -1,7 +1,7 @@
 /* What each kind of GPU offers. `open`, `read` and `close` run on the reader's thread. */
 #pragma once
 
-#include "model/snapshot.h"
+#include "sensors/sensor.h"
 
 enum { GPU_FILES = 12 };
 
@@ -30,6 +30,7 @@ struct gpu_device {
     int pid;    /* the engine's */
     unsigned minor;
     char name[96];
+    char why[MESSAGE_SIZE]; /* it cannot be read, or empty */
     int files[GPU_FILES];
     void *state;
 };
@@ -37,10 +38,11 @@ struct gpu_device {
 struct gpu_vendor {
     const char *driver;
     bool read_wakes, fdinfo_wakes; /* the device, or at least put off its sleep */
+    const char *folder;            /* a pattern under sysfs, if its node does not lead to it */
     const char *files[GPU_FILES];  /* patterns under the device's folder */
 
-    /* Any may be null. `open` is tried until it succeeds, and says in the sample why it did not. */
-    bool (*open)(struct gpu_device *device, struct gpu_sample *sample);
+    /* Any may be null. `open` is tried until it succeeds, and says in the device what is wrong. */
+    bool (*open)(struct gpu_device *device);
     void (*read)(const struct gpu_device *device, struct gpu_sample *sample);
     void (*close)(struct gpu_device *device);
     void (*add_readings)(const struct gpu_sample *sample, struct snapshot *snapshot);
@@ -62,9 +64,6 @@ double gpu_number(const struct gpu_device *device, size_t file);
 
 /* For a GPU with no memory of its own: gives the sample the machine's. */
 void gpu_read_shared_memory(const struct gpu_device *device, struct gpu_sample *sample);
-
-/* What follows `key` on the line of a file that starts with it. Empty if there is none. */
-void gpu_value(int dir, const char *path, const char *key, char *value, size_t size);
 
 /* These take a device's folder, and do not wake it. */
 bool gpu_is_suspended(int folder);
