@@ -1,7 +1,7 @@
 /* Several devices as one source. None of them waits for another. */
 #pragma once
 
-#include "source/remote/settings.h"
+#include "source/settings.h"
 #include "source/source.h"
 
 /* `settings` has one for each device. */

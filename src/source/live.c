@@ -95,12 +95,12 @@ static bool is_at_work(const struct engine_entry *entry)
             watch_has_steps(&entry->engine->watch));
 }
 
-static bool is_any_at_work(const struct live *live)
+static size_t count_at_work(const struct live *live)
 {
+    size_t count = 0;
     FOR_EACH (entry, live->table.entries)
-        if (is_at_work(entry))
-            return true;
-    return false;
+        count += is_at_work(entry);
+    return count;
 }
 
 static bool is_root_at_work(struct live *live)
@@ -112,10 +112,7 @@ static bool is_root_at_work(struct live *live)
 /* No other engine could be taken up. */
 static bool is_full(const struct live *live)
 {
-    size_t at_work = 0;
-    FOR_EACH (entry, live->table.entries)
-        at_work += is_at_work(entry);
-    return at_work == live->table.room;
+    return count_at_work(live) == live->table.room;
 }
 
 /* A wrapper gives way to any engine below it, and a process with ggml to one with a model: below
@@ -359,7 +356,7 @@ static void poll_load_stop(struct live *live, uint64_t now)
         live->loaded_ns = clock_now() + LOAD_STOP_QUIET_NS;
     }
     share_cpu(live);
-    bool is_over = !held && now >= live->loaded_ns && is_any_at_work(live);
+    bool is_over = !held && now >= live->loaded_ns && count_at_work(live);
     FOR_EACH (entry, live->table.entries) {
         if (!entry->engine || !watch_has_steps(&entry->engine->watch))
             continue;
@@ -415,7 +412,7 @@ static uint64_t next_work(const struct live *live)
         if (entry->engine)
             next = MIN(next, live_engine_deadline(entry->engine));
     }
-    if (live->launch.load_stop.fd >= 0 && is_any_at_work(live))
+    if (live->launch.load_stop.fd >= 0 && count_at_work(live))
         next = MIN(next, live->loaded_ns);
     return next;
 }

@@ -190,28 +190,21 @@ static bool request(struct dialogue *dialogue, const struct remote_settings *set
     return sent;
 }
 
-static bool converse(struct dialogue *dialogue, const struct remote_settings *settings)
+bool handshake(struct transport *transport, const struct remote_settings *settings, int cancel,
+               struct error *error)
 {
+    struct dialogue dialogue = { transport, error, cancel,
+                                 .has_terminal = !settings->is_unattended };
     char *script = xasprintf("app=%s\n%s", settings->run_as ? settings->run_as : "", device_script);
-    bool answered = say_text(dialogue, script) && hear(dialogue);
+    bool answered = say_text(&dialogue, script) && hear(&dialogue);
     free(script);
     if (!answered)
         return false;
     char machine[32];
     int shell;
-    if (sscanf(dialogue->line, "machine %31s %9d", machine, &shell) != 2)
-        return unexpected(dialogue);
-    dialogue->transport->said[0] = '\0'; /* a banner */
-    dialogue->timeout_ms = 3 * PROTOCOL_TIMEOUT_S * 1000;
-    return deliver(dialogue, machine) && request(dialogue, settings, shell);
-}
-
-bool handshake(struct transport *transport, const struct remote_settings *settings, int cancel,
-               struct error *error)
-{
-    struct dialogue dialogue = { .transport = transport,
-                                 .error = error,
-                                 .cancel = cancel,
-                                 .has_terminal = !settings->is_unattended };
-    return converse(&dialogue, settings);
+    if (sscanf(dialogue.line, "machine %31s %9d", machine, &shell) != 2)
+        return unexpected(&dialogue);
+    transport->said[0] = '\0'; /* a banner */
+    dialogue.timeout_ms = 3 * PROTOCOL_TIMEOUT_S * 1000;
+    return deliver(&dialogue, machine) && request(&dialogue, settings, shell);
 }

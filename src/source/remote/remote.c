@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,7 +17,6 @@
 
 #include "recording/decoder.h"
 #include "source/remote/handshake.h"
-#include "source/remote/outlet.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -39,11 +39,17 @@ struct login {
     LIST_OF(struct control) controls; /* that wait for it */
 };
 
+/* Our standard output or error, written only as fast as its reader takes it. Other programs share
+ * the descriptor, so it cannot be made non-blocking. */
+struct outlet {
+    int fd;
+    struct bytes waiting;
+};
+
 struct remote {
     struct source source;
     struct remote_settings settings;
     struct login login;
-    enum launch_output output;
     struct outlet out, err;
     struct transport transport;
     struct decoder *decoder;
@@ -79,11 +85,26 @@ static pid_t start_pulse(int fd)
     _exit(0);
 }
 
+/* Writes what there is room for, waiting up to `timeout_ms` for it each time (-1: for ever). */
+static void outlet_flush(struct outlet *outlet, int timeout_ms)
+{
+    struct bytes *waiting = &outlet->waiting;
+    while (waiting->count && poll(&(struct pollfd){ outlet->fd, POLLOUT, 0 }, 1, timeout_ms) > 0) {
+        size_t size = MIN(waiting->count, PIPE_BUF);
+        if (!file_write_all(outlet->fd, waiting->at, size))
+            size = waiting->count; /* the reader has gone */
+        memmove(waiting->at, waiting->at + size, waiting->count -= size);
+    }
+}
+
 /* The command's output goes where it would if the command ran here. */
 static void pass_on(struct remote *remote, struct outlet *outlet, const char *bytes, size_t size)
 {
-    if (size && remote->output != OUTPUT_TO_LOG) {
-        outlet_write(remote->output == OUTPUT_INHERITED ? outlet : &remote->err, bytes, size);
+    enum launch_output output = remote->settings.measure.output;
+    if (size && output != OUTPUT_TO_LOG) {
+        outlet = output == OUTPUT_INHERITED ? outlet : &remote->err;
+        bytes_append(&outlet->waiting, bytes, size);
+        outlet_flush(outlet, 0);
     } else if (size) {
         if (remote->log.count > LOG_MAX) /* nobody has been reading */
             remote->log.count = 0;
@@ -199,7 +220,9 @@ static void hang_up(struct remote *remote)
 {
     if (remote->pulse > 0)
         kill(remote->pulse, SIGKILL);
-    transport_hang_up(&remote->transport, remote->lost);
+    file_close(&remote->transport.to);
+    if (remote->lost && remote->transport.pid > 0)
+        kill(remote->transport.pid, SIGKILL);
 }
 
 static void send_control(struct remote *remote, struct control control)
@@ -426,7 +449,6 @@ struct source *remote_open(const struct remote_settings *settings, struct error 
     };
     remote->settings = *settings;
     remote->login.done = remote->login.cancel = -1;
-    remote->output = settings->measure.output;
     remote->out.fd = STDOUT_FILENO;
     remote->err.fd = STDERR_FILENO;
     remote->streams = -1;

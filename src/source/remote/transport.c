@@ -170,13 +170,6 @@ static bool reap_within(pid_t pid, int ms)
     return false;
 }
 
-void transport_hang_up(struct transport *transport, bool is_dead)
-{
-    file_close(&transport->to);
-    if (is_dead && transport->pid > 0)
-        kill(transport->pid, SIGKILL);
-}
-
 void transport_close(struct transport *transport)
 {
     file_close(&transport->to);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "source/remote/protocol.h"
-#include "source/remote/settings.h"
+#include "source/settings.h"
 #include "util/error.h"
 
 struct transport {
@@ -22,9 +22,6 @@ size_t transport_read_errors(struct transport *transport, char *bytes, size_t si
 
 /* Says why no connection came about, and what to do. Returns false. */
 bool transport_explain(const struct transport *transport, struct error *error);
-
-/* Hangs up without waiting. The program is killed if the link `is_dead`. */
-void transport_hang_up(struct transport *transport, bool is_dead);
 
 /* Hangs up, and ends the program if it lingers. */
 void transport_close(struct transport *transport);
