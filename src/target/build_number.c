@@ -36,18 +36,15 @@ static uint64_t from_symbol(int fd)
     return if_plausible(build);
 }
 
-uint64_t build_number_find(const struct process *process)
+uint64_t build_number_find(const struct process *process, const mapping_list *maps)
 {
-    mapping_list maps = { 0 };
-    maps_read(process, &maps);
     uint64_t build = UNKNOWN;
     int tried = 0;
-    FOR_EACH (mapping, maps)
+    FOR_EACH (mapping, *maps)
         build = MIN(build, from_name(text_base_name(mapping->path)));
-    FOR_EACH (mapping, maps)
+    FOR_EACH (mapping, *maps)
         if (build == UNKNOWN && mapping->executable &&
             text_starts_with(text_base_name(mapping->path), "libllama-") && tried++ < MAX_TRIED)
             build = from_symbol(mapping_open(process, mapping));
-    maps_free(&maps);
     return build != UNKNOWN ? build : from_symbol(file_open_regular(process->dir, "exe", 0));
 }

@@ -1,7 +1,7 @@
 /* Which build of llama.cpp a process runs. */
 #pragma once
 
-#include "target/process.h"
+#include "target/maps.h"
 
 /* From its libraries' names, or the number that `--version` prints. UNKNOWN if neither tells. */
-uint64_t build_number_find(const struct process *process);
+uint64_t build_number_find(const struct process *process, const mapping_list *maps);

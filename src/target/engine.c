@@ -1,7 +1,6 @@
 #include "target/engine.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,7 +33,7 @@ static bool is_program(const struct process *process, int fd)
 {
     struct stat program, file;
     return fstatat(process->dir, "exe", &program, 0) == 0 && fstat(fd, &file) == 0 &&
-           program.st_ino == file.st_ino && program.st_dev == file.st_dev;
+           file_is_same(&program, &file);
 }
 
 /* Many programs map code that is no ELF file. It only matters when it was meant to be ggml. */

@@ -283,18 +283,16 @@ static size_t read_whole(const struct process *process, const char *name, char *
     return size > 0 && size < MAX_TEXT_BYTES - 1 ? (size_t)size : 0;
 }
 
-static void read_model(const struct process *process, struct model_header *header)
+static void read_model(const struct process *process, const mapping_list *maps,
+                       struct model_header *header)
 {
-    mapping_list maps = { 0 };
     struct model_file file;
     char *bytes = xcalloc(1, MODEL_HEADER_BYTES);
-    maps_read(process, &maps);
     int fd =
-        model_file_find(process, &maps, &file) ? file_open_regular(process->dir, file.path, 0) : -1;
+        model_file_find(process, maps, &file) ? file_open_regular(process->dir, file.path, 0) : -1;
     ssize_t size = fd < 0 ? 0 : pread(fd, bytes, MODEL_HEADER_BYTES, 0);
     model_header_parse(bytes, size > 0 ? (size_t)size : 0, header);
     file_close(&fd);
-    maps_free(&maps);
     free(bytes);
 }
 
@@ -308,9 +306,12 @@ void engine_settings_read(const struct process *process, const struct engine *en
     explicit_bzero(arguments, arguments_size);
     explicit_bzero(environment, environment_size);
     free(arguments);
+    mapping_list maps = { 0 };
+    maps_read(process, &maps);
     /* ik_llama.cpp counts its own builds. */
     if (engine->name && !engine->is_ik)
-        settings->build = build_number_find(process);
+        settings->build = build_number_find(process, &maps);
     settings->can_fit &= figure(settings->build) >= FIRST_BUILD_WITH_FIT;
-    read_model(process, &settings->model);
+    read_model(process, &maps, &settings->model);
+    maps_free(&maps);
 }

@@ -10,14 +10,11 @@
 enum { MAX_FUNCTIONS = 128 };
 
 #define PROBE(name, at_entry, at_exit) { #name, at_entry, at_exit },
-#define LEAVE_ALONE(name, at_entry, at_exit)
+#define LEAVE_ALONE(name, at_entry, at_exit) { #name, NO_SITE, NO_SITE },
 static const struct probed {
     const char *name;
     int at_entry, at_exit;
 } probed[] = { OBSERVED_FUNCTIONS(PROBE, PROBE, LEAVE_ALONE) };
-
-#define NAME_OF(name, at_entry, at_exit) #name,
-static const char *const observed[] = { OBSERVED_FUNCTIONS(NAME_OF, NAME_OF, NAME_OF) };
 
 static const struct {
     const char *function, *engine;
@@ -79,8 +76,8 @@ static bool is_fused(const char *name)
 static bool is_probed(const char *name)
 {
     bool found = is_fused(name);
-    for (size_t i = 0; i < COUNT_OF(observed); i++)
-        found |= strcmp(name, observed[i]) == 0;
+    for (size_t i = 0; i < COUNT_OF(probed); i++)
+        found |= strcmp(name, probed[i].name) == 0;
     return found;
 }
 

@@ -1,7 +1,6 @@
 #include "target/stripped.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "target/names.h"
 #include "target/unwind.h"
@@ -37,13 +36,11 @@ static const struct {
 
 static const char *const device_clues[] = { "GGML_VK_VISIBLE_DEVICES", "ggml_cuda_init" };
 
-typedef LIST_OF(struct symbol) symbol_list;
-
 struct search {
     struct image *image;
     void (*visit)(const struct symbol *, void *context);
     void *context;
-    symbol_list functions;
+    LIST_OF(struct symbol) functions;
     uint64_t code_bytes;
     instruction_list code;
     uint64_t texts[COUNT_OF(clues)];
@@ -148,19 +145,21 @@ static bool is_op_hook(struct search *search, const instruction_list *caller, si
 }
 
 /* It is called from ggml_graph_compute's own share of the work, at most `depth` calls down. */
-static void find_op_hook(struct search *search, const struct symbol *function, int depth,
-                         symbol_list *found)
+static const struct symbol *find_op_hook(struct search *search, const struct symbol *function,
+                                         int depth)
 {
+    const struct symbol *found = NULL;
     instruction_list code = { 0 };
     bool readable =
         function && search->visits++ < MAX_VISITS && code_read(search->image, function, &code);
-    for (size_t i = 0; readable && i < code.count && !found->count; i++)
+    for (size_t i = 0; readable && i < code.count && !found; i++)
         if (code.at[i].flow == FLOW_CALL && code.at[i].target && is_op_hook(search, &code, i))
-            *LIST_ADD(*found) = *function_at(search, code.at[i].target);
-    for (size_t i = 0; readable && depth && i < code.count && !found->count; i++)
+            found = function_at(search, code.at[i].target);
+    for (size_t i = 0; readable && depth && i < code.count && !found; i++)
         if (code.at[i].flow == FLOW_CALL && code.at[i].target)
-            find_op_hook(search, function_at(search, code.at[i].target), depth - 1, found);
+            found = find_op_hook(search, function_at(search, code.at[i].target), depth - 1);
     LIST_FREE(code);
+    return found;
 }
 
 bool stripped_functions(struct image *image, void (*visit)(const struct symbol *, void *context),
@@ -179,16 +178,15 @@ bool stripped_functions(struct image *image, void (*visit)(const struct symbol *
             name(&search, search.users[i], clues[i].function);
 
     /* With a fused op that we could not find, its time would go to the op before. */
-    symbol_list hook = { 0 };
+    const struct symbol *hook = NULL;
     const size_t fused = COUNT_OF(clues) - 1;
     if (search.user_counts[0] == 1 && (!search.texts[fused] || search.user_counts[fused] == 1))
-        find_op_hook(&search, &search.users[0], 2, &hook);
-    FOR_EACH (function, hook)
-        name(&search, *function, OP_FUNCTION);
+        hook = find_op_hook(&search, &search.users[0], 2);
+    if (hook)
+        name(&search, *hook, OP_FUNCTION);
     for (size_t i = 0; i < COUNT_OF(device_clues); i++)
         if (image_find_string(image, device_clues[i], &(uint64_t){ 0 }))
             name(&search, (struct symbol){ 0 }, "ggml_backend_device_reg");
-    LIST_FREE(hook);
     LIST_FREE(search.functions);
     LIST_FREE(search.code);
     return true;
