@@ -3,9 +3,11 @@
 #include "measure/requests/footprint.h"
 #include "util/text.h"
 
-static const char *type_name(const struct vocabulary *vocabulary, uint32_t type)
+static void overrule_type(char *name, const struct vocabulary *vocabulary, uint32_t type)
 {
-    return vocabulary && type - 1 < vocabulary->types.count ? vocabulary->types.at[type - 1] : NULL;
+    if (vocabulary && type - 1 < vocabulary->types.count)
+        text_clean(name, sizeof((struct setup *)0)->kv_type, vocabulary->types.at[type - 1],
+                   SIZE_MAX);
 }
 
 static void overrule(uint64_t *setting, uint64_t seen)
@@ -18,15 +20,9 @@ void setup_take_survey(const struct survey *survey, const struct settings *setti
                        const struct vocabulary *vocabulary, struct setup *setup)
 {
     const struct cache *largest = footprint_largest_cache(survey);
-    const struct {
-        char *name;
-        const char *seen;
-    } types[] = { { setup->weight_type, type_name(vocabulary, survey->weight_type) },
-                  { setup->kv_type, type_name(vocabulary, survey->key_type) },
-                  { setup->v_type, type_name(vocabulary, survey->value_type) } };
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (types[i].seen)
-            text_clean(types[i].name, sizeof setup->kv_type, types[i].seen, SIZE_MAX);
+    overrule_type(setup->weight_type, vocabulary, survey->weight_type);
+    overrule_type(setup->kv_type, vocabulary, survey->key_type);
+    overrule_type(setup->v_type, vocabulary, survey->value_type);
     if (survey->attention)
         TEXT_SET(setup->flash_attention,
                  survey->attention == settings->flash_attention ? "on" : "off");

@@ -17,16 +17,14 @@ struct seen_op {
 static struct profile *profile_of(struct counts *counts, unsigned bin)
 {
     bool is_draft = bin != BIN_WITHOUT_TOKENS && counts->is_draft[MODEL_OF_BIN(bin)];
-    struct profile **profile = &counts->profiles[bin][is_draft];
-    if (!*profile) {
-        *profile = xcalloc(1, sizeof **profile);
-        **profile =
+    struct profile *profile = &counts->profiles[bin][is_draft];
+    if (!profile->ops.figures)
+        *profile =
             (struct profile){ .phase = is_draft ? PHASE_DRAFT : PHASE_OF_BIN(bin),
                               .ops = { .figures = OP_FIGURES, .first_bucket = FIRST_BUCKET },
                               .layers = { .figures = NODE_FIGURES, .sized_figure = FLOPS },
                               .tensors = { .figures = NODE_FIGURES, .sized_figure = FLOPS } };
-    }
-    return *profile;
+    return profile;
 }
 
 static void count_ops(struct counts *counts, const struct tally *tally, unsigned bin)
@@ -211,11 +209,9 @@ void counts_report(const struct counts *counts, const struct tally *tally,
         }
     }
     for (unsigned i = 0; i < 2 * BINS; i++) {
-        const struct profile *profile = counts->profiles[i / 2][i % 2];
-        if (profile) {
-            report_ops(profile, &counts->slots, tally, snapshot);
-            nodes_report(&counts->nodes, profile, tally, vocabulary, snapshot);
-        }
+        const struct profile *profile = &counts->profiles[i / 2][i % 2];
+        report_ops(profile, &counts->slots, tally, snapshot);
+        nodes_report(&counts->nodes, profile, tally, vocabulary, snapshot);
     }
     nodes_report_experts(tally, snapshot);
 }
@@ -223,13 +219,10 @@ void counts_report(const struct counts *counts, const struct tally *tally,
 void counts_free(struct counts *counts)
 {
     for (unsigned i = 0; i < 2 * BINS; i++) {
-        struct profile *profile = counts->profiles[i / 2][i % 2];
-        if (profile) {
-            estimate_free(&profile->ops);
-            estimate_free(&profile->layers);
-            estimate_free(&profile->tensors);
-        }
-        free(profile);
+        struct profile *profile = &counts->profiles[i / 2][i % 2];
+        estimate_free(&profile->ops);
+        estimate_free(&profile->layers);
+        estimate_free(&profile->tensors);
     }
     for (unsigned i = 0; i < BINS * SLOTS; i++)
         free(counts->bins[i / SLOTS].ops[i % SLOTS]);

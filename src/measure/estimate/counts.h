@@ -21,7 +21,7 @@ struct counts {
     bool is_draft[MODELS];
 
     struct bin_reading bins[BINS];
-    struct profile *profiles[BINS][2]; /* of a served model and of a draft; null until used */
+    struct profile profiles[BINS][2]; /* of a served model and of a draft; zeroed until used */
     struct steps steps[PHASES];
     struct nodes nodes;
     uint64_t traces_seen;

@@ -44,22 +44,18 @@ static uint64_t layer_at(const struct tally *tally, uint32_t place)
     return NO_LAYER;
 }
 
-static bool is_same_layer(const struct layer *one, const struct layer *other)
+/* The index of a row in a list of layers. It is added if need be. */
+static size_t find_layer(struct list *layers, uint64_t phase, uint64_t number, const char *device)
 {
-    return one->phase == other->phase && one->layer == other->layer &&
-           strcmp(one->device, other->device) == 0;
-}
-
-static uint16_t find_layer(struct nodes *nodes, uint64_t number, const struct op_identity *op)
-{
-    struct layer wanted = { .layer = number };
-    TEXT_SET(wanted.device, op->device);
-    size_t index = 0;
-    while (index < nodes->layers.count && !is_same_layer(&nodes->layers.at[index], &wanted))
-        index++;
-    if (index == nodes->layers.count)
-        *LIST_ADD(nodes->layers) = wanted;
-    return (uint16_t)index;
+    struct layer wanted = { .phase = phase, .layer = number };
+    const struct layer *rows = layers->at;
+    TEXT_SET(wanted.device, device);
+    for (size_t i = 0; i < layers->count; i++)
+        if (rows[i].phase == phase && rows[i].layer == number &&
+            !strcmp(rows[i].device, wanted.device))
+            return i;
+    *(struct layer *)list_add(layers, sizeof wanted) = wanted;
+    return layers->count - 1;
 }
 
 static uint16_t find_role(struct nodes *nodes, const struct node *node,
@@ -100,12 +96,12 @@ static void meet_new_nodes(struct nodes *nodes, const struct tally *tally,
             continue;
         }
         const struct op_identity op = slots_identify(slots, tally, node.slot);
-        *LIST_ADD(nodes->known) =
-            (struct known_node){ .place = place,
-                                 .bin = MIN(node.bin, BINS - 1),
-                                 .slot = MIN(node.slot, SLOTS - 1),
-                                 .layer = find_layer(nodes, layer_at(tally, place), &op),
-                                 .role = find_role(nodes, &node, &op) };
+        size_t layer = find_layer(&nodes->layers.any, 0, layer_at(tally, place), op.device);
+        *LIST_ADD(nodes->known) = (struct known_node){ .place = place,
+                                                       .bin = MIN(node.bin, BINS - 1),
+                                                       .slot = MIN(node.slot, SLOTS - 1),
+                                                       .layer = (uint16_t)layer,
+                                                       .role = find_role(nodes, &node, &op) };
         nodes->is_known[place] = true;
     }
     if (is_whole)
@@ -205,18 +201,6 @@ void nodes_fill(struct profile *profile, const struct bin *bin, uint64_t now_ns)
     profile->others = others;
 }
 
-static void add_layer(struct snapshot *snapshot, struct layer layer)
-{
-    FOR_EACH (row, snapshot->layers) {
-        if (is_same_layer(row, &layer)) {
-            row->calls += layer.calls;
-            row->ns += layer.ns;
-            return;
-        }
-    }
-    *LIST_ADD(snapshot->layers) = layer;
-}
-
 static void add_tensor(struct snapshot *snapshot, const struct tensor *tensor)
 {
     FOR_EACH (row, snapshot->tensors) {
@@ -262,11 +246,10 @@ void nodes_report(const struct nodes *nodes, const struct profile *profile,
         const double *totals = estimate_totals(&profile->layers, i);
         if (!totals)
             continue;
-        struct layer layer = nodes->layers.at[i];
-        layer.phase = profile->phase;
-        layer.calls = estimate_round(totals[CALLS]);
-        layer.ns = estimate_round(totals[TIME]);
-        add_layer(snapshot, layer);
+        const struct layer *layer = &nodes->layers.at[i];
+        size_t row = find_layer(&snapshot->layers.any, profile->phase, layer->layer, layer->device);
+        snapshot->layers.at[row].calls += estimate_round(totals[CALLS]);
+        snapshot->layers.at[row].ns += estimate_round(totals[TIME]);
     }
     for (size_t i = 0; i < nodes->roles.count; i++) {
         const struct role *role = &nodes->roles.at[i];
