@@ -26,6 +26,8 @@ struct instrument_class {
     /* A record is untrusted, but its `size` bytes can be read. */
     void (*take_records)(struct instrument *instrument, record_taker *take, void *context);
     void (*close)(struct instrument *instrument);
+    /* For one that may give up once attached: returns why it has, or null. */
+    const char *(*why_stopped)(const struct instrument *instrument);
 };
 
 struct instrument {
@@ -40,8 +42,6 @@ struct instrument {
     bool waits_for_gpus;           /* and is to wait after each, if need be */
     atomic_bool tracing;           /* whether the op probes are in */
     _Atomic int64_t monitor_ns;    /* this engine's part of our CPU time */
-    /* For one that may give up once attached: returns why it has, or null. */
-    const char *(*why_stopped)(const struct instrument *instrument);
 };
 
 /* The engine's time in steps. */

@@ -329,7 +329,8 @@ static void report_nothing(struct snapshot *snapshot)
 static void notice_stop(struct watch *watch)
 {
     struct instrument *instrument = watch->instrument;
-    const char *why = instrument->why_stopped ? instrument->why_stopped(instrument) : NULL;
+    const char *why =
+        instrument->class->why_stopped ? instrument->class->why_stopped(instrument) : NULL;
     if (!why)
         return;
     fail(&watch->probe_error, "%s", why);

@@ -12,17 +12,18 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "measure/hook/hook_image.h"
 #include "target/engine.h"
 #include "util/file.h"
 #include "util/own_folder.h"
-#include "util/text.h"
 
 /* High, so that a wrapper script's own redirections leave them alone. */
 enum { FIRST_DESCRIPTOR = 200 };
 
 /* MFD_EXEC, from Linux 6.3. */
 enum { MEMFD_EXECUTABLE = 0x10 };
+
+__asm__(".pushsection .rodata\n.balign 16\n.globl hook_start, hook_end\n"
+        "hook_start: .incbin \"generated/hook.so\"\nhook_end:\n.popsection");
 
 #define HOOK_SIZE ((size_t)(hook_end - hook_start))
 #define FIXED_SIZE (F_SEAL_SHRINK | F_SEAL_GROW)

@@ -4,6 +4,8 @@
 
 #include "measure/hook/resident.h"
 
+extern const char hook_start[], hook_end[]; /* the bytes of hook.so */
+
 struct hook_files {
     char *hook_path; /* or null, and then it is in memory: */
     int hook;

@@ -230,8 +230,9 @@ static void close_hook(struct instrument *instrument)
     free(hook);
 }
 
-static const struct instrument_class hook_class = {
-    "preload", attach, release, set_timeline, set_resting, drain, take_records, close_hook,
+const struct instrument_class hook_class = {
+    "preload", attach,       release,    set_timeline, set_resting,
+    drain,     take_records, close_hook, why_stopped,
 };
 
 struct instrument *hook_instrument_open(double overhead_pct)
@@ -242,7 +243,6 @@ struct instrument *hook_instrument_open(double overhead_pct)
     hook->settings_wanted.budget = (uint32_t)(MIN(overhead_pct, 100) / 100 * WHOLE_BUDGET);
     instrument->class = &hook_class;
     instrument->is_preemptible = true;
-    instrument->why_stopped = why_stopped;
     instrument->tally = hook->blank = xcalloc(1, sizeof *hook->blank);
     /* The hook measures the rest of its work. */
     uint32_t price = (uint32_t)time_clock();

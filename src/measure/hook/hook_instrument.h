@@ -3,6 +3,8 @@
 
 #include "measure/instrument.h"
 
+extern const struct instrument_class hook_class;
+
 /* Attaching it joins the hook that a process has. */
 struct instrument *hook_instrument_open(double overhead_pct);
 

@@ -26,8 +26,6 @@ enum { SETTLE_US = 20000, SETTLE_ROUNDS = 25 };
 /* The hook's instrument has this `class` in place of its own. */
 struct injector {
     struct instrument_class class;
-    const struct instrument_class *hook;
-    const char *(*hook_why_stopped)(const struct instrument *instrument);
     struct process process;
     int memory; /* the process's, and the lock among its monitors; or -1 */
     struct region region;
@@ -185,10 +183,7 @@ static void close_process(struct injector *injector)
         process_close(&injector->process);
     file_close(&injector->memory);
     got_free(&injector->got);
-    *injector = (struct injector){ .class = injector->class,
-                                   .hook = injector->hook,
-                                   .hook_why_stopped = injector->hook_why_stopped,
-                                   .memory = -1 };
+    *injector = (struct injector){ .class = injector->class, .memory = -1 };
 }
 
 static bool attach(struct instrument *instrument, const struct process *process,
@@ -197,11 +192,11 @@ static bool attach(struct instrument *instrument, const struct process *process,
     struct injector *injector = injector_of(instrument);
     struct error *problem = &injector->problem;
     if (injector->is_in)
-        return injector->hook->attach(instrument, process, engine, error);
+        return hook_class.attach(instrument, process, engine, error);
     if (!injector->has_given_up && !injector->is_put_off && suits(engine, problem) &&
         open_process(injector, process, problem) && !(injector->is_put_off = !lock(injector))) {
-        injector->is_in = put_in(injector, problem) &&
-                          injector->hook->attach(instrument, process, engine, problem);
+        injector->is_in =
+            put_in(injector, problem) && hook_class.attach(instrument, process, engine, problem);
         if (!injector->is_in)
             restore_if_unwatched(injector);
         flock(injector->memory, LOCK_UN);
@@ -259,22 +254,20 @@ static void follow_loader(struct injector *injector)
 
 static void take_records(struct instrument *instrument, record_taker *take, void *context)
 {
-    struct injector *injector = injector_of(instrument);
-    injector->hook->take_records(instrument, take, context);
-    follow_loader(injector);
+    hook_class.take_records(instrument, take, context);
+    follow_loader(injector_of(instrument));
 }
 
 static const char *why_stopped(const struct instrument *instrument)
 {
     const struct injector *injector = injector_of(instrument);
-    return injector->problem.text[0] ? injector->problem.text
-                                     : injector->hook_why_stopped(instrument);
+    return injector->problem.text[0] ? injector->problem.text : hook_class.why_stopped(instrument);
 }
 
 static void release(struct instrument *instrument)
 {
     struct injector *injector = injector_of(instrument);
-    injector->hook->release(instrument);
+    hook_class.release(instrument);
     /* Of those that leave at once, one that finds no monitor slot taken gets the lock. Any other
      * holder is coming, and restores the slots in its turn. */
     if (injector->is_in && !is_watched(injector) && lock(injector)) {
@@ -291,8 +284,7 @@ static void close_injector(struct instrument *instrument)
 {
     struct injector *injector = injector_of(instrument);
     release(instrument);
-    instrument->class = injector->hook;
-    instrument->class->close(instrument);
+    hook_class.close(instrument);
     free(injector);
 }
 
@@ -300,17 +292,14 @@ struct instrument *injector_open(double overhead_pct)
 {
     struct instrument *instrument = hook_instrument_open(overhead_pct);
     struct injector *injector = xcalloc(1, sizeof *injector);
-    *injector = (struct injector){ .class = *instrument->class,
-                                   .hook = instrument->class,
-                                   .hook_why_stopped = instrument->why_stopped,
-                                   .memory = -1 };
+    *injector = (struct injector){ .class = hook_class, .memory = -1 };
     injector->class.name = "inject";
     injector->class.attach = attach;
     injector->class.release = release;
     injector->class.take_records = take_records;
     injector->class.close = close_injector;
+    injector->class.why_stopped = why_stopped;
     instrument->class = &injector->class;
-    instrument->why_stopped = why_stopped;
     return instrument;
 }
 

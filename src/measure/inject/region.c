@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "measure/hook/hook_image.h"
+#include "measure/hook/hook_files.h"
 #include "measure/inject/unwinding.h"
 #include "util/file.h"
 

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "measure/probes/placement.h"
 #include "util/clock.h"
@@ -152,12 +151,13 @@ static void close_bpf(struct instrument *instrument)
     bpf->quit = true;
     unlock(instrument);
     pthread_join(bpf->thread, NULL);
-    placement_end(&bpf->placement);
+    for (int group = 0; group < GROUPS; group++)
+        links_abandon(&bpf->placement.links[group]);
     free_bpf(bpf);
 }
 
 static const struct instrument_class bpf_class = {
-    "bpf", attach, release, set_timeline, set_resting, drain, take_records, close_bpf,
+    "bpf", attach, release, set_timeline, set_resting, drain, take_records, close_bpf, NULL,
 };
 
 /* What works and what a hit costs are facts of the machine, and are found out once. */
@@ -184,7 +184,9 @@ struct instrument *bpf_instrument_open(double overhead_pct, bool long_timeline, 
         bpf->instrument.class = &bpf_class;
         bpf->instrument.tally = bpf->probes.tally;
         instrument_empty(&bpf->instrument);
-        placement_start(&bpf->placement, &bpf->instrument, &bpf->probes, overhead_pct);
+        bpf->placement.instrument = &bpf->instrument;
+        bpf->placement.probes = &bpf->probes;
+        bpf->placement.overhead_pct = overhead_pct;
         pthread_mutex_init(&bpf->lock, NULL);
         bpf->wakeups = ring_buffer__new(bpf->probes.wakeups, ignore_wakeup, NULL, NULL);
         bpf->records = ring_buffer__new(bpf->probes.records, pass_record, bpf, NULL);

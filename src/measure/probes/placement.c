@@ -198,14 +198,6 @@ bool placement_attach(struct placement *placement, const struct process *process
     return linked;
 }
 
-void placement_start(struct placement *placement, struct instrument *instrument,
-                     const struct probes *probes, double overhead_pct)
-{
-    *placement = (struct placement){ .instrument = instrument,
-                                     .probes = probes,
-                                     .overhead_pct = overhead_pct };
-}
-
 void placement_release(struct placement *placement)
 {
     const struct probes *probes = placement->probes;
@@ -228,10 +220,4 @@ void placement_release(struct placement *placement)
         file_close(&engine->memory);
     *engine = (struct placed_engine){ 0 };
     placement->instrument->monitor_ns = 0;
-}
-
-void placement_end(struct placement *placement)
-{
-    for (int group = 0; group < GROUPS; group++)
-        links_abandon(&placement->links[group]);
 }

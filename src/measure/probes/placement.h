@@ -11,6 +11,7 @@ struct probed_file {
     bool mapped, linked[GROUPS];
 };
 
+/* With the first three members set and the rest zeroed, it has no engine. */
 struct placement {
     struct instrument *instrument;
     const struct probes *probes;
@@ -31,12 +32,9 @@ struct placement {
     } engine;
 };
 
-void placement_start(struct placement *placement, struct instrument *instrument,
-                     const struct probes *probes, double overhead_pct);
 bool placement_attach(struct placement *placement, const struct process *process,
                       const struct engine *engine, struct error *error);
 void placement_release(struct placement *placement);
-void placement_end(struct placement *placement);
 
 /* While resting no window is open, since nobody would close it. Waits for the probes to go. */
 void placement_rest(struct placement *placement, bool resting);
