@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,6 +16,7 @@
 
 #include "recording/decoder.h"
 #include "source/remote/handshake.h"
+#include "source/remote/outlet.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -37,13 +37,6 @@ struct login {
     int done, cancel; /* eventfds */
     struct error error;
     LIST_OF(struct control) controls; /* that wait for it */
-};
-
-/* Our standard output or error, written only as fast as its reader takes it. Other programs share
- * the descriptor, so it cannot be made non-blocking. */
-struct outlet {
-    int fd;
-    struct bytes waiting;
 };
 
 struct remote {
@@ -85,26 +78,12 @@ static pid_t start_pulse(int fd)
     _exit(0);
 }
 
-/* Writes what there is room for, waiting up to `timeout_ms` for it each time (-1: for ever). */
-static void outlet_flush(struct outlet *outlet, int timeout_ms)
-{
-    struct bytes *waiting = &outlet->waiting;
-    while (waiting->count && poll(&(struct pollfd){ outlet->fd, POLLOUT, 0 }, 1, timeout_ms) > 0) {
-        size_t size = MIN(waiting->count, PIPE_BUF);
-        if (!file_write_all(outlet->fd, waiting->at, size))
-            size = waiting->count; /* the reader has gone */
-        memmove(waiting->at, waiting->at + size, waiting->count -= size);
-    }
-}
-
 /* The command's output goes where it would if the command ran here. */
 static void pass_on(struct remote *remote, struct outlet *outlet, const char *bytes, size_t size)
 {
     enum launch_output output = remote->settings.measure.output;
     if (size && output != OUTPUT_TO_LOG) {
-        outlet = output == OUTPUT_INHERITED ? outlet : &remote->err;
-        bytes_append(&outlet->waiting, bytes, size);
-        outlet_flush(outlet, 0);
+        outlet_write(output == OUTPUT_INHERITED ? outlet : &remote->err, bytes, size);
     } else if (size) {
         if (remote->log.count > LOG_MAX) /* nobody has been reading */
             remote->log.count = 0;
