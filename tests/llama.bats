@@ -165,6 +165,8 @@ clang_ggml_base() {
     run ! grep -P '^(?!contention)[a-z-]+ +[0-9.]+m?s +[A-Z]' <<<"$output"
 }
 
+# It watches for five seconds, and its clients have the lowest priority.
+# bats test_tags=clock
 @test "the demo chats with random weights when it cannot download its model" {
     mkdir bin
     ln -s "$(llama_bin)/llama-server" bin
