@@ -159,7 +159,8 @@ setup() {
 @test "pushed alone, the static binary draws the screen in adb shell" {
     be root
     adb push "$GGMLTOP_STATIC_DIR/ggmltop-aarch64" /data/local/tmp/top
-    screen_start 80 24 adb shell -t /data/local/tmp/top -- /bin/standin --steps 0 --pause-ms 20
+    # Probes cost so much in an emulator that the budget allows one sample, which a stall can spoil.
+    screen_start 80 24 adb shell -t /data/local/tmp/top --overhead 100 -- /bin/standin --steps 0 --pause-ms 20
     screen_shows '^.MUL_MAT .*█'
     screen_shows 'SYSCALL'
     screen_keys q
