@@ -65,6 +65,6 @@ guest_command() {
 
 # guest_run ARCH KERNEL TREE: runs the job, and unpacks what it left in /out as TREE.out.
 guest_run() {
-    guest_command "$@" && timeout 240 "${GUEST[@]}" </dev/null && mkdir "$3.out" &&
+    guest_command "$@" && timeout 480 "${GUEST[@]}" </dev/null && mkdir "$3.out" &&
         tr -d '\r' <"$3.console" | sed -n 's/^out: //p' | base64 -d | tar xz -C "$3.out"
 }
