@@ -57,6 +57,11 @@ static void fill_cores(struct table *table, const struct scope *scope)
                                    share_pct(cores[core].wait_ns, delta) };
 }
 
+static const char *why_no_cores(const struct scope *scope)
+{
+    return scope->delta->run.threads_why;
+}
+
 const struct table_class cores_table = {
     .key = "cores",
     .panel = "core",
@@ -65,5 +70,5 @@ const struct table_class cores_table = {
     .columns = core_columns,
     .heading = "Cores",
     .fill = fill_cores,
-    .why_offset = offsetof(struct run, threads_why),
+    .why_empty = why_no_cores,
 };

@@ -42,6 +42,11 @@ static void fill_functions(struct table *table, const struct scope *scope)
     }
 }
 
+static const char *why_no_functions(const struct scope *scope)
+{
+    return scope->delta->run.functions_why;
+}
+
 const struct table_class functions_table = {
     .key = "functions",
     .panel = "function",
@@ -51,7 +56,7 @@ const struct table_class functions_table = {
     .columns = function_columns,
     .heading = "Hot functions",
     .fill = fill_functions,
-    .why_offset = offsetof(struct run, functions_why),
+    .why_empty = why_no_functions,
 };
 
 struct reading_row {

@@ -85,8 +85,7 @@ struct table_class {
     /* Only for the tables of a delta: see view/tables.h. */
     const char *heading; /* for people: "Ops" */
     void (*fill)(struct table *table, const struct scope *scope);
-    size_t why_offset; /* of the text in `struct run` that says why it has no rows, or 0 */
-    const char *(*why_empty)(const struct scope *scope); /* in place of that */
+    const char *(*why_empty)(const struct scope *scope);
 };
 
 /* `struct table table = { .class = &some_class };` is an empty one. */

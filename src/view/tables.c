@@ -27,10 +27,7 @@ void table_fill(struct table *table, const struct scope *scope)
 
 const char *table_why_empty(const struct table_class *class, const struct scope *scope)
 {
-    const char *why =
-        class->why_offset ? (const char *)&scope->delta->run + class->why_offset : NULL;
-    if (class->why_empty)
-        why = class->why_empty(scope);
+    const char *why = class->why_empty ? class->why_empty(scope) : NULL;
     return why && why[0] ? why : NULL;
 }
 

@@ -185,6 +185,11 @@ void threads_fold(struct table *threads)
     row->cpu_pct = cpu_pct;
 }
 
+static const char *why_no_threads(const struct scope *scope)
+{
+    return scope->delta->run.threads_why;
+}
+
 const struct table_class threads_table = {
     .key = "threads",
     .panel = "thread",
@@ -194,7 +199,7 @@ const struct table_class threads_table = {
     .columns = thread_columns,
     .heading = "Threads",
     .fill = fill_threads,
-    .why_offset = offsetof(struct run, threads_why),
+    .why_empty = why_no_threads,
 };
 
 struct syscall_row {
@@ -294,6 +299,11 @@ static void fill_thread_syscalls(struct table *table, const struct scope *scope)
             add_syscall(table, scope, syscall);
 }
 
+static const char *why_no_syscalls(const struct scope *scope)
+{
+    return scope->delta->run.syscalls_why;
+}
+
 const struct table_class syscalls_table = {
     .key = "syscalls",
     .panel = "syscall",
@@ -303,7 +313,7 @@ const struct table_class syscalls_table = {
     .columns = syscall_columns,
     .heading = "Syscalls",
     .fill = fill_syscalls,
-    .why_offset = offsetof(struct run, syscalls_why),
+    .why_empty = why_no_syscalls,
 };
 
 const struct table_class thread_syscalls_table = {
@@ -315,5 +325,5 @@ const struct table_class thread_syscalls_table = {
     .columns = thread_syscall_columns,
     .heading = "Syscalls by thread",
     .fill = fill_thread_syscalls,
-    .why_offset = offsetof(struct run, syscalls_why),
+    .why_empty = why_no_syscalls,
 };
