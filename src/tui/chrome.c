@@ -152,15 +152,16 @@ static void draw_hints(struct ui *ui, struct pen pen)
 {
     if (ui->page == PAGE_ENGINES)
         add_hint(ui, &pen, "Enter", "Watch", '\r');
+    const struct occasions now = keys_occasions(ui);
     int widths[LAST_KEY_RANK + 2] = { 0 }, rank = 0;
     for (const struct key *key = keys; key->names; key++)
-        if (key_is_offered(ui, key))
+        if (key->label && now.holds[key->when])
             widths[key->rank] += (int)(strcspn(key->names, " ") + strlen(key->label)) + 3;
     for (int used = widths[0] - 2; rank < LAST_KEY_RANK; rank++)
         if ((used += widths[rank + 1]) > pen.end - pen.x)
             break;
     for (const struct key *key = keys; key->names; key++)
-        if (key->rank <= rank && key_is_offered(ui, key))
+        if (key->rank <= rank && key->label && now.holds[key->when])
             add_hint(ui, &pen, key->names, key->label, key->codes[0]);
 }
 

@@ -380,12 +380,12 @@ const struct key keys[] = {
 };
 /* clang-format on */
 
-bool key_is_offered(const struct ui *ui, const struct key *key)
+struct occasions keys_occasions(const struct ui *ui)
 {
     enum pane_id panes[PAGE_PANES];
     const struct feed *feed = ui_feed(ui);
     bool on_main = ui->page == PAGE_MAIN;
-    const bool holds[] = {
+    return (struct occasions){ {
         [ALWAYS] = true,
         [ON_MAIN] = on_main,
         [OFF_MAIN] = !on_main || ui->zoomed,
@@ -403,8 +403,7 @@ bool key_is_offered(const struct ui *ui, const struct key *key)
         [TAKES_INPUT] = (on_main || ui->page == PAGE_LOG) && ui->settings.can.type && !ui->ended,
         [CAN_SEEK] = ui->settings.can.seek,
         [CAN_INJECT] = ui_can_inject(ui),
-    };
-    return key->label && holds[key->when];
+    } };
 }
 
 /* False for a key that has nothing to do with typing. */

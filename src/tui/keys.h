@@ -10,7 +10,7 @@ enum { KEY_CODES = 4 };
 enum occasion {
     ALWAYS, ON_MAIN, OFF_MAIN, ON_TEXT, HAS_PANES, HAS_SEVERAL_PANES, HAS_ROWS, HAS_DETAIL,
     HAS_FINDINGS, HAS_REQUESTS, HAS_EXPERTS, HAS_LOG, HAS_ENGINES, HAS_CHOSEN_ENGINE,
-    TAKES_INPUT, CAN_SEEK, CAN_INJECT,
+    TAKES_INPUT, CAN_SEEK, CAN_INJECT, OCCASIONS,
 };
 /* clang-format on */
 
@@ -30,7 +30,11 @@ struct key {
 
 extern const struct key keys[]; /* ends with null names */
 
-bool key_is_offered(const struct ui *ui, const struct key *key);
+struct occasions {
+    bool holds[OCCASIONS];
+};
+
+struct occasions keys_occasions(const struct ui *ui);
 
 /* Takes a character or a curses KEY_ code. */
 void keys_press(struct ui *ui, int code);
