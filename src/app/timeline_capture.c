@@ -105,11 +105,9 @@ static void save_slow_step(struct timeline_capture *capture, uint64_t pid, doubl
 
 static void save_asked_steps(struct timeline_capture *capture)
 {
-    char date[32] = "", name[64];
-    struct tm parts;
-    if (localtime_r(&(time_t){ time(NULL) }, &parts))
-        strftime(date, sizeof date, "%Y%m%d-%H%M%S", &parts);
-    TEXT_FORMAT(name, "ggmltop-%s-timeline%s", date, capture->class->extension);
+    char suffix[32], name[64];
+    TEXT_FORMAT(suffix, "-timeline%s", capture->class->extension);
+    destination_dated_name(name, sizeof name, time(NULL), suffix);
     struct destination to = { 0 };
     if (save_recent(capture, capture->asked_pid, &to, name))
         TELL(capture, "saved %s", to.name);

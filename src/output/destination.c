@@ -218,14 +218,20 @@ bool destination_close(struct destination *destination, struct error *cause)
     return closed;
 }
 
-bool destination_save_dated(time_t when, const char *suffix, const void *bytes, size_t size,
-                            struct error *message)
+void destination_dated_name(char *name, size_t size, time_t when, const char *suffix)
 {
-    char date[32] = "", name[96];
+    char date[32] = "";
     struct tm parts;
     if (localtime_r(&when, &parts))
         strftime(date, sizeof date, "-%Y%m%d-%H%M%S", &parts);
-    TEXT_FORMAT(name, "ggmltop%s%s", date, suffix);
+    text_format(name, size, "ggmltop%s%s", date, suffix);
+}
+
+bool destination_save_dated(time_t when, const char *suffix, const void *bytes, size_t size,
+                            struct error *message)
+{
+    char name[96];
+    destination_dated_name(name, sizeof name, when, suffix);
     struct destination file;
     struct error cause;
     bool written = destination_open(&file, name, DESTINATION_UNUSED_NAME, &cause);

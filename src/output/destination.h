@@ -41,8 +41,11 @@ bool destination_end(struct destination *destination, int fd, bool is_whole, str
 /* False if the file system only now tells that a write was lost. */
 bool destination_close(struct destination *destination, struct error *cause);
 
-/* Writes a new ggmltop-DATE-TIME`suffix` in the working folder, as the screen's keys do. `message`
- * tells its name, or why it failed. */
+/* ggmltop-DATE-TIME`suffix`, as the screen's keys name their files. */
+void destination_dated_name(char *name, size_t size, time_t when, const char *suffix);
+
+/* Writes a new file of such a name in the working folder. `message` tells its name, or why it
+ * failed. */
 bool destination_save_dated(time_t when, const char *suffix, const void *bytes, size_t size,
                             struct error *message);
 
