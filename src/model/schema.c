@@ -42,6 +42,8 @@ const struct part snapshot_parts[] = {
     PART(gpus, gpu, true),
     PART(reload, reload, false),
     PART(step_groups, step_group, true),
+    PART(waits, waits, false),
+    PART(clients, client, true),
     { 0 },
 };
 

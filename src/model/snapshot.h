@@ -94,9 +94,9 @@ struct tokens {
     COUNTER decode_steps, weight_bytes, cache_bytes;
     COUNTER unsized_steps; /* further such steps, whose bytes are not known */
 
-    /* Estimates, and UNKNOWN too where the engine's clients cannot be seen. */
+    /* UNKNOWN too where the engine's clients cannot be seen. */
     GAUGE waiting;            /* clients whose request has not begun */
-    COUNTER queued, queue_ns; /* requests whose wait is known, and their summed wait */
+    COUNTER queued, queue_ns; /* requests whose arrival was seen, and their time in the queue */
 };
 
 /* The steps of one phase. Its ops' calls and totals are estimates when traced < steps, and its
@@ -195,7 +195,9 @@ struct snapshot {
     struct setup setup;
     struct machine machine;
     struct reload reload;
+    struct waits waits;
     LIST_OF(struct request) requests;
+    LIST_OF(struct client) clients;
     LIST_OF(struct steps) steps;
     LIST_OF(struct op) ops;
     LIST_OF(struct layer) layers;

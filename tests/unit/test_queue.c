@@ -9,7 +9,7 @@
 static struct queue queue;
 
 /* Answers go out whole at `answered`, or piece by piece from `streamed` on. */
-struct client {
+struct peer {
     int came, left, answered, streamed;
 };
 
@@ -21,11 +21,11 @@ static int end(void **state)
     return 0;
 }
 
-static void look(const struct client *clients, int from, int until, bool others_work)
+static void look(const struct peer *clients, int from, int until, bool others_work)
 {
     for (int now = from; now <= until; now += 200) {
         connection_list seen = { 0 };
-        for (const struct client *client = clients; client->left; client++) {
+        for (const struct peer *client = clients; client->left; client++) {
             int sent = client->streamed && client->streamed <= now   ? now
                        : client->answered && client->answered <= now ? client->answered
                                                                      : 0;
@@ -54,7 +54,7 @@ static uint64_t wait_ms(uint64_t id, int began, int latest, enum request_state s
 
 TEST(clients_that_wait_while_the_others_are_idle_are_this_models)
 {
-    const struct client clients[] = { { .came = 100, .left = 9000 },
+    const struct peer clients[] = { { .came = 100, .left = 9000 },
                                       { .came = 300, .left = 9000 },
                                       { .came = 3100, .left = 9000 },
                                       { .came = 3500, .left = 9000 },
@@ -72,7 +72,7 @@ TEST(clients_that_wait_while_the_others_are_idle_are_this_models)
 
 TEST(clients_that_wait_while_this_model_is_idle_are_anothers)
 {
-    const struct client clients[] = { { .came = 100, .left = 9000 },
+    const struct peer clients[] = { { .came = 100, .left = 9000 },
                                       { .came = 300, .left = 9000 },
                                       { .came = 2950, .left = 9000 },
                                       { 0 } };
@@ -85,7 +85,7 @@ TEST(clients_that_wait_while_this_model_is_idle_are_anothers)
 
 TEST(among_busy_models_a_request_is_the_clients_whose_answer_ends_with_it)
 {
-    const struct client clients[] = { { .came = 100, .left = 9000 },
+    const struct peer clients[] = { { .came = 100, .left = 9000 },
                                       { .came = 300, .left = 2110 },
                                       { .came = 500, .left = 9000, .answered = 3110 },
                                       { .came = 700, .left = 4110, .streamed = 3200 },
@@ -104,7 +104,7 @@ TEST(among_busy_models_a_request_is_the_clients_whose_answer_ends_with_it)
 
 TEST(a_wait_is_unknown_if_two_answers_end_together_or_its_client_was_never_seen)
 {
-    const struct client clients[] = { { .came = 100, .left = 2110 },
+    const struct peer clients[] = { { .came = 100, .left = 2110 },
                                       { .came = 500, .left = 2150 },
                                       { .came = 700, .left = 3150 },
                                       { 0 } };
@@ -117,7 +117,7 @@ TEST(a_wait_is_unknown_if_two_answers_end_together_or_its_client_was_never_seen)
 
 TEST(a_health_check_that_has_left_is_not_taken_for_a_prompts_client)
 {
-    const struct client clients[] = { { .came = 190, .left = 210 },
+    const struct peer clients[] = { { .came = 190, .left = 210 },
                                       { .came = 900, .left = 9000 },
                                       { 0 } };
     const struct request request = { .id = 1, .state = REQUEST_PREFILL, .began_ns = MS(910) };
