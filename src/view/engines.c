@@ -22,7 +22,7 @@ static const struct column engine_columns[] = {
     COLUMN(engine_row, prefill_per_s, "PREFILL", UNIT_NUMBER,  7,  8, COLUMN_SCALED,
            "tokens/s of prompts"),
     COLUMN(engine_row, clients,       "CLIENTS", UNIT_COUNT,   7,  4, 0,
-           "requests under way, and an estimate of those that wait"),
+           "requests under way, and those that wait"),
     COLUMN(engine_row, cpu_pct,       "CPU",     UNIT_PERCENT, 6,  2, 0, "100% is one core"),
     COLUMN(engine_row, memory_bytes,  "MEMORY",  UNIT_BYTES,   8,  5, 0, "resident"),
     COLUMN(engine_row, load_ms,       "LOAD",    UNIT_MILLIS,  7,  6,
@@ -72,7 +72,7 @@ static double count_clients(const struct snapshot *interval)
         latest_ns = fmax(latest_ns, figure(request->latest_ns));
     FOR_EACH (request, interval->requests)
         clients +=
-            request->state != REQUEST_DONE && !(latest_ns - figure(request->latest_ns) > recent_ns);
+            request_is_running(request) && !(latest_ns - figure(request->latest_ns) > recent_ns);
     return clients + fmax(figure(interval->tokens.waiting), 0);
 }
 

@@ -120,6 +120,7 @@ struct cell format_cell(const struct table_class *class, const struct column *co
     bool is_estimate =
         (column->flags & COLUMN_ESTIMATE) ||
         ((column->flags & COLUMN_SCALED) && table_row_has(class, row, "estimated")) ||
+        ((column->flags & COLUMN_UNSEEN) && table_row_has(class, row, "unseen")) ||
         ((column->flags & COLUMN_WAITED) && table_row_has(class, row, "waited"));
     bool has_plus = (column->flags & COLUMN_SIGNED) && value > 0;
     TEXT_FORMAT(cell.text, "%s%s%s", is_estimate ? "~" : "", has_plus ? "+" : "",
@@ -152,5 +153,15 @@ struct cell format_time(uint64_t wall_ns)
     if (wall_ns != UNKNOWN && gmtime_r(&seconds, &parts) &&
         strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", &parts))
         TEXT_FORMAT(cell.text, "%s.%03uZ", date, (unsigned)(wall_ns % NS_PER_S / NS_PER_MS));
+    return cell;
+}
+
+struct cell format_clock(uint64_t wall_ns, bool is_local)
+{
+    struct cell cell = { "" };
+    time_t seconds = (time_t)(wall_ns / NS_PER_S);
+    struct tm parts;
+    if (wall_ns != UNKNOWN && (is_local ? localtime_r : gmtime_r)(&seconds, &parts))
+        strftime(cell.text, sizeof cell.text, "%H:%M:%S", &parts);
     return cell;
 }

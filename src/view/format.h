@@ -30,3 +30,6 @@ enum { CHANGE_WIDTH = 6 };
 
 /* "2026-01-31T14:02:11.004Z", or empty if `wall_ns` is UNKNOWN. */
 struct cell format_time(uint64_t wall_ns);
+
+/* Likewise "14:02:11", in local time or UTC. */
+struct cell format_clock(uint64_t wall_ns, bool is_local);

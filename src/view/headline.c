@@ -122,15 +122,25 @@ void headline_add_gaps(struct headline *line, const struct tokens_row *tokens)
     add_figure(line, 1, "p99 ", tokens->gap_p99_ms, UNIT_MILLIS);
 }
 
+/* A recording that has no account of waits has estimates of the queue. */
+static const char *queue_mark(const struct tokens_row *tokens)
+{
+    return isnan(tokens->service.count) ? "~" : "";
+}
+
 void headline_add_waiting(struct headline *line, const struct tokens_row *tokens)
 {
-    add_figure(line, figure(tokens->figures.waiting) > 0 ? 0 : 5, "waiting ~",
-               figure(tokens->figures.waiting), UNIT_COUNT);
+    double waiting = figure(tokens->figures.waiting);
+    if (!isnan(waiting))
+        headline_add(line, waiting > 0 ? 0 : 5, waiting > 0 ? TONE_WARNING : TONE_PLAIN,
+                     "waiting %s%s", queue_mark(tokens), format_short(waiting, UNIT_COUNT).text);
 }
 
 void headline_add_queue(struct headline *line, const struct tokens_row *tokens)
 {
-    add_figure(line, 0, "queue ~", tokens->queue_ms, UNIT_MILLIS);
+    if (!isnan(tokens->queue_ms))
+        headline_add(line, 0, TONE_PLAIN, "queue %s%s", queue_mark(tokens),
+                     format_short(tokens->queue_ms, UNIT_MILLIS).text);
 }
 
 void headline_add_serving(struct headline *line, const struct tokens_row *tokens)

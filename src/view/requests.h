@@ -1,16 +1,21 @@
-/* The table of requests: those under way, and those that ended within the delta. */
+/* The table of requests: those that wait or are under way, and those that ended in the delta. */
 #pragma once
 
 #include "model/request.h"
 #include "view/table.h"
 
 struct request_row {
-    struct request request;
-    const char *state;
-    double decode_per_s, context_pct, accepted_pct;
-    double drafts;    /* `drafted`, but unknown for none, so that people see no column of zeros */
-    double freshness; /* sorts those under way first, and then the newest */
+    struct request request; /* first, so that a row can be read as one */
+    const char *state, *outcome, *largest_part;
+    char arrived[32];
+    double decode_per_s, context_pct, accepted_pct, progress_pct;
     bool estimated;
+
+    /* For people. */
+    char who[16], at[12], cause[32], status[48];
+    double drafts, dropped; /* unknown for none, so that there is no column of zeros */
+    double freshness;       /* sorts those that wait first, then the worst off, then the newest */
+    bool unseen;            /* its arrival was not seen */
 };
 
-extern const struct table_class requests_table;
+extern const struct table_class requests_table, clients_table;

@@ -34,6 +34,9 @@ enum column_flag {
     COLUMN_ESTIMATE = 64, /* people always see a ~ before it */
     COLUMN_WAITED = 128,  /* people see a ~ before it when the row's `waited` flag is set */
     COLUMN_DEVICE = 256,  /* as optional, and the CPU counts as no value */
+    COLUMN_UNSEEN = 512,  /* people see a ~ before it when the row's `unseen` flag is set */
+    COLUMN_PARTS = 1024,  /* its bar comes first, and shows the parts of a struct request */
+    COLUMN_SPILLS = 2048, /* on the screen, text that runs on over the unknown cells after it */
 };
 
 struct column {

@@ -19,6 +19,7 @@ struct scope {
     uint64_t tid, request;
     bool one_layer;
     uint64_t layer;
+    bool is_local_time; /* for the times of day that people see; otherwise UTC */
 };
 
 /* These four have exactly one row. */

@@ -5,6 +5,8 @@
 #include "util/clock.h"
 #include "view/tables.h"
 
+#define SERVICE(key, member, ...) DATA_FIGURE(tokens_row, key, service.member, __VA_ARGS__)
+
 static const struct column tokens_columns[] = {
     DATA_COLUMN(tokens_row, decode, UNIT_COUNT, "tokens generated"),
     DATA_COLUMN(tokens_row, prefill, UNIT_COUNT, "prompt tokens read"),
@@ -36,9 +38,9 @@ static const struct column tokens_columns[] = {
     DATA_COLUMN(tokens_row, accepted_pct, UNIT_PERCENT, "their share of the drafted"),
     DATA_FIGURE(tokens_row, requests, figures.requests, UNIT_COUNT, "requests that ended",
                 .metric = "requests_total"),
-    DATA_FIGURE(tokens_row, waiting, figures.waiting, UNIT_COUNT,
-                "clients in the queue: an estimate", .metric = "waiting_clients"),
-    DATA_COLUMN(tokens_row, queue_ms, UNIT_MILLIS, "the mean wait there: an estimate"),
+    DATA_FIGURE(tokens_row, waiting, figures.waiting, UNIT_COUNT, "clients in the queue",
+                .metric = "waiting_clients"),
+    DATA_COLUMN(tokens_row, queue_ms, UNIT_MILLIS, "the mean wait there"),
     DATA_COLUMN(tokens_row, first_token_p50_ms, UNIT_MILLIS, "the median time to first token"),
     DATA_COLUMN(tokens_row, first_token_p99_ms, UNIT_MILLIS, "99% of first tokens came sooner"),
     DATA_COLUMN(tokens_row, gap_p50_ms, UNIT_MILLIS, "the median gap between a request's tokens"),
@@ -50,6 +52,18 @@ static const struct column tokens_columns[] = {
     DATA_COLUMN(tokens_row, step_bytes, UNIT_BYTES, "that a decode step reads: an estimate"),
     DATA_FIGURE(tokens_row, reprocessed, figures.reprocessed, UNIT_COUNT,
                 "prompt tokens that had been read before"),
+    SERVICE(ttft_p50_ms, ttft_ms.p50, UNIT_MILLIS, "the median time from arrival to first token"),
+    SERVICE(ttft_p95_ms, ttft_ms.p95, UNIT_MILLIS, "95% of first tokens came sooner"),
+    SERVICE(ttft_worst_ms, ttft_ms.worst, UNIT_MILLIS, "the longest wait for a first token"),
+    SERVICE(user_p50_per_s, user_per_s.p50, UNIT_NUMBER, "the median of a request's tokens/s"),
+    SERVICE(user_p95_per_s, user_per_s.p95, UNIT_NUMBER, "95% of requests got more"),
+    SERVICE(user_worst_per_s, user_per_s.worst, UNIT_NUMBER, "the least that a request got"),
+    SERVICE(total_p50_ms, total_ms.p50, UNIT_MILLIS, "the median time from arrival to the end"),
+    SERVICE(total_p95_ms, total_ms.p95, UNIT_MILLIS, "95% of requests ended sooner"),
+    SERVICE(total_worst_ms, total_ms.worst, UNIT_MILLIS, "the longest request"),
+    SERVICE(cancelled, cancelled, UNIT_COUNT, "requests that their clients gave up on"),
+    SERVICE(wasted_ms, wasted_ms, UNIT_MILLIS, "the model's time that went into those"),
+    SERVICE(truncated_tokens, truncated_tokens, UNIT_COUNT, "prompt tokens that were cut off"),
     METRIC_FIGURE(tokens_row, between_steps_seconds_total, figures.between_ns, UNIT_MILLIS,
                   "time outside the model in generation"),
     { 0 },
@@ -74,6 +88,47 @@ static void add_step_latency(struct tokens_row *row, const struct snapshot *delt
     }
 }
 
+/* `longest_ns` is exact, but of those requests only that still have a row. */
+static struct percentiles percentiles_ms(const struct histogram *waits, double longest_ns)
+{
+    double worst_ns = wait_quantile_ns(waits, 1);
+    if (longest_ns > 0 && worst_ns > 0 &&
+        bucket_of((uint64_t)(longest_ns / NS_PER_US)) ==
+            bucket_of((uint64_t)(worst_ns / NS_PER_US)))
+        worst_ns = longest_ns;
+    bool is_one = histogram_count(waits) == 1;
+    return (struct percentiles){
+        (is_one ? worst_ns : fmin(wait_quantile_ns(waits, 0.5), worst_ns)) / NS_PER_MS,
+        (is_one ? worst_ns : fmin(wait_quantile_ns(waits, 0.95), worst_ns)) / NS_PER_MS,
+        worst_ns / NS_PER_MS,
+    };
+}
+
+struct service service_summarise(const struct snapshot *delta)
+{
+    const struct waits *waits = &delta->waits;
+    double ttft_ns = 0, total_ns = 0, token_ns = 0;
+    FOR_EACH (request, delta->requests) {
+        if (request->ended != 1 || request->total_ns == UNKNOWN)
+            continue;
+        ttft_ns = fmax(ttft_ns, figure(request->ttft_ns));
+        total_ns = fmax(total_ns, figure(request->total_ns));
+        token_ns =
+            fmax(token_ns, ratio(figure(request->decode_ns), figure(request->decode_tokens)));
+    }
+    const struct percentiles token_ms = percentiles_ms(&waits->token, token_ns);
+    return (struct service){
+        .ttft_ms = percentiles_ms(&waits->ttft, ttft_ns),
+        .total_ms = percentiles_ms(&waits->total, total_ns),
+        .user_per_s = { ratio(1000, token_ms.p50), ratio(1000, token_ms.p95),
+                        ratio(1000, token_ms.worst) },
+        .count = figure(waits->count),
+        .cancelled = figure(waits->cancelled),
+        .wasted_ms = figure(waits->wasted_ns) / NS_PER_MS,
+        .truncated_tokens = figure(waits->truncated_tokens),
+    };
+}
+
 struct tokens_row tokens_summarise(const struct snapshot *delta)
 {
     const struct tokens *tokens = &delta->tokens;
@@ -82,6 +137,7 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
     const struct limit limit = limit_of(delta);
     struct tokens_row row = {
         .figures = *tokens,
+        .service = service_summarise(delta),
         .decode = figure(tokens->decode),
         .prefill = figure(tokens->prefill),
         .decode_per_s = rate_decode_per_s(delta),

@@ -3,8 +3,23 @@
 
 #include "model/snapshot.h"
 
+/* Within 10%, and NAN where no request has ended. */
+struct percentiles {
+    double p50, p95, worst;
+};
+
+/* What clients got, of the requests that ended and whose arrival was seen. */
+struct service {
+    struct percentiles ttft_ms, total_ms; /* from the arrival */
+    struct percentiles user_per_s;        /* the p95 and the worst are the slow end */
+    double count, cancelled, wasted_ms, truncated_tokens;
+};
+
+struct service service_summarise(const struct snapshot *delta);
+
 struct tokens_row {
     struct tokens figures;
+    struct service service;
     double decode, prefill, decode_per_s, prefill_per_s;
     double step_p50_ms, step_p99_ms;
     const char *step_phase; /* of the steps that those two describe */

@@ -1,6 +1,7 @@
 #include "example.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "util/clock.h"
 #include "util/text.h"
@@ -54,6 +55,28 @@ static void add_model(struct snapshot *to, uint64_t n)
     *LIST_ADD(to->experts) = (struct expert){ 3, 2, 10 * n };
 }
 
+struct request *example_add_request(struct snapshot *to, uint64_t id, enum request_state state)
+{
+    const struct part *part = snapshot_parts;
+    while (strcmp(part->name, "requests") != 0)
+        part++;
+    struct request *request = LIST_ADD(to->requests);
+    part_blank(part, request);
+    request->id = id;
+    request->state = state;
+    request->ended = request->estimated = 0;
+    return request;
+}
+
+void example_account(struct request *request, const char *client, const uint64_t ms[TIME_PARTS])
+{
+    TEXT_SET(request->client, client);
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        request_set_part(request, part, ms[part] * NS_PER_MS);
+    request->total_ns = (uint64_t)request_seen_ns(request);
+    request->wall_ns = 1769868131004 * NS_PER_MS - request->total_ns;
+}
+
 static void add_requests(struct snapshot *to, uint64_t n)
 {
     to->setup.slots = 2;
@@ -67,37 +90,40 @@ static void add_requests(struct snapshot *to, uint64_t n)
     to->tokens.gap_ns = MS(1000);
     to->tokens.gap_latency.counts[bucket_of(25 * NS_PER_MS)] = 40 * n;
     to->tokens.first_token_latency.counts[bucket_of(110 * NS_PER_MS)] = n;
-    *LIST_ADD(to->requests) = (struct request){
-        .id = 17,
-        .state = REQUEST_DONE,
-        .ended = 1,
-        .prompt_tokens = 20,
-        .cached_tokens = 1180,
-        .decode_tokens = 99,
-        .drafted = 90,
-        .accepted = 31,
-        .context_tokens = 1299,
-        .context_size = 2048,
-        .began_ns = 5 * NS_PER_S,
-        .latest_ns = 7302 * NS_PER_MS,
-        .queue_ns = 950 * NS_PER_MS,
-        .first_token_ns = 102 * NS_PER_MS,
-        .decode_ns = 2200 * NS_PER_MS,
-        .worst_gap_ns = 243 * NS_PER_MS,
-        .pace_ns = NS_PER_S,
-        .pace = { 60, 30, 9 },
-    };
-    *LIST_ADD(to->requests) = (struct request){
-        .id = 18,
-        .state = REQUEST_DECODE,
-        .prompt_tokens = UNKNOWN,
-        .cached_tokens = UNKNOWN,
-        .decode_tokens = 10,
-        .queue_ns = UNKNOWN,
-        .first_token_ns = UNKNOWN,
-        .decode_ns = 500 * NS_PER_MS,
-        .estimated = 1,
-    };
+    struct request *request = example_add_request(to, 17, REQUEST_DONE);
+    example_account(request, "127.0.0.1", (uint64_t[TIME_PARTS]){ 0, 12, 950, 0, 0, 102, 2200, 6 });
+    TEXT_SET(request->client_process, "curl");
+    request->ended = 1;
+    request->outcome = OUTCOME_FINISHED;
+    request->behind = 16;
+    request->prompt_tokens = 20;
+    request->cached_tokens = 1180;
+    request->decode_tokens = 99;
+    request->drafted = 90;
+    request->accepted = 31;
+    request->context_tokens = 1299;
+    request->context_size = 2048;
+    request->began_ns = 5 * NS_PER_S;
+    request->latest_ns = 7302 * NS_PER_MS;
+    request->arrived_ns = request->began_ns - 962 * NS_PER_MS;
+    request->ttft_ns = 1064 * NS_PER_MS;
+    request->first_token_ns = 102 * NS_PER_MS;
+    request->decode_ns = 2200 * NS_PER_MS;
+    request->worst_gap_ns = 243 * NS_PER_MS;
+    request->pace_ns = NS_PER_S;
+    memcpy(request->pace, (uint64_t[PACE_SLOTS]){ 60, 30, 9 }, sizeof request->pace);
+    to->waits = (struct waits){ 0 };
+    for (uint64_t i = 0; i < n; i++)
+        waits_add(&to->waits, request);
+
+    request = example_add_request(to, 18, REQUEST_DECODE);
+    request->decode_tokens = 10;
+    request->decode_ns = 500 * NS_PER_MS;
+    request->estimated = 1;
+    *LIST_ADD(to->clients) =
+        (struct client){ "127.0.0.1", "curl", n, 0, 20 * n, 99 * n, MS(600), MS(950), 0 };
+    *LIST_ADD(to->clients) =
+        (struct client){ "192.0.2.7", "", n, 0, 44 * n, n, MS(200), 0, MS(950) };
 }
 
 static void add_threads(struct snapshot *to, uint64_t n)

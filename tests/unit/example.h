@@ -20,3 +20,9 @@ void example_fill(struct snapshot *snapshot, uint64_t seconds);
 /* Replaces about one figure in `one_in` with a small, a huge or an unknown one, and texts with
  * awkward ones, as a damaged recording might. */
 void example_scramble(struct snapshot *snapshot, unsigned *seed, unsigned one_in);
+
+/* Of which nothing else is known yet. */
+struct request *example_add_request(struct snapshot *to, uint64_t id, enum request_state state);
+
+/* Gives it a client, its parts in milliseconds, and so its total and its time of day. */
+void example_account(struct request *request, const char *client, const uint64_t ms[TIME_PARTS]);

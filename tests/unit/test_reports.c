@@ -64,6 +64,19 @@ TEST(json_has_the_promised_keys)
         { "/tokens/queue_ms", "950.0" },
         { "/requests/0/decode_per_s", "45.0" },
         { "/requests/0/context_size", "2048" },
+        { "/requests/0/outcome", "\"finished\"" },
+        { "/requests/0/client_process", "\"curl\"" },
+        { "/requests/0/arrived", "\"2026-01-31T14:02:07.734Z\"" },
+        { "/requests/0/total_ms", "3270.0" },
+        { "/requests/0/decode_ms", "2200.0" },
+        { "/requests/0/largest_part", "\"decode\"" },
+        { "/requests/0/behind", "16" },
+        { "/requests/1/arrived", "null" },
+        { "/tokens/ttft_worst_ms", "1064.0" },
+        { "/tokens/user_p50_per_s", "45.0" },
+        { "/clients/0/client", "\"127.0.0.1\"" },
+        { "/clients/0/share_pct", "75.0" },
+        { "/clients/1/caused_ms", "950.0" },
         { "/requests/1/prompt_tokens", "null" },
         { "/requests/1/estimated", "true" },
         { "/ops/0/op", "\"ADD\"" },
@@ -139,15 +152,22 @@ TEST(a_request_is_done_in_one_report)
     snapshot_free(&totals);
 }
 
-TEST(text_marks_the_queue_and_a_doubtful_request)
+TEST(text_marks_a_doubtful_request_and_a_queue_that_was_not_observed)
 {
     example_fill(&delta, 1);
     print(report_write_text, NULL);
+    assert_non_null(strstr(output, "  waiting 3  queue 950ms\n"));
+    assert_non_null(
+        strstr(output, "17  curl       14:02:07   3.27s  decode     done        1.06s"));
+    assert_non_null(strstr(output, "  45.0    1180      20      99    950ms    102ms"));
+    assert_non_null(strstr(output, " ~20.0       -       -     ~10        -        -"));
+
+    /* As in a recording of an earlier release. */
+    delta.waits.count = delta.requests.at[0].total_ns = delta.requests.at[0].prefill_ns = UNKNOWN;
+    print(report_write_text, NULL);
     assert_non_null(strstr(output, "  waiting ~3  queue ~950ms\n"));
-    assert_non_null(
-        strstr(output, "17  done      ~950ms    1180      20    102ms      99    45.0"));
-    assert_non_null(
-        strstr(output, "18  decode         -       -       -        -     ~10   ~20.0"));
+    assert_non_null(strstr(output, "  99   ~950ms    102ms"));
+    assert_null(strstr(output, "TIME IN"));
 }
 
 TEST(text_says_why_a_panel_is_empty)
@@ -190,7 +210,7 @@ int main(void)
         cmocka_unit_test(json_has_the_promised_keys),
         cmocka_unit_test(csv_is_one_table_without_formulas),
         cmocka_unit_test(a_request_is_done_in_one_report),
-        cmocka_unit_test(text_marks_the_queue_and_a_doubtful_request),
+        cmocka_unit_test(text_marks_a_doubtful_request_and_a_queue_that_was_not_observed),
         cmocka_unit_test(text_says_why_a_panel_is_empty),
         cmocka_unit_test(any_snapshot_gives_valid_output),
     };

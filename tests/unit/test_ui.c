@@ -118,7 +118,7 @@ TEST(an_idle_engine_keeps_its_figures_dimmed_with_their_age)
 
 TEST(requests_join_the_first_screen_only_where_there_is_room)
 {
-    assert_shows("waiting ~3");
+    assert_shows("waiting 3");
     assert_shows("R Requests");
     assert_hides("REQUEST");
     resize_term(REQUESTS_FROM_HEIGHT, 80);
@@ -165,7 +165,7 @@ TEST(a_request_that_has_ended_stays_below_those_under_way)
     idle_for(5);
     type("R");
     assert_shows("FIRST TOKEN");
-    assert_int_equal(row_of("19      done"), row_of("18      decode") + 1);
+    assert_int_equal(row_of(" 19  "), row_of("›18  ") + 1);
     type("j\r");
     assert_shows("context 1299 of 2048");
     assert_shows("  60.0 "); /* the peak of its pace */
