@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence, TypeVar
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_S = 120
@@ -21,6 +21,7 @@ Command = Sequence[str | Path]
 Report = dict[str, Any]
 Row = dict[str, str]  # by column
 Rows = Iterator[Row]
+Self = TypeVar("Self", bound="Launcher")
 
 
 class Failure(Exception):
@@ -119,23 +120,16 @@ class Monitor:
         return "budget" in self.process.said()
 
 
-class Rig:
-    """Builds everything, and keeps itself and all that it starts on the same few cores."""
+class Launcher:
+    """Starts engines and monitors as they are built, and keeps their files."""
 
-    def __init__(self, llama: Path | None, cores: int) -> None:
-        self.cores = sorted(os.sched_getaffinity(0))[:cores]
-        if len(self.cores) < cores:
-            raise Failure(f"it needs {cores} cores")
+    def __init__(self, llama: Path | None = None) -> None:
         self.llama_bench = (llama or Path(shell("llama_bin"))).resolve() / "llama-bench"
-        if not os.access(self.llama_bench, os.X_OK):
-            raise Failure(f"there is no llama-bench in {llama}")
-        shell("need_build_packages jq && build check TESTS=")
         build = Path(shell('echo "$BUILD"')).resolve()
         self.ggmltop, self.tools = build / "ggmltop", build / "tests/bin"
-        os.sched_setaffinity(0, self.cores)
         self.files = 0
 
-    def __enter__(self) -> "Rig":
+    def __enter__(self: Self) -> Self:
         # In memory, so that no engine waits for a disk to log a step.
         self.work = tempfile.TemporaryDirectory(prefix="ggmltop-bench.", dir="/dev/shm")
         return self
@@ -146,26 +140,6 @@ class Rig:
     def new_path(self) -> Path:
         self.files += 1
         return Path(self.work.name, str(self.files))
-
-    def generation(
-        self, shape: str, threads: int, repeats: int = FOR_EVER, tokens: int = 32, gpu_layers: int = 0
-    ) -> Command:
-        """The command that decodes, by default on the CPU and for ever."""
-        options = f"-ngl {gpu_layers} -t {threads} -p 0 -n {tokens} -r {repeats}"
-        return [self.llama_bench, "-m", shell(f"model {shape}"), *options.split()]
-
-    @cached_property
-    def on_vulkan(self) -> Command:
-        """ggml takes a software device only if it is named. With none, it quietly uses the CPU."""
-        shell("need_packages mesa-vulkan-drivers libvulkan1")
-        prefix = ["env", "GGML_VK_VISIBLE_DEVICES=0"]
-        if "Vulkan0" not in output_of([*prefix, self.llama_bench, "--list-devices"]):
-            raise Failure(f"{self.llama_bench} finds no Vulkan device")
-        return prefix
-
-    def generation_on_vulkan(self, repeats: int = FOR_EVER, tokens: int = 32) -> Command:
-        """The tiny model, since software Vulkan is slow."""
-        return [*self.on_vulkan, *self.generation("tiny", 1, repeats, tokens, gpu_layers=99)]
 
     @contextmanager
     def running(self, name: str, command: Command) -> Iterator[Process]:
@@ -200,3 +174,37 @@ class Rig:
         with self.watching(*options, under=under) as monitor:
             monitor.wait_for_a_step()
             yield monitor
+
+
+class Rig(Launcher):
+    """Builds everything, and keeps itself and all that it starts on the same few cores."""
+
+    def __init__(self, llama: Path | None, cores: int) -> None:
+        self.cores = sorted(os.sched_getaffinity(0))[:cores]
+        if len(self.cores) < cores:
+            raise Failure(f"it needs {cores} cores")
+        super().__init__(llama)
+        if not os.access(self.llama_bench, os.X_OK):
+            raise Failure(f"there is no llama-bench in {llama}")
+        shell("need_build_packages jq && build check TESTS=")
+        os.sched_setaffinity(0, self.cores)
+
+    def generation(
+        self, shape: str, threads: int, repeats: int = FOR_EVER, tokens: int = 32, gpu_layers: int = 0
+    ) -> Command:
+        """The command that decodes, by default on the CPU and for ever."""
+        options = f"-ngl {gpu_layers} -t {threads} -p 0 -n {tokens} -r {repeats}"
+        return [self.llama_bench, "-m", shell(f"model {shape}"), *options.split()]
+
+    @cached_property
+    def on_vulkan(self) -> Command:
+        """ggml takes a software device only if it is named. With none, it quietly uses the CPU."""
+        shell("need_packages mesa-vulkan-drivers libvulkan1")
+        prefix = ["env", "GGML_VK_VISIBLE_DEVICES=0"]
+        if "Vulkan0" not in output_of([*prefix, self.llama_bench, "--list-devices"]):
+            raise Failure(f"{self.llama_bench} finds no Vulkan device")
+        return prefix
+
+    def generation_on_vulkan(self, repeats: int = FOR_EVER, tokens: int = 32) -> Command:
+        """The tiny model, since software Vulkan is slow."""
+        return [*self.on_vulkan, *self.generation("tiny", 1, repeats, tokens, gpu_layers=99)]
