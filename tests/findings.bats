@@ -191,9 +191,8 @@ set_limit() {
     keep_asking "$(completion_request 4 4000)"
     decodes
     spawn complete 3500 1 >/dev/null
-    # While the step runs, only the graphs so far tell of its prompt.
-    named prefill-stall '(about 3[0-9]{3}|at least [0-9]{3,4}) prompt tokens.*use -b ([0-9]+)'
-    local batch=${BASH_REMATCH[2]}
+    named prefill-stall 'request 1 had no token for .* prompt of request 2: use -b ([0-9]+)'
+    local batch=${BASH_REMATCH[1]}
     holds "$REPORTS" 'all(.[].findings[] | select(.id == "prefill-stall"); .gain_pct == null)'
     end_spawned
     start_server "$(model tiny)" -np 2 -c 8192 -b "$batch"
@@ -216,8 +215,9 @@ set_limit() {
     spawn complete 8000 1 >/dev/null
     soon '.tokens.prefill > 0'
     spawn complete 4 1 >/dev/null
-    soon 'any(.findings[]; .id == "prefill-stall" and (.text | test("1 client waits for it")))'
-    raised_only prefill-stall contention
+    soon 'any(.findings[]; .id == "prefill-stall" and (.text | test("request 2 has spent .* prompt of request 1: send less")))'
+    latest '.findings | map(.id) - ["contention"] | first == "prefill-stall"'
+    raised_only prefill-stall long-prompt contention
 }
 
 # bats test_tags=clock

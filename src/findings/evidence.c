@@ -12,6 +12,7 @@
 #define FREE_WAITING_PCT 5
 #define QUEUE_FADING 0.98 /* for each period */
 #define FADING 0.8
+#define LITTLE_WORK_NS (0.25 * NS_PER_S)
 #define SPENDABLE 0.5 /* of free memory: compute buffers grow with the cache too */
 /* What one more token adds to a step of one, until a large batch has shown it. */
 #define CPU_TOKEN_SHARE 0.2
@@ -53,6 +54,11 @@ static struct thread_load load_of(const struct snapshot *delta)
         CPU_SET(thread->core, &taken);
     }
     return load;
+}
+
+static double starved_ns(const struct evidence *evidence)
+{
+    return fmax(evidence->load.wait_ns, figure(evidence->delta->machine.throttled_ns));
 }
 
 static void remember(double *past, double value)
@@ -133,11 +139,9 @@ void evidence_close_period(struct evidence *evidence)
     remember(&evidence->step_ns, ratio(busy_ns, (double)rate_steps(delta)));
     remember(&evidence->decode_step_ns, evidence_step_ns(evidence));
     remember(&evidence->prefill_token_ns, NS_PER_S / rate_prefill_per_s(delta));
-    remember(&evidence->queue_ns, ratio(figure(tokens->queue_ns), figure(tokens->queued)));
     evidence->most_waiting *= QUEUE_FADING;
-    evidence->recent_decode_ns = FADING * evidence->recent_decode_ns + decode_ns +
-                                 or_zero(snapshot_steps(delta, PHASE_DRAFT)->ns);
-    evidence->recent_step_ns = FADING * evidence->recent_step_ns + busy_ns;
+    evidence->recent_run_ns = FADING * (evidence->recent_run_ns + evidence->load.run_ns);
+    evidence->recent_starved_ns = FADING * (evidence->recent_starved_ns + starved_ns(evidence));
     /* A warm-up's few steps tell nothing of the engine's speed. */
     if (decode_ns > evidence->elapsed_ns / 4 && evidence_waiting_pct(evidence) < FREE_WAITING_PCT) {
         evidence->free_step_ns = evidence->decode_step_ns;
@@ -152,13 +156,10 @@ void evidence_close_period(struct evidence *evidence)
         evidence->decode_per_s_at_best_clock = rate_decode_per_s(delta);
     }
     evidence->resident_bytes = or_zero(delta->machine.resident_bytes);
-    evidence->unjudged_count = 0;
-    FOR_EACH (request, delta->requests) {
-        evidence->newest_request = MAX(evidence->newest_request, request->id);
-        if (request->state != REQUEST_DONE && request->reprocessed == UNKNOWN &&
-            evidence->unjudged_count < MOST_UNJUDGED)
-            evidence->unjudged[evidence->unjudged_count++] = request->id;
-    }
+    evidence->judged.count = 0;
+    FOR_EACH (request, delta->requests)
+        if (request->reprocessed != UNKNOWN)
+            *LIST_ADD(evidence->judged) = request->id;
     evidence->elapsed_ns = 0;
     snapshot_free(&evidence->sums);
     evidence->sums = (struct snapshot){ 0 };
@@ -166,6 +167,7 @@ void evidence_close_period(struct evidence *evidence)
 
 void evidence_free(struct evidence *evidence)
 {
+    LIST_FREE(evidence->judged);
     snapshot_free(&evidence->period);
     snapshot_free(&evidence->sums);
 }
@@ -209,8 +211,15 @@ double evidence_waiting_pct(const struct evidence *evidence)
 
 double evidence_unhindered_ns(const struct evidence *evidence, double ns)
 {
-    double starved_ns = fmax(evidence->load.wait_ns, figure(evidence->delta->machine.throttled_ns));
-    return ns * fmin(ratio(evidence->load.run_ns, evidence->load.run_ns + starved_ns), 1);
+    double run_ns = evidence->load.run_ns;
+    return ns * fmin(ratio(run_ns, run_ns + starved_ns(evidence)), 1);
+}
+
+/* Threads that hardly work wait mostly to be woken, which is no lack of CPU. */
+double evidence_starved_share(const struct evidence *evidence)
+{
+    double ns = evidence->recent_starved_ns + starved_ns(evidence);
+    return ns / (ns + evidence->recent_run_ns + evidence->load.run_ns + LITTLE_WORK_NS);
 }
 
 double evidence_clock_pct(const struct evidence *evidence)

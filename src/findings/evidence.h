@@ -4,7 +4,7 @@
 
 #include "model/limit.h"
 
-enum { MOST_UNJUDGED = 256, COMPARED_SIZES = 9 };
+enum { COMPARED_SIZES = 9 };
 
 /* What the threads did in the period. A busy one wanted a core about as much as any. */
 struct thread_load {
@@ -33,14 +33,12 @@ struct evidence {
     double last_cores_used, last_cores_awaited, last_disk_bytes; /* in the latest full period */
 
     /* From earlier periods only. */
-    double step_ns, decode_step_ns, prefill_token_ns, queue_ns; /* the latest means */
-    double recent_decode_ns, recent_step_ns;                    /* sums that fade */
+    double step_ns, decode_step_ns, prefill_token_ns; /* the latest means */
+    double recent_run_ns, recent_starved_ns;          /* sums that fade */
     double free_step_ns, free_step_tokens; /* a decode step, when the cores were last its own */
     double best_clock_pct, decode_per_s_at_best_clock;
     double resident_bytes;
-    uint64_t newest_request;
-    uint64_t unjudged[MOST_UNJUDGED]; /* under way, with no figure yet of what they read again */
-    size_t unjudged_count;
+    LIST_OF(uint64_t) judged; /* the requests that had a figure of what they read again */
 
     struct snapshot period, sums; /* for a period of several intervals */
 };
@@ -61,7 +59,8 @@ double evidence_waiting_pct(const struct evidence *evidence); /* for a core */
 
 /* What a time would have been with the cores to itself: a lack of CPU has findings of its own. */
 double evidence_unhindered_ns(const struct evidence *evidence, double ns);
-double evidence_clock_pct(const struct evidence *evidence); /* of the core's top clock */
+double evidence_starved_share(const struct evidence *evidence); /* over the last few periods */
+double evidence_clock_pct(const struct evidence *evidence);     /* of the core's top clock */
 
 /* The memory that advice may spend, and whether it is sure to hold so many more tokens and slots.
  */

@@ -15,7 +15,7 @@
 
 #define LIST_RULE(name) &name##_rule,
 static const struct rule *const rules[] = { ALL_RULES(LIST_RULE) };
-_Static_assert(COUNT_OF(rules) == MAX_FINDINGS, "each rule has a place in a list");
+_Static_assert(COUNT_OF(rules) + WAIT_CAUSES == MAX_FINDINGS, "each rule has a place in a list");
 
 static struct finding *find(struct finding_list *list, const char *id)
 {
@@ -32,6 +32,8 @@ static bool goes_before(const struct finding *one, const struct finding *other, 
         return one->is_up;
     if (!one->is_up)
         return one->cleared_wall_ns > other->cleared_wall_ns;
+    if (one->is_symptom != other->is_symptom)
+        return other->is_symptom;
     return (100 - fmax(one->cost_pct, 0)) * factor < 100 - fmax(other->cost_pct, 0);
 }
 
@@ -59,20 +61,23 @@ static void put(struct finding_list *list, struct finding finding, uint64_t wall
         reorder(list, 1);
 }
 
-static void apply(struct findings *findings, const struct rule *rule, struct finding_timer *timer)
+static double threshold_scale(struct findings *findings, const char *id)
+{
+    const struct finding *known = find(&findings->ever, id);
+    return known && known->is_up ? KEEP_FACTOR : 1;
+}
+
+/* Takes a verdict that stands for `span_ns`. */
+static void settle(struct findings *findings, struct finding_timer *timer, enum pace pace,
+                   enum verdict verdict, const struct finding *finding, double span_ns)
 {
     const struct evidence *evidence = &findings->evidence;
-    struct finding *known = find(&findings->ever, rule->id);
-    struct finding finding = { .id = rule->id, .explanation = rule->explanation };
-    bool is_up = known && known->is_up, is_prompt = rule->pace == EVENT || rule->pace == INSTANT;
-    enum verdict verdict = !is_prompt && !evidence_of_work(evidence)
-                               ? IDLE
-                               : rule->judge(evidence, is_up ? KEEP_FACTOR : 1, &finding);
-    double span_ns = evidence->elapsed_ns;
+    struct finding *known = find(&findings->ever, finding->id);
+    bool is_up = known && known->is_up, is_prompt = pace == EVENT || pace == INSTANT;
     if (verdict == PRESENT) {
         *timer = (struct finding_timer){ .present_ns = timer->present_ns + span_ns };
-        if (is_up || rule->pace != LASTING || timer->present_ns >= RAISE_NS)
-            put(&findings->ever, finding, evidence->delta->run.wall_ns);
+        if (is_up || pace != LASTING || timer->present_ns >= RAISE_NS)
+            put(&findings->ever, *finding, evidence->delta->run.wall_ns);
         return;
     }
     timer->absent_ns += verdict == UNSURE ? span_ns * CLEAR_NS / UNSURE_TIMEOUT_NS : span_ns;
@@ -85,6 +90,35 @@ static void apply(struct findings *findings, const struct rule *rule, struct fin
     if (is_over && is_up) {
         known->is_up = false;
         known->cleared_wall_ns = evidence->delta->run.wall_ns;
+    }
+}
+
+static void apply_rules(struct findings *findings, const struct snapshot *interval)
+{
+    const struct evidence *evidence = &findings->evidence;
+    double interval_ns = or_zero(interval->run.elapsed_ns);
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        const struct rule *rule = rules[i];
+        bool is_by_period = rule->pace == LASTING || rule->pace == EVENT;
+        if (is_by_period && !evidence_is_full(evidence) &&
+            !(rule->pace == EVENT && interval->run.state == RUN_EXITED))
+            continue;
+        struct finding finding = { .id = rule->id, .explanation = rule->explanation };
+        enum verdict verdict =
+            rule->pace == LASTING && !evidence_of_work(evidence)
+                ? IDLE
+                : rule->judge(evidence, threshold_scale(findings, rule->id), &finding);
+        settle(findings, &findings->timers[i], rule->pace, verdict, &finding,
+               is_by_period ? evidence->elapsed_ns : interval_ns);
+    }
+    const struct account account = account_of(evidence);
+    for (enum wait_cause cause = 0; cause < WAIT_CAUSES; cause++) {
+        const struct wait_rule *rule = &wait_rules[cause];
+        struct finding finding = { .id = rule->id, .explanation = rule->explanation };
+        enum verdict verdict =
+            judge_wait(evidence, &account, cause, threshold_scale(findings, rule->id), &finding);
+        settle(findings, &findings->timers[COUNT_OF(rules) + cause], RECENT, verdict, &finding,
+               interval_ns);
     }
 }
 
@@ -103,12 +137,8 @@ void findings_update(struct findings *findings, const struct snapshot *interval)
     if (interval->run.state == RUN_WAITING)
         return;
     evidence_add(&findings->evidence, interval);
-    bool is_full = evidence_is_full(&findings->evidence);
-    for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (is_full || rules[i]->pace == INSTANT ||
-            (rules[i]->pace == EVENT && interval->run.state == RUN_EXITED))
-            apply(findings, rules[i], &findings->timers[i]);
-    if (is_full)
+    apply_rules(findings, interval);
+    if (evidence_is_full(&findings->evidence))
         evidence_close_period(&findings->evidence);
     reorder(&findings->ever, OVERTAKE_FACTOR);
     for (struct finding *finding = findings->ever.at;

@@ -4,14 +4,15 @@
 #include "findings/evidence.h"
 #include "model/snapshot.h"
 
-enum { MAX_FINDINGS = 22 };
+enum { MAX_FINDINGS = 28 };
 
 struct finding {
     const char *id;          /* "cpu-quota" */
     const char *explanation; /* a few sentences */
     char text[MESSAGE_SIZE]; /* one line: the evidence, and what to change */
-    double cost_pct;         /* roughly how much of the engine's time it takes */
+    double cost_pct;         /* roughly how much of the engine's or the clients' time it takes */
     double gain_pct; /* the most speed that the remedy can win; NAN if the run sets no bound */
+    bool is_symptom; /* any other finding may be its cause, and comes first */
     bool is_up;
     uint64_t raised_wall_ns, cleared_wall_ns; /* the latest times; UNKNOWN if there is none */
     double up_ns;                             /* in all */

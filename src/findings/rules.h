@@ -3,6 +3,7 @@
  * No advice may lower a request's context, or name a size that memory is not sure to hold. */
 #pragma once
 
+#include "findings/account.h"
 #include "findings/findings.h"
 
 enum verdict {
@@ -14,8 +15,8 @@ enum verdict {
 
 enum pace {
     LASTING, /* raised once it has lasted */
-    SUDDEN,  /* raised at once, as one period is proof */
-    EVENT,   /* as that, but it outlasts idleness, and one sign to the contrary clears it */
+    EVENT,  /* raised by one period; it outlasts idleness, and one sign to the contrary clears it */
+    RECENT, /* of the latest requests: judged at every interval, and kept long enough to be read */
     INSTANT, /* a state, judged at every interval, also an idle one, and cleared at once */
 };
 
@@ -41,7 +42,7 @@ struct rule {
     /* step_rules.c */                                                                             \
     EACH(outside_model) EACH(long_context) EACH(small_batch) EACH(bad_draft) EACH(stalled)         \
     /* request_rules.c */                                                                          \
-    EACH(prefill_stall) EACH(queueing) EACH(prompt_reprocessed) EACH(context_shift) EACH(reloading)
+    EACH(prompt_reprocessed) EACH(context_shift) EACH(truncated) EACH(cancelled)
 /* clang-format on */
 
 #define DECLARE_RULE(name) extern const struct rule name##_rule;
@@ -55,9 +56,21 @@ ALL_RULES(DECLARE_RULE)
                                      __attribute__((unused)) double threshold_scale,               \
                                      struct finding *finding)
 
+/* The rules that come from the account, at the pace RECENT. */
+struct blame;
+extern const struct wait_rule {
+    const char *id;
+    struct least_wait least;
+    enum verdict (*mend)(const struct evidence *, const struct blame *, struct finding *);
+    const char *explanation;
+} wait_rules[WAIT_CAUSES];
+
+enum verdict judge_wait(const struct evidence *evidence, const struct account *account,
+                        enum wait_cause cause, double threshold_scale, struct finding *finding);
+
 /* What a cause takes, and what its remedy can win. */
 struct loss {
-    double cost_pct;     /* of the engine's time: it orders the findings */
+    double cost_pct;     /* of the time: it orders the findings */
     double most_speedup; /* a bound that the run sets, or NAN */
 };
 
@@ -79,6 +92,12 @@ enum verdict found(const struct evidence *evidence, struct finding *finding, str
                    const char *format, ...);
 
 bool is_ollama(const struct evidence *evidence);
+bool has_one_slot_only(const struct evidence *evidence); /* whatever ollama is told */
+
+/* "90 ms", "1.4 s". The text lasts to the end of the statement. */
+struct duration {
+    char text[24];
+} duration_of(double ns);
 
 /* The share of the time that would be saved by running so many times as fast. */
 static inline double cost_of(double speedup)

@@ -41,6 +41,27 @@ bool is_ollama(const struct evidence *evidence)
     return strcmp(evidence->delta->run.engine, "ollama") == 0;
 }
 
+/* ollama's scheduler overrules OLLAMA_NUM_PARALLEL for these. */
+bool has_one_slot_only(const struct evidence *evidence)
+{
+    static const char *const families[] = { "mllama",    "qwen3vl", "qwen35",
+                                            "qwen3next", "lfm2",    "nemotron_h" };
+    bool is_among = evidence->delta->setup.has_pooling == true;
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        is_among |= text_starts_with(evidence->delta->setup.architecture, families[i]);
+    return is_among && is_ollama(evidence) && !(figure(evidence->delta->setup.slots) > 1);
+}
+
+struct duration duration_of(double ns)
+{
+    struct duration duration;
+    if (ns < 0.9995 * NS_PER_S)
+        TEXT_FORMAT(duration.text, "%.0f ms", ns / NS_PER_MS);
+    else
+        TEXT_FORMAT(duration.text, "%.*f s", ns < 9.95 * NS_PER_S, ns / NS_PER_S);
+    return duration;
+}
+
 static enum dialect dialect_of(const struct evidence *evidence)
 {
     if (is_ollama(evidence))

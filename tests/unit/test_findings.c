@@ -33,7 +33,8 @@ static const struct cause {
       "500 MB/s from disk. The model is 4.0 GB, the limit 3.0 GB" },
     { "outside-model", interval_outside_model, true, "60% of the time, 30.0 ms a step" },
     { "long-context", interval_long_context, true, "at 8000 tokens attention takes 70%" },
-    { "prefill-stall", interval_prefill_stall, true, "2000 prompt tokens" },
+    { "prefill-stall", interval_prefill_stall, true,
+      "had no token for 2.0 s, behind the prompt of request" },
     { "cpu-fallback", interval_cpu_fallback, true,
       "50% of each step runs on the CPU, not on Vulkan" },
     { "little-cores", interval_little_cores, false, "40% of the speed: use taskset f0 and -t 4." },
@@ -47,13 +48,21 @@ static const struct cause {
     { "small-batch", interval_small_batch, true, "2 tokens at a time: use -b 512 -ub 512." },
     { "bad-draft", interval_bad_draft, true, "0% of drafted tokens are kept" },
     { "queueing", interval_queueing, true,
-      "3 clients wait 0.9 s for 1 slot: use -np 4 -c 16384. (at most 4.0 times as fast)" },
+      "3 clients wait 900 ms for 1 slot: use -np 4 -c 16384. (at most 4.0 times as fast)" },
     { "prompt-reprocessed", interval_prompt_reprocessed, true,
       "1180 tokens were read again, as it first differed at token 12:" },
     { "context-shift", interval_context_shift, true,
       "256 tokens, and half was dropped: use -c 4096" },
     { "reloading", interval_reloading, false,
       "was 2048 and is 4096, so use one num_ctx throughout, the larger." },
+    { "slow-front", interval_slow_front, true, "spent 90 ms of 150 ms before it reached" },
+    { "slow-encoding", interval_slow_encoding, true, "spent 2.6 s of 5.7 s in the encoder" },
+    { "long-prompt", interval_long_prompt, true,
+      "has spent 4.0 s on 4000 tokens, is 25% through and has ~18 s left" },
+    { "client-bound", interval_client_bound, true,
+      "14 ms come one by one, and the engine idles for 50 ms" },
+    { "truncated", interval_truncated, true, "1246 of the 1504 tokens" },
+    { "cancelled", interval_cancelled, true, "after 2.0 s, and 4.2 s of the model's time" },
 };
 
 static void start(uint64_t ms, trouble *throughout)
@@ -114,11 +123,13 @@ static void each_cause_is_named_alone_in_time_and_clears(void **state)
             assert_string_equal(play(4, NULL), "");
             assert_string_equal(play(4, cause->stage), cause->id);
             assert_words(cause->words);
+            assert_null(strstr(findings.now.at[0].text, "10.0.0.7"));
             assert_true(strlen(findings.now.at[0].explanation) > 100);
             /* What happens now and then is kept for longer. */
-            bool is_event = cause->stage == interval_prompt_reprocessed ||
-                            cause->stage == interval_context_shift ||
-                            cause->stage == interval_small_batch;
+            bool is_event =
+                cause->stage == interval_prompt_reprocessed ||
+                cause->stage == interval_context_shift || cause->stage == interval_small_batch ||
+                cause->stage == interval_truncated || cause->stage == interval_cancelled;
             assert_string_equal(play(4, NULL), is_event ? cause->id : "");
             assert_string_equal(play(14, NULL), "");
             assert_string_equal(ids(&findings.ever), cause->id);
@@ -379,11 +390,13 @@ static void only_a_listener_on_a_little_core(struct snapshot *staged)
     staged->machine.little_cores = 0xf0;
 }
 
-static void long_prompt_alone(struct snapshot *staged)
+static void benchmark_with_a_long_prompt(struct snapshot *staged)
 {
-    interval_prefill_stall(staged);
-    staged->tokens.open_decode = 0;
-    staged->tokens.open_step_ns = 60 * NS_PER_S;
+    interval_long_prompt(staged);
+    struct request *request = staged->requests.at;
+    staged->tokens.open_step_ns = request->prefill_ns = 60 * NS_PER_S;
+    request->arrived_ns = request->total_ns = UNKNOWN;
+    request->load_ns = request->front_ns = request->queue_ns = UNKNOWN;
 }
 
 static void stopped_in_a_step(struct snapshot *staged)
@@ -500,14 +513,89 @@ static void only_http_threads_wait(struct snapshot *staged)
     add_http_threads(staged, 0.6);
 }
 
-static void long_prompt_in_small_batches(struct snapshot *staged)
+static void chat_user_thinks(struct snapshot *staged)
 {
-    struct request *request = interval_request(staged);
-    request->state = REQUEST_PREFILL;
-    request->prompt_tokens = 1024;
-    request->latest_ns = 18 * NS_PER_S;
-    staged->setup.slots = 4;
-    staged->setup.batch = 128;
+    interval_client_bound(staged);
+    FOR_EACH (request, staged->requests)
+        request->pause_ns = 3 * NS_PER_S;
+}
+
+static void client_keeps_the_engine_busy(struct snapshot *staged)
+{
+    interval_client_bound(staged);
+    FOR_EACH (request, staged->requests)
+        request_spend(request, TIME_DECODE, 100);
+}
+
+static void front_is_a_small_part(struct snapshot *staged)
+{
+    interval_slow_front(staged);
+    FOR_EACH (request, staged->requests)
+        request_spend(request, TIME_DECODE, 1000);
+}
+
+static void a_few_of_many_have_a_slow_front(struct snapshot *staged)
+{
+    interval_slow_front(staged);
+    for (int i = 0; i < 200; i++)
+        request_spend(interval_client(staged, REQUEST_DONE), TIME_DECODE, 5);
+}
+
+static void download_that_is_no_request(struct snapshot *staged)
+{
+    request_spend(interval_client(staged, REQUEST_WAITING), TIME_FRONT, 9000);
+}
+
+static void one_answer_is_stopped(struct snapshot *staged)
+{
+    interval_cancelled(staged);
+    staged->requests.count = 1;
+}
+
+static void short_prompt_on_a_slow_machine(struct snapshot *staged)
+{
+    interval_prefill_stall(staged);
+    request_spend(&staged->requests.at[0], TIME_PREFILL, 2000);
+    staged->requests.at[0].prompt_tokens = staged->tokens.open_prefill = 60;
+}
+
+static void prompt_in_small_batches_leaves_short_gaps(struct snapshot *staged)
+{
+    interval_prefill_stall(staged);
+    staged->requests.at[1].worst_gap_ns = 100 * NS_PER_MS;
+}
+
+static void answer_after_a_wake(struct snapshot *staged)
+{
+    struct request *request = interval_client(staged, REQUEST_DONE);
+    request_spend(request, TIME_LOAD, 1400);
+    request_spend(request, TIME_DECODE, 300);
+}
+
+static void first_load(struct snapshot *staged)
+{
+    TEXT_SET(staged->run.engine, "ollama");
+    answer_after_a_wake(staged);
+    request_spend(staged->requests.at, TIME_FRONT, 1200);
+}
+
+static void retry_waits_for_its_first_attempt(struct snapshot *staged)
+{
+    interval_queueing(staged);
+    staged->requests.at[0].outcome = OUTCOME_CANCELLED;
+}
+
+static void old_recording_of_a_queue(struct snapshot *staged)
+{
+    interval_request(staged)->queue_ns = 3 * NS_PER_S;
+    staged->setup.slots = 1;
+    staged->tokens.waiting = 3;
+}
+
+static void old_recording_of_a_queue_that_never_was(struct snapshot *staged)
+{
+    old_recording_of_a_queue(staged);
+    staged->tokens.waiting = 0;
 }
 
 static void look_alikes_raise_nothing(void **state)
@@ -522,7 +610,7 @@ static void look_alikes_raise_nothing(void **state)
         cool_and_saving_power,
         many_little_cores_pay,
         only_a_listener_on_a_little_core,
-        long_prompt_alone,
+        benchmark_with_a_long_prompt,
         stopped_in_a_step,
         model_faster_than_any_sampler,
         unknown_build,
@@ -540,7 +628,17 @@ static void look_alikes_raise_nothing(void **state)
         deep_and_still_instant,
         deep_and_hardly_slower,
         only_http_threads_wait,
-        long_prompt_in_small_batches,
+        chat_user_thinks,
+        client_keeps_the_engine_busy,
+        front_is_a_small_part,
+        a_few_of_many_have_a_slow_front,
+        download_that_is_no_request,
+        one_answer_is_stopped,
+        short_prompt_on_a_slow_machine,
+        prompt_in_small_batches_leaves_short_gaps,
+        first_load,
+        retry_waits_for_its_first_attempt,
+        old_recording_of_a_queue_that_never_was,
     };
     for (size_t i = 0; i < COUNT_OF(stages); i++)
         assert_silent(stages[i]);
@@ -575,20 +673,53 @@ static void attention_without_flash(struct snapshot *staged)
 
 static void mixed_step_has_ended(struct snapshot *staged)
 {
-    /* Nine short prompts beside the long one must not hide it. */
-    struct steps *steps = LIST_ADD(staged->steps);
-    *steps = (struct steps){ .phase = PHASE_PREFILL, .steps = 10 };
-    steps->latency.counts[bucket_of(2 * NS_PER_S)] = 1;
-    steps->latency.counts[bucket_of(NS_PER_MS)] = 9;
-    staged->tokens.mixed_steps = 10;
-    staged->tokens.mixed_ns = staged->tokens.prefill_ns = 2009 * NS_PER_MS;
-    staged->tokens.prefill = 2100;
+    interval_prefill_stall(staged);
+    staged->requests.at[0].state = REQUEST_DECODE;
+    staged->requests.at[0].prompt_tokens = 5000;
 }
 
 static void mixed_step_has_just_begun(struct snapshot *staged)
 {
     interval_prefill_stall(staged);
-    staged->tokens.open_step_ns = 600 * NS_PER_MS;
+    struct request *chat = &staged->requests.at[1];
+    staged->tokens.open_step_ns = chat->shared_ns = chat->worst_gap_ns = 600 * NS_PER_MS;
+}
+
+static void client_reads_slowly(struct snapshot *staged)
+{
+    struct request *request = interval_client(staged, REQUEST_DONE);
+    request_spend(request, TIME_DECODE, 1000);
+    request_spend(request, TIME_OTHER, 3000);
+    request->unread_ns = request->other_ns;
+}
+
+static void router_s_model_wakes(struct snapshot *staged)
+{
+    TEXT_SET(staged->run.model, "alias");
+    struct request *earlier = interval_client(staged, REQUEST_DONE);
+    earlier->ended = 0;
+    earlier->latest_ns = NS_PER_S;
+    answer_after_a_wake(staged);
+}
+
+static void queue_is_larger_than_the_prompt(struct snapshot *staged)
+{
+    interval_long_prompt(staged);
+    request_spend(staged->requests.at, TIME_QUEUE, 5000);
+    staged->setup.slots = 1;
+}
+
+static void prompt_is_larger_than_the_queue(struct snapshot *staged)
+{
+    queue_is_larger_than_the_prompt(staged);
+    request_spend(staged->requests.at, TIME_PREFILL, 2000);
+}
+
+static void long_prompt_is_read_again(struct snapshot *staged)
+{
+    interval_long_prompt(staged);
+    staged->requests.at[0].reprocessed = 1000;
+    staged->requests.at[0].same_until = 0;
 }
 
 static void half_a_core(struct snapshot *staged)
@@ -686,10 +817,18 @@ static void variants_get_their_own_words(void **state)
         { "cpu-fallback", gpu_lacks_an_op,
           .words = "30% of each step runs on the CPU, mostly SSM" },
         { "long-context", attention_without_flash, .words = "70% of each token" },
-        { "prefill-stall", mixed_step_has_ended,
-          .words = "for 2.0 s: use -b 128 for shorter gaps" },
-        { "prefill-stall", mixed_step_has_just_begun,
-          .words = "for 0.6 s: use -b 128 for shorter gaps" },
+        { "prefill-stall", mixed_step_has_ended, .words = "use -b 256 for shorter gaps" },
+        { "prefill-stall", mixed_step_has_just_begun, .words = "use -b 128 for shorter gaps" },
+        { "client-bound", client_reads_slowly, .words = "3.0 s of 4.0 s with its answer ready" },
+        { "reloading", answer_after_a_wake,
+          .words = "1.4 s of 1.7 s while the model was loaded again: raise --sleep-idle-seconds. "
+                   "(at most 5.7" },
+        { "reloading", router_s_model_wakes, .words = "raise --sleep-idle-seconds" },
+        { "queueing", old_recording_of_a_queue, .words = "3 clients wait 3.0 s for 1 slot" },
+        { "queueing", queue_is_larger_than_the_prompt,
+          .words = "has spent 5.0 s waiting for 1 slot" },
+        { "long-prompt", prompt_is_larger_than_the_queue, .words = "has spent 6.0 s on" },
+        { "prompt-reprocessed", long_prompt_is_read_again, .words = "1000 tokens were read again" },
         { "cpu-quota", half_a_core, .words = "The limit is 0.5 cores: raise it." },
         { "contention", one_of_many_cores_is_taken,
           .words =
@@ -791,13 +930,13 @@ static void queue_for_two_caches(struct snapshot *staged)
     interval_queueing(staged);
     interval_request(staged);
     staged->setup.slots = 2;
-    staged->requests.at[0].context_size = 2048;
+    staged->requests.at[0].context_size = staged->requests.at[4].context_size = 2048;
 }
 
 static void queue_for_a_shared_cache(struct snapshot *staged)
 {
     queue_for_two_caches(staged);
-    staged->requests.at[0].context_size = 4096;
+    staged->requests.at[0].context_size = staged->requests.at[4].context_size = 4096;
 }
 
 static void fit_has_left_its_margin(struct snapshot *staged)
@@ -857,16 +996,51 @@ static void many_clients_take_a_quarter(struct snapshot *staged)
 
 static void question_behind_a_prompt(struct snapshot *staged)
 {
-    long_prompt_in_small_batches(staged);
+    interval_prefill_stall(staged);
+    staged->requests.count = 1;
+    struct request *question = interval_client(staged, REQUEST_WAITING);
+    request_spend(question, TIME_QUEUE, 2500);
+    question->behind = staged->requests.at[0].id;
     staged->tokens.waiting = 1;
 }
 
-static void chats_beside_a_prompt(struct snapshot *staged)
+static void with_one_slot(struct snapshot *staged)
 {
-    long_prompt_in_small_batches(staged);
-    staged->tokens.open_step_ns = 2 * NS_PER_S;
-    staged->tokens.open_decode = 2;
-    staged->tokens.open_prefill = 126;
+    staged->setup.slots = 1;
+}
+
+static void with_unknown_slots(struct snapshot *staged)
+{
+    staged->setup.slots = UNKNOWN;
+}
+
+static void with_a_small_batch(struct snapshot *staged)
+{
+    staged->setup.batch = 128;
+}
+
+/* Two slots, of which the prompt had one while the question waited. Both have ended. */
+static void question_was_behind_a_prompt(struct snapshot *staged)
+{
+    question_behind_a_prompt(staged);
+    staged->setup.slots = 2;
+    staged->tokens.waiting = 0;
+    staged->requests.at[0].latest_ns = staged->requests.at[1].began_ns = 103 * NS_PER_S;
+    FOR_EACH (request, staged->requests) {
+        request->state = REQUEST_DONE;
+        request->ended = 1;
+    }
+    request_spend(&staged->requests.at[1], TIME_DECODE, 10000);
+}
+
+static void with_the_other_slot_taken(struct snapshot *staged)
+{
+    interval_client(staged, REQUEST_DONE)->latest_ns = 103 * NS_PER_S;
+}
+
+static void with_the_other_slot_taken_later(struct snapshot *staged)
+{
+    interval_client(staged, REQUEST_DECODE)->began_ns = 104 * NS_PER_S;
 }
 
 /* Each ending is the whole of the text's, so a gain that is not listed was not promised. */
@@ -931,11 +1105,20 @@ static void advice_keeps_the_context_fits_in_memory_and_is_in_the_engine_s_words
         { many_clients_take_a_quarter, NULL,
           "22% of the time: stop or renice them. (at most 1.3 times as fast)" },
         { interval_prefill_stall, NULL, "A new request still waits for the whole prompt." },
-        { question_behind_a_prompt, NULL,
-          "18 s so far, and 1 client waits for it: send less, or give long prompts a server of "
-          "their own." },
-        { chats_beside_a_prompt, NULL,
-          "a token every 2.0 s: send less, or give long prompts a server of their own." },
+        { question_behind_a_prompt, NULL, "give long prompts a server of their own." },
+        { question_behind_a_prompt, with_unknown_slots, "a server of their own." },
+        { question_behind_a_prompt, with_one_slot,
+          "use -np 2 -c 8192. (at most 2.0 times as fast)" },
+        { question_was_behind_a_prompt, with_the_other_slot_taken_later, "a server of their own." },
+        { question_was_behind_a_prompt, with_the_other_slot_taken,
+          "use -np 3 -c 6144. (at most 1.3 times as fast)" },
+        { interval_queueing, with_unknown_slots,
+          "use -np 4 -c 16384. (at most 4.0 times as fast)" },
+        { interval_prefill_stall, with_a_small_batch, "a server of their own." },
+        { interval_slow_front, in_ollama, "or use llama-server. (at most 2.5 times as fast)" },
+        { interval_truncated, NULL, "use num_ctx 4096, or send less." },
+        { interval_truncated, with_no_memory_left,
+          "a larger num_ctx may not fit in memory, so send less." },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         start(1000, cases[i].place);
@@ -959,6 +1142,12 @@ static void two_long_prompts(struct snapshot *staged)
     staged->requests.at[1].reprocessed = 0;
 }
 
+static void first_seen_with_a_lower_id(struct snapshot *staged)
+{
+    two_long_prompts(staged);
+    staged->requests.at[0].id = 0;
+}
+
 static void each_prompt_is_judged_once_whichever_ends_first(void **state)
 {
     (void)state;
@@ -968,6 +1157,7 @@ static void each_prompt_is_judged_once_whichever_ends_first(void **state)
     first_prompt_again = 1180;
     assert_string_equal(play(1, two_long_prompts), "prompt-reprocessed");
     assert_string_equal(play(20, two_long_prompts), "");
+    assert_string_equal(play(1, first_seen_with_a_lower_id), "prompt-reprocessed");
 }
 
 static void starved_mixed_step(struct snapshot *staged)
@@ -1082,6 +1272,13 @@ static void loses_to_a_prompt(struct snapshot *staged)
     staged->requests.at[0].decode_ns = interval_share(staged, 1 - lost);
 }
 
+static void loses_in_front(struct snapshot *staged)
+{
+    struct request *request = interval_client(staged, REQUEST_DONE);
+    request_spend(request, TIME_FRONT, (uint64_t)(10000 * lost));
+    request_spend(request, TIME_DECODE, (uint64_t)(10000 * (1 - lost)));
+}
+
 static void every_gain_is_the_time_that_was_really_lost(void **state)
 {
     (void)state;
@@ -1089,7 +1286,7 @@ static void every_gain_is_the_time_that_was_really_lost(void **state)
                                 loses_its_one_core,  loses_its_one_core_and_more,
                                 loses_to_attention,  loses_to_a_slow_cache,
                                 loses_to_the_cpu,    loses_its_clock,
-                                loses_to_a_prompt };
+                                loses_to_a_prompt,   loses_in_front };
     srandom(20);
     for (size_t round = 0; round < 100 * COUNT_OF(stages); round++) {
         lost = 0.5 + (double)(random() % 4500) / 1e4;
@@ -1105,11 +1302,12 @@ static void every_gain_is_the_time_that_was_really_lost(void **state)
 static void a_cause_whose_size_the_run_does_not_show_promises_nothing(void **state)
 {
     (void)state;
-    trouble *const stages[] = { interval_no_simd,      interval_debug_build,
-                                interval_gpu_unused,   interval_small_batch,
-                                interval_little_cores, interval_oversubscribed,
-                                interval_paging,       interval_reloading,
-                                interval_prefill_stall };
+    trouble *const stages[] = { interval_no_simd,       interval_debug_build,
+                                interval_gpu_unused,    interval_small_batch,
+                                interval_little_cores,  interval_oversubscribed,
+                                interval_paging,        interval_reloading,
+                                interval_prefill_stall, interval_client_bound,
+                                interval_long_prompt,   interval_slow_encoding };
     for (size_t i = 0; i < COUNT_OF(stages); i++) {
         start(1000, NULL);
         play(2, NULL);
@@ -1118,13 +1316,6 @@ static void a_cause_whose_size_the_run_does_not_show_promises_nothing(void **sta
         assert_true(isnan(findings.now.at[0].gain_pct) && findings.now.at[0].cost_pct > 0);
         assert_null(strstr(findings.now.at[0].text, "as fast"));
     }
-}
-
-static void chats_beside_a_long_step(struct snapshot *staged)
-{
-    chats_beside_a_prompt(staged);
-    staged->setup.batch = 2048;
-    staged->tokens.open_prefill = 1024;
 }
 
 static void with_images_in_one_batch(struct snapshot *staged)
@@ -1137,8 +1328,75 @@ static void no_batch_is_advised_that_an_image_would_not_fit(void **state)
     (void)state;
     start(1000, with_images_in_one_batch);
     play(2, NULL);
-    assert_string_equal(play(4, chats_beside_a_long_step), "prefill-stall");
+    assert_string_equal(play(4, interval_prefill_stall), "prefill-stall");
     assert_null(strstr(findings.now.at[0].text, "-b"));
+}
+
+static trouble *event;
+static uint64_t event_ns;
+
+/* The engine idles, and its list keeps the requests of the event. */
+static void after_an_event(struct snapshot *staged)
+{
+    event(staged);
+    interval_idle(staged);
+    FOR_EACH (request, staged->requests) {
+        request->ended = wall_ns == event_ns;
+        request->wall_ns = event_ns - request->total_ns;
+    }
+}
+
+static void one_event_is_named_at_once_and_stays_long_enough_to_be_read(void **state)
+{
+    (void)state;
+    static const struct cause events[] = {
+        { .id = "reloading", answer_after_a_wake },
+        { .id = "slow-encoding", interval_slow_encoding },
+        { .id = "truncated", interval_truncated },
+        { .id = "cancelled", interval_cancelled },
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(events); i++) {
+        start(i % 2 ? 100 : 1000, NULL);
+        play(10, interval_idle);
+        event = events[i / 2].stage;
+        event_ns = wall_ns;
+        assert_string_equal(play(1, after_an_event), events[i / 2].id);
+        assert_string_equal(play(14, after_an_event), events[i / 2].id);
+        assert_string_equal(play(10, after_an_event), "");
+    }
+}
+
+/* One short request has ended in each of the seconds so far. */
+static void slow_fronts_a_second_apart(struct snapshot *staged)
+{
+    for (uint64_t ns = 0; ns <= wall_ns; ns += NS_PER_S) {
+        struct request *request = interval_client(staged, REQUEST_DONE);
+        request_spend(request, TIME_FRONT, 200);
+        request->ended = ns == wall_ns;
+        request->wall_ns = ns;
+    }
+}
+
+static void the_waits_of_a_few_seconds_add_up(void **state)
+{
+    (void)state;
+    start(1000, interval_idle);
+    assert_string_equal(play(2, slow_fronts_a_second_apart), "");
+    assert_string_equal(play(1, slow_fronts_a_second_apart), "slow-front");
+}
+
+static void some_contention(struct snapshot *staged)
+{
+    interval_threads(staged, 4, 0.85, 0.15);
+}
+
+static void a_long_prompt_comes_after_what_may_have_made_it_slow(void **state)
+{
+    (void)state;
+    start(1000, interval_long_prompt);
+    assert_string_equal(play(4, some_contention), "contention long-prompt");
+    start(1000, interval_long_prompt);
+    assert_string_equal(play(4, interval_contention), "contention");
 }
 
 static void spoil(const struct part *part, void *row)
@@ -1203,6 +1461,9 @@ int main(void)
         cmocka_unit_test(every_gain_is_the_time_that_was_really_lost),
         cmocka_unit_test(a_cause_whose_size_the_run_does_not_show_promises_nothing),
         cmocka_unit_test(no_batch_is_advised_that_an_image_would_not_fit),
+        cmocka_unit_test(one_event_is_named_at_once_and_stays_long_enough_to_be_read),
+        cmocka_unit_test(the_waits_of_a_few_seconds_add_up),
+        cmocka_unit_test(a_long_prompt_comes_after_what_may_have_made_it_slow),
         cmocka_unit_test(missing_figures_never_reach_the_text),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

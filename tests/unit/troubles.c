@@ -149,15 +149,6 @@ void interval_long_context(struct snapshot *interval)
     interval->tokens.depth *= 80;
 }
 
-void interval_prefill_stall(struct snapshot *interval)
-{
-    decode(interval, 0, 0);
-    interval->ops.count = 0;
-    interval->tokens.open_step_ns = 4 * NS_PER_S;
-    interval->tokens.open_decode = 1;
-    interval->tokens.open_prefill = 2000;
-}
-
 void interval_cpu_fallback(struct snapshot *interval)
 {
     interval_op(interval, "[Vulkan]", 0.97);
@@ -236,23 +227,133 @@ struct request *interval_request(struct snapshot *interval)
 {
     static uint64_t id;
     struct request *request = LIST_ADD(interval->requests);
-    *request = (struct request){ .id = ++id,
-                                 .state = REQUEST_DECODE,
-                                 .prompt_tokens = 20,
-                                 .decode_tokens = 900,
-                                 .context_size = 256,
-                                 .first_token_ns = NS_PER_S,
-                                 .reprocessed = UNKNOWN };
+    for (const struct part *part = snapshot_parts; part->name; part++)
+        if (snapshot_part(interval, part) == &interval->requests)
+            part_blank(part, request);
+    request->id = ++id;
+    request->state = REQUEST_DECODE;
+    request->ended = request->cached_tokens = request->decode_ns = 0;
+    request->prompt_tokens = 20;
+    request->decode_tokens = 900;
+    request->context_size = 256;
+    request->first_token_ns = NS_PER_S;
     return request;
+}
+
+struct request *interval_client(struct snapshot *interval, enum request_state state)
+{
+    struct request *request = interval_request(interval);
+    request->state = state;
+    request->ended = state == REQUEST_DONE;
+    request->outcome = state == REQUEST_DONE ? OUTCOME_FINISHED : UNKNOWN;
+    request->arrived_ns = request->began_ns = request->latest_ns = 100 * NS_PER_S;
+    request->total_ns = 0;
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        request_set_part(request, part, 0);
+    TEXT_SET(request->client, "10.0.0.7");
+    if (state == REQUEST_WAITING || state == REQUEST_PREFILL)
+        request->first_token_ns = request->decode_tokens = UNKNOWN;
+    if (state == REQUEST_WAITING)
+        request->began_ns = request->latest_ns = request->prompt_tokens = request->cached_tokens =
+            request->context_size = UNKNOWN;
+    return request;
+}
+
+void request_spend(struct request *request, enum time_part part, uint64_t ms)
+{
+    request_set_part(request, part, request_part(request, part) + ms * NS_PER_MS);
+    request->total_ns += ms * NS_PER_MS;
 }
 
 void interval_queueing(struct snapshot *interval)
 {
-    interval_request(interval);
+    struct request *request = interval_client(interval, REQUEST_DECODE);
+    request_spend(request, TIME_DECODE, 300);
+    request->context_size = 4096;
+    for (int i = 0; i < 3; i++) {
+        request = interval_client(interval, REQUEST_WAITING);
+        request_spend(request, TIME_QUEUE, 900);
+        request->behind = interval->requests.at[0].id;
+    }
     interval->setup.slots = 1;
     interval->tokens.waiting = 3;
-    interval->tokens.queued = 1;
-    interval->tokens.queue_ns = 900 * NS_PER_MS;
+}
+
+/* Adds a request that has been in one step for so long. */
+static struct request *read_prompt(struct snapshot *interval, uint64_t ms)
+{
+    decode(interval, 0, 0);
+    interval->ops.count = 0;
+    interval->setup.slots = 4;
+    interval->tokens.open_step_ns = ms * NS_PER_MS;
+    interval->tokens.open_prefill = 2000;
+    struct request *request = interval_client(interval, REQUEST_PREFILL);
+    request_spend(request, TIME_PREFILL, ms);
+    request->prompt_tokens = 1024;
+    return request;
+}
+
+void interval_prefill_stall(struct snapshot *interval)
+{
+    uint64_t prompt = read_prompt(interval, 2000)->id;
+    interval->tokens.open_decode = 1;
+    struct request *chat = interval_client(interval, REQUEST_DECODE);
+    request_spend(chat, TIME_DECODE, 5000);
+    request_spend(chat, TIME_SHARED, 2000);
+    chat->worst_gap_ns = 2 * NS_PER_S;
+    chat->behind = prompt;
+}
+
+void interval_long_prompt(struct snapshot *interval)
+{
+    struct request *request = read_prompt(interval, 4000);
+    request->sent_tokens = 4000;
+    request->eta_ns = 18 * NS_PER_S;
+}
+
+void interval_slow_encoding(struct snapshot *interval)
+{
+    struct request *request = interval_client(interval, REQUEST_DONE);
+    request->prompt_tokens = 2595;
+    request_spend(request, TIME_ENCODE, 2600);
+    request_spend(request, TIME_PREFILL, 3100);
+}
+
+void interval_slow_front(struct snapshot *interval)
+{
+    for (int i = 0; i < 7; i++) {
+        struct request *request = interval_client(interval, REQUEST_DONE);
+        request_spend(request, TIME_FRONT, 90);
+        request_spend(request, TIME_DECODE, 60);
+    }
+}
+
+void interval_client_bound(struct snapshot *interval)
+{
+    for (int i = 0; i < 48; i++) {
+        struct request *request = interval_client(interval, REQUEST_DONE);
+        request_spend(request, TIME_PREFILL, 14);
+        request->pause_ns = 50 * NS_PER_MS;
+    }
+}
+
+void interval_truncated(struct snapshot *interval)
+{
+    TEXT_SET(interval->run.engine, "ollama");
+    struct request *request = interval_client(interval, REQUEST_DONE);
+    request->context_size = interval->setup.context = 512;
+    request->sent_tokens = 1504;
+    request->truncated_tokens = 1246;
+}
+
+void interval_cancelled(struct snapshot *interval)
+{
+    for (int i = 0; i < 2; i++) {
+        struct request *request = interval_client(interval, REQUEST_DONE);
+        request_spend(request, TIME_DECODE, 2000);
+        request->outcome = OUTCOME_CANCELLED;
+        request->model_ns = 2100 * NS_PER_MS;
+    }
 }
 
 void interval_prompt_reprocessed(struct snapshot *interval)

@@ -16,10 +16,15 @@ void interval_op(struct snapshot *interval, const char *name, double share);
 void interval_reading(struct snapshot *interval, double of_limit);
 struct request *interval_request(struct snapshot *interval);
 
+/* A request whose arrival was seen, and more time for one of its parts. */
+struct request *interval_client(struct snapshot *interval, enum request_state state);
+void request_spend(struct request *request, enum time_part part, uint64_t ms);
+
 trouble interval_idle, interval_loading, interval_without_probes;
 trouble interval_quota, interval_oversubscribed, interval_contention, interval_no_simd,
     interval_paging, interval_outside_model, interval_long_context, interval_prefill_stall,
     interval_cpu_fallback, interval_little_cores, interval_thermal, interval_stalled,
     interval_few_threads, interval_debug_build, interval_gpu_unused, interval_slow_attention,
     interval_small_batch, interval_bad_draft, interval_queueing, interval_prompt_reprocessed,
-    interval_context_shift, interval_reloading;
+    interval_context_shift, interval_reloading, interval_slow_front, interval_slow_encoding,
+    interval_long_prompt, interval_client_bound, interval_truncated, interval_cancelled;
