@@ -20,12 +20,21 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: 'Clients of {{ $labels.model }} on {{ $labels.instance }} wait for a slot'
-          description: Give it more slots (-np, or OLLAMA_NUM_PARALLEL), or another server.
+          summary: 'Clients of {{ $labels.model }} on {{ $labels.instance }} wait behind others'
+          description: Run ggmltop there to see whether they wait for a slot or for a long prompt.
+
+      # The client gets an answer and no error, so nobody else will tell.
+      - alert: InferenceTruncating
+        expr: increase(ggmltop_truncated_tokens_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Prompts to {{ $labels.model }} on {{ $labels.instance }} are cut short'
+          description: Give it a larger context (num_ctx, or -c), or send less.
 
       # A finding is up only while the engine works, so the pauses between requests are bridged.
       - alert: InferenceSlow
-        expr: max_over_time(ggmltop_finding{id!~"stalled|queueing"}[5m]) == 1
+        expr: max_over_time(ggmltop_finding{id!~"stalled|queueing|truncated|client-bound"}[5m]) == 1
         for: 15m
         labels:
           severity: warning

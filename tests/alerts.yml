@@ -41,12 +41,12 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a, model: standing }
             exp_annotations:
-              summary: Clients of standing on a wait for a slot
-              description: Give it more slots (-np, or OLLAMA_NUM_PARALLEL), or another server.
+              summary: Clients of standing on a wait behind others
+              description: Run ggmltop there to see whether they wait for a slot or for a long prompt.
           - exp_labels: { severity: warning, instance: a, model: unseen }
             exp_annotations:
-              summary: Clients of unseen on a wait for a slot
-              description: Give it more slots (-np, or OLLAMA_NUM_PARALLEL), or another server.
+              summary: Clients of unseen on a wait behind others
+              description: Run ggmltop there to see whether they wait for a slot or for a long prompt.
       - { eval_time: 11m, alertname: InferenceQueueing }
 
   - name: a finding that returns with each request, and one that passes
@@ -56,6 +56,7 @@ tests:
         values: 1 stale _ 1 stale _ 1 stale _ 1 stale _ 1 stale _ 1 stale _ 1 stale
       - series: ggmltop_finding{instance="a", model="m", id="contention"}
         values: 1x5 stale
+      - { series: 'ggmltop_finding{instance="a", model="m", id="client-bound"}', values: 1x25 }
     alert_rule_test:
       - { eval_time: 14m, alertname: InferenceSlow }
       - eval_time: 17m
@@ -67,6 +68,21 @@ tests:
               description: Run ggmltop there for the evidence, and for what to change.
       - { eval_time: 17m, alertname: InferenceStalled }
       - { eval_time: 25m, alertname: InferenceSlow }
+
+  - name: one prompt that is cut short
+    interval: 1m
+    input_series:
+      - { series: 'ggmltop_truncated_tokens_total{instance="a", model="m"}', values: 0x5 1246x30 }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: InferenceTruncating }
+      - eval_time: 7m
+        alertname: InferenceTruncating
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, model: m }
+            exp_annotations:
+              summary: Prompts to m on a are cut short
+              description: Give it a larger context (num_ctx, or -c), or send less.
+      - { eval_time: 25m, alertname: InferenceTruncating }
 
   - name: an engine without probes, and a monitor that has stopped
     interval: 1m

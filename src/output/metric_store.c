@@ -19,15 +19,14 @@ static uint64_t sum_of(uint64_t one, uint64_t other)
                              10000, 20000, 40000, 160000, 640000 }
 const struct request_figure request_figures[REQUEST_FIGURES] = {
     [QUEUE_TIME] = { "queue_duration_seconds",
-        "An ended request's wait for its first step: an estimate.", FIRST_TOKEN_BOUNDS },
+        "An ended request's wait for a slot, or for a step under way.", FIRST_TOKEN_BOUNDS },
     [TIME_TO_FIRST_TOKEN] = { "time_to_first_token_seconds",
-        "From an ended request's arrival to its first token. The queue's part is an estimate.",
-        FIRST_TOKEN_BOUNDS },
+        "From an ended request's arrival to its first token.", FIRST_TOKEN_BOUNDS },
     [TIME_PER_TOKEN] = { "time_per_output_token_seconds",
         "An ended request's mean time for each token after the first.",
         { 1, 5, 10, 25, 50, 75, 100, 150, 200, 300, 400, 500, 750, 1000, 2500, 10000 } },
     [REQUEST_TIME] = { "request_duration_seconds",
-        "From a request's arrival to its last token. The queue's part is an estimate.",
+        "From a request's arrival to the end of its answer.",
         { 10, 20, 40, 80, 160, 320, 640, 1280, 2560, 5120, 10240, 20480, 40960, 81920, 163840,
           327680, 655360, 1310720 } },
 };
@@ -39,10 +38,12 @@ static void count_request(struct metric_set *set, const struct request *request)
     bool has_pace = tokens && sum_of(tokens, request->decode_ns) != UNKNOWN;
     const uint64_t times_ns[REQUEST_FIGURES] = {
         [QUEUE_TIME] = request->queue_ns,
-        [TIME_TO_FIRST_TOKEN] = sum_of(request->queue_ns, request->first_token_ns),
+        [TIME_TO_FIRST_TOKEN] = request->ttft_ns,
         [TIME_PER_TOKEN] = has_pace ? request->decode_ns / tokens : UNKNOWN,
-        [REQUEST_TIME] = sum_of(request->queue_ns, request->latest_ns - request->began_ns),
+        [REQUEST_TIME] = request->total_ns,
     };
+    if (request->outcome < OUTCOMES)
+        set->outcomes[request->outcome]++;
     for (size_t i = 0; i < REQUEST_FIGURES; i++) {
         const uint32_t *bounds_ms = request_figures[i].bounds_ms;
         uint64_t ns = times_ns[i];
@@ -62,7 +63,7 @@ static void take_requests(struct metric_set *set, const struct snapshot *interva
     FOR_EACH (request, interval->requests) {
         if (request->ended == 1) {
             count_request(set, request);
-        } else if (request->state != REQUEST_DONE) {
+        } else if (request_is_running(request)) {
             set->running = sum_of(set->running, 1);
             set->context_tokens = sum_of(set->context_tokens, request->context_tokens);
         }
@@ -77,6 +78,7 @@ static void copy_shown_parts(struct snapshot *to, const struct snapshot *from)
         .cost = from->cost,
         .setup = from->setup,
         .machine = from->machine,
+        .waits = from->waits,
         .steps = from->steps,
         .ops = from->ops,
         .events = from->events,

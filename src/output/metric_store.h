@@ -31,6 +31,7 @@ struct metric_set {
     const char *findings[MAX_FINDINGS + 1]; /* their ids; ends with a null */
     uint64_t running, context_tokens;       /* of the requests under way */
     struct distribution requests[REQUEST_FIGURES];
+    uint64_t outcomes[OUTCOMES];
 
     uint64_t turn; /* of its latest snapshot */
     struct snapshot sums;

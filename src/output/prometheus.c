@@ -256,7 +256,7 @@ static void write_requests(struct page *page)
         count(page, NULL, page->set->running);
     METRIC (page, "context_used_tokens", "gauge", "Tokens in the contexts of those requests.")
         count(page, NULL, page->set->context_tokens);
-    METRIC (page, "queue_seconds", "summary", "Time before a request's first step: an estimate.")
+    METRIC (page, "queue_seconds", "summary", "Time in wait for a slot, or for a step under way.")
         summary(page, NULL, totals->tokens.queue_ns, totals->tokens.queued);
     METRIC (page, "first_token_duration_seconds", "histogram",
             "Time from a request's first step to its first token.")
@@ -271,6 +271,23 @@ static void write_requests(struct page *page)
             if (totals->tokens.requests != UNKNOWN)
                 write_distribution(page, request_figures[i].bounds_ms, &page->set->requests[i]);
     }
+}
+
+/* No series names a client: an address is personal. */
+static void write_waits(struct page *page)
+{
+    METRIC (page, "request_part_seconds_total", "counter",
+            "Where the time of the ended requests went, from their arrival.")
+        for (enum time_part part = 0; part < TIME_PARTS; part++)
+            seconds(page, LABELS("part", time_part_names[part]), waits_part(&totals->waits, part));
+    METRIC (page, "request_outcomes_total", "counter", "Requests that are known to have ended so.")
+        for (size_t i = 0; i < OUTCOMES && totals->waits.count != UNKNOWN; i++)
+            count(page, LABELS("outcome", outcome_names[i]), page->set->outcomes[i]);
+    METRIC (page, "wasted_seconds_total", "counter", "The model's time in cancelled requests.")
+        seconds(page, NULL, totals->waits.wasted_ns);
+    METRIC (page, "truncated_tokens_total", "counter",
+            "Prompt tokens that were cut off before the model saw them.")
+        count(page, NULL, totals->waits.truncated_tokens);
 }
 
 /* None for the CPU, or where the op's name says it. */
@@ -345,6 +362,7 @@ void prometheus_print(FILE *out, const struct metric_store *store)
         write_columns(&page, summary_tables[i], NULL);
     write_tokens(&page);
     write_requests(&page);
+    write_waits(&page);
     write_model(&page);
     write_process(&page);
     write_gpus(&page);

@@ -170,21 +170,30 @@ TEST(a_request_is_counted_once_and_only_in_what_is_known_of_it)
     const struct request ended = { .id = 1001,
                                    .state = REQUEST_DONE,
                                    .ended = 1,
+                                   .client = "10.9.8.7",
+                                   .total_ns = 3 * NS_PER_S,
+                                   .ttft_ns = NS_PER_S,
+                                   .truncated_tokens = 1246,
                                    .queue_ns = 900 * NS_PER_MS,
                                    .first_token_ns = 100 * NS_PER_MS,
                                    .decode_tokens = 50,
                                    .decode_ns = 2 * NS_PER_S,
-                                   .began_ns = 7 * NS_PER_S,
-                                   .latest_ns = 9100 * NS_PER_MS };
+                                   .outcome = OUTCOME_CANCELLED,
+                                   .model_ns = 1500 * NS_PER_MS };
     run_engine(0, 100, "a", 0, RUN_RUNNING);
     next.requests.count = 0;
+    next.waits = (struct waits){ 0 };
+    waits_add(&next.waits, &ended);
+    *LIST_ADD(next.clients) = (struct client){ .address = "10.9.8.7", .requests = 1 };
     *LIST_ADD(next.requests) = ended;
     struct request *joined = LIST_ADD(next.requests);
     *joined = ended;
     joined->id++;
-    joined->queue_ns = UNKNOWN;
+    joined->queue_ns = joined->total_ns = joined->ttft_ns = joined->outcome = UNKNOWN;
     *LIST_ADD(next.requests) =
         (struct request){ .id = 1003, .state = REQUEST_DECODE, .context_tokens = 77 };
+    *LIST_ADD(next.requests) =
+        (struct request){ .id = 1004, .state = REQUEST_WAITING, .context_tokens = UNKNOWN };
     take(0);
     take(0);
     assert_series("time_to_first_token_seconds_bucket{model=\"a\",le=\"0.75\"} 0");
@@ -197,6 +206,12 @@ TEST(a_request_is_counted_once_and_only_in_what_is_known_of_it)
     assert_series("time_per_output_token_seconds_bucket{model=\"a\",le=\"10\"} 2");
     assert_series("running_requests{model=\"a\"} 1");
     assert_series("context_used_tokens{model=\"a\"} 77");
+    assert_series("request_part_seconds_total{model=\"a\",part=\"queue\"} 0.900000000");
+    assert_series("request_outcomes_total{model=\"a\",outcome=\"cancelled\"} 1");
+    assert_series("request_outcomes_total{model=\"a\",outcome=\"finished\"} 0");
+    assert_series("wasted_seconds_total{model=\"a\"} 1.500000000");
+    assert_series("truncated_tokens_total{model=\"a\"} 1246");
+    assert_int_equal(times("10.9.8.7"), 0);
 }
 
 TEST(by_process_an_ended_engine_stays_until_another_comes)
