@@ -166,9 +166,21 @@ void timeline_add(struct timeline_writer *writer, const struct timeline_event *e
 void timeline_add_request(struct timeline_writer *writer, uint64_t pid,
                           const struct request *request)
 {
-    bool is_sound = request->began_ns < request->latest_ns && request->latest_ns <= INT64_MAX;
-    if (is_sound && writer->state && writer->class->request)
-        writer->class->request(writer->state, pid, request);
+    bool has_arrival = request->arrived_ns <= INT64_MAX && request->total_ns <= INT64_MAX;
+    bool has_begun = request->began_ns <= INT64_MAX;
+    uint64_t latest_ns = has_begun && request->latest_ns <= INT64_MAX ? request->latest_ns : 0;
+    /* The steps of one that was cancelled may outlast its client's wait. */
+    uint64_t end_ns = MAX(has_arrival ? request->arrived_ns + request->total_ns : 0, latest_ns);
+    uint64_t start_ns = has_arrival ? request->arrived_ns : request->began_ns;
+    if (start_ns >= end_ns || !writer->state || !writer->class->request)
+        return;
+    uint64_t began_ns = CLAMP(request->began_ns, start_ns, end_ns);
+    uint64_t last_ns = request->state == REQUEST_DONE ? MAX(latest_ns, began_ns) : end_ns;
+    /* With tokens and no first one, its prompt was read before we came. */
+    bool has_no_prompt = request->first_token_ns == UNKNOWN && figure(request->decode_tokens) > 0;
+    uint64_t prompt_ns = has_no_prompt ? 0 : MIN(request->first_token_ns, last_ns - began_ns);
+    const uint64_t edges_ns[] = { start_ns, began_ns, began_ns + prompt_ns, last_ns, end_ns };
+    writer->class->request(writer->state, pid, request, edges_ns);
 }
 
 void timeline_add_dropped(struct timeline_writer *writer, uint64_t dropped)

@@ -13,6 +13,10 @@ struct timeline_event {
     uint64_t dropped; /* slices lost just before this one arrived */
 };
 
+/* A request's arrival, its first step, its first token, its last step and its end, in that order.
+ */
+enum { REQUEST_EDGES = 5 };
+
 /* A format sees each thread's slices in the order of time, properly nested, with clean names. Its
  * functions leave errors for `close` to find. */
 struct timeline_class {
@@ -20,8 +24,10 @@ struct timeline_class {
     bool is_folder;
     void *(*open)(int fd); /* owns `fd`; null and errno if it fails */
     void (*begin)(void *state, const struct timeline_event *event, unsigned depth);
-    void (*end)(void *state, const struct timeline_event *event);              /* may be null */
-    void (*request)(void *state, uint64_t pid, const struct request *request); /* may be null */
+    void (*end)(void *state, const struct timeline_event *event); /* may be null */
+    /* May be null. Timelines get shared, so it must leave the client out. */
+    void (*request)(void *state, uint64_t pid, const struct request *request,
+                    const uint64_t edges_ns[REQUEST_EDGES]);
     bool (*close)(void *state, uint64_t dropped); /* in all; sets errno */
 };
 

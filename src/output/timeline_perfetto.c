@@ -113,6 +113,36 @@ static void perfetto_begin(void *state, const struct timeline_event *event, unsi
     fputs("}}", perfetto->out);
 }
 
+static void write_millis(FILE *out, const char *name, uint64_t ns)
+{
+    if (ns != UNKNOWN)
+        fprintf(out, "\"%s_ms\":%s,", name, format_exact(figure(ns) / NS_PER_MS, UNIT_MILLIS).text);
+}
+
+static void write_request_figures(FILE *out, const struct request *request)
+{
+    const struct {
+        const char *key;
+        uint64_t value;
+    } counts[] = {
+        { "cached_tokens", request->cached_tokens },
+        { "prompt_tokens", request->prompt_tokens },
+        { "decode_tokens", request->decode_tokens },
+        { "truncated_tokens", request->truncated_tokens },
+        { "behind", request->behind },
+    };
+    write_millis(out, "total", request->total_ns);
+    write_millis(out, "ttft", request->ttft_ns);
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        write_millis(out, time_part_names[part], request_part(request, part));
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        if (counts[i].value != UNKNOWN)
+            fprintf(out, "\"%s\":%" PRIu64 ",", counts[i].key, counts[i].value);
+    if (request->outcome < OUTCOMES)
+        fprintf(out, "\"outcome\":\"%s\",", outcome_names[request->outcome]);
+    fprintf(out, "\"estimated\":%s", request->estimated ? "true" : "false");
+}
+
 /* One end of an asynchronous slice. Those with the same id share a track, and nest on it. */
 static void write_edge(struct perfetto *perfetto, uint64_t pid, const struct request *request,
                        char type, const char *name, uint64_t ns)
@@ -121,40 +151,25 @@ static void write_edge(struct perfetto *perfetto, uint64_t pid, const struct req
                                        .pid = pid };
     start_event(perfetto, &at, type, "request", name);
     fprintf(perfetto->out, ",\"id2\":{\"local\":\"0x%" PRIx64 "\"},\"args\":{", request->id);
-    const struct {
-        const char *key;
-        uint64_t value;
-    } figures[] = {
-        { "cached_tokens", request->cached_tokens },
-        { "prompt_tokens", request->prompt_tokens },
-        { "decode_tokens", request->decode_tokens },
-    };
-    if (type == 'b' && text_starts_with(name, "request")) {
-        for (size_t i = 0; i < COUNT_OF(figures); i++)
-            if (figures[i].value != UNKNOWN)
-                fprintf(perfetto->out, "\"%s\":%" PRIu64 ",", figures[i].key, figures[i].value);
-        fprintf(perfetto->out, "\"estimated\":%s", request->estimated ? "true" : "false");
-    }
+    if (type == 'b' && text_starts_with(name, "request"))
+        write_request_figures(perfetto->out, request);
     fputs("}}", perfetto->out);
 }
 
-static void perfetto_request(void *state, uint64_t pid, const struct request *request)
+static void perfetto_request(void *state, uint64_t pid, const struct request *request,
+                             const uint64_t edges_ns[REQUEST_EDGES])
 {
-    static const char *const parts[] = { "queue (estimate)", "prompt", "generation" };
-    uint64_t queue_ns = request->queue_ns <= request->began_ns ? request->queue_ns : 0;
-    uint64_t decode_ns = MIN(request->decode_ns, request->latest_ns - request->began_ns);
-    const uint64_t edges[] = { request->began_ns - queue_ns, request->began_ns,
-                               request->latest_ns - decode_ns, request->latest_ns };
+    static const char *const stages[] = { "wait", "prompt", "generation" };
     char name[32];
     TEXT_FORMAT(name, "request %" PRIu64, request->id);
-    write_edge(state, pid, request, 'b', name, edges[0]);
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        if (edges[i] < edges[i + 1]) {
-            write_edge(state, pid, request, 'b', parts[i], edges[i]);
-            write_edge(state, pid, request, 'e', parts[i], edges[i + 1]);
+    write_edge(state, pid, request, 'b', name, edges_ns[0]);
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+        if (edges_ns[i] < edges_ns[i + 1]) {
+            write_edge(state, pid, request, 'b', stages[i], edges_ns[i]);
+            write_edge(state, pid, request, 'e', stages[i], edges_ns[i + 1]);
         }
     }
-    write_edge(state, pid, request, 'e', name, request->latest_ns);
+    write_edge(state, pid, request, 'e', name, edges_ns[REQUEST_EDGES - 1]);
 }
 
 static bool perfetto_close(void *state, uint64_t dropped)

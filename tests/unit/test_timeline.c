@@ -131,6 +131,62 @@ static void a_trace_has_each_slice_and_each_drop(void **state)
     assert_int_equal(count_in("t.json", "{\"dropped\":7}"), 1);
 }
 
+static void assert_edge(const char *name, char type, unsigned ms, unsigned id)
+{
+    char edge[MESSAGE_SIZE];
+    TEXT_FORMAT(edge,
+                "{\"name\":\"%s\",\"cat\":\"request\",\"ph\":\"%c\",\"pid\":40,\"tid\":40,"
+                "\"ts\":%u000.000,\"id2\":{\"local\":\"0x%u\"}",
+                name, type, ms, id);
+    assert_int_equal(count_in("t.json", edge), 1);
+}
+
+static void a_request_begins_at_its_arrival_and_names_no_client(void **state)
+{
+    (void)state;
+    const struct part *part = snapshot_parts;
+    while (strcmp(part->name, "requests") != 0)
+        part++;
+    struct snapshot interval = { .run = { .state = RUN_RUNNING, .pid = 40 } };
+    for (uint64_t id = 1; id <= 3; id++) {
+        struct request *request = LIST_ADD(interval.requests);
+        part_blank(part, request);
+        request->id = id;
+        request->ended = id != 2;
+        request->state = request->ended ? REQUEST_DONE : REQUEST_WAITING;
+        TEXT_SET(request->client, "10.9.8.7");
+    }
+    struct request *served = &interval.requests.at[0], *waiting = served + 1, *unseen = served + 2;
+    served->arrived_ns = waiting->arrived_ns = 100 * NS_PER_MS;
+    served->total_ns = waiting->total_ns = 1000 * NS_PER_MS;
+    served->queue_ns = 600 * NS_PER_MS;
+    served->began_ns = unseen->began_ns = 700 * NS_PER_MS;
+    served->first_token_ns = 50 * NS_PER_MS;
+    served->ttft_ns = 650 * NS_PER_MS;
+    served->latest_ns = unseen->latest_ns = 1090 * NS_PER_MS;
+    served->outcome = OUTCOME_CANCELLED;
+    unseen->decode_tokens = 5;
+
+    start("t.json", TIMELINE_PERFETTO, 0);
+    give_step(18, 1, 0);
+    capture_take_interval(capture, &interval);
+    snapshot_free(&interval);
+    assert_true(capture_close(capture));
+    assert_edge("request 1", 'b', 100, 1);
+    assert_edge("wait", 'e', 700, 1);
+    assert_edge("prompt", 'e', 750, 1);
+    assert_edge("generation", 'e', 1090, 1);
+    assert_edge("request 1", 'e', 1100, 1);
+    assert_edge("wait", 'e', 1100, 2);
+    assert_edge("request 3", 'b', 700, 3);
+    assert_edge("generation", 'b', 700, 3);
+    assert_int_equal(count_in("t.json", "\"ph\":\"b\""), 4 + 2 + 2);
+    assert_int_equal(count_in("t.json", "{\"total_ms\":1000.0,\"ttft_ms\":650.0,\"queue_ms\":600.0,"
+                                        "\"outcome\":\"cancelled\","),
+                     1);
+    assert_int_equal(count_in("t.json", "10.9.8.7"), 0);
+}
+
 static void csv_rows_are_profinfers(void **state)
 {
     (void)state;
@@ -309,6 +365,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_trace_has_each_slice_and_each_drop),
+        TEST(a_request_begins_at_its_arrival_and_names_no_client),
         TEST(csv_rows_are_profinfers),
         TEST(whatever_slices_come_they_nest_or_count_as_dropped),
         TEST(a_trigger_blames_the_op_that_grew_and_not_the_largest),
