@@ -1,5 +1,7 @@
 #include "output/html_chart.h"
 
+#include <time.h>
+
 #include "output/html_table.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -7,7 +9,8 @@
 
 enum {
     GRID = 1000, /* the width and height of the shapes' own coordinates */
-    MOST_TIME_TICKS = 6,
+    MOST_TIME_TICKS = 5,
+    DAY_S = 86400,
     MOST_LAYER_TICKS = 8,
     MOST_LAYERS = 512,
 };
@@ -83,27 +86,38 @@ static void write_tick(const struct html *html, double part, double whole, const
              label);
 }
 
-static void write_time_axis(const struct html *html, double seconds)
+/* By the nearest reading, since the two clocks part while a machine is suspended. */
+static double wall_s_at(const struct report_engine *engine, double seconds)
 {
-    static const struct {
-        double step_s, unit_s;
-        const char *unit;
-    } steps[] = {
-        { 1, 1, "s" },       { 2, 1, "s" },       { 5, 1, "s" },        { 10, 1, "s" },
-        { 15, 1, "s" },      { 30, 1, "s" },      { 60, 60, "min" },    { 120, 60, "min" },
-        { 300, 60, "min" },  { 600, 60, "min" },  { 900, 60, "min" },   { 1800, 60, "min" },
-        { 3600, 3600, "h" }, { 7200, 3600, "h" }, { 21600, 3600, "h" }, { 43200, 3600, "h" },
-    };
-    size_t i = 0;
-    while (i < COUNT_OF(steps) - 1 && steps[i].step_s * MOST_TIME_TICKS < seconds)
-        i++;
-    double step_s = steps[i].step_s;
-    if (step_s * MOST_TIME_TICKS < seconds)
-        step_s *= 2 * round_step(seconds / MOST_TIME_TICKS / step_s / 2);
-    for (int tick = 0; tick <= MOST_TIME_TICKS && tick * step_s <= seconds; tick++) {
+    const struct point *point = engine->points.at;
+    while (point < engine->points.at + engine->points.count - 1 &&
+           point->end_ns < seconds * NS_PER_S)
+        point++;
+    return (point->end_wall_ns - point->end_ns) / NS_PER_S + seconds;
+}
+
+/* In UTC, so that a replay gives the live run's page. */
+static void write_time_axis(const struct html *html, const struct report_engine *engine)
+{
+    static const double steps_s[] = { 1,   2,   5,    10,   15,   30,    60,    120,  300,
+                                      600, 900, 1800, 3600, 7200, 10800, 21600, 43200 };
+    double seconds = span_ns(engine) / NS_PER_S, least_s = seconds / MOST_TIME_TICKS;
+    double step_s = DAY_S * round_step(fmax(least_s / DAY_S, 1));
+    for (size_t i = COUNT_OF(steps_s); i-- && steps_s[i] >= least_s;)
+        step_s = steps_s[i];
+    double start_s = wall_s_at(engine, 0), first_s = ceil(start_s / step_s) * step_s - start_s;
+    for (int tick = 0; first_s + tick * step_s < seconds; tick++) {
+        double at_s = first_s + tick * step_s, wall_s = round(wall_s_at(engine, at_s));
+        bool is_date = step_s >= DAY_S || (step_s >= 3600 && fmod(wall_s, DAY_S) == 0);
+        struct tm time;
         char label[32];
-        TEXT_FORMAT(label, "%g %s", tick * step_s / steps[i].unit_s, tick ? steps[i].unit : "");
-        write_tick(html, tick * step_s, seconds, label);
+        if (wall_s >= 0 && gmtime_r(&(time_t){ (time_t)wall_s }, &time) &&
+            strftime(label, sizeof label,
+                     is_date        ? "%F"
+                     : step_s >= 60 ? "%R"
+                                    : "%T",
+                     &time))
+            write_tick(html, at_s, seconds, label);
     }
 }
 
@@ -206,7 +220,7 @@ static void write_series(const struct html *html, const struct report_engine *en
         write_path(&plot, SERIES_LIMIT, "limit", false);
     write_path(&plot, chart->series, "line", false);
     html_put(html, "</svg>");
-    write_time_axis(html, span_ns(engine) / NS_PER_S);
+    write_time_axis(html, engine);
     html_put(html, "</svg></figure>\n");
 }
 
@@ -216,7 +230,7 @@ void chart_write_speeds(const struct html *html, const struct report_engine *eng
         { "Generation, tokens/s", "decode", SERIES_DECODE, 150 },
         { "Prompts, tokens/s", "prefill", SERIES_PREFILL, 70 },
         { "Graphs/s", "graph", SERIES_GRAPHS, 150 },
-        { "Clients in the queue (~)", "draft", SERIES_WAITING, 50 },
+        { "Clients waiting", "draft", SERIES_WAITING, 50 },
     };
     const struct tokens_row tokens = tokens_summarise(&engine->total);
     bool has_any = false;
@@ -225,7 +239,7 @@ void chart_write_speeds(const struct html *html, const struct report_engine *eng
             (chart->series == SERIES_GRAPHS && !tokens_are_graphs(&tokens)))
             continue;
         if (!has_any)
-            html_put(html, "<h2>Speed over time</h2>\n");
+            html_put(html, "<h2>Speed over time</h2>\n<p class=note>Times are in UTC.</p>\n");
         has_any = true;
         write_series(html, engine, chart);
     }

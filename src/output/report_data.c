@@ -22,6 +22,7 @@ static void merge_level(struct level *to, const struct level *from)
 static void merge_point(struct point *to, const struct point *later)
 {
     to->end_ns = later->end_ns;
+    to->end_wall_ns = later->end_wall_ns;
     for (size_t i = 0; i < SERIES; i++)
         merge_level(&to->levels[i], &later->levels[i]);
     to->lanes_up |= later->lanes_up;
@@ -42,6 +43,7 @@ static struct point point_of(const struct snapshot *interval, double start_ns)
     double decode_ns = figure(interval->tokens.decode_ns);
     return (struct point){
         .end_ns = start_ns + span_ns,
+        .end_wall_ns = figure(interval->run.wall_ns),
         .levels = {
             [SERIES_DECODE] = level_of(tokens.decode_per_s, decode_ns),
             [SERIES_LIMIT] = level_of(tokens.limit_per_s, decode_ns),

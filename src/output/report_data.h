@@ -17,6 +17,7 @@ struct level {
 
 struct point {
     double end_ns; /* since the engine's first snapshot */
+    double end_wall_ns;
     struct level levels[SERIES];
     uint32_t lanes_up; /* a bit for each of `finding_ids` that was up */
 };
