@@ -1,5 +1,6 @@
 /* long-run INTERVALS SECONDS ENGINES: prints a recording of made-up servers with hundreds of
- * threads and a request in each interval, for the tests of what a long run must not outgrow. */
+ * threads and a request in each interval, for the tests of what a long run must not outgrow.
+ * The seventh request takes 36.3 s, and the others one. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,6 +14,7 @@ enum { EXPERTS = 16, MORE_THREADS = 300, KEPT_REQUESTS = 256, MOST_ENGINES = 64 
 static void start(struct snapshot *engine, uint64_t place, uint64_t places)
 {
     busy_engine_start(engine, EXPERTS);
+    engine->waits = (struct waits){ 0 };
     engine->run.engine_index = place;
     engine->run.generation = 1 + place;
     engine->run.pid += place;
@@ -31,7 +33,9 @@ static void run(struct snapshot *engine, uint64_t seconds, uint64_t *seed)
     if (engine->requests.count < KEPT_REQUESTS)
         LIST_ADD(engine->requests);
     uint64_t id = engine->tokens.requests++;
-    engine->requests.at[id < KEPT_REQUESTS ? id : 0] = (struct request){
+    uint64_t queue_ns = id == 6 ? 35300 * NS_PER_MS : 0;
+    struct request *request = &engine->requests.at[id < KEPT_REQUESTS ? id : 0];
+    *request = (struct request){
         .id = id + 1,
         .state = REQUEST_DONE,
         .ended = 1,
@@ -39,7 +43,14 @@ static void run(struct snapshot *engine, uint64_t seconds, uint64_t *seed)
         .decode_tokens = 30 + next_random(seed) % 20,
         .decode_ns = NS_PER_S / 2,
         .first_token_ns = NS_PER_S / 2,
+        .client = "192.0.2.7",
+        .queue_ns = queue_ns,
+        .prefill_ns = NS_PER_S / 2,
+        .answer_ns = NS_PER_S / 2,
+        .ttft_ns = queue_ns + NS_PER_S / 2,
+        .total_ns = queue_ns + NS_PER_S,
     };
+    waits_add(&engine->waits, request);
     snapshot_sort(engine);
 }
 

@@ -67,7 +67,9 @@ open_page() {
         and (.figures.decode_per_s | shows($json.tokens.decode_per_s))
         and (.figures.prefill_per_s | shows($json.tokens.prefill_per_s))
         and (.figures.gap_p50_ms | shows($json.tokens.gap_p50_ms * 1000))
-        and (.tables | map_values(length) == ($json | with_entries(select(.value | arrays
+        and (.figures.ttft_p50_ms | shows($json.tokens.ttft_p50_ms * 1000))
+        and (.figures.user_p50_per_s | shows($json.tokens.user_p50_per_s))
+        and (.tables | (.slowest | length == 2) and (del(.slowest) | map_values(length)) == ($json | with_entries(select(.value | arrays
             | length > 0) | .value |= length) | del(.findings))
         and (.requests | map(.TOKENS) | sort == ["29", "59"])
         and ([.ops, ($json.ops | sort_by(.phase))] | transpose | all(.[1] as $op | .[0]
@@ -124,6 +126,22 @@ peak_kb() {
     peak_kb 5 1 40
     (($(stat -c %s long.html) < 1000000))
     for engine in {0..39}; do grep -qF ">model-$engine.gguf" long.html; done
+}
+
+@test "a slow request is in the report, the summary and --diff long after its row has gone" {
+    "$TEST_BIN/long-run" 300 1 1 >run
+    "$GGMLTOP" --replay run --total --report page.html -o total.txt
+    open_page page.html
+    holds page.json '.[0].articles[0] | (.text | contains("36.3 s at worst")) and (.tables.slowest[0]
+        | .REQUEST == "7" and .TOTAL == "36.3 s" and .CLIENT == "client 1")'
+    grep -E '^What clients got.* 300 requests$' total.txt
+    grep -E '^total +p50 1\.0.s .* worst 36\.3s$' total.txt
+    grep -E '^parts +queue 10\.5%  prefill 44\.7%  decode 44\.7%$' total.txt
+    grep -A 2 '^Requests (slowest first)' total.txt | grep -E '^ *7 +192\.0\.2\.7 .* 36\.3s'
+    "$GGMLTOP" --diff run run --max-slowdown 10 --report diff.html -J >diff.json
+    holds diff.json '.[0].service[2] | .percentile == "worst" and .new_total_ms == 36300'
+    grep -F 'What clients got' diff.html
+    run -1 grep -F 192.0.2 page.html diff.html
 }
 
 has_page() {

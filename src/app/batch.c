@@ -17,15 +17,17 @@
 #include "util/file.h"
 #include "util/text.h"
 #include "view/ops.h"
+#include "view/slowest.h"
 
 enum { READER_TIMEOUT_MS = 500 }; /* once we have been asked to end */
 
 struct batch {
     const struct options *options;
     struct session session;
-    struct destination output; /* closed once a write has failed */
-    struct csv csv;            /* has no columns until the header is written */
-    LIST_OF(struct run) told;  /* by engine index: the reasons that standard error has had */
+    struct destination output;       /* closed once a write has failed */
+    struct csv csv;                  /* has no columns until the header is written */
+    LIST_OF(struct run) told;        /* by engine index: the reasons that standard error has had */
+    LIST_OF(struct slowest) slowest; /* likewise, for --total */
     /* With --total: a process with no ggml may be a wrapper, which needs no report if it leads to
      * an engine. */
     struct snapshot other_total;
@@ -197,6 +199,26 @@ static void take_total(struct batch *batch, const struct snapshot *total,
     }
 }
 
+static void take_for_total(struct batch *batch, const struct history *history,
+                           const struct finding_list *findings)
+{
+    size_t index = run_engine_index(&history->latest.run);
+    while (batch->slowest.count <= index)
+        LIST_ADD(batch->slowest);
+    struct slowest *slowest = &batch->slowest.at[index];
+    if (history->event == HISTORY_BEGIN) {
+        *slowest = (struct slowest){ 0 };
+    } else if (history->event == HISTORY_INTERVAL) {
+        slowest_take(slowest, &history->interval);
+    } else if (history->event == HISTORY_END && history->intervals) {
+        struct snapshot total = { 0 };
+        snapshot_copy(&total, &history->total);
+        slowest_restore(slowest, &total);
+        take_total(batch, &total, findings);
+        snapshot_free(&total);
+    }
+}
+
 /* With no reports, a service's log is the only place to learn why a model's figures are missing or
  * short. */
 static void tell_of_missing_tokens(struct batch *batch, const struct run *run)
@@ -218,8 +240,8 @@ static void take_history(void *context, const struct history *history)
     struct batch *batch = context;
     const struct options *options = batch->options;
     const struct findings *findings = &batch->session.engine->findings;
-    if (options->total && history->event == HISTORY_END && history->intervals)
-        take_total(batch, &history->total, &findings->ever);
+    if (options->total)
+        take_for_total(batch, history, &findings->ever);
     if (options->total || history->event != HISTORY_INTERVAL)
         return;
     if (options->format != FORMAT_NONE)
@@ -283,6 +305,7 @@ static int run(struct batch *batch)
         write_report(batch, &batch->other_total, &batch->other_findings, NULL);
     snapshot_free(&batch->other_total);
     LIST_FREE(batch->told);
+    LIST_FREE(batch->slowest);
     csv_free(&batch->csv);
     return session_close(&batch->session);
 }

@@ -104,6 +104,12 @@ static void write_table(const struct html *html, const struct comparison *compar
     if (!table->rows.count)
         return;
     html_put(html, "<h2>%s</h2>\n", table->class->heading);
+    if (index == COMPARED_SERVICE)
+        html_put(html,
+                 "<p class=note>Requests: %s before, %s after. These figures depend on the "
+                 "traffic, so they get no verdict.</p>\n",
+                 html_cell(&comparison->tables[COMPARED_RUNS], OLD, "requests").text,
+                 html_cell(&comparison->tables[COMPARED_RUNS], NEW, "requests").text);
     if (index == COMPARED_OPS)
         write_phases(html, table);
     else

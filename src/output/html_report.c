@@ -1,11 +1,13 @@
 #include "output/html_report.h"
 
+#include <json_object.h>
 #include <string.h>
 
 #include "model/rates.h"
 #include "output/html_chart.h"
 #include "output/html_summary.h"
 #include "output/html_table.h"
+#include "output/html_waits.h"
 #include "output/report.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -19,6 +21,7 @@ struct page {
     LIST_OF(struct report_engine) engines;
     uint64_t left_out;
     const char *filter, *sort;
+    struct json_object *numbers; /* of the remote clients, by address */
 };
 
 static const char *name_of(const struct run *run)
@@ -96,7 +99,6 @@ static const struct section {
     const struct table_class *class;
     const char *lead;
 } sections[] = {
-    { &requests_table, "The latest requests, as their clients saw them." },
     { &split_table, "How the work is shared between the devices." },
     { &gpus_table, "As they were at the end." },
     { &ops_table, "Each op's share of the time in ops, and its calls by how long they took." },
@@ -152,7 +154,7 @@ static bool has_own_place(const struct table_class *class)
         if (sections[i].class == class)
             return true;
     return class == &findings_table || class == &cleared_findings_table ||
-           class == &token_time_table;
+           class == &token_time_table || class == &requests_table || class == &clients_table;
 }
 
 static void write_engine(const struct html *html, const struct page *page,
@@ -168,11 +170,18 @@ static void write_engine(const struct html *html, const struct page *page,
     write_caveats(html, &report);
     html_write_figures(html, &report.scope);
     html_write_findings(html, &report.scope);
+    bool has_slowest = html_write_waits(html, &report.scope);
+    write_section(html, &report, &clients_table,
+                  "Who used the server. Remote clients are numbered, to keep their addresses out.");
     chart_write_speeds(html, engine);
     write_token_time(html, &report);
+    if (!has_slowest)
+        write_section(html, &report, &requests_table, "The latest requests.");
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         write_section(html, &report, sections[i].class, sections[i].lead);
     html_write_settings(html, &report.scope);
+    if (has_slowest)
+        write_section(html, &report, &requests_table, NULL);
     for (size_t i = 0; detail_tables[i]; i++)
         if (!has_own_place(detail_tables[i]))
             write_section(html, &report, detail_tables[i], NULL);
@@ -253,7 +262,20 @@ static void write_body(const struct html *html, const void *subject)
         write_engine(html, page, &page->engines.at[i]);
 }
 
-/* The page's copies own no memory. */
+/* An address is personal, and the page is made to be handed over. */
+static void number_client(struct page *page, char address[ADDRESS_SIZE])
+{
+    if (!address[0] || address_is_local(address) || strcmp(address, OTHER_CLIENTS) == 0)
+        return;
+    struct json_object *number = json_object_object_get(page->numbers, address);
+    if (!number) {
+        number = json_object_new_int(json_object_object_length(page->numbers) + 1);
+        json_object_object_add(page->numbers, address, number);
+    }
+    text_format(address, ADDRESS_SIZE, "client %d", json_object_get_int(number));
+}
+
+/* The page's copies own only their totals. */
 static void add_engine(struct page *page, const struct report_engine *engine)
 {
     struct report_engine *at = LIST_ADD(page->engines);
@@ -261,12 +283,19 @@ static void add_engine(struct page *page, const struct report_engine *engine)
          at--)
         at[0] = at[-1];
     *at = *engine;
+    at->total = (struct snapshot){ 0 };
+    snapshot_copy(&at->total, &engine->total);
+    FOR_EACH (client, at->total.clients)
+        number_client(page, client->address);
+    FOR_EACH (request, at->total.requests)
+        number_client(page, request->client);
 }
 
 void html_write_report(FILE *out, const struct report_data *data, const char *filter,
                        const char *sort)
 {
     struct page page = { .left_out = data->left_out, .filter = filter, .sort = sort };
+    page.numbers = xcheck(json_object_new_object());
     /* A process with no ggml may be a wrapper, which needs no report if it led to an engine. */
     bool has_engine = false;
     FOR_EACH (engine, data->engines)
@@ -278,5 +307,8 @@ void html_write_report(FILE *out, const struct report_data *data, const char *fi
     if (page.engines.count == 1)
         TEXT_FORMAT(title, "%s · ggmltop report", name_of(&page.engines.at->total.run));
     html_write_page(out, title, write_body, &page);
+    json_object_put(page.numbers);
+    FOR_EACH (engine, page.engines)
+        snapshot_free(&engine->total);
     LIST_FREE(page.engines);
 }

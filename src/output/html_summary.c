@@ -39,14 +39,25 @@ static void say_speed(const struct html *html, const struct scope *scope,
 
 static void say_clients(const struct html *html, const struct tokens_row *tokens)
 {
-    if (!(figure(tokens->figures.requests) > 0 && tokens->first_token_ms > 0))
+    double requests = figure(tokens->figures.requests);
+    if (!(requests > 0 && tokens->first_token_ms > 0))
         return;
-    html_put(html, "It served %s request%s, with a mean of %s to the first token",
-             format_short(figure(tokens->figures.requests), UNIT_ID).text,
-             figure(tokens->figures.requests) == 1 ? "" : "s",
-             html_figure(tokens->first_token_ms, UNIT_MILLIS).text);
-    if (tokens->queue_ms > tokens->first_token_ms / 10)
-        html_put(html, " after ~%s in the queue", html_figure(tokens->queue_ms, UNIT_MILLIS).text);
+    const struct percentiles *ttft_ms = &tokens->service.ttft_ms;
+    html_put(html, "It served %s request%s", format_short(requests, UNIT_ID).text,
+             requests == 1 ? "" : "s");
+    if (ttft_ms->p50 > 0) {
+        html_put(html, ", and clients waited <b>%s</b> for the first token",
+                 html_figure(ttft_ms->p50, UNIT_MILLIS).text);
+        if (ttft_ms->worst > ttft_ms->p50)
+            html_put(html, " at the median and <b>%s</b> at worst",
+                     html_figure(ttft_ms->worst, UNIT_MILLIS).text);
+    } else {
+        html_put(html, ", with a mean of %s to the first token",
+                 html_figure(tokens->first_token_ms, UNIT_MILLIS).text);
+        if (tokens->queue_ms > tokens->first_token_ms / 10)
+            html_put(html, " after ~%s in the queue",
+                     html_figure(tokens->queue_ms, UNIT_MILLIS).text);
+    }
     html_put(html, ". ");
 }
 
@@ -94,15 +105,17 @@ static const struct tile {
     const char *key, *title, *unit;
     const char *small_key, *small_title;
     bool is_estimate, is_scaled;
+    bool is_substitute; /* for the times from arrival, where those are unknown */
 } tiles[] = {
     { "decode_per_s", "Generation", "tok/s", "decode", "tokens", .is_scaled = true },
     { "of_limit_pct", "Of the limit", "", "limit_per_s", "tok/s", .is_estimate = true },
     { "prefill_per_s", "Prompts", "tok/s", "prefill", "tokens", .is_scaled = true },
-    { "first_token_p50_ms", "First token, p50", "", "first_token_p99_ms", "at p99", false, false },
-    { "gap_p50_ms", "Token gap, p50", "", "gap_p99_ms", "at p99", false, false },
-    { "queue_ms", "Queue, mean", "", NULL, NULL, .is_estimate = true },
-    { "cached_pct", "Prompts cached", "", "cached", "tokens", false, false },
-    { "accepted_pct", "Drafts kept", "", "drafted", "drafted", false, false },
+    { "first_token_p50_ms", "First token, p50", "", "first_token_p99_ms", "at p99",
+      .is_substitute = true },
+    { "gap_p50_ms", "Token gap, p50", "", "gap_p99_ms", "at p99", .is_scaled = false },
+    { "queue_ms", "Queue, mean", "", NULL, NULL, .is_estimate = true, .is_substitute = true },
+    { "cached_pct", "Prompts cached", "", "cached", "tokens", .is_scaled = false },
+    { "accepted_pct", "Drafts kept", "", "drafted", "drafted", .is_scaled = false },
 };
 
 void html_write_figures(const struct html *html, const struct scope *scope)
@@ -112,7 +125,8 @@ void html_write_figures(const struct html *html, const struct scope *scope)
     bool is_scaled = html_number(&tokens, 0, "estimated") > 0;
     html_put(html, "<div class=tiles>\n");
     for (const struct tile *tile = tiles; tile < tiles + COUNT_OF(tiles); tile++) {
-        if (!(html_number(&tokens, 0, tile->key) > 0))
+        if (!(html_number(&tokens, 0, tile->key) > 0) ||
+            (tile->is_substitute && figure(scope->delta->waits.count) > 0))
             continue;
         const char *mark = tile->is_estimate || (tile->is_scaled && is_scaled) ? "~" : "";
         html_put(html, "<div data-key=%s>%s<p><b>%s%s</b> %s</p>", tile->key, tile->title, mark,

@@ -5,6 +5,7 @@
 
 #include "model/histogram.h"
 #include "util/clock.h"
+#include "view/requests.h"
 
 enum {
     BIN_BUCKETS = BUCKETS_PER_OCTAVE / 2,
@@ -88,6 +89,31 @@ static void write_levels(const struct html *html, const char *digits)
     write_columns(html, "levels", heights, count);
 }
 
+void html_write_parts(const struct html *html, const uint64_t parts_ns[TIME_PARTS])
+{
+    double whole_ns = 0;
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        whole_ns += or_zero(parts_ns[part]);
+    html_put(html, "<span class=wait>");
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        if (figure(parts_ns[part]) > whole_ns / 1000)
+            html_put(html, "<i class=in-%s style=width:%s title=\"%s %s\"></i>",
+                     time_part_names[part], html_share(figure(parts_ns[part]), whole_ns).text,
+                     time_part_names[part], html_duration(figure(parts_ns[part]) / NS_PER_S).text);
+    html_put(html, "</span>");
+}
+
+static void write_request_parts(const struct html *html, const struct request_row *row,
+                                const char *text)
+{
+    uint64_t parts_ns[TIME_PARTS];
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        parts_ns[part] = row->largest_part ? request_part(&row->request, part) : UNKNOWN;
+    html_put(html, "<td class=l>");
+    html_write_parts(html, parts_ns);
+    html_put(html, "%s", text);
+}
+
 struct shown {
     const struct column *column;
     double full; /* what a whole bar stands for */
@@ -130,6 +156,8 @@ static void write_cell(const struct html *html, const struct table *table, size_
     const struct cell cell = cell_of(table, row, column);
     if (column->flags & COLUMN_LEVELS)
         write_levels(html, column_text(column, values));
+    else if (column->flags & COLUMN_PARTS)
+        write_request_parts(html, values, cell.text);
     else if (shown->full > 0)
         html_put(html, "<td class=\"bar %s\"><span>%s</span><i style=--w:%s></i>", column->key,
                  cell.text, html_share(column_number(column, values), shown->full).text);

@@ -137,6 +137,8 @@ void report_data_take(struct report_data *data, const struct history *history,
             (struct report_engine){ .began_wall_ns = history->first.run.wall_ns, .stride = 1 };
     }
     snapshot_copy(&engine->total, &history->total);
+    slowest_take(&engine->slowest, &history->interval);
+    slowest_restore(&engine->slowest, &engine->total);
     engine->findings = findings->ever;
     add_interval(engine, &history->interval, findings);
 }

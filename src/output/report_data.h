@@ -4,6 +4,7 @@
 
 #include "findings/findings.h"
 #include "model/history.h"
+#include "view/slowest.h"
 
 enum { REPORT_POINTS = 240, REPORT_ENGINES = 32 };
 
@@ -25,7 +26,8 @@ _Static_assert(MAX_FINDINGS <= 32, "each finding has a bit");
 
 /* One engine that has had an interval. */
 struct report_engine {
-    struct snapshot total;
+    struct snapshot total; /* with the slowest requests */
+    struct slowest slowest;
     uint64_t began_wall_ns;
     struct finding_list findings; /* all that were ever up */
     const char *finding_ids[MAX_FINDINGS];

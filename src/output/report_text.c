@@ -51,6 +51,41 @@ static void add_rate(struct headline *line, const char *label, double count, dou
                  format_short(count, UNIT_ID).text);
 }
 
+static void write_spread(FILE *out, const char *label, struct percentiles figures, enum unit unit,
+                         const char *suffix)
+{
+    if (!isnan(figures.p50))
+        fprintf(out, "%-7s p50 %s  p95 %s  worst %s%s\n", label,
+                format_short(figures.p50, unit).text, format_short(figures.p95, unit).text,
+                format_short(figures.worst, unit).text, suffix);
+}
+
+static void write_service(FILE *out, const struct service *service, const struct waits *waits)
+{
+    if (!(service->count > 0))
+        return;
+    fprintf(out, "\nWhat clients got, from arrival: %s request%s",
+            format_short(service->count, UNIT_ID).text, service->count == 1 ? "" : "s");
+    if (service->cancelled > 0)
+        fprintf(out, ", %s cancelled with %s of the model's time wasted",
+                format_short(service->cancelled, UNIT_ID).text,
+                format_short(service->wasted_ms, UNIT_MILLIS).text);
+    if (service->truncated_tokens > 0)
+        fprintf(out, ", %s tokens truncated",
+                format_short(service->truncated_tokens, UNIT_ID).text);
+    fputc('\n', out);
+    write_spread(out, "TTFT", service->ttft_ms, UNIT_MILLIS, "");
+    write_spread(out, "user", service->user_per_s, UNIT_NUMBER, " tok/s");
+    write_spread(out, "total", service->total_ms, UNIT_MILLIS, "");
+    fputs("parts ", out);
+    for (enum time_part part = 0; part < TIME_PARTS; part++) {
+        double pct = 100 * ratio(figure(waits_part(waits, part)), figure(waits->total_ns));
+        if (pct >= 0.05)
+            fprintf(out, "  %s %s", time_part_names[part], format_short(pct, UNIT_PERCENT).text);
+    }
+    fputc('\n', out);
+}
+
 static void write_tokens(FILE *out, const struct snapshot *delta)
 {
     struct tokens_row row = tokens_summarise(delta);
@@ -83,6 +118,7 @@ static void write_tokens(FILE *out, const struct snapshot *delta)
         fprintf(out, "tokens: %s\n", delta->run.tokens_why);
     if (delta->run.gpu_ops_why[0])
         fprintf(out, "GPU ops: %s\n", delta->run.gpu_ops_why);
+    write_service(out, &row.service, &delta->waits);
 }
 
 /* A table that only refines another leaves it to that one to say why both are empty. */
@@ -98,14 +134,18 @@ static void write_part(FILE *out, const struct report *report, const struct tabl
     struct table table = report_table_of(report, class);
     size_t rows = table.rows.count;
     const char *why = explains_itself(report, class) ? table_why_empty(class, scope) : NULL;
+    /* A line about one more row would take the room of that row. */
+    bool is_cut = !report->panels && rows > OPEN_ROWS + 1;
+    bool is_by_total = is_cut && class == &requests_table && figure(scope->delta->waits.count) > 0;
+    if (is_by_total)
+        table_sort(&table, table_column(class, "total_ms"), false);
     if (rows || why) {
-        fprintf(out, "\n%s", class->heading);
+        fprintf(out, "\n%s%s", class->heading, is_by_total ? " (slowest first)" : "");
         if (scope->one_phase)
             fprintf(out, " (%s)", phase_names[scope->phase]);
         fprintf(out, "%s%s\n", why ? ": " : "", why ? why : "");
     }
-    /* A line about one more row would take the room of that row. */
-    if (!report->panels && rows > OPEN_ROWS + 1)
+    if (is_cut)
         table.rows.count = OPEN_ROWS;
     if (rows)
         plain_write_table(out, &table);

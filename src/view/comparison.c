@@ -6,6 +6,7 @@
 #include "util/clock.h"
 #include "view/differences.h"
 #include "view/ops.h"
+#include "view/tokens.h"
 
 enum { OLD, NEW };
 /* Intervals share their samples, so their spread hides the error of an estimated op. This is its
@@ -14,7 +15,13 @@ enum { OLD, NEW };
 
 struct run_row {
     const char *run, *file, *model, *version, *source, *host;
-    double threads, duration_s;
+    double threads, duration_s, requests;
+};
+
+/* It has no verdict: what clients get depends on what they sent, and when. */
+struct service_row {
+    const char *percentile;
+    double old_ttft_ms, new_ttft_ms, old_user_per_s, new_user_per_s, old_total_ms, new_total_ms;
 };
 
 /* clang-format off */
@@ -27,6 +34,8 @@ static const struct column run_columns[] = {
     COLUMN(run_row, source, "SOURCE", UNIT_TEXT, 0, 0, 0, "how it was measured"),
     COLUMN(run_row, duration_s, "SECONDS", UNIT_NUMBER, 0, 0, 0, "how long it was watched"),
     COLUMN(run_row, host, "HOST", UNIT_TEXT, 0, 0, COLUMN_OPTIONAL, "the device, of several"),
+    COLUMN(run_row, requests, "REQUESTS", UNIT_COUNT, 0, 0, COLUMN_OPTIONAL,
+           "that were seen from their arrival to their end"),
     { 0 },
 };
 
@@ -73,6 +82,17 @@ static const struct column op_columns[] = {
     { 0 },
 };
 
+static const struct column service_columns[] = {
+    COLUMN(service_row, percentile, "REQUESTS", UNIT_TEXT, 0, 0, 0, "p50, p95 or worst"),
+    COLUMN(service_row, old_ttft_ms, "OLD TTFT", UNIT_MILLIS, 0, 0, 0, "arrival to first token"),
+    COLUMN(service_row, new_ttft_ms, "NEW TTFT", UNIT_MILLIS, 0, 0, 0, "arrival to first token"),
+    COLUMN(service_row, old_user_per_s, "OLD TOK/s", UNIT_NUMBER, 0, 0, 0, "that each user got"),
+    COLUMN(service_row, new_user_per_s, "NEW TOK/s", UNIT_NUMBER, 0, 0, 0, "that each user got"),
+    COLUMN(service_row, old_total_ms, "OLD TOTAL", UNIT_MILLIS, 0, 0, 0, "arrival to the end"),
+    COLUMN(service_row, new_total_ms, "NEW TOTAL", UNIT_MILLIS, 0, 0, 0, "arrival to the end"),
+    { 0 },
+};
+
 static const struct table_class runs_table = {
     .key = "runs", .panel = "run", .name_key = "run", .heading = "Runs",
     .row_size = sizeof(struct run_row), .columns = run_columns,
@@ -88,10 +108,15 @@ static const struct table_class op_changes_table = {
     .row_size = sizeof(struct change_row), .columns = op_columns,
 };
 
+static const struct table_class service_table = {
+    .key = "service", .panel = "service", .name_key = "percentile", .heading = "What clients got",
+    .row_size = sizeof(struct service_row), .columns = service_columns,
+};
+
 const struct table_class *const compared_tables[COMPARED_TABLES + 1] = {
     [COMPARED_SETTINGS] = &differences_table, [COMPARED_WARNINGS] = &warnings_table,
     [COMPARED_RUNS] = &runs_table, [COMPARED_TOKENS] = &phases_table,
-    [COMPARED_OPS] = &op_changes_table,
+    [COMPARED_OPS] = &op_changes_table, [COMPARED_SERVICE] = &service_table,
 };
 /* clang-format on */
 
@@ -222,6 +247,35 @@ static void add_phase(struct comparison *comparison, const struct run_summary *c
         add_ops(&comparison->tables[COMPARED_OPS], &pair);
 }
 
+static struct service service_of(const struct run_summary *run)
+{
+    struct snapshot total = { .waits = run->waits };
+    for (size_t i = 0; i < COUNT_OF(run->slowest.at); i++)
+        *LIST_ADD(total.requests) = run->slowest.at[i];
+    const struct service service = service_summarise(&total);
+    snapshot_free(&total);
+    return service;
+}
+
+static void add_service(struct table *table, const struct run_summary *const runs[2])
+{
+    const struct service old = service_of(runs[OLD]), new = service_of(runs[NEW]);
+    if (!(old.count > 0 || new.count > 0))
+        return;
+#define ADD_ROW(rank)                                                                              \
+    *(struct service_row *)table_add(table) = (struct service_row){ #rank,                         \
+                                                                    old.ttft_ms.rank,              \
+                                                                    new.ttft_ms.rank,              \
+                                                                    old.user_per_s.rank,           \
+                                                                    new.user_per_s.rank,           \
+                                                                    old.total_ms.rank,             \
+                                                                    new.total_ms.rank }
+    ADD_ROW(p50);
+    ADD_ROW(p95);
+    ADD_ROW(worst);
+#undef ADD_ROW
+}
+
 void comparison_fill(struct comparison *comparison, const char *const paths[2],
                      const struct run_summary *old, const struct run_summary *new,
                      const char *filter)
@@ -242,8 +296,10 @@ void comparison_fill(struct comparison *comparison, const char *const paths[2],
             .host = runs[i]->run.host,
             .threads = figure(runs[i]->run.compute_threads),
             .duration_s = runs[i]->elapsed_ns / NS_PER_S,
+            .requests = runs[i]->waits.count ? figure(runs[i]->waits.count) : NAN,
         };
     }
+    add_service(&comparison->tables[COMPARED_SERVICE], runs);
     for (enum phase phase = 0; phase < PHASES; phase++)
         add_phase(comparison, runs, phase, filter);
 }

@@ -159,6 +159,15 @@ static void describe(struct run_summary *summary, const struct snapshot *interva
                     gpu->name);
 }
 
+/* Each member is a counter. */
+static void add_waits(struct waits *sums, const struct waits *waits)
+{
+    for (size_t at = 0; at < sizeof *waits; at += sizeof(uint64_t)) {
+        uint64_t value = *(const uint64_t *)((const char *)waits + at);
+        *(uint64_t *)((char *)sums + at) += value == UNKNOWN ? 0 : value;
+    }
+}
+
 bool run_summary_add(struct run_summary *summary, const struct snapshot *interval)
 {
     const struct steps *graphs = snapshot_steps(interval, PHASE_GRAPH);
@@ -168,6 +177,8 @@ bool run_summary_add(struct run_summary *summary, const struct snapshot *interva
         [PHASE_GRAPH] = { graphs->steps, graphs->ns },
     };
     summary->elapsed_ns += figure(interval->run.elapsed_ns);
+    add_waits(&summary->waits, &interval->waits);
+    slowest_take(&summary->slowest, interval);
     if (!count_ops(summary, interval))
         return false;
     if (summary->has_drafts != 1)

@@ -3,6 +3,7 @@
 
 #include "model/snapshot.h"
 #include "view/like_work.h"
+#include "view/slowest.h"
 
 enum { MOST_COMPARED_OPS = 1024 };
 
@@ -25,6 +26,8 @@ struct run_summary {
     struct phase_summary phases[PHASES];
     double elapsed_ns;
     uint64_t has_drafts, uses_gpu; /* 1 if any step did */
+    struct waits waits;
+    struct slowest slowest;
 
     /* As they were in the last interval that had a step. */
     struct run run;

@@ -65,6 +65,40 @@ static void assert_text(int table, size_t row, const char *key, const char *want
     assert_string_equal(column_text(table_column(rows->class, key), table_row(rows, row)), wanted);
 }
 
+static void serve(int run, uint64_t ttft_ms)
+{
+    struct snapshot interval = INTERVAL(50, { "MUL_MAT", 900 });
+    struct request *request = LIST_ADD(interval.requests);
+    *request = (struct request){ .id = 1,
+                                 .ended = 1,
+                                 .ttft_ns = ttft_ms * NS_PER_MS,
+                                 .total_ns = (ttft_ms + 2000) * NS_PER_MS,
+                                 .decode_tokens = 50,
+                                 .decode_ns = 2 * NS_PER_S };
+    waits_add(&interval.waits, request);
+    add(run, interval);
+}
+
+TEST(what_clients_got_is_shown_and_leaves_the_verdict_alone)
+{
+    add(0, INTERVAL(50, { "MUL_MAT", 900 }));
+    for (int i = 0; i < 30; i++)
+        serve(1, i == 3 ? 36300 : 1000);
+    compare(NULL);
+    assert_true(isnan(number(COMPARED_SERVICE, 0, "old_ttft_ms")));
+    assert_true(isnan(number(COMPARED_RUNS, 0, "requests")));
+    serve(0, 100);
+    compare(NULL);
+    assert_near(COMPARED_RUNS, 1, "requests", 30);
+    assert_near(COMPARED_SERVICE, 0, "old_ttft_ms", 100);
+    assert_between(number(COMPARED_SERVICE, 1, "new_ttft_ms"), 900, 1100);
+    assert_text(COMPARED_SERVICE, 2, "percentile", "worst");
+    assert_near(COMPARED_SERVICE, 2, "new_ttft_ms", 36300);
+    assert_near(COMPARED_SERVICE, 2, "new_total_ms", 38300);
+    assert_near(COMPARED_SERVICE, 2, "new_user_per_s", 25);
+    assert_text(COMPARED_TOKENS, 0, "verdict", "noise");
+}
+
 /* From here to end_interval, steps take the way of a live run's: into groups, and a delta. */
 static struct step_groups groups[2];
 static struct snapshot totals[2];
@@ -450,6 +484,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CLEANED(ops_are_ordered_by_their_change_and_explain_all_of_it),
+        CLEANED(what_clients_got_is_shown_and_leaves_the_verdict_alone),
         CLEANED(one_interval_gives_a_verdict_for_the_phase_but_none_for_its_ops),
         CLEANED(steps_that_no_op_figure_stands_for_do_not_make_ops_look_cheap),
         CLEANED(a_decode_token_pays_for_the_prompt_that_shares_its_step),

@@ -135,6 +135,70 @@ TEST(what_was_not_measured_is_no_clean_bill)
     assert_null(strstr(page(), "data-key=decode_per_s>"));
 }
 
+/* A snapshot has only the request that ended last. */
+static void serve(uint64_t id, const char *client, uint64_t queue_ms, uint64_t answer_ms)
+{
+    const struct waits before = run.totals.waits;
+    example_fill(&run.totals, id);
+    run.totals.requests.count = 0;
+    run.totals.waits = before;
+    struct request *request = example_add_request(&run.totals, id, REQUEST_DONE);
+    example_account(request, client,
+                    (uint64_t[TIME_PARTS]){ [TIME_QUEUE] = queue_ms, [TIME_DECODE] = answer_ms });
+    request->ended = 1;
+    request->ttft_ns = request->queue_ns;
+    request->decode_ns = request->answer_ns;
+    request->decode_tokens = id == 9 ? 1 : 1000;
+    waits_add(&run.totals.waits, request);
+    take();
+}
+
+TEST(the_slowest_requests_outlast_their_rows_and_the_worst_figures_are_exact)
+{
+    for (uint64_t id = 1; id < 500; id++)
+        serve(id, "127.0.0.1", id == 5 ? 1234 : 10, id == 7 ? 30000 : id < 10 ? 400 : 2000 + id);
+    const char *row = strstr(strstr(page(), "data-table=slowest"), "<tbody><tr><td class=l>7<");
+    assert_non_null(row);
+    for (unsigned id = 499; id > 500 - SLOWEST_REQUESTS; id--) {
+        char start[32];
+        TEXT_FORMAT(start, "<tr><td class=l>%u<", id);
+        row = strstr(row + 1, "\n") + 1;
+        assert_memory_equal(strstr(row, "<tr>"), start, strlen(start));
+    }
+    assert_true(text_starts_with(strstr(row, "\n"), "\n</table>"));
+    assert_non_null(strstr(page(), "<i class=in-decode style=width:99.97% title=\"decode 30.0"));
+    assert_non_null(strstr(page(), "1.23\u00a0s at worst"));
+    assert_non_null(strstr(page(), "2.50 at worst"));
+    assert_non_null(strstr(page(), "30.0\u00a0s at worst"));
+}
+
+TEST(a_remote_client_has_one_number_and_no_address)
+{
+    serve(1, "127.0.0.1", 10, 10);
+    serve(2, "192.0.2.7", 10, 400);
+    serve(3, "2001:db8:aaaa:bbbb::c0de", 10, 300);
+    serve(4, "127.0.0.3", 10, 200);
+    static const char *const in_order[] = { "data-table=slowest", ">client 1<",
+                                            ">client 2<",         ">127.0.0.3<",
+                                            "data-table=clients", ">client 1<" };
+    const char *at = page();
+    for (size_t i = 0; i < COUNT_OF(in_order); i++)
+        assert_non_null(at = strstr(at, in_order[i]));
+    assert_null(strstr(page(), "192.0.2"));
+    assert_null(strstr(page(), "c0de"));
+}
+
+TEST(the_charts_go_by_the_time_of_day_also_after_a_suspend)
+{
+    for (uint64_t second = 0; second <= 200; second++) {
+        example_fill(&run.totals, second);
+        run.totals.run.wall_ns += (second + (second > 120 ? 3600 : 0)) * NS_PER_S; /* 14:02:11 */
+        take();
+    }
+    assert_non_null(strstr(page(), "x=24.50% y=100% dy=16>14:03<"));
+    assert_non_null(strstr(page(), "x=84.50% y=100% dy=16>15:05<"));
+}
+
 /* Every text of every row, in a way that would end an element or an attribute. */
 static void plant_markup(struct snapshot *snapshot)
 {
@@ -178,6 +242,10 @@ int main(void)
         cmocka_unit_test_teardown(idle_time_is_a_gap_and_no_speed_of_zero, forget),
         cmocka_unit_test_teardown(of_many_engines_the_busiest_are_kept, forget),
         cmocka_unit_test_teardown(what_was_not_measured_is_no_clean_bill, forget),
+        cmocka_unit_test_teardown(
+            the_slowest_requests_outlast_their_rows_and_the_worst_figures_are_exact, forget),
+        cmocka_unit_test_teardown(a_remote_client_has_one_number_and_no_address, forget),
+        cmocka_unit_test_teardown(the_charts_go_by_the_time_of_day_also_after_a_suspend, forget),
         cmocka_unit_test_teardown(any_snapshot_gives_a_page_in_which_text_stays_text, forget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
