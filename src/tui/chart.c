@@ -1,5 +1,6 @@
 #include "tui/chart.h"
 
+#include "tui/graph.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -41,23 +42,38 @@ struct cell chart_strip_scale(int width)
     return scale;
 }
 
+static void draw_tick(struct rect axis, int x, double ns)
+{
+    struct cell label = paint_micro(format_short(ns / NS_PER_US, UNIT_MICROS).text);
+    struct pen rule = pen_at(axis, 0), below = pen_at(axis, 1);
+    rule.x = below.x += x;
+    pen_repeat(&rule, STYLE_FRAME, paint_glyph(GLYPH_TICK), 1);
+    if (paint_width(label.text) <= below.end - below.x)
+        pen_text(&below, STYLE_DIM, label.text);
+}
+
+static void draw_rule(struct rect axis)
+{
+    struct pen rule = pen_at(axis, 0);
+    pen_repeat(&rule, STYLE_FRAME, paint_glyph(GLYPH_RULE), axis.width);
+}
+
+void chart_time_axis(struct rect rect, double all_ns)
+{
+    if (rect.width < 1 || !(all_ns > 0))
+        return;
+    double step_ns = graph_top(all_ns * LABEL_SPACING / rect.width);
+    draw_rule(rect);
+    for (int tick = 0; tick < rect.width && tick * step_ns < all_ns; tick++)
+        draw_tick(rect, (int)lround(rect.width * tick * step_ns / all_ns), tick * step_ns);
+}
+
 static void draw_axis(struct rect rect, const double starts_ns[], int bars)
 {
-    struct pen rule = pen_at(rect, 0);
     int spacing = (LABEL_SPACING * bars + rect.width - 1) / rect.width;
-    for (int x = 0, next = 0; x < rect.width; x++) {
-        bool has_label = x * bars / rect.width >= next;
-        if (has_label) {
-            struct cell label =
-                paint_micro(format_short(starts_ns[next] / NS_PER_US, UNIT_MICROS).text);
-            struct pen below = pen_at(rect, 1);
-            below.x += x;
-            if (paint_width(label.text) <= below.end - below.x)
-                pen_text(&below, STYLE_DIM, label.text);
-            next += spacing;
-        }
-        pen_repeat(&rule, STYLE_FRAME, paint_glyph(has_label ? GLYPH_TICK : GLYPH_RULE), 1);
-    }
+    draw_rule(rect);
+    for (int bar = 0; bar < bars; bar += spacing)
+        draw_tick(rect, (bar * rect.width + bars - 1) / bars, starts_ns[bar]);
 }
 
 static struct rect chart_plot(struct rect rect)
@@ -83,7 +99,8 @@ void chart_bars(struct rect rect, enum style style, const struct bars *bars)
               bars->count);
 }
 
-void chart_histogram(struct rect rect, enum style style, const struct histogram *histogram)
+void chart_histogram(struct rect rect, enum style style, const struct histogram *histogram,
+                     double unit_ns)
 {
     int first = 0, last = BUCKETS - 1;
     const struct rect plot = chart_plot(rect);
@@ -101,7 +118,7 @@ void chart_histogram(struct rect rect, enum style style, const struct histogram 
     struct bins bins = gather(histogram, first, first + count * per_bin - 1, count);
     double starts_ns[BUCKETS] = { 0 };
     for (int bin = 0; bin < count; bin++)
-        starts_ns[bin] = (double)bucket_start_ns((unsigned)(first + bin * per_bin));
+        starts_ns[bin] = unit_ns * (double)bucket_start_ns((unsigned)(first + bin * per_bin));
     const struct cell label = format_short(100 * bins.most / bins.all, UNIT_PERCENT);
     chart_bars(rect, style, &(struct bars){ count, bins.calls, starts_ns, bins.most, label.text });
 }

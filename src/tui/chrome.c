@@ -67,14 +67,10 @@ static void draw_at_end(struct pen *pen, enum style style, const char *text)
 
 static void draw_time(struct pen *pen, enum style style, const char *prefix, uint64_t wall_ns)
 {
-    char clock[16], text[32];
-    time_t seconds = (time_t)(wall_ns / NS_PER_S);
-    struct tm parts;
-    if (wall_ns == UNKNOWN || !localtime_r(&seconds, &parts) ||
-        !strftime(clock, sizeof clock, "%H:%M:%S", &parts))
-        return;
-    TEXT_FORMAT(text, "%s%s", prefix, clock);
-    draw_at_end(pen, style, text);
+    char text[32];
+    TEXT_FORMAT(text, "%s%s", prefix, format_clock(wall_ns, true).text);
+    if (wall_ns != UNKNOWN)
+        draw_at_end(pen, style, text);
 }
 
 static void draw_badges(const struct ui *ui, struct pen *pen)

@@ -11,6 +11,7 @@ enum {
     LAST_RANK = 10,
     SHORTEST_BAR = 6,
     GOOD_BAR = 13,
+    PARTS_SHARE = 8, /* a good bar of parts has one cell in so many */
     LONGEST_BAR = 82,
     LONGEST_HISTOGRAM = 30,
 };
@@ -141,10 +142,13 @@ struct fit columns_fit(const struct table *table, struct fit_wish wish)
     int rank = admit_ranks(&fitting, 0, LAST_USUAL_RANK);
     shrink_texts(&fitting);
     FOR_EACH (each, *fit)
-        if (each->column->unit == UNIT_TEXT)
+        if (each->column->unit == UNIT_TEXT && !(each->column->flags & COLUMN_SPILLS))
             grow(&fitting, &each->width, content_width(table, each->column));
     FOR_EACH (each, *fit)
-        grow(&fitting, &each->bar, wish.dense ? SHORTEST_BAR : GOOD_BAR);
+        grow(&fitting, &each->bar,
+             each->column->flags & COLUMN_PARTS ? (wish.room + 1) / PARTS_SHARE
+             : wish.dense                       ? SHORTEST_BAR
+                                                : GOOD_BAR);
     rank = admit_ranks(&fitting, rank, LAST_CRAMPED_RANK);
     widen_gaps(&fitting);
     admit_ranks(&fitting, rank, LAST_RANK);

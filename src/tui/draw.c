@@ -10,6 +10,9 @@
 
 enum { FINDING_INDENT = 3, SUMMARY_ROWS = 2, BOX_ROWS = 2, TALLEST_HISTOGRAM = 24 };
 
+/* The requests above the panels get one row in so many. */
+enum { ROWS_FOR_A_REQUEST = 7 };
+
 /* The finding with most to win, or else the calm news that there is nothing to win. */
 static struct cell verdict_of(const struct ui *ui)
 {
@@ -51,6 +54,8 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
         wanted[area] = panel_wanted_rows(&panels[i], layout_width(area, screen));
     }
 
+    wanted[AREA_SERVED] = MIN(wanted[AREA_SERVED], 2 + screen.height / ROWS_FOR_A_REQUEST);
+
     struct rect areas[AREAS];
     layout_dashboard(areas, screen, wanted, ui_area(ui, ui_focused(ui)));
     chrome_draw_header(ui, areas[AREA_HEADER]);
@@ -74,7 +79,7 @@ static void draw_zoomed(struct ui *ui, struct rect body)
     panel_draw(&panel, body);
 }
 
-/* The row that was opened, and an op's histogram or a request's pace. */
+/* The row that was opened, and an op's histogram or a request's story. */
 static void draw_summary(struct ui *ui, struct rect *body, bool *advised)
 {
     struct panel panel;
@@ -83,9 +88,9 @@ static void draw_summary(struct ui *ui, struct rect *body, bool *advised)
     panel_draw(&panel, rect_take(body, SUMMARY_ROWS + is_boxed * BOX_ROWS));
     const struct column *latency = table_column(panel.pane->table.class, "latency");
     const void *row = pane_selection(panel.pane);
-    rect_take(body, body->height >= 12 && !is_boxed);
+    rect_take(body, body->height >= 12 && !is_boxed && ui->page != PAGE_REQUEST);
     if (row && ui->page == PAGE_REQUEST)
-        request_draw_detail(*body, is_boxed, row);
+        request_draw_detail(*body, is_boxed, row, &ui_feed(ui)->total);
     if (!latency)
         return;
     int spare = body->height - 1 - is_boxed * BOX_ROWS - ui->panes[PANE_TENSORS].most_rows;
@@ -93,7 +98,7 @@ static void draw_summary(struct ui *ui, struct rect *body, bool *advised)
     struct rect chart = rect_take(body, rows);
     if (row)
         chart_histogram(chart, panel.look.dimmed ? STYLE_DIM : panel.look.bars,
-                        column_histogram(latency, row));
+                        column_histogram(latency, row), 1);
 }
 
 static void draw_panes(struct ui *ui, struct rect body)

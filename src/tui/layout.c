@@ -54,6 +54,7 @@ static const struct {
     [AREA_HEADER]     = { { ACROSS, ACROSS, ACROSS, ACROSS }, 0 },
     [AREA_ENGINES]    = { { ACROSS, ACROSS, ACROSS, ACROSS }, 2 },
     [AREA_FINDING]    = { { ACROSS, ACROSS, ACROSS, ACROSS }, 0 },
+    [AREA_SERVED]     = { { ACROSS, ACROSS, ACROSS, ACROSS }, 2 },
     [AREA_TOKENS]     = { { 1, 1, 1, 1 }, 1 },
     [AREA_OPS]        = { { 1, 1, 1, 1 }, 2 },
     [AREA_TOKEN_TIME] = { { 2, 2, 1, 0 }, 2 },
@@ -65,6 +66,7 @@ static const struct {
     [AREA_SYSCALLS]   = { { 3, 2, 1, 1 }, 2 },
     [AREA_GPUS]       = { { 1, 1, 1, 1 }, 2 },
     [AREA_REQUESTS]   = { { 1, 1, 1, 0 }, 2 },
+    [AREA_CLIENTS]    = { { 1, 1, 1, 0 }, 2 },
     [AREA_GAPS]       = { { 3, 0, 0, 0 }, 1 },
     [AREA_FOOTER]     = { { ACROSS, ACROSS, ACROSS, ACROSS }, 0 },
 };
@@ -74,22 +76,24 @@ static const struct {
     enum area area; /* AREAS is the one in focus */
     int rows;
 } claims[] = {
-    { AREA_HEADER, 1 },   { AREA_TOKENS, 1 },     { AREA_TOKENS, 2 },  { AREA_FOOTER, 1 },
-    { AREAS, 2 },         { AREA_ENGINES, 3 },    { AREA_FINDING, 1 }, { AREA_OPS, 4 },
-    { AREA_HEADER, 2 },   { AREA_TOKENS, 3 },     { AREAS, 4 },        { AREA_ENGINES, 5 },
-    { AREA_GPUS, 2 },     { AREA_THREADS, 3 },    { AREA_SYSCALLS, 3 }, { AREA_FINDING, 2 },
-    { AREA_HEADER, 3 },   { AREA_FINDING, 3 },    { AREA_FINDING, 4 }, { AREA_HEADER, 4 },
-    { AREA_GPUS, 3 },     { AREA_OPS, 6 },        { AREA_TOKENS, 5 },  { AREA_REQUESTS, 4 },
-    { AREA_TOKENS, 7 },   { AREA_THREADS, 4 },    { AREA_ENGINES, 9 }, { AREA_OPS, 8 },
-    { AREA_CORES, 4 },    { AREA_SHARES, 7 },     { AREA_LAYERS, 4 },  { AREA_SYSCALLS, 4 },
-    { AREA_TOKEN_TIME, 8 }, { AREA_ROLES, 8 },    { AREA_GAPS, 8 },
+    { AREA_HEADER, 1 },   { AREA_TOKENS, 1 },     { AREA_TOKENS, 2 },   { AREA_FOOTER, 1 },
+    { AREAS, 2 },         { AREA_ENGINES, 3 },    { AREA_FINDING, 1 },  { AREA_SERVED, 2 },
+    { AREA_OPS, 4 },      { AREA_HEADER, 2 },     { AREA_TOKENS, 3 },   { AREAS, 4 },
+    { AREA_ENGINES, 5 },  { AREA_GPUS, 2 },       { AREA_THREADS, 3 },  { AREA_SYSCALLS, 3 },
+    { AREA_FINDING, 2 },  { AREA_SERVED, 3 },     { AREA_HEADER, 3 },   { AREA_FINDING, 3 },
+    { AREA_FINDING, 4 },  { AREA_HEADER, 4 },     { AREA_GPUS, 3 },     { AREA_SERVED, 4 },
+    { AREA_OPS, 6 },      { AREA_TOKENS, 5 },     { AREA_REQUESTS, 4 }, { AREA_TOKENS, 7 },
+    { AREA_SERVED, 5 },   { AREA_THREADS, 4 },    { AREA_ENGINES, 9 },  { AREA_CLIENTS, 3 },
+    { AREA_OPS, 8 },      { AREA_CORES, 4 },      { AREA_SERVED, 7 },   { AREA_SHARES, 7 },
+    { AREA_LAYERS, 4 },   { AREA_SYSCALLS, 4 },   { AREA_TOKEN_TIME, 8 }, { AREA_ROLES, 8 },
+    { AREA_GAPS, 8 },
 };
 
 /* What is left is dealt out by the row, to those that want more. */
 static const enum area turns[] = {
     AREA_OPS,     AREA_THREADS,  AREA_TOKENS, AREA_OPS,    AREA_SYSCALLS, AREA_GPUS, AREA_REQUESTS,
     AREA_ENGINES, AREA_TOKEN_TIME, AREA_ROLES, AREA_SHARES, AREA_CORES,   AREA_ROLES, AREA_LAYERS,
-    AREA_GAPS,    AREA_THREADS,  AREA_OPS,    AREA_TOKENS,
+    AREA_GAPS,    AREA_THREADS,  AREA_OPS,    AREA_TOKENS, AREA_SERVED,   AREA_CLIENTS,
 };
 /* clang-format on */
 

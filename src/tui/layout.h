@@ -21,6 +21,7 @@ enum area {
     AREA_HEADER,
     AREA_ENGINES,
     AREA_FINDING,
+    AREA_SERVED, /* the requests, if they have clients; otherwise they are in AREA_REQUESTS */
     AREA_TOKENS,
     AREA_OPS,
     AREA_TOKEN_TIME,
@@ -32,6 +33,7 @@ enum area {
     AREA_SYSCALLS,
     AREA_GPUS,
     AREA_REQUESTS,
+    AREA_CLIENTS,
     AREA_GAPS,
     AREA_FOOTER,
     AREAS,
@@ -39,7 +41,7 @@ enum area {
 
 enum {
     TOKENS_ROWS = 3,           /* a title and two rates */
-    REQUESTS_FROM_HEIGHT = 32, /* a shorter screen has only the four panels, and a GPU's */
+    REQUESTS_FROM_HEIGHT = 32, /* a shorter screen has the four panels, a GPU's and AREA_SERVED */
     ANY_ROWS = 10000,          /* what a graph wants */
 };
 

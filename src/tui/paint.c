@@ -20,6 +20,10 @@ static const char *const glyphs[][2] = {
     [GLYPH_TOP_LEFT]    = { "+", "╭" }, [GLYPH_TOP_RIGHT]    = { "+", "╮" },
     [GLYPH_BOTTOM_LEFT] = { "+", "╰" }, [GLYPH_BOTTOM_RIGHT] = { "+", "╯" },
     [GLYPH_CURSOR]      = { ">", "›" }, [GLYPH_MORE]         = { "+", "↓" },
+    [GLYPH_LOAD]        = { "L", "▚" }, [GLYPH_FRONT]        = { "_", "▂" },
+    [GLYPH_QUEUE]       = { ".", "░" }, [GLYPH_SHARED]       = { ":", "▒" },
+    [GLYPH_ENCODE]      = { "E", "▄" }, [GLYPH_PREFILL]      = { "=", "▓" },
+    [GLYPH_DECODE]      = { "#", "▇" }, [GLYPH_OTHER]        = { "o", "▪" },
 };
 static const char *const band_patterns[2][BANDS] = { { "#", "+", "=", ":" }, { "█", "▒", "▓", "░" } };
 static const char *const eighths_across[2][9] = {

@@ -23,6 +23,14 @@ enum glyph {
     GLYPH_CUT,
     GLYPH_CURSOR,
     GLYPH_MORE,
+    GLYPH_LOAD, /* and the other parts of a request's time */
+    GLYPH_FRONT,
+    GLYPH_QUEUE,
+    GLYPH_SHARED,
+    GLYPH_ENCODE,
+    GLYPH_PREFILL,
+    GLYPH_DECODE,
+    GLYPH_OTHER,
 };
 
 /* Moves along one row, and draws nothing from `end` on. */

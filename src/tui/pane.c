@@ -3,11 +3,12 @@
 #include <string.h>
 
 #include "tui/chart.h"
+#include "tui/parts.h"
 #include "util/text.h"
 #include "view/tables.h"
 #include "view/threads.h"
 
-enum { MARGIN = 1, MOST_FOOTNOTE_ROWS = 3 };
+enum { MARGIN = 1, MOST_FOOTNOTE_ROWS = 3, LEGEND_FROM_ROWS = 3 };
 
 static struct cell identity(const struct pane *pane, size_t index)
 {
@@ -117,7 +118,8 @@ int pane_wanted_rows(const struct pane *pane, const struct pane_look *look, int 
 {
     int text_rows =
         pane->table.rows.count ? 0 : paint_wrapped_rows(look->empty.text, text_width(look, width));
-    return 1 + MAX(MAX(pane->most_rows, text_rows), 1) + footnote_rows(look, width);
+    return 1 + MAX(MAX(pane->most_rows, text_rows), 1) + footnote_rows(look, width) +
+           (look->has_legend && !look->frame.is_boxed);
 }
 
 static struct cell title_of(const struct pane *pane, const struct column *column,
@@ -199,30 +201,34 @@ static void draw_levels(struct pen pen, enum style style, const char *levels, in
 }
 
 static void draw_cell(struct pen pen, enum style style, enum style picture, const struct pane *pane,
-                      const struct fitted *each, const void *row)
+                      const struct fitted *each, int width, const void *row)
 {
     const struct column *column = each->column;
     if (column->unit == UNIT_HISTOGRAM) {
         if (column_histogram(column, row))
-            chart_strip(&pen, picture, column_histogram(column, row), each->width);
+            chart_strip(&pen, picture, column_histogram(column, row), width);
     } else if (column->flags & COLUMN_LEVELS) {
-        draw_levels(pen, picture, column_text(column, row), each->width);
+        draw_levels(pen, picture, column_text(column, row), width);
     } else {
         struct cell cell = format_cell(pane->table.class, column, row);
         pen_field(&pen, strcmp(cell.text, "-") == 0 ? STYLE_DIM : style,
-                  column->unit == UNIT_TEXT ? cell.text : paint_micro(cell.text).text, each->width,
+                  column->unit == UNIT_TEXT ? cell.text : paint_micro(cell.text).text, width,
                   goes_right(&pane->fit, each));
     }
 }
 
-/* A request's state is a phase, and has its colour. */
+/* A state that is a phase has its colour, and a request that gets nothing stands out. */
 static enum style style_of_cell(enum style style, const struct column *column, const void *row)
 {
-    for (enum phase phase = 0; phase < PHASES && style != STYLE_DIM; phase++)
-        if (strcmp(column->key, "state") == 0 &&
-            strcmp(column_text(column, row), phase_names[phase]) == 0)
+    if (style == STYLE_DIM || strcmp(column->title, "STATE") != 0)
+        return style;
+    const char *state = column_text(column, row);
+    for (enum phase phase = 0; phase < PHASES; phase++)
+        if (strcmp(state, phase_names[phase]) == 0)
             return style_of_phase(phase);
-    return style;
+    if (strchr(state, '%'))
+        return STYLE_PREFILL;
+    return strcmp(column->key, "status") == 0 && strcmp(state, "done") != 0 ? STYLE_WARNING : style;
 }
 
 static enum style style_of_bars(const struct pane *pane, const struct pane_look *look,
@@ -234,8 +240,21 @@ static enum style style_of_bars(const struct pane *pane, const struct pane_look 
     return style_of_band(look->phase, series_band_of(look->bands, look->phase, op));
 }
 
-static void draw_row(const struct pane *pane, struct pen pen, const struct pane_look *look,
-                     size_t index)
+/* How far a cell reaches. */
+static int spill(const struct fit *fit, const struct fitted *each, const void *row)
+{
+    int width = each->width;
+    for (const struct fitted *next = each + 1;
+         next < fit->at + fit->count && !column_is_known(next->column, row) &&
+         width < paint_width(column_text(each->column, row));
+         next++)
+        width += fit->gap + fitted_span(next);
+    return width;
+}
+
+/* Returns the parts that its bar has, as parts_draw_bar does. */
+static unsigned draw_row(const struct pane *pane, struct pen pen, const struct pane_look *look,
+                         size_t index)
 {
     const void *row = table_row(&pane->table, index), *before = table_find(&pane->before, row);
     bool is_selected = look->shows_cursor && index == pane->selected;
@@ -244,9 +263,22 @@ static void draw_row(const struct pane *pane, struct pen pen, const struct pane_
     enum style style = is_dim ? STYLE_DIM : is_selected ? STYLE_STRONG : STYLE_PLAIN;
     enum style picture = look->dimmed ? STYLE_DIM : style_of_bars(pane, look, row);
     pen_repeat(&pen, STYLE_STRONG, is_selected ? paint_glyph(GLYPH_CURSOR) : " ", MARGIN);
+    unsigned parts = 0;
+    int spilt_to = 0;
     FOR_EACH (each, pane->fit) {
         const struct column *column = each->column;
-        draw_cell(pen, style_of_cell(style, column, row), picture, pane, each, row);
+        int width = each->width;
+        struct pen at = pen;
+        if (column->flags & COLUMN_PARTS) {
+            if (each->bar && column_is_known(column, row))
+                parts = parts_draw_bar(&at, row, each->bar - 1, look->dimmed);
+            at.x = pen.x + each->bar;
+        }
+        if (column->flags & COLUMN_SPILLS)
+            width = spill(&pane->fit, each, row);
+        if (pen.x >= spilt_to)
+            draw_cell(at, style_of_cell(style, column, row), picture, pane, each, width, row);
+        spilt_to = MAX(spilt_to, pen.x + width);
         struct pen after = { pen.x + each->width + 1, pen.y, pen.end };
         if (each->change && before)
             pen_text(&after, STYLE_CHANGE,
@@ -254,11 +286,20 @@ static void draw_row(const struct pane *pane, struct pen pen, const struct pane_
                                    column->unit)
                          .text);
         after.x = pen.x + each->width + each->change + 1;
-        if (each->bar && column_is_known(column, row))
+        if (each->bar && column_is_known(column, row) && !(column->flags & COLUMN_PARTS))
             pen_bar(&after, picture, column_number(column, row) / full_scale(&pane->table, column),
                     each->bar - 1);
         pen.x += fitted_span(each) + pane->fit.gap;
     }
+    return parts;
+}
+
+static void draw_legend(struct pen pen, const struct pane_look *look, unsigned parts)
+{
+    parts_draw_legend(&pen, parts, look->dimmed);
+    pen.end -= MARGIN;
+    if (!look->frame.is_boxed)
+        pen_headline(&pen, STYLE_PLAIN, &look->frame.figures, true);
 }
 
 static void scroll_to_selection(struct pane *pane, size_t rows)
@@ -293,13 +334,21 @@ void pane_draw(struct pane *pane, struct rect rect, const struct pane_look *look
     struct rect footnote =
         rect_take_last(&inside, MIN(inside.height - 2, footnote_rows(look, rect.width)));
     paint_paragraph(rect_inset(footnote, MARGIN), STYLE_PLAIN, look->footnote.text);
+    bool has_spare =
+        inside.height >= LEGEND_FROM_ROWS || (size_t)inside.height > pane->table.rows.count;
+    struct pen legend = frame.is_boxed
+                            ? pen_at(rect_inset(rect, 1), rect.height - 1)
+                            : pen_at(rect_take_last(&inside, look->has_legend && has_spare), 0);
     pane->rows = inside;
     if (!pane->table.rows.count)
         paint_paragraph(rect_inset(inside, MARGIN), STYLE_PLAIN, look->empty.text);
     scroll_to_selection(pane, (size_t)MAX(inside.height, 1));
     size_t end = MIN(pane->first_shown + (size_t)inside.height, pane->table.rows.count);
+    unsigned parts = 0;
     for (size_t i = pane->first_shown; i < end; i++)
-        draw_row(pane, pen_at(inside, (int)(i - pane->first_shown)), look, i);
+        parts |= draw_row(pane, pen_at(inside, (int)(i - pane->first_shown)), look, i);
+    if (look->has_legend)
+        draw_legend(legend, look, parts);
 
     /* The margin tells that there are more rows below. */
     struct pen last = pen_at(inside, inside.height - 1);

@@ -29,6 +29,7 @@ struct pane_look {
     const struct series *bands; /* if the rows are ops, whose bars have their bands' colours */
     enum phase phase;
     bool dimmed, dense, shows_cursor;
+    bool has_legend; /* of its bars' parts: on the box, or on a last row with the frame's figures */
 };
 
 /* After the rows have been filled: sorts them, and finds the selected one again. */

@@ -46,13 +46,13 @@ static void add_note(struct pane_look *look, const struct ui *ui, enum pane_id i
     bool has_phases = table_has_phases(ui->panes[id].table.class);
     bool is_total = ui->totals || id == PANE_ROUTERS || id == PANE_EXPERTS;
     if (!ui->panes[id].table.rows.count || id == PANE_ENGINES || id == PANE_REQUESTS ||
-        id == PANE_WATCHED)
+        id == PANE_WATCHED || (id == PANE_CLIENTS && !look->frame.is_boxed))
         return;
     if (age_ns && (has_phases || id == PANE_TOKEN_TIME))
         TEXT_FORMAT(look->note, "(%s%s ago)",
                     has_phases && feed->phases[ui_phase(ui)].unsampled ? "not sampled since " : "",
                     chrome_span(age_ns).text);
-    else if (is_total && ui->page != PAGE_MAIN && id == ui_focused(ui))
+    else if (id == PANE_CLIENTS || (is_total && ui->page != PAGE_MAIN && id == ui_focused(ui)))
         TEXT_FORMAT(look->note, "(totals of %s)", chrome_span(feed->total.run.elapsed_ns).text);
 }
 
@@ -64,6 +64,16 @@ static void add_title(struct pane_look *look, const char *heading)
         *at = (char)(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at);
     headline_add_name(&look->frame.title, 0, TONE_STRONG, title.text);
     headline_add(&look->frame.figures, 0, TONE_PLAIN, "%s", look->note);
+}
+
+static void add_service(struct pane_look *look, const struct feed *feed)
+{
+    const struct service service = service_summarise(&feed->total);
+    if (figure(feed->total.tokens.waiting) > 0 && !isnan(service.count) &&
+        run_is_present(&feed->run))
+        headline_add(&look->frame.title, 0, TONE_WARNING, "%.0f waiting",
+                     figure(feed->total.tokens.waiting));
+    headline_add_service(&look->frame.figures, &service);
 }
 
 static void add_footnote(struct pane_look *look, const struct ui *ui, enum pane_id id)
@@ -102,6 +112,10 @@ void panel_prepare(struct panel *panel, struct ui *ui, enum pane_id id, bool *ad
     add_note(&panel->look, ui, id, age_ns);
     add_title(&panel->look, id == PANE_SHARES ? "Op shares" : class->heading);
     add_footnote(&panel->look, ui, id);
+    if (id == PANE_REQUESTS) {
+        add_service(&panel->look, ui_feed(ui));
+        panel->look.has_legend = table_shows(&pane->table, table_column(class, "cause"));
+    }
 }
 
 int panel_wanted_rows(const struct panel *panel, int width)

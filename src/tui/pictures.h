@@ -20,5 +20,11 @@ void request_draw_gaps(const struct panel *panel, struct rect rect);
 /* First token and the gap between tokens, at the top of `room`. Returns the rows that they took. */
 int request_draw_histograms(struct rect room, bool is_boxed, const struct snapshot *total);
 
-/* One request's tokens over time, under the figures that its row may have had no room for. */
-void request_draw_detail(struct rect rect, bool is_boxed, const struct request_row *row);
+/* One request's story, its parts and its tokens over time. `total` has those that held it up. */
+void request_draw_detail(struct rect rect, bool is_boxed, const struct request_row *row,
+                         const struct snapshot *total);
+
+/* The first two of those. Each takes its rows off the top of `room`. */
+void request_draw_words(struct rect *room, const struct request_row *row,
+                        const struct snapshot *total);
+void request_draw_parts(struct rect *room, bool is_boxed, const struct request_row *row);

@@ -11,21 +11,21 @@ enum {
 };
 
 static void draw_histogram(struct rect rect, struct frame frame, const char *name, enum phase phase,
-                           const struct histogram *latency)
+                           const struct histogram *latency, double unit_ns)
 {
-    double p50_ms = histogram_quantile_ns(latency, 0.5) / NS_PER_MS;
-    double p99_ms = histogram_quantile_ns(latency, 0.99) / NS_PER_MS;
+    double p50_ms = unit_ns * histogram_quantile_ns(latency, 0.5) / NS_PER_MS;
+    double p99_ms = unit_ns * histogram_quantile_ns(latency, 0.99) / NS_PER_MS;
     frame.title.count = frame.figures.count = 0;
     headline_add(&frame.title, 0, TONE_STRONG, "%s", name);
     headline_add(&frame.figures, 0, TONE_PLAIN, "p50 %s", format_short(p50_ms, UNIT_MILLIS).text);
     headline_add(&frame.figures, 1, TONE_PLAIN, "p99 %s", format_short(p99_ms, UNIT_MILLIS).text);
-    chart_histogram(frame_draw(rect, &frame), style_of_phase(phase), latency);
+    chart_histogram(frame_draw(rect, &frame), style_of_phase(phase), latency, unit_ns);
 }
 
 void request_draw_gaps(const struct panel *panel, struct rect rect)
 {
     draw_histogram(rect, panel->look.frame, "TOKEN GAP", PHASE_DECODE,
-                   &ui_feed(panel->ui)->total.tokens.gap_latency);
+                   &ui_feed(panel->ui)->total.tokens.gap_latency, 1);
 }
 
 int request_draw_histograms(struct rect room, bool is_boxed, const struct snapshot *total)
@@ -39,8 +39,12 @@ int request_draw_histograms(struct rect room, bool is_boxed, const struct snapsh
     if (is_wide)
         gaps = (struct rect){ first.width, room.y, room.width - first.width, rows };
     const struct frame frame = { .is_boxed = is_boxed };
-    draw_histogram(first, frame, "FIRST TOKEN", PHASE_PREFILL, &total->tokens.first_token_latency);
-    draw_histogram(gaps, frame, "TOKEN GAP", PHASE_DECODE, &total->tokens.gap_latency);
+    if (histogram_count(&total->waits.ttft))
+        draw_histogram(first, frame, "TTFT", PHASE_PREFILL, &total->waits.ttft, NS_PER_US);
+    else
+        draw_histogram(first, frame, "FIRST TOKEN", PHASE_PREFILL,
+                       &total->tokens.first_token_latency, 1);
+    draw_histogram(gaps, frame, "TOKEN GAP", PHASE_DECODE, &total->tokens.gap_latency, 1);
     return gaps.y + rows - room.y;
 }
 
@@ -64,11 +68,8 @@ static void draw_pace(struct rect rect, const struct request *request)
 {
     double rates[PACE_SLOTS], starts_ns[PACE_SLOTS], peak = 0;
     int count = pace_rates(request, rates);
-    if (!count) {
-        paint_paragraph((struct rect){ rect.x + 1, rect.y, rect.width - 1, rect.height },
-                        STYLE_PLAIN, "No tokens after the first.");
+    if (!count)
         return;
-    }
     for (int i = 0; i < count; i++) {
         peak = fmax(peak, rates[i]);
         starts_ns[i] = i * figure(request->pace_ns);
@@ -82,31 +83,36 @@ static void add_figure(struct headline *line, const char *label, const struct re
                        const char *key)
 {
     const struct column *column = table_column(&requests_table, key);
-    if (column_is_known(column, row))
+    if (column_is_known(column, row) &&
+        (column_number(column, row) > 0 || column->unit == UNIT_COUNT))
         headline_add(line, (int)line->count, TONE_PLAIN, "%s %s", label,
                      format_cell(&requests_table, column, row).text);
 }
 
-void request_draw_detail(struct rect rect, bool is_boxed, const struct request_row *row)
+void request_draw_detail(struct rect rect, bool is_boxed, const struct request_row *row,
+                         const struct snapshot *total)
 {
     struct headline lines[3] = { 0 };
     add_figure(&lines[0], "cached", row, "cached_tokens");
     add_figure(&lines[0], "prompt", row, "prompt_tokens");
     add_figure(&lines[0], "tokens", row, "decode_tokens");
+    struct headline *second = &lines[rect.width < SIDE_BY_SIDE_WIDTH];
     if (!isnan(row->context_pct))
-        headline_add(&lines[1], 0, TONE_PLAIN, "context %s%.0f of %.0f", row->estimated ? "~" : "",
+        headline_add(second, 0, TONE_PLAIN, "context %s%.0f of %.0f", row->estimated ? "~" : "",
                      figure(row->request.context_tokens), figure(row->request.context_size));
-    add_figure(&lines[1], "worst gap", row, "worst_gap_ms");
+    add_figure(second, "worst gap", row, "worst_gap_ms");
+    if (!row->largest_part)
+        add_figure(&lines[2], "queue", row, "queue_ms");
     add_figure(&lines[2], "drafted", row, "drafts");
     add_figure(&lines[2], "kept", row, "accepted_pct");
-    int y = 0;
+    request_draw_words(&rect, row, total);
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
-        struct pen pen = pen_at(rect, y);
-        pen.x++;
+        struct pen pen = pen_at(rect_inset(rect_take(&rect, lines[i].count > 0), 1), 0);
         pen_headline(&pen, STYLE_PLAIN, &lines[i], false);
-        y += lines[i].count > 0;
     }
-    rect_take(&rect, y + 1);
+    request_draw_parts(&rect, is_boxed, row);
+    if (rect.height < SHORTEST_CHART - 1 + is_boxed || !(figure(row->request.decode_tokens) > 0))
+        return;
     struct frame frame = { .is_boxed = is_boxed };
     headline_add(&frame.title, 0, TONE_STRONG, "TOK/s SINCE ITS FIRST TOKEN");
     draw_pace(frame_draw(rect, &frame), &row->request);

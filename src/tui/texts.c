@@ -1,6 +1,7 @@
 #include "tui/texts.h"
 
 #include "tui/keys.h"
+#include "tui/parts.h"
 #include "util/text.h"
 #include "view/findings.h"
 
@@ -51,6 +52,7 @@ void texts_write_help(struct document *document, const struct ui *ui)
         { "limit", "the most tokens/s that the memory could deliver; a dotted line in the graph" },
         { "step", "one pass of the model: its median time, and the 99th percentile" },
         { "first token", "from the start of a prompt to its end, on average" },
+        { "TTFT", "the time to first token as its client sees it, from the request's arrival" },
         { "gap", "from one token of a request to its next, as its client sees it" },
         { "waiting", "clients whose request has not begun" },
         { "queue", "how long requests waited to begin, on average" },
@@ -68,9 +70,9 @@ void texts_write_help(struct document *document, const struct ui *ui)
         { "-", "a figure that cannot be had" },
     };
     static const struct table_class *const tables[] = {
-        &ops_table,     &threads_table,   &syscalls_table,   &requests_table, &layers_table,
-        &tensors_table, &functions_table, &routers_table,    &experts_table,  &events_table,
-        &gpus_table,    &engines_table,   &token_time_table,
+        &ops_table,    &threads_table, &syscalls_table,  &requests_table,   &clients_table,
+        &layers_table, &tensors_table, &functions_table, &routers_table,    &experts_table,
+        &events_table, &gpus_table,    &engines_table,   &token_time_table,
     };
     for (const struct key *key = keys; key->names; key++)
         if (key->when != CAN_SEEK || ui->settings.can.seek)
@@ -82,6 +84,9 @@ void texts_write_help(struct document *document, const struct ui *ui)
         add(document, figures[i][0], STYLE_PLAIN, figures[i][1]);
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         add_columns(document, tables[i]);
+    add_heading(document, "The parts of a request's time");
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        add(document, time_part_names[part], STYLE_PLAIN, parts_meaning(part));
 }
 
 static void add_finding(struct document *document, const struct finding *finding)

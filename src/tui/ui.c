@@ -21,6 +21,7 @@ const struct pane_class pane_classes[PANES] = {
                            .sort_key = "compute_pct", .detail = { PAGE_SYSCALL, "name" } },
     [PANE_REQUESTS]    = { &requests_table, AREA_REQUESTS, "No requests yet.",
                            .sort_key = "freshness", .detail = { PAGE_REQUEST, "id" } },
+    [PANE_CLIENTS]     = { &clients_table, AREA_CLIENTS, .nothing = "No requests yet." },
     [PANE_TOKEN_TIME]  = { &token_time_table, AREA_TOKEN_TIME, .nothing = "No tokens have been generated yet." },
     [PANE_TOKENS]      = { &tokens_table, AREA_TOKENS, .picture = rates_draw },
     [PANE_SHARES]      = { &ops_table, AREA_SHARES, .picture = op_charts_draw_shares },
@@ -47,13 +48,13 @@ const struct pane_class pane_classes[PANES] = {
 
 const struct page pages[PAGES] = {
     [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_GPUS, PANE_REQUESTS,
-                               PANE_TOKEN_TIME, PANE_ROLES, PANE_SHARES, PANE_LAYER_STRIP,
-                               PANE_CORES, PANE_GAPS, PANE_TOKENS } },
+                               PANE_CLIENTS, PANE_TOKEN_TIME, PANE_ROLES, PANE_SHARES,
+                               PANE_LAYER_STRIP, PANE_CORES, PANE_GAPS, PANE_TOKENS } },
     [PAGE_OP] = { .summary = PANE_ONE_OP, .panes = { PANE_TENSORS } },
     [PAGE_ROLE] = { .summary = PANE_ONE_ROLE, .panes = { PANE_TENSORS } },
     [PAGE_THREAD] = { .summary = PANE_ONE_THREAD, .panes = { PANE_THREAD_SYSCALLS } },
     [PAGE_SYSCALL] = { .panes = { PANE_THREAD_SYSCALLS } },
-    [PAGE_REQUESTS] = { .panes = { PANE_REQUESTS } },
+    [PAGE_REQUESTS] = { .panes = { PANE_REQUESTS, PANE_CLIENTS } },
     [PAGE_REQUEST] = { .summary = PANE_ONE_REQUEST },
     [PAGE_TOKEN_TIME] = { .panes = { PANE_TOKEN_TIME, PANE_SHARES } },
     [PAGE_FUNCTIONS] = { .panes = { PANE_FUNCTIONS, PANE_THREADS } },
@@ -208,8 +209,18 @@ const struct finding_list *ui_findings(const struct ui *ui)
     return ui->totals ? &ui_feed(ui)->findings.ever : &ui_feed(ui)->findings.now;
 }
 
+static bool has_clients(const struct snapshot *total)
+{
+    FOR_EACH (request, total->requests)
+        if (request->total_ns != UNKNOWN)
+            return true;
+    return total->clients.count;
+}
+
 enum area ui_area(const struct ui *ui, enum pane_id pane)
 {
+    if (pane == PANE_REQUESTS && has_clients(&ui_feed(ui)->total))
+        return AREA_SERVED;
     return pane == ui->grouping ? AREA_OPS : pane_classes[pane].area;
 }
 
@@ -233,11 +244,12 @@ static bool has_place(const struct ui *ui, enum pane_id id)
 {
     if (id == PANE_GPUS)
         return ui_delta(ui)->gpus.count;
+    if (id == PANE_CLIENTS && !ui_feed(ui)->total.clients.count)
+        return false;
     if (id == PANE_EVENTS)
         return ui_delta(ui)->events.count;
     if (ui->page == PAGE_MAIN && pane_classes[id].area)
-        return (ui->zoomed || layout_width(pane_classes[id].area, ui->screen)) &&
-               has_figures(ui, id);
+        return (ui->zoomed || layout_width(ui_area(ui, id), ui->screen)) && has_figures(ui, id);
     return id != NO_PANE;
 }
 
@@ -281,7 +293,8 @@ static struct scope scope_of(const struct ui *ui, const struct feed *feed, bool 
     const struct table_class *class = pane_classes[pane].table;
     struct scope scope = { .delta = delta_of(feed, totals),
                            .one_phase = true,
-                           .phase = ui_phase(ui) };
+                           .phase = ui_phase(ui),
+                           .is_local_time = true };
     narrow_to_subject(&scope, ui);
     uint64_t at_ns = totals ? UNKNOWN : feed->run.elapsed_ns;
 
@@ -295,7 +308,7 @@ static struct scope scope_of(const struct ui *ui, const struct feed *feed, bool 
         scope.delta = &feed->latest;
         at_ns = UNKNOWN;
     } else if (class == &routers_table || class == &experts_table || class == &requests_table ||
-               pane == PANE_GAPS) {
+               class == &clients_table || pane == PANE_GAPS) {
         /* One interval has too few tokens to tell experts apart, and few finished requests. */
         scope.delta = &feed->total;
     } else if ((table_has_phases(class) || pane == PANE_TOKEN_TIME) && !totals &&
@@ -335,10 +348,13 @@ static void fill_pane(struct ui *ui, enum pane_id id)
 {
     struct pane *pane = &ui->panes[id];
     ui_fill_table(ui, id, &pane->table);
+    /* The first rows are the worst off, so an old selection must not keep them out of view. */
+    if (id == PANE_REQUESTS && ui->page == PAGE_MAIN && id != ui_focused(ui))
+        pane_rewind(pane);
     pane_order(pane, id == PANE_THREADS && !(ui->zoomed && ui->page == PAGE_MAIN));
-    /* A request has no earlier self to be compared with. */
+    /* A request has no earlier self to be compared with, and a client has only totals. */
     pane->before.rows.count = 0;
-    if (ui->baseline.is_set && pane->table.class != &requests_table)
+    if (ui->baseline.is_set && pane->table.class != &requests_table && id != PANE_CLIENTS)
         fill_table(ui, &ui->baseline.feed, ui->baseline.totals, id, &pane->before);
 }
 

@@ -17,6 +17,7 @@ enum pane_id {
     PANE_THREADS,
     PANE_SYSCALLS,
     PANE_REQUESTS,
+    PANE_CLIENTS,
     PANE_TOKEN_TIME,
     PANE_TOKENS,
     PANE_SHARES,
@@ -59,7 +60,7 @@ enum page_id {
     PAGES,
 };
 
-enum { PAGE_PANES = 12, FILTER_SIZE = 128 };
+enum { PAGE_PANES = 13, FILTER_SIZE = 128 };
 
 /* The row that a detail page is about. */
 struct subject {

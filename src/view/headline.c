@@ -87,6 +87,24 @@ void headline_add_cost(struct headline *line, const struct snapshot *delta)
         headline_add(line, 0, TONE_WARNING, "dropped %" PRIu64, delta->cost.dropped);
 }
 
+static void add_percentiles(struct headline *line, int rank, const char *name,
+                            struct percentiles of, enum unit unit)
+{
+    if (!isnan(of.p50))
+        headline_add(line, rank, TONE_PLAIN, "%s p50 %s p95 %s worst %s", name,
+                     format_short(of.p50, unit).text, format_short(of.p95, unit).text,
+                     format_short(of.worst, unit).text);
+}
+
+void headline_add_service(struct headline *line, const struct service *service)
+{
+    add_percentiles(line, 0, "TTFT", service->ttft_ms, UNIT_MILLIS);
+    add_percentiles(line, 2, "tok/s", service->user_per_s, UNIT_NUMBER);
+    add_percentiles(line, 3, "total", service->total_ms, UNIT_MILLIS);
+    if (service->cancelled > 0)
+        add_figure(line, 1, "cancelled ", service->cancelled, UNIT_COUNT);
+}
+
 void headline_add_limit(struct headline *line, const struct tokens_row *tokens)
 {
     if (!isnan(tokens->limit_per_s))

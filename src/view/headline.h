@@ -30,6 +30,9 @@ void headline_add_engine(struct headline *line, const struct run *run);
 void headline_add_setup(struct headline *line, const struct setup *setup);
 void headline_add_cost(struct headline *line, const struct snapshot *delta);
 
+struct service;
+void headline_add_service(struct headline *line, const struct service *service);
+
 struct tokens_row;
 void headline_add_limit(struct headline *line, const struct tokens_row *tokens);
 void headline_add_steps(struct headline *line, const struct tokens_row *tokens);

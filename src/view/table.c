@@ -95,11 +95,13 @@ bool table_shows(const struct table *table, const struct column *column)
     if (!column->title)
         return false;
     for (size_t i = 0; i < table->rows.count; i++)
-        if (column_is_known(column, table_row(table, i)) &&
-            !(column->flags & COLUMN_DEVICE &&
-              strcmp(column_text(column, table_row(table, i)), CPU_DEVICE) == 0))
+        if (column->flags & COLUMN_SEEN
+                ? !table_row_has(table->class, table_row(table, i), "unseen")
+                : column_is_known(column, table_row(table, i)) &&
+                      !(column->flags & COLUMN_DEVICE &&
+                        strcmp(column_text(column, table_row(table, i)), CPU_DEVICE) == 0))
             return true;
-    return !(column->flags & (COLUMN_OPTIONAL | COLUMN_DEVICE));
+    return !(column->flags & (COLUMN_OPTIONAL | COLUMN_DEVICE | COLUMN_SEEN));
 }
 
 bool table_row_has(const struct table_class *class, const void *row, const char *flag)

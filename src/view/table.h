@@ -37,6 +37,7 @@ enum column_flag {
     COLUMN_UNSEEN = 512,  /* people see a ~ before it when the row's `unseen` flag is set */
     COLUMN_PARTS = 1024,  /* its bar comes first, and shows the parts of a struct request */
     COLUMN_SPILLS = 2048, /* on the screen, text that runs on over the unknown cells after it */
+    COLUMN_SEEN = 4096,   /* people do not see it while every row has the `unseen` flag */
 };
 
 struct column {

@@ -7,7 +7,9 @@
 
 #include "model/history.h"
 #include "output/report.h"
+#include "util/clock.h"
 #include "util/text.h"
+#include "view/tokens.h"
 
 static struct snapshot delta;
 static char *output;
@@ -158,7 +160,7 @@ TEST(text_marks_a_doubtful_request_and_a_queue_that_was_not_observed)
     print(report_write_text, NULL);
     assert_non_null(strstr(output, "  waiting 3  queue 950ms\n"));
     assert_non_null(
-        strstr(output, "17  curl       14:02:07   3.27s  decode     done        1.06s"));
+        strstr(output, "17  curl       14:02:07    3.27s  decode        done         1.06s"));
     assert_non_null(strstr(output, "  45.0    1180      20      99    950ms    102ms"));
     assert_non_null(strstr(output, " ~20.0       -       -     ~10        -        -"));
 
@@ -167,7 +169,32 @@ TEST(text_marks_a_doubtful_request_and_a_queue_that_was_not_observed)
     print(report_write_text, NULL);
     assert_non_null(strstr(output, "  waiting ~3  queue ~950ms\n"));
     assert_non_null(strstr(output, "  99   ~950ms    102ms"));
-    assert_null(strstr(output, "TIME IN"));
+    assert_null(strstr(output, "TIME WENT TO"));
+}
+
+TEST(percentiles_are_of_the_slow_end_and_the_worst_is_exact)
+{
+    snapshot_clear(&delta);
+    assert_true(isnan(service_summarise(&delta).ttft_ms.worst));
+    delta.waits = (struct waits){ 0 };
+    for (uint64_t n = 1; n <= 100; n++) {
+        struct request *request = example_add_request(&delta, n, REQUEST_DONE);
+        example_account(request, "::1", (uint64_t[TIME_PARTS]){ [TIME_QUEUE] = 3000 * n });
+        request->ended = 1;
+        request->ttft_ns = n * NS_PER_S;
+        request->decode_tokens = 10;
+        request->decode_ns = 10 * n * NS_PER_MS;
+        waits_add(&delta.waits, request);
+    }
+    struct service service = service_summarise(&delta);
+    assert_in_range(service.ttft_ms.p50, 45000, 55000);
+    assert_in_range(service.total_ms.p95, 257000, 300000);
+    assert_in_range(service.user_per_s.p50, 18, 22);
+    assert_in_range(service.user_per_s.p95, 10, 11);
+    assert_int_equal(service.total_ms.worst, 300000);
+
+    delta.requests.count = 50; /* the slowest have no rows any more */
+    assert_in_range(service_summarise(&delta).total_ms.worst, 270000, 330000);
 }
 
 TEST(text_says_why_a_panel_is_empty)
@@ -211,6 +238,7 @@ int main(void)
         cmocka_unit_test(csv_is_one_table_without_formulas),
         cmocka_unit_test(a_request_is_done_in_one_report),
         cmocka_unit_test(text_marks_a_doubtful_request_and_a_queue_that_was_not_observed),
+        cmocka_unit_test(percentiles_are_of_the_slow_end_and_the_worst_is_exact),
         cmocka_unit_test(text_says_why_a_panel_is_empty),
         cmocka_unit_test(any_snapshot_gives_valid_output),
     };

@@ -116,17 +116,119 @@ TEST(an_idle_engine_keeps_its_figures_dimmed_with_their_age)
     assert_true(mvinch(row_of("ADD"), 2) & A_DIM);
 }
 
-TEST(requests_join_the_first_screen_only_where_there_is_room)
+/* As llama-bench has them. */
+static void forget_clients(void)
 {
-    assert_shows("waiting 3");
+    struct request *request = &snapshot.requests.at[0];
+    request->total_ns = request->ttft_ns = request->behind = UNKNOWN;
+    request->load_ns = request->front_ns = request->queue_ns = UNKNOWN;
+    request->client[0] = request->client_process[0] = '\0';
+    request->state = REQUEST_DECODE;
+    snapshot.clients.count = 0;
+    snapshot.waits = (struct waits){ 0 };
+    snapshot.run.generation++;
+    deliver();
+    idle_for(1);
+}
+
+#define IPV6 "2001:db8:85a3:8d3:1319:8a2e:370:7348"
+
+/* 19 has a long prompt, which holds up 20 and 21. 22 was cut short, and then cancelled. */
+static void add_crowd(void)
+{
+    example_fill(&snapshot, 2);
+    struct request *request = example_add_request(&snapshot, 19, REQUEST_PREFILL);
+    example_account(request, IPV6, (uint64_t[TIME_PARTS]){ [TIME_PREFILL] = 27000 });
+    request->sent_tokens = 8000;
+    request->cached_tokens = 0;
+    request->prompt_tokens = 4880;
+    request->eta_ns = 19 * NS_PER_S;
+    for (uint64_t id = 20; id <= 21; id++) {
+        request = example_add_request(&snapshot, id, REQUEST_WAITING);
+        example_account(request, "10.0.0.7",
+                        (uint64_t[TIME_PARTS]){ [TIME_QUEUE] = 9100 / (id - 19) });
+        request->behind = 19;
+    }
+    request = example_add_request(&snapshot, 22, REQUEST_DONE);
+    example_account(request, "unix",
+                    (uint64_t[TIME_PARTS]){ 1000, 1000, 1000, 3000, 1000, 1000, 1000, 1000 });
+    request->ttft_ns = 6 * NS_PER_S;
+    request->ended = 1;
+    request->outcome = OUTCOME_CANCELLED;
+    request->model_ns = 3 * NS_PER_S;
+    request->sent_tokens = 1504;
+    request->truncated_tokens = 1246;
+    deliver();
+}
+
+TEST(requests_with_no_clients_join_the_first_screen_only_where_there_is_room)
+{
+    forget_clients();
     assert_shows("R Requests");
     assert_hides("REQUEST");
     resize_term(REQUESTS_FROM_HEIGHT, 80);
     assert_true(row_of("REQUEST") > row_of("SYSCALL"));
+    assert_shows("▇ decode");
+    assert_hides("CLIENT");
+    assert_hides("TTFT");
     type("\t\t\t\r");
+    assert_shows("TIME SINCE ITS FIRST STEP");
     assert_shows("SINCE ITS FIRST TOKEN");
     type("\033");
     assert_shows("SYSCALL");
+}
+
+TEST(the_longest_wait_is_above_the_four_panels_even_on_a_small_screen)
+{
+    static const int sizes[][2] = { { 24, 80 }, { 24, 45 }, { 40, 120 }, { 55, 200 } };
+    findings.now = (struct finding_list){ { { "queueing", "", .text = "Cause" } }, 1 };
+    add_crowd();
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        resize_term(sizes[i][0], sizes[i][1]);
+        assert_int_equal(row_of("9.10s"), row_of("TIME WENT TO") + 1);
+        assert_int_equal(row_of("░░░ behind 19"), row_of("9.10s"));
+        assert_true(row_of("waiting 3") > row_of("░ queue"));
+        assert_true(row_of("░ queue") > row_of("9.10s"));
+        assert_shows("MUL_MAT");
+        assert_shows("THREAD");
+        assert_shows("SYSCALL");
+    }
+    assert_shows("CAUSED");
+    type("\t\t\t");
+    keys_press(&ui, KEY_END);
+    resize_term(24, 80);
+    assert_hides("9.10s");
+    type("\t");
+    assert_shows("9.10s");
+}
+
+TEST(a_row_tells_who_waits_for_what_also_in_ascii)
+{
+    add_crowd();
+    type("R");
+    assert_int_equal(row_of("61% of 8000, ~19s left"), row_of("4.55s") + 1);
+    assert_int_equal(row_of("2001..:370:7348"), row_of("61%"));
+    assert_int_equal(row_of("cancelled"), row_of("1246"));
+    assert_true(row_of("192.0.2.7") > row_of("CAUSED"));
+    resize_term(24, 84);
+    paint_setup(false, false);
+    int bar = row_of("L_.:::E=#o shared"), legend = row_of("L load  _ front  . queue  : shared");
+    paint_setup(true, true);
+    assert_true(bar >= 0 && legend > bar);
+}
+
+TEST(enter_tells_a_requests_story)
+{
+    add_crowd();
+    type("R\r");
+    assert_shows("from 10.0.0.7. Held up longest by request 19");
+    assert_shows(IPV6 ", with 4880 prompt tokens");
+    type("\033jjjj\r");
+    assert_shows("the model never saw 1246 of its 1504");
+    assert_shows("wasted 3.00s");
+    /* Of the 3 s that were shared, 2 s came after its first token, at 6 s. */
+    assert_int_equal(column_of("▒▒▒▒▒▒▒▒▒▒▒"), column_of("6.00s      8.00s"));
+    assert_int_equal(column_of("▇▇▇"), column_of("8.00s"));
 }
 
 TEST(a_gpu_in_use_is_on_the_first_screen)
@@ -153,6 +255,7 @@ TEST(a_gpu_in_use_is_on_the_first_screen)
                                   "71.0",       "~2.50", "power",   "SYSCALL" };
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         assert_shows(shown[i]);
+    forget_clients();
     resize_term(REQUESTS_FROM_HEIGHT, 80);
     assert_true(row_of("REQUEST") > row_of("J/TOK"));
 }
@@ -164,7 +267,7 @@ TEST(a_request_that_has_ended_stays_below_those_under_way)
     deliver();
     idle_for(5);
     type("R");
-    assert_shows("FIRST TOKEN");
+    assert_shows(" TTFT ───────");
     assert_int_equal(row_of(" 19  "), row_of("›18  ") + 1);
     type("j\r");
     assert_shows("context 1299 of 2048");
@@ -434,7 +537,7 @@ TEST(zooming_reaches_the_panels_that_have_no_room)
     type("z");
     assert_shows("MUL_MAT");
     assert_hides("SYSCALL");
-    type("\t\t\t\t\t\t");
+    type("\t\t\t\t\t\t\t");
     assert_shows("OP SHARES");
     assert_int_equal(row_of("75.0%"), row_of("MUL_MAT"));
     type("\033");
@@ -526,7 +629,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(an_idle_engine_keeps_its_figures_dimmed_with_their_age),
-        CASE(requests_join_the_first_screen_only_where_there_is_room),
+        CASE(requests_with_no_clients_join_the_first_screen_only_where_there_is_room),
+        CASE(the_longest_wait_is_above_the_four_panels_even_on_a_small_screen),
+        CASE(a_row_tells_who_waits_for_what_also_in_ascii),
+        CASE(enter_tells_a_requests_story),
         CASE(a_gpu_in_use_is_on_the_first_screen),
         CASE(a_request_that_has_ended_stays_below_those_under_way),
         CASE(the_draft_phase_is_shown_only_when_chosen),
