@@ -50,7 +50,7 @@ crowd() {
 }
 
 # Writes each answer with our row for its request to `pairs`, once all have ended. A client has
-# waited for all of its time that did not go into its request's steps.
+# waited for all of its time that did not go into its request's steps, and our first three parts say so.
 pair_up() {
     local paired='[.[] | .target.model as $model | .requests[]? | select(.state == "done") + {$model}] as $ours |
         $answers | map(. as $own | {$own, ours: ($ours | map(select(.model == "\($own.model):latest" and
@@ -58,14 +58,16 @@ pair_up() {
     ((!${#CLIENTS[@]})) || wait "${CLIENTS[@]}"
     seen "$paired | all(.ours)" --slurpfile answers answers
     jq -sc --slurpfile answers answers "$paired"' | .[] | .own.wait_ms = .own.total_ms -
-        (.ours | .first_token_ms + 1000 * .decode_tokens / .decode_per_s)' reports >pairs
+        (.ours | .first_token_ms + 1000 * .decode_tokens / .decode_per_s) |
+        .ours.wait_ms = (.ours | if .total_ms then .load_ms + .front_ms + .queue_ms else null end)' reports >pairs
 }
 
-# waits_are_true COUNT: each wait that is given is its client's, and at least COUNT are given.
+# waits_are_true COUNT: each wait and total that is given is its client's, and at least COUNT are given.
 waits_are_true() {
-    holds pairs 'map(select(.ours.queue_ms)) | length >= $count and any(.own.wait_ms > 1000) and
-        all(.ours.queue_ms - .own.wait_ms | fabs < 125)' --argjson count "$1" ||
-        { jq -c '[.own.model, .own.wait_ms, .ours.queue_ms]' pairs && false; }
+    holds pairs 'map(select(.ours.total_ms)) | length >= $count and all((.ours.wait_ms - .own.wait_ms | fabs < 125) and
+        (.ours.total_ms - .own.total_ms | fabs) <= ([.own.total_ms / 20, 30] | max))' --argjson count "$1" ||
+        { jq -c '[.own.model, .own.wait_ms, .ours.wait_ms, .own.total_ms, .ours.total_ms]' pairs && false; }
+    (($1 == 1)) || holds pairs 'any(.ours.total_ms and .own.wait_ms > 1000)'
 }
 
 # The most clients that were said to wait for each model, since the last call.
@@ -105,7 +107,9 @@ each_model_has_its_own_queue() {
     holds pairs 'first | .ours.decode_tokens == .own.eval_count - 1'
     # The warm-up is no request, and so does not take the wait for the load from this one.
     holds reports '[.[].requests[]? | select(.state == "done")] | length == 1'
-    holds pairs 'first | .ours.queue_ms - .own.wait_ms | fabs < 125'
+    waits_are_true 1
+    holds pairs 'first | .ours.largest_part == "load" or .own.load_duration / 1e6 < .own.total_ms * 0.6'
+    holds pairs 'first | .ours.load_ms + .ours.front_ms - .own.load_duration / 1e6 | fabs < 125'
     holds reports 'map(select(.target.model == "alpha:latest")) | all(.target.engine == "ollama" and .why.source == null) and (last.target |
         .name == "llama-server" and (.model_file | test("^sha256-")) and .slots == 1 and .context_size == 1024 and .build > 0 and
         ($answers[0].load_duration / 1e6 - .load_ms | 0 < . and . < 1000))' --slurpfile answers answers

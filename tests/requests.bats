@@ -31,12 +31,12 @@ body() {
     completion_request "$1" "$2" | jq -c ".stream = true | ${3:-.}"
 }
 
-# send NAME: posts the file body.NAME. answer.NAME gets the server's timings and the client's wait.
+# send NAME: posts the file body.NAME. answer.NAME gets the server's timings and the client's times.
 send() {
-    curl -sfN --noproxy '*' --data-binary "@body.$1" -o "stream.$1" -w '%{time_starttransfer}' \
+    curl -sfN --noproxy '*' --data-binary "@body.$1" -o "stream.$1" -w '%{time_starttransfer} %{time_total}' \
         "http://127.0.0.1:$PORT/completion" >"wait.$1"
     grep -a '"timings"' "stream.$1" | tail -n 1 | cut -c 7- | jq --slurpfile wait "wait.$1" \
-        '.timings + {wait_ms: (1000 * $wait[0])} | .cache_n //= 0' >"answer.$1"
+        '.timings + {wait_ms: (1000 * $wait[0]), total_ms: (1000 * $wait[1])} | .cache_n //= 0' >"answer.$1"
 }
 
 # ask PROMPT_TOKENS NEW_TOKENS [JQ_FILTER]: the prompt's length names the request.
@@ -63,7 +63,8 @@ compared() {
     seen "($done | length) >= (\$own | length)" --slurpfile own own
     jq -s --slurpfile own own "$done"' | sort_by(.prompt_tokens + .cached_tokens, .cached_tokens)
         | [., ($own | sort_by(.prompt_n + .cache_n, .cache_n))] | transpose | map({ours: .[0], own: .[1]})' reports >pairs
-    holds pairs "def near(a; b; share; slack): (a - b | fabs) <= ([b * share, slack] | max); .[0] | $1" ||
+    holds pairs "def near(a; b; share; slack): (a - b | fabs) <= ([b * share, slack] | max);
+        def waited: .load_ms + .front_ms + .queue_ms; .[0] | $1" ||
         { jq -c '.[]' pairs | head -n 20 && false; }
 }
 
@@ -80,7 +81,7 @@ agrees() {
 times_agree() {
     compared 'all(near(.ours.decode_per_s; 1000 * (.own.predicted_n - 1) / .own.predicted_ms; 0.05; 0))'
     compared 'all(near(.ours.first_token_ms; .own.prompt_ms; 0.1; 10))'
-    compared 'all(near(.ours.queue_ms; .own.wait_ms; 0.15; 250))'
+    compared 'all(near(.ours | waited; .own.wait_ms; 0.05; 100) and near(.ours.total_ms; .own.total_ms; 0.05; 30))'
 }
 
 # bats test_tags=clock
@@ -124,7 +125,7 @@ times_agree() {
     agrees
     compared 'all(near(.ours.decode_per_s; 1000 * (.own.predicted_n - 1) / .own.predicted_ms; 0.05; 0) and .ours.first_token_ms > 0)'
     # Of those that begin in one step, any may be the client that came first.
-    compared '[(map(.ours.queue_ms) | sort), (map(.own.wait_ms) | sort)] | transpose | all(near(.[0]; .[1]; 0.15; 250))'
+    compared '[(map(.ours | waited) | sort), (map(.own.wait_ms) | sort)] | transpose | all(near(.[0]; .[1]; 0.15; 250))'
     end_spawned
     serve "$(model tiny)" -np 256 -c 65536
     body 40 4 'del(.grammar) | .prompt as $all | .prompt = [range(256) | $all[0:3 + . % 30]] | .stream = false' |
@@ -197,7 +198,7 @@ times_agree() {
     agrees
     body 21 1000000 'del(.grammar)' | curl -sN -m 1 --noproxy '*' --data-binary @- \
         "http://127.0.0.1:$PORT/completion" >cancelled || true
-    seen 'any(.[].requests[]; .state == "done" and .prompt_tokens == 21 and .decode_tokens >= $got - 1)
+    seen 'any(.[].requests[]; .state == "done" and .outcome == "cancelled" and .prompt_tokens == 21 and .decode_tokens >= $got - 1)
         and sum("requests") == 2' --argjson got "$(grep -ac '^data:' cancelled)"
 }
 

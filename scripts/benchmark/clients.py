@@ -1,10 +1,12 @@
 """Clients of a server, each with its own clock."""
 
+import base64
 import http.client
 import json
 import random
 import select
 import socket
+import struct
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +16,7 @@ from .rig import PATIENCE_S, Failure, Report
 
 MODEL = "staged"  # its name in a router or ollama
 TEXT_START = 4  # tokens that a random model puts before a text: <s>, and a space in three bytes
+SMALL_BUFFER = 16384
 REUSE_S = 3  # llama-server closes a connection that has been idle for 5 s
 
 
@@ -27,7 +30,8 @@ class Question:
     reuses: bool = False
     patience_s: float = PATIENCE_S  # then its client hangs up
     more: Report = field(default_factory=dict)  # for the body, or for ollama's options
-    path: str = ""
+    path: str = ""  # with another than that for completions, `more` is the whole body
+    bytes_per_s: float = 0  # of a client that reads slowly
 
     def prompt(self) -> str | list[int]:
         """In a random model's vocabulary, each of these characters is a token."""
@@ -78,6 +82,8 @@ class Exchange:
     @property
     def prompt_tokens(self) -> int:
         """With the cached ones, by the server if it has told."""
+        if "usage" in self.last:
+            return int(self.last["usage"]["prompt_tokens"])
         if "timings" in self.last:
             return int(self.last["timings"]["cache_n"] + self.last["timings"]["prompt_n"])
         return int(self.last.get("prompt_eval_count", self.question.tokens))
@@ -85,6 +91,13 @@ class Exchange:
 
 def now_ms() -> float:
     return 1000 * time.time()
+
+
+def bitmap(side: int) -> str:
+    """`side` is a multiple of 4, so that rows need no padding."""
+    pixels = random.Random(side).randbytes(3 * side * side)
+    head = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + len(pixels), 54, 40, side, side, 1, 24)
+    return "data:image/bmp;base64," + base64.b64encode(head + pixels).decode()
 
 
 def llama_body(question: Question) -> Report:
@@ -111,14 +124,16 @@ class Clients:
         for _, connection in sum(self.idle.values(), []):
             connection.close()
 
-    def connect(self, address: str) -> http.client.HTTPConnection:
+    def connect(self, address: str, is_slow: bool = False) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = peer = socket.socket(socket.AF_INET if isinstance(self.where, int) else socket.AF_UNIX)
+        peer.settimeout(PATIENCE_S)
+        if is_slow:  # or the kernel would take the whole answer for it
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, SMALL_BUFFER)
         if isinstance(self.where, int):
-            connection = http.client.HTTPConnection("127.0.0.1", self.where, PATIENCE_S, (address, 0))
-            connection.connect()
-        else:
-            connection = http.client.HTTPConnection("localhost")
-            connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.connect(str(self.where))
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            peer.bind((address, 0))
+        peer.connect(("127.0.0.1", self.where) if isinstance(self.where, int) else str(self.where))
         return connection
 
     def take_idle(self, address: str) -> http.client.HTTPConnection | None:
@@ -152,7 +167,7 @@ class Clients:
         path, body = ("/api/generate", ollama_body) if self.is_ollama else ("/completion", llama_body)
         data = json.dumps(question.more if question.path else body(question)).encode()
         idle = self.take_idle(question.address) if question.reuses else None
-        connection = idle or self.connect(question.address)
+        connection = idle or self.connect(question.address, bool(question.bytes_per_s))
         exchange = Exchange(question, bool(idle), now_ms())
         try:
             connection.request("POST", question.path or path, data, {"Content-Type": "application/json"})
@@ -167,7 +182,7 @@ class Clients:
 
 
 def read_answer(connection: http.client.HTTPConnection, exchange: Exchange) -> None:
-    peer, question, data = connection.sock, exchange.question, b""
+    peer, question, data = connection.sock, exchange.question, bytearray()
 
     def set_timeout() -> None:
         left_s = question.patience_s - (now_ms() - exchange.sent) / 1000
@@ -177,10 +192,12 @@ def read_answer(connection: http.client.HTTPConnection, exchange: Exchange) -> N
 
     set_timeout()
     with connection.getresponse() as response:
-        while piece := response.read1():
+        while piece := response.read1(SMALL_BUFFER):
             data += piece
             if question.streams and not exchange.first and b"{" in piece:  # a comment only keeps it alive
                 exchange.first = now_ms()
+            if question.bytes_per_s:
+                time.sleep(len(piece) / question.bytes_per_s)
             if not response.isclosed():
                 set_timeout()
     exchange.last = json.loads(data.strip().rpartition(b"\n")[2].removeprefix(b"data:"))

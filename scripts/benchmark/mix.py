@@ -18,6 +18,7 @@ PARTS = ("load", "front", "queue", "shared", "encode", "prefill", "decode", "oth
 SHARE, SLACK_MS = 0.05, 30  # for a total and a time to first token
 TIE = 0.8  # a part of that share of the largest may be called the largest
 LINGER_MS = 1500  # llama-server looks once a second whether a client is still there
+STREAM_LINGER_MS = 300  # but it finds that out sooner when it writes
 ADDRESSES = [f"127.0.0.{number}" for number in range(2, 8)]
 POLLER = "127.0.0.9"
 
@@ -104,7 +105,7 @@ def activity(exchange: Exchange, at: float) -> set[str]:
     if exchange.outcome == "finished":
         is_running = first - exchange.prompt_ms <= at < exchange.ended
         return {"nothing" if not is_running else "prompt" if at < first else "answer"}
-    if not exchange.sent <= at < exchange.ended + LINGER_MS:
+    if not exchange.sent <= at < exchange.ended + (STREAM_LINGER_MS if exchange.first else LINGER_MS):
         return {"nothing"}
     if exchange.first and at >= first:
         return {"answer"} if at < exchange.ended else {"answer", "nothing"}
@@ -134,7 +135,7 @@ def bounds(exchange: Exchange, exchanges: list[Exchange]) -> dict[str, tuple[int
 
 
 def parts_of(row: Report) -> dict[str, float]:
-    return {part: row.get(f"{part}_ms") or 0 for part in PARTS}
+    return {part: row[f"{part}_ms"] or 0 for part in PARTS}
 
 
 def largest_part(row: Report) -> str:
@@ -142,8 +143,12 @@ def largest_part(row: Report) -> str:
     return max(PARTS, key=lambda part: parts[part])
 
 
+def time_ms(text: str) -> float:
+    return 1000 * datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+
+
 def arrival_ms(row: Report) -> float:
-    return 1000 * datetime.fromisoformat(row["arrived"].replace("Z", "+00:00")).timestamp() if row.get("arrived") else 0
+    return time_ms(row["arrived"]) if row["arrived"] else 0
 
 
 def is_near(ours: float | None, own: float) -> bool:
@@ -192,13 +197,13 @@ class Verdict:
             return text
         parts = " ".join(f"{part} {ms(time)}" for part, time in parts_of(row).items() if time >= 0.5)
         return text + (
-            f"\n    ours:  at {arrival_ms(row) % 60000 / 1000:.3f} {row.get('outcome')}, total {ms(row.get('total_ms'))} "
-            f"ttft {ms(row.get('ttft_ms'))}; {parts}; id {row['id']} from {row.get('client')} "
-            f"({row.get('client_process')}), behind {row.get('behind')}{', estimated' * row['estimated']}"
+            f"\n    ours:  at {arrival_ms(row) % 60000 / 1000:.3f} {row['outcome']}, total {ms(row['total_ms'])} "
+            f"ttft {ms(row['ttft_ms'])}; {parts}; id {row['id']} from {row['client']} "
+            f"({row['client_process']}), behind {row['behind']}{', estimated' * row['estimated']}"
         )
 
 
-CHECKS = ("row", "total", "ttft", "client", "outcome", "largest part", "sum")
+CHECKS = ("row", "total", "ttft", "arrival", "client", "outcome", "largest part", "sum")
 
 
 def judge(exchange: Exchange, row: Report | None, exchanges: list[Exchange], is_unix: bool) -> Verdict:
@@ -206,18 +211,19 @@ def judge(exchange: Exchange, row: Report | None, exchanges: list[Exchange], is_
     if not row:
         verdict.misses = ["row"]
         return verdict
-    ours, known = row.get("ttft_ms"), row.get("total_ms") is not None
+    ours, known = row["ttft_ms"], row["total_ms"] is not None
     if exchange.ttft_ms is not None:
         has_ttft = is_near(ours, exchange.ttft_ms)
     else:  # it was cancelled: a client that streams would have seen an earlier token
         has_ttft = ours is None or not exchange.question.streams or ours > exchange.total_ms - SLACK_MS
     surely_largest = max(least for least, _ in verdict.bounds.values())
     is_right = {
-        "total": is_near(row.get("total_ms"), exchange.total_ms),
+        "total": is_near(row["total_ms"], exchange.total_ms),
         "ttft": has_ttft,
-        "client": row.get("client") == ("unix" if is_unix else exchange.question.address)
-        and row.get("client_process") in (None, Path("/proc/self/comm").read_text().strip()),
-        "outcome": row.get("outcome") == exchange.outcome,
+        "arrival": abs(arrival_ms(row) - exchange.sent) <= max(SHARE * exchange.total_ms, SLACK_MS),
+        "client": row["client"] == ("unix" if is_unix else exchange.question.address)
+        and row["client_process"] in (None, Path("/proc/self/comm").read_text().strip()),
+        "outcome": row["outcome"] == exchange.outcome,
         "largest part": known and verdict.bounds[largest_part(row)][1] >= max(TIE * surely_largest - 5, 1),
         "sum": not known or abs(sum(parts_of(row).values()) - row["total_ms"]) <= 0.1 + row["total_ms"] / 1000,
     }
@@ -246,7 +252,7 @@ class Score:
         ]
 
     def figures(self) -> dict[str, str]:
-        named = sum(bool(each.row and each.row.get("client_process")) for each in self.verdicts)
+        named = sum(bool(each.row and each.row["client_process"]) for each in self.verdicts)
         return {
             "requests": str(len(self.verdicts)),
             "all right, %": f"{self.percent():.1f}",

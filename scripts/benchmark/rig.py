@@ -104,9 +104,11 @@ class Monitor:
     process: Process
     file: Path
 
+    def lines(self) -> list[str]:
+        return self.file.read_text().split("\n")[:-1] if self.file.exists() else []
+
     def reports(self) -> list[Report]:
-        lines = self.file.read_text().split("\n")[:-1] if self.file.exists() else []
-        return [json.loads(line) for line in lines]
+        return [json.loads(line) for line in self.lines()]
 
     def shown_overheads(self) -> list[float]:
         """Its own estimates, less the first, which holds the attaching."""
@@ -142,7 +144,7 @@ class Launcher:
         return Path(self.work.name, str(self.files))
 
     @contextmanager
-    def running(self, name: str, command: Command) -> Iterator[Process]:
+    def running(self, name: str, command: Command, may_end: bool = False) -> Iterator[Process]:
         log = self.new_path()
         with log.open("wb") as out:
             child = subprocess.Popen(
@@ -150,7 +152,7 @@ class Launcher:
             )
         try:
             yield Process(name, child, log)
-            if child.poll() is not None:
+            if not may_end and child.poll() is not None:
                 raise Failure(f"{name} ended early:\n{log.read_text(errors='replace')[-2000:]}")
         finally:
             with suppress(ProcessLookupError):

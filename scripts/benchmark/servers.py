@@ -1,5 +1,6 @@
 """Each kind of server that has clients, under each of ggmltop's instruments."""
 
+import json
 import shutil
 import tempfile
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Iterator
 
 from .clients import MODEL, Clients, Question
-from .rig import ROOT, Command, Launcher, Monitor, Report, output_of, shell
+from .rig import ROOT, Command, Launcher, Monitor, Process, Report, output_of, shell
 
 FRONTS = ("server", "unix", "router", "ollama-0.33", "ollama-0.24")
 SOURCES = ("bpf", "preload", "inject")
@@ -25,6 +26,7 @@ class Setup:
     slots: int = 0  # by default two, and ollama's one
     flags: str = ""  # llama-server's
     interval_ms: int = 200
+    may_end: bool = False
 
     def __str__(self) -> str:
         return f"{self.front}, {self.source}{'' if self.is_root else ', unprivileged'}"
@@ -34,16 +36,17 @@ class Setup:
 class Served:
     clients: Clients
     monitor: Monitor
+    front: Process  # its log is the server's
 
     def settle(self) -> list[Report]:
-        """The reports, once they cover all that has happened, or after 5 s if a request does not end."""
-        count, deadline = len(self.monitor.reports()), time.monotonic() + 5
-        while True:
+        """The reports, once they cover all that has happened, or after 10 s if a request does not end."""
+        count, deadline = len(self.monitor.lines()), time.monotonic() + 10
+        while time.monotonic() < deadline and self.monitor.process.child.poll() is None:
             time.sleep(0.1)
-            reports = self.monitor.reports()
-            is_idle = len(reports) >= count + 2 and all(row["state"] == "done" for row in reports[-1]["requests"])
-            if is_idle or time.monotonic() > deadline:
-                return reports
+            new = self.monitor.lines()[count + 1 :]
+            if new and all(row["state"] == "done" for row in json.loads(new[-1])["requests"]):
+                break
+        return self.monitor.reports()
 
 
 def copy_for_all(rig: Launcher, folder: Path, model: Path) -> tuple[Path, Path, Path]:
@@ -74,7 +77,7 @@ def ollama_command(setup: Setup, server: Path, folder: Path, where: int | Path) 
 
 
 @contextmanager
-def serving(rig: Launcher, setup: Setup, warms_up: bool = True) -> Iterator[Served]:
+def serving(rig: Launcher, setup: Setup, warm_up: Question = Question(5, 8)) -> Iterator[Served]:
     """A server, and a monitor that has seen it answer."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ggmltop-served.", dir="/tmp")))
@@ -94,19 +97,16 @@ def serving(rig: Launcher, setup: Setup, warms_up: bool = True) -> Iterator[Serv
         file = folder / "reports"
         watch: Command = [*user, ggmltop, "-J", "-o", file, "--source", setup.source, "-s", str(setup.interval_ms)]
         if setup.source == "preload":
-            front = process = stack.enter_context(rig.running("ggmltop", [*watch, "--", *command]))
+            front = process = stack.enter_context(rig.running("ggmltop", [*watch, "--", *command], setup.may_end))
         else:
-            front = stack.enter_context(rig.running(setup.front, [*user, *command]))
+            front = stack.enter_context(rig.running(setup.front, [*user, *command], setup.may_end))
             front.wait_until(clients.get)
-            process = stack.enter_context(rig.running("ggmltop", [*watch, "-p", str(front.pid)]))
+            process = stack.enter_context(rig.running("ggmltop", [*watch, "-p", str(front.pid)], setup.may_end))
         front.wait_until(clients.get)
         if clients.is_ollama:
             (folder / "Modelfile").write_text(f"FROM {model}\n")
             output_of([*ollama, "create", MODEL])
 
-        served = Served(clients, Monitor(process, file))
-        if warms_up:
-            process.wait_until(lambda: clients.ask(Question(5, 8)) and any(x["requests"] for x in served.settle()))
-        else:
-            process.wait_until(lambda: any(report["source"] for report in served.monitor.reports()))
+        served = Served(clients, Monitor(process, file), front)
+        process.wait_until(lambda: clients.ask(warm_up) and any(report["requests"] for report in served.settle()))
         yield served

@@ -1,12 +1,11 @@
 """Drafts, encoders, images and other work that is not plain generation, on the deep models."""
 
-import base64
 import random
 import re
-import struct
 import time
 from functools import partial
 
+from benchmark.clients import bitmap
 from served.sweep import check_bytes_alone, check_settings, token_ids
 from served.truth import Truth
 from served.watched import ZOO, Server, Watched, completion, counts, llama, stage
@@ -107,13 +106,6 @@ def encodes_and_decodes(source, **others):
         run.check_requests([(0, prompt, 20)])
         run.check_no_finding()
         return run.wrong
-
-
-def bitmap(side):
-    """`side` is a multiple of 4, so that rows need no padding."""
-    pixels = random.Random(side).randbytes(3 * side * side)
-    head = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + len(pixels), 54, 40, side, side, 1, 24)
-    return "data:image/bmp;base64," + base64.b64encode(head + pixels).decode()
 
 
 def sees(name, side, source, **others):
