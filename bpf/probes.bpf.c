@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The uprobes. They read only registers and user memory, so they need no kernel BTF, and none is a
- * return probe, through which a C++ exception could not unwind. */
+/* The uprobes, and three tracepoints for the sockets. They need no kernel BTF, and none is a return
+ * probe, through which a C++ exception could not unwind. */
 #include <linux/bpf.h>
 
 #include <bpf/bpf_helpers.h>
 
 #include "account.h"
+#include "account_requests.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -16,8 +17,10 @@ struct registers {
 
 #if defined(__TARGET_ARCH_x86)
 #define ARGUMENT(registers, index) (registers)->at[14 - (index)] /* rdi, rsi, rdx, rcx */
+#define RESULT(registers) (registers)->at[10]
 #else
 #define ARGUMENT(registers, index) (registers)->at[index]
+#define RESULT(registers) (registers)->at[0]
 #endif
 
 struct {
@@ -68,6 +71,13 @@ INLINE void host_record(struct thread_state *thread, uint32_t size)
     thread->record.thread = thread->tid;
     bpf_ringbuf_output(&ggml_records, &thread->record, below(size, sizeof thread->record + 1),
                        BPF_RB_NO_WAKEUP);
+}
+
+INLINE void host_short_record(struct tally *tally, struct short_record *record)
+{
+    (void)tally;
+    record->thread = (uint32_t)bpf_get_current_pid_tgid();
+    bpf_ringbuf_output(&ggml_records, record, sizeof *record, BPF_RB_NO_WAKEUP);
 }
 
 INLINE bool host_emit(struct thread_state *thread)
@@ -126,24 +136,27 @@ INLINE void host_expire_pages(void)
 {
 }
 
-/* A uprobe's own filter goes by address space, which a vfork child shares. */
-INLINE struct thread_state *engine_thread(const struct settings *settings)
+/* In the engine's namespace; zeros for a thread of another. */
+INLINE struct bpf_pidns_info own_ids(const struct settings *settings)
 {
     uint64_t outermost = bpf_get_current_pid_tgid();
-    uint32_t tid = (uint32_t)outermost;
-    struct bpf_pidns_info ids = { .pid = tid, .tgid = outermost >> 32 };
+    struct bpf_pidns_info ids = { .pid = (uint32_t)outermost, .tgid = outermost >> 32 };
     if (settings->namespace_inode)
         bpf_get_ns_current_pid_tgid(settings->namespace_device, settings->namespace_inode, &ids,
                                     sizeof ids);
-    if (!ids.tgid || ids.tgid != settings->pid)
-        return NULL;
+    return ids;
+}
+
+INLINE struct thread_state *engine_thread(uint32_t inner_tid)
+{
+    uint32_t tid = (uint32_t)bpf_get_current_pid_tgid();
     struct thread_state *thread = bpf_map_lookup_elem(&ggml_threads, &tid), *blank;
     if (!thread && (blank = only_entry(&ggml_blank))) {
         bpf_map_update_elem(&ggml_threads, &tid, blank, BPF_NOEXIST);
         thread = bpf_map_lookup_elem(&ggml_threads, &tid);
     }
     if (thread)
-        thread->tid = ids.pid;
+        thread->tid = inner_tid;
     return thread;
 }
 
@@ -175,11 +188,20 @@ INLINE int on_site(struct registers *registers, uint32_t site)
     const uint64_t arguments[ARGUMENTS] = { ARGUMENT(registers, 0), ARGUMENT(registers, 1),
                                             ARGUMENT(registers, 2), ARGUMENT(registers, 3) };
     struct tally *tally = only_entry(&ggml_tally);
-    struct thread_state *thread = tally ? engine_thread(&tally->settings) : NULL;
-    if (!thread)
+    if (!tally)
+        return 0;
+    /* A uprobe's own filter goes by address space, which a vfork child shares. */
+    const struct bpf_pidns_info ids = own_ids(&tally->settings);
+    if (!ids.tgid || ids.tgid != tally->settings.pid)
         return 0;
     ADD(tally->totals.hits[below(site, SITE_KINDS)], 1);
-    account(tally, thread, site, arguments, now);
+    if (IS_OUTSIDE_STEPS(site)) {
+        account_outside(tally, site, (int32_t)RESULT(registers), now);
+        return 0;
+    }
+    struct thread_state *thread = engine_thread(ids.pid);
+    if (thread)
+        account(tally, thread, site, arguments, now);
     return 0;
 }
 
@@ -199,3 +221,93 @@ int ggml_any(struct registers *registers)
     }
 
 SITES(PROGRAM)
+
+/* The start of the kernel's struct sock_common, which has been the same since Linux 4.4. */
+struct socket_copy {
+    uint32_t peer, own, hash;
+    uint16_t peer_port, own_port, family; /* only the first is in network order */
+    uint64_t others[4];
+    uint64_t peer6[2];
+};
+
+enum { FAMILY_UNIX = 1, FAMILY_INET = 2, FAMILY_INET6 = 10, PEEK = 2 };
+enum { TCP_ESTABLISHED = 1, TCP_CLOSE = 7, TCP_CLOSE_WAIT = 8 };
+
+INLINE bool is_inet(const struct socket_copy *copy)
+{
+    return copy->family == FAMILY_INET || copy->family == FAMILY_INET6;
+}
+
+INLINE bool host_find_peer(const struct tally *tally, struct short_record *record)
+{
+    struct socket_copy copy;
+    uint64_t *peer = WORDS(record->socket.peer);
+    bpf_probe_read_kernel(&copy, sizeof copy, (const void *)record->context);
+    if (!is_inet(&copy))
+        return copy.family == FAMILY_UNIX && tally->settings.port == UNIX_PORT;
+    peer[0] = copy.family == FAMILY_INET ? 0 : copy.peer6[0];
+    peer[1] = copy.family == FAMILY_INET ? (uint64_t)copy.peer << 32 | 0xffff0000 : copy.peer6[1];
+    record->socket.port = copy.peer_port;
+    return copy.own_port == tally->settings.port;
+}
+
+/* A local client may be gone before the monitor could look for it. */
+INLINE void name_sender(struct tally *tally, uint64_t socket)
+{
+    struct socket_copy copy;
+    struct short_record record;
+    bpf_probe_read_kernel(&copy, __builtin_offsetof(struct socket_copy, others),
+                          (const void *)socket);
+    if (!is_inet(&copy) || __builtin_bswap16(copy.peer_port) != tally->settings.port)
+        return;
+    uint64_t ids = bpf_get_current_pid_tgid();
+    __builtin_memset(&record, 0, sizeof record);
+    record.now_ns = host_now();
+    record.tokens = ids >> 32 == (uint32_t)ids ? 0 : ids >> 32;
+    record.socket.port = __builtin_bswap16(copy.own_port);
+    bpf_get_current_comm(record.socket.peer, sizeof record.socket.peer);
+    send_short_record(tally, &record, RECORD_SENDER);
+}
+
+INLINE bool is_server(const struct tally *tally)
+{
+    uint32_t pid = own_ids(&tally->settings).tgid;
+    return pid && pid == tally->settings.server_pid;
+}
+
+/* These have the socket, the result and the flags. Linux has had them since 6.3. */
+SEC("raw_tp/sock_recv_length")
+int ggml_received(uint64_t *arguments)
+{
+    struct tally *tally = host_tally();
+    int32_t size = (int32_t)arguments[1];
+    if (tally && (!size || (size > 0 && !(arguments[2] & PEEK))) && is_server(tally))
+        account_socket(tally, size ? RECORD_RECEIVED : RECORD_CLOSED, arguments[0], size,
+                       host_now());
+    return 0;
+}
+
+SEC("raw_tp/sock_send_length")
+int ggml_sent(uint64_t *arguments)
+{
+    struct tally *tally = host_tally();
+    int32_t size = (int32_t)arguments[1];
+    if (!tally || size <= 0)
+        return 0;
+    if (is_server(tally))
+        account_socket(tally, RECORD_SENT, arguments[0], size, host_now());
+    else
+        name_sender(tally, arguments[0]);
+    return 0;
+}
+
+/* A server may take a second to notice that its client has gone. */
+SEC("raw_tp/inet_sock_set_state")
+int ggml_closed(uint64_t *arguments)
+{
+    struct tally *tally = host_tally();
+    uint32_t from = (uint32_t)arguments[1], to = (uint32_t)arguments[2];
+    if (tally && from == TCP_ESTABLISHED && (to == TCP_CLOSE_WAIT || to == TCP_CLOSE))
+        account_socket(tally, RECORD_CLOSED, arguments[0], 0, host_now());
+    return 0;
+}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* What the engine's side tells of each graph as it begins, of each call as it ends, and of what
- * llama does to its sequences in between. It only observes: src/measure/requests works out what
- * the positions mean. */
+ * happens in between: to llama's sequences, and on its clients' sockets. It only observes:
+ * src/measure/requests works out what they mean. */
 #pragma once
 
 #include <stdint.h>
@@ -13,6 +13,15 @@ enum record_kind {
     RECORD_CLEAR,
     RECORD_RELEASE,
     RECORD_FREE,
+    /* From here on they are of no context, and come as a struct short_record. */
+    RECORD_LOAD,
+    RECORD_COPY,
+    RECORD_COPIED,
+    RECORD_TEXT,     /* `tokens` is its length */
+    RECORD_RECEIVED, /* a client's first bytes since it was last sent any */
+    RECORD_SENT,     /* the first since then */
+    RECORD_CLOSED,   /* by the client */
+    RECORD_SENDER,   /* a process of this machine has written to the engine's port */
 };
 
 /* A graph with more tokens takes several records. */
@@ -70,22 +79,45 @@ struct change_record {
     int32_t sequence, from, to;
 };
 
+enum { PEER_SIZE = 16 };
+
+/* The record's `context` tells the socket from others that are open, and its `call_start_ns` is
+ * when that last sent before, or 0. */
+struct socket_record {
+    /* An IPv6 address, into which one of IPv4 is mapped; zeros on a Unix socket. Of a sender, its
+     * thread's name; `tokens` is then its pid, if that is not the first thread. */
+    uint8_t peer[PEER_SIZE] __attribute__((aligned(8)));
+    uint16_t port; /* the client's, in network order */
+};
+
+/* `context` is llama's, or else the scheduler or the model. Of a trim or clear, it is its memory.
+ * Only `size` bytes are stored. */
+#define RECORD_HEAD                                                                                \
+    uint64_t now_ns, call_start_ns, context;                                                       \
+    uint32_t thread, tokens;                                                                       \
+    uint16_t size;                                                                                 \
+    uint8_t kind, bin
+
 struct record {
-    uint64_t now_ns, call_start_ns;
-    uint64_t
-        context; /* llama's, or else the scheduler or the model. Of a trim or clear, its memory */
-    uint32_t thread, tokens;
-    uint16_t size; /* in bytes: only so much is stored */
-    uint8_t kind, bin;
+    RECORD_HEAD;
     union {
         struct graph_record graph;
         struct call_record call;
         struct change_record change;
+        struct socket_record socket;
     };
+};
+
+/* Small enough for the stack of a BPF program. */
+struct short_record {
+    RECORD_HEAD;
+    struct socket_record socket;
 };
 
 /* Of any record but for its tokens. */
 enum { RECORD_HEAD_SIZE = __builtin_offsetof(struct record, graph.words) };
+
+_Static_assert(sizeof(struct short_record) == RECORD_HEAD_SIZE, "no record is shorter");
 
 /* The word at which a list starts. Output flags take a byte each. */
 static inline __attribute__((always_inline)) uint64_t graph_record_start(uint64_t count,

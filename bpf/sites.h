@@ -16,6 +16,10 @@ enum site_group { GROUP_OPS, GROUP_GRAPHS, GROUP_SCHEDULER, GROUP_STEPS, GROUPS 
     X(CLEAR,     GROUP_STEPS)     /* or all of all */                                              \
     X(RELEASE,   GROUP_STEPS)     /* a sequence is between two requests */                         \
     X(FREE,      GROUP_STEPS)     /* a context ends */                                             \
+    X(LOAD,      GROUP_STEPS)     /* a model's file is opened */                                   \
+    X(COPY,      GROUP_STEPS)     /* a sequence's cache is about to be saved or restored */        \
+    X(COPIED,    GROUP_STEPS)                                                                      \
+    X(TEXT,      GROUP_STEPS)     /* a text has been tokenized: the result is its length */        \
     X(WHOLE,     GROUP_STEPS)     /* a graph is computed and waited for, as an image encoder's */  \
     X(WHOLE_END, GROUP_STEPS)                                                                      \
     X(SCHED,     GROUP_SCHEDULER) /* a whole graph is handed to the back ends */                   \
@@ -30,7 +34,9 @@ enum site_group { GROUP_OPS, GROUP_GRAPHS, GROUP_SCHEDULER, GROUP_STEPS, GROUPS 
     X(FUSED,     GROUP_OPS)
 
 /* Each function with its sites at entry and at exit. The first word says who observes it: the
- * probes, the hook, or both. llama_process ends in a jump, so the probes take its callees.
+ * probes, the hook, or both. llama_process, llama_tokenize and the functions that copy a
+ * sequence's state end in a jump, so the probes take their callees. The size of a state is asked
+ * first, and making room for it may take as long as the copy.
  * process_ubatch's third parameter was renamed in June 2025. llama-server resets a slot's sampler
  * as each request starts and ends.
  * ggml_compute_forward is inlined, but starts with a call to ggml_cpu_extra_compute_forward. The
@@ -51,6 +57,13 @@ enum site_group { GROUP_OPS, GROUP_GRAPHS, GROUP_SCHEDULER, GROUP_STEPS, GROUPS 
     BOTH(llama_memory_clear, SITE_CLEAR, NO_SITE)                                                  \
     BOTH(llama_set_sampler, SITE_RELEASE, NO_SITE)                                                 \
     BOTH(llama_free, SITE_FREE, NO_SITE)                                                           \
+    BOTH(gguf_init_from_file, SITE_LOAD, NO_SITE)                                                  \
+    BOTH(llama_state_seq_get_size_ext, SITE_COPY, NO_SITE)                                         \
+    HOOK(llama_state_seq_get_data_ext, NO_SITE, SITE_COPIED)                                       \
+    HOOK(llama_state_seq_set_data_ext, SITE_COPY, SITE_COPIED)                                     \
+    PROBES(_ZN13llama_context18state_seq_get_dataEiPhmj, NO_SITE, SITE_COPIED)                     \
+    PROBES(_ZN13llama_context18state_seq_set_dataEiPKhmj, SITE_COPY, SITE_COPIED)                  \
+    PROBES(_ZNK11llama_vocab8tokenizeEPKciPiibb, NO_SITE, SITE_TEXT)                               \
     BOTH(ggml_backend_sched_graph_compute, SITE_WHOLE, SITE_WHOLE_END)                             \
     BOTH(ggml_backend_sched_graph_compute_async, SITE_SCHED, SITE_SCHED_END)                       \
     BOTH(ggml_backend_sched_synchronize, NO_SITE, SITE_SYNC_END)                                   \
@@ -65,3 +78,5 @@ enum site_group { GROUP_OPS, GROUP_GRAPHS, GROUP_SCHEDULER, GROUP_STEPS, GROUPS 
 
 #define SITE_ENUMERATOR(name, group) SITE_##name,
 enum site_kind { SITES(SITE_ENUMERATOR) SITE_KINDS, NO_SITE = SITE_KINDS };
+
+#define IS_OUTSIDE_STEPS(site) ((site) >= SITE_LOAD && (site) <= SITE_TEXT)

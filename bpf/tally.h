@@ -60,8 +60,9 @@ enum { MODELS = 4, BIN_WITHOUT_TOKENS = 2 * MODELS, BINS };
 
 struct settings {
     uint64_t namespace_device, namespace_inode;
-    uint32_t pid;   /* in that namespace; 0: count nothing */
-    uint32_t epoch; /* changes when a step under way must be forgotten */
+    uint32_t pid;              /* in that namespace; 0: count nothing */
+    uint32_t server_pid, port; /* of the process that clients talk to; port 0: observe no socket */
+    uint32_t epoch;            /* changes when a step under way must be forgotten */
 
     uint32_t op_count;      /* 0: the layout is not trusted, so read no tensor */
     uint32_t expects_steps; /* it has a scheduler or llama, whose graphs may come in parts */
@@ -170,6 +171,20 @@ struct context_slot {
     struct survey survey;
 };
 
+enum { SOCKETS = 2048, UNIX_PORT = 1 << 16 };
+
+/* An answer is sent in many pieces, of which only the first gets a record. */
+struct socket_slot {
+    uint64_t socket;
+    uint64_t recorded_ns, sent_ns; /* the second is 0 if nothing was sent since it received */
+};
+
+static inline __attribute__((always_inline)) uint32_t socket_index(uint64_t socket)
+{
+    /* The hook's are descriptors, which thus never collide, and the kernel's are addresses. */
+    return (uint32_t)(socket + (socket / SOCKETS * 0x9e3779b97f4a7c15 >> 40)) % SOCKETS;
+}
+
 /* The 32-bit counts may wrap: the monitor only takes their differences. */
 struct tally {
     struct settings settings;
@@ -178,6 +193,7 @@ struct tally {
         uint64_t key, last_ns; /* no key: it has ended */
     } context_keys[CONTEXTS];
     struct context_slot contexts[CONTEXTS];
+    struct socket_slot sockets[SOCKETS];
     uint32_t step_latency[BINS][BUCKETS];
     uint64_t op_ns[BINS][SLOTS];
     struct device_op device_ops[DEVICE_SLOTS];

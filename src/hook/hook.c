@@ -1,6 +1,6 @@
 /* Stands between an engine and the functions that the BPF programs probe, and keeps the same tally.
- * It has no constructor, so a program without ggml runs none of it but dlclose. While no
- * monitor is watching, it only passes the calls on. */
+ * It has no constructor, so a program without ggml runs none of it but dlclose, recv and send.
+ * While no monitor is watching, it only passes the calls on. */
 #include "bpf/account.h"
 #include "graph/survey.h"
 #include "hook/budget.h"
@@ -8,6 +8,7 @@
 #include "hook/layouts.h"
 #include "hook/op_log.h"
 #include "hook/reading.h"
+#include "hook/requests.h"
 #include "hook/routes.h"
 
 enum { THREAD_SLOTS = 64, CACHE_LINE = 64 };
@@ -86,7 +87,7 @@ void host_wake_monitor(void)
 
 void host_record(struct thread_state *thread, uint32_t size)
 {
-    thread->record.thread = (uint32_t)(this_thread() / CACHE_LINE);
+    thread->record.thread = thread_number();
     record_ring_write(&shared->records, &thread->record, size);
 }
 
@@ -165,6 +166,10 @@ static void count_event(struct thread_slot *slot, struct thread_state *state, ui
 static void note(uint32_t site, const uint64_t arguments[ARGUMENTS])
 {
     static uint64_t last_note_ns;
+    if (IS_OUTSIDE_STEPS(site)) {
+        note_outside(site, 0);
+        return;
+    }
     struct thread_slot *slot = own_slot();
     /* An engine waits for its back ends many times between steps. */
     if ((!slot && site == SITE_SYNC_END) ||
@@ -343,4 +348,4 @@ static __attribute__((noinline)) intptr_t handle_op(void *params, void *tensor, 
         return result;                                                                             \
     }
 
-HOOKED_FUNCTIONS(INTERPOSE)
+OBSERVED_FUNCTIONS(INTERPOSE, NOT_HOOKED, INTERPOSE)

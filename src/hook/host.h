@@ -31,6 +31,9 @@ void *memset(void *to, int byte, size_t size);
  * makes sure that a monitor can find it. */
 struct shared *host_shared(bool check_now);
 
+/* For a call that any program may make: it sets nothing up. */
+struct shared *host_shared_if_set_up(void);
+
 uint32_t host_thread_id(void);
 
 /* Asks the kernel, so that a bad address is an error and no fault. */
@@ -53,6 +56,11 @@ static inline uintptr_t this_thread(void)
     __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
 #endif
     return pointer;
+}
+
+static inline uint32_t thread_number(void)
+{
+    return (uint32_t)(this_thread() / 64);
 }
 
 static inline bool same_text(const char *one, const char *other)

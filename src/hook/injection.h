@@ -15,11 +15,13 @@
 #define PREPARE_SYMBOL "ggmltop_prepare"
 
 /* Changes with this struct and with the list of functions. */
-enum { INJECTION_VERSION = 3 };
+enum { INJECTION_VERSION = 4 };
 
 #define NOT_HOOKED(name, at_entry, at_exit)
 /* X(name, at_entry, at_exit) for each function that the hook exports under the engine's name. */
-#define HOOKED_FUNCTIONS(X) OBSERVED_FUNCTIONS(X, NOT_HOOKED, X)
+#define HOOKED_FUNCTIONS(X)                                                                        \
+    OBSERVED_FUNCTIONS(X, NOT_HOOKED, X)                                                           \
+    X(llama_tokenize, NO_SITE, SITE_TEXT) X(recv, NO_SITE, NO_SITE) X(send, NO_SITE, NO_SITE)
 
 #define HOOKED_ENUMERATOR(name, at_entry, at_exit) HOOKED_##name,
 enum hooked_function { HOOKED_FUNCTIONS(HOOKED_ENUMERATOR) HOOKED_COUNT };

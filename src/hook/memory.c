@@ -153,17 +153,18 @@ static void renew_own(struct process_state *state)
     __atomic_store_n(&own->inode, inode, __ATOMIC_RELEASE);
 }
 
+static struct process_state *process;
+
 static struct process_state *this_process(void)
 {
-    static struct process_state *kept;
-    struct process_state *state = __atomic_load_n(&kept, __ATOMIC_ACQUIRE), *first = NULL;
+    struct process_state *state = __atomic_load_n(&process, __ATOMIC_ACQUIRE), *first = NULL;
     if (!state) {
         if (!(state = map(NULL, sizeof *state, MAP_PRIVATE | MAP_ANONYMOUS, -1)))
             return NULL;
         /* Before Linux 4.14. */
         state->outlasts_fork =
             system_call(SYS_madvise, (long)state, sizeof *state, MADV_WIPEONFORK, 0, 0) != 0;
-        if (!__atomic_compare_exchange_n(&kept, &first, state, false, __ATOMIC_ACQ_REL,
+        if (!__atomic_compare_exchange_n(&process, &first, state, false, __ATOMIC_ACQ_REL,
                                          __ATOMIC_ACQUIRE)) {
             unmap(state, sizeof *state);
             state = first;
@@ -196,4 +197,13 @@ struct shared *host_shared(bool check_now)
     else if (check_now || ++state->calls_asleep % CALLS_BETWEEN_CHECKS == 0)
         renew_own(state);
     return NULL;
+}
+
+struct shared *host_shared_if_set_up(void)
+{
+    const struct process_state *state = __atomic_load_n(&process, __ATOMIC_ACQUIRE);
+    if (!state || state->outlasts_fork)
+        return NULL;
+    struct shared *given = if_watched(&state->given, state->pid);
+    return given ? given : if_watched(&state->own, state->pid);
 }

@@ -29,8 +29,7 @@ static inline uint64_t record_cells(uint32_t size)
     return (size + RECORD_CELL_BYTES - 1) / RECORD_CELL_BYTES;
 }
 
-static inline void record_ring_write(struct record_ring *ring, const struct record *record,
-                                     uint32_t size)
+static inline void record_ring_write(struct record_ring *ring, const void *record, uint32_t size)
 {
     uint64_t first = __atomic_fetch_add(&ring->claimed, record_cells(size), __ATOMIC_RELAXED);
     /* Backwards, so that a first cell that is ready means a whole record. */

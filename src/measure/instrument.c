@@ -42,7 +42,7 @@ void instrument_empty(struct instrument *instrument)
 {
     struct tally *tally = instrument->tally;
     tally->settings.epoch++;
-    tally->settings.ubatch.whole = 0;
+    tally->settings.ubatch.whole = tally->settings.port = 0;
     /* What was never written is left alone, so that its pages stay out of our memory. */
     for (int i = 0; i < BINS * SLOTS; i++)
         if (tally->op_ns[i / SLOTS][i % SLOTS])

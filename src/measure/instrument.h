@@ -28,6 +28,8 @@ struct instrument_class {
     void (*close)(struct instrument *instrument);
     /* For one that may give up once attached: returns why it has, or null. */
     const char *(*why_stopped)(const struct instrument *instrument);
+    /* For one that has something to do once the settings name a port. */
+    void (*watch_sockets)(struct instrument *instrument);
 };
 
 struct instrument {

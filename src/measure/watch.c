@@ -12,13 +12,22 @@
 #include "util/text.h"
 
 #define MODEL_CHECK_NS (3 * NS_PER_S)
+#define YOUNG_NS (10 * NS_PER_S)
 #define POLL_NS (200 * NS_PER_MS)
 /* Until the instrument is told the layout of a ubatch, its records are several times as many. */
 #define EAGER_POLL_NS (10 * NS_PER_MS)
 
+enum { MANY_RECORDS = 256 };
+
 bool watch_has_steps(const struct watch *watch)
 {
     return watch->probed && watch->instrument->tally->totals.last_begin_ns;
+}
+
+bool watch_has_many_records(const struct watch *watch)
+{
+    return watch->probed &&
+           watch->instrument->tally->totals.records - watch->charged.records > MANY_RECORDS;
 }
 
 bool watch_has_ended(const struct watch *watch)
@@ -45,6 +54,31 @@ static bool mappings_have_changed(struct watch *watch)
     return true;
 }
 
+static bool is_young(const struct watch *watch)
+{
+    return clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(watch->stat.start_ticks) < YOUNG_NS;
+}
+
+/* Other programs that listen, such as ggml's RPC server, have no requests that we could follow. */
+static void find_port(struct watch *watch)
+{
+    const struct engine *engine = &watch->engine;
+    struct request_tracker *requests = &watch->requests;
+    requests->is_ollama = engine->name && strcmp(engine->name, "ollama") == 0;
+    if (engine->sites & SITE_BIT(SITE_CALL) || requests->is_ollama || requests->tokens.prefill)
+        clients_find_port(&watch->clients, &watch->process, engine->has_front ? watch->stat.parent : 0,
+                          !requests->log.last_serial && is_young(watch), watch->instrument,
+                          requests);
+}
+
+/* For an engine whose load has no end in its records. */
+static void follow_load(struct watch *watch)
+{
+    if (!watch->has_loaded && watch->arrival.end_ns)
+        requests_end_load(&watch->requests, watch->arrival.end_ns);
+    watch->has_loaded = watch->arrival.end_ns;
+}
+
 static void refresh(struct watch *watch)
 {
     size_t files = watch->engine.files.count;
@@ -60,10 +94,14 @@ static void refresh(struct watch *watch)
     bool probed = instrument->class->attach(instrument, &watch->process, &watch->engine, &error);
     if (!watch->probed)
         requests_start(&watch->requests, clock_now());
+    if (!watch->probed && watch->arrival.clear_ns)
+        requests_begin_load(&watch->requests);
     if (!watch->probed && instrument->has_past)
         requests_skip(&watch->requests, &instrument->tally->totals);
     /* Attaching to a process on its way out fails, and what was counted is still good. */
     watch->probed = probed || watch_has_steps(watch);
+    if (watch->probed)
+        find_port(watch);
     struct proc_stat stat;
     bool is_alive = !probed && process_stat(&watch->process, &stat) && stat.virtual_bytes;
     if (is_alive || (probed && !watch_has_steps(watch)))
@@ -80,7 +118,7 @@ static void forget_engine(struct watch *watch)
     clients_close(&watch->clients);
     watch->charged = (struct totals){ 0 };
     watch->probes_ns = 0;
-    watch->probed = false;
+    watch->probed = watch->has_loaded = false;
     watch->probe_error.text[0] = '\0';
 }
 
@@ -196,8 +234,12 @@ static void withhold_times(const struct watch *watch, struct snapshot *snapshot)
     snapshot->step_groups.count = 0;
     tokens->first_token_latency = (struct histogram){ 0 };
     /* A token's time to the next holds all its work, wherever that is done. The first has none. */
-    FOR_EACH (request, snapshot->requests)
-        request->first_token_ns = UNKNOWN;
+    FOR_EACH (request, snapshot->requests) {
+        request->first_token_ns = request->ttft_ns = request->eta_ns = UNKNOWN;
+        request->estimated = true;
+    }
+    snapshot->waits.ttft_ns = UNKNOWN;
+    snapshot->waits.ttft = (struct histogram){ 0 };
     FOR_EACH (steps, snapshot->steps) {
         steps->ns = UNKNOWN;
         steps->latency = (struct histogram){ 0 };
@@ -245,6 +287,8 @@ static void take_record(void *context, const struct record *record)
     if (record->kind <= RECORD_CALL)
         arrival_see_step(&watch->arrival, record->call_start_ns);
     requests_take(&watch->requests, record);
+    if (record->kind == RECORD_SENDER && record->size >= RECORD_HEAD_SIZE)
+        clients_take_sender(&watch->requests, record);
     if (record->kind == RECORD_CALL)
         price_observe(&watch->counts.price, record);
 }
@@ -266,13 +310,19 @@ static void take_in(struct watch *watch, bool is_report)
     counts->price.cold_ns = instrument->cold_op_ns;
     watch->requests.since_ns = MAX(watch->requests.since_ns, totals.joined_ns);
     watch->requests.slots = instrument->tally->contexts;
+    watch->requests.asked_slots = watch->settings.slots;
+    uint64_t now = clock_now();
+    watch->requests.wall_offset_ns = clock_read(CLOCK_REALTIME) - now;
     instrument->class->take_records(instrument, take_record, watch);
     if (watch->requests.search.proven.whole)
         instrument->tally->settings.ubatch = watch->requests.search.proven;
     requests_reconcile(&watch->requests, &totals);
-    bool has_front = watch->engine.name && strcmp(watch->engine.name, "ollama") == 0;
-    clients_look(&watch->clients, &watch->process, has_front ? watch->stat.parent : 0,
-                 watch->arrival.end_ns, &watch->requests, is_report);
+    watch->taken_ns = now;
+    exchanges_read_slots(&watch->requests.exchanges, instrument->tally->sockets);
+    follow_load(watch);
+    find_port(watch);
+    if (!watch_has_ended(watch) || watch->requests.has_front)
+        clients_look(&watch->clients, watch->process.pid, &watch->requests, now, is_report);
 
     memcpy(counts->is_draft, watch->requests.is_draft, sizeof counts->is_draft);
     /* Samples between reports are only for filling in untraced steps. */
@@ -301,7 +351,7 @@ static void report_counts(struct watch *watch, struct snapshot *snapshot)
     const struct totals *totals = &watch->charged;
     struct tokens *tokens = &snapshot->tokens;
     take_in(watch, true);
-    requests_report(&watch->requests, clock_now(), watch_has_ended(watch), snapshot);
+    requests_report(&watch->requests, watch->taken_ns, watch_has_ended(watch), snapshot);
     counts_report(&watch->counts, watch->instrument->tally, watch->engine.vocabulary, snapshot);
     for (int i = 0; i < BINS; i++)
         tokens->graphs += totals->bins[i].traced.graphs + totals->bins[i].plain.graphs +
@@ -323,6 +373,7 @@ static void report_nothing(struct snapshot *snapshot)
 {
     snapshot->tokens = (struct tokens){ .waiting = UNKNOWN };
     snapshot->cost = (struct cost){ 0 };
+    snapshot->waits = (struct waits){ 0 };
 }
 
 /* What an instrument has counted up to there is not to be trusted either. */

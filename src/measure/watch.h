@@ -28,7 +28,8 @@ struct watch {
     struct clients clients;
     struct totals charged; /* for the probes' cost so far */
     double probes_ns;
-    uint64_t poll_ns;
+    uint64_t poll_ns, taken_ns; /* when its records are next taken, and when they were */
+    bool has_loaded;
 };
 
 /* The process to watch, and when it was last known to have no ggml, or 0. */
@@ -48,6 +49,7 @@ void watch_check(struct watch *watch, bool is_held);
 void watch_change_instrument(struct watch *watch, struct instrument *instrument);
 
 bool watch_has_steps(const struct watch *watch);
+bool watch_has_many_records(const struct watch *watch); /* that have not been taken */
 bool watch_has_ended(const struct watch *watch);
 
 /* Takes in the engine's records and samples. It is due at `tend_ns`, and may be called earlier. */

@@ -55,7 +55,7 @@ double request_progress_pct(const struct request *request)
     if (request->first_token_ns != UNKNOWN || request->state == REQUEST_DECODE)
         return 100;
     return 100 * ratio(figure(request->cached_tokens) + figure(request->prompt_tokens),
-                       figure(request->sent_tokens) - or_zero(request->truncated_tokens));
+                       figure(request->sent_tokens) - figure(request->truncated_tokens));
 }
 
 bool request_is_running(const struct request *request)

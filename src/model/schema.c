@@ -47,6 +47,14 @@ const struct part snapshot_parts[] = {
     { 0 },
 };
 
+const struct part *snapshot_part_named(const char *name)
+{
+    const struct part *part = snapshot_parts;
+    while (part->name && strcmp(part->name, name) != 0)
+        part++;
+    return part;
+}
+
 const struct field *part_field(const struct part *part, const char *name)
 {
     for (const struct field *field = part->fields; field->name; field++)

@@ -52,6 +52,8 @@ struct part {
 
 extern const struct part snapshot_parts[]; /* ends with a null name */
 
+const struct part *snapshot_part_named(const char *name);
+
 /* Null if it has none of that name. */
 const struct field *part_field(const struct part *part, const char *name);
 

@@ -221,7 +221,8 @@ void live_engine_poll(struct live_engine *engine)
 {
     uint64_t now = clock_now();
     engine->looked_ns = now;
-    engine->is_quiet &= last_step_ns(engine) == engine->reported_step_ns;
+    engine->is_quiet &=
+        last_step_ns(engine) == engine->reported_step_ns && !watch_has_many_records(&engine->watch);
     /* A little early, if that saves waking up for it. */
     if (engine->is_quiet ? !engine->enabled.timeline : now + SAMPLE_NS / 2 < next_poll(engine))
         return;

@@ -174,10 +174,12 @@ static size_t mark_last_branches(const instruction_list *code, size_t ret, bool 
 
 /* x86's ret is single-stepped. The branches before it serve as well if no path avoids them all:
  * what they skip is a call that the function can do without, such as logging or freeing. */
-static void add_exit(const instruction_list *code, size_t ret, instruction_list *exits)
+static void add_exit(const instruction_list *code, size_t ret, bool needs_result,
+                     instruction_list *exits)
 {
     bool *last = xcalloc(code->count, sizeof *last);
-    size_t marked = code->at[ret].emulated ? 0 : mark_last_branches(code, ret, last);
+    size_t marked =
+        code->at[ret].emulated || needs_result ? 0 : mark_last_branches(code, ret, last);
     if (!marked || marked > MAX_EXITS || reaches(code, 0, ret, last)) {
         memset(last, 0, code->count);
         last[ret] = true;
@@ -188,14 +190,14 @@ static void add_exit(const instruction_list *code, size_t ret, instruction_list 
     free(last);
 }
 
-void code_exits(const instruction_list *code, instruction_list *exits)
+void code_exits(const instruction_list *code, bool needs_result, instruction_list *exits)
 {
     size_t returns = 0;
     FOR_EACH (instruction, *code)
         returns += instruction->flow == FLOW_RETURN;
     for (size_t i = 0; i < code->count && returns <= MAX_EXITS; i++)
         if (code->at[i].flow == FLOW_RETURN)
-            add_exit(code, i, exits);
+            add_exit(code, i, needs_result, exits);
 }
 
 bool code_constant(const instruction_list *code, uint64_t *constant)

@@ -20,8 +20,9 @@ size_t code_index(const instruction_list *code, uint64_t address);
 /* The cheapest place that each call passes once, with its arguments as they came. */
 const struct instruction *code_entry(const instruction_list *code);
 
-/* Appends places of which each return passes at least one, after the function's work. */
-void code_exits(const instruction_list *code, instruction_list *exits);
+/* Appends places of which each return passes at least one, after the function's work. Only the
+ * returns themselves have its result. */
+void code_exits(const instruction_list *code, bool needs_result, instruction_list *exits);
 
 /* Of an accessor: the constant that it returns or adds, and the address that it reads or returns.
  */

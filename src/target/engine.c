@@ -204,6 +204,8 @@ void engine_refresh(struct engine *engine, const struct process *process, plain_
     /* Since 0.30, ollama's runner is llama.cpp's own server, which only this tells apart. */
     if (engine->name && process_has_variable(process, "LLAMA_MEDIA_MARKER=<__ollama_media_"))
         engine->name = "ollama";
+    engine->has_front = engine->name && (strcmp(engine->name, "ollama") == 0 ||
+                                         process_has_variable(process, ROUTER_VARIABLE));
     if (engine->name)
         find_model(engine, process, &maps);
     maps_free(&maps);

@@ -27,6 +27,7 @@ struct engine {
     uint64_t model_bytes; /* 0 if unknown */
     bool is_ik;           /* its ggml is ik_llama.cpp's, which forked in 2024 */
     bool is_unoptimised;
+    bool has_front; /* its parent takes the requests for it: ollama, or llama-server's router */
     bool has_device, has_hook, ops_linked_in; /* the last: called with no dynamic symbol between */
     char problem[MESSAGE_SIZE];               /* with reading its files */
 };

@@ -151,7 +151,7 @@ static void add_sites(struct inspection *inspection, const struct probed *functi
     if (!decode(inspection, function->name))
         return;
     if (function->at_exit != NO_SITE)
-        code_exits(&inspection->code, &exits);
+        code_exits(&inspection->code, function->at_exit == SITE_TEXT, &exits);
     if (function->at_entry != NO_SITE && (exits.count || function->at_exit == NO_SITE))
         add_site(inspection, function->at_entry, code_entry(&inspection->code));
     FOR_EACH (place, exits)

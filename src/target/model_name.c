@@ -95,7 +95,7 @@ static void name_by_ollama(const struct process *process, const char *path, char
 static void name_by_router(const struct process *process, char *name, size_t size)
 {
     static const char flag[] = "\0--alias";
-    if (!process_has_variable(process, "LLAMA_SERVER_ROUTER_PORT="))
+    if (!process_has_variable(process, ROUTER_VARIABLE))
         return;
     char *text = xcalloc(1, TEXT_BYTES + 1);
     ssize_t length = file_read(process->dir, "cmdline", text, TEXT_BYTES);

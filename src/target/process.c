@@ -168,3 +168,19 @@ uint64_t proc_labelled(const char *text, const char *label)
     }
     return UINT64_MAX;
 }
+
+void process_sockets(const struct process *process, inode_list *inodes)
+{
+    enum { MOST_DESCRIPTORS = 4096 };
+    pid_list descriptors = { 0 };
+    inodes->count = 0;
+    proc_list_ids(process->dir, "fd", &descriptors);
+    for (size_t i = 0; i < MIN(descriptors.count, MOST_DESCRIPTORS); i++) {
+        char path[32], target[48] = "";
+        snprintf(path, sizeof path, "fd/%d", descriptors.at[i]);
+        if (readlinkat(process->dir, path, target, sizeof target - 1) > 0 &&
+            text_starts_with(target, "socket:["))
+            *LIST_ADD(*inodes) = strtoull(target + strlen("socket:["), NULL, 10);
+    }
+    LIST_FREE(descriptors);
+}

@@ -23,6 +23,7 @@ struct proc_stat {
 };
 
 typedef LIST_OF(pid_t) pid_list;
+typedef LIST_OF(uint64_t) inode_list;
 
 bool process_open(struct process *process, pid_t pid, struct error *error);
 void process_close(struct process *process);
@@ -33,6 +34,9 @@ bool process_has_variable(const struct process *process, const char *prefix);
 
 /* Appends them. A kernel without CONFIG_PROC_CHILDREN shows none. */
 void process_children(const struct process *process, pid_list *children);
+
+/* Replaces the list with its sockets, in the order of their descriptors. */
+void process_sockets(const struct process *process, inode_list *inodes);
 
 /* Replaces `ids` with the numbers in a folder, in order: "task" of a process, or "/proc". */
 bool proc_list_ids(int dir, const char *folder, pid_list *ids);

@@ -11,7 +11,7 @@ static void try_decoder(decoder *decode, const uint8_t *data, size_t size)
     uint64_t value;
     if (code_decode(decode, data, size, 0x1000, &code)) {
         *LIST_ADD(places) = *code_entry(&code);
-        code_exits(&code, &places);
+        code_exits(&code, false, &places);
         FOR_EACH (place, places)
             if (code_index(&code, place->address) == code.count)
                 abort();

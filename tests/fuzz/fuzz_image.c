@@ -12,7 +12,7 @@ static void find_exits(const struct symbol *function, void *image)
 {
     instruction_list code = { 0 }, exits = { 0 };
     if (function->size < 256 && code_read(image, function, &code))
-        code_exits(&code, &exits);
+        code_exits(&code, false, &exits);
     LIST_FREE(code);
     LIST_FREE(exits);
 }

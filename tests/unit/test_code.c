@@ -23,7 +23,7 @@ static int only_exit_of(const uint8_t *bytes, size_t size)
 {
     instruction_list exits = { 0 };
     assert_true(code_decode(x86_decode, bytes, size, BASE, &code));
-    code_exits(&code, &exits);
+    code_exits(&code, false, &exits);
     int offset = exits.count == 1 ? (int)(exits.at[0].address - BASE) : -1;
     LIST_FREE(exits);
     return offset;

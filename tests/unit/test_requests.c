@@ -419,18 +419,6 @@ TEST(a_prompt_that_goes_on_after_it_seemed_over_is_marked)
     assert_true(snapshot.requests.at[1].estimated);
 }
 
-TEST(a_client_that_asks_again_at_once_waits_too)
-{
-    connection_list clients = { 0 };
-    *LIST_ADD(clients) = (struct connection){ 1, 300, 500, 20 * MS, 0 };
-    CALLS("0-9");
-    requests_see_clients(&tracker, &clients, now);
-    clients.at[0] = (struct connection){ 1, 600, 9000, 100 * MS, 100 * MS };
-    requests_see_clients(&tracker, &clients, now += 200 * MS);
-    assert_int_equal(report()->waiting, 1);
-    LIST_FREE(clients);
-}
-
 TEST(each_prompt_has_its_own_first_token)
 {
     for (int i = 0; i < 20; i++)
@@ -510,38 +498,6 @@ TEST(records_that_were_lost_are_made_up_for_and_marked)
     assert_int_equal(snapshot.tokens.decode_ns, 110 * MS);
     assert_int_equal(snapshot.tokens.inferred_steps, 8);
     assert_int_equal(tracker.lost, 16);
-}
-
-TEST(clients_wait_in_the_order_in_which_they_came)
-{
-    connection_list clients = { 0 };
-    *LIST_ADD(clients) = (struct connection){ 7, 300, 0, 500 * MS, 501 * MS };
-    *LIST_ADD(clients) = (struct connection){ 3, 300, 25, 400 * MS, 400 * MS };
-    *LIST_ADD(clients) = (struct connection){ 5, 80, 200, 900 * MS, 900 * MS }; /* answered */
-    CALLS("0-9");
-    requests_see_clients(&tracker, &clients, now);
-    assert_int_equal(report()->waiting, 1);
-    assert_int_equal(snapshot.requests.at[0].queue_ns, 490 * MS);
-    CALLS("10", "0-9");
-    clients.count = 0;
-    requests_see_clients(&tracker, &clients, now);
-    assert_int_equal(report()->waiting, 0);
-    assert_int_equal(snapshot.requests.at[1].queue_ns, 410 * MS);
-    LIST_FREE(clients);
-}
-
-TEST(the_client_that_gets_the_answer_is_the_one_that_was_served)
-{
-    connection_list clients = { 0 };
-    *LIST_ADD(clients) = (struct connection){ 1, 300, 0, 104 * MS, 110 * MS };
-    *LIST_ADD(clients) = (struct connection){ 2, 300, 0, 100 * MS, 110 * MS };
-    CALLS("0-9");
-    requests_see_clients(&tracker, &clients, now);
-    clients.count = 1;
-    for (int i = 0; i < 2; i++)
-        requests_see_clients(&tracker, &clients, now += 200 * MS);
-    assert_int_equal(report()->waiting, 1);
-    LIST_FREE(clients);
 }
 
 TEST(memory_is_bounded_whatever_the_records_hold)
@@ -699,7 +655,6 @@ int main(void)
         TRACKED(several_completions_of_one_prompt_generate_from_its_end),
         TRACKED(images_hold_another_client_up_and_take_none_of_its_tokens),
         TRACKED(a_prompt_that_goes_on_after_it_seemed_over_is_marked),
-        TRACKED(a_client_that_asks_again_at_once_waits_too),
         TRACKED(each_prompt_has_its_own_first_token),
         TRACKED(a_prompt_in_full_batches_is_one_prompt),
         TRACKED(a_prompt_that_is_all_in_the_cache_has_a_first_token),
@@ -708,8 +663,6 @@ int main(void)
         TRACKED(a_cancelled_prompt_ends_with_no_first_token_but_one_that_waits_does_not),
         TRACKED(generation_that_goes_on_after_a_pause_is_still_decode),
         TRACKED(records_that_were_lost_are_made_up_for_and_marked),
-        TRACKED(clients_wait_in_the_order_in_which_they_came),
-        TRACKED(the_client_that_gets_the_answer_is_the_one_that_was_served),
         TRACKED(memory_is_bounded_whatever_the_records_hold),
         TRACKED(a_reader_of_the_hooks_ring_gets_whole_records_or_none),
         cmocka_unit_test_setup_teardown(

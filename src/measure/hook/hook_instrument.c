@@ -232,7 +232,7 @@ static void close_hook(struct instrument *instrument)
 
 const struct instrument_class hook_class = {
     "preload", attach,       release,    set_timeline, set_resting,
-    drain,     take_records, close_hook, why_stopped,
+    drain,     take_records, close_hook, why_stopped,  NULL,
 };
 
 struct instrument *hook_instrument_open(double overhead_pct)

@@ -14,6 +14,8 @@ enum { MAX_OBJECTS = 4096, MAX_TABLE_BYTES = 256 << 20 };
 const char *const import_names[IMPORTS] = { HOOKED_FUNCTIONS(IMPORT_NAME) "_dl_find_object",
                                             "dl_iterate_phdr" };
 
+_Static_assert(IMPORTS <= 32, "a bit for each");
+
 struct tables {
     int memory;
     uint64_t bias;
@@ -178,11 +180,15 @@ static void read_imports(struct object *object, struct tables *tables)
         free(table);
     }
     read_symbols(tables, symbols);
+    /* The sockets of other libraries are none of our business. */
+    bool is_engines = mentioned & ((1u << HOOKED_recv) - 1);
     object->is_whole = tables->symbol_count;
     for (int import = 0; object->is_whole && import < IMPORTS; import++) {
         if (!(mentioned & 1u << import))
             continue;
         object->defines[import] = definition_of(tables, import_names[import]);
+        if (!is_engines && (import == HOOKED_recv || import == HOOKED_send))
+            continue;
         FOR_EACH (slot, slots)
             if (object->slots.count < MAX_SLOTS &&
                 strcmp(name_of(tables, ELF64_R_SYM(slot->r_info)), import_names[import]) == 0)

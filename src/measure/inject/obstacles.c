@@ -20,9 +20,10 @@ enum { STATUS_BYTES = 16384 };
 
 /* Those of a detour, and those of the hook. */
 static const long our_calls[] = {
-    SYS_mmap,    SYS_mprotect,  SYS_munmap,       SYS_rt_sigprocmask, SYS_restart_syscall,
-    SYS_getpid,  SYS_gettid,    SYS_memfd_create, SYS_getrlimit,      SYS_clock_gettime,
-    SYS_madvise, SYS_ftruncate, SYS_fcntl,        SYS_fstat,          SYS_close,
+    SYS_mmap,        SYS_mprotect,    SYS_munmap,       SYS_rt_sigprocmask, SYS_restart_syscall,
+    SYS_getpid,      SYS_gettid,      SYS_memfd_create, SYS_getrlimit,      SYS_clock_gettime,
+    SYS_madvise,     SYS_ftruncate,   SYS_fcntl,        SYS_fstat,          SYS_close,
+    SYS_getsockname, SYS_getpeername, SYS_getsockopt,
 };
 
 void obstacle_explain(const struct process *process, int cause, struct error *error)

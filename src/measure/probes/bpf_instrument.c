@@ -94,6 +94,7 @@ static void take_records(struct instrument *instrument, record_taker *take, void
 
 static void release(struct instrument *instrument)
 {
+    probes_watch_sockets(&((struct bpf_instrument *)instrument)->probes, false);
     placement_release(lock(instrument));
     take_records(instrument, NULL, NULL);
     instrument_empty(instrument);
@@ -134,6 +135,11 @@ static void set_resting(struct instrument *instrument, bool resting)
     unlock(instrument);
 }
 
+static void watch_sockets(struct instrument *instrument)
+{
+    probes_watch_sockets(&((struct bpf_instrument *)instrument)->probes, true);
+}
+
 static void free_bpf(struct bpf_instrument *bpf)
 {
     ring_buffer__free(bpf->slices);
@@ -157,7 +163,8 @@ static void close_bpf(struct instrument *instrument)
 }
 
 static const struct instrument_class bpf_class = {
-    "bpf", attach, release, set_timeline, set_resting, drain, take_records, close_bpf, NULL,
+    "bpf", attach,       release,   set_timeline, set_resting,
+    drain, take_records, close_bpf, NULL,         watch_sockets,
 };
 
 /* What works and what a hit costs are facts of the machine, and are found out once. */

@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 
 #include "measure/probes/calibrate.h"
 #include "probes.skel.h"
+#include "util/file.h"
 
 /* Some 3,000 steps. The kernel maps it twice, and both count as our memory. */
 enum { RECORD_BYTES = 1 << 19 };
@@ -54,6 +56,32 @@ static bool explain_refusal(int cause, struct error *error)
                 strerror(cause));
 }
 
+static struct bpf_program *socket_program(const struct probes *probes, size_t index)
+{
+    __typeof__(probes->skeleton->progs) *all = &probes->skeleton->progs;
+    return (struct bpf_program *const[SOCKET_PROGRAMS]){ all->ggml_received, all->ggml_sent,
+                                                         all->ggml_closed }[index];
+}
+
+void probes_watch_sockets(struct probes *probes, bool wanted)
+{
+    for (size_t i = 0; wanted && i < SOCKET_PROGRAMS; i++)
+        wanted = probes->socket_links[i] ||
+                 (probes->socket_links[i] = bpf_program__attach(socket_program(probes, i)));
+    for (size_t i = 0; !wanted && i < SOCKET_PROGRAMS; i++) {
+        bpf_link__destroy(probes->socket_links[i]);
+        probes->socket_links[i] = NULL;
+    }
+}
+
+/* The strictest lockdown lets no program read the kernel's memory. */
+static bool may_read_kernel(void)
+{
+    char mode[64] = "";
+    file_read(AT_FDCWD, "/sys/kernel/security/lockdown", mode, sizeof mode);
+    return !strstr(mode, "[confidentiality]");
+}
+
 static bool load(struct probes *probes, size_t slice_bytes, struct error *error)
 {
     libbpf_set_print(print_log);
@@ -64,6 +92,8 @@ static bool load(struct probes *probes, size_t slice_bytes, struct error *error)
     for (int kind = 0; kind < SITE_KINDS; kind++)
         bpf_program__set_autoload(program_for(probes, kind), !multi);
     bpf_program__set_autoload(skeleton->progs.ggml_any, multi);
+    for (size_t i = 0; i < SOCKET_PROGRAMS; i++)
+        bpf_program__set_autoload(socket_program(probes, i), may_read_kernel());
     bpf_program__set_expected_attach_type(skeleton->progs.ggml_any,
                                           (enum bpf_attach_type)UPROBE_MULTI);
     bpf_map__set_max_entries(skeleton->maps.ggml_slices, (uint32_t)slice_bytes);
@@ -106,6 +136,7 @@ bool probes_open_like(struct probes *probes, const struct probes *proven, size_t
 
 void probes_close(struct probes *probes)
 {
+    probes_watch_sockets(probes, false);
     if (probes->tally)
         munmap(probes->tally, sizeof *probes->tally);
     probes_bpf__destroy(probes->skeleton);

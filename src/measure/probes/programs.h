@@ -14,10 +14,13 @@ enum link_kind {
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers lack. */
 enum { UPROBE_MULTI = 48 };
 
+enum { SOCKET_PROGRAMS = 3 };
+
 struct probes {
     struct probes_bpf *skeleton;
     enum link_kind link_kind;
     struct tally *tally;
+    struct bpf_link *socket_links[SOCKET_PROGRAMS];
     int slices, records, wakeups; /* ring buffers */
     /* A hit, as measured on ourselves: in a loop, with the caches emptied, and what it adds that
      * the kernel has to single-step it. */
@@ -33,5 +36,9 @@ bool probes_open(struct probes *probes, enum link_kind kind, size_t slice_bytes,
 bool probes_open_like(struct probes *probes, const struct probes *proven, size_t slice_bytes,
                       struct error *error);
 void probes_close(struct probes *probes);
+
+/* These see every socket of the machine, so they are in only for a server. Where the kernel lacks
+ * one of them, none is. */
+void probes_watch_sockets(struct probes *probes, bool wanted);
 
 int probes_program(const struct probes *probes, enum site_kind kind);

@@ -19,9 +19,12 @@ struct context {
     uint64_t call_tokens;
     uint64_t timed_ns;                /* up to which that call is in the prompts' time */
     uint32_t graph_bin, graph_tokens; /* of its graph under way */
+    uint64_t graph_start_ns;
     uint64_t last_end_ns, last_call_ns;
-    uint64_t busy_ns;     /* its last end, or that of its draft or of an encoder in its prompt */
-    bool has_read_prompt; /* in its last call */
+    uint64_t decode_call_ns; /* of the latest that only generated */
+    double prompt_growth;    /* see progress_growth */
+    uint64_t busy_ns;        /* its last end, or that of its draft or of an encoder in its prompt */
+    bool has_read_prompt;    /* in its last call */
     bool has_read_any_prompt;
 
     uint64_t serves;                            /* the context that it drafts for, or 0 */

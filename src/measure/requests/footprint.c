@@ -24,7 +24,7 @@ uint32_t footprint_sliding_cells(const struct survey *survey)
     return 0;
 }
 
-static double cache_bytes_at(const struct survey *survey, uint32_t depth)
+double footprint_cache_bytes(const struct survey *survey, uint32_t depth)
 {
     uint32_t window = survey->members[MEMBER_WINDOW];
     double bytes = (double)survey->state_bytes;
@@ -51,7 +51,7 @@ void footprint_count(const struct survey *survey, const struct sequences *sequen
     double unused = 1 - fmin(ratio((double)survey->used_expert_bytes, all), 1);
     FOR_EACH (sequence, sequences->all)
         if (sequence->call == sequences->calls && sequence->is_generating)
-            cache_bytes += cache_bytes_at(survey, sequence_depth(sequence));
+            cache_bytes += footprint_cache_bytes(survey, sequence_depth(sequence));
     tokens->decode_steps++;
     tokens->weight_bytes += estimate_round((double)survey->weight_bytes +
                                            all * (1 - pow(unused, (double)call->generated)));

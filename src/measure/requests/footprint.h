@@ -14,3 +14,6 @@ const struct cache *footprint_largest_cache(const struct survey *survey);
 /* The tokens that one sequence may hold, and that a sliding window's cache holds of them. Or 0. */
 uint32_t footprint_slot_cells(const struct survey *survey);
 uint32_t footprint_sliding_cells(const struct survey *survey);
+
+/* What a token at that depth reads of the caches and the recurrent state. */
+double footprint_cache_bytes(const struct survey *survey, uint32_t depth);

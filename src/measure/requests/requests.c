@@ -5,6 +5,8 @@
 #include <sys/random.h>
 
 #include "measure/estimate/extrapolate.h"
+#include "measure/requests/accounts.h"
+#include "measure/requests/call_time.h"
 #include "measure/requests/drafts.h"
 #include "measure/requests/footprint.h"
 #include "util/clock.h"
@@ -15,20 +17,22 @@
 #define JOINING_NS (100 * NS_PER_MS)
 
 /* Encoders and the like are among them. */
-enum { MOST_CONTEXTS = 2 * CONTEXTS, MOST_WARM_UPS = 2 };
+enum { MOST_CONTEXTS = 2 * CONTEXTS, MOST_WARM_UPS = 2, LEAST_SAMPLE = 32 };
 
 /* For the screen, and for a report of the whole run. */
 enum { ENDED_KEPT = 256 };
 
 void requests_start(struct request_tracker *tracker, uint64_t now_ns)
 {
-    *tracker = (struct request_tracker){ .since_ns = now_ns };
+    *tracker = (struct request_tracker){ .since_ns = now_ns,
+                                         .activity.from_ns = now_ns,
+                                         .asked_slots = UNKNOWN };
     tracker->log.tokens = &tracker->tokens;
     if (getrandom(&tracker->key, sizeof tracker->key, GRND_NONBLOCK) < 0)
         tracker->key = now_ns;
 }
 
-static void settle(struct context *context, struct tokens *tokens)
+static void hand_over(struct context *context, struct tokens *tokens)
 {
     struct token_counts *counts = &context->sequences.unreported;
     tokens->decode += counts->decode;
@@ -79,8 +83,8 @@ static void choose_survey(struct request_tracker *tracker)
 static void end_context(struct request_tracker *tracker, struct context *context)
 {
     choose_survey(tracker);
-    sequences_end_idle(&context->sequences, 0, NEVER, &tracker->log);
-    settle(context, &tracker->tokens);
+    sequences_end_all(&context->sequences, CUT_WITH_CONTEXT, &tracker->log);
+    hand_over(context, &tracker->tokens);
     sequences_free(&context->sequences);
     graph_reader_free(&context->reader);
     *context = tracker->contexts.at[--tracker->contexts.count];
@@ -129,6 +133,21 @@ static void end_idle(struct request_tracker *tracker, struct context *context, u
 /* A prompt's time is counted with its tokens, graph by graph. */
 static void end_graph(struct request_tracker *tracker, struct context *context, uint64_t now_ns)
 {
+    FOR_EACH (sequence, context->sequences.all) {
+        if (!context->sequences.call.prefill)
+            break;
+        /* A small graph's tokens take longer each, and the others' are no sample of this prompt. */
+        if (sequence->new_prompt >= LEAST_SAMPLE &&
+            2 * sequence->new_prompt > context->graph_tokens && now_ns > context->graph_start_ns)
+            progress_add(&sequence->progress, &context->survey,
+                         sequence_depth(sequence) -
+                             MIN(sequence->new_prompt, sequence_depth(sequence)),
+                         sequence->new_prompt,
+                         (double)(now_ns - context->graph_start_ns) / context->graph_tokens);
+        if (sequence->new_prompt && sequence->has_prompt_end && sequence->progress.tokens > 0)
+            context->prompt_growth = progress_growth(&sequence->progress, context->prompt_growth);
+    }
+    context->graph_start_ns = now_ns;
     tracker->told[context->graph_bin] += context->graph_tokens;
     context->graph_tokens = 0;
     if (context->sequences.call.prefill && now_ns - context->timed_ns < INT64_MAX) {
@@ -143,8 +162,7 @@ static void begin_call(struct request_tracker *tracker, struct context *context,
     context->call_start_ns = context->call_tokens = context->graph_tokens = 0;
     sequences_drop_call(&context->sequences);
     end_idle(tracker, context, start_ns);
-    if (start_ns - MIN(tracker->last_end_ns, start_ns) > JOINING_NS)
-        tracker->busy_since_ns = start_ns;
+    tracker->copy_ns = 0;
     context->call_start_ns = context->timed_ns = start_ns;
 }
 
@@ -174,8 +192,21 @@ static void take_graph(struct request_tracker *tracker, struct context *context,
         return;
     }
     drafts_see_graph(&tracker->contexts, context, graph);
-    if (!context->serves)
-        sequences_take_graph(&context->sequences, graph, record->call_start_ns, &tracker->log);
+    if (context->serves)
+        return;
+    uint64_t serial = tracker->log.last_serial, start_ns = record->call_start_ns;
+    requests_end_load(tracker, start_ns);
+    read_survey(tracker, context);
+    sequences_take_graph(&context->sequences, graph, start_ns, &tracker->log);
+    if (serial == tracker->log.last_serial)
+        return;
+    FOR_EACH (sequence, context->sequences.all) {
+        if (sequence->request.id <= serial)
+            continue;
+        sequence->account.prepared_ns =
+            MIN(activity_preparing_since_ns(&tracker->activity), start_ns);
+        sequence->account.ready_ns = context->last_end_ns - context->last_call_ns;
+    }
 }
 
 /* The last step of a run has no next, so each takes the time of the one before it. */
@@ -232,6 +263,8 @@ static void take_call(struct request_tracker *tracker, struct context *context,
     uint64_t ns = record->now_ns - record->call_start_ns;
     bool is_whole = context->call_start_ns == record->call_start_ns &&
                     context->call_tokens == record->tokens && ns < INT64_MAX;
+    if (is_whole && !(tracker->is_loading && !record->tokens))
+        call_time_end(tracker, context, record->now_ns);
     context->call_start_ns = 0;
     if (!is_whole)
         return;
@@ -283,8 +316,10 @@ static void take_held(struct request_tracker *tracker)
 }
 
 /* A context that warms up is new, so none of its calls can have been missed. */
-static void drop_held(struct request_tracker *tracker)
+static void drop_held(struct request_tracker *tracker, uint64_t now_ns)
 {
+    tracker->is_loading = true;
+    requests_end_load(tracker, now_ns);
     struct context *context = find_context(tracker, &tracker->held.at[0].record);
     FOR_EACH (held, tracker->held)
         tracker->told[MIN(held->record.bin, BINS - 1)] += held->graph.count;
@@ -312,11 +347,64 @@ static struct context *read_graph(struct request_tracker *tracker, const struct 
     return context;
 }
 
+void requests_begin_load(struct request_tracker *tracker)
+{
+    tracker->is_loading = true;
+    tracker->activity.from_ns = 0;
+}
+
+void requests_end_load(struct request_tracker *tracker, uint64_t now_ns)
+{
+    if (tracker->is_loading)
+        activity_add(&tracker->activity, ACTIVITY_LOAD, 0, now_ns);
+    tracker->is_loading = false;
+}
+
+uint64_t requests_slots(const struct request_tracker *tracker)
+{
+    uint64_t slots = tracker->survey.members[MEMBER_SLOTS];
+    slots = slots ? slots : (uint64_t)or_zero(tracker->asked_slots);
+    FOR_EACH (context, tracker->contexts)
+        slots = MAX(slots, context->sequences.most_at_once);
+    return MAX(slots, 1);
+}
+
+static uint64_t count_running(const struct request_tracker *tracker)
+{
+    uint64_t count = 0;
+    FOR_EACH (context, tracker->contexts)
+        FOR_EACH (sequence, context->sequences.all)
+            count += sequence_is_live(sequence) && !sequence->is_released;
+    return count;
+}
+
+static void take_short_record(struct request_tracker *tracker, const struct record *record)
+{
+    if (record->kind == RECORD_LOAD) {
+        tracker->is_loading = !count_running(tracker);
+    } else if (record->kind == RECORD_COPY) {
+        tracker->copy_ns = record->now_ns;
+    } else if (record->kind == RECORD_COPIED && tracker->copy_ns) {
+        activity_add(&tracker->activity, ACTIVITY_IDLE, 0, tracker->copy_ns);
+        activity_add(&tracker->activity, ACTIVITY_COPY, 0, record->now_ns);
+        tracker->copy_ns = 0;
+    } else if (record->kind == RECORD_TEXT && tracker->has_port) {
+        exchanges_take_text(&tracker->exchanges, record,
+                            count_running(tracker) < requests_slots(tracker));
+    } else if (record->kind >= RECORD_RECEIVED && record->kind <= RECORD_CLOSED) {
+        exchanges_take(&tracker->exchanges, record);
+    }
+}
+
 void requests_take(struct request_tracker *tracker, const struct record *record)
 {
     tracker->records++;
     if (record->size < RECORD_HEAD_SIZE)
         return;
+    if (record->kind >= RECORD_LOAD) {
+        take_short_record(tracker, record);
+        return;
+    }
     const struct context *context =
         record->kind == RECORD_GRAPH ? read_graph(tracker, record) : NULL;
     if (record->kind == RECORD_GRAPH && !context)
@@ -324,7 +412,7 @@ void requests_take(struct request_tracker *tracker, const struct record *record)
     const struct graph_tokens *graph = context ? &context->reader.graph : NULL;
     bool is_new = context && !context->last_end_ns && context->warm_ups < MOST_WARM_UPS;
     if (warm_ups_end_with(&tracker->held, record)) {
-        drop_held(tracker);
+        drop_held(tracker, record->now_ns);
     } else if (!warm_ups_hold(&tracker->held, record, graph, is_new)) {
         take_held(tracker);
         take_record(tracker, record, graph);
@@ -353,7 +441,7 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
     tracker->records = totals->records;
     tracker->since_ns = totals->last_end_ns;
     FOR_EACH (context, tracker->contexts) {
-        sequences_end_idle(&context->sequences, 0, NEVER, &tracker->log);
+        sequences_end_all(&context->sequences, CUT_BY_LOST_RECORDS, &tracker->log);
         context->sequences.has_missed_calls = true;
         context->call_start_ns = 0;
     }
@@ -379,62 +467,6 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
     }
 }
 
-bool requests_have_unmatched(const struct request_tracker *tracker)
-{
-    return tracker->queue.matched_id != tracker->log.last_id || tracker->queue.open_ids.count;
-}
-
-bool requests_are_active(const struct request_tracker *tracker)
-{
-    bool active = requests_have_unmatched(tracker);
-    FOR_EACH (context, tracker->contexts)
-        FOR_EACH (sequence, context->sequences.all)
-            active |= sequence->request.state != REQUEST_DONE;
-    return active;
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-    uint64_t a = (*(struct request *const *)left)->id;
-    uint64_t b = (*(struct request *const *)right)->id;
-    return (a > b) - (a < b);
-}
-
-void requests_see_clients(struct request_tracker *tracker, const connection_list *connections,
-                          uint64_t now_ns)
-{
-    struct queue *queue = &tracker->queue;
-    LIST_OF(struct request *) starts = { 0 };
-    bool is_in_call = false;
-    FOR_EACH (ended, tracker->log.ended)
-        if (queue_is_unmatched(queue, ended->id))
-            *LIST_ADD(starts) = ended;
-    FOR_EACH (context, tracker->contexts) {
-        is_in_call |= context->call_start_ns != 0;
-        FOR_EACH (sequence, context->sequences.all)
-            if (sequence->request.state != REQUEST_DONE &&
-                queue_is_unmatched(queue, sequence->request.id))
-                *LIST_ADD(starts) = &sequence->request;
-    }
-    if (starts.count)
-        qsort(starts.at, starts.count, sizeof *starts.at, compare_starts);
-    if (connections)
-        queue_look(queue, connections, now_ns);
-    queue->open_ids.count = 0;
-    for (size_t i = 0; connections && i < starts.count; i++) {
-        struct request *request = starts.at[i];
-        uint64_t ns = queue_match(queue, request, is_in_call, tracker->busy_since_ns);
-        /* One that we joined takes its client out of the queue, but its wait is not known. */
-        if (ns != UNKNOWN && request->prompt_tokens != UNKNOWN) {
-            request->queue_ns = ns;
-            tracker->tokens.queued++;
-            tracker->tokens.queue_ns += ns;
-        }
-    }
-    queue->matched_id = tracker->log.last_id;
-    LIST_FREE(starts);
-}
-
 static void report_open_call(const struct context *context, uint64_t now_ns, struct tokens *tokens)
 {
     uint64_t age_ns = now_ns - MIN(context->call_start_ns, now_ns);
@@ -455,30 +487,26 @@ void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_l
         take_held(tracker);
     choose_survey(tracker);
     FOR_EACH (context, tracker->contexts) {
-        end_idle(tracker, context, is_last ? NEVER : now_ns);
-        settle(context, &tracker->tokens);
+        end_idle(tracker, context, now_ns);
+        if (is_last && context->call_start_ns)
+            call_time_end(tracker, context, now_ns);
+        if (is_last)
+            sequences_end_all(&context->sequences, CUT_WITH_ENGINE, &tracker->log);
+        hand_over(context, &tracker->tokens);
     }
-    *tokens = tracker->tokens;
+    accounts_report(tracker, now_ns, is_last, snapshot);
     if (held && tracker->held.count && held->kind == RECORD_GRAPH) {
         tokens->open_step_ns = now_ns - MIN(held->call_start_ns, now_ns);
         tokens->open_prefill = held->tokens;
     }
-    FOR_EACH (context, tracker->contexts) {
+    FOR_EACH (context, tracker->contexts)
         report_open_call(context, now_ns, tokens);
-        FOR_EACH (sequence, context->sequences.all)
-            if (sequence->request.state != REQUEST_DONE)
-                *LIST_ADD(snapshot->requests) = sequence->request;
-    }
-    FOR_EACH (ended, tracker->log.ended)
-        *LIST_ADD(snapshot->requests) = *ended;
     request_log_trim(&tracker->log, ENDED_KEPT);
     step_groups_report(&tracker->step_groups, snapshot);
 
     if (!tracker->has_positions && (tokens->decode || tokens->prefill))
         tokens->cached = tokens->drafted = tokens->accepted = tokens->reprocessed = UNKNOWN;
-    /* A client that is served but not followed would seem to wait. */
-    tokens->waiting = tracker->has_unfollowed ? UNKNOWN : queue_waiting(&tracker->queue);
-    if (!tracker->queue.looked_ns)
+    if (!tracker->has_port)
         tokens->queued = tokens->queue_ns = UNKNOWN;
 }
 
@@ -490,7 +518,9 @@ void requests_free(struct request_tracker *tracker)
     LIST_FREE(tracker->held);
     LIST_FREE(tracker->contexts);
     LIST_FREE(tracker->log.ended);
-    queue_free(&tracker->queue);
+    LIST_FREE(tracker->activity.periods);
+    LIST_FREE(tracker->clients);
+    exchanges_free(&tracker->exchanges);
     step_groups_free(&tracker->step_groups);
     requests_start(tracker, 0);
 }

@@ -2,8 +2,9 @@
  */
 #pragma once
 
+#include "measure/requests/client_totals.h"
 #include "measure/requests/context.h"
-#include "measure/requests/queue.h"
+#include "measure/requests/exchanges.h"
 #include "measure/requests/step_groups.h"
 #include "measure/requests/warm_ups.h"
 
@@ -15,10 +16,9 @@ struct request_tracker {
     held_list held;
     struct tokens tokens;
     struct request_log log;
-    struct queue queue;
     struct step_groups step_groups;
     uint64_t since_ns; /* when the engine may have had steps that we missed */
-    uint64_t last_end_ns, busy_since_ns;
+    uint64_t last_end_ns;
     /* For steps whose end cannot be seen: decoding's time, from each step's start to the next. */
     uint64_t paced_ns, pace_ns, unpaced_steps, decoded_ns;
     uint64_t records, lost;
@@ -26,6 +26,21 @@ struct request_tracker {
     uint64_t told[BINS]; /* the tokens of which we have had records */
     bool has_positions, has_unfollowed;
     bool is_draft[MODELS];
+
+    struct activity_log activity;
+    bool is_loading;
+    uint64_t copy_ns; /* when the copy of a cache that is under way began, or 0 */
+    struct exchanges exchanges;
+    struct waits waits;
+    client_totals clients;
+    uint64_t last_id;
+
+    /* What the records do not tell. */
+    uint64_t wall_offset_ns; /* from our clock to the time of day */
+    uint64_t asked_slots;    /* on the command line, or UNKNOWN */
+    bool has_port, has_front, is_ollama;
+    bool has_other_models;     /* of the same front */
+    uint64_t others_worked_ns; /* when one of them last did, or 0 */
 };
 
 /* `now_ns` is when the engine's steps began to be recorded. */
@@ -40,13 +55,12 @@ void requests_take(struct request_tracker *tracker, const struct record *record)
  * records were taken. */
 void requests_reconcile(struct request_tracker *tracker, const struct totals *totals);
 
-/* Whether any request has yet to be matched with its client, or with the second, is under way. */
-bool requests_have_unmatched(const struct request_tracker *tracker);
-bool requests_are_active(const struct request_tracker *tracker);
+/* For an engine that was started before our eyes. What waits for it waits for its model's load. */
+void requests_begin_load(struct request_tracker *tracker);
+void requests_end_load(struct request_tracker *tracker, uint64_t now_ns);
 
-/* Matches new requests with the clients that were seen to wait for them. */
-void requests_see_clients(struct request_tracker *tracker, const connection_list *connections,
-                          uint64_t now_ns);
+/* How many requests it can serve at once. */
+uint64_t requests_slots(const struct request_tracker *tracker);
 
 /* With `is_last`, the engine has gone, and its requests end. */
 void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_last,

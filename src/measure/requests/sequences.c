@@ -5,6 +5,8 @@
 #include "util/clock.h"
 
 #define IDLE_NS (700 * NS_PER_MS)
+/* Where a server tells of ends, a silence is a stall. */
+#define TOLD_IDLE_NS (60 * NS_PER_S)
 #define FIRST_PACE_NS (10 * NS_PER_MS)
 
 /* A server cuts a prompt here and there, but only a setting makes so many small pieces in a row. */
@@ -17,11 +19,6 @@ struct token_run {
     uint32_t length, outputs;
     bool is_encoded;
 };
-
-static bool is_live(const struct sequence *sequence)
-{
-    return sequence->request.state != REQUEST_DONE;
-}
 
 static bool generates(const struct sequence *sequence)
 {
@@ -45,24 +42,27 @@ static void end_prompt(struct sequences *sequences, struct sequence *sequence,
 
 void request_log_trim(struct request_log *log, size_t kept)
 {
-    if (log->ended.count <= kept)
-        return;
-    memmove(log->ended.at, log->ended.at + log->ended.count - kept, kept * sizeof *log->ended.at);
-    log->ended.count = kept;
+    size_t surplus = log->ended.count - MIN(kept, log->ended.count), count = 0;
+    bool is_full = log->ended.count >= MOST_ENDED;
+    FOR_EACH (ended, log->ended) {
+        if (surplus && (ended->account.is_settled || is_full))
+            surplus--;
+        else
+            log->ended.at[count++] = *ended;
+    }
+    log->ended.count = count;
 }
 
 static void end_request(struct sequences *sequences, struct sequence *sequence,
                         struct request_log *log)
 {
-    if (!is_live(sequence))
+    if (!sequence_is_live(sequence))
         return;
     end_prompt(sequences, sequence, log->tokens);
-    sequence->request.state = REQUEST_DONE;
-    sequence->request.ended = 1;
-    if (log->ended.count == MOST_ENDED)
+    if (log->ended.count >= MOST_ENDED)
         request_log_trim(log, MOST_ENDED / 2);
-    *LIST_ADD(log->ended) = sequence->request;
-    log->tokens->requests++;
+    *LIST_ADD(log->ended) = (struct ended_request){ sequence->request, sequence->account };
+    sequence->request.state = REQUEST_DONE;
 }
 
 static struct sequence *sequence_at(struct sequences *sequences, uint32_t id)
@@ -70,11 +70,6 @@ static struct sequence *sequence_at(struct sequences *sequences, uint32_t id)
     while (sequences->all.count <= id)
         LIST_ADD(sequences->all)->request.state = REQUEST_DONE;
     return &sequences->all.at[id];
-}
-
-static bool is_in_call(const struct sequences *sequences, const struct sequence *sequence)
-{
-    return sequence->call == sequences->calls + 1;
 }
 
 /* Every token that was generated or drafted is sampled from. */
@@ -97,9 +92,9 @@ static bool follows_shift(const struct sequences *sequences, const struct sequen
                           const struct token_run *span)
 {
     bool is_full = sequences->context_size && sequence->next + 2 >= sequences->context_size;
-    return (sequence->has_shifted || is_full) && is_live(sequence) && generates(sequence) &&
-           !sequence->has_draft && !sequence->is_released && span->length == 1 &&
-           span->first < sequence->next;
+    return (sequence->has_shifted || is_full) && sequence_is_live(sequence) &&
+           generates(sequence) && !sequence->has_draft && !sequence->is_released &&
+           span->length == 1 && span->first < sequence->next;
 }
 
 enum fit { FITS_NOT, FITS_AS_PROMPT, FITS_AS_GENERATED };
@@ -108,12 +103,14 @@ enum fit { FITS_NOT, FITS_AS_PROMPT, FITS_AS_GENERATED };
 static enum fit fit_of(const struct sequences *sequences, const struct sequence *sequence,
                        const struct token_run *span)
 {
-    bool goes_on = runs_on(sequence, span), is_reading = is_live(sequence) && !generates(sequence);
+    bool goes_on = runs_on(sequence, span),
+         is_reading = sequence_is_live(sequence) && !generates(sequence);
     if (span->is_encoded) /* an encoder takes a text whole */
         return FITS_NOT;
     if (sequence->is_encoded)
         return is_reading && !span->first ? FITS_AS_GENERATED : FITS_NOT;
-    if (is_in_call(sequences, sequence) && is_live(sequence)) /* a call may be cut anywhere */
+    if (sequence_is_in_call(sequences, sequence) &&
+        sequence_is_live(sequence)) /* a call may be cut anywhere */
         return !goes_on ? FITS_NOT : sequence->is_generating ? FITS_AS_GENERATED : FITS_AS_PROMPT;
     if (!sequence->has_prompt_end)
         return goes_on && is_reading ? FITS_AS_PROMPT : FITS_NOT;
@@ -122,7 +119,7 @@ static enum fit fit_of(const struct sequences *sequences, const struct sequence 
         return goes_on && is_reading && sequences->was_full_batch && !sequence->passed_over
                    ? FITS_AS_PROMPT
                    : FITS_NOT;
-    bool is_after_draft = sequence->has_draft && is_live(sequence) &&
+    bool is_after_draft = sequence->has_draft && sequence_is_live(sequence) &&
                           span->first >= sequence->call_from && span->first < sequence->next;
     return goes_on || is_after_draft || follows_shift(sequences, sequence, span) ? FITS_AS_GENERATED
                                                                                  : FITS_NOT;
@@ -133,7 +130,7 @@ static bool is_fork(const struct sequences *sequences, const struct sequence *ow
                     const struct token_run *span)
 {
     FOR_EACH (sequence, sequences->all)
-        if (sequence != own && is_live(sequence) && !generates(sequence) &&
+        if (sequence != own && sequence_is_live(sequence) && !generates(sequence) &&
             sequence->has_prompt_end && !sequence->scores_prompt &&
             span->first == (sequence->is_generating ? sequence->call_from : sequence->next))
             return may_be_generated(span);
@@ -156,18 +153,19 @@ static enum fit begin_request(struct sequences *sequences, struct sequence *sequ
     bool keeps_images = span->first >= sequence->images_end;
     end_request(sequences, sequence, log);
     *sequence = (struct sequence){
-        .request = { .id = ++log->last_id,
+        .request = { .id = ++log->last_serial,
                      .prompt_tokens = is_joined ? UNKNOWN : 0,
                      .began_ns = start_ns,
                      .latest_ns = start_ns,
                      .context_size = sequences->context_size ? sequences->context_size : UNKNOWN,
                      .reprocessed = UNKNOWN,
                      .same_until = UNKNOWN,
-                     .queue_ns = UNKNOWN,
                      .first_token_ns = UNKNOWN,
                      .worst_gap_ns = UNKNOWN,
                      .estimated = !span->tokens || is_joined || has_doubtful_cache,
                      .pace_ns = FIRST_PACE_NS },
+        .account = { .launched_ns = sequence->is_released ? sequence->released_ns : 0,
+                     .charged_ns = start_ns },
         .next = span->first,
         .extra_tokens = keeps_images ? sequence->extra_tokens : 0,
         .images_end = keeps_images ? sequence->images_end : 0,
@@ -218,7 +216,7 @@ static void add_generated(struct sequences *sequences, struct sequence *sequence
                           const struct token_run *span)
 {
     struct call_tokens *call = &sequences->call;
-    bool is_first = !is_in_call(sequences, sequence);
+    bool is_first = !sequence_is_in_call(sequences, sequence);
     if (is_first) {
         if (follows_shift(sequences, sequence, span)) {
             sequence->has_shifted = true;
@@ -254,6 +252,7 @@ static void add_prompt(struct sequences *sequences, struct sequence *sequence,
                                                       : span->next == sequence->next);
     sequences->has_images |= extra > 0;
     sequence->new_prompt += span->length;
+    sequence->call_prompt += span->length;
     sequence->has_prompt_end = span->outputs;
     sequence->scores_prompt =
         span->outputs == span->length && (span->length > 1 || sequence->scores_prompt);
@@ -278,7 +277,7 @@ static void study_prompt(struct sequences *sequences, struct sequence *sequence,
 static void place_request(struct sequences *sequences, struct sequence *sequence,
                           const struct token_run *span)
 {
-    if (!is_live(sequence) || !sequence->has_prompt_end || span->length > 1 ||
+    if (!sequence_is_live(sequence) || !sequence->has_prompt_end || span->length > 1 ||
         span->first < sequence->next)
         return;
     if (!sequence->is_joined) {
@@ -301,7 +300,9 @@ static void take_span(struct sequences *sequences, const struct graph_tokens *gr
         span.first = 0;
     if (!span.tokens)
         span.next = span.first + span.length;
-    if (fit == FITS_NOT || !is_live(sequence))
+    if (!sequence_is_in_call(sequences, sequence))
+        sequence->call_prompt = 0;
+    if (fit == FITS_NOT || !sequence_is_live(sequence))
         fit = begin_request(sequences, sequence, &span, fit != FITS_NOT, start_ns, log);
     /* What looked like a benchmark's first token was the start of a text to embed. */
     if (sequence->new_decode && !sequence->call_from && span.tokens) {
@@ -309,7 +310,7 @@ static void take_span(struct sequences *sequences, const struct graph_tokens *gr
         sequences->call.generated--;
         sequences->call.prefill++;
         sequence->new_decode = sequence->counted = 0;
-        sequence->new_prompt = sequence->scores_prompt = 1;
+        sequence->new_prompt = sequence->call_prompt = sequence->scores_prompt = 1;
         fit = FITS_AS_PROMPT;
     }
     if (fit == FITS_AS_PROMPT) {
@@ -318,7 +319,7 @@ static void take_span(struct sequences *sequences, const struct graph_tokens *gr
     } else {
         add_generated(sequences, sequence, &span);
     }
-    if (!is_in_call(sequences, sequence)) {
+    if (!sequence_is_in_call(sequences, sequence)) {
         sequence->call_from = span.first;
         sequences->call.sequences++;
     }
@@ -404,6 +405,18 @@ static void deliver(struct sequences *sequences, struct sequence *sequence, uint
     sequence->new_decode = 0;
 }
 
+void sequence_show_silence(const struct sequence *sequence, uint64_t now_ns, struct request *copy)
+{
+    uint64_t gap_ns = now_ns - MIN(copy->latest_ns, now_ns);
+    /* Any snapshot falls into a gap, and a usual one says nothing. */
+    if (copy->state != REQUEST_DECODE || !sequence->is_generating ||
+        gap_ns <= 2 * copy->decode_ns / MAX(copy->decode_tokens, 1))
+        return;
+    copy->worst_gap_ns = MAX((uint64_t)or_zero(copy->worst_gap_ns), gap_ns);
+    copy->decode_ns += gap_ns;
+    add_pace(copy, 0);
+}
+
 static void start_call(struct sequences *sequences)
 {
     sequences->calls++;
@@ -416,7 +429,7 @@ struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_
     struct call_tokens call = sequences->call;
     end_graph(sequences);
     FOR_EACH (sequence, sequences->all) {
-        if (!is_in_call(sequences, sequence)) {
+        if (!sequence_is_in_call(sequences, sequence)) {
             /* A prompt may have to wait while another is read. */
             sequence->passed_over +=
                 !sequences->follows_encoder && (sequence->has_prompt_end || !call.prefill);
@@ -448,7 +461,7 @@ void sequences_drop_call(struct sequences *sequences)
         return;
     FOR_EACH (sequence, sequences->all) {
         sequence->new_decode = sequence->new_prompt = 0;
-        sequence->request.estimated |= is_in_call(sequences, sequence);
+        sequence->request.estimated |= sequence_is_in_call(sequences, sequence);
     }
     start_call(sequences);
 }
@@ -473,7 +486,7 @@ static void trim(struct sequences *sequences, struct sequence *sequence,
         sequence->next -= to - from;
         sequence->counted = sequence->next;
         sequence->has_shifted = true;
-    } else if (sequence->has_draft && is_live(sequence) && from >= sequence->call_from) {
+    } else if (sequence->has_draft && sequence_is_live(sequence) && from >= sequence->call_from) {
         settle_draft(sequences, sequence, MIN(from, sequence->next));
         sequence->request.context_tokens = sequence_depth(sequence);
     }
@@ -483,13 +496,19 @@ void sequences_change(struct sequences *sequences, const struct record *record,
                       struct request_log *log)
 {
     const struct change_record *change = &record->change;
+    if (record->kind == RECORD_RELEASE && (uint32_t)change->sequence < MOST_SEQUENCES)
+        sequence_at(sequences, (uint32_t)change->sequence);
     FOR_EACH (sequence, sequences->all) {
         if (change->sequence >= 0 && change->sequence != sequence - sequences->all.at)
             continue;
-        if (record->kind == RECORD_TRIM)
+        if (record->kind == RECORD_TRIM) {
             trim(sequences, sequence, change, log);
-        else
-            sequence->is_released = true;
+            continue;
+        }
+        /* It is released as a request starts too, so only a second time in a row is proof. */
+        sequences->tells_ends |= sequence->is_released && sequence->request.id;
+        sequence->is_released = true;
+        sequence->released_ns = record->now_ns;
     }
 }
 
@@ -498,12 +517,20 @@ void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t 
 {
     FOR_EACH (sequence, sequences->all) {
         /* Twice, as a server may serve some of its slots in one call and the rest in the next. */
-        bool is_left = sequence->passed_over >= 2 && !is_in_call(sequences, sequence);
+        bool is_left = sequence->passed_over >= 2 && !sequence_is_in_call(sequences, sequence);
         if (sequence->is_released)
             close_request(sequences, sequence, log);
-        else if (now_ns - MIN(is_left ? sequence->request.latest_ns : busy_ns, now_ns) > IDLE_NS ||
-                 now_ns == NEVER)
+        else if (now_ns - MIN(is_left ? sequence->request.latest_ns : busy_ns, now_ns) >
+                 (sequences->tells_ends ? TOLD_IDLE_NS : IDLE_NS))
             end_request(sequences, sequence, log);
+    }
+}
+
+void sequences_end_all(struct sequences *sequences, enum cut cut, struct request_log *log)
+{
+    FOR_EACH (sequence, sequences->all) {
+        sequence->account.cut = sequence->is_released ? NOT_CUT : cut;
+        (sequence->is_released ? close_request : end_request)(sequences, sequence, log);
     }
 }
 

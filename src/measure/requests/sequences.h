@@ -2,6 +2,8 @@
  * request from the next. */
 #pragma once
 
+#include "measure/requests/activity.h"
+#include "measure/requests/progress.h"
 #include "measure/requests/prompts.h"
 #include "model/snapshot.h"
 
@@ -22,8 +24,30 @@ struct token_counts {
     uint64_t decode, prefill, cached, drafted, accepted;
 };
 
+/* Why a request is over, if that is not because its sequence is done with it. */
+enum cut { NOT_CUT, CUT_BY_LOST_RECORDS, CUT_WITH_CONTEXT, CUT_WITH_ENGINE };
+
+enum { HOLDUPS = 6 };
+
+/* What goes with a request until its client's whole wait is known. Until then the request's `id` is
+ * a serial number, and its parts are those from its first step on. */
+struct account {
+    uint64_t id;          /* that people see, or 0 */
+    uint64_t launched_ns; /* when the server gave it a slot, or 0 */
+    uint64_t prepared_ns; /* since when the engine had only prepared its first step */
+    uint64_t ready_ns;    /* the latest time at which it can have reached the engine */
+    uint64_t charged_ns;  /* up to which its time is in its parts */
+    struct holdup holdups[HOLDUPS];
+    enum cut cut;
+    bool is_settled;
+};
+
 struct sequence {
     struct request request;
+    struct account account;
+    struct progress progress;
+    uint64_t released_ns;
+    uint32_t call_prompt; /* its prompt's tokens in its latest call */
     uint32_t next;        /* the position after its last token */
     uint32_t call_from;   /* the first position of its latest call */
     uint32_t counted;     /* the position up to which generated tokens are known to be kept */
@@ -50,14 +74,19 @@ struct sequence {
 
 enum { MOST_ENDED = 4096 };
 
+struct ended_request {
+    struct request request;
+    struct account account;
+};
+
 /* Where the figures of requests go, which all contexts share. */
 struct request_log {
     struct tokens *tokens;
-    uint64_t last_id;
-    LIST_OF(struct request) ended;
+    uint64_t last_serial;
+    LIST_OF(struct ended_request) ended;
 };
 
-/* Forgets the oldest. */
+/* Forgets the oldest that are settled. */
 void request_log_trim(struct request_log *log, size_t kept);
 
 /* Zeroed, it has seen nothing. */
@@ -71,6 +100,7 @@ struct sequences {
     struct token_counts unreported; /* and so not yet beyond taking back */
     bool was_full_batch;            /* the last call's size was one that a batch may be cut to */
     bool has_missed_calls;          /* so that a sequence may be met in mid-course */
+    bool tells_ends;                /* the server has been seen to release a sequence at an end */
     bool has_images;                /* so positions are fewer than tokens */
     bool follows_encoder;           /* whose results the next call may read, while all else waits */
 };
@@ -90,9 +120,25 @@ void sequences_change(struct sequences *sequences, const struct record *record,
                       struct request_log *log);
 
 /* Ends the requests that were released, and those that have had no token for a while, though they
- * could have. `busy_ns` is when the context last worked. With a `now_ns` of NEVER it ends all. */
+ * could have. `busy_ns` is when the context last worked. */
 void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t now_ns,
                         struct request_log *log);
+
+void sequences_end_all(struct sequences *sequences, enum cut cut, struct request_log *log);
+
+static inline bool sequence_is_live(const struct sequence *sequence)
+{
+    return sequence->request.state != REQUEST_DONE;
+}
+
+static inline bool sequence_is_in_call(const struct sequences *sequences,
+                                       const struct sequence *sequence)
+{
+    return sequence->call == sequences->calls + 1;
+}
+
+/* Gives the copy of a request that generates the time for which it has had no token. */
+void sequence_show_silence(const struct sequence *sequence, uint64_t now_ns, struct request *copy);
 
 /* The tokens that it holds. */
 static inline uint32_t sequence_depth(const struct sequence *sequence)

@@ -1,0 +1,124 @@
+#include "measure/requests/whole_wait.h"
+
+#include <string.h>
+
+#include "util/text.h"
+
+/* Before its first step, or up to `until_ns`. Without a front, only a text takes time to prepare.
+ */
+static void split_wait(const struct request_tracker *tracker, const struct activity_log *log,
+                       const struct exchange *exchange, uint64_t ready_ns, uint64_t until_ns,
+                       uint64_t own, struct time_split *split)
+{
+    if (exchange->text_ns || !tracker->has_front)
+        ready_ns = tracker->is_ollama ? MAX(ready_ns, exchange->text_ns) : exchange->text_ns;
+    ready_ns = MAX(MIN(ready_ns, until_ns), exchange->arrived_ns);
+    activity_split(log, exchange->arrived_ns, ready_ns, STAGE_IN_FRONT, own, split);
+    activity_split(log, ready_ns, until_ns, STAGE_READY, own, split);
+}
+
+/* `arrived_ns` may be a tick earlier than the exchange's. */
+static void fill(const struct request_tracker *tracker, const struct exchange *exchange,
+                 uint64_t arrived_ns, struct whole_wait *wait)
+{
+    struct request *request = &wait->request;
+    request->arrived_ns = request->total_ns = request->ttft_ns = UNKNOWN;
+    request->behind = request->pause_ns = UNKNOWN;
+    request->wall_ns = tracker->wall_offset_ns + arrived_ns;
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        request_set_part(request, part,
+                         wait->split.is_partial || (!exchange && part < TIME_SHARED)
+                             ? UNKNOWN
+                             : wait->split.ns[part]);
+    if (!exchange)
+        return;
+    exchange_address(exchange, request->client);
+    TEXT_SET(request->client_process, exchange->process);
+    request->arrived_ns = arrived_ns;
+    request->total_ns = 0;
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        request->total_ns += wait->split.ns[part];
+}
+
+/* A text that does not fit the context is refused or cut. Any other whose length proves wrong was
+ * only a piece of the prompt, as beside an image. */
+static void count_text(struct request *request, const struct exchange *exchange)
+{
+    uint64_t text = exchange && exchange->requests == 1 ? exchange->text_tokens : 0;
+    double read = figure(request->cached_tokens) + figure(request->prompt_tokens);
+    bool is_read = request->state != REQUEST_PREFILL;
+    bool fits = !((double)text >= figure(request->context_size));
+    bool is_right = text && read <= (double)text && (!is_read || !fits || read == (double)text);
+    request->sent_tokens = is_right ? text : UNKNOWN;
+    request->truncated_tokens = !is_right ? UNKNOWN
+                                : fits    ? 0
+                                : is_read ? text - (uint64_t)read
+                                          : UNKNOWN;
+}
+
+/* The engine went on after its client had left. */
+static void take_back(struct time_split *split, uint64_t ns)
+{
+    static const enum time_part latest_first[] = { TIME_DECODE, TIME_PREFILL, TIME_SHARED,
+                                                   TIME_ENCODE, TIME_OTHER,   TIME_LOAD };
+    for (size_t i = 0; i < COUNT_OF(latest_first); i++) {
+        uint64_t taken = MIN(ns, split->ns[latest_first[i]]);
+        split->ns[latest_first[i]] -= taken;
+        ns -= taken;
+    }
+}
+
+void whole_wait_of_served(const struct request_tracker *tracker, const struct activity_log *log,
+                          const struct served *served, uint64_t end_ns, struct whole_wait *wait)
+{
+    const struct exchange *exchange = served->exchange;
+    const struct account *account = served->account;
+    struct request *request = &wait->request;
+    struct time_split *split = &wait->split;
+    *wait = (struct whole_wait){ .request = *served->request };
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        split->ns[part] = request_part(request, part);
+    for (size_t i = 0; i < HOLDUPS; i++)
+        *LIST_ADD(split->holdups) = account->holdups[i];
+    uint64_t arrived_ns = request->began_ns, tail_ns = end_ns - MIN(account->charged_ns, end_ns);
+    take_back(split,
+              account->charged_ns - MIN(MAX(end_ns, request->began_ns), account->charged_ns));
+    bool has_siblings = exchange && exchange->requests > 1;
+    if (has_siblings) {
+        /* The work on the other texts of its exchange is its client's own. */
+        split->ns[request->decode_tokens ? TIME_DECODE : TIME_PREFILL] +=
+            MIN(request->began_ns, end_ns) - MIN(exchange->first_began_ns, end_ns) +
+            split->ns[TIME_SHARED] + tail_ns;
+        split->ns[TIME_SHARED] = split->holdups.count = tail_ns = 0;
+    }
+    split->ns[TIME_OTHER] += tail_ns;
+    if (exchange) {
+        uint64_t encoded_ns = split->ns[TIME_ENCODE];
+        arrived_ns = MIN(exchange->arrived_ns, exchange->first_began_ns);
+        split_wait(tracker, log, exchange, account->ready_ns, MIN(exchange->first_began_ns, end_ns),
+                   request->id, split);
+        request->model_ns += split->ns[TIME_ENCODE] - encoded_ns;
+    }
+    fill(tracker, exchange, arrived_ns, wait);
+    count_text(request, exchange);
+    request->unread_ns = !exchange ? UNKNOWN : exchange->unread_ns ? tail_ns : 0;
+    request->eta_ns = request->outcome = UNKNOWN;
+    if (exchange && request->first_token_ns != UNKNOWN &&
+        request->began_ns + request->first_token_ns <= end_ns + TICK_NS)
+        request->ttft_ns =
+            MIN(request->began_ns + request->first_token_ns - arrived_ns, request->total_ns);
+}
+
+void whole_wait_of_waiting(const struct request_tracker *tracker, const struct activity_log *log,
+                           const struct exchange *exchange, bool is_next, uint64_t end_ns,
+                           struct whole_wait *wait)
+{
+    struct request *request = &wait->request;
+    *wait = (struct whole_wait){ 0 };
+    part_blank(snapshot_part_named("requests"), request);
+    request->id = request->ended = request->estimated = request->model_ns = 0;
+    request->state = REQUEST_WAITING;
+    request->sent_tokens = exchange->text_tokens ? exchange->text_tokens : UNKNOWN;
+    split_wait(tracker, log, exchange, end_ns, end_ns, is_next ? 0 : UNKNOWN, &wait->split);
+    fill(tracker, exchange, exchange->arrived_ns, wait);
+}
