@@ -523,7 +523,7 @@ TEST(memory_is_bounded_whatever_the_records_hold)
     for (int i = 0; i < 10000; i++)
         CALLS("0-9");
     report();
-    assert_true(tracker.log.last_id > 11000);
+    assert_true(tracker.log.last_serial > 11000);
     assert_true(snapshot.requests.count < 4096 + 32 * 1024);
     assert_true(tracker.log.ended.count <= 256);
 }
