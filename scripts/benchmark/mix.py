@@ -169,10 +169,12 @@ def pair_up(exchanges: list[Exchange], rows: list[Report]) -> tuple[list[Report 
         and (x.outcome != "finished" or row["decode_tokens"] is not None),
         lambda x, row: x.outcome != "finished" and x.sent - SLACK_MS < arrival_ms(row) < x.ended + LINGER_MS,
     ]
-    for fits, (index, exchange) in itertools.product(rules, enumerate(exchanges)):
-        if not found[index] and (fitting := [row for row in left if fits(exchange, row)]):
-            found[index] = row = min(fitting, key=lambda row: abs(arrival_ms(row) - exchange.sent))
-            left.remove(row)
+    for fits in rules:
+        fitting = [(index, row) for index, x in enumerate(exchanges) for row in left if fits(x, row)]
+        for index, row in sorted(fitting, key=lambda pair: abs(arrival_ms(pair[1]) - exchanges[pair[0]].sent)):
+            if not found[index] and row in left:
+                found[index] = row
+                left.remove(row)
     return found, left
 
 
@@ -206,13 +208,16 @@ class Verdict:
 CHECKS = ("row", "total", "ttft", "arrival", "client", "outcome", "largest part", "sum")
 
 
-def judge(exchange: Exchange, row: Report | None, exchanges: list[Exchange], is_unix: bool) -> Verdict:
+def judge(exchange: Exchange, row: Report | None, exchanges: list[Exchange], front: str) -> Verdict:
     verdict = Verdict(exchange, row, bounds(exchange, exchanges))
     if not row:
         verdict.misses = ["row"]
         return verdict
     ours, known = row["ttft_ms"], row["total_ms"] is not None
-    if exchange.ttft_ms is not None:
+    if exchange.ttft_ms is not None and not exchange.first and front == "ollama-0.24":
+        # Its timings leave out the sampling, so for a client that does not stream they give only bounds.
+        has_ttft = ours is not None and is_near(ours, min(max(ours, exchange.prompt_ms), exchange.ttft_ms))
+    elif exchange.ttft_ms is not None:
         has_ttft = is_near(ours, exchange.ttft_ms)
     else:  # it was cancelled: a client that streams would have seen an earlier token
         has_ttft = ours is None or not exchange.question.streams or ours > exchange.total_ms - SLACK_MS
@@ -221,7 +226,7 @@ def judge(exchange: Exchange, row: Report | None, exchanges: list[Exchange], is_
         "total": is_near(row["total_ms"], exchange.total_ms),
         "ttft": has_ttft,
         "arrival": abs(arrival_ms(row) - exchange.sent) <= max(SHARE * exchange.total_ms, SLACK_MS),
-        "client": row["client"] == ("unix" if is_unix else exchange.question.address)
+        "client": row["client"] == ("unix" if front == "unix" else exchange.question.address)
         and row["client_process"] in (None, Path("/proc/self/comm").read_text().strip()),
         "outcome": row["outcome"] == exchange.outcome,
         "largest part": known and verdict.bounds[largest_part(row)][1] >= max(TIE * surely_largest - 5, 1),
@@ -267,5 +272,4 @@ def run(served: Served, seed: int, count: int) -> Score:
     exchanges = send(served.clients, seed, count)
     reports = served.settle()[before:]
     rows, spare = pair_up(exchanges, ended_in(reports))
-    is_unix = isinstance(served.clients.where, Path)
-    return Score([judge(x, row, exchanges, is_unix) for x, row in zip(exchanges, rows)], spare, reports)
+    return Score([judge(x, row, exchanges, served.setup.front) for x, row in zip(exchanges, rows)], spare, reports)

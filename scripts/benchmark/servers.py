@@ -34,6 +34,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Served:
+    setup: Setup
     clients: Clients
     monitor: Monitor
     front: Process  # its log is the server's
@@ -107,6 +108,6 @@ def serving(rig: Launcher, setup: Setup, warm_up: Question = Question(5, 8)) -> 
             (folder / "Modelfile").write_text(f"FROM {model}\n")
             output_of([*ollama, "create", MODEL])
 
-        served = Served(clients, Monitor(process, file), front)
+        served = Served(setup, clients, Monitor(process, file), front)
         process.wait_until(lambda: clients.ask(warm_up) and any(report["requests"] for report in served.settle()))
         yield served

@@ -105,7 +105,7 @@ def prompt_lasting(case: Case, served: Served, seconds: float) -> int:
     """The tokens of a prompt that takes this engine at least that long."""
     trial = served.clients.ask(Question(132, 1))
     case.earlier = len(served.settle())
-    return min(round(1000 * seconds * trial.prompt_tokens / trial.prompt_ms), 4000)
+    return min(max(round(1000 * seconds * trial.prompt_tokens / trial.prompt_ms), 600), 4000)
 
 
 def long_prompt(case: Case) -> None:
