@@ -133,7 +133,7 @@ peak_kb() {
     "$GGMLTOP" --replay run --total --report page.html -o total.txt
     open_page page.html
     holds page.json '.[0].articles[0] | (.text | contains("36.3 s at worst")) and (.tables.slowest[0]
-        | .REQUEST == "7" and .TOTAL == "36.3 s" and .CLIENT == "client 1")'
+        | .REQUEST == "7" and .TOTAL == "36.3 s" and has("PROMPT") and .CLIENT == "client 1")'
     grep -E '^What clients got.* 300 requests$' total.txt
     grep -E '^total +p50 1\.0.s .* worst 36\.3s$' total.txt
     grep -E '^parts +queue 10\.5%  prefill 44\.7%  decode 44\.7%$' total.txt

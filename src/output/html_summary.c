@@ -40,9 +40,9 @@ static void say_speed(const struct html *html, const struct scope *scope,
 static void say_clients(const struct html *html, const struct tokens_row *tokens)
 {
     double requests = figure(tokens->figures.requests);
-    if (!(requests > 0 && tokens->first_token_ms > 0))
-        return;
     const struct percentiles *ttft_ms = &tokens->service.ttft_ms;
+    if (!(requests > 0 && (ttft_ms->p50 > 0 || tokens->first_token_ms > 0)))
+        return;
     html_put(html, "It served %s request%s", format_short(requests, UNIT_ID).text,
              requests == 1 ? "" : "s");
     if (ttft_ms->p50 > 0) {

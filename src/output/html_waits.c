@@ -5,7 +5,7 @@
 #include "view/slowest.h"
 #include "view/tokens.h"
 
-enum { OPEN_ROWS = 8, LAST_RANK = 6 };
+enum { OPEN_ROWS = 8 };
 
 static void write_spread(const struct html *html, const char *key, const char *title,
                          struct percentiles figures, enum unit unit)
@@ -66,12 +66,14 @@ static void write_service(const struct html *html, const struct snapshot *total)
     write_parts(html, &total->waits);
 }
 
-/* With the columns that a narrow screen keeps. */
+/* The table of all requests has the columns that this one leaves out. */
 static void write_slowest(const struct html *html, const struct table *requests)
 {
+    static const char left_out[] =
+        "cached_tokens,queue_ms,first_token_ms,worst_gap_ms,context_pct,drafts,accepted_pct";
     LIST_OF(struct column) columns = { 0 };
     for (const struct column *column = requests->class->columns; column->key; column++)
-        if (column->rank <= LAST_RANK)
+        if (!filter_matches(left_out, column->key))
             *LIST_ADD(columns) = *column;
     LIST_ADD(columns);
     struct table_class class = *requests->class;
