@@ -46,9 +46,15 @@ double request_slots_taken(const struct snapshot *delta, const struct request *r
     return taken;
 }
 
+/* One that began before we came has no parts, but its gaps are seen. */
+static double shared_ns_of(const struct request *request)
+{
+    return or_zero(request->shared_ns == UNKNOWN ? request->worst_gap_ns : request->shared_ns);
+}
+
 bool request_was_interrupted(const struct request *request)
 {
-    return fmin(or_zero(request->worst_gap_ns), or_zero(request->shared_ns)) >= HOLD_UP_NS;
+    return fmin(or_zero(request->worst_gap_ns), shared_ns_of(request)) >= HOLD_UP_NS;
 }
 
 bool request_was_reprocessed(const struct request *request)
@@ -82,14 +88,14 @@ static void blame_others(const struct snapshot *delta, const struct request *req
                                figure(ahead->encode_ns) >= LONG_ENCODING_NS);
     double queue_ns = or_zero(request->queue_ns), slots = figure(delta->setup.slots);
     bool is_behind_prompt =
-        is_prompt && or_zero(ahead->prefill_ns) + or_zero(ahead->encode_ns) >= queue_ns / 2;
+        is_prompt && !(figure(ahead->prefill_ns) + or_zero(ahead->encode_ns) < queue_ns / 2);
     double taken = queue_ns > 0 ? request_slots_taken(delta, request) : 0;
     bool is_full = isnan(slots) ? taken >= 1 && !is_behind_prompt : taken >= slots || slots == 1;
     /* An old recording's queue is an estimate, to be believed only while clients are seen to wait.
      */
     if (is_full && (request->total_ns != UNKNOWN || figure(delta->tokens.waiting) >= 1))
         ns[WAIT_SLOT] = queue_ns;
-    double shared_ns = is_prompt ? or_zero(request->shared_ns) : 0;
+    double shared_ns = is_prompt ? shared_ns_of(request) : 0;
     double unanswered_ns = (is_behind_prompt && !is_full ? queue_ns : 0) +
                            (figure(request->decode_tokens) > 0 ? 0 : shared_ns);
     if (unanswered_ns >= LONG_WAIT_NS)
@@ -125,9 +131,9 @@ static void add_request(struct account *account, const struct evidence *evidence
     blame_own_parts(evidence->delta, request, ns);
     double pause_ns = figure(request->pause_ns) <= LONGEST_PAUSE_NS ? figure(request->pause_ns) : 0;
     ns[WAIT_CLIENT] += pause_ns;
-    /* An old recording has no parts but the queue. */
+    /* Parts are missing in an old recording, and for one that began before we came. */
     double whole_ns = pause_ns + request_seen_ns(request);
-    if (request->total_ns == UNKNOWN && request->answer_ns == UNKNOWN)
+    if (request->answer_ns == UNKNOWN)
         whole_ns += or_zero(request->first_token_ns) + or_zero(request->decode_ns);
     account->requests++;
     account->whole_ns += whole_ns;

@@ -685,6 +685,14 @@ static void mixed_step_has_just_begun(struct snapshot *staged)
     staged->tokens.open_step_ns = chat->shared_ns = chat->worst_gap_ns = 600 * NS_PER_MS;
 }
 
+static void chat_began_before_we_came(struct snapshot *staged)
+{
+    interval_prefill_stall(staged);
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        request_set_part(&staged->requests.at[1], part, UNKNOWN);
+    staged->requests.at[1].decode_ns = 7 * NS_PER_S;
+}
+
 static void client_reads_slowly(struct snapshot *staged)
 {
     struct request *request = interval_client(staged, REQUEST_DONE);
@@ -819,6 +827,7 @@ static void variants_get_their_own_words(void **state)
         { "long-context", attention_without_flash, .words = "70% of each token" },
         { "prefill-stall", mixed_step_has_ended, .words = "use -b 256 for shorter gaps" },
         { "prefill-stall", mixed_step_has_just_begun, .words = "use -b 128 for shorter gaps" },
+        { "prefill-stall", chat_began_before_we_came, .words = "no token for 2.0 s" },
         { "client-bound", client_reads_slowly, .words = "3.0 s of 4.0 s with its answer ready" },
         { "reloading", answer_after_a_wake,
           .words = "1.4 s of 1.7 s while the model was loaded again: raise --sleep-idle-seconds. "
@@ -1004,6 +1013,13 @@ static void question_behind_a_prompt(struct snapshot *staged)
     staged->tokens.waiting = 1;
 }
 
+static void with_a_prompt_from_before_we_came(struct snapshot *staged)
+{
+    FOR_EACH (request, staged->requests)
+        if (request->state == REQUEST_PREFILL)
+            request->prompt_tokens = request->prefill_ns = UNKNOWN;
+}
+
 static void with_one_slot(struct snapshot *staged)
 {
     staged->setup.slots = 1;
@@ -1106,6 +1122,7 @@ static void advice_keeps_the_context_fits_in_memory_and_is_in_the_engine_s_words
           "22% of the time: stop or renice them. (at most 1.3 times as fast)" },
         { interval_prefill_stall, NULL, "A new request still waits for the whole prompt." },
         { question_behind_a_prompt, NULL, "give long prompts a server of their own." },
+        { question_behind_a_prompt, with_a_prompt_from_before_we_came, "a server of their own." },
         { question_behind_a_prompt, with_unknown_slots, "a server of their own." },
         { question_behind_a_prompt, with_one_slot,
           "use -np 2 -c 8192. (at most 2.0 times as fast)" },
