@@ -55,6 +55,13 @@ INLINE void account_socket(struct tally *tally, uint32_t kind, uint64_t socket, 
     if (!host_find_peer(tally, &record) && kind != RECORD_CLOSED)
         return;
     send_short_record(tally, &record, kind);
+    /* The socket that gives its slot up may have sent its last. */
+    if (!is_known && slot->socket && slot->sent_ns) {
+        record.context = slot->socket;
+        record.now_ns = slot->sent_ns;
+        record.socket.port = 0;
+        send_short_record(tally, &record, RECORD_SENT);
+    }
     slot->socket = kind == RECORD_CLOSED ? 0 : socket;
     slot->recorded_ns = now;
     slot->sent_ns = kind == RECORD_SENT ? now : 0;

@@ -13,8 +13,6 @@
  * and always within the second. */
 #define ROUTING_NS (400 * NS_PER_MS)
 #define HANDOVER_NS NS_PER_S
-/* The pieces of an answer's end come closer together than this. */
-#define LAST_PIECE_NS (50 * NS_PER_MS)
 #define LONGEST_READING_NS (600 * NS_PER_S)
 /* A look may find a request that came this long ago. */
 #define REMEMBERED_NS (10 * NS_PER_S)
@@ -95,7 +93,7 @@ static void rule_out_others(struct pass *pass)
         if (exchange->asked_of != ASKED_OF_EITHER || exchange->is_over || tracker->is_loading)
             continue;
         /* It may be that of a request which has begun since it came. */
-        uint64_t until_ns = pass->now_ns;
+        uint64_t until_ns = requests_known_until_ns(tracker, pass->now_ns);
         FOR_EACH (served, pass->open)
             if (served->request->began_ns + TICK_NS >= exchange->arrived_ns)
                 until_ns = MIN(until_ns, served->request->began_ns);
@@ -172,6 +170,8 @@ static void settle(const struct pass *pass, struct whole_wait *wait, enum outcom
             request->pause_ns = pause_ns;
         *last_ns = MAX(*last_ns, request->arrived_ns + request->total_ns);
     }
+    if (outcome == OUTCOME_FINISHED && request->arrived_ns != UNKNOWN)
+        tracker->finished_arrival_ns = MAX(tracker->finished_arrival_ns, request->arrived_ns);
     waits_add(&tracker->waits, request);
     tracker->tokens.requests++;
     tracker->tokens.queued += request->queue_ns != UNKNOWN;
@@ -183,9 +183,10 @@ static bool is_wait_over(const struct pass *pass, const struct served *served)
     const struct exchange *exchange = served->exchange;
     uint64_t end_ns = served->request->latest_ns;
     if (!exchange)
-        return !pass->tracker->has_port || pass->now_ns > end_ns + FORWARDING_NS;
-    if (exchange->is_over)
-        return true;
+        return !pass->tracker->has_port || pass->now_ns > end_ns + FORWARDING_NS ||
+               end_ns > pass->now_ns + NS_PER_S;
+    if (exchange->is_over) /* the kernel's news of its end may come a moment after a look */
+        return exchange->has_next || pass->now_ns > exchange->missed_ns + LAST_PIECE_NS;
     if (exchange->has_backlog)
         return pass->now_ns > end_ns + LONGEST_READING_NS;
     uint64_t sent_ns = exchange->is_doubtful ? exchange->arrived_ns : exchange->sent_ns;
@@ -208,8 +209,10 @@ static enum outcome outcome_of(const struct pass *pass, const struct served *ser
                    (exchange && !exchange->answered_ns);
     if (cut)
         return cut >= CUT_WITH_CONTEXT && is_lost ? OUTCOME_LOST : OUTCOMES;
-    return exchange && exchange->sent_ns + TICK_NS >= served->request->latest_ns ? OUTCOME_FINISHED
-                                                                                 : OUTCOMES;
+    return exchange &&
+                   (exchange->has_next || exchange->sent_ns + TICK_NS >= served->request->latest_ns)
+               ? OUTCOME_FINISHED
+               : OUTCOMES;
 }
 
 static uint64_t end_of_wait(const struct served *served, uint64_t engines_end_ns)
@@ -221,7 +224,8 @@ static uint64_t end_of_wait(const struct served *served, uint64_t engines_end_ns
         return engines_end_ns;
     /* One that was far behind has read on, at least until it closed. */
     uint64_t read_ns = exchange->unread_ns ? MAX(exchange->unread_ns, exchange->closed_ns) : 0;
-    return MAX(engines_end_ns, MAX(exchange->sent_ns, read_ns));
+    uint64_t sent_ns = MIN(exchange->sent_ns, exchange->closed_ns ? exchange->closed_ns : NEVER);
+    return MAX(engines_end_ns, MAX(sent_ns, read_ns));
 }
 
 static void settle_ended(struct pass *pass, bool is_last)
@@ -281,16 +285,28 @@ static bool has_row(const struct pass *pass, const struct exchange *exchange)
             (exchange->asked_of == ASKED_OF_THIS_SO_FAR && !pass->tracker->has_other_models));
 }
 
+/* A server may not notice that a client has gone, and begin its request all the same. */
+static bool has_lost_its_turn(const struct pass *pass, const struct exchange *exchange)
+{
+    const struct request_tracker *tracker = pass->tracker;
+    return exchange_is_free(exchange) && !exchange->answered_ns &&
+           (tracker->finished_arrival_ns > exchange->arrived_ns ||
+            activity_free_ns(&tracker->activity, exchange->closed_ns,
+                             requests_known_until_ns(tracker, pass->now_ns),
+                             STAGE_IN_FRONT) > ROUTING_NS);
+}
+
 /* Of those that never had a step. A front hands its clients on to the next runner. */
 static void settle_waiting(struct pass *pass, bool is_last)
 {
     struct request_tracker *tracker = pass->tracker;
     LIST_OF(struct ended_request) settled = { 0 };
     FOR_EACH (exchange, tracker->exchanges.all) {
-        bool is_over = exchange->closed_ns
-                           ? is_last || pass->now_ns >= exchange->closed_ns + CANCELLING_NS
-                           : is_last && !tracker->has_front;
-        if (!is_over || !has_row(pass, exchange))
+        bool is_over = exchange->closed_ns ? is_last || has_lost_its_turn(pass, exchange)
+                                           : is_last && !tracker->has_front;
+        bool is_request = has_row(pass, exchange);
+        exchange->is_settled |= is_over && !exchange->requests && !exchange->answered_ns;
+        if (!is_over || !is_request)
             continue;
         struct whole_wait wait;
         whole_wait_of_waiting(tracker, &tracker->activity, exchange, false,
@@ -454,6 +470,7 @@ bool accounts_are_open(const struct request_tracker *tracker)
             are_open |= sequence_is_live(sequence);
     }
     FOR_EACH (exchange, tracker->exchanges.all)
-        are_open |= !exchange->answered_ns && !exchange->is_over && !exchange->is_doubtful;
+        are_open |= !exchange->answered_ns && !exchange->is_doubtful && !exchange->is_settled &&
+                    (!exchange->is_over || exchange->closed_ns);
     return are_open;
 }

@@ -94,8 +94,10 @@ static void add_period(struct time_split *split, const struct period *period, ui
     enum time_part part = is_own_image ? TIME_ENCODE : parts[period->activity][stage];
     split->ns[part] += ns;
     split->is_partial |= period->activity == ACTIVITY_UNSEEN;
+    bool is_prompt = period->activity == ACTIVITY_PROMPT || period->activity == ACTIVITY_ENCODE;
+    split->prompts_ns += is_prompt && period->holder != own ? ns : 0;
     if (period->holder && (part == TIME_QUEUE || part == TIME_SHARED))
-        *LIST_ADD(split->holdups) = (struct holdup){ period->holder, ns };
+        *LIST_ADD(split->holdups) = (struct holdup){ period->holder, ns, is_prompt };
 }
 
 void activity_split(const struct activity_log *log, uint64_t from_ns, uint64_t to_ns,

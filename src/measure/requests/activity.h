@@ -35,11 +35,13 @@ struct activity_log {
 
 struct holdup {
     uint64_t holder, ns;
+    bool is_prompt; /* or an image */
 };
 
 struct time_split {
     uint64_t ns[TIME_PARTS];
     LIST_OF(struct holdup) holdups; /* a holder may be there more than once */
+    uint64_t prompts_ns;            /* of that, behind prompts and images */
     bool is_partial;                /* some of `other` was not seen at all */
 };
 

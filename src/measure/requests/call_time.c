@@ -67,7 +67,7 @@ void call_time_charge(const struct request_tracker *tracker, const struct contex
     request->shared_ns += ns - own_ns;
     if (own_ns < ns)
         add_holdup(account,
-                   (struct holdup){ holder_of(&context->sequences, sequence), ns - own_ns });
+                   (struct holdup){ holder_of(&context->sequences, sequence), ns - own_ns, true });
     uint64_t answers = call->sequences - (call->prefill && call->sequences > 1);
     request->model_ns += (before_ns + own_ns) / (sequence->is_generating ? MAX(answers, 1) : 1);
     account->charged_ns = now_ns;

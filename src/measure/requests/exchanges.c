@@ -8,7 +8,8 @@
 
 /* Longer than a round trip, after which what has been sent should be gone from the queues. */
 #define READING_NS (400 * NS_PER_MS)
-#define NAMING_NS NS_PER_S /* a sender's record is this close to its request's */
+#define CANCELLING_NS NS_PER_S /* a stream that has been left may yet have its first step */
+#define NAMING_NS NS_PER_S     /* a sender's record is this close to its request's */
 
 enum { MOST_EXCHANGES = 2 * MOST_CONNECTIONS, MOST_NOTES = 4096 };
 enum { NO_ANSWER_BYTES = 32 };   /* "100 Continue", or a FIN */
@@ -38,12 +39,11 @@ static struct exchange *find(const struct exchanges *exchanges, const struct soc
     return NULL;
 }
 
-/* What a server writes to a client that has gone is no answer. */
 static void see_sent(struct exchange *exchange, uint64_t ns)
 {
-    if (!ns || (exchange->closed_ns && ns > exchange->closed_ns + TICK_NS))
-        return;
-    exchange->answered_ns = exchange->answered_ns ? exchange->answered_ns : ns;
+    /* What a server writes to a client that has gone is no answer. */
+    if (!exchange->answered_ns && !(exchange->closed_ns && ns > exchange->closed_ns + TICK_NS))
+        exchange->answered_ns = ns;
     exchange->sent_ns = MAX(exchange->sent_ns, ns);
 }
 
@@ -184,12 +184,16 @@ static struct exchange *see_request(struct exchanges *exchanges, struct exchange
     bool has_sent = connection->sent_bytes > NO_ANSWER_BYTES;
     bool is_answered = has_sent && connection->sent_ns > connection->received_ns;
     bool is_models = latest && !exchange_is_free(latest);
-    if (latest && !is_answered && !latest->socket)
-        see_sent(latest, connection->sent_ns);
     if (latest) {
-        latest->is_over = true;
+        /* What was sent in the same tick may be of either. */
+        bool has_own_end =
+            connection->sent_ns < connection->received_ns || (!is_answered && is_models);
+        if (has_own_end && !latest->socket && !latest->is_doubtful)
+            see_sent(latest, connection->sent_ns);
+        else if (!latest->socket && !latest->is_doubtful)
+            latest->missed_ns = connection->received_ns;
+        latest->is_over = latest->has_next = true;
         latest->has_backlog = false;
-        latest->missed_ns = is_answered ? connection->received_ns : 0;
     }
     struct exchange *next = add(exchanges, &connection->client, connection->received_ns);
     next->sent_bytes = is_answered ? 0 : connection->sent_bytes;
@@ -207,6 +211,8 @@ static void see_answer(struct exchange *exchange, const struct connection *conne
                                exchange->answered_ns)
         see_sent(exchange, MAX(connection->sent_ns, exchange->arrived_ns));
     exchange->is_doubtful &= !exchange->answered_ns;
+    if (!exchange->answered_ns)
+        exchange->arrived_ns = MIN(exchange->arrived_ns, connection->received_ns + TICK_NS / 2);
     exchange->received_segments = connection->received_segments;
 }
 
@@ -293,10 +299,10 @@ void exchanges_forget(struct exchanges *exchanges, uint64_t now_ns)
     bool is_crowded = exchanges->all.count > MOST_EXCHANGES / 2;
     FOR_EACH (exchange, exchanges->all) {
         uint64_t last_ns = MAX(MAX(exchange->closed_ns, exchange->sent_ns), exchange->missed_ns);
-        bool may_begin =
-            !exchange->is_settled && exchange->closed_ns > exchange->arrived_ns + TICK_NS;
+        if (!exchange->is_settled && exchange->closed_ns > exchange->arrived_ns + TICK_NS)
+            last_ns = exchange->answered_ns ? last_ns + CANCELLING_NS : NEVER;
         if (exchange->requests || !(exchange->is_over || (is_crowded && exchange->answered_ns)) ||
-            now_ns < last_ns + (may_begin ? CANCELLING_NS : TICK_NS))
+            now_ns - TICK_NS < last_ns)
             exchanges->all.at[kept++] = *exchange;
     }
     exchanges->all.count = kept;

@@ -31,6 +31,7 @@ struct exchange {
     uint64_t seen_ns, missed_ns; /* the last that had it and, if its end was not seen, the next */
     uint64_t unread_ns;          /* the last at which its client was far behind */
     bool has_backlog;
+    bool has_next;    /* on its connection, so its client has had its answer */
     bool is_doubtful; /* it may have been answered within the tick in which it came */
 
     /* For matching.c and accounts.c. */
@@ -93,9 +94,6 @@ static inline uint64_t exchange_error_ns(const struct exchange *exchange)
 {
     return exchange->socket ? 0 : TICK_NS;
 }
-
-/* A server may begin a request for up to a second after its client has gone. */
-#define CANCELLING_NS (1200 * NS_PER_MS)
 
 static inline bool exchange_is_free(const struct exchange *exchange)
 {

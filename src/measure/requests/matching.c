@@ -17,9 +17,11 @@ static double distance(uint64_t one, uint64_t other)
 bool matching_was_cancelled(const struct served *served, const struct exchange *exchange)
 {
     const struct request *request = served->request;
+    uint64_t error_ns = exchange_error_ns(exchange);
+    uint64_t sent_ns = exchange->is_doubtful ? exchange->arrived_ns : exchange->sent_ns;
     return exchange->closed_ns &&
-           (exchange->closed_ns + exchange_error_ns(exchange) < request->latest_ns ||
-            request->state == REQUEST_PREFILL || !(exchange->answered_ns || exchange->is_doubtful));
+           (MIN(exchange->closed_ns, sent_ns) + error_ns < request->latest_ns ||
+            request->state == REQUEST_PREFILL);
 }
 
 /* The kernel's time of a late answer tells nothing of its start. */
@@ -56,7 +58,7 @@ static double cancelled_misfit(const struct served *served, const struct exchang
                           ? exchange->sent_ns + FORWARDING_NS > began_ns &&
                                 exchange->closed_ns > exchange->answered_ns + TICK_NS / 2 &&
                                 exchange->closed_ns > began_ns
-                          : exchange->closed_ns + CANCELLING_NS > began_ns;
+                          : !exchange->sent_ns || exchange->sent_ns + FORWARDING_NS > began_ns;
     (void)now_ns;
     if (!matching_was_cancelled(served, exchange))
         return NO_MATCH;
@@ -105,6 +107,18 @@ static double late_misfit(const struct served *served, const struct exchange *ex
     if (sent_ns + exchange_error_ns(exchange) < end_ns || sent_ns > end_ns + LONGEST_FORWARDING_NS)
         return NO_MATCH;
     return distance(sent_ns, end_ns);
+}
+
+/* The surest sign: the answer has ended, and when the request did. */
+static double ended_misfit(const struct served *served, const struct exchange *exchange,
+                           uint64_t now_ns)
+{
+    bool has_ended = exchange->is_over || now_ns > exchange->sent_ns + LAST_PIECE_NS;
+    double late = late_misfit(served, exchange, now_ns) + start_misfit(served, exchange) +
+                  text_misfit(served->request, exchange);
+    return has_ended && !matching_was_cancelled(served, exchange) && late < MISFIT_NS
+               ? late_misfit(served, exchange, now_ns)
+               : NO_MATCH;
 }
 
 static double first_misfit(const struct served *served, const struct exchange *exchange,
@@ -167,8 +181,12 @@ static void join_neighbour(struct served *served, const struct served *neighbour
 {
     struct exchange *exchange = neighbour->exchange;
     if (!served->exchange && exchange && could_be(served, exchange) &&
-        (!exchange->answered_ns || exchange->sent_ns >= served->request->latest_ns ||
-         (served->sequence && !exchange->is_over)))
+        (exchange->answered_ns
+             ? exchange->answered_ns >= neighbour->request->latest_ns ||
+                   (exchange->answered_ns <= served->request->latest_ns &&
+                    (served->sequence ? !exchange->is_over
+                                      : exchange->sent_ns >= served->request->latest_ns))
+             : !exchange->closed_ns || exchange->closed_ns > served->request->began_ns))
         join(served, exchange);
 }
 
@@ -177,7 +195,11 @@ void matching_run(served_list *requests, struct exchanges *exchanges, uint64_t n
     FOR_EACH (exchange, exchanges->all)
         exchange->requests = 0;
     FOR_EACH (served, *requests)
-        choose(served, exchanges, first_misfit, now_ns);
+        if (!served->sequence && !served->account->cut)
+            choose(served, exchanges, ended_misfit, now_ns);
+    FOR_EACH (served, *requests)
+        if (!served->exchange)
+            choose(served, exchanges, first_misfit, now_ns);
     FOR_EACH (served, *requests)
         if (!served->exchange && !served->sequence)
             choose(served, exchanges, late_misfit, now_ns);

@@ -10,6 +10,8 @@
  * second. */
 #define FORWARDING_NS (150 * NS_PER_MS)
 #define LONGEST_FORWARDING_NS (2 * NS_PER_S)
+/* The pieces of an answer's end come closer together than this. */
+#define LAST_PIECE_NS (50 * NS_PER_MS)
 
 /* A request that has had a step. */
 struct served {

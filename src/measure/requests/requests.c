@@ -283,10 +283,22 @@ static void take_call(struct request_tracker *tracker, struct context *context,
     FOR_EACH (other, tracker->contexts)
         if (waits_for(other, context))
             other->busy_ns = record->now_ns;
+    tracker->sampling_ns = call.prefill ? record->now_ns : 0;
     context->has_read_prompt = call.prefill;
     context->has_read_any_prompt |= context->has_read_prompt;
     context->last_call_ns = ns;
     context->last_end_ns = tracker->last_end_ns = record->now_ns;
+}
+
+/* A token is sampled after its call, and has been by the engine's next event. */
+static void end_sampling(struct request_tracker *tracker, uint64_t now_ns)
+{
+    FOR_EACH (context, tracker->contexts)
+        FOR_EACH (sequence, context->sequences.all)
+            if (tracker->sampling_ns && sequence->request.first_token_ns ==
+                                            tracker->sampling_ns - sequence->request.began_ns)
+                sequence->account.sampled_ns = now_ns;
+    tracker->sampling_ns = 0;
 }
 
 static void take_record(struct request_tracker *tracker, const struct record *record,
@@ -295,6 +307,9 @@ static void take_record(struct request_tracker *tracker, const struct record *re
     struct context *context = find_context(tracker, record);
     if (!context)
         return;
+    if (tracker->sampling_ns)
+        end_sampling(tracker,
+                     record->kind == RECORD_GRAPH ? record->call_start_ns : record->now_ns);
     if (record->kind == RECORD_GRAPH)
         take_graph(tracker, context, record, graph);
     else if (record->kind == RECORD_CALL)
@@ -360,6 +375,14 @@ void requests_end_load(struct request_tracker *tracker, uint64_t now_ns)
     tracker->is_loading = false;
 }
 
+uint64_t requests_known_until_ns(const struct request_tracker *tracker, uint64_t now_ns)
+{
+    bool is_busy = tracker->is_loading || tracker->copy_ns;
+    FOR_EACH (context, tracker->contexts)
+        is_busy |= context->call_start_ns != 0;
+    return is_busy ? activity_end_ns(&tracker->activity) : now_ns;
+}
+
 uint64_t requests_slots(const struct request_tracker *tracker)
 {
     uint64_t slots = tracker->survey.members[MEMBER_SLOTS];
@@ -384,6 +407,7 @@ static void take_short_record(struct request_tracker *tracker, const struct reco
         tracker->is_loading = !count_running(tracker);
     } else if (record->kind == RECORD_COPY) {
         tracker->copy_ns = record->now_ns;
+        end_sampling(tracker, record->now_ns);
     } else if (record->kind == RECORD_COPIED && tracker->copy_ns) {
         activity_add(&tracker->activity, ACTIVITY_IDLE, 0, tracker->copy_ns);
         activity_add(&tracker->activity, ACTIVITY_COPY, 0, record->now_ns);

@@ -34,6 +34,8 @@ struct request_tracker {
     struct waits waits;
     client_totals clients;
     uint64_t last_id;
+    uint64_t finished_arrival_ns; /* the latest of a request that has been answered */
+    uint64_t sampling_ns;         /* the end of the latest call, if that gave a first token */
 
     /* What the records do not tell. */
     uint64_t wall_offset_ns; /* from our clock to the time of day */
@@ -58,6 +60,9 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
 /* For an engine that was started before our eyes. What waits for it waits for its model's load. */
 void requests_begin_load(struct request_tracker *tracker);
 void requests_end_load(struct request_tracker *tracker, uint64_t now_ns);
+
+/* The log of its activity lacks what is under way: this is when that began, or else `now_ns`. */
+uint64_t requests_known_until_ns(const struct request_tracker *tracker, uint64_t now_ns);
 
 /* How many requests it can serve at once. */
 uint64_t requests_slots(const struct request_tracker *tracker);

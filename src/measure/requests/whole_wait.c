@@ -56,16 +56,22 @@ static void count_text(struct request *request, const struct exchange *exchange)
                                           : UNKNOWN;
 }
 
-/* The engine went on after its client had left. */
-static void take_back(struct time_split *split, uint64_t ns)
+/* The engine went on after its client had left, so what was charged to it is too much. */
+static void split_until_left(const struct activity_log *log, const struct request *request,
+                             uint64_t left_ns, struct time_split *split)
 {
-    static const enum time_part latest_first[] = { TIME_DECODE, TIME_PREFILL, TIME_SHARED,
-                                                   TIME_ENCODE, TIME_OTHER,   TIME_LOAD };
-    for (size_t i = 0; i < COUNT_OF(latest_first); i++) {
-        uint64_t taken = MIN(ns, split->ns[latest_first[i]]);
-        split->ns[latest_first[i]] -= taken;
-        ns -= taken;
+    uint64_t token_ns = request->first_token_ns == UNKNOWN
+                            ? left_ns
+                            : MIN(request->began_ns + request->first_token_ns, left_ns);
+    const uint64_t times[] = { request->began_ns, token_ns, left_ns };
+    for (size_t i = 0; i < 2; i++) {
+        activity_split(log, times[i], times[i + 1], STAGE_BEGUN, request->id, split);
+        split->ns[i ? TIME_DECODE : TIME_PREFILL] += split->ns[TIME_SHARED] - split->prompts_ns;
+        split->ns[TIME_SHARED] = split->prompts_ns;
     }
+    /* Only prompts have held it up. */
+    FOR_EACH (holdup, split->holdups)
+        holdup->holder = holdup->is_prompt ? holdup->holder : 0;
 }
 
 void whole_wait_of_served(const struct request_tracker *tracker, const struct activity_log *log,
@@ -76,13 +82,15 @@ void whole_wait_of_served(const struct request_tracker *tracker, const struct ac
     struct request *request = &wait->request;
     struct time_split *split = &wait->split;
     *wait = (struct whole_wait){ .request = *served->request };
-    for (enum time_part part = 0; part < TIME_PARTS; part++)
-        split->ns[part] = request_part(request, part);
-    for (size_t i = 0; i < HOLDUPS; i++)
-        *LIST_ADD(split->holdups) = account->holdups[i];
+    if (end_ns < account->charged_ns) {
+        split_until_left(log, request, end_ns, split);
+    } else {
+        for (enum time_part part = 0; part < TIME_PARTS; part++)
+            split->ns[part] = request_part(request, part);
+        for (size_t i = 0; i < HOLDUPS; i++)
+            *LIST_ADD(split->holdups) = account->holdups[i];
+    }
     uint64_t arrived_ns = request->began_ns, tail_ns = end_ns - MIN(account->charged_ns, end_ns);
-    take_back(split,
-              account->charged_ns - MIN(MAX(end_ns, request->began_ns), account->charged_ns));
     bool has_siblings = exchange && exchange->requests > 1;
     if (has_siblings) {
         /* The work on the other texts of its exchange is its client's own. */
@@ -103,10 +111,12 @@ void whole_wait_of_served(const struct request_tracker *tracker, const struct ac
     count_text(request, exchange);
     request->unread_ns = !exchange ? UNKNOWN : exchange->unread_ns ? tail_ns : 0;
     request->eta_ns = request->outcome = UNKNOWN;
-    if (exchange && request->first_token_ns != UNKNOWN &&
-        request->began_ns + request->first_token_ns <= end_ns + TICK_NS)
-        request->ttft_ns =
-            MIN(request->began_ns + request->first_token_ns - arrived_ns, request->total_ns);
+    uint64_t token_ns = request->began_ns + request->first_token_ns;
+    if (exchange && request->first_token_ns != UNKNOWN && token_ns <= end_ns + TICK_NS)
+        request->ttft_ns = MIN(MAX(token_ns, account->sampled_ns) - arrived_ns, request->total_ns);
+    /* The client of a Unix socket is seen to leave only when the server looks. */
+    request->estimated |=
+        exchange && !exchange->client.port && matching_was_cancelled(served, exchange);
 }
 
 void whole_wait_of_waiting(const struct request_tracker *tracker, const struct activity_log *log,
@@ -118,6 +128,7 @@ void whole_wait_of_waiting(const struct request_tracker *tracker, const struct a
     part_blank(snapshot_part_named("requests"), request);
     request->id = request->ended = request->estimated = request->model_ns = 0;
     request->state = REQUEST_WAITING;
+    request->estimated = exchange->closed_ns && !exchange->client.port;
     request->sent_tokens = exchange->text_tokens ? exchange->text_tokens : UNKNOWN;
     split_wait(tracker, log, exchange, end_ns, end_ns, is_next ? 0 : UNKNOWN, &wait->split);
     fill(tracker, exchange, exchange->arrived_ns, wait);
