@@ -308,6 +308,7 @@ void interval_long_prompt(struct snapshot *interval)
 {
     struct request *request = read_prompt(interval, 4000);
     request->sent_tokens = 4000;
+    request->truncated_tokens = 0;
     request->eta_ns = 18 * NS_PER_S;
 }
 
