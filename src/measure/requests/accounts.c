@@ -85,21 +85,29 @@ static void judge_model(const struct request_tracker *tracker, struct exchange *
     }
 }
 
-static void rule_out_others(struct pass *pass)
+/* For how long the engine could have taken it up, before any request that may be its own began. */
+static uint64_t passed_over_ns(const struct pass *pass, const struct exchange *exchange)
 {
-    struct request_tracker *tracker = pass->tracker;
-    FOR_EACH (exchange, tracker->exchanges.all) {
-        judge_model(tracker, exchange, pass->now_ns);
-        if (exchange->asked_of != ASKED_OF_EITHER || exchange->is_over || tracker->is_loading)
+    uint64_t until_ns = requests_known_until_ns(pass->tracker, pass->now_ns);
+    FOR_EACH (served, pass->open)
+        if (served->request->began_ns + TICK_NS >= exchange->arrived_ns)
+            until_ns = MIN(until_ns, served->request->began_ns);
+    return activity_free_ns(&pass->tracker->activity, exchange->arrived_ns, until_ns, STAGE_READY);
+}
+
+static void rule_out(struct pass *pass)
+{
+    FOR_EACH (exchange, pass->tracker->exchanges.all) {
+        judge_model(pass->tracker, exchange, pass->now_ns);
+        if (exchange->is_over || exchange->is_settled)
             continue;
-        /* It may be that of a request which has begun since it came. */
-        uint64_t until_ns = requests_known_until_ns(tracker, pass->now_ns);
-        FOR_EACH (served, pass->open)
-            if (served->request->began_ns + TICK_NS >= exchange->arrived_ns)
-                until_ns = MIN(until_ns, served->request->began_ns);
-        if (activity_free_ns(&tracker->activity, exchange->arrived_ns, until_ns, STAGE_READY) >
-            HANDOVER_NS)
+        if (exchange->asked_of == ASKED_OF_EITHER && !exchange->requests &&
+            passed_over_ns(pass, exchange) > HANDOVER_NS)
             exchange->asked_of = ASKED_OF_OTHER;
+        if (exchange->is_doubtful && passed_over_ns(pass, exchange) > FORWARDING_NS) {
+            exchange->answered_ns = exchange->sent_ns = exchange->arrived_ns;
+            exchange->is_doubtful = false;
+        }
     }
 }
 
@@ -108,7 +116,7 @@ static void match(struct pass *pass)
     struct request_tracker *tracker = pass->tracker;
     list_requests(pass);
     exchanges_sort(&tracker->exchanges);
-    rule_out_others(pass);
+    rule_out(pass);
     matching_run(&pass->open, &tracker->exchanges, pass->now_ns);
     exchanges_place_texts(&tracker->exchanges, tracker->is_ollama);
     FOR_EACH (served, pass->open) {

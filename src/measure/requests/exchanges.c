@@ -8,8 +8,9 @@
 
 /* Longer than a round trip, after which what has been sent should be gone from the queues. */
 #define READING_NS (400 * NS_PER_MS)
-#define CANCELLING_NS NS_PER_S /* a stream that has been left may yet have its first step */
-#define NAMING_NS NS_PER_S     /* a sender's record is this close to its request's */
+#define CANCELLING_NS NS_PER_S    /* a stream that has been left may yet have its first step */
+#define KEPT_NS (250 * NS_PER_MS) /* for its request to be seen to end */
+#define NAMING_NS NS_PER_S        /* a sender's record is this close to its request's */
 
 enum { MOST_EXCHANGES = 2 * MOST_CONNECTIONS, MOST_NOTES = 4096 };
 enum { NO_ANSWER_BYTES = 32 };   /* "100 Continue", or a FIN */
@@ -185,13 +186,8 @@ static struct exchange *see_request(struct exchanges *exchanges, struct exchange
     bool is_answered = has_sent && connection->sent_ns > connection->received_ns;
     bool is_models = latest && !exchange_is_free(latest);
     if (latest) {
-        /* What was sent in the same tick may be of either. */
-        bool has_own_end =
-            connection->sent_ns < connection->received_ns || (!is_answered && is_models);
-        if (has_own_end && !latest->socket && !latest->is_doubtful)
-            see_sent(latest, connection->sent_ns);
-        else if (!latest->socket && !latest->is_doubtful)
-            latest->missed_ns = connection->received_ns;
+        /* What was sent last may have been for another, which came and went in between. */
+        latest->missed_ns = latest->socket || latest->is_doubtful ? 0 : connection->received_ns;
         latest->is_over = latest->has_next = true;
         latest->has_backlog = false;
     }
@@ -302,7 +298,7 @@ void exchanges_forget(struct exchanges *exchanges, uint64_t now_ns)
         if (!exchange->is_settled && exchange->closed_ns > exchange->arrived_ns + TICK_NS)
             last_ns = exchange->answered_ns ? last_ns + CANCELLING_NS : NEVER;
         if (exchange->requests || !(exchange->is_over || (is_crowded && exchange->answered_ns)) ||
-            now_ns - TICK_NS < last_ns)
+            now_ns - KEPT_NS < last_ns)
             exchanges->all.at[kept++] = *exchange;
     }
     exchanges->all.count = kept;

@@ -491,6 +491,12 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
     }
 }
 
+void requests_end_idle(struct request_tracker *tracker, uint64_t now_ns)
+{
+    FOR_EACH (context, tracker->contexts)
+        end_idle(tracker, context, now_ns);
+}
+
 static void report_open_call(const struct context *context, uint64_t now_ns, struct tokens *tokens)
 {
     uint64_t age_ns = now_ns - MIN(context->call_start_ns, now_ns);

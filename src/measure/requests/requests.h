@@ -67,6 +67,9 @@ uint64_t requests_known_until_ns(const struct request_tracker *tracker, uint64_t
 /* How many requests it can serve at once. */
 uint64_t requests_slots(const struct request_tracker *tracker);
 
+/* Ends the requests that are over by then. The records up to that time have been taken. */
+void requests_end_idle(struct request_tracker *tracker, uint64_t now_ns);
+
 /* With `is_last`, the engine has gone, and its requests end. */
 void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_last,
                      struct snapshot *snapshot);
