@@ -48,7 +48,7 @@ clients() {
     holds out.json 'last.target | .slots == 2 and .context_size == 4096 and .kv_type == "f16"'
     "$GGMLTOP" --replay run -J | cmp - out.json
     [[ $("$GGMLTOP" --replay run -c | grep -cE '^[^,]*,[0-9]+,request,[123],.*,done,') == 3 ]]
-    [[ $("$GGMLTOP" --replay run --total | grep -cE '^ +[123]  done .* 24 .* 11 ') == 3 ]]
+    [[ $("$GGMLTOP" --replay run --total | grep -cE '^ +[123]  curl .* done .* 24 .* 11 ') == 3 ]]
 
     grep -E '^ggmltop_requests_total\{pid="[0-9]+"\} 3$' m.prom
     grep -E '^ggmltop_waiting_clients\{.*\} 0$' m.prom
@@ -99,7 +99,7 @@ END
     screen_start 120 40 "$GGMLTOP" -p "$SERVER" -s 200 --overhead 100
     screen_shows 'no steps yet'
     clients 3 40 30
-    screen_shows '^..3 +done +~[0-9.]+m?s +0 +40 '
+    screen_shows '^..3 +curl .* done .* 40 +29 '
     screen_has 'q4_0  fa on  kv f16  2 slots'
     screen_has 'drafts kept [0-9.]+%'
     screen_keys p p p
@@ -108,9 +108,29 @@ END
     screen resize-window -x 45 -y 24
     screen_keys R
     screen_shows 'TOKEN GAP .* p50 [0-9]'
-    screen_has '^.3 +done +~'
+    screen_has '^.3 +[0-9.]+m?s .* done'
     screen_keys Enter
     screen_shows 'drafted [1-9]'
+}
+
+@test "80x24 shows who waits behind whom with no key pressed, and then who gave up" {
+    start_server "$(model 135m)" -np 1
+    screen_start 80 24 "$GGMLTOP" -p "$SERVER" -s 200
+    screen_shows 'no steps yet'
+    local post=(curl -sf --noproxy '*' -o /dev/null "http://127.0.0.1:$PORT/completion" -d)
+    spawn "${post[@]}" "$(completion_request 8 4000)" --interface 127.0.0.2
+    local first=$SPAWNED
+    screen_shows '^ 1 +127.0.0.2 .* decode +decode '
+    spawn "${post[@]}" "$(completion_request 8 2)" --interface 127.0.0.3
+    screen_shows '^ 2 +127.0.0.3 .*░ behind 1 +waiting '
+    [[ $(screen_text | grep -oE '^ [12] +127|^ (TOKENS|OP|TID) | SYSCALL ' | xargs) == '2 127 1 127 TOKENS OP TID SYSCALL' ]]
+    kill "$first"
+    screen_shows '^ 2 +127.0.0.3 .* done '
+    screen_keys R
+    screen_shows '^.127.0.0.2 +curl +1 .* [0-9.]+m?s *$'
+    screen_keys j Enter
+    screen_shows 'Cancelled by its client'
+    screen_has 'from 127.0.0.2 \(curl\)'
 }
 
 @test "a recording from before requests shows them as unknown, and still compares" {

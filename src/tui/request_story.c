@@ -77,7 +77,8 @@ static void say_course(struct words *words, const struct request_row *row)
         say(words, ". ");
     }
     if (!isnan(first_token_ns(request)))
-        say(words, "First token after %s. ", span_of(first_token_ns(request)).text);
+        say(words, "First token %s after its %s. ", span_of(first_token_ns(request)).text,
+            row->unseen ? "first step" : "arrival");
     if (request->outcome == OUTCOME_FINISHED && !row->unseen)
         say(words, "Finished after %s. ", span_of(figure(request->total_ns)).text);
     if (figure(request->unread_ns) > 0)
