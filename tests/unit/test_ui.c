@@ -140,7 +140,7 @@ static void add_crowd(void)
     struct request *request = example_add_request(&snapshot, 19, REQUEST_PREFILL);
     example_account(request, IPV6, (uint64_t[TIME_PARTS]){ [TIME_PREFILL] = 27000 });
     request->sent_tokens = 8000;
-    request->cached_tokens = 0;
+    request->cached_tokens = request->truncated_tokens = 0;
     request->prompt_tokens = 4880;
     request->eta_ns = 19 * NS_PER_S;
     for (uint64_t id = 20; id <= 21; id++) {
