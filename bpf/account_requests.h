@@ -3,7 +3,8 @@
  * may have a thread for each connection. No byte that a client sends or gets is read. */
 #pragma once
 
-#include "thread_state.h"
+#include "portable.h"
+#include "tally.h"
 
 _Static_assert(SITE_TEXT - SITE_LOAD == RECORD_TEXT - RECORD_LOAD, "in the same order");
 

@@ -3,9 +3,8 @@
  * ggml's thread 0 is the thread that called it, so a step's events all come on one thread. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "engine_structs.h"
+#include "portable.h"
 
 /* The outermost function that we saw begin. Its end is the end of the call, unless it has left
  * work to a device, which then owns the call. */
@@ -56,23 +55,6 @@ struct thread_state {
     struct slice slice;
     struct record record;
 };
-
-#define INLINE static inline __attribute__((always_inline, unused))
-#ifdef __bpf__
-#define SHARED static __attribute__((noinline, unused))
-#define HOST INLINE
-#else
-#define SHARED static inline __attribute__((unused))
-#define HOST
-#endif
-#define ADD(counter, amount) ((void)__sync_fetch_and_add(&(counter), amount))
-
-/* For arrays that are aligned, which BPF would otherwise copy byte by byte. */
-#define WORDS(array) ((uint64_t *)(array))
-#define COPY_WORDS(to, from) __builtin_memcpy(WORDS(to), WORDS(from), sizeof(to))
-
-/* Hides a value's past from the compiler, so that the verifier sees the check that follows. */
-#define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 
 /* The host defines these. A failed host_read leaves zeros. */
 INLINE uint64_t host_now(void);
@@ -133,12 +115,4 @@ INLINE uint32_t read_word(uint64_t address)
     uint32_t word;
     host_read(&word, sizeof word, address);
     return word;
-}
-
-INLINE uint64_t below(uint64_t index, uint64_t limit)
-{
-    OPAQUE(index);
-    if (index >= limit)
-        index = limit - 1;
-    return index;
 }

@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include "bpf/account_requests.h"
-#include "hook/reading.h"
 #include "hook/routes.h"
 #include "hook/system_call.h"
 

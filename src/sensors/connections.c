@@ -103,7 +103,8 @@ static void take_connection(void *context, const struct inet_diag_msg *socket,
     *connection = (struct connection){
         .client.port = is_clients ? socket->id.idiag_sport : socket->id.idiag_dport,
         .received_segments = info->tcpi_data_segs_in,
-        .sent_bytes = info->tcpi_bytes_acked + socket->idiag_wqueue,
+        .sent_bytes =
+            info->tcpi_bytes_acked + (socket->idiag_state == CLOSED ? 0 : socket->idiag_wqueue),
         .received_ns = now - MIN(info->tcpi_last_data_recv * NS_PER_MS, now),
         /* One that lingers after the server has closed it has no figures. */
         .sent_ns = info->tcpi_state ? now - MIN(info->tcpi_last_data_sent * NS_PER_MS, now) : 0,

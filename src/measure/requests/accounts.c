@@ -213,8 +213,9 @@ static enum outcome outcome_of(const struct pass *pass, const struct served *ser
     if (!pass->tracker->has_port)
         return cut == NOT_CUT || cut == CUT_WITH_CONTEXT ? OUTCOME_FINISHED : OUTCOMES;
     /* An engine that tells of no ends may have been stopped just after one. */
-    bool is_lost = served->account->launched_ns || served->request->state == REQUEST_PREFILL ||
-                   (exchange && !exchange->answered_ns);
+    bool is_lost =
+        served->account->launched_ns || served->account->charged_ns > served->request->latest_ns ||
+        served->request->state == REQUEST_PREFILL || (exchange && !exchange->answered_ns);
     if (cut)
         return cut >= CUT_WITH_CONTEXT && is_lost ? OUTCOME_LOST : OUTCOMES;
     return exchange &&

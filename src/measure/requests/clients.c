@@ -8,8 +8,8 @@
 #include "util/text.h"
 
 #define SHARE_OF_A_CORE 0.001
-#define MOST_SHARE 0.003              /* if looks would otherwise be over a second apart */
-#define IDLE_SHARE 0.01               /* of a core */
+#define MOST_SHARE 0.003 /* with no records, or if looks would be over a second apart */
+#define IDLE_SHARE 0.01  /* of a core */
 #define PORT_SEARCH_NS (2 * NS_PER_S) /* a server may listen only once it has loaded its model */
 #define URGENT_SEARCH_NS (100 * NS_PER_MS)
 #define LONGEST_NAMING_NS (20 * NS_PER_MS)
@@ -152,8 +152,8 @@ static void look_at_connections(struct clients *clients, struct exchanges *excha
     exchanges_see_ended(exchanges, &ended);
     LIST_FREE(ended);
     double cost_ns = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
-    clients->next_ns =
-        now + (uint64_t)fmax(fmin(cost_ns / SHARE_OF_A_CORE, NS_PER_S), cost_ns / MOST_SHARE);
+    double rest_ns = exchanges->has_records ? fmin(cost_ns / SHARE_OF_A_CORE, NS_PER_S) : 0;
+    clients->next_ns = now + (uint64_t)fmax(rest_ns, cost_ns / MOST_SHARE);
     exchanges_sort(exchanges);
     name_clients(clients, exchanges, now);
 }

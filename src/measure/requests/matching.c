@@ -77,7 +77,7 @@ static double running_misfit(const struct served *served, const struct exchange 
     if (exchange->missed_ns && !exchange->socket)
         return exchange->missed_ns >= request->latest_ns ? MISFIT_NS : NO_MATCH;
     if (!exchange->answered_ns)
-        return exchange->is_doubtful * MISFIT_NS;
+        return !exchange->is_doubtful ? 0 : served->sequence ? MISFIT_NS : NO_MATCH;
     if (exchange->is_over)
         return exchange->sent_ns + error_ns >= request->latest_ns ? 0 : NO_MATCH;
     /* Tokens may be held back for a while, but what was all sent before them is another answer. */

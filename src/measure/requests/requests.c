@@ -415,7 +415,8 @@ static void take_short_record(struct request_tracker *tracker, const struct reco
     } else if (record->kind == RECORD_TEXT && tracker->has_port) {
         exchanges_take_text(&tracker->exchanges, record,
                             count_running(tracker) < requests_slots(tracker));
-    } else if (record->kind >= RECORD_RECEIVED && record->kind <= RECORD_CLOSED) {
+    } else if (record->kind >= RECORD_RECEIVED && record->kind <= RECORD_CLOSED &&
+               tracker->has_port) {
         exchanges_take(&tracker->exchanges, record);
     }
 }
