@@ -201,7 +201,10 @@ static void write_series(const struct html *html, const struct report_engine *en
     double most = highest(engine, chart->series);
     double limit = chart->series == SERIES_DECODE ? highest(engine, SERIES_LIMIT) : 0;
     bool has_limit = limit > 0 && limit <= LIMIT_IN_VIEW * most;
-    html_put(html, "<figure class=\"chart %s\"><figcaption><b>%s</b>", chart->colour, chart->title);
+    /* A recording with no account of waits has estimates of the queue. */
+    bool is_estimate = chart->series == SERIES_WAITING && engine->total.waits.count == UNKNOWN;
+    html_put(html, "<figure class=\"chart %s\"><figcaption><b>%s%s</b>", chart->colour,
+             chart->title, is_estimate ? " (~)" : "");
     if (engine->stride > 1)
         html_put(html, "<span class=range>lowest to highest</span>");
     if (has_limit)
