@@ -41,7 +41,7 @@ bool panels_check(const char *panels, bool of_diff, struct error *error)
                           !chooses_any(panels, length, detail_tables))
             return fail(error, "--panel takes no '%.*s', only all, or %s", (int)MIN(length, 40),
                         panels,
-                        of_diff ? "with --diff settings, warnings, runs, tokens and ops"
+                        of_diff ? "with --diff settings, warnings, runs, tokens, service and ops"
                                 : "tables such as tokens, findings, requests, ops, layers or "
                                   "threads; man ggmltop lists all");
         panels += length + strspn(panels + length, separators);

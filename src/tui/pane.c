@@ -8,7 +8,7 @@
 #include "view/tables.h"
 #include "view/threads.h"
 
-enum { MARGIN = 1, MOST_FOOTNOTE_ROWS = 3, LEGEND_FROM_ROWS = 3 };
+enum { MARGIN = 1, MOST_FOOTNOTE_ROWS = 3, LEGEND_FROM_ROWS = 4 };
 
 static struct cell identity(const struct pane *pane, size_t index)
 {

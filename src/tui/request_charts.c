@@ -10,22 +10,35 @@ enum {
     SIDE_BY_SIDE_WIDTH = 70,
 };
 
-static void draw_histogram(struct rect rect, struct frame frame, const char *name, enum phase phase,
-                           const struct histogram *latency, double unit_ns)
+static void add_quantile(struct frame *frame, const char *name, double ms)
 {
-    double p50_ms = unit_ns * histogram_quantile_ns(latency, 0.5) / NS_PER_MS;
-    double p99_ms = unit_ns * histogram_quantile_ns(latency, 0.99) / NS_PER_MS;
+    headline_add(&frame->figures, (int)frame->figures.count, TONE_PLAIN, "%s %s", name,
+                 format_short(ms, UNIT_MILLIS).text);
+}
+
+static void draw_histogram(struct rect rect, struct frame frame, const char *name, enum phase phase,
+                           const struct histogram *latency)
+{
     frame.title.count = frame.figures.count = 0;
     headline_add(&frame.title, 0, TONE_STRONG, "%s", name);
-    headline_add(&frame.figures, 0, TONE_PLAIN, "p50 %s", format_short(p50_ms, UNIT_MILLIS).text);
-    headline_add(&frame.figures, 1, TONE_PLAIN, "p99 %s", format_short(p99_ms, UNIT_MILLIS).text);
-    chart_histogram(frame_draw(rect, &frame), style_of_phase(phase), latency, unit_ns);
+    add_quantile(&frame, "p50", histogram_quantile_ns(latency, 0.5) / NS_PER_MS);
+    add_quantile(&frame, "p99", histogram_quantile_ns(latency, 0.99) / NS_PER_MS);
+    chart_histogram(frame_draw(rect, &frame), style_of_phase(phase), latency, 1);
+}
+
+static void draw_ttft(struct rect rect, struct frame frame, const struct snapshot *total)
+{
+    const struct percentiles ms = service_summarise(total).ttft_ms;
+    headline_add(&frame.title, 0, TONE_STRONG, "TTFT");
+    add_quantile(&frame, "p50", ms.p50);
+    add_quantile(&frame, "p95", ms.p95);
+    chart_histogram(frame_draw(rect, &frame), STYLE_PREFILL, &total->waits.ttft, NS_PER_US);
 }
 
 void request_draw_gaps(const struct panel *panel, struct rect rect)
 {
     draw_histogram(rect, panel->look.frame, "TOKEN GAP", PHASE_DECODE,
-                   &ui_feed(panel->ui)->total.tokens.gap_latency, 1);
+                   &ui_feed(panel->ui)->total.tokens.gap_latency);
 }
 
 int request_draw_histograms(struct rect room, bool is_boxed, const struct snapshot *total)
@@ -40,11 +53,11 @@ int request_draw_histograms(struct rect room, bool is_boxed, const struct snapsh
         gaps = (struct rect){ first.width, room.y, room.width - first.width, rows };
     const struct frame frame = { .is_boxed = is_boxed };
     if (histogram_count(&total->waits.ttft))
-        draw_histogram(first, frame, "TTFT", PHASE_PREFILL, &total->waits.ttft, NS_PER_US);
+        draw_ttft(first, frame, total);
     else
         draw_histogram(first, frame, "FIRST TOKEN", PHASE_PREFILL,
-                       &total->tokens.first_token_latency, 1);
-    draw_histogram(gaps, frame, "TOKEN GAP", PHASE_DECODE, &total->tokens.gap_latency, 1);
+                       &total->tokens.first_token_latency);
+    draw_histogram(gaps, frame, "TOKEN GAP", PHASE_DECODE, &total->tokens.gap_latency);
     return gaps.y + rows - room.y;
 }
 

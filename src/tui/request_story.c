@@ -54,7 +54,9 @@ static void say_arrival(struct words *words, const struct request_row *row,
     }
     if (request->behind == UNKNOWN)
         return;
-    say(words, "Held up longest by request %.0f", figure(request->behind));
+    say(words, "Waited %s, longest behind request %.0f",
+        span_of(or_zero(request->queue_ns) + or_zero(request->shared_ns)).text,
+        figure(request->behind));
     FOR_EACH (other, total->requests) {
         if (other->id != request->behind)
             continue;
@@ -70,7 +72,7 @@ static void say_course(struct words *words, const struct request_row *row)
 {
     const struct request *request = &row->request;
     if (request->state == REQUEST_PREFILL && row->progress_pct < 100) {
-        say(words, "%.0f%% of its %.0f prompt tokens are read", floor(row->progress_pct),
+        say(words, "Its own prompt is at %.0f%% of %.0f tokens", floor(row->progress_pct),
             figure(request->sent_tokens) - or_zero(request->truncated_tokens));
         if (request->eta_ns != UNKNOWN)
             say(words, ", with ~%s left", span_of(figure(request->eta_ns)).text);

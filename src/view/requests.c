@@ -138,6 +138,8 @@ static double freshness_of(const struct request *request)
 {
     if (request->state == REQUEST_DONE)
         return -ratio(1, figure(request->id));
+    if (request->outcome == OUTCOME_CANCELLED) /* the engine has yet to let go, but nobody waits */
+        return 0;
     double first_ns = request->first_token_ns == UNKNOWN
                           ? request_seen_ns(request)
                           : fmax(figure(request->ttft_ns), figure(request->first_token_ns));

@@ -200,6 +200,10 @@ TEST(the_longest_wait_is_above_the_four_panels_even_on_a_small_screen)
     assert_hides("9.10s");
     type("\t");
     assert_shows("9.10s");
+
+    snapshot.requests.at[3].outcome = OUTCOME_CANCELLED; /* so it is no longer the worst off */
+    idle_for(1);
+    assert_int_equal(row_of("4.55s"), row_of("TIME WENT TO") + 1);
 }
 
 TEST(a_row_tells_who_waits_for_what_also_in_ascii)
@@ -221,8 +225,8 @@ TEST(enter_tells_a_requests_story)
 {
     add_crowd();
     type("R\r");
-    assert_shows("from 10.0.0.7. Held up longest by request 19");
-    assert_shows(IPV6 ", with 4880 prompt tokens");
+    assert_shows("from 10.0.0.7. Waited 9.10s, longest behind request 19");
+    assert_shows(IPV6 ", with 4880");
     type("\033jjjj\r");
     assert_shows("the model never saw 1246 of its 1504");
     assert_shows("wasted 3.00s");
