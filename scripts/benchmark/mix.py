@@ -221,9 +221,12 @@ def judge(exchange: Exchange, row: Report | None, exchanges: list[Exchange], fro
         has_ttft = is_near(ours, exchange.ttft_ms)
     else:  # it was cancelled: a client that streams would have seen an earlier token
         has_ttft = ours is None or not exchange.question.streams or ours > exchange.total_ms - SLACK_MS
+    has_total = is_near(row["total_ms"], exchange.total_ms)
+    if front == "unix" and exchange.outcome == "cancelled":  # such a socket shows that only when the server looks
+        has_total |= known and row["estimated"] and row["total_ms"] > exchange.total_ms
     surely_largest = max(least for least, _ in verdict.bounds.values())
     is_right = {
-        "total": is_near(row["total_ms"], exchange.total_ms),
+        "total": has_total,
         "ttft": has_ttft,
         "arrival": abs(arrival_ms(row) - exchange.sent) <= max(SHARE * exchange.total_ms, SLACK_MS),
         "client": row["client"] == ("unix" if front == "unix" else exchange.question.address)
