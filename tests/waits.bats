@@ -8,40 +8,32 @@ check_waits() {
     "$ROOT/tests/check-waits" "$@" 3>&-
 }
 
-# Every kind of traffic once, and room for one miss. scripts/bench has longer mixes.
-mix() {
-    check_waits mix --shape tiny --requests 20 "$@"
+# mixes OPTIONS OPTIONS: two at once, each with every kind of traffic and room for one miss.
+# scripts/bench has longer ones.
+mixes() {
+    local first second status=0
+    read -ra first <<<"$1"
+    read -ra second <<<"$2"
+    check_waits mix --shape tiny --requests 20 "${first[@]}" 3>&- &
+    check_waits mix --shape tiny --requests 20 "${second[@]}" || status=$?
+    wait $!
+    return "$status"
 }
 
 # bats test_tags=clock
-@test "in a mix of traffic, each request's times, client, outcome and largest part are its client's" {
-    mix
+@test "in a mix of traffic each request is as its client saw it, under BPF and, with no rights, the hook" {
+    mixes '--seed 1' '--seed 2 --source preload --unprivileged'
 }
 
 # bats test_tags=clock
-@test "the mix under the hook, for a user with no rights" {
-    mix --source preload --unprivileged --seed 2
+@test "the same on a Unix socket, and behind a router" {
+    mixes '--seed 3 --front unix' '--seed 4 --front router'
 }
 
 # bats test_tags=clock
-@test "the mix on a Unix socket" {
-    mix --front unix --seed 3
-}
-
-# bats test_tags=clock
-@test "the mix behind a router" {
-    mix --front router --seed 4
-}
-
-# bats test_tags=clock
-@test "the mix behind ollama" {
-    mix --front ollama-0.33 --seed 5
-}
-
-# bats test_tags=clock
-@test "the mix behind ollama 0.24" {
+@test "the same behind both kinds of ollama" {
     skip_without_conda
-    mix --front ollama-0.24 --seed 6
+    mixes '--seed 5 --front ollama-0.33' '--seed 6 --front ollama-0.24'
 }
 
 # bats test_tags=clock
