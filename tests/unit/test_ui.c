@@ -214,6 +214,8 @@ TEST(a_row_tells_who_waits_for_what_also_in_ascii)
     assert_int_equal(row_of("2001..:370:7348"), row_of("61%"));
     assert_int_equal(row_of("cancelled"), row_of("1246"));
     assert_true(row_of("192.0.2.7") > row_of("CAUSED"));
+    resize_term(24, 45);
+    assert_shows(" 61%  ");
     resize_term(24, 84);
     paint_setup(false, false);
     int bar = row_of("L_.:::E=#o shared"), legend = row_of("L load  _ front  . queue  : shared");
