@@ -74,9 +74,10 @@ struct waits {
     COUNTER truncated_tokens;
 };
 
-/* Who uses the server. Requests under way count as far as they have come. */
+/* Who uses the server. A request counts once it has ended, as its client is sure only then. */
 struct client {
     KEY_TEXT address[ADDRESS_SIZE], process[PROCESS_NAME_SIZE];
+    GAUGE open; /* those that wait or are under way */
     COUNTER requests, cancelled;
     COUNTER prompt_tokens, decode_tokens;
     COUNTER model_ns;

@@ -29,6 +29,10 @@ void client_totals_add(client_totals *totals, const struct request *request)
     if (!request->client[0])
         return;
     struct client *client = &client_totals_find(totals, request)->client;
+    if (!request->ended) {
+        client->open++;
+        return;
+    }
     client->requests++;
     client->cancelled += request->outcome == OUTCOME_CANCELLED;
     client->prompt_tokens += (uint64_t)or_zero(request->prompt_tokens);
@@ -39,7 +43,7 @@ void client_totals_add(client_totals *totals, const struct request *request)
 void client_totals_add_holdup(client_totals *totals, const struct request *waiter,
                               const struct request *holder, uint64_t ns)
 {
-    if (!waiter->client[0] || !holder->client[0] ||
+    if (!waiter->ended || !waiter->client[0] || !holder->client[0] ||
         is_clients(&client_totals_find(totals, waiter)->client, holder))
         return;
     client_totals_find(totals, waiter)->client.waited_ns += ns;

@@ -14,6 +14,7 @@ typedef LIST_OF(struct client_total) client_totals;
 /* The row of the request's client. Past a limit, newcomers share one. Rows may move. */
 struct client_total *client_totals_find(client_totals *totals, const struct request *request);
 
+/* One that has not ended counts only as open. */
 void client_totals_add(client_totals *totals, const struct request *request);
 
 /* One request has waited so long behind the other. */
