@@ -12,7 +12,9 @@ static const struct column client_columns[] = {
            "its address, or unix for a Unix socket"),
     FIGURE(client_row, client_process, client.process, "PROCESS", UNIT_TEXT, 7, 2, COLUMN_OPTIONAL,
            "the program, if it runs on the same machine"),
-    FIGURE(client_row, requests, client.requests, "REQUESTS", UNIT_COUNT, 6, 1, 0, "that it sent"),
+    FIGURE(client_row, requests, client.requests, "REQUESTS", UNIT_COUNT, 6, 1, 0, "that have ended"),
+    FIGURE(client_row, open, client.open, "OPEN", UNIT_COUNT, 4, 5, 0,
+           "those that wait or run now; the other figures count them when they end"),
     FIGURE(client_row, cancelled, client.cancelled, "CANCELLED", UNIT_COUNT, 6, 8, 0,
            "those that it gave up on"),
     FIGURE(client_row, prompt_tokens, client.prompt_tokens, "PROMPT", UNIT_COUNT, 6, 6, 0,
@@ -37,8 +39,7 @@ static void fill_clients(struct table *table, const struct scope *scope)
     FOR_EACH (client, scope->delta->clients)
         all_ns += or_zero(client->model_ns);
     FOR_EACH (client, scope->delta->clients)
-        if (client->requests || client->cancelled || client->prompt_tokens ||
-            client->decode_tokens || client->model_ns || client->waited_ns || client->caused_ns)
+        if (client->requests || client->open || client->caused_ns)
             *(struct client_row *)table_add(table) =
                 (struct client_row){ *client, 100 * ratio(figure(client->model_ns), all_ns) };
 }

@@ -54,7 +54,7 @@ def past_the_window(source, **others):
         answer = server.ask("/completion", completion(token_ids(1200, random.Random(1)), 20))
         cells = re.search(r"\sSWA KV cache, size = (\d+)", server.log())[1]
         stage(int(cells) < 1200, "the prompt is longer than the sliding cache")
-        check_answers(server, [answer])
+        check_answers(server, [answer], true_findings=["long-prompt"])
         truth = Truth(model, server.log(), server.props)
         check_settings(server, truth, server.reports[-1])
         check_bytes_alone(server, truth, server.reports, answer)
@@ -121,7 +121,8 @@ def sees(name, side, source, **others):
         answers += [server.ask("/v1/chat/completions", options | {"messages": messages})]
         stage(counts(answers[1])[0] > 100, "the follow-up finds the image in the cache")
         # Where positions are fewer than tokens, the cached ones go by what the slot held last.
-        check_answers(server, answers, estimated=int("qwen" in name))
+        slow_image = ["slow-encoding", "slow-front", "long-prompt"]
+        check_answers(server, answers, int("qwen" in name), true_findings=slow_image)
         held = [request["context_tokens"] for request in server.requests]
         server.equal("context_tokens", held, [sum(counts(answer)) for answer in answers])
         return server.wrong
@@ -137,7 +138,7 @@ def wakes(name, source, **others):
         answers += [server.ask("/completion", completion(token_ids(2, rng), 1))]
         answers += [server.ask("/completion", completion(token_ids(20, rng), 8))]
         stage(server.log().count("warming up") >= 2, "the server warms up again")
-        check_answers(server, answers)
+        check_answers(server, answers, true_findings=["reloading"])
         return server.wrong
 
 
@@ -157,7 +158,7 @@ def long_prompt(source, **others):
         answer = server.ask("/completion", completion(token_ids(2500, random.Random(1)), 2))
         took_ms = answer["timings"]["prompt_ms"]
         stage(took_ms > 1250, "the prompt takes several intervals")
-        check_answers(server, [answer])
+        check_answers(server, [answer], true_findings=["long-prompt"])
         counted = [x["tokens"]["prefill"] for x in server.reports if x["tokens"]["prefill"]]
         server.demand(len(counted) >= 4, f"the prompt's five pieces were counted as {counted}")
         rows = [r for x in server.reports for r in x["requests"] if r["state"] == "prefill"]

@@ -385,7 +385,7 @@ static void show_served(const struct pass *pass, const struct activity_log *log,
         wait->request.outcome = OUTCOME_CANCELLED;
     if (!sequences)
         return;
-    sequence_show_silence(own->sequence, account.charged_ns, &wait->request);
+    sequence_show_silence(own->sequence, MIN(end_ns, account.charged_ns), &wait->request);
     wait->request.eta_ns = time_left_ns(own, &wait->request, pass->now_ns);
 }
 
