@@ -49,14 +49,21 @@ def time_left(reports: list[Report], exchange: Exchange) -> list[tuple[float, fl
     return errors
 
 
+def text_of(clients: Clients, tokens: int) -> Question:
+    """Of about that many tokens, in a vocabulary that may have several characters in each."""
+    sample = Question(0, 0, streams=False, path="/tokenize", more={"content": Question(tokens, 0).prompt()})
+    return Question(tokens * tokens // len(clients.ask(sample).last["tokens"]), 2)
+
+
 def of_time_left(rig: Rig, plan: Plan) -> Rows:
     """Each round has a new server, so that ggmltop has seen no prompt like it."""
     for model, source in itertools.product(("model 135m", "zoo_model qwen35-wide"), ("bpf", "preload")):
         errors = []
         for number in range(plan.rounds):
             with serving(rig, Setup(source=source, model=model, slots=1, flags=f"-t {plan.threads}")) as served:
+                question = text_of(served.clients, PROMPT_TOKENS - 100 * number)
                 before = len(served.settle())
-                exchange = served.clients.ask(Question(PROMPT_TOKENS - 100 * number, 2))
+                exchange = served.clients.ask(question)
                 errors += time_left(served.settle()[before:], exchange)
         yield {
             "model": model.split()[1],
