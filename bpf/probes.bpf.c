@@ -227,7 +227,7 @@ struct socket_copy {
     uint32_t peer, own, hash;
     uint16_t peer_port, own_port, family; /* only the first is in network order */
     uint64_t others[4];
-    uint64_t peer6[2];
+    uint64_t peer6[2], own6[2];
 };
 
 enum { FAMILY_UNIX = 1, FAMILY_INET = 2, FAMILY_INET6 = 10, PEEK = 2 };
@@ -256,13 +256,21 @@ INLINE void name_sender(struct tally *tally, uint64_t socket)
 {
     struct socket_copy copy;
     struct short_record record;
-    bpf_probe_read_kernel(&copy, __builtin_offsetof(struct socket_copy, others),
-                          (const void *)socket);
+    bpf_probe_read_kernel(&copy, sizeof copy, (const void *)socket);
     if (!is_inet(&copy) || __builtin_bswap16(copy.peer_port) != tally->settings.port)
         return;
+    bool is_ipv4 = copy.family == FAMILY_INET || (uint32_t)copy.peer6[1] == 0xffff0000;
+    bool is_local = is_ipv4 ? copy.peer == copy.own || (uint8_t)copy.peer == 127
+                            : copy.peer6[0] == copy.own6[0] && copy.peer6[1] == copy.own6[1];
+    uint64_t now = host_now();
+    if (!is_local ||
+        (copy.own_port == tally->last_sender.port && now - tally->last_sender.ns < UPLOAD_NS))
+        return;
+    tally->last_sender.port = copy.own_port;
+    tally->last_sender.ns = now;
     uint64_t ids = bpf_get_current_pid_tgid();
     __builtin_memset(&record, 0, sizeof record);
-    record.now_ns = host_now();
+    record.now_ns = now;
     record.tokens = ids >> 32 == (uint32_t)ids ? 0 : ids >> 32;
     record.socket.port = __builtin_bswap16(copy.own_port);
     bpf_get_current_comm(record.socket.peer, sizeof record.socket.peer);

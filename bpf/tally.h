@@ -194,6 +194,9 @@ struct tally {
     } context_keys[CONTEXTS];
     struct context_slot contexts[CONTEXTS];
     struct socket_slot sockets[SOCKETS];
+    struct {
+        uint64_t port, ns;
+    } last_sender;
     uint32_t step_latency[BINS][BUCKETS];
     uint64_t op_ns[BINS][SLOTS];
     struct device_op device_ops[DEVICE_SLOTS];

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include "bpf/account_requests.h"
 #include "hook/routes.h"
@@ -13,6 +14,7 @@ enum { COARSE_MS = 10 }; /* the kernel tells a socket's times to a tick */
 union address {
     struct sockaddr_in four;
     struct sockaddr_in6 six;
+    struct sockaddr_un local;
 };
 
 INLINE void host_short_record(struct tally *tally, struct short_record *record)
@@ -24,7 +26,7 @@ INLINE void host_short_record(struct tally *tally, struct short_record *record)
 
 static union address address_of(long fd, long call)
 {
-    union address address = { .six = { 0 } };
+    union address address = { .local = { 0 } };
     system_call(call, fd, (long)&address, (long)&(socklen_t){ sizeof address }, 0, 0);
     return address;
 }
@@ -45,7 +47,7 @@ INLINE bool host_find_peer(const struct tally *tally, struct short_record *recor
     const union address own = address_of(fd, SYS_getsockname);
     sa_family_t family = own.six.sin6_family;
     if (family != AF_INET && family != AF_INET6)
-        return family == AF_UNIX && tally->settings.port == UNIX_PORT;
+        return family == AF_UNIX && own.local.sun_path[0] && tally->settings.port == UNIX_PORT;
     if (record->kind != RECORD_CLOSED &&
         __builtin_bswap16(own.six.sin6_port) != tally->settings.port)
         return false;

@@ -39,6 +39,7 @@ struct instrument {
     _Atomic uint32_t price_ns[SITE_KINDS];
     double warm_op_ns, cold_op_ns; /* what that of an op starts from: see price.h */
     bool has_past;                 /* the tally may hold what was counted before we attached */
+    bool has_more_records;         /* which a writer that was interrupted kept us from taking */
     bool is_preemptible;           /* the time in its own code may hold other threads' turns */
     bool times_gpus;               /* it can time a GPU's ops */
     bool waits_for_gpus;           /* and is to wait after each, if need be */

@@ -54,9 +54,9 @@ static bool mappings_have_changed(struct watch *watch)
     return true;
 }
 
-static bool is_young(const struct watch *watch)
+static uint64_t age_ns(const struct watch *watch)
 {
-    return clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(watch->stat.start_ticks) < YOUNG_NS;
+    return clock_read(CLOCK_BOOTTIME) - proc_ticks_ns(watch->stat.start_ticks);
 }
 
 /* Other programs that listen, such as ggml's RPC server, have no requests that we could follow. */
@@ -68,7 +68,7 @@ static void find_port(struct watch *watch)
     if (engine->sites & SITE_BIT(SITE_CALL) || requests->is_ollama || requests->tokens.prefill)
         clients_find_port(
             &watch->clients, &watch->process, engine->has_front ? watch->stat.parent : 0,
-            !requests->log.last_serial && is_young(watch), watch->instrument, requests);
+            !requests->log.last_serial && age_ns(watch) < YOUNG_NS, watch->instrument, requests);
 }
 
 /* For an engine whose load has no end in its records. */
@@ -95,7 +95,7 @@ static void refresh(struct watch *watch)
     if (!watch->probed)
         requests_start(&watch->requests, clock_now());
     if (!watch->probed && watch->arrival.clear_ns)
-        requests_begin_load(&watch->requests);
+        requests_begin_load(&watch->requests, clock_now() - age_ns(watch));
     if (!watch->probed && instrument->has_past)
         requests_skip(&watch->requests, &instrument->tally->totals);
     /* Attaching to a process on its way out fails, and what was counted is still good. */
@@ -316,7 +316,8 @@ static void take_in(struct watch *watch, bool is_report)
     instrument->class->take_records(instrument, take_record, watch);
     if (watch->requests.search.proven.whole)
         instrument->tally->settings.ubatch = watch->requests.search.proven;
-    requests_reconcile(&watch->requests, &totals);
+    if (!instrument->has_more_records)
+        requests_reconcile(&watch->requests, &totals);
     watch->taken_ns = now;
     exchanges_read_slots(&watch->requests.exchanges, instrument->tally->sockets);
     requests_end_idle(&watch->requests, now);

@@ -56,7 +56,7 @@ void reloads_see(struct reloads *reloads, pid_t parent, struct snapshot *snapsho
     load->requests = 0;
     FOR_EACH (request, snapshot->requests)
         load->requests +=
-            request->began_ns != UNKNOWN && (run->load_ns != UNKNOWN || run->is_late == true);
+            request->state != REQUEST_WAITING && (run->load_ns != UNKNOWN || run->is_late == true);
     load->context = snapshot->setup.context;
     load->busy_ns = rate_busy_ns(snapshot) > 0 ? (uint64_t)rate_busy_ns(snapshot) : UNKNOWN;
     snapshot->reload = load->before;

@@ -121,9 +121,9 @@ static void add_requests(struct snapshot *to, uint64_t n)
     request->decode_ns = 500 * NS_PER_MS;
     request->estimated = 1;
     *LIST_ADD(to->clients) =
-        (struct client){ "127.0.0.1", "curl", n, 0, 20 * n, 99 * n, MS(600), MS(950), 0 };
+        (struct client){ "127.0.0.1", "curl", 0, n, 0, 20 * n, 99 * n, MS(600), MS(950), 0 };
     *LIST_ADD(to->clients) =
-        (struct client){ "192.0.2.7", "", n, 0, 44 * n, n, MS(200), 0, MS(950) };
+        (struct client){ "192.0.2.7", "", 0, n, 0, 44 * n, n, MS(200), 0, MS(950) };
 }
 
 static void add_threads(struct snapshot *to, uint64_t n)

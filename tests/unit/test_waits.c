@@ -345,12 +345,67 @@ TEST(a_socket_that_loses_its_slot_keeps_its_last_send)
     assert_ms(row_of("10.0.0.1")->total_ns, 40);
 }
 
+TEST(a_socket_that_is_used_again_at_once_keeps_its_last_send)
+{
+    ASK(1);
+    CALLS("0-9");
+    ANSWER(1);
+    CALLS("10");
+    finish(0, 1);
+    port_of_socket[1] = 2;
+    ASK(1);
+    ANSWER(1);
+    look_later();
+    assert_ms(row_of("10.0.0.1")->total_ns, 20);
+}
+
+TEST(the_wait_for_a_runner_to_be_started_is_not_all_its_load)
+{
+    ASK(1);
+    now += 60 * NS_PER_S;
+    requests_begin_load(&tracker, now);
+    now += 3 * NS_PER_S;
+    CALLS("0-9");
+    look();
+    assert_ms(row_of("10.0.0.1")->load_ns, 4000);
+    assert_ms(row_of("10.0.0.1")->other_ns, 59000);
+}
+
+TEST(a_wait_in_which_records_were_lost_has_no_parts)
+{
+    ASK(1);
+    now += NS_PER_S;
+    requests_reconcile(&tracker,
+                       &(struct totals){ .records = tracker.records + 9, .last_end_ns = now });
+    look();
+    assert_ms(row_of("10.0.0.1")->total_ns, 1000);
+    assert_int_equal(row_of("10.0.0.1")->front_ns, UNKNOWN);
+}
+
 static void see(struct connection connection)
 {
     exchanges_see_open(&tracker.exchanges,
                        &(connection_list){ .at = &connection, .count = connection.client.port > 0 },
                        true, now);
     look();
+}
+
+TEST(the_first_look_finds_those_that_came_before_the_records)
+{
+    ASK(2);
+    ANSWER(2);
+    see((struct connection){ client_at(1), 1, 0, now - NS_PER_S, .sent_ns = now - NS_PER_S });
+    assert_ms(row_of("10.0.0.1")->total_ns, 1000);
+}
+
+TEST(one_that_has_left_counts_once_however_long_its_socket_lingers)
+{
+    const struct connection left = { client_at(1), 1, 0, now, .closed_ns = now + 300 * MS };
+    for (int i = 0; i < 5; i++) {
+        now += NS_PER_S;
+        see(left);
+    }
+    assert_int_equal(snapshot.waits.cancelled, 1);
 }
 
 TEST(looks_alone_follow_a_connection_that_is_used_again)
@@ -529,6 +584,11 @@ int main(void)
         SERVING(the_texts_of_one_exchange_do_not_queue_behind_each_other),
         SERVING(a_wait_that_was_not_seen_is_unknown),
         SERVING(a_socket_that_loses_its_slot_keeps_its_last_send),
+        SERVING(a_socket_that_is_used_again_at_once_keeps_its_last_send),
+        SERVING(the_wait_for_a_runner_to_be_started_is_not_all_its_load),
+        SERVING(a_wait_in_which_records_were_lost_has_no_parts),
+        SERVING(the_first_look_finds_those_that_came_before_the_records),
+        SERVING(one_that_has_left_counts_once_however_long_its_socket_lingers),
         SERVING(looks_alone_follow_a_connection_that_is_used_again),
         SERVING(a_poll_that_was_answered_at_once_is_not_taken_for_an_unseen_request),
         SERVING(a_slow_reader_waits_until_it_has_its_answer),

@@ -91,7 +91,7 @@ static bool claim_monitor_slot(struct hook *hook, struct shared *shared, struct 
         shared->hit_ns = (uint32_t)instrument->warm_op_ns;
         instrument_empty(instrument);
     }
-    instrument->has_past = shared->tally.totals.last_begin_ns;
+    instrument->has_past = shared->tally.totals.last_begin_ns || shared->tally.totals.records;
     hook->next_record = shared->records.claimed;
     hook->settings_wanted.slices_read = hook->next_slice = shared->slices_claimed;
     hook->settings_wanted.gpu_ops = instrument->waits_for_gpus;
@@ -211,6 +211,7 @@ static void take_records(struct instrument *instrument, record_taker *take, void
                         record_ring_read(&hook->shared->records, &hook->next_record, &copy);
          taken++)
         take(context, &copy.record);
+    instrument->has_more_records = hook->next_record != hook->shared->records.claimed;
 }
 
 static const char *why_stopped(const struct instrument *instrument)

@@ -17,6 +17,9 @@
 /* A look may find a request that came this long ago. */
 #define REMEMBERED_NS (10 * NS_PER_S)
 
+/* Each waits behind all before it, and it takes time to find which held it up longest. */
+enum { MOST_NAMED_WAITERS = 128 };
+
 struct pass {
     struct request_tracker *tracker;
     uint64_t now_ns;
@@ -104,6 +107,10 @@ static void rule_out(struct pass *pass)
         if (exchange->asked_of == ASKED_OF_EITHER && !exchange->requests &&
             passed_over_ns(pass, exchange) > HANDOVER_NS)
             exchange->asked_of = ASKED_OF_OTHER;
+        /* A server may have Unix sockets for other ends, as for waking its own threads. */
+        exchange->is_settled = !exchange->client.port && !exchange->answered_ns &&
+                               !exchange->text_tokens && !exchange->requests &&
+                               passed_over_ns(pass, exchange) > HANDOVER_NS;
         if (exchange->is_doubtful && passed_over_ns(pass, exchange) > FORWARDING_NS) {
             exchange->answered_ns = exchange->sent_ns = exchange->arrived_ns;
             exchange->is_doubtful = false;
@@ -416,6 +423,8 @@ static void show_open(struct pass *pass, client_totals *totals, struct snapshot 
                               exchange->closed_ns ? exchange->closed_ns : pass->now_ns, &wait);
         wait.request.outcome = exchange->closed_ns ? OUTCOME_CANCELLED : UNKNOWN;
         waiting += !exchange->closed_ns;
+        if (waiting > MOST_NAMED_WAITERS)
+            wait.split.holdups.count = 0;
         finish(pass, &wait, totals);
         wait.request.id = exchange->id = exchange->id ? exchange->id : ++tracker->last_id;
         *LIST_ADD(snapshot->requests) = wait.request;

@@ -7,6 +7,7 @@ enum { MOST_PERIODS = 16384 };
 /* clang-format off */
 static const enum time_part parts[ACTIVITIES][STAGES] = {
     [ACTIVITY_UNSEEN]      = { TIME_OTHER, TIME_OTHER, TIME_OTHER },
+    [ACTIVITY_ABSENT]      = { TIME_OTHER, TIME_OTHER, TIME_OTHER },
     [ACTIVITY_IDLE]        = { TIME_FRONT, TIME_FRONT, TIME_OTHER },
     [ACTIVITY_LOAD]        = { TIME_LOAD,  TIME_LOAD,  TIME_LOAD },
     [ACTIVITY_COPY]        = { TIME_OTHER, TIME_OTHER, TIME_OTHER },

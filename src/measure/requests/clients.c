@@ -102,13 +102,14 @@ static bool lacks_names(const struct exchanges *exchanges, uint64_t now)
 /* Only a process's descriptors tell whose a socket is. The newest are likeliest. */
 static void name_clients(struct clients *clients, struct exchanges *exchanges, uint64_t now)
 {
-    for (size_t i = 0; i < RECENT_CLIENTS && lacks_names(exchanges, now); i++)
-        name_after(exchanges, clients->recent[i]);
     if (now < clients->next_naming_ns || !lacks_names(exchanges, now))
         return;
     pid_list pids = { 0 };
     uint64_t start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID), cost_ns = 0;
-    proc_list_ids(AT_FDCWD, "/proc", &pids);
+    for (size_t i = 0; i < RECENT_CLIENTS && lacks_names(exchanges, now); i++)
+        name_after(exchanges, clients->recent[i]);
+    if (lacks_names(exchanges, now))
+        proc_list_ids(AT_FDCWD, "/proc", &pids);
     for (size_t i = pids.count;
          i-- > 0 && cost_ns < LONGEST_NAMING_NS && lacks_names(exchanges, now);) {
         if (name_after(exchanges, pids.at[i])) {
@@ -117,6 +118,7 @@ static void name_clients(struct clients *clients, struct exchanges *exchanges, u
         }
         cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns;
     }
+    cost_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns;
     clients->next_naming_ns = now + (uint64_t)((double)cost_ns / MOST_SHARE);
     LIST_FREE(pids);
 }
@@ -145,12 +147,8 @@ static void look_at_others(struct clients *clients, pid_t own, struct request_tr
 static void look_at_connections(struct clients *clients, struct exchanges *exchanges, uint64_t now)
 {
     uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    connection_list ended = { 0 };
     bool is_whole = listener_read(&clients->listener, &clients->connections);
-    listener_read_ended(&clients->listener, &ended);
     exchanges_see_open(exchanges, &clients->connections, is_whole, now);
-    exchanges_see_ended(exchanges, &ended);
-    LIST_FREE(ended);
     double cost_ns = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
     double rest_ns = exchanges->has_records ? fmin(cost_ns / SHARE_OF_A_CORE, NS_PER_S) : 0;
     clients->next_ns = now + (uint64_t)fmax(rest_ns, cost_ns / MOST_SHARE);
@@ -171,6 +169,10 @@ void clients_look(struct clients *clients, pid_t engine, struct request_tracker 
     bool is_open = accounts_are_open(tracker);
     if (tracker->has_port && (is_open || tracker->is_loading || !clients->next_ns))
         look_at_connections(clients, &tracker->exchanges, now_ns);
+    if (tracker->has_port) {
+        listener_read_ended(&clients->listener, &clients->connections);
+        exchanges_see_ended(&tracker->exchanges, &clients->connections);
+    }
     if (!is_report && (is_open || tracker->exchanges.all.count))
         accounts_settle(tracker, now_ns);
 }

@@ -71,7 +71,7 @@ static struct exchange *take_received(struct exchanges *exchanges, struct exchan
             latest->arrived_ns = MIN(latest->arrived_ns, record->now_ns);
             return latest;
         }
-        latest->is_over = true;
+        latest->is_over = latest->has_next = true;
         latest->has_backlog = false;
     }
     return add(exchanges, &record->socket, record->now_ns);
@@ -79,9 +79,13 @@ static struct exchange *take_received(struct exchanges *exchanges, struct exchan
 
 void exchanges_take(struct exchanges *exchanges, const struct record *record)
 {
+    /* The socket may have been another connection's until now. */
+    struct exchange *before = record->call_start_ns
+                                  ? find(exchanges, &(struct socket_record){ 0 }, record->context)
+                                  : NULL;
+    if (before && !before->has_next && !before->closed_ns)
+        see_sent(before, record->call_start_ns);
     struct exchange *exchange = find(exchanges, &record->socket, record->context);
-    if (exchange && !exchange->is_over && exchange->socket == record->context)
-        see_sent(exchange, record->call_start_ns);
     if (record->kind == RECORD_RECEIVED) {
         exchange = take_received(exchanges, exchange, record);
         exchange->thread = record->thread;
@@ -180,7 +184,8 @@ static struct exchange *see_request(struct exchanges *exchanges, struct exchange
     if (latest && !has_asked_again(latest, connection))
         return latest;
     /* With records, a look has to tell only of what the server has yet to read. */
-    if (!connection->received_segments || (exchanges->has_records && !connection->has_unread))
+    if (!connection->received_segments ||
+        (exchanges->has_records && exchanges->looked_ns && !connection->has_unread))
         return latest;
     bool has_sent = connection->sent_bytes > NO_ANSWER_BYTES;
     bool is_answered = has_sent && connection->sent_ns > connection->received_ns;
@@ -233,7 +238,7 @@ static void see_open(struct exchanges *exchanges, struct exchange *latest,
         exchange->unread_ns = now_ns;
     see_answer(exchange, connection);
     exchange->inode = connection->inode;
-    exchange->seen_ns = now_ns;
+    exchange->seen_ns = exchange->listed_ns = now_ns;
 }
 
 void exchanges_see_open(struct exchanges *exchanges, const connection_list *open, bool is_whole,
@@ -250,7 +255,9 @@ void exchanges_see_open(struct exchanges *exchanges, const connection_list *open
             /* A port may be used again. */
             is_known[connection - open->at] = !exchange->is_over || connection->closed_ns ||
                                               connection->received_ns < exchange->closed_ns;
-            if (!exchange->is_over)
+            if (exchange->is_over && is_known[connection - open->at])
+                exchange->listed_ns = now_ns;
+            else if (!exchange->is_over)
                 see_open(exchanges, exchange, connection, now_ns);
         } else if (is_whole && !exchange->is_over && exchange->client.port) {
             exchange->missed_ns = now_ns;
@@ -262,6 +269,7 @@ void exchanges_see_open(struct exchanges *exchanges, const connection_list *open
         if (!is_known[connection - open->at])
             see_open(exchanges, NULL, connection, now_ns);
     free(is_known);
+    exchanges->looked_ns = now_ns;
 }
 
 static int compare_arrivals(const void *left, const void *right)
@@ -297,7 +305,11 @@ void exchanges_forget(struct exchanges *exchanges, uint64_t now_ns)
         uint64_t last_ns = MAX(MAX(exchange->closed_ns, exchange->sent_ns), exchange->missed_ns);
         if (!exchange->is_settled && exchange->closed_ns > exchange->arrived_ns + TICK_NS)
             last_ns = exchange->answered_ns ? last_ns + CANCELLING_NS : NEVER;
-        if (exchange->requests || !(exchange->is_over || (is_crowded && exchange->answered_ns)) ||
+        /* The next look would take it for a new one. */
+        bool is_listed = exchange->closed_ns && exchange->listed_ns &&
+                         exchange->listed_ns == exchanges->looked_ns;
+        if (exchange->requests || is_listed ||
+            !(exchange->is_over || (is_crowded && exchange->answered_ns)) ||
             now_ns - KEPT_NS < last_ns)
             exchanges->all.at[kept++] = *exchange;
     }

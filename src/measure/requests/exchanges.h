@@ -29,6 +29,7 @@ struct exchange {
     /* From looks. */
     uint64_t received_segments, sent_bytes, inode;
     uint64_t seen_ns, missed_ns; /* the last that had it and, if its end was not seen, the next */
+    uint64_t listed_ns;          /* the last that had its connection */
     uint64_t unread_ns;          /* the last at which its client was far behind */
     bool has_backlog;
     bool has_next;    /* on its connection, so its client has had its answer */
@@ -58,7 +59,8 @@ struct exchanges {
     LIST_OF(struct exchange) all;
     LIST_OF(struct sender) senders;
     LIST_OF(struct tokenized_text) texts; /* whose exchange is yet to be found */
-    bool has_records;                     /* so that none can pass unseen */
+    uint64_t looked_ns;
+    bool has_records; /* so that none can pass unseen */
     bool texts_have_threads;
 };
 

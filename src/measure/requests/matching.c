@@ -50,8 +50,7 @@ static double text_misfit(const struct request *request, const struct exchange *
 }
 
 /* One whose client has left. A health check's leaves at once. */
-static double cancelled_misfit(const struct served *served, const struct exchange *exchange,
-                               uint64_t now_ns)
+static double cancelled_misfit(const struct served *served, const struct exchange *exchange)
 {
     uint64_t began_ns = served->account->prepared_ns;
     bool was_served = exchange->answered_ns
@@ -59,7 +58,6 @@ static double cancelled_misfit(const struct served *served, const struct exchang
                                 exchange->closed_ns > exchange->answered_ns + TICK_NS / 2 &&
                                 exchange->closed_ns > began_ns
                           : !exchange->sent_ns || exchange->sent_ns + FORWARDING_NS > began_ns;
-    (void)now_ns;
     if (!matching_was_cancelled(served, exchange))
         return NO_MATCH;
     /* A stream may be cancelled in the midst of its tokens. */
@@ -70,10 +68,11 @@ static double cancelled_misfit(const struct served *served, const struct exchang
 static double running_misfit(const struct served *served, const struct exchange *exchange,
                              uint64_t now_ns)
 {
+    (void)now_ns;
     const struct request *request = served->request;
     uint64_t error_ns = exchange_error_ns(exchange);
     if (matching_was_cancelled(served, exchange))
-        return cancelled_misfit(served, exchange, now_ns);
+        return cancelled_misfit(served, exchange);
     if (exchange->missed_ns && !exchange->socket)
         return exchange->missed_ns >= request->latest_ns ? MISFIT_NS : NO_MATCH;
     if (!exchange->answered_ns)
@@ -93,8 +92,8 @@ static double running_misfit(const struct served *served, const struct exchange 
 static double late_misfit(const struct served *served, const struct exchange *exchange,
                           uint64_t now_ns)
 {
-    uint64_t end_ns = served->request->latest_ns;
     (void)now_ns;
+    uint64_t end_ns = served->request->latest_ns;
     if (exchange->has_backlog || exchange->unread_ns)
         return MAX(exchange->seen_ns, exchange->unread_ns) >= end_ns ? MISFIT_NS : NO_MATCH;
     /* It ended between two looks. */
@@ -127,7 +126,7 @@ static double first_misfit(const struct served *served, const struct exchange *e
     if (served->sequence || served->account->cut)
         return running_misfit(served, exchange, now_ns);
     if (matching_was_cancelled(served, exchange))
-        return cancelled_misfit(served, exchange, now_ns) + SCATTER_NS / 2;
+        return cancelled_misfit(served, exchange) + SCATTER_NS / 2;
     double late = late_misfit(served, exchange, now_ns);
     if (late <= FORWARDING_NS)
         return late;

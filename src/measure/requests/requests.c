@@ -15,6 +15,8 @@
 #define LONGEST_GAP_NS NS_PER_S
 /* An engine that is at work begins its next step sooner than this. */
 #define JOINING_NS (100 * NS_PER_MS)
+/* A front takes up to this long to make room for a runner, and start it. */
+#define STARTING_NS NS_PER_S
 
 /* Encoders and the like are among them. */
 enum { MOST_CONTEXTS = 2 * CONTEXTS, MOST_WARM_UPS = 2, LEAST_SAMPLE = 32 };
@@ -246,7 +248,7 @@ static void count_call(struct request_tracker *tracker, const struct call_tokens
     pace_call(tracker, generates && !call->prefill, start_ns);
     tokens->mixed_steps += generates && call->prefill;
     tokens->mixed_ns += generates && call->prefill ? ns : 0;
-    tracker->has_unfollowed |= call->is_unfollowed;
+    tracker->has_unfollowed = is_draft ? tracker->has_unfollowed : call->is_unfollowed;
     tokens->inferred_steps += call->inferred;
     tokens->sequences += call->sequences;
     tokens->sequence_steps += call->sequences > 0;
@@ -362,10 +364,11 @@ static struct context *read_graph(struct request_tracker *tracker, const struct 
     return context;
 }
 
-void requests_begin_load(struct request_tracker *tracker)
+void requests_begin_load(struct request_tracker *tracker, uint64_t started_ns)
 {
     tracker->is_loading = true;
     tracker->activity.from_ns = 0;
+    activity_add(&tracker->activity, ACTIVITY_ABSENT, 0, started_ns - MIN(STARTING_NS, started_ns));
 }
 
 void requests_end_load(struct request_tracker *tracker, uint64_t now_ns)
@@ -465,6 +468,8 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
     tracker->lost += totals->records - tracker->records;
     tracker->records = totals->records;
     tracker->since_ns = totals->last_end_ns;
+    activity_forget(&tracker->activity, NEVER);
+    tracker->activity.from_ns = MAX(tracker->activity.from_ns, totals->last_end_ns);
     FOR_EACH (context, tracker->contexts) {
         sequences_end_all(&context->sequences, CUT_BY_LOST_RECORDS, &tracker->log);
         context->sequences.has_missed_calls = true;

@@ -58,7 +58,7 @@ void requests_take(struct request_tracker *tracker, const struct record *record)
 void requests_reconcile(struct request_tracker *tracker, const struct totals *totals);
 
 /* For an engine that was started before our eyes. What waits for it waits for its model's load. */
-void requests_begin_load(struct request_tracker *tracker);
+void requests_begin_load(struct request_tracker *tracker, uint64_t started_ns);
 void requests_end_load(struct request_tracker *tracker, uint64_t now_ns);
 
 /* The log of its activity lacks what is under way: this is when that began, or else `now_ns`. */
