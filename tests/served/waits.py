@@ -10,11 +10,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from math import ceil
 from statistics import median
 from typing import Callable, Iterator
 
 from benchmark import mix
-from benchmark.clients import Exchange, Question, bitmap, llama_body
+from benchmark.clients import TEXT_START, Exchange, Question, bitmap, llama_body
 from benchmark.rig import Failure, Launcher, Report, shell
 from benchmark.servers import SOURCES, Served, Setup, serving
 from benchmark.waits import LAST_MS, time_left
@@ -23,6 +24,7 @@ NAMED_MS = 5000
 # Most cases run beside other tests, where a client may wake late. The mix has the strict bounds.
 SHARE, SLACK_MS = 0.1, 150
 AGENT, OTHER = "127.0.0.3", "127.0.0.4"
+PIECE = 128  # tokens
 TINY = Setup(model="model tiny")
 
 
@@ -102,15 +104,15 @@ class Case:
 
 
 def prompt_lasting(case: Case, served: Served, seconds: float) -> int:
-    """The tokens of a prompt that takes this engine at least that long."""
-    trial = served.clients.ask(Question(132, 1))
+    """The tokens of a prompt that takes this engine about that long. It ends alike on every machine: in a whole piece."""
+    trial = served.clients.ask(Question(TEXT_START + PIECE, 1))
     case.earlier = len(served.settle())
-    return min(max(round(1000 * seconds * trial.prompt_tokens / trial.prompt_ms), 600), 4000)
+    return TEXT_START + PIECE * min(max(ceil(1000 * seconds / trial.prompt_ms), 5), 31)
 
 
 def long_prompt(case: Case) -> None:
     """An agent's prompt, and a question that arrives during it while a slot is free."""
-    with case.serving(Setup(model="model 135m", flags="-b 4096 -ub 128")) as served:
+    with case.serving(Setup(model="model 135m", flags=f"-b 4096 -ub {PIECE}")) as served:
         prompt = Question(prompt_lasting(case, served, 4.5), 2, AGENT)
         agent, asker = mix.play(served.clients, [[(0, prompt)], [(0.3, Question(12, 4, OTHER))]])
         long, short = case.rows(served, agent, asker)
@@ -131,7 +133,7 @@ def long_prompt(case: Case) -> None:
         stage(len({row["prompt_tokens"] for row in shown}) >= 3, "the prompt is seen in pieces")
         for row in shown:
             own = 100 * (row["prompt_tokens"] + row["cached_tokens"]) / agent.prompt_tokens
-            case.near("progress_pct", row["progress_pct"], own, 0, 100 * 128 / agent.prompt_tokens)
+            case.near("progress_pct", row["progress_pct"], own, 0, 100 * PIECE / agent.prompt_tokens)
         for error, left_ms in time_left(case.reports, agent):
             case.near("eta_ms", left_ms * (1 + error / 100), left_ms, 0.25, 0.25 * LAST_MS)
         case.named(served, "long-prompt", agent.sent, "left")
