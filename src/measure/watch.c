@@ -66,9 +66,9 @@ static void find_port(struct watch *watch)
     struct request_tracker *requests = &watch->requests;
     requests->is_ollama = engine->name && strcmp(engine->name, "ollama") == 0;
     if (engine->sites & SITE_BIT(SITE_CALL) || requests->is_ollama || requests->tokens.prefill)
-        clients_find_port(
-            &watch->clients, &watch->process, engine->has_front ? watch->stat.parent : 0,
-            !requests->log.last_serial && age_ns(watch) < YOUNG_NS, watch->instrument, requests);
+        clients_find_port(&watch->clients, &watch->process,
+                          engine->has_front ? watch->stat.parent : 0, age_ns(watch) < YOUNG_NS,
+                          watch->instrument, requests);
 }
 
 /* For an engine whose load has no end in its records. */
