@@ -27,6 +27,7 @@ class Setup:
     flags: str = ""  # llama-server's
     interval_ms: int = 200
     may_end: bool = False
+    variables: tuple[str, ...] = ()  # of the environment: ggmltop adds its hook to an LD_PRELOAD
 
     def __str__(self) -> str:
         return f"{self.front}, {self.source}{'' if self.is_root else ', unprivileged'}"
@@ -87,7 +88,7 @@ def serving(rig: Launcher, setup: Setup, warm_up: Question = Question(5, 8)) -> 
             ggmltop, server, model = copy_for_all(rig, folder, model)
         where: int | Path = folder / "server.sock" if setup.front == "unix" else int(shell("free_port"))
         clients = stack.enter_context(closing(Clients(where, setup.front.startswith("ollama"))))
-        user = [] if setup.is_root else NOBODY
+        user = [*([] if setup.is_root else NOBODY), "env", *setup.variables]
         env: Command = ["env", "-C", folder, f"HOME={folder}", f"LLAMA_CACHE={folder}/cache"]
         if clients.is_ollama:
             ollama: Command = [*env, *ollama_command(setup, server, folder, where)]

@@ -16,7 +16,7 @@ from typing import Callable, Iterator
 
 from benchmark import mix
 from benchmark.clients import TEXT_START, Exchange, Question, bitmap, llama_body
-from benchmark.rig import Failure, Launcher, Report, shell
+from benchmark.rig import ROOT, Failure, Launcher, Report, output_of, shell
 from benchmark.servers import SOURCES, Served, Setup, serving
 from benchmark.waits import LAST_MS, time_left
 
@@ -104,7 +104,7 @@ class Case:
 
 
 def prompt_lasting(case: Case, served: Served, seconds: float) -> int:
-    """The tokens of a prompt that takes this engine about that long. It ends alike on every machine: in a whole piece."""
+    """The tokens of a prompt that takes this engine about that long."""
     trial = served.clients.ask(Question(TEXT_START + PIECE, 1))
     case.earlier = len(served.settle())
     return TEXT_START + PIECE * min(max(ceil(1000 * seconds / trial.prompt_ms), 5), 31)
@@ -112,8 +112,10 @@ def prompt_lasting(case: Case, served: Served, seconds: float) -> int:
 
 def long_prompt(case: Case) -> None:
     """An agent's prompt, and a question that arrives during it while a slot is free."""
-    with case.serving(Setup(model="model 135m", flags=f"-b 4096 -ub {PIECE}")) as served:
-        prompt = Question(prompt_lasting(case, served, 4.5), 2, AGENT)
+    paced = case.rig.new_path().with_suffix(".so")
+    output_of(["gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", paced, ROOT / "tests/served/paced.c"])
+    with case.serving(replace(TINY, flags=f"-ub {PIECE}", variables=(f"LD_PRELOAD={paced}",))) as served:
+        prompt = Question(900, 2, AGENT)
         agent, asker = mix.play(served.clients, [[(0, prompt)], [(0.3, Question(12, 4, OTHER))]])
         long, short = case.rows(served, agent, asker)
         read = agent.sent + agent.prompt_ms
