@@ -320,6 +320,7 @@ static void take_in(struct watch *watch, bool is_report)
         requests_reconcile(&watch->requests, &totals);
     watch->taken_ns = now;
     exchanges_read_slots(&watch->requests.exchanges, instrument->tally->sockets);
+    requests_see_ops(&watch->requests, instrument->tally);
     requests_end_idle(&watch->requests, now);
     follow_load(watch);
     find_port(watch);

@@ -486,15 +486,21 @@ TEST(a_prompts_time_left_allows_for_its_depth)
     /* A token at depth 4,096 takes from half as much again to nine times as long as the first. */
     for (int halves = 1; halves <= 16; halves *= 2) {
         struct progress progress = { 0 };
+        struct prompt_growth untimed = { 0 }, timed = { 0 };
         double left_ns = 0;
         for (uint64_t depth = 0; depth < 8192; depth += 512) {
             double token_ns = 1e6 * (1 + halves / 2.0 * (double)(depth + 256) / 4096);
             if (depth < 2048)
-                progress_add(&progress, &survey, depth, 512, token_ns);
+                progress_add(&progress, &survey, depth + 256, 512, token_ns);
             else
                 left_ns += 512 * token_ns;
+            if (!depth)
+                progress_add_ops(&timed, &survey, 256, (uint64_t)(token_ns - 1e6), 1000000);
         }
-        assert_true(fabs(progress_left_ns(&progress, &survey, 0, 2048, 8192) / left_ns - 1) < 0.25);
+        assert_between(progress_left_ns(&progress, &survey, &untimed, 2048, 8192) / left_ns, 0.75,
+                       1.25);
+        assert_between(progress_left_ns(&progress, &survey, &timed, 2048, 8192) / left_ns, 0.99,
+                       1.01);
     }
 }
 

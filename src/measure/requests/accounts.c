@@ -363,7 +363,7 @@ static uint64_t time_left_ns(const struct served *served, const struct request *
     if (request->state != REQUEST_PREFILL || isnan(request_progress_pct(request)))
         return UNKNOWN;
     double ns =
-        progress_left_ns(&served->sequence->progress, &context->survey, context->prompt_growth,
+        progress_left_ns(&served->sequence->progress, &context->survey, &context->growth,
                          request->cached_tokens + request->prompt_tokens, request->sent_tokens);
     if (context->call_start_ns && served->sequence->new_prompt)
         ns -= (double)(now_ns - MIN(context->graph_start_ns, now_ns));

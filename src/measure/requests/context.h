@@ -22,9 +22,10 @@ struct context {
     uint64_t graph_start_ns;
     uint64_t last_end_ns, last_call_ns;
     uint64_t decode_call_ns; /* of the latest that only generated */
-    double prompt_growth;    /* see progress_growth */
-    uint64_t busy_ns;        /* its last end, or that of its draft or of an encoder in its prompt */
-    bool has_read_prompt;    /* in its last call */
+    struct prompt_growth growth;
+    uint64_t ops_ns, attention_ns; /* of its prompts, as last seen in the tally */
+    uint64_t busy_ns;     /* its last end, or that of its draft or of an encoder in its prompt */
+    bool has_read_prompt; /* in its last call */
     bool has_read_any_prompt;
 
     uint64_t serves;                            /* the context that it drafts for, or 0 */

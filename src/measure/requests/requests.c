@@ -132,23 +132,51 @@ static void end_idle(struct request_tracker *tracker, struct context *context, u
     sequences_end_idle(&context->sequences, busy_ns, now_ns, &tracker->log);
 }
 
+/* The prompt of which the graph under way is a sample, or null. A small graph's tokens take longer
+ * each. */
+static struct sequence *main_reader(const struct context *context)
+{
+    FOR_EACH (sequence, context->sequences.all)
+        if (sequence->new_prompt >= LEAST_SAMPLE &&
+            2 * sequence->new_prompt > context->graph_tokens && context->graph_tokens)
+            return sequence;
+    return NULL;
+}
+
+static uint64_t middle_depth(const struct sequence *reader)
+{
+    return sequence_depth(reader) - MIN(reader->new_prompt / 2, sequence_depth(reader));
+}
+
+void requests_see_ops(struct request_tracker *tracker, const struct tally *tally)
+{
+    FOR_EACH (context, tracker->contexts) {
+        const uint64_t *ns = tally->op_ns[BIN_OF(context->index % MODELS, PHASE_PREFILL)];
+        uint32_t attention = tally->settings.flash_attention;
+        uint64_t attention_ns = attention < OP_SLOTS ? ns[attention] : 0, all_ns = 0;
+        for (size_t slot = 0; slot < SLOTS; slot++)
+            all_ns += ns[slot];
+        const struct sequence *reader = main_reader(context);
+        uint64_t more_ns = all_ns - context->ops_ns, own_ns = attention_ns - context->attention_ns;
+        if (reader && context->ops_ns && own_ns <= more_ns)
+            progress_add_ops(&context->growth, &context->survey, middle_depth(reader), own_ns,
+                             more_ns - own_ns);
+        context->ops_ns = all_ns;
+        context->attention_ns = attention_ns;
+    }
+}
+
 /* A prompt's time is counted with its tokens, graph by graph. */
 static void end_graph(struct request_tracker *tracker, struct context *context, uint64_t now_ns)
 {
-    FOR_EACH (sequence, context->sequences.all) {
-        if (!context->sequences.call.prefill)
-            break;
-        /* A small graph's tokens take longer each, and the others' are no sample of this prompt. */
-        if (sequence->new_prompt >= LEAST_SAMPLE &&
-            2 * sequence->new_prompt > context->graph_tokens && now_ns > context->graph_start_ns)
-            progress_add(&sequence->progress, &context->survey,
-                         sequence_depth(sequence) -
-                             MIN(sequence->new_prompt, sequence_depth(sequence)),
-                         sequence->new_prompt,
-                         (double)(now_ns - context->graph_start_ns) / context->graph_tokens);
-        if (sequence->new_prompt && sequence->has_prompt_end && sequence->progress.tokens > 0)
-            context->prompt_growth = progress_growth(&sequence->progress, context->prompt_growth);
+    struct sequence *reader = main_reader(context);
+    if (reader && now_ns > context->graph_start_ns) {
+        progress_add(&reader->progress, &context->survey, middle_depth(reader), reader->new_prompt,
+                     (double)(now_ns - context->graph_start_ns) / context->graph_tokens);
     }
+    FOR_EACH (sequence, context->sequences.all)
+        if (sequence->new_prompt && sequence->has_prompt_end)
+            progress_end(&sequence->progress, &context->growth);
     context->graph_start_ns = now_ns;
     tracker->told[context->graph_bin] += context->graph_tokens;
     context->graph_tokens = 0;

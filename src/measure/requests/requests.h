@@ -53,6 +53,9 @@ void requests_skip(struct request_tracker *tracker, const struct totals *totals)
 
 void requests_take(struct request_tracker *tracker, const struct record *record);
 
+/* After the records, for the time that prompts have left. */
+void requests_see_ops(struct request_tracker *tracker, const struct tally *tally);
+
 /* Makes up for records that did not fit their buffer, from totals that were read before the latest
  * records were taken. */
 void requests_reconcile(struct request_tracker *tracker, const struct totals *totals);
