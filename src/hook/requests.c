@@ -3,7 +3,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "bpf/account_requests.h"
 #include "hook/routes.h"
@@ -14,7 +13,7 @@ enum { COARSE_MS = 10 }; /* the kernel tells a socket's times to a tick */
 union address {
     struct sockaddr_in four;
     struct sockaddr_in6 six;
-    struct sockaddr_un local;
+    struct sockaddr any;
 };
 
 INLINE void host_short_record(struct tally *tally, struct short_record *record)
@@ -26,7 +25,7 @@ INLINE void host_short_record(struct tally *tally, struct short_record *record)
 
 static union address address_of(long fd, long call)
 {
-    union address address = { .local = { 0 } };
+    union address address = { .six = { 0 } };
     system_call(call, fd, (long)&address, (long)&(socklen_t){ sizeof address }, 0, 0);
     return address;
 }
@@ -47,7 +46,7 @@ INLINE bool host_find_peer(const struct tally *tally, struct short_record *recor
     const union address own = address_of(fd, SYS_getsockname);
     sa_family_t family = own.six.sin6_family;
     if (family != AF_INET && family != AF_INET6)
-        return family == AF_UNIX && own.local.sun_path[0] && tally->settings.port == UNIX_PORT;
+        return family == AF_UNIX && own.any.sa_data[0] && tally->settings.port == UNIX_PORT;
     if (record->kind != RECORD_CLOSED &&
         __builtin_bswap16(own.six.sin6_port) != tally->settings.port)
         return false;
@@ -92,22 +91,20 @@ EXPORT(int32_t llama_tokenize(void *vocabulary, void *text, long size, void *tok
 
 /* Any program may call these two, also from a signal handler. So they look nothing up, and go to
  * the C library's functions that do the same. */
-__attribute__((visibility("default"))) ssize_t recv(int fd, void *bytes, size_t size, int flags)
+__attribute__((visibility("default"))) ssize_t recv(int fd, void *buf, size_t n, int flags)
 {
     __typeof__(recv) *real = (void *)ggmltop_injection.real[HOOKED_recv];
-    ssize_t got =
-        real ? real(fd, bytes, size, flags) : recvfrom(fd, bytes, size, flags, NULL, NULL);
-    if (size && !(got > 0 && flags & MSG_PEEK))
+    ssize_t got = real ? real(fd, buf, n, flags) : recvfrom(fd, buf, n, flags, NULL, NULL);
+    if (n && !(got > 0 && flags & MSG_PEEK))
         note_socket(RECORD_RECEIVED, fd, got);
     return got;
 }
 
-__attribute__((visibility("default"))) ssize_t send(int fd, const void *bytes, size_t size,
-                                                    int flags)
+__attribute__((visibility("default"))) ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
     __typeof__(send) *real = (void *)ggmltop_injection.real[HOOKED_send];
-    ssize_t sent = real ? real(fd, bytes, size, flags) : sendto(fd, bytes, size, flags, NULL, 0);
-    if (size)
+    ssize_t sent = real ? real(fd, buf, n, flags) : sendto(fd, buf, n, flags, NULL, 0);
+    if (n)
         note_socket(RECORD_SENT, fd, sent);
     return sent;
 }

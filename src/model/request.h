@@ -53,10 +53,9 @@ struct request {
     GAUGE arrived_ns, total_ns, ttft_ns;
     /* In the order of enum time_part. They add up to the total. */
     GAUGE load_ns, front_ns, queue_ns, shared_ns, encode_ns, prefill_ns, answer_ns, other_ns;
-    GAUGE behind;   /* the request that held it up longest, or UNKNOWN */
-    GAUGE model_ns; /* its share of the model's steps, also of those after it was cancelled */
-    GAUGE
-        pause_ns; /* for which the engine idled since its client's last answer, if all that time */
+    GAUGE behind;    /* the request that held it up longest, or UNKNOWN */
+    GAUGE model_ns;  /* its share of the model's steps, also of those after it was cancelled */
+    GAUGE pause_ns;  /* since its client's last answer, if the engine idled all that time */
     GAUGE unread_ns; /* of `other_ns`: its answer was ready, and its client had yet to take it */
     GAUGE sent_tokens, truncated_tokens; /* of a text: all, and those that the model never saw */
     GAUGE eta_ns;                        /* until its prompt is read: an estimate */

@@ -30,4 +30,4 @@ void progress_end(const struct progress *progress, struct prompt_growth *growth)
 
 /* From one depth to the other, or NAN. */
 double progress_left_ns(const struct progress *progress, const struct survey *survey,
-                        const struct prompt_growth *growth, uint64_t depth, uint64_t end);
+                        const struct prompt_growth *known, uint64_t depth, uint64_t end);
