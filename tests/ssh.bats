@@ -65,6 +65,11 @@ watch_for_ever() {
     eventually nothing_runs
 }
 
+# bats test_tags=clock
+@test "in a mix of traffic each request is as its client saw it" {
+    "$ROOT/tests/check-waits" mix --shape tiny --requests 20 --seed 7 --ssh admin@device 3>&-
+}
+
 @test "the screen shows real llama.cpp, w saves here, and a lost connection keeps the figures" {
     screen_start 100 24 "$GGMLTOP" --ssh root@device -s 300 -- "$(llama_bin)/llama-bench" \
         -m "$(model tiny)" -t 1 -p 0 -n 64 -r 100000

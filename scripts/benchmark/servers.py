@@ -28,9 +28,10 @@ class Setup:
     interval_ms: int = 200
     may_end: bool = False
     variables: tuple[str, ...] = ()  # of the environment: ggmltop adds its hook to an LD_PRELOAD
+    ssh: str = ""  # a login on this machine, through which ggmltop watches
 
     def __str__(self) -> str:
-        return f"{self.front}, {self.source}{'' if self.is_root else ', unprivileged'}"
+        return f"{self.front}, {self.source}{', unprivileged' * (not self.is_root)}{', over ssh' * bool(self.ssh)}"
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ def serving(rig: Launcher, setup: Setup, warm_up: Question = Question(5, 8)) -> 
 
         file = folder / "reports"
         watch: Command = [*user, ggmltop, "-J", "-o", file, "--source", setup.source, "-s", str(setup.interval_ms)]
+        watch = [*watch, "--ssh", setup.ssh] if setup.ssh else watch
         if setup.source == "preload":
             front = process = stack.enter_context(rig.running("ggmltop", [*watch, "--", *command], setup.may_end))
         else:

@@ -4,7 +4,14 @@
 #include "model/histogram.h"
 #include "model/schema.h"
 
-enum request_state { REQUEST_PREFILL, REQUEST_DECODE, REQUEST_DONE, REQUEST_WAITING };
+enum request_state {
+    REQUEST_PREFILL,
+    REQUEST_DECODE,
+    REQUEST_DONE,
+    REQUEST_WAITING,
+    REQUEST_SENDING, /* it has left its slot, and the end of its answer is yet to be seen */
+};
+
 enum outcome { OUTCOME_FINISHED, OUTCOME_CANCELLED, OUTCOME_LOST, OUTCOMES };
 
 /* What a client's wait consists of. */

@@ -14,7 +14,7 @@
 /* clang-format off */
 static const struct column request_columns[] = {
     FIGURE(request_row, id, request.id, "REQUEST", UNIT_ID, 7, 0, 0, "numbered as they arrive"),
-    DATA_COLUMN(request_row, state, UNIT_TEXT, "waiting, prefill, decode or done"),
+    DATA_COLUMN(request_row, state, UNIT_TEXT, "waiting, prefill, decode, sending or done"),
     DATA_COLUMN(request_row, outcome, UNIT_TEXT, "finished, cancelled or lost"),
     DATA_FIGURE(request_row, client, request.client, UNIT_TEXT, "its address"),
     DATA_FIGURE(request_row, client_process, request.client_process, UNIT_TEXT, "its program"),
@@ -27,7 +27,7 @@ static const struct column request_columns[] = {
     SHOWN_TEXT(cause, "TIME WENT TO", 9, 0, COLUMN_OPTIONAL | COLUMN_BAR | COLUMN_PARTS,
                "the largest part of its time, or the request that it waited behind"),
     SHOWN_TEXT(status, "STATE", 9, 0, COLUMN_SPILLS,
-               "waiting, prefill or how far that has come, decode, done, cancelled or lost"),
+               "waiting, prefill or how far that has come, decode, sending, done, cancelled or lost"),
     FIGURE(request_row, ttft_ms, request.ttft_ns, "TTFT", UNIT_MILLIS, 7, 3,
            COLUMN_SEEN | COLUMN_SCALED, "the time to first token, from its arrival"),
     COLUMN(request_row, decode_per_s, "TOK/s", UNIT_NUMBER, 5, 3, COLUMN_SCALED,
@@ -150,10 +150,8 @@ static double freshness_of(const struct request *request)
 static void fill_row(struct request_row *row, const struct request *request, bool is_local_time)
 {
     static const char *const states[] = {
-        [REQUEST_WAITING] = "waiting",
-        [REQUEST_PREFILL] = "prefill",
-        [REQUEST_DECODE] = "decode",
-        [REQUEST_DONE] = "done",
+        [REQUEST_WAITING] = "waiting", [REQUEST_PREFILL] = "prefill", [REQUEST_DECODE] = "decode",
+        [REQUEST_SENDING] = "sending", [REQUEST_DONE] = "done",
     };
     double drafted = figure(request->drafted), truncated = figure(request->truncated_tokens);
     *row = (struct request_row){

@@ -147,7 +147,7 @@ def one_slot(source, **others):
     with Server(source, ZOO / "raw/llama-dense.gguf", ["-np", 1], **others) as server:
         bodies = [completion(token_ids(20 + i % 13, rng), 1 + i % 4) for i in range(200)]
         check_answers(server, [server.ask("/completion", body) for body in bodies])
-        most = max(sum(r["state"] != "done" for r in x["requests"]) for x in server.reports)
+        most = max(sum(r["state"] in ("prefill", "decode") for r in x["requests"]) for x in server.reports)
         server.demand(most <= 1, f"{most} requests were running in one slot")
         return server.wrong
 

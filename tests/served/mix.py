@@ -4,6 +4,7 @@ import argparse
 import shutil
 import signal
 import sys
+from dataclasses import replace
 
 from benchmark import mix
 from benchmark.rig import Failure, Launcher
@@ -18,6 +19,7 @@ def main() -> bool:
     add("-f", "--front", choices=FRONTS, default="server")
     add("-s", "--source", choices=SOURCES, default="bpf")
     add("-u", "--unprivileged", action="store_true", help="run the server and ggmltop as nobody")
+    add("--ssh", default="", metavar="LOGIN", help="watch through that login on this machine")
     add("-n", "--requests", type=int, default=40, help="at least (40)")
     add("--seed", type=int, default=1)
     add("--shape", default="thin", help="the random model (thin)")
@@ -26,7 +28,8 @@ def main() -> bool:
     add("-v", "--verbose", action="store_true", help="print the right ones too")
     add("-k", "--keep", metavar="FILE", help="for ggmltop's reports")
     given = parser.parse_args()
-    setup = Setup(given.front, given.source, not given.unprivileged, f"model {given.shape}", given.slots, "", given.interval)
+    setup = Setup(given.front, given.source, not given.unprivileged, f"model {given.shape}", given.slots)
+    setup = replace(setup, interval_ms=given.interval, ssh=given.ssh)
     with Launcher() as rig, serving(rig, setup) as served:
         score = mix.run(served, given.seed, given.requests)
         if given.keep:

@@ -285,6 +285,8 @@ def slow_reader(case: Case) -> None:
         exchange.ended -= 1000 * 16384 / exchange.question.bytes_per_s
         [row] = case.rows(served, exchange)
         case.near("other_ms", row["other_ms"], unread, 0.15)
+        shown = case.during(row, exchange.ended - 1500, exchange.ended - 500)
+        case.equal("its state while the client reads", {each.get("state") for _, each in shown}, {"sending"})
         case.named(served, "client-bound", exchange.sent, "reads")
 
 

@@ -390,8 +390,10 @@ static void show_served(const struct pass *pass, const struct activity_log *log,
     whole_wait_of_served(pass->tracker, log, &served, end_ns, wait);
     if (own->exchange && matching_was_cancelled(&served, own->exchange))
         wait->request.outcome = OUTCOME_CANCELLED;
-    if (!sequences)
+    if (!sequences) {
+        wait->request.state = REQUEST_SENDING;
         return;
+    }
     sequence_show_silence(own->sequence, MIN(end_ns, account.charged_ns), &wait->request);
     wait->request.eta_ns = time_left_ns(own, &wait->request, pass->now_ns);
 }
