@@ -18,7 +18,7 @@ enum record_kind {
     RECORD_COPY,
     RECORD_COPIED,
     RECORD_TEXT,     /* `tokens` is its length */
-    RECORD_RECEIVED, /* a client's first bytes since it was last sent any */
+    RECORD_RECEIVED, /* a client's first bytes since it was last sent any, unread for `tokens` ms */
     RECORD_SENT,     /* the first since then */
     RECORD_CLOSED,   /* by the client */
     RECORD_SENDER,   /* a process of this machine has written to the engine's port */

@@ -74,6 +74,11 @@ mixes() {
     check_waits truncated
 }
 
+@test "a request that the server has yet to read waits from its arrival" {
+    check_waits unread
+    check_waits unread --source preload
+}
+
 @test "requests are lost with a server that is killed" {
     check_waits killed --source preload
 }

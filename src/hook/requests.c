@@ -31,13 +31,13 @@ static union address address_of(long fd, long call)
 }
 
 /* A server may read a request late, and take a second to notice that its client has gone. */
-static uint64_t age_ns(long fd, uint32_t kind)
+static uint32_t age_ms(long fd, uint32_t kind)
 {
     struct tcp_info info = { 0 };
     system_call(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, (long)&info,
                 (long)&(socklen_t){ sizeof info });
-    uint64_t ms = kind == RECORD_CLOSED ? info.tcpi_last_ack_recv : info.tcpi_last_data_recv;
-    return ms > COARSE_MS ? ms * 1000000 : 0;
+    uint32_t ms = kind == RECORD_CLOSED ? info.tcpi_last_ack_recv : info.tcpi_last_data_recv;
+    return ms > COARSE_MS ? ms : 0;
 }
 
 INLINE bool host_find_peer(const struct tally *tally, struct short_record *record)
@@ -55,7 +55,8 @@ INLINE bool host_find_peer(const struct tally *tally, struct short_record *recor
     __builtin_memcpy(record->socket.peer, family == AF_INET ? (void *)mapped : &peer.six.sin6_addr,
                      PEER_SIZE);
     record->socket.port = peer.six.sin6_port;
-    record->now_ns -= record->kind == RECORD_SENT ? 0 : age_ns(fd, record->kind);
+    record->tokens = record->kind == RECORD_SENT ? 0 : age_ms(fd, record->kind);
+    record->now_ns -= record->tokens * 1000000ull;
     return peer.six.sin6_port;
 }
 

@@ -290,9 +290,25 @@ def slow_reader(case: Case) -> None:
         case.named(served, "client-bound", exchange.sent, "reads")
 
 
+def unread(case: Case) -> None:
+    """A request lies in its socket, since the server is stopped."""
+    with case.serving(TINY) as served, ThreadPoolExecutor() as pool:
+        pid = served.monitor.reports()[-1]["target"]["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        answer = pool.submit(served.clients.ask, Question(20, 4, AGENT))
+        time.sleep(2)
+        os.kill(pid, signal.SIGCONT)
+        exchange = answer.result()
+        [row] = case.rows(served, exchange)
+        case.near("other_ms", row["other_ms"], exchange.total_ms)
+        shown = case.during(row, exchange.sent + 1500, exchange.sent + 1900)
+        case.equal("its state meanwhile", {each.get("state") for _, each in shown}, {"waiting"})
+        case.not_named("slow-front", "queueing")
+
+
 CASES: dict[str, Callable[[Case], None]] = {
     check.__name__.replace("_", "-"): check
-    for check in (long_prompt, no_tokens, one_by_one, slow_front, wakes, image, gives_up, truncated, killed, slow_reader)
+    for check in (long_prompt, no_tokens, one_by_one, slow_front, wakes, image, gives_up, truncated, killed, slow_reader, unread)
 }
 
 

@@ -19,7 +19,7 @@ enum activity {
 };
 
 /* How far a request has come, which decides what part an activity is for it. */
-enum stage { STAGE_IN_FRONT, STAGE_READY, STAGE_BEGUN, STAGES };
+enum stage { STAGE_UNREAD, STAGE_IN_FRONT, STAGE_READY, STAGE_BEGUN, STAGES };
 
 /* It begins where the one before ends. */
 struct period {

@@ -12,6 +12,7 @@
 #define IDLE_SHARE 0.01  /* of a core */
 #define PORT_SEARCH_NS (2 * NS_PER_S) /* a server may listen only once it has loaded its model */
 #define URGENT_SEARCH_NS (100 * NS_PER_MS)
+#define IDLE_LOOK_NS NS_PER_S
 #define LONGEST_NAMING_NS (20 * NS_PER_MS)
 #define OUTERMOST_PID_NAMESPACE 0xeffffffc
 
@@ -167,7 +168,9 @@ void clients_look(struct clients *clients, pid_t engine, struct request_tracker 
     if (tracker->has_port && tracker->exchanges.has_records)
         listener_ignore_ends(&clients->listener);
     bool is_open = accounts_are_open(tracker);
-    if (tracker->has_port && (is_open || tracker->is_loading || !clients->next_ns))
+    /* A server that is stopped or has no thread to spare looks idle, while requests lie unread. */
+    bool is_due = is_report || now_ns > tracker->exchanges.looked_ns + IDLE_LOOK_NS;
+    if (tracker->has_port && (is_open || tracker->is_loading || is_due))
         look_at_connections(clients, &tracker->exchanges, now_ns);
     if (tracker->has_port) {
         listener_read_ended(&clients->listener, &clients->connections);

@@ -89,6 +89,8 @@ void exchanges_take(struct exchanges *exchanges, const struct record *record)
     if (record->kind == RECORD_RECEIVED) {
         exchange = take_received(exchanges, exchange, record);
         exchange->thread = record->thread;
+        if (exchange->read_ns == NEVER || (!exchange->socket && record->tokens))
+            exchange->read_ns = record->now_ns + record->tokens * NS_PER_MS;
     }
     if (!exchange || (exchange->is_over && !(exchange->missed_ns || exchange->closed_ns)))
         return;
@@ -214,6 +216,10 @@ static void see_answer(struct exchange *exchange, const struct connection *conne
     exchange->is_doubtful &= !exchange->answered_ns;
     if (!exchange->answered_ns)
         exchange->arrived_ns = MIN(exchange->arrived_ns, connection->received_ns + TICK_NS / 2);
+    if (connection->has_unread && !exchange->socket && !exchange->answered_ns)
+        exchange->read_ns = NEVER;
+    else if (exchange->read_ns == NEVER)
+        exchange->read_ns = exchange->seen_ns;
     exchange->received_segments = connection->received_segments;
 }
 

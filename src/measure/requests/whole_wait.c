@@ -12,8 +12,10 @@ static void split_wait(const struct request_tracker *tracker, const struct activ
 {
     if (exchange->text_ns || !tracker->has_front)
         ready_ns = tracker->is_ollama ? MAX(ready_ns, exchange->text_ns) : exchange->text_ns;
-    ready_ns = MAX(MIN(ready_ns, until_ns), exchange->arrived_ns);
-    activity_split(log, exchange->arrived_ns, ready_ns, STAGE_IN_FRONT, own, split);
+    uint64_t read_ns = MAX(MIN(exchange->read_ns, until_ns), exchange->arrived_ns);
+    ready_ns = MAX(MIN(ready_ns, until_ns), read_ns);
+    activity_split(log, exchange->arrived_ns, read_ns, STAGE_UNREAD, own, split);
+    activity_split(log, read_ns, ready_ns, STAGE_IN_FRONT, own, split);
     activity_split(log, ready_ns, until_ns, STAGE_READY, own, split);
 }
 
