@@ -47,8 +47,9 @@ static enum verdict mend_reload(const struct evidence *evidence, const struct bl
                     reload->context, context);
     else if (reload->was_displaced == true)
         TEXT_SET(advice, "another took its place, so raise {--models-max} if memory holds both");
+    /* The prompt cache went with the model, so keeping it can win more than this part. */
     if (blame->sum->worst)
-        return found(evidence, finding, blame->loss,
+        return found(evidence, finding, loss_unbounded(blame->loss.cost_pct),
                      "Reloading: %s while the model was loaded again%s: %s.", blame->story, times,
                      advice);
     return found(evidence, finding,

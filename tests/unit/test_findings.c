@@ -830,8 +830,7 @@ static void variants_get_their_own_words(void **state)
         { "prefill-stall", chat_began_before_we_came, .words = "no token for 2.0 s" },
         { "client-bound", client_reads_slowly, .words = "3.0 s of 4.0 s with its answer ready" },
         { "reloading", answer_after_a_wake,
-          .words = "1.4 s of 1.7 s while the model was loaded again: raise --sleep-idle-seconds. "
-                   "(at most 5.7" },
+          .words = "1.4 s of 1.7 s while the model was loaded again: raise --sleep-idle-seconds." },
         { "reloading", router_s_model_wakes, .words = "raise --sleep-idle-seconds" },
         { "queueing", old_recording_of_a_queue, .words = "3 clients wait 3.0 s for 1 slot" },
         { "queueing", queue_is_larger_than_the_prompt,
@@ -1324,7 +1323,8 @@ static void a_cause_whose_size_the_run_does_not_show_promises_nothing(void **sta
                                 interval_little_cores,  interval_oversubscribed,
                                 interval_paging,        interval_reloading,
                                 interval_prefill_stall, interval_client_bound,
-                                interval_long_prompt,   interval_slow_encoding };
+                                interval_long_prompt,   interval_slow_encoding,
+                                answer_after_a_wake };
     for (size_t i = 0; i < COUNT_OF(stages); i++) {
         start(1000, NULL);
         play(2, NULL);
