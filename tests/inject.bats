@@ -484,7 +484,7 @@ END
     guest_libraries aarch64 tree tree/bin/subject tree/bin
     guest_run aarch64 "$(guest_kernel trixie aarch64 cloud-arm64)" tree || tail -n 30 tree.console
     cd tree.out
-    tail -n 20 errors yama ./*.out
+    tail -n 20 errors yama check ./*.out
     grep 'Yama forbids' yama
     grep -E '^no +inject +Yama forbids' check
     grep -E '^ok +inject' check

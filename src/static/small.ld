@@ -5,3 +5,11 @@ SECTIONS
     /DISCARD/ : { *.a:*(.eh_frame .gcc_except_table .gcc_except_table.*) }
 }
 INSERT BEFORE .text;
+
+/* --check injects into a copy of this program, which has no library with padding for the detours.
+ * So its code ends at the start of a page. */
+SECTIONS
+{
+    .page_start (READONLY) : { . = ALIGN(16384); BYTE(0) }
+}
+INSERT AFTER .eh_frame;
