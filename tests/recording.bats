@@ -253,8 +253,8 @@ record_standin() {
 
 @test "a recording with no step groups gets verdicts, and another model a warning" {
     "$GGMLTOP" --diff "$KEPT" "$DEMO" -J >diff.json 2>messages
-    holds diff.json '.[0] | [.tokens[].verdict] == ["slower", "faster"] and .warnings[0].id == "models-differ"'
-    grep 'warning: the models differ: model was random-moe.gguf, and is random-135m.gguf' messages
+    holds diff.json '.[0] | [.tokens[].verdict] == ["slower", "slower"] and .warnings[0].id == "models-differ"'
+    grep 'warning: the models differ: model was random-moe.gguf, and is SmolLM2-135M-Instruct-Q8_0.gguf' messages
 }
 
 @test "promtool accepts the metrics, which have the run's totals" {

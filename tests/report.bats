@@ -95,7 +95,7 @@ open_page() {
     "$GGMLTOP" --diff "$DEMO" "$MODEL_NAME" -J >diff.json
     open_page diff.html
     holds page.json "$SHOWS"'$diff[0] as $json | .[0].articles[0] | (.text | contains($name))
-        and (.text | ascii_downcase | contains($json.warnings[0].text))
+        and (.text | ascii_downcase | contains($json.warnings[0].text | ascii_downcase))
         and (.tables.ops | length == ($json.ops | length))
         and ([.tables.tokens, $json.tokens] | transpose | length > 0 and all(.[1] as $phase | .[0]
             | .VERDICT == ($phase.verdict // "–") and (."OLD/s" | shows($phase.old_like_per_s))))' \
