@@ -45,6 +45,7 @@ struct instrument {
     bool waits_for_gpus;           /* and is to wait after each, if need be */
     atomic_bool tracing;           /* whether the op probes are in */
     _Atomic int64_t monitor_ns;    /* this engine's part of our CPU time */
+    _Atomic uint64_t traces_seen;  /* the traced steps that have been made into samples */
 };
 
 /* The engine's time in steps. */

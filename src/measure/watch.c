@@ -323,19 +323,22 @@ static void take_in(struct watch *watch, bool is_report)
     requests_see_ops(&watch->requests, instrument->tally);
     requests_end_idle(&watch->requests, now);
     follow_load(watch);
-    find_port(watch);
-    if (!watch_has_ended(watch) || watch->requests.has_front)
-        clients_look(&watch->clients, watch->process.pid, &watch->requests, now, is_report);
 
     memcpy(counts->is_draft, watch->requests.is_draft, sizeof counts->is_draft);
     /* Samples between reports are only for filling in untraced steps. */
     if (is_report || !instrument->tracing ||
         untraced_steps(&totals) != untraced_steps(&watch->charged))
         counts_update(counts, instrument->tally, instrument->tracing, is_report, clock_now());
+    instrument->traces_seen = counts->traces_seen;
     instrument->price_ns[SITE_OP] = (uint32_t)price_of_hit(&counts->price);
     watch->probes_ns += instrument_counting_ns(instrument, &totals, &watch->charged) +
                         instrument_tracing_ns(instrument, &totals, &watch->charged);
     watch->charged = totals;
+
+    /* These can take long, so they come after the records and the counts, which must agree. */
+    find_port(watch);
+    if (!watch_has_ended(watch) || watch->requests.has_front)
+        clients_look(&watch->clients, watch->process.pid, &watch->requests, now, is_report);
     bool seeks_layout = watch->engine.sites & SITE_BIT(SITE_UBATCH) &&
                         !instrument->tally->settings.ubatch.whole &&
                         (totals.hits[SITE_UBATCH] || !totals.last_end_ns);

@@ -188,6 +188,18 @@ TEST(new_work_is_sampled_at_once_whatever_the_debt)
     assert_int_equal(run.totals.bins[BIN_OF(1, PHASE_DECODE)].plain.count, 1);
 }
 
+TEST(no_window_opens_until_the_last_one_s_sample_is_taken)
+{
+    struct engine_run run;
+    start(&run, small);
+    run.situation.awaits_sample = true;
+    work(&run, 3);
+    assert_int_equal(run.windows, 1);
+    run.situation.awaits_sample = false;
+    work(&run, 1);
+    assert_true(run.windows > 1);
+}
+
 TEST(the_first_window_outlasts_a_warm_up_and_a_prompt)
 {
     struct example example = small;
@@ -251,6 +263,7 @@ int main(void)
         cmocka_unit_test(windows_come_at_irregular_times),
         cmocka_unit_test(each_window_sees_a_draft_and_the_model_that_it_serves),
         cmocka_unit_test(new_work_is_sampled_at_once_whatever_the_debt),
+        cmocka_unit_test(no_window_opens_until_the_last_one_s_sample_is_taken),
         cmocka_unit_test(the_first_window_outlasts_a_warm_up_and_a_prompt),
         cmocka_unit_test(an_idle_engine_waits_with_the_probes_in_unless_deep_in_debt),
         cmocka_unit_test(only_the_probes_on_steps_stay_while_we_rest),

@@ -72,6 +72,7 @@ static void assess(struct placement *placement, const struct totals *totals)
     engine->tracing_ns += instrument_tracing_ns(instrument, totals, &engine->charged);
     situation->windows_ns = engine->tracing_ns + engine->linking_ns;
     situation->monitor_ns = (double)instrument->monitor_ns - engine->linking_ns;
+    situation->awaits_sample = totals->traces_ended > instrument->traces_seen;
     situation->hit_ns = instrument->price_ns[SITE_OP];
     situation->traces_all = placement->overhead_pct >= 100 || instrument->tally->settings.timeline;
     uint32_t layout = instrument->tally->settings.ubatch.whole;
@@ -220,4 +221,5 @@ void placement_release(struct placement *placement)
         file_close(&engine->memory);
     *engine = (struct placed_engine){ 0 };
     placement->instrument->monitor_ns = 0;
+    placement->instrument->traces_seen = 0;
 }

@@ -154,7 +154,8 @@ struct plan schedule_decide(struct schedule *schedule, const struct totals *tota
 
     plan.is_urgent = !schedule->is_open && situation->has_ops && !situation->resting &&
                      (situation->traces_all || may_open(schedule, totals, situation->now_ns));
-    if (plan.is_urgent && !situation->closing)
+    if (plan.is_urgent && !situation->closing &&
+        (situation->traces_all || !situation->awaits_sample))
         open_window(schedule, totals, situation->now_ns);
     if (schedule->is_open)
         review_window(schedule, totals, situation, &plan);

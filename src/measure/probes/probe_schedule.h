@@ -18,6 +18,7 @@ struct situation {
     bool has_ops, has_steps;        /* sites: for ops, and for both llama's calls and its graphs */
     bool reads_ubatches;            /* until their layout is known, they may yet be given up */
     bool traces_all, resting;
+    bool awaits_sample; /* the last window's is yet to be taken, which only a pause allows */
     bool closing; /* a second link beside one that is still going would count everything twice */
 };
 
