@@ -4,7 +4,6 @@ import argparse
 import shutil
 import signal
 import sys
-from dataclasses import replace
 
 from benchmark import mix
 from benchmark.rig import Failure, Launcher
@@ -28,8 +27,8 @@ def main() -> bool:
     add("-v", "--verbose", action="store_true", help="print the right ones too")
     add("-k", "--keep", metavar="FILE", help="for ggmltop's reports")
     given = parser.parse_args()
-    setup = Setup(given.front, given.source, not given.unprivileged, f"model {given.shape}", given.slots)
-    setup = replace(setup, interval_ms=given.interval, ssh=given.ssh)
+    is_root, model = not given.unprivileged, f"model {given.shape}"
+    setup = Setup(given.front, given.source, is_root, model, given.slots, interval_ms=given.interval, ssh=given.ssh)
     with Launcher() as rig, serving(rig, setup) as served:
         score = mix.run(served, given.seed, given.requests)
         if given.keep:

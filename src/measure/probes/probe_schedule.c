@@ -73,8 +73,12 @@ static uint32_t bins_pending(const struct schedule *schedule, const struct total
     return schedule->wanted_bins & DECODE_BINS & ~bins_since(totals, &schedule->at_opening, true);
 }
 
-static bool may_open(const struct schedule *schedule, const struct totals *totals, uint64_t now_ns)
+static bool may_open(const struct schedule *schedule, const struct totals *totals,
+                     const struct situation *situation)
 {
+    if (situation->awaits_sample)
+        return false;
+    uint64_t now_ns = situation->now_ns;
     uint32_t fewest = STEADY_SAMPLES;
     for (unsigned i = 0; i < BINS; i++)
         if (schedule->running_bins >> i & 1)
@@ -153,9 +157,8 @@ struct plan schedule_decide(struct schedule *schedule, const struct totals *tota
     schedule->seen = *totals;
 
     plan.is_urgent = !schedule->is_open && situation->has_ops && !situation->resting &&
-                     (situation->traces_all || may_open(schedule, totals, situation->now_ns));
-    if (plan.is_urgent && !situation->closing &&
-        (situation->traces_all || !situation->awaits_sample))
+                     (situation->traces_all || may_open(schedule, totals, situation));
+    if (plan.is_urgent && !situation->closing)
         open_window(schedule, totals, situation->now_ns);
     if (schedule->is_open)
         review_window(schedule, totals, situation, &plan);

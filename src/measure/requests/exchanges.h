@@ -18,7 +18,7 @@ struct exchange {
     struct socket_record client;
     char process[PROCESS_NAME_SIZE];
     uint64_t arrived_ns, answered_ns, sent_ns; /* the first bytes each way, and the latest sent */
-    uint64_t read_ns;                          /* by a server that was late; NEVER until then */
+    uint64_t read_ns;                          /* by a late server; NEVER while seen unread */
     uint64_t closed_ns;                        /* by the client */
     uint64_t text_tokens, text_ns;             /* its longest text, and when that was tokenized */
     bool is_over;                              /* nothing more of it will be seen */
