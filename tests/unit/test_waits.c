@@ -408,6 +408,52 @@ TEST(one_that_has_left_counts_once_however_long_its_socket_lingers)
     assert_int_equal(snapshot.waits.cancelled, 1);
 }
 
+/* Streams two tokens. The look that follows is dated before their records were read. */
+static void answer_during_a_look(struct connection connection, bool is_listed)
+{
+    uint64_t began_ns = now;
+    ASK(1);
+    CALLS("0-9");
+    ANSWER(1);
+    exchanges_read_slots(&tracker.exchanges, tally->sockets);
+    uint64_t polled_ns = now;
+    connection.received_ns = began_ns;
+    exchanges_see_open(&tracker.exchanges,
+                       &(connection_list){ .at = &connection, .count = is_listed }, true,
+                       polled_ns);
+    CALLS("10", "11");
+    finish(0, 1);
+}
+
+TEST(a_look_that_overtakes_the_records_cancels_nothing)
+{
+    answer_during_a_look((struct connection){ client_at(1), 1, 900, .closed_ns = now + 27 * MS },
+                         true);
+    LEAVE(1);
+    look_later();
+    assert_int_equal(row_of("10.0.0.1")->outcome, OUTCOME_FINISHED);
+    assert_ms(row_of("10.0.0.1")->total_ns, 30);
+}
+
+TEST(nor_does_it_lose_the_end_of_an_answer)
+{
+    answer_during_a_look((struct connection){ 0 }, false);
+    look_later();
+    assert_int_equal(row_of("10.0.0.1")->outcome, OUTCOME_FINISHED);
+}
+
+TEST(a_hang_up_that_the_kernel_dates_a_tick_early_cancels_nothing)
+{
+    uint64_t began_ns = now;
+    ASK(1);
+    CALLS("0-9", "10");
+    finish(0, 1);
+    now += 200 * MS;
+    see((struct connection){ client_at(1), 1, 900, began_ns, .closed_ns = began_ns + 17 * MS });
+    assert_int_equal(row_of("10.0.0.1")->outcome, OUTCOME_FINISHED);
+    assert_ms(row_of("10.0.0.1")->total_ns, 20);
+}
+
 TEST(looks_alone_follow_a_connection_that_is_used_again)
 {
     struct connection one = { client_at(1), 1, 0, now, .sent_ns = now };
@@ -595,6 +641,9 @@ int main(void)
         SERVING(a_wait_in_which_records_were_lost_has_no_parts),
         SERVING(the_first_look_finds_those_that_came_before_the_records),
         SERVING(one_that_has_left_counts_once_however_long_its_socket_lingers),
+        SERVING(a_look_that_overtakes_the_records_cancels_nothing),
+        SERVING(nor_does_it_lose_the_end_of_an_answer),
+        SERVING(a_hang_up_that_the_kernel_dates_a_tick_early_cancels_nothing),
         SERVING(looks_alone_follow_a_connection_that_is_used_again),
         SERVING(a_poll_that_was_answered_at_once_is_not_taken_for_an_unseen_request),
         SERVING(a_slow_reader_waits_until_it_has_its_answer),

@@ -174,7 +174,7 @@ void clients_look(struct clients *clients, pid_t engine, struct request_tracker 
         look_at_connections(clients, &tracker->exchanges, now_ns);
     if (tracker->has_port) {
         listener_read_ended(&clients->listener, &clients->connections);
-        exchanges_see_ended(&tracker->exchanges, &clients->connections);
+        exchanges_see_ended(&tracker->exchanges, &clients->connections, now_ns);
     }
     if (!is_report && (is_open || tracker->exchanges.all.count))
         accounts_settle(tracker, now_ns);

@@ -161,7 +161,8 @@ void exchanges_take_sender(struct exchanges *exchanges, const struct sender *sen
 void exchanges_read_slots(struct exchanges *exchanges, const struct socket_slot slots[SOCKETS])
 {
     FOR_EACH (exchange, exchanges->all) {
-        if (!exchange->socket || !exchange->answered_ns || exchange->is_over)
+        if (!exchange->socket || !exchange->answered_ns ||
+            (exchange->is_over && !exchange->missed_ns))
             continue;
         const struct socket_slot slot = slots[socket_index(exchange->socket)];
         if (slot.socket == exchange->socket && slot.recorded_ns == exchange->recorded_ns)
@@ -204,10 +205,15 @@ static struct exchange *see_request(struct exchanges *exchanges, struct exchange
     return next;
 }
 
-static void see_answer(struct exchange *exchange, const struct connection *connection)
+/* A look comes after the records up to `now_ns` were read, so a later hang-up waits for its own.
+ * Beside their exact times, the kernel's counts as the latest that it may mean. */
+static void see_answer(struct exchange *exchange, const struct connection *connection,
+                       uint64_t now_ns)
 {
-    if (connection->closed_ns)
+    if (connection->closed_ns && !exchange->socket)
         see_closed(exchange, connection->closed_ns);
+    else if (connection->closed_ns && connection->closed_ns + TICK_NS <= now_ns)
+        see_closed(exchange, connection->closed_ns + TICK_NS);
     /* A slow reader is sent its answer long after the server wrote it. */
     if (exchange->socket ? exchange->unread_ns != 0
                          : connection->sent_bytes > exchange->sent_bytes + NO_ANSWER_BYTES ||
@@ -223,13 +229,13 @@ static void see_answer(struct exchange *exchange, const struct connection *conne
     exchange->received_segments = connection->received_segments;
 }
 
-void exchanges_see_ended(struct exchanges *exchanges, const connection_list *ended)
+void exchanges_see_ended(struct exchanges *exchanges, const connection_list *ended, uint64_t now_ns)
 {
     FOR_EACH (connection, *ended) {
         struct exchange *exchange =
             see_request(exchanges, find(exchanges, &connection->client, 0), connection);
         if (exchange)
-            see_answer(exchange, connection);
+            see_answer(exchange, connection, now_ns);
     }
 }
 
@@ -242,7 +248,7 @@ static void see_open(struct exchanges *exchanges, struct exchange *latest,
     exchange->has_backlog = connection->backlog_bytes > UNREAD_END_BYTES && exchange->answered_ns;
     if (exchange->has_backlog && now_ns > exchange->sent_ns + READING_NS)
         exchange->unread_ns = now_ns;
-    see_answer(exchange, connection);
+    see_answer(exchange, connection, now_ns);
     exchange->inode = connection->inode;
     exchange->seen_ns = exchange->listed_ns = now_ns;
 }

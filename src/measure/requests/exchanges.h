@@ -74,7 +74,8 @@ void exchanges_take_sender(struct exchanges *exchanges, const struct sender *sen
 /* Of an answer's later pieces, which have no records. */
 void exchanges_read_slots(struct exchanges *exchanges, const struct socket_slot slots[SOCKETS]);
 
-void exchanges_see_ended(struct exchanges *exchanges, const connection_list *ended);
+void exchanges_see_ended(struct exchanges *exchanges, const connection_list *ended,
+                         uint64_t now_ns);
 
 /* With `is_whole`, those that are not in the sorted list have ended. */
 void exchanges_see_open(struct exchanges *exchanges, const connection_list *open, bool is_whole,
