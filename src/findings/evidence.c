@@ -41,6 +41,7 @@ static struct thread_load load_of(const struct snapshot *delta)
         if (or_zero(thread->run_ns) <= most_run / 8 && demand_ns(thread) <= 0.9 * most)
             continue;
         load.wait_ns += or_zero(thread->wait_ns);
+        load.longest_wait_ns = fmax(load.longest_wait_ns, or_zero(thread->wait_ns));
         if (demand_ns(thread) <= most / 2)
             continue;
         load.busy++;

@@ -8,8 +8,9 @@ enum { COMPARED_SIZES = 9 };
 
 /* What the threads did in the period. A busy one wanted a core about as much as any. */
 struct thread_load {
-    double run_ns;  /* of all threads */
-    double wait_ns; /* of those that compute: an HTTP thread's wait holds up no step */
+    double run_ns;          /* of all threads */
+    double wait_ns;         /* of those that compute: an HTTP thread's wait holds up no step */
+    double longest_wait_ns; /* of any one of those */
     double busy;
     bool is_on_little_core, shares_a_core; /* of the busy ones */
     uint64_t shared_core;

@@ -31,15 +31,18 @@ RULE(outside_model, "outside-model", LASTING,
         or_zero(snapshot_steps(delta, PHASE_DECODE)->steps) + or_zero(delta->tokens.mixed_steps);
     if (!(steps > 0))
         return UNSURE;
-    /* Any engine needs a moment between steps. */
-    double pct = rate_outside_pct(delta), gap_ns = figure(delta->tokens.between_ns) / steps;
-    if (!(pct >= OUTSIDE_PCT * threshold_scale &&
-          evidence_unhindered_ns(evidence, gap_ns) >= GAP_NS * threshold_scale))
+    /* A server that wakes another thread with each token loses its core just then, so all of its
+     * wait for one may lie between the steps. And any engine needs a moment there. */
+    double pct = rate_outside_pct(delta), between_ns = figure(delta->tokens.between_ns);
+    double own_ns = between_ns - evidence->load.longest_wait_ns;
+    if (!(100 * own_ns >=
+              OUTSIDE_PCT * threshold_scale * (own_ns + figure(delta->tokens.decode_ns)) &&
+          own_ns >= steps * GAP_NS * threshold_scale))
         return ABSENT;
     return found(evidence, finding, loss_of_part(pct),
                  "Outside the model: %.0f%% of the time, %.1f ms a step, goes between steps: "
                  "simplify the grammar, the samplers or the application.",
-                 pct, gap_ns / NS_PER_MS);
+                 pct, between_ns / steps / NS_PER_MS);
 }
 
 /* How much longer the decode steps take than they did near the start of a context. */

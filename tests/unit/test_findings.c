@@ -290,7 +290,7 @@ static double waiting;
 
 static void two_causes(struct snapshot *both)
 {
-    interval_outside_model(both); /* 60% */
+    interval_long_context(both); /* 70% */
     interval_threads(both, 4, 1 - waiting, waiting);
 }
 
@@ -299,11 +299,27 @@ static void the_most_costly_comes_first_but_close_ones_keep_their_order(void **s
     (void)state;
     start(1000, NULL);
     waiting = 0.3;
-    assert_string_equal(play(3, two_causes), "outside-model contention");
-    waiting = 0.62;
-    assert_string_equal(play(3, two_causes), "outside-model contention");
-    waiting = 0.7;
-    assert_string_equal(play(1, two_causes), "contention outside-model");
+    assert_string_equal(play(3, two_causes), "long-context contention");
+    waiting = 0.72;
+    assert_string_equal(play(3, two_causes), "long-context contention");
+    waiting = 0.78;
+    assert_string_equal(play(1, two_causes), "contention long-context");
+}
+
+static void gaps_on_shared_cores(struct snapshot *both)
+{
+    interval_outside_model(both); /* 60% */
+    interval_threads(both, 4, 1 - waiting, waiting);
+}
+
+static void a_wait_for_a_core_is_no_work_outside_the_model(void **state)
+{
+    (void)state;
+    start(1000, NULL);
+    waiting = 0.55;
+    assert_string_equal(play(5, gaps_on_shared_cores), "contention");
+    waiting = 0.3;
+    assert_string_equal(play(5, gaps_on_shared_cores), "outside-model contention");
 }
 
 static void one_that_has_cleared_stays_below_with_its_times(void **state)
@@ -1467,6 +1483,7 @@ int main(void)
         cmocka_unit_test(one_traced_step_speaks_for_others_at_its_depth_only),
         cmocka_unit_test(seconds_with_no_traced_step_do_not_count_against_a_finding),
         cmocka_unit_test(the_most_costly_comes_first_but_close_ones_keep_their_order),
+        cmocka_unit_test(a_wait_for_a_core_is_no_work_outside_the_model),
         cmocka_unit_test(one_that_has_cleared_stays_below_with_its_times),
         cmocka_unit_test(another_engine_starts_afresh),
         cmocka_unit_test(look_alikes_raise_nothing),
