@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from math import ceil
+from pathlib import Path
 from statistics import median
 from typing import Callable, Iterator
 
@@ -295,6 +296,9 @@ def unread(case: Case) -> None:
     with case.serving(TINY) as served, ThreadPoolExecutor() as pool:
         pid = served.monitor.reports()[-1]["target"]["pid"]
         os.kill(pid, signal.SIGSTOP)
+        # Its threads run on until each has taken the signal.
+        while any(file.read_text().rpartition(") ")[2][0] != "T" for file in Path(f"/proc/{pid}/task").glob("*/stat")):
+            time.sleep(0.01)
         answer = pool.submit(served.clients.ask, Question(20, 4, AGENT))
         time.sleep(2)
         os.kill(pid, signal.SIGCONT)

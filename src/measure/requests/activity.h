@@ -7,7 +7,7 @@
 
 enum activity {
     ACTIVITY_UNSEEN,
-    ACTIVITY_ABSENT, /* its front had yet to start it, perhaps for want of memory */
+    ACTIVITY_ABSENT, /* it was stopped, or its front had yet to start it */
     ACTIVITY_IDLE,
     ACTIVITY_LOAD,
     ACTIVITY_COPY,

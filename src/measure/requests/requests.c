@@ -414,6 +414,11 @@ uint64_t requests_known_until_ns(const struct request_tracker *tracker, uint64_t
     return is_busy ? activity_end_ns(&tracker->activity) : now_ns;
 }
 
+void requests_see_stopped(struct request_tracker *tracker, uint64_t now_ns)
+{
+    activity_add(&tracker->activity, ACTIVITY_ABSENT, 0, requests_known_until_ns(tracker, now_ns));
+}
+
 uint64_t requests_slots(const struct request_tracker *tracker)
 {
     uint64_t slots = tracker->survey.members[MEMBER_SLOTS];

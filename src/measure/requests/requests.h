@@ -64,6 +64,9 @@ void requests_reconcile(struct request_tracker *tracker, const struct totals *to
 void requests_begin_load(struct request_tracker *tracker, uint64_t started_ns);
 void requests_end_load(struct request_tracker *tracker, uint64_t now_ns);
 
+/* By a signal, so it could take up no request. */
+void requests_see_stopped(struct request_tracker *tracker, uint64_t now_ns);
+
 /* The log of its activity lacks what is under way: this is when that began, or else `now_ns`. */
 uint64_t requests_known_until_ns(const struct request_tracker *tracker, uint64_t now_ns);
 
