@@ -43,7 +43,7 @@ INLINE void account_socket(struct tally *tally, uint32_t kind, uint64_t socket, 
     uint64_t sent_ns = is_known ? slot->sent_ns : 0;
     if (kind == RECORD_SENT && sent_ns)
         slot->sent_ns = now;
-    if (kind == RECORD_SENT       ? sent_ns || bytes == CONTINUE_BYTES
+    if (kind == RECORD_SENT       ? (sent_ns && bytes > END_BYTES) || bytes == CONTINUE_BYTES
         : kind == RECORD_RECEIVED ? is_known && !sent_ns && now - slot->recorded_ns < UPLOAD_NS
                                   : !is_known)
         return;
@@ -52,6 +52,7 @@ INLINE void account_socket(struct tally *tally, uint32_t kind, uint64_t socket, 
     record.now_ns = now;
     record.call_start_ns = sent_ns;
     record.context = socket;
+    record.tokens = kind == RECORD_SENT ? (uint32_t)bytes : 0;
     record.kind = (uint8_t)kind;
     if (!host_find_peer(tally, &record) && kind != RECORD_CLOSED)
         return;
@@ -60,7 +61,7 @@ INLINE void account_socket(struct tally *tally, uint32_t kind, uint64_t socket, 
     if (!is_known && slot->socket && slot->sent_ns) {
         record.context = slot->socket;
         record.now_ns = slot->sent_ns;
-        record.socket.port = 0;
+        record.socket.port = record.tokens = 0;
         send_short_record(tally, &record, RECORD_SENT);
     }
     slot->socket = kind == RECORD_CLOSED ? 0 : socket;

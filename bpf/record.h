@@ -114,6 +114,10 @@ struct short_record {
     struct socket_record socket;
 };
 
+/* A RECORD_SENT has its bytes in `tokens`. A stream's last chunk, or its "data: [DONE]", takes no
+ * more than this even with TLS, and a token takes more. */
+enum { END_BYTES = 48 };
+
 /* Of any record but for its tokens. */
 enum { RECORD_HEAD_SIZE = __builtin_offsetof(struct record, graph.words) };
 

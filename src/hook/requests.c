@@ -55,8 +55,10 @@ INLINE bool host_find_peer(const struct tally *tally, struct short_record *recor
     __builtin_memcpy(record->socket.peer, family == AF_INET ? (void *)mapped : &peer.six.sin6_addr,
                      PEER_SIZE);
     record->socket.port = peer.six.sin6_port;
-    record->tokens = record->kind == RECORD_SENT ? 0 : age_ms(fd, record->kind);
-    record->now_ns -= record->tokens * 1000000ull;
+    if (record->kind != RECORD_SENT) {
+        record->tokens = age_ms(fd, record->kind);
+        record->now_ns -= record->tokens * 1000000ull;
+    }
     return peer.six.sin6_port;
 }
 

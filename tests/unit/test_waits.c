@@ -408,6 +408,45 @@ TEST(one_that_has_left_counts_once_however_long_its_socket_lingers)
     assert_int_equal(snapshot.waits.cancelled, 1);
 }
 
+/* The engine's own thread has no core from its last token until after the client has gone. */
+static const struct request *leave_after_a_token(uint64_t last_bytes)
+{
+    ASK(1);
+    CALLS("0-9");
+    ANSWER(1);
+    CALLS("10", "11");
+    now += MS;
+    ANSWER(1);
+    account_socket(tally, RECORD_SENT, 1, last_bytes, now);
+    now += MS;
+    LEAVE(1);
+    now += MS;
+    RELEASE(0);
+    look_later();
+    return row_of("10.0.0.1");
+}
+
+TEST(a_hang_up_in_a_stream_cancels_it_even_if_no_token_follows)
+{
+    assert_int_equal(leave_after_a_token(200)->outcome, OUTCOME_CANCELLED);
+    assert_int_equal(leave_after_a_token(strlen("0\r\n\r\n"))->outcome, OUTCOME_FINISHED);
+    assert_int_equal(leave_after_a_token(strlen("e\r\ndata: [DONE]\n\n\r\n"))->outcome,
+                     OUTCOME_FINISHED);
+}
+
+TEST(the_time_for_which_a_server_is_stopped_is_no_work_in_front)
+{
+    ASK(1);
+    now += 2000 * MS;
+    requests_see_stopped(&tracker, now);
+    now += 5 * MS;
+    CALLS("0-9");
+    finish(0, 1);
+    look_later();
+    assert_ms(row_of("10.0.0.1")->other_ns, 2000);
+    assert_ms(row_of("10.0.0.1")->front_ns, 5);
+}
+
 /* Streams two tokens. The look that follows is dated before their records were read. */
 static void answer_during_a_look(struct connection connection, bool is_listed)
 {
@@ -641,6 +680,8 @@ int main(void)
         SERVING(a_wait_in_which_records_were_lost_has_no_parts),
         SERVING(the_first_look_finds_those_that_came_before_the_records),
         SERVING(one_that_has_left_counts_once_however_long_its_socket_lingers),
+        SERVING(a_hang_up_in_a_stream_cancels_it_even_if_no_token_follows),
+        SERVING(the_time_for_which_a_server_is_stopped_is_no_work_in_front),
         SERVING(a_look_that_overtakes_the_records_cancels_nothing),
         SERVING(nor_does_it_lose_the_end_of_an_answer),
         SERVING(a_hang_up_that_the_kernel_dates_a_tick_early_cancels_nothing),

@@ -99,6 +99,8 @@ void exchanges_take(struct exchanges *exchanges, const struct record *record)
     exchange->is_doubtful = false;
     if (record->kind == RECORD_SENT)
         see_sent(exchange, record->now_ns);
+    if (record->kind == RECORD_SENT && record->tokens && record->tokens <= END_BYTES)
+        exchange->end_marked_ns = record->now_ns;
     if (record->kind == RECORD_CLOSED)
         see_closed(exchange, record->now_ns);
 }

@@ -25,6 +25,7 @@ struct exchange {
 
     /* From records. */
     uint64_t socket, recorded_ns;
+    uint64_t end_marked_ns; /* by a piece that is too short to be a token */
     uint32_t thread;
 
     /* From looks. */
@@ -71,7 +72,7 @@ void exchanges_take_text(struct exchanges *exchanges, const struct record *recor
                          bool has_free_slot);
 void exchanges_take_sender(struct exchanges *exchanges, const struct sender *sender);
 
-/* Of an answer's later pieces, which have no records. */
+/* Of the pieces in the midst of an answer, which have no records. */
 void exchanges_read_slots(struct exchanges *exchanges, const struct socket_slot slots[SOCKETS]);
 
 void exchanges_see_ended(struct exchanges *exchanges, const connection_list *ended,

@@ -14,6 +14,14 @@ static double distance(uint64_t one, uint64_t other)
     return fabs((double)one - (double)other);
 }
 
+/* A server may notice a hang-up before its next step, so that no token comes after it. */
+static bool was_left_in_stream(const struct served *served, const struct exchange *exchange)
+{
+    uint64_t token_ns = served->request->latest_ns;
+    return exchange->socket && exchange->closed_ns < served->account->released_ns &&
+           exchange->answered_ns < token_ns && exchange->end_marked_ns < token_ns;
+}
+
 bool matching_was_cancelled(const struct served *served, const struct exchange *exchange)
 {
     const struct request *request = served->request;
@@ -21,7 +29,7 @@ bool matching_was_cancelled(const struct served *served, const struct exchange *
     uint64_t sent_ns = exchange->is_doubtful ? exchange->arrived_ns : exchange->sent_ns;
     return exchange->closed_ns &&
            (MIN(exchange->closed_ns, sent_ns) + error_ns < request->latest_ns ||
-            request->state == REQUEST_PREFILL);
+            request->state == REQUEST_PREFILL || was_left_in_stream(served, exchange));
 }
 
 /* The kernel's time of a late answer tells nothing of its start. */

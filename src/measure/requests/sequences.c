@@ -507,6 +507,8 @@ void sequences_change(struct sequences *sequences, const struct record *record,
         }
         /* It is released as a request starts too, so only a second time in a row is proof. */
         sequences->tells_ends |= sequence->is_released && sequence->request.id;
+        if (!sequence->is_released)
+            sequence->account.released_ns = record->now_ns;
         sequence->is_released = true;
         sequence->released_ns = record->now_ns;
     }

@@ -37,6 +37,7 @@ struct account {
     uint64_t prepared_ns; /* since when the engine had only prepared its first step */
     uint64_t ready_ns;    /* the latest time at which it can have reached the engine */
     uint64_t sampled_ns;  /* by when its first token had been, or 0 */
+    uint64_t released_ns; /* when the server took its slot back, or 0 */
     uint64_t charged_ns;  /* up to which its time is in its parts */
     struct holdup holdups[HOLDUPS];
     enum cut cut;
