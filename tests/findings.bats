@@ -184,26 +184,27 @@ set_limit() {
 
 # bats test_tags=clock
 @test "prefill-stall: a long prompt beside a client that generates" {
-    start_server "$(model tiny)" -np 2 -c 8192 -b 4096
+    start_server "$(model tiny)" -np 2 -c 16384 -b 8192
     ENGINE=$SERVER
     watch
     # One long answer: a prompt that came between two would hold nobody up.
-    keep_asking "$(completion_request 4 4000)"
+    keep_asking "$(completion_request 4 8000)"
     decodes
-    spawn complete 3500 1 >/dev/null
+    spawn complete 5000 1 >/dev/null
     named prefill-stall 'request 1 had no token for .* prompt of request 2: use -b ([0-9]+)'
     local batch=${BASH_REMATCH[1]}
     holds "$REPORTS" 'all(.[].findings[] | select(.id == "prefill-stall"); .gain_pct == null)'
     end_spawned
-    start_server "$(model tiny)" -np 2 -c 8192 -b "$batch"
+    start_server "$(model tiny)" -np 2 -c 16384 -b "$batch"
     ENGINE=$SERVER
     watch
-    keep_asking "$(completion_request 4 4000)"
+    keep_asking "$(completion_request 4 8000)"
     decodes
-    complete 3500 1 >/dev/null
+    complete 5000 1 >/dev/null
     await_reports $(($(report_count) + 1))
-    holds "$REPORTS" '(map(.tokens.mixed_steps) | add > 10) and
-        all(.[].findings[]; .id != "prefill-stall")'
+    # The answer has gone on with each piece of the prompt.
+    holds "$REPORTS" '(map(.tokens.mixed_steps) | add >= (5000 / $batch | floor)) and
+        all(.[].findings[]; .id != "prefill-stall")' --argjson batch "$batch"
 }
 
 # bats test_tags=clock

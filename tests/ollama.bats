@@ -88,7 +88,7 @@ each_model_has_its_own_queue() {
         : >answers
         sleep 1.5
         most_waiting
-        crowd "$one" "$words" 300 50
+        crowd "$one" "$words" 700 50
         sleep 1.2
         ask "$other" $((words + 6)) 60
         pair_up
