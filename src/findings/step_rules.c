@@ -35,9 +35,8 @@ RULE(outside_model, "outside-model", LASTING,
      * wait for one may lie between the steps. And any engine needs a moment there. */
     double pct = rate_outside_pct(delta), between_ns = figure(delta->tokens.between_ns);
     double own_ns = between_ns - evidence->load.longest_wait_ns;
-    if (!(100 * own_ns >=
-              OUTSIDE_PCT * threshold_scale * (own_ns + figure(delta->tokens.decode_ns)) &&
-          own_ns >= steps * GAP_NS * threshold_scale))
+    double own_pct = 100 * ratio(own_ns, own_ns + figure(delta->tokens.decode_ns));
+    if (!(own_pct >= OUTSIDE_PCT * threshold_scale && own_ns / steps >= GAP_NS * threshold_scale))
         return ABSENT;
     return found(evidence, finding, loss_of_part(pct),
                  "Outside the model: %.0f%% of the time, %.1f ms a step, goes between steps: "

@@ -357,7 +357,7 @@ static void report_counts(struct watch *watch, struct snapshot *snapshot)
     const struct totals *totals = &watch->charged;
     struct tokens *tokens = &snapshot->tokens;
     take_in(watch, true);
-    if (watch->stat.state == 'T')
+    if (snapshot->run.state == RUN_STOPPED)
         requests_see_stopped(&watch->requests, watch->taken_ns);
     requests_report(&watch->requests, watch->taken_ns, watch_has_ended(watch), snapshot);
     counts_report(&watch->counts, watch->instrument->tally, watch->engine.vocabulary, snapshot);
