@@ -190,7 +190,7 @@ set_limit() {
     # One long answer: a prompt that came between two would hold nobody up.
     keep_asking "$(completion_request 4 8000)"
     decodes
-    spawn complete 5000 1 >/dev/null
+    spawn complete 5700 1 >/dev/null
     named prefill-stall 'request 1 had no token for .* prompt of request 2: use -b ([0-9]+)'
     local batch=${BASH_REMATCH[1]}
     holds "$REPORTS" 'all(.[].findings[] | select(.id == "prefill-stall"); .gain_pct == null)'
@@ -200,10 +200,10 @@ set_limit() {
     watch
     keep_asking "$(completion_request 4 8000)"
     decodes
-    complete 5000 1 >/dev/null
+    complete 5700 1 >/dev/null
     await_reports $(($(report_count) + 1))
     # The answer has gone on with each piece of the prompt.
-    holds "$REPORTS" '(map(.tokens.mixed_steps) | add >= (5000 / $batch | floor)) and
+    holds "$REPORTS" '(map(.tokens.mixed_steps) | add | . > 10 and . >= (5700 / $batch | floor)) and
         all(.[].findings[]; .id != "prefill-stall")' --argjson batch "$batch"
 }
 
