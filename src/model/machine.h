@@ -15,6 +15,8 @@ struct machine {
 
     /* In bytes a second. What the user gave counts for a GPU's memory too. */
     GAUGE bandwidth, given_bandwidth;
+    /* A second, on `peak_cores` cores together. A multiplication and its addition count as two. */
+    GAUGE int8_peak, float_peak, peak_cores;
     GAUGE cache_bytes; /* the last level's, of the usable CPUs together */
 
     /* The other process that took most of the usable CPUs, while the engine waited for them. */
@@ -34,6 +36,7 @@ struct machine {
     COUNTER throttled_ns; /* summed over the cores */
 
     GAUGE memory_limit_bytes; /* the tightest cgroup's; UNKNOWN where there is none */
+    GAUGE cgroup_free_bytes;  /* of that limit, if the kernel dropped every file's pages */
     GAUGE resident_bytes;
     COUNTER disk_bytes, major_faults;
     GAUGE lifetime_disk_bytes; /* disk_bytes as a gauge: tells a second reading from the first */

@@ -102,6 +102,8 @@ struct setup {
     GAUGE state_bytes;   /* of one sequence's recurrent state, or 0 */
     GAUGE can_fit;       /* 1: with no -ngl, llama.cpp's --fit would place the layers */
     GAUGE splits_rows;   /* 1: -sm row */
+    GAUGE kv_bytes_per_token; /* that one more token of a long context adds to the caches */
+    GAUGE context_that_fits;  /* an estimate of the largest `context` that memory would hold */
 
     /* From the model's file: see struct model_header. */
     TEXT architecture[32];

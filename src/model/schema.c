@@ -44,6 +44,8 @@ const struct part snapshot_parts[] = {
     PART(step_groups, step_group, true),
     PART(waits, waits, false),
     PART(clients, client, true),
+    PART(allocations, allocation, true),
+    PART(pools, pool, true),
     { 0 },
 };
 

@@ -5,6 +5,7 @@
 #include "model/gpu.h"
 #include "model/histogram.h"
 #include "model/machine.h"
+#include "model/memory.h"
 #include "model/request.h"
 #include "model/schema.h"
 #include "model/step_group.h"
@@ -62,6 +63,7 @@ struct run {
     TEXT tokens_why[MESSAGE_SIZE], ops_why[MESSAGE_SIZE], threads_why[MESSAGE_SIZE];
     TEXT syscalls_why[MESSAGE_SIZE], functions_why[MESSAGE_SIZE];
     TEXT gpu_ops_why[MESSAGE_SIZE]; /* a GPU's work is one row: what to do to get its ops */
+    TEXT memory_why[MESSAGE_SIZE];  /* some parts are not told apart from `other` */
 };
 
 /* Counted at the end of each step, never sampled. All UNKNOWN when there are no probes. */
@@ -213,6 +215,8 @@ struct snapshot {
     LIST_OF(struct target) targets;
     LIST_OF(struct gpu) gpus;
     LIST_OF(struct step_group) step_groups;
+    LIST_OF(struct allocation) allocations;
+    LIST_OF(struct pool) pools;
 };
 
 extern const char *const phase_names[PHASES];
