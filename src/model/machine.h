@@ -35,7 +35,7 @@ struct machine {
     COUNTER quota_periods, throttled_periods;
     COUNTER throttled_ns; /* summed over the cores */
 
-    GAUGE memory_limit_bytes; /* the tightest cgroup's; UNKNOWN where there is none */
+    GAUGE memory_limit_bytes; /* of the cgroup with the least left; UNKNOWN where there is none */
     GAUGE cgroup_free_bytes;  /* of that limit, if the kernel dropped every file's pages */
     GAUGE resident_bytes;
     COUNTER disk_bytes, major_faults;

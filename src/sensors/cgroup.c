@@ -9,7 +9,6 @@
 
 enum { MAX_DEPTH = 16, MEMBERSHIP_SIZE = 4096 };
 
-#define LIMIT_CHECK_NS (5 * NS_PER_S)
 #define NO_MEMORY_LIMIT (UINT64_C(1) << 62) /* version 1 writes a huge number for none */
 
 struct throttling {
@@ -21,13 +20,17 @@ struct level {
     struct throttling last;
 };
 
+struct memory_level {
+    int limit, soft_limit, usage, stat;
+    bool is_version_1;
+};
+
 struct cgroup {
     int membership_file;
     char membership[MEMBERSHIP_SIZE];
     LIST_OF(struct level) levels;
-    fd_list memory_limits;
+    LIST_OF(struct memory_level) memory_levels;
     struct throttling total;
-    uint64_t memory_limit, next_limit_check_ns;
 };
 
 static void close_levels(struct cgroup *cgroup)
@@ -38,7 +41,13 @@ static void close_levels(struct cgroup *cgroup)
         file_close(&level->stat);
     }
     LIST_FREE(cgroup->levels);
-    sensor_close_all(&cgroup->memory_limits);
+    FOR_EACH (level, cgroup->memory_levels) {
+        file_close(&level->limit);
+        file_close(&level->soft_limit);
+        file_close(&level->usage);
+        file_close(&level->stat);
+    }
+    LIST_FREE(cgroup->memory_levels);
 }
 
 static int open_in(const struct cgroup_path *path, const char *version1, const char *version2)
@@ -61,11 +70,13 @@ static void add_cpu_level(struct cgroup *cgroup, const struct cgroup_path *path)
 
 static void add_memory_level(struct cgroup *cgroup, const struct cgroup_path *path)
 {
-    const int files[] = { open_in(path, "memory.limit_in_bytes", "memory.max"),
-                          open_in(path, NULL, "memory.high") };
-    for (size_t i = 0; i < COUNT_OF(files); i++)
-        if (files[i] >= 0)
-            *LIST_ADD(cgroup->memory_limits) = files[i];
+    *LIST_ADD(cgroup->memory_levels) = (struct memory_level){
+        .limit = open_in(path, "memory.limit_in_bytes", "memory.max"),
+        .soft_limit = open_in(path, NULL, "memory.high"),
+        .usage = open_in(path, "memory.usage_in_bytes", "memory.current"),
+        .stat = open_in(path, "memory.stat", "memory.stat"),
+        .is_version_1 = path->version == 1,
+    };
 }
 
 static void add_levels(struct cgroup *cgroup, FILE *mountinfo, const char *controller,
@@ -86,7 +97,6 @@ static void follow(struct cgroup *cgroup, const struct scene *scene)
         return;
     strcpy(cgroup->membership, membership);
     close_levels(cgroup);
-    cgroup->next_limit_check_ns = 0;
     int fd = sensor_open(scene->procfs, "self/mountinfo");
     FILE *mountinfo = fd < 0 ? NULL : fdopen(fd, "r");
     if (!mountinfo) {
@@ -148,22 +158,47 @@ static void read_quota(struct cgroup *cgroup, struct machine *machine)
     machine->throttled_ns = cgroup->total.ns;
 }
 
+/* What the kernel cannot drop: anonymous, shared and locked pages, and its own. */
+static uint64_t read_held_bytes(const struct memory_level *level)
+{
+    char text[4096];
+    sensor_text(level->stat, text, sizeof text);
+    bool is_old = level->is_version_1;
+    uint64_t usage = sensor_number(level->usage),
+             active = proc_labelled(text, is_old ? "total_active_file " : "active_file "),
+             inactive = proc_labelled(text, is_old ? "total_inactive_file " : "inactive_file "),
+             slab = proc_labelled(text, "slab_reclaimable ");
+    if (usage == UNKNOWN || active == UNKNOWN || inactive == UNKNOWN)
+        return UNKNOWN;
+    return usage - MIN(usage, active + inactive + (slab == UNKNOWN ? 0 : slab));
+}
+
+/* A looser limit further up may leave less, as other cgroups count against it. */
+static void read_memory_limit(const struct cgroup *cgroup, struct machine *machine)
+{
+    uint64_t least = NO_MEMORY_LIMIT;
+    FOR_EACH (level, cgroup->memory_levels) {
+        uint64_t hard = sensor_number(level->limit), soft = sensor_number(level->soft_limit),
+                 limit = MIN(hard, soft);
+        if (limit >= NO_MEMORY_LIMIT)
+            continue;
+        uint64_t held = read_held_bytes(level),
+                 left = held == UNKNOWN ? limit : limit - MIN(held, limit);
+        if (left >= least)
+            continue;
+        least = left;
+        machine->memory_limit_bytes = limit;
+        machine->cgroup_free_bytes = held == UNKNOWN ? UNKNOWN : left;
+    }
+}
+
 static void read_cgroup(void *state, struct scene *scene, struct snapshot *snapshot)
 {
     struct cgroup *cgroup = state;
     follow(cgroup, scene);
     read_quota(cgroup, &snapshot->machine);
-    if (scene->now_ns >= cgroup->next_limit_check_ns) {
-        cgroup->next_limit_check_ns = scene->now_ns + LIMIT_CHECK_NS;
-        cgroup->memory_limit = UNKNOWN;
-        FOR_EACH (fd, cgroup->memory_limits) {
-            uint64_t limit = sensor_number(*fd);
-            if (limit < MIN(NO_MEMORY_LIMIT, cgroup->memory_limit))
-                cgroup->memory_limit = limit;
-        }
-    }
-    snapshot->machine.memory_limit_bytes = cgroup->memory_limit;
-    sensor_add_level(snapshot, "memory limit", "bytes", cgroup->memory_limit);
+    read_memory_limit(cgroup, &snapshot->machine);
+    sensor_add_level(snapshot, "memory limit", "bytes", snapshot->machine.memory_limit_bytes);
 }
 
 static void attach(void *state, const struct scene *scene)

@@ -176,6 +176,7 @@ static void cgroup_2_is_read_up_the_hierarchy_and_followed(void **state)
     assert_int_equal(machine->throttled_periods, 8);
     assert_int_equal(machine->throttled_ns, 400000);
     assert_int_equal(machine->memory_limit_bytes, 3000000);
+    assert_true(machine->cgroup_free_bytes == UNKNOWN);
 
     /* The parent's limit is looser, but its other children use it up. */
     put("c g/pod/box/cpu.max", "100000 100000\n");
@@ -197,6 +198,30 @@ static void cgroup_2_is_read_up_the_hierarchy_and_followed(void **state)
     assert_true(machine->quota_permille == UNKNOWN);
 }
 
+static void the_memory_limit_is_the_one_that_leaves_least(void **state)
+{
+    (void)state;
+    const char *stat = "anon 1\nfile 9\ninactive_file %d\nactive_file 200\nslab_reclaimable 50\n";
+    put("proc/self/mountinfo", "30 1 0:26 / %s/cg rw - cgroup2 cgroup2 rw\n", root);
+    put("proc/1/cgroup", "0::/pod/box\n");
+    put("cg/pod/memory.max", "9000\n");
+    put("cg/pod/memory.current", "3000\n");
+    put("cg/pod/memory.stat", stat, 750);
+    put("cg/pod/box/memory.max", "4000\n");
+    put("cg/pod/box/memory.current", "2000\n");
+    put("cg/pod/box/memory.stat", stat, 250);
+    next_second();
+    assert_int_equal(machine->memory_limit_bytes, 4000);
+    assert_int_equal(machine->cgroup_free_bytes, 2500);
+    put("cg/pod/memory.current", "8500\n");
+    next_second();
+    assert_int_equal(machine->memory_limit_bytes, 9000);
+    assert_int_equal(machine->cgroup_free_bytes, 1500);
+    put("cg/pod/box/memory.max", "1000\n");
+    next_second();
+    assert_int_equal(machine->cgroup_free_bytes, 0);
+}
+
 static void cgroup_1_is_found_in_a_container(void **state)
 {
     (void)state;
@@ -212,6 +237,9 @@ static void cgroup_1_is_found_in_a_container(void **state)
     put("cpu/cpu.cfs_period_us", "100000\n");
     put("cpu/cpu.stat", "nr_periods 0\nnr_throttled 0\nthrottled_time 0\n");
     put("memory/memory.limit_in_bytes", "9223372036854771712\n");
+    put("memory/memory.usage_in_bytes", "1000000\n");
+    put("memory/memory.stat",
+        "active_file 1\ntotal_inactive_file 300000\ntotal_active_file 100000\n");
     next_second();
     assert_true(machine->quota_permille == UNKNOWN);
     assert_true(machine->memory_limit_bytes == UNKNOWN);
@@ -224,6 +252,7 @@ static void cgroup_1_is_found_in_a_container(void **state)
     assert_int_equal(machine->quota_permille, 500);
     assert_int_equal(machine->throttled_ns, 777);
     assert_int_equal(reading("memory limit"), 1048576);
+    assert_int_equal(machine->cgroup_free_bytes, 448576);
 }
 
 /* Keeps the test on its first two cores. */
@@ -737,6 +766,7 @@ int main(void)
         ON_TREES(what_is_missing_is_unknown),
         ON_TREES(memory_totals_outlast_the_process),
         ON_TREES(cgroup_2_is_read_up_the_hierarchy_and_followed),
+        ON_TREES(the_memory_limit_is_the_one_that_leaves_least),
         ON_TREES(cgroup_1_is_found_in_a_container),
         ON_TREES(cores_are_sorted_by_capacity),
         ON_TREES(the_clock_is_the_busiest_threads),
