@@ -184,15 +184,26 @@ static bool try_tracepoints(struct error *error)
     return works;
 }
 
+static struct speeds speeds; /* one test gives both rows */
+
 static bool try_bandwidth(struct error *error)
 {
-    uint64_t bandwidth;
-    enum test_outcome outcome = bandwidth_measure(true, &bandwidth);
+    enum test_outcome outcome = bandwidth_measure(true, &speeds);
     if (outcome != TEST_DONE)
         return fail(error, "not measured, as %s: try again later, or give --bandwidth",
                     outcome == TEST_NO_ROOM ? "too little memory is free" : "the machine is busy");
     TEXT_FORMAT(error->text, "%.1f GB/s, which sets the limit on decoding",
-                (double)bandwidth / 1e9);
+                (double)speeds.bandwidth / 1e9);
+    return true;
+}
+
+static bool try_arithmetic(struct error *error)
+{
+    if (!speeds.cores)
+        return fail(error, "not measured, as it is with the bandwidth");
+    TEXT_FORMAT(error->text, "%.0f Gop/s in 8 bits (%s), %.0f in floats (%s)",
+                (double)speeds.int8.operations / 1e9, speeds.int8.instructions,
+                (double)speeds.floats.operations / 1e9, speeds.floats.instructions);
     return true;
 }
 
@@ -213,6 +224,7 @@ static const struct capability {
     { "CPU counters", "instructions per cycle and cache misses", try_counters },
     { "tracepoints", "--event and GPU events", try_tracepoints },
     { "bandwidth", NULL, try_bandwidth },
+    { "arithmetic", NULL, try_arithmetic },
 };
 
 static int check_here(void)

@@ -17,6 +17,8 @@ struct machine {
     GAUGE bandwidth, given_bandwidth;
     /* A second, on `peak_cores` cores together. A multiplication and its addition count as two. */
     GAUGE int8_peak, float_peak, peak_cores;
+    /* The fastest of each kind, which gave the peak. For floats they may be 16-bit ones. */
+    TEXT int8_instructions[16], float_instructions[16];
     GAUGE cache_bytes; /* the last level's, of the usable CPUs together */
 
     /* The other process that took most of the usable CPUs, while the engine waited for them. */

@@ -13,14 +13,17 @@
 #include <unistd.h>
 
 #include "sensors/cgroup_path.h"
+#include "sensors/products.h"
 #include "sensors/sensor.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/text.h"
 #include "util/thread.h"
 
 #define LISTENING_NS (70 * NS_PER_MS)
 #define FILLING_NS (180 * NS_PER_MS)
 #define READING_NS (100 * NS_PER_MS)
+#define MULTIPLYING_NS (80 * NS_PER_MS)
 #define MOST_PREEMPTED_NS (15 * NS_PER_MS)
 /* Any engine that is at work keeps at least one core busy. */
 #define BUSY_CORES 0.6
@@ -34,11 +37,12 @@ enum {
     CACHES_NEEDED = 2,
     PART_OF_ROOM = 8,
     MOST_READERS = 128,
-    ROUNDS = 8, /* the best counts, as anything that disturbs one makes it slower */
+    ROUNDS = 8,          /* the best counts, as anything that disturbs one makes it slower */
+    PRODUCT_ROUNDS = 40, /* which the loops take in turn */
 };
 
 struct test_result {
-    uint64_t bandwidth;
+    struct speeds speeds;
     enum test_outcome outcome;
 };
 
@@ -47,6 +51,9 @@ struct trial {
     size_t bytes_each;
     uint64_t filled_by_ns;
     _Atomic uint64_t filled_bytes, read_bytes[ROUNDS], reading_from_ns;
+    struct product_loop loops[MOST_PRODUCT_LOOPS];
+    size_t loop_count;
+    _Atomic uint64_t operations[PRODUCT_ROUNDS];
     _Atomic bool is_disturbed;
 };
 
@@ -118,6 +125,23 @@ static void read_chunk(const volatile char *chunk)
         (void)chunk[at];
 }
 
+static void multiply(struct trial *trial, size_t round, uint64_t from_ns)
+{
+    const struct product_loop *loop = &trial->loops[round % trial->loop_count];
+    uint64_t operations = 0, until_ns = from_ns + (round + 1) * MULTIPLYING_NS / PRODUCT_ROUNDS;
+    for (loop->run(); clock_now() < until_ns; loop->run())
+        operations += loop->operations;
+    trial->operations[round] += operations;
+}
+
+static bool is_undisturbed(struct trial *trial, uint64_t from_ns, uint64_t from_cpu_ns)
+{
+    uint64_t ns = clock_now() - from_ns;
+    if (ns > clock_read(CLOCK_THREAD_CPUTIME_ID) - from_cpu_ns + MOST_PREEMPTED_NS)
+        trial->is_disturbed = true;
+    return !trial->is_disturbed;
+}
+
 static void *run_reader(void *argument)
 {
     const struct reader *reader = argument;
@@ -134,16 +158,36 @@ static void *run_reader(void *argument)
     /* All go by the clock of the first, so that their rounds are the same. */
     if (atomic_compare_exchange_strong(&trial->reading_from_ns, &first_ns, from_ns))
         first_ns = from_ns;
-    for (size_t at = 0; size && !trial->is_disturbed; at = (at + CHUNK_BYTES) % size) {
+    for (size_t at = 0; size && is_undisturbed(trial, from_ns, cpu_ns);
+         at = (at + CHUNK_BYTES) % size) {
         read_chunk(memory + at);
-        uint64_t now = clock_now(), round = (now - first_ns) * ROUNDS / READING_NS;
+        uint64_t round = (clock_now() - first_ns) * ROUNDS / READING_NS;
         if (round >= ROUNDS)
             break;
         trial->read_bytes[round] += CHUNK_BYTES;
-        if (now - from_ns > clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_ns + MOST_PREEMPTED_NS)
-            trial->is_disturbed = true;
     }
+    for (size_t round = 0; round < PRODUCT_ROUNDS && is_undisturbed(trial, from_ns, cpu_ns);
+         round++)
+        multiply(trial, round, first_ns + READING_NS);
     return NULL;
+}
+
+static struct speeds best_of(const struct trial *trial, unsigned cores)
+{
+    struct speeds best = { .cores = cores };
+    for (size_t round = 0; round < ROUNDS; round++)
+        best.bandwidth =
+            MAX(best.bandwidth, trial->read_bytes[round] * (ROUNDS * NS_PER_S / READING_NS));
+    for (size_t round = 0; round < PRODUCT_ROUNDS; round++) {
+        const struct product_loop *loop = &trial->loops[round % trial->loop_count];
+        struct peak *peak = loop->is_float ? &best.floats : &best.int8;
+        uint64_t rate = trial->operations[round] * (PRODUCT_ROUNDS * NS_PER_S / MULTIPLYING_NS);
+        if (rate > peak->operations) {
+            peak->operations = rate;
+            TEXT_SET(peak->instructions, loop->name);
+        }
+    }
+    return best;
 }
 
 static struct test_result measure(const struct topology *topology)
@@ -162,6 +206,7 @@ static struct test_result measure(const struct topology *topology)
 
     struct reader readers[MOST_READERS];
     unsigned started = 0;
+    trial.loop_count = product_loops(trial.loops);
     pthread_barrier_init(&trial.barrier, NULL, count);
     trial.filled_by_ns = clock_now() + FILLING_NS;
     for (unsigned cpu = 0; cpu < CPU_SETSIZE && started < count; cpu++) {
@@ -174,14 +219,12 @@ static struct test_result measure(const struct topology *topology)
     while (started)
         pthread_join(readers[--started].thread, NULL);
 
-    uint64_t most = 0;
-    for (size_t round = 0; round < ROUNDS; round++)
-        most = MAX(most, trial.read_bytes[round]);
+    const struct speeds speeds = best_of(&trial, count);
     return (struct test_result){
-        .bandwidth = (uint64_t)((double)most * ROUNDS * NS_PER_S / READING_NS),
-        .outcome = trial.is_disturbed || !most   ? TEST_MACHINE_BUSY
-                   : trial.filled_bytes < needed ? TEST_NO_ROOM
-                                                 : TEST_DONE,
+        .speeds = speeds,
+        .outcome = trial.is_disturbed || !speeds.bandwidth ? TEST_MACHINE_BUSY
+                   : trial.filled_bytes < needed           ? TEST_NO_ROOM
+                                                           : TEST_DONE,
     };
 }
 
@@ -210,13 +253,13 @@ void memory_test_start(struct memory_test *test, const struct topology *topology
         be_test(parent, topology, test->result);
 }
 
-enum test_outcome memory_test_collect(struct memory_test *test, bool waits, uint64_t *bandwidth)
+enum test_outcome memory_test_collect(struct memory_test *test, bool waits, struct speeds *speeds)
 {
     if (test->pid > 0 && TEMP_FAILURE_RETRY(waitpid(test->pid, NULL, waits ? 0 : WNOHANG)) == 0)
         return TEST_RUNNING;
     enum test_outcome outcome = test->result ? test->result->outcome : TEST_NO_ROOM;
     if (outcome == TEST_DONE)
-        *bandwidth = test->result->bandwidth;
+        *speeds = test->result->speeds;
     if (test->result)
         munmap(test->result, sizeof *test->result);
     *test = (struct memory_test){ 0 };
@@ -225,7 +268,7 @@ enum test_outcome memory_test_collect(struct memory_test *test, bool waits, uint
 
 void memory_test_stop(struct memory_test *test)
 {
-    uint64_t unused;
+    struct speeds unused;
     if (test->pid > 0 && memory_test_collect(test, false, &unused) == TEST_RUNNING)
         kill(test->pid, SIGKILL);
     memory_test_collect(test, true, &unused);

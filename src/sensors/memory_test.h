@@ -1,5 +1,5 @@
-/* Times plain reads of memory. It is a process of its own, so that if memory runs out after all, it
- * is what the kernel ends. */
+/* Times plain reads of memory, and then the cores' arithmetic. It is a process of its own, so that
+ * if memory runs out after all, it is what the kernel ends. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +8,16 @@
 #include "sensors/topology.h"
 
 enum test_outcome { TEST_RUNNING, TEST_DONE, TEST_MACHINE_BUSY, TEST_NO_ROOM };
+
+/* Each is for a second, and 0 if it is unknown. */
+struct speeds {
+    uint64_t bandwidth;
+    struct peak {
+        uint64_t operations;
+        char instructions[16];
+    } int8, floats;
+    uint64_t cores;
+};
 
 /* Zeroed, none is running. */
 struct memory_test {
@@ -18,7 +28,7 @@ struct memory_test {
 /* It takes under half a second, and gives up as soon as anything else wants the CPUs. */
 void memory_test_start(struct memory_test *test, const struct topology *topology);
 
-/* Sets `bandwidth`, in bytes a second, if it is done. Any outcome but the first ends the test. */
-enum test_outcome memory_test_collect(struct memory_test *test, bool waits, uint64_t *bandwidth);
+/* Sets `speeds` if it is done. Any outcome but the first ends the test. */
+enum test_outcome memory_test_collect(struct memory_test *test, bool waits, struct speeds *speeds);
 
 void memory_test_stop(struct memory_test *test);

@@ -579,7 +579,7 @@ static bool start(struct live *live, struct error *error)
     if (discovery_root_has_ended(&live->discovery))
         return fail(error, "process %d has exited; ggmltop -L lists the engines", measure->pid);
     if (measure->command && !(measure->bandwidth_gb_per_s > 0))
-        bandwidth_measure(false, &(uint64_t){ 0 });
+        bandwidth_measure(false, &(struct speeds){ 0 });
     const struct live_engine *first = engine_table_open(&live->table, &live->settings, error);
     if (!first || (measure->command && !start_command(live, &first->choice, error)))
         return false;
