@@ -17,6 +17,8 @@ struct history {
     struct snapshot interval; /* since the snapshot before */
     struct snapshot total;    /* since the engine began */
     struct snapshot first;
+    /* The last memory account with the model in it, which `total` and an exit's `interval` have. */
+    struct snapshot account;
     uint64_t intervals; /* in `total` */
 };
 

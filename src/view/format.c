@@ -118,7 +118,7 @@ struct cell format_cell(const struct table_class *class, const struct column *co
     }
     double value = column_number(column, row);
     bool is_estimate =
-        (column->flags & COLUMN_ESTIMATE) ||
+        (column->flags & COLUMN_ESTIMATE) || table_row_has(class, row, column->estimate_flag) ||
         ((column->flags & COLUMN_SCALED) && table_row_has(class, row, "estimated")) ||
         ((column->flags & COLUMN_UNSEEN) && table_row_has(class, row, "unseen")) ||
         ((column->flags & COLUMN_WAITED) && table_row_has(class, row, "waited"));

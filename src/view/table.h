@@ -52,10 +52,11 @@ struct column {
     unsigned flags;
     int decimals; /* of the metric, if it is no time: so many digits come after the point */
     const char *help;
-    const char *metric; /* a figure's name for Prometheus, or null */
+    const char *metric;        /* a figure's name for Prometheus, or null */
+    const char *estimate_flag; /* people see a ~ before it when the row has this flag set */
 };
 
-/* After the flags come the help, and any of `.metric` and `.decimals`. */
+/* After the flags come the help, and any of `.metric`, `.decimals` and `.estimate_flag`. */
 /* clang-format off */
 #define FIGURE(type, key, member, title, unit, width, rank, flags, ...)                            \
     { #key, offsetof(struct type, member),                                                         \

@@ -14,7 +14,8 @@ const struct table_class *const detail_tables[] = {
     &threads_table,   &syscalls_table, &thread_syscalls_table, &steps_table,
     &layers_table,    &roles_table,    &tensors_table,         &routers_table,
     &experts_table,   &functions_table, &device_table,         &events_table,
-    &gpus_table,      &split_table,    &token_time_table,      &cleared_findings_table, NULL,
+    &gpus_table,      &split_table,    &token_time_table,      &cleared_findings_table,
+    &memory_table,    &memory_limits_table, NULL,
 };
 /* clang-format on */
 
@@ -58,7 +59,7 @@ void run_reasons(const struct run *run, struct reason reasons[REASONS])
         { "source", run->source_why },     { "tokens", run->tokens_why },
         { "ops", run->ops_why },           { "threads", run->threads_why },
         { "syscalls", run->syscalls_why }, { "functions", run->functions_why },
-        { "gpu_ops", run->gpu_ops_why },
+        { "gpu_ops", run->gpu_ops_why },   { "memory", run->memory_why },
     };
     memcpy(reasons, all, sizeof all);
 }

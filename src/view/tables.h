@@ -4,6 +4,7 @@
 #include "findings/findings.h"
 #include "model/snapshot.h"
 #include "view/limit.h"
+#include "view/memory.h"
 #include "view/ops.h"
 #include "view/requests.h"
 #include "view/table.h"
@@ -52,7 +53,7 @@ struct reason {
     const char *text;
 };
 
-enum { REASONS = 7 };
+enum { REASONS = 8 };
 
 /* Each of the run's *_why texts, empty or not. */
 void run_reasons(const struct run *run, struct reason reasons[REASONS]);

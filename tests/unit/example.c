@@ -142,6 +142,32 @@ static void add_threads(struct snapshot *to, uint64_t n)
     *LIST_ADD(to->functions) = (struct function){ "ggml_vec_dot", "libggml-cpu.so", 60 * n };
 }
 
+#define MIB(count) ((uint64_t)(count) << 20)
+
+static void add_memory(struct snapshot *to)
+{
+    /* clang-format off */
+    static const struct allocation rows[] = {
+        { "CPU", MEMORY_WEIGHTS, 0, "mapped", MIB(600), MIB(500), UNKNOWN, UNKNOWN, UNKNOWN, 0 },
+        { "CPU", MEMORY_WEIGHTS, 1, "repacked", MIB(400), MIB(400), UNKNOWN, UNKNOWN, UNKNOWN, 0 },
+        { "CPU", MEMORY_KV_CACHE, 0, "full", MIB(256), MIB(256), 8192, 2048, 32768, ESTIMATED_USE },
+        { "CPU", MEMORY_KV_CACHE, 1, "sliding", MIB(64), MIB(64), 1024, 1024, 0, 0 },
+        { "CPU", MEMORY_PROMPT_CACHE, 0, "", MIB(300), MIB(300), UNKNOWN, UNKNOWN, UNKNOWN,
+          ESTIMATED_BYTES | ESTIMATED_RESIDENT },
+        { "CPU", MEMORY_OTHER, 0, "", MIB(100), MIB(100), UNKNOWN, UNKNOWN, UNKNOWN, 0 },
+        { "CUDA0", MEMORY_WEIGHTS, 0, "copied", MIB(6144), UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, 0 },
+        { "Vulkan0", MEMORY_COMPUTE, 0, "", MIB(328), UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, 0 },
+    };
+    /* clang-format on */
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        *LIST_ADD(to->allocations) = rows[i];
+    *LIST_ADD(to->pools) = (struct pool){ "CPU", "cgroup", MIB(4096), MIB(1024) };
+    *LIST_ADD(to->pools) = (struct pool){ "CUDA0", "card", MIB(8192), UNKNOWN };
+    *LIST_ADD(to->pools) = (struct pool){ "Vulkan0", SHARED_POOL, UNKNOWN, UNKNOWN };
+    to->setup.kv_bytes_per_token = 32768;
+    to->setup.context_that_fits = 40960;
+}
+
 void example_fill(struct snapshot *snapshot, uint64_t seconds)
 {
     uint64_t n = seconds;
@@ -161,6 +187,7 @@ void example_fill(struct snapshot *snapshot, uint64_t seconds)
     add_model(snapshot, n);
     add_requests(snapshot, n);
     add_threads(snapshot, n);
+    add_memory(snapshot);
     *LIST_ADD(snapshot->readings) = (struct reading){ "cpu", "millicelsius", 61500, UNKNOWN };
     *LIST_ADD(snapshot->readings) = (struct reading){ "gpu", "ns", UNKNOWN, MS(250) };
     *LIST_ADD(snapshot->events) = (struct event){ "sched:sched_switch", 310 * n };
