@@ -17,11 +17,6 @@ teardown() {
     rm -f "$BUILD/models/uncached-$$.gguf"
 }
 
-# set_limit V1_FILE V2_FILE VALUE: the value "max" lifts it.
-set_limit() {
-    if [[ -e $CGROUP/$1 ]]; then echo "${3/max/-1}" >"$CGROUP/$1"; else echo "$3" >"$CGROUP/$2"; fi
-}
-
 # bats test_tags=clock
 @test "healthy generation raises nothing" {
     generate "$(model 135m)" -t 2
@@ -121,7 +116,7 @@ set_limit() {
     watch
     decodes
     raised_only few-threads contention
-    used=$(cat "$CGROUP/memory.usage_in_bytes" 2>/dev/null || cat "$CGROUP/memory.current")
+    used=$(cgroup_usage)
     set_limit memory.limit_in_bytes memory.max $((used - 40000000))
     named paging 'reading [0-9.]+ .B/s from disk'
     REPORTS=$without_probes soon 'any(.findings[]; .id == "paging")'

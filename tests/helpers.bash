@@ -177,3 +177,12 @@ make_cgroup() {
     # shellcheck disable=SC2016 # sh expands them
     UNDER+=(sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$CGROUP")
 }
+
+# set_limit V1_FILE V2_FILE VALUE: the value "max" lifts it.
+set_limit() {
+    if [[ -e $CGROUP/$1 ]]; then echo "${3/max/-1}" >"$CGROUP/$1"; else echo "$3" >"$CGROUP/$2"; fi
+}
+
+cgroup_usage() {
+    cat "$CGROUP/memory.usage_in_bytes" 2>/dev/null || cat "$CGROUP/memory.current"
+}

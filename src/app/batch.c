@@ -16,6 +16,7 @@
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
+#include "view/end.h"
 #include "view/ops.h"
 #include "view/slowest.h"
 
@@ -235,6 +236,16 @@ static void tell_of_missing_tokens(struct batch *batch, const struct run *run)
     *told = *run;
 }
 
+/* Likewise for why an engine has gone. */
+static void tell_of_end(const struct snapshot *last)
+{
+    const struct run *run = &last->run;
+    if (run->engine[0] && end_name(run) && run->exit_status != 0)
+        complain("%s%s%s (%s%spid %d) %s%s%s", run->host, run->host[0] ? ": " : "", run->name,
+                 run->model, run->model[0] ? ", " : "", (int)run->pid, end_phrase(run).text,
+                 run->end == END_OUT_OF_MEMORY ? ". " : "", end_account(last).text);
+}
+
 static void take_history(void *context, const struct history *history)
 {
     struct batch *batch = context;
@@ -246,6 +257,8 @@ static void take_history(void *context, const struct history *history)
         return;
     if (options->format != FORMAT_NONE)
         write_report(batch, &history->interval, &findings->now, &findings->ever);
+    else if (options->listen.text[0] && history->latest.run.state == RUN_EXITED)
+        tell_of_end(&history->latest);
     else if (options->listen.text[0])
         tell_of_missing_tokens(batch, &history->latest.run);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "measure/gpu_advice.h"
@@ -152,6 +153,7 @@ bool watch_open(struct watch *watch, struct newcomer newcomer, struct instrument
         return fail(error, "cannot read /proc/%d/stat: run ggmltop with sudo", pid);
     }
     watch->exit_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    watch->wait_status = -1;
     watch->reported = false;
     watch->instrument = instrument;
     watch->plain = plain;
@@ -175,6 +177,8 @@ void watch_check(struct watch *watch, bool is_held)
 {
     struct proc_stat now;
     if (!process_stat(&watch->process, &now) || proc_has_exited(&now)) {
+        if (watch->wait_status < 0)
+            watch->wait_status = process_wait_status(&watch->process, watch->exit_fd);
         arrival_see(&watch->arrival, &(struct sighting){ .has_exited = true });
         return;
     }
@@ -206,11 +210,22 @@ void watch_check(struct watch *watch, bool is_held)
     see_arrival(watch, is_held);
 }
 
+static void describe_end(int status, struct run *run)
+{
+    run->end = status < 0 ? END_UNEXPLAINED : WIFSIGNALED(status) ? END_SIGNAL : END_EXIT;
+    if (run->end == END_SIGNAL)
+        run->end_signal = WTERMSIG(status);
+    if (run->end == END_EXIT)
+        run->exit_status = WEXITSTATUS(status);
+}
+
 static void describe(const struct watch *watch, struct run *run)
 {
     const struct engine *engine = &watch->engine;
     run->pid = (uint64_t)watch->process.pid;
     run->state = watch->stat.state == 'T' ? RUN_STOPPED : RUN_RUNNING;
+    if (watch->arrival.state == ENGINE_EXITED)
+        describe_end(watch->wait_status, run);
     run->model_bytes = engine->model_bytes ? engine->model_bytes : UNKNOWN;
     run->has_gpu_code = engine->has_device;
     run->is_unoptimised = engine->is_unoptimised;

@@ -11,7 +11,8 @@
 struct watch {
     struct process process; /* pid 0: nothing is watched */
     struct proc_stat stat;
-    int exit_fd; /* readable once it has ended; -1 on old kernels */
+    int exit_fd;     /* readable once it has ended; -1 on old kernels */
+    int wait_status; /* once it has; -1 if that cannot be had */
     struct engine engine;
     uint64_t code_size, whole_size, next_model_ns; /* as of the last look at its mappings */
     uint64_t descriptors;                          /* the size of its table of them */

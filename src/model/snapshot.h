@@ -30,6 +30,8 @@ enum run_state {
     RUN_EXITED, /* the last snapshot of its generation */
 };
 
+enum run_end { END_UNEXPLAINED, END_EXIT, END_SIGNAL, END_OUT_OF_MEMORY };
+
 /* Who is watched, how, and why a panel is empty. */
 struct run {
     COUNTER elapsed_ns; /* a monotonic clock; in a delta, the length of the interval */
@@ -40,6 +42,7 @@ struct run {
     GAUGE engine_index;
     GAUGE is_partial; /* 1 if the interval goes on, or has more reports, for other engines */
     GAUGE state;
+    GAUGE end, exit_status, end_signal; /* UNKNOWN until the process has ended */
     GAUGE pid;
     COUNTER cpu_ns;        /* of all its threads, also those that have no row */
     GAUGE compute_threads; /* that share the ops */

@@ -5,6 +5,7 @@
 #include "output/html_table.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "view/end.h"
 #include "view/findings.h"
 #include "view/limit.h"
 #include "view/tokens.h"
@@ -89,6 +90,13 @@ static void say_findings(const struct html *html, const struct scope *scope,
     }
 }
 
+static void say_end(const struct html *html, const struct snapshot *total)
+{
+    if (end_name(&total->run) && total->run.exit_status != 0)
+        html_put(html, "<p class=verdict>It <b class=cause>%s</b>. %s</p>\n",
+                 end_phrase(&total->run).text, end_account(total).text);
+}
+
 void html_write_verdict(const struct html *html, const struct scope *scope)
 {
     const struct tokens_row tokens = tokens_summarise(scope->delta);
@@ -98,6 +106,7 @@ void html_write_verdict(const struct html *html, const struct scope *scope)
     say_limit(html, scope, &tokens);
     say_findings(html, scope, &tokens);
     html_put(html, "</p>\n");
+    say_end(html, scope->delta);
 }
 
 /* A key of the tokens table, with another one in small print. */

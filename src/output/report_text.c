@@ -2,6 +2,7 @@
 #include "output/panels.h"
 #include "output/plain.h"
 #include "output/report.h"
+#include "view/end.h"
 #include "view/format.h"
 #include "view/headline.h"
 #include "view/limit.h"
@@ -26,8 +27,11 @@ static void write_header(FILE *out, const struct scope *scope)
                  format_short(1000 * scope_seconds(scope), UNIT_MILLIS).text);
     headline_add_target(&line, run);
     if (run->state != RUN_RUNNING)
-        headline_add(&line, 0, TONE_PLAIN, "%s", run_state_name(run));
+        headline_add(&line, 0, TONE_PLAIN, "%s",
+                     run->state == RUN_EXITED ? end_phrase(run).text : run_state_name(run));
     write_line(out, &line);
+    if (run->end == END_OUT_OF_MEMORY)
+        fprintf(out, "%s\n", end_account(scope->delta).text);
 
     line.count = 0;
     headline_add_engine(&line, run);

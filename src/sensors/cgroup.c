@@ -21,7 +21,8 @@ struct level {
 };
 
 struct memory_level {
-    int limit, soft_limit, usage, stat;
+    int limit, soft_limit, usage, stat, events;
+    uint64_t kills;
     bool is_version_1;
 };
 
@@ -45,6 +46,7 @@ static void close_levels(struct cgroup *cgroup)
         file_close(&level->limit);
         file_close(&level->soft_limit);
         file_close(&level->usage);
+        file_close(&level->events);
         file_close(&level->stat);
     }
     LIST_FREE(cgroup->memory_levels);
@@ -75,6 +77,8 @@ static void add_memory_level(struct cgroup *cgroup, const struct cgroup_path *pa
         .soft_limit = open_in(path, NULL, "memory.high"),
         .usage = open_in(path, "memory.usage_in_bytes", "memory.current"),
         .stat = open_in(path, "memory.stat", "memory.stat"),
+        .events = open_in(path, "memory.oom_control", "memory.events"),
+        .kills = UNKNOWN,
         .is_version_1 = path->version == 1,
     };
 }
@@ -88,12 +92,14 @@ static void add_levels(struct cgroup *cgroup, FILE *mountinfo, const char *contr
         add(cgroup, &path);
 }
 
-/* Opens the levels again if the process has moved. */
+/* Opens the levels again if the process has moved. Version 1 shows one that ends at the top. */
 static void follow(struct cgroup *cgroup, const struct scene *scene)
 {
     char membership[MEMBERSHIP_SIZE];
+    struct proc_stat stat;
     if (!sensor_text(cgroup->membership_file, membership, sizeof membership) ||
-        strcmp(membership, cgroup->membership) == 0)
+        strcmp(membership, cgroup->membership) == 0 ||
+        (process_stat(scene->process, &stat) && stat.is_ending))
         return;
     strcpy(cgroup->membership, membership);
     close_levels(cgroup);
@@ -192,12 +198,27 @@ static void read_memory_limit(const struct cgroup *cgroup, struct machine *machi
     }
 }
 
+/* A kill counts in the victim's own cgroup, whichever limit was met. */
+static uint64_t read_kills(struct cgroup *cgroup)
+{
+    FOR_EACH (level, cgroup->memory_levels) {
+        if (level->events < 0)
+            continue;
+        char text[512];
+        sensor_text(level->events, text, sizeof text);
+        uint64_t kills = proc_labelled(text, "oom_kill ");
+        return kills == UNKNOWN ? UNKNOWN : sensor_growth(&level->kills, kills);
+    }
+    return UNKNOWN;
+}
+
 static void read_cgroup(void *state, struct scene *scene, struct snapshot *snapshot)
 {
     struct cgroup *cgroup = state;
     follow(cgroup, scene);
     read_quota(cgroup, &snapshot->machine);
     read_memory_limit(cgroup, &snapshot->machine);
+    scene->cgroup_kills = read_kills(cgroup);
     sensor_add_level(snapshot, "memory limit", "bytes", snapshot->machine.memory_limit_bytes);
 }
 

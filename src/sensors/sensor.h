@@ -22,6 +22,7 @@ struct scene {
     struct topology topology; /* of the CPUs that the engine may use */
     bool is_idle, is_starved; /* since the last read; the second, of a core */
     bool uses_gpu;
+    uint64_t cgroup_kills; /* for lack of memory, since the last read; UNKNOWN once it is removed */
 };
 
 /* The state starts zeroed for each process. Any function but `read` may be null. */
@@ -34,7 +35,8 @@ struct sensor {
 };
 
 extern const struct sensor cores_sensor, memory_sensor, cgroup_sensor, clock_sensor, thermal_sensor,
-    gpu_sensor, events_sensor, functions_sensor, neighbours_sensor, bandwidth_sensor, cards_sensor;
+    gpu_sensor, events_sensor, functions_sensor, neighbours_sensor, bandwidth_sensor, cards_sensor,
+    oom_sensor;
 
 /* "/sys", or the folder that GGMLTOP_SYSFS names in its place. */
 const char *sensor_sysfs(void);

@@ -6,11 +6,11 @@
 #include "sensors/sensor.h"
 #include "util/file.h"
 
-/* In the order of reading: several follow the cores, and the events follow the GPU. */
+/* In the order of reading: several follow the cores, the events the GPU, and OOM the cgroup. */
 static const struct sensor *const classes[] = {
     &cores_sensor,      &memory_sensor,    &cgroup_sensor, &clock_sensor,
     &thermal_sensor,    &gpu_sensor,       &events_sensor, &functions_sensor,
-    &neighbours_sensor, &bandwidth_sensor, &cards_sensor,
+    &neighbours_sensor, &bandwidth_sensor, &cards_sensor,  &oom_sensor,
 };
 
 struct sensors {

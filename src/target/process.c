@@ -4,9 +4,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "util/clock.h"
@@ -37,6 +39,24 @@ bool process_stat(const struct process *process, struct proc_stat *stat)
 {
     char line[1024];
     return file_read(process->dir, "stat", line, sizeof line) > 0 && proc_stat_parse(line, stat);
+}
+
+int process_wait_status(const struct process *process, int pidfd)
+{
+    /* The first form of the kernel's struct pidfd_info, which older headers lack. */
+    enum { INFO_EXIT = 1 << 3 };
+    struct {
+        uint64_t mask, cgroup;
+        uint32_t ids[11];
+        int32_t wait_status;
+    } info = { .mask = INFO_EXIT };
+    struct proc_stat stat;
+    /* A zombie has no program, but to look for it takes the same right as to see its status. */
+    bool may_see = readlinkat(process->dir, "exe", &(char){ 0 }, 1) < 0 && errno == ENOENT;
+    if (process_stat(process, &stat) && proc_has_exited(&stat) && (stat.wait_status || may_see))
+        return stat.wait_status;
+    bool is_kept = ioctl(pidfd, _IOWR(0xff, 11, info), &info) == 0 && info.mask & INFO_EXIT;
+    return is_kept ? info.wait_status : -1;
 }
 
 uint64_t process_cpu_ns(const struct process *process)
@@ -104,16 +124,18 @@ bool proc_stat_parse(const char *line, struct proc_stat *stat)
     stat->state = at[2];
     at += 3;
 
-    uint64_t field[40]; /* numbered as in proc(5) */
+    uint64_t field[53]; /* numbered as in proc(5) */
     for (size_t i = 4; i < COUNT_OF(field); i++) {
         char *end;
         field[i] = strtoull(at, &end, 10);
-        if (end == at)
+        if (end == at && i < 40)
             return false;
         at = end;
     }
     stat->parent = (pid_t)field[4];
     stat->is_fork = field[9] & 0x40; /* PF_FORKNOEXEC */
+    stat->is_ending = field[9] & 0x4 /* PF_EXITING */ || field[31] & 1 << (SIGKILL - 1);
+    stat->wait_status = (int)(field[52] & 0xffff);
     stat->minor_faults = field[10];
     stat->major_faults = field[12];
     stat->user_ticks = field[14];

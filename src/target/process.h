@@ -17,7 +17,9 @@ struct proc_stat {
     char name[32]; /* clean */
     char state;
     pid_t parent;
-    bool is_fork; /* it has run no program of its own */
+    bool is_fork;    /* it has run no program of its own */
+    bool is_ending;  /* its first thread has been killed, or has begun to exit */
+    int wait_status; /* of a zombie. It reads 0 without the right to see it */
     uint64_t minor_faults, major_faults, user_ticks, system_ticks, threads, start_ticks;
     uint64_t virtual_bytes, resident_pages, code_start, stack_start, core;
 };
@@ -28,6 +30,10 @@ typedef LIST_OF(uint64_t) inode_list;
 bool process_open(struct process *process, pid_t pid, struct error *error);
 void process_close(struct process *process);
 bool process_stat(const struct process *process, struct proc_stat *stat);
+
+/* How it has ended, as waitpid tells its parent, or -1. Once the parent has asked, only the `pidfd`
+ * knows, and only since Linux 6.15. */
+int process_wait_status(const struct process *process, int pidfd);
 
 /* Whether an entry of its environment begins so. */
 bool process_has_variable(const struct process *process, const char *prefix);

@@ -5,6 +5,7 @@
 #include "tui/keys.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "view/end.h"
 
 enum { CLOCK_FROM_WIDTH = 60, NAME_FROM_WIDTH = 50, MESSAGE_ROWS = 4, LAST_KEY_RANK = 13 };
 
@@ -41,6 +42,8 @@ struct cell chrome_advise_once(const char *why, bool *advised)
 static struct cell source_note(const struct ui *ui)
 {
     const struct run *run = &ui_feed(ui)->run;
+    if (run->end == END_OUT_OF_MEMORY)
+        return end_account(&ui_feed(ui)->total);
     if (ui_can_inject(ui))
         return (
             struct cell){ "Press H to put ggmltop's hook into this engine, for tokens and ops" };
@@ -73,6 +76,15 @@ static void draw_time(struct pen *pen, enum style style, const char *prefix, uin
         draw_at_end(pen, style, text);
 }
 
+static void draw_end(struct pen *pen, const struct run *run, bool waits)
+{
+    struct cell badge;
+    TEXT_FORMAT(badge.text, " %s, waiting for another ", end_phrase(run).text);
+    if (!waits || paint_width(badge.text) > pen->end - pen->x)
+        TEXT_FORMAT(badge.text, " %s ", end_phrase(run).text);
+    draw_at_end(pen, STYLE_BADGE, badge.text);
+}
+
 static void draw_badges(const struct ui *ui, struct pen *pen)
 {
     const struct feed *feed = ui_feed(ui);
@@ -85,10 +97,8 @@ static void draw_badges(const struct ui *ui, struct pen *pen)
         draw_at_end(pen, STYLE_BADGE, link);
     else if (feed->run.state == RUN_STOPPED && !is_waiting)
         draw_at_end(pen, STYLE_BADGE, " stopped ");
-    else if (feed->has_engine && is_waiting && !ui->ended)
-        draw_at_end(pen, STYLE_BADGE, " exited, waiting for another ");
     else if (feed->has_engine && (feed->run.state == RUN_EXITED || is_waiting))
-        draw_at_end(pen, STYLE_BADGE, " exited ");
+        draw_end(pen, &feed->run, is_waiting && !ui->ended);
     else if (ui->ended && !ui->settings.can.seek)
         draw_at_end(pen, STYLE_BADGE, " ended ");
     draw_at_end(pen, STYLE_STRONG, ui->status);

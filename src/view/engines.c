@@ -4,6 +4,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 #include "view/cores.h"
+#include "view/end.h"
 #include "view/tables.h"
 #include "view/tokens.h"
 
@@ -51,6 +52,8 @@ double engine_activity(const struct snapshot *interval)
 static const char *state_of(const struct run *run, const struct snapshot *interval)
 {
     const struct tokens *tokens = &interval->tokens;
+    if (run->end == END_OUT_OF_MEMORY)
+        return end_name(run);
     if (run->state != RUN_RUNNING || tokens->graphs == UNKNOWN || !interval->run.elapsed_ns)
         return run_state_name(run);
     if (run->is_loading == 1)

@@ -1,5 +1,6 @@
 /* The tables about the run as a whole: who is watched, and at what cost. */
 #include "model/rates.h"
+#include "view/end.h"
 #include "view/tables.h"
 
 struct report_row {
@@ -37,7 +38,7 @@ struct target_row {
     struct run run;
     struct setup setup;
     struct machine machine;
-    const char *state;
+    const char *state, *end;
 };
 
 static const struct column target_columns[] = {
@@ -74,6 +75,9 @@ static const struct column target_columns[] = {
     DATA_FIGURE(target_row, context_that_fits, setup.context_that_fits, UNIT_COUNT,
                 "the largest context that the memory could hold: an estimate",
                 .metric = "context_that_fits_tokens"),
+    DATA_COLUMN(target_row, end, UNIT_TEXT, "why it ended: exit, signal or out-of-memory"),
+    DATA_FIGURE(target_row, exit_status, run.exit_status, UNIT_ID, "with which it exited"),
+    DATA_FIGURE(target_row, signal, run.end_signal, UNIT_ID, "the number of the one that ended it"),
     METRIC_FIGURE(target_row, resident_bytes, machine.resident_bytes, UNIT_BYTES,
                   "the engine's resident memory"),
     { 0 },
@@ -83,8 +87,8 @@ static void fill_target(struct table *table, const struct scope *scope)
 {
     const struct snapshot *delta = scope->delta;
     *(struct target_row *)table_add(table) =
-        (struct target_row){ delta->run, delta->setup, delta->machine,
-                             run_state_name(&delta->run) };
+        (struct target_row){ delta->run, delta->setup, delta->machine, run_state_name(&delta->run),
+                             end_name(&delta->run) };
 }
 
 const struct table_class target_table = {
