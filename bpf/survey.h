@@ -26,7 +26,13 @@ struct cache {
     uint64_t slides;         /* if the model has a window, only that much is read */
 };
 
-enum { CACHES = 6 };
+/* A ggml context that has some of a graph's tensors. */
+struct tensor_set {
+    uint64_t address;
+    uint64_t cache; /* that they are of, from 1 */
+};
+
+enum { CACHES = 6, TENSOR_SETS = 24 };
 
 /* What could not be had is 0, so the types are counted from 1. */
 struct survey {
@@ -35,6 +41,7 @@ struct survey {
     uint64_t expert_bytes, used_expert_bytes; /* of all, and of those that one token chooses */
     uint64_t state_bytes;                     /* recurrent, for each sequence */
     struct cache caches[CACHES];
+    struct tensor_set sets[TENSOR_SETS];
     uint32_t weight_type; /* of a layer's largest weights: a file goes by the name of this one */
     uint32_t key_type, value_type;
     uint32_t attention; /* its op */

@@ -64,6 +64,22 @@ static bool is_stored(const struct tensor_copy *tensor)
     return tensor->op == 0 && !(tensor->flags & FLAG_INPUT);
 }
 
+/* The header before a tensor begins with its offset in its context. Any further sets are left out.
+ */
+static void note_set(struct walk *walk, uint64_t tensor, const struct cache *cache)
+{
+    struct tensor_set *set = walk->survey->sets, *end = set + TENSOR_SETS;
+    uint64_t offset;
+    if (!tensor || !read_memory(walk, &offset, sizeof offset, tensor - OBJECT_HEADER_SIZE))
+        return;
+    while (set < end && set->address && set->address != tensor - offset)
+        set++;
+    if (set < end)
+        set->address = tensor - offset;
+    if (set < end && cache)
+        set->cache = (uint64_t)(cache - walk->survey->caches) + 1;
+}
+
 /* Of copies and views, only the name tells that they are of weights. */
 static bool read_weights(const struct walk *walk, struct tensor_copy *weights)
 {
@@ -156,6 +172,7 @@ static void take_write(struct walk *walk)
         walk->cache = cache_of_keys(walk, (uint32_t)node->shape[1] / streams, streams);
     if (!walk->cache)
         return;
+    note_set(walk, node->view_source, walk->cache);
     walk->cache->cell_bytes += bytes_of(&stored) / walk->cache->cells / walk->cache->streams;
     if (!survey->key_type)
         survey->key_type = stored.type + 1;
@@ -209,6 +226,7 @@ static void take_node(struct walk *walk)
              (op == settings->soft_max && walk->node.sources[1] && !walk->survey->attention))
         walk->survey->attention = op;
     look_for_copy(walk);
+    note_set(walk, walk->node.sources[0], NULL);
 }
 
 static void read_members(struct walk *walk)

@@ -117,6 +117,7 @@ static void forget_engine(struct watch *watch)
     counts_free(&watch->counts);
     requests_free(&watch->requests);
     clients_close(&watch->clients);
+    memory_account_free(&watch->memory);
     watch->charged = (struct totals){ 0 };
     watch->probes_ns = 0;
     watch->probed = watch->has_loaded = false;
@@ -440,6 +441,18 @@ void watch_report(struct watch *watch, const char *no_probes, struct snapshot *s
     const char *why = watch->engine.sites ? run->source_why : engine_why_no_ops(&watch->engine);
     TEXT_SET(run->tokens_why, why);
     TEXT_SET(run->ops_why, why);
+}
+
+void watch_report_memory(struct watch *watch, struct snapshot *snapshot)
+{
+    const struct cache_facts facts = {
+        .contexts = &watch->requests.contexts,
+        .trims_windows = watch->settings.trims_windows,
+        .has_seen_all_steps = watch->arrival.clear_ns && !arrival_is_late(&watch->arrival),
+    };
+    if (!watch_has_ended(watch))
+        memory_account_update(&watch->memory, &watch->process, &watch->engine, facts.contexts);
+    memory_account_report(&watch->memory, &facts, snapshot);
 }
 
 void watch_close(struct watch *watch)

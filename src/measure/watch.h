@@ -4,6 +4,7 @@
 #include "measure/arrival.h"
 #include "measure/estimate/counts.h"
 #include "measure/instrument.h"
+#include "measure/memory/account.h"
 #include "measure/requests/clients.h"
 #include "sensors/threads.h"
 #include "target/engine_settings.h"
@@ -27,6 +28,7 @@ struct watch {
     struct counts counts;
     struct request_tracker requests;
     struct clients clients;
+    struct memory_account memory;
     struct totals charged; /* for the probes' cost so far */
     double probes_ns;
     uint64_t poll_ns, taken_ns; /* when its records are next taken, and when they were */
@@ -58,5 +60,8 @@ void watch_poll(struct watch *watch);
 
 /* `no_probes` is why there is no instrument. */
 void watch_report(struct watch *watch, const char *no_probes, struct snapshot *snapshot);
+
+/* After that, and after the sensors, which give the limits. */
+void watch_report_memory(struct watch *watch, struct snapshot *snapshot);
 
 void watch_close(struct watch *watch);

@@ -4,6 +4,13 @@
 
 #include "model/snapshot.h"
 
+/* For page tables, a long request's text and tokens, and what a driver adds. */
+#define SPARE_SHARE 0.05
+
+/* llama-server keeps copies of what cannot be rolled back: a few, and more along a long prompt. */
+enum { FEW_CHECKPOINTS = 3, CHECKPOINT_TOKENS = 8192, MOST_CHECKPOINTS = 32 };
+enum { CONTEXT_STEP = 256, LONGEST_CONTEXT = 1 << 30 };
+
 const char *const memory_part_names[MEMORY_PARTS] = {
     "weights", "kv_cache", "state", "compute", "prompt_cache", "other",
 };
@@ -24,4 +31,110 @@ double memory_bytes(const struct snapshot *snapshot, const char *device, enum me
             strcmp(memory_pool_device(snapshot, row->device), device) == 0)
             bytes += or_zero(row->bytes);
     return bytes;
+}
+
+static bool is_sliding(const struct allocation *row)
+{
+    return strcmp(row->kind, "sliding") == 0;
+}
+
+static double slots_of(const struct snapshot *snapshot)
+{
+    return fmax(figure(snapshot->setup.slots), 1);
+}
+
+static double slot_bytes(const struct snapshot *snapshot, const struct allocation *row)
+{
+    return row->part == MEMORY_STATE || is_sliding(row) ? figure(row->bytes) / slots_of(snapshot)
+                                                        : 0;
+}
+
+/* The cells of the largest cache stand in where the settings are not known yet. */
+static double context_of(const struct snapshot *snapshot)
+{
+    double cells = figure(snapshot->setup.context);
+    FOR_EACH (row, snapshot->allocations)
+        if (snapshot->setup.context == UNKNOWN && !is_sliding(row))
+            cells = fmax(cells, figure(row->cells));
+    return cells;
+}
+
+static double added_bytes(const struct snapshot *snapshot, const struct allocation *row,
+                          struct memory_change change)
+{
+    double bytes = figure(row->bytes), cell_bytes = ratio(bytes, figure(row->cells));
+    double added = change.slots * slot_bytes(snapshot, row);
+    /* The pool has already set room aside for mapped weights. */
+    if (row->resident_bytes < row->bytes && strcmp(row->kind, "mapped") != 0)
+        added += bytes - figure(row->resident_bytes);
+    if (change.tokens)
+        added += change.tokens * figure(row->token_bytes);
+    if (change.tokens > 0 && is_sliding(row))
+        added += fmin(figure(row->growth_bytes), change.tokens * cell_bytes);
+    if (change.stops_sliding && is_sliding(row))
+        added += context_of(snapshot) * cell_bytes - bytes;
+    return added + (row->part == MEMORY_KV_CACHE ? change.cache_growth * bytes : 0);
+}
+
+static double checkpoint_bytes(const struct snapshot *snapshot, struct memory_change change)
+{
+    double bytes = 0, slots = slots_of(snapshot) + change.slots;
+    FOR_EACH (row, snapshot->allocations)
+        bytes += slot_bytes(snapshot, row);
+    return bytes *
+           fmin(FEW_CHECKPOINTS + (context_of(snapshot) + change.tokens) / CHECKPOINT_TOKENS,
+                MOST_CHECKPOINTS * slots);
+}
+
+/* Whether the caches have been told apart from the rest, if there are any. */
+static bool has_caches(const struct snapshot *snapshot)
+{
+    bool has_any = snapshot->allocations.count && !snapshot->run.memory_why[0];
+    FOR_EACH (row, snapshot->allocations)
+        has_any |= row->part == MEMORY_KV_CACHE || row->part == MEMORY_STATE;
+    return has_any && snapshot->pools.count;
+}
+
+/* On the device that would have least, or NAN. */
+static double bytes_left(const struct snapshot *snapshot, struct memory_change change)
+{
+    double least = has_caches(snapshot) ? INFINITY : NAN;
+    FOR_EACH (pool, snapshot->pools) {
+        if (strcmp(pool->limited_by, SHARED_POOL) == 0)
+            continue;
+        double left = (1 - SPARE_SHARE) * figure(pool->free_bytes) - change.bytes;
+        if (strcmp(pool->device, CPU_DEVICE) == 0)
+            left -= checkpoint_bytes(snapshot, change);
+        FOR_EACH (row, snapshot->allocations)
+            if (strcmp(memory_pool_device(snapshot, row->device), pool->device) == 0)
+                left -= added_bytes(snapshot, row, change);
+        least = isnan(left) || left < least ? left : least;
+    }
+    return least;
+}
+
+bool memory_would_fit(const struct snapshot *snapshot, struct memory_change change)
+{
+    return bytes_left(snapshot, change) >= 0;
+}
+
+double memory_kv_bytes_per_token(const struct snapshot *snapshot)
+{
+    double bytes = has_caches(snapshot) ? 0 : NAN;
+    FOR_EACH (row, snapshot->allocations)
+        if (row->part == MEMORY_KV_CACHE)
+            bytes += figure(row->token_bytes);
+    return bytes;
+}
+
+double memory_context_that_fits(const struct snapshot *snapshot)
+{
+    double now = context_of(snapshot), fitting = 0;
+    if (!(memory_kv_bytes_per_token(snapshot) > 0) ||
+        isnan(bytes_left(snapshot, (struct memory_change){ .tokens = CONTEXT_STEP - now })))
+        return NAN;
+    for (unsigned more = LONGEST_CONTEXT / 2; more >= CONTEXT_STEP; more /= 2)
+        if (memory_would_fit(snapshot, (struct memory_change){ .tokens = fitting + more - now }))
+            fitting += more;
+    return fitting;
 }

@@ -19,12 +19,15 @@ enum memory_part {
 struct allocation {
     KEY_TEXT device[DEVICE_NAME_SIZE]; /* CPU_DEVICE, or ggml's name: "CUDA0" */
     KEY part;
-    KEY index;     /* among the rows of that part */
-    TEXT kind[16]; /* weights: "mapped", "copied" or "repacked". A KV cache: "full" or "sliding" */
+    KEY index; /* among the rows of that part */
+    /* Weights are "mapped", "copied" or "repacked". A KV cache is "full", "sliding" or
+     * "compressed", or empty until that is known. */
+    TEXT kind[16];
     GAUGE bytes;
     GAUGE resident_bytes;    /* UNKNOWN on a device */
     GAUGE cells, used_cells; /* of a KV cache, in tokens */
-    GAUGE token_bytes;       /* what one more token of context would add */
+    GAUGE token_bytes;       /* what one more token of a long context would add */
+    GAUGE growth_bytes;      /* what a sliding cache would add before it has its whole window */
     GAUGE estimated;         /* the bits below */
 };
 
@@ -51,3 +54,18 @@ const char *memory_pool_device(const struct snapshot *snapshot, const char *devi
 
 /* The bytes of a part that count against that device's limit; with MEMORY_PARTS, of all. */
 double memory_bytes(const struct snapshot *snapshot, const char *device, enum memory_part part);
+
+/* What advice may ask for. Zeroed, it is no change. */
+struct memory_change {
+    double tokens, slots; /* more of each; the tokens are of all slots together, and may be fewer */
+    double bytes;         /* more on every device */
+    double cache_growth;  /* as a multiple of the KV caches' size: for another type */
+    bool stops_sliding;   /* --swa-full */
+};
+
+/* Whether the engine, started again with that change, is sure to have room for a full context. */
+bool memory_would_fit(const struct snapshot *snapshot, struct memory_change change);
+
+/* Each is NAN where it cannot be told, and the second also if the context takes no memory. */
+double memory_kv_bytes_per_token(const struct snapshot *snapshot);
+double memory_context_that_fits(const struct snapshot *snapshot);

@@ -310,6 +310,7 @@ void live_engine_report(struct live_engine *engine, struct snapshot *snapshot,
     threads_sample(&engine->watch.threads, &engine->watch.process);
     watch_report(&engine->watch, explain_source(engine).text, snapshot);
     sensors_read(engine->sensors, snapshot);
+    watch_report_memory(&engine->watch, snapshot);
     tell_if_over_budget(engine, warning);
     notice_quiet(engine, snapshot);
 }

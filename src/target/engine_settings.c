@@ -56,8 +56,9 @@ enum setting {
     CACHE_K,
     CACHE_V,
     CACHE_KV,
-    SPLIT,       /* among GPUs, by hand, at which --fit gives up */
-    SPLIT_MODE,  /* likewise */
+    SPLIT,      /* among GPUs, by hand, at which --fit gives up */
+    SPLIT_MODE, /* likewise */
+    SWA_FULL,
     CONFIG_FILE, /* replaces all the others */
     FREE_TEXT,   /* may look like a flag */
     SETTINGS
@@ -80,6 +81,7 @@ static const struct flag {
     { CACHE_V, LLAMA | BENCH, "-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V" },
     { SPLIT, LLAMA, "-ts --tensor-split", "LLAMA_ARG_TENSOR_SPLIT" },
     { SPLIT_MODE, LLAMA | BENCH, "-sm --split-mode", "LLAMA_ARG_SPLIT_MODE" },
+    { SWA_FULL, LLAMA, "--swa-full", "LLAMA_ARG_SWA_FULL" },
     { FREE_TEXT, LLAMA,
       "-p --prompt -sys --system-prompt -r --reverse-prompt --in-prefix --in-suffix --api-key "
       "-hft --hf-token -a --alias --grammar --chat-template --dry-sequence-breaker",
@@ -200,7 +202,7 @@ static void read_arguments(enum dialect dialect, struct strings arguments,
             value = argument + length + 1;
         else if (flag->setting == FREE_TEXT || is_value(peek(arguments)))
             value = take(&arguments);
-        else if (flag->setting == FLASH)
+        else if (flag->setting == FLASH || flag->setting == SWA_FULL)
             value = "on";
         const char **kept = &values[flag->setting == NO_FLASH ? FLASH : flag->setting];
         if (value) /* to llama-bench, a flag given twice is a list */
@@ -266,6 +268,7 @@ void engine_settings_parse(const char *arguments, size_t arguments_size, const c
         .context = to_number(values[CONTEXT]),
         .is_tentative = dialect == OLLAMA && has_variables,
         .can_fit = dialect == LLAMA && !values[SPLIT] && !values[SPLIT_MODE],
+        .trims_windows = dialect & LLAMA && !values[SWA_FULL],
         .splits_rows = values[SPLIT_MODE] && strcmp(values[SPLIT_MODE], "row") == 0,
     };
     uint64_t slot_context = to_number(values[SLOT_CONTEXT]);

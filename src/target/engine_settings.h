@@ -14,9 +14,10 @@ struct engine_settings {
     uint64_t context;                        /* in tokens, of all slots together */
     char flash_attention[SETTING_WORD_SIZE]; /* "on", "off" or "auto" */
     char cache_k[SETTING_WORD_SIZE], cache_v[SETTING_WORD_SIZE]; /* "q8_0" */
-    bool is_tentative; /* some are from OLLAMA_* variables, which a model or a request overrules */
-    bool can_fit;      /* with no -ngl, it would put on the GPUs only what they have room for */
-    bool splits_rows;  /* of each matrix among the GPUs */
+    bool is_tentative;  /* some are from OLLAMA_* variables, which a model or a request overrules */
+    bool can_fit;       /* with no -ngl, it would put on the GPUs only what they have room for */
+    bool splits_rows;   /* of each matrix among the GPUs */
+    bool trims_windows; /* it is sure to give a sliding window's cache no more than that needs */
     struct model_header model;
 };
 

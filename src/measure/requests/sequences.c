@@ -435,6 +435,7 @@ struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_
                 !sequences->follows_encoder && (sequence->has_prompt_end || !call.prefill);
             continue;
         }
+        sequence->held = sequence_depth(sequence);
         call.depth += sequence->is_generating ? sequence_depth(sequence) : 0;
         if (sequence->is_generating)
             deliver(sequences, sequence, now_ns, log->tokens);
@@ -479,6 +480,8 @@ static void trim(struct sequences *sequences, struct sequence *sequence,
                  const struct change_record *change, struct request_log *log)
 {
     uint32_t from = (uint32_t)MAX(change->from, 0), to = (uint32_t)change->to;
+    if (from < MIN(to, sequence->held))
+        sequence->held -= MIN(to, sequence->held) - from;
     if (sequence->is_released) {
         close_request(sequences, sequence, log);
     } else if (from < to && to < sequence->next && generates(sequence)) {

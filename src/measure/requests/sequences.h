@@ -51,6 +51,7 @@ struct sequence {
     uint64_t released_ns;
     uint32_t call_prompt; /* its prompt's tokens in its latest call */
     uint32_t next;        /* the position after its last token */
+    uint32_t held;        /* its tokens in the cache, which outlast its request */
     uint32_t call_from;   /* the first position of its latest call */
     uint32_t counted;     /* the position up to which generated tokens are known to be kept */
     uint64_t call;        /* the latest that it was in */

@@ -1,0 +1,142 @@
+#include "measure/memory/account.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "measure/estimate/extrapolate.h"
+#include "measure/memory/pools.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+/* Inventories take one part in so many of a core, and may run that far ahead of it. */
+enum { REST_FACTOR = 500 };
+#define ADVANCE_NS (60 * NS_PER_S)
+
+/* A walk fails now and then as the engine allocates. */
+enum { MOST_FAILED_WALKS = 3 };
+
+/* Attention has a mask in floats and halves, and without flash attention a float for each head. */
+enum { MASK_BYTES = 4 + 2, SCORE_BYTES = 4, DEFAULT_MICRO_BATCH = 512 };
+
+static int compare_holdings(const void *left, const void *right)
+{
+    const struct holding *a = left, *b = right;
+    int order = strcmp(a->kind, b->kind);
+    uint64_t x = a->cells == b->cells ? a->bytes : a->cells,
+             y = a->cells == b->cells ? b->bytes : b->cells;
+    return order ? order : (x < y) - (x > y);
+}
+
+static bool take(struct inventory *inventory, const struct process *process,
+                 const struct engine *engine, const context_list *contexts)
+{
+    address_list surveyed = { 0 };
+    FOR_EACH (context, *contexts)
+        for (size_t i = 0; i < TENSOR_SETS && context->survey.sets[i].address; i++)
+            *LIST_ADD(surveyed) = context->survey.sets[i].address;
+    bool is_taken = inventory_take(inventory, process, engine, &surveyed);
+    LIST_FREE(surveyed);
+    if (is_taken && inventory->coverage == COVERS_FILES)
+        caches_from_surveys(contexts, inventory);
+    if (is_taken && inventory->holdings.count)
+        qsort(inventory->holdings.at, inventory->holdings.count, sizeof *inventory->holdings.at,
+              compare_holdings);
+    return is_taken;
+}
+
+void memory_account_update(struct memory_account *account, const struct process *process,
+                           const struct engine *engine, const context_list *contexts)
+{
+    uint64_t now = clock_now(), engine_cpu_ns = process_cpu_ns(process);
+    bool is_fresh = engine_cpu_ns && engine_cpu_ns == account->engine_cpu_ns;
+    if (is_fresh || account->paid_until_ns > now + ADVANCE_NS)
+        return;
+    struct inventory taken;
+    uint64_t start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    if (!take(&taken, process, engine, contexts))
+        return;
+    account->paid_until_ns = MAX(account->paid_until_ns, now) +
+                             REST_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    if (taken.is_interrupted && account->inventory.coverage == COVERS_HEAP &&
+        account->failed_walks++ < MOST_FAILED_WALKS) {
+        LIST_FREE(taken.holdings);
+        return;
+    }
+    LIST_FREE(account->inventory.holdings);
+    account->inventory = taken;
+    account->engine_cpu_ns = engine_cpu_ns;
+    account->failed_walks = 0;
+}
+
+static void add_holding(const struct holding *holding, const struct inventory *inventory,
+                        const struct cache_facts *facts, struct snapshot *snapshot)
+{
+    struct allocation *row = allocation_add(snapshot, holding->device, holding->part);
+    TEXT_SET(row->kind, holding->kind);
+    row->bytes = holding->bytes;
+    if (strcmp(holding->device, CPU_DEVICE) == 0) {
+        row->resident_bytes = holding->resident_bytes;
+        row->estimated = inventory->is_sampled ? ESTIMATED_RESIDENT : 0;
+    }
+    if (holding->part == MEMORY_KV_CACHE)
+        cache_describe(holding, inventory, facts, &snapshot->setup, row);
+}
+
+/* Each token of a micro-batch attends to each cell of its stream. Where the compute buffers are not
+ * told apart, they are in the host's `other`. */
+static void add_attention(const struct inventory *inventory, struct snapshot *snapshot)
+{
+    uint64_t streams = UINT32_MAX, tokens = snapshot->setup.micro_batch;
+    FOR_EACH (holding, inventory->holdings)
+        streams = holding->streams ? MIN(streams, holding->streams) : streams;
+    enum memory_part part = inventory->coverage == COVERS_FILES ? MEMORY_OTHER : MEMORY_COMPUTE;
+    FOR_EACH (row, snapshot->allocations) {
+        bool attends = false;
+        FOR_EACH (cache, snapshot->allocations)
+            attends |= cache->part == MEMORY_KV_CACHE && strcmp(cache->device, row->device) == 0;
+        if (row->part == part)
+            row->token_bytes = (tokens == UNKNOWN ? DEFAULT_MICRO_BATCH : tokens) *
+                               (MASK_BYTES + attends * SCORE_BYTES * inventory->score_heads) /
+                               streams;
+    }
+}
+
+static const char *why_incomplete(const struct inventory *inventory, const struct run *run)
+{
+    if (inventory->coverage == COVERS_HEAP || !run->engine[0])
+        return "";
+    if (!inventory->is_readable)
+        return "the engine's memory cannot be read, so some parts count as other: run ggmltop with "
+               "sudo, or let it launch the engine";
+    if (inventory->coverage == COVERS_SURVEYS)
+        return "the engine's heap is not glibc's, or is swapped out, so its prompt cache counts as "
+               "other";
+    return "no buffer of ggml's has been found yet, so some parts count as other";
+}
+
+static uint64_t to_figure(double value)
+{
+    return isnan(value) ? UNKNOWN : estimate_round(value);
+}
+
+void memory_account_report(const struct memory_account *account, const struct cache_facts *facts,
+                           struct snapshot *snapshot)
+{
+    const struct inventory *inventory = &account->inventory;
+    if (!inventory->resident_bytes)
+        return;
+    FOR_EACH (holding, inventory->holdings)
+        if (holding->part != MEMORY_OTHER)
+            add_holding(holding, inventory, facts, snapshot);
+    pools_report(inventory->resident_bytes, snapshot);
+    add_attention(inventory, snapshot);
+    TEXT_SET(snapshot->run.memory_why, why_incomplete(inventory, &snapshot->run));
+    snapshot->setup.kv_bytes_per_token = to_figure(memory_kv_bytes_per_token(snapshot));
+    snapshot->setup.context_that_fits = to_figure(memory_context_that_fits(snapshot));
+}
+
+void memory_account_free(struct memory_account *account)
+{
+    LIST_FREE(account->inventory.holdings);
+    *account = (struct memory_account){ 0 };
+}

@@ -1,0 +1,149 @@
+#include "measure/memory/pools.h"
+
+#include <string.h>
+
+#include "measure/estimate/extrapolate.h"
+#include "util/text.h"
+
+struct allocation *allocation_add(struct snapshot *snapshot, const char *device,
+                                  enum memory_part part)
+{
+    struct allocation added = {
+        .part = part, .resident_bytes = UNKNOWN, .cells = UNKNOWN, .used_cells = UNKNOWN
+    };
+    TEXT_SET(added.device, device);
+    FOR_EACH (row, snapshot->allocations)
+        added.index += row->part == part && strcmp(row->device, device) == 0;
+    struct allocation *row = LIST_ADD(snapshot->allocations);
+    *row = added;
+    return row;
+}
+
+static bool is_on_host(const struct allocation *row)
+{
+    return strcmp(row->device, CPU_DEVICE) == 0;
+}
+
+static bool is_remote(const char *device)
+{
+    return text_starts_with(device, "RPC");
+}
+
+static double device_bytes(const struct snapshot *snapshot, const char *device)
+{
+    double bytes = 0;
+    FOR_EACH (row, snapshot->allocations)
+        if (row->part != MEMORY_OTHER && strcmp(row->device, device) == 0)
+            bytes += figure(row->bytes);
+    return bytes;
+}
+
+/* ggml's names do not tell which card a device is. The one that has most of the buffers is taken to
+ * be the card on which the engine has most memory, and so on. */
+static const struct gpu *card_of(const struct snapshot *snapshot, const struct pool *pool)
+{
+    size_t rank = 0;
+    double bytes = device_bytes(snapshot, pool->device);
+    FOR_EACH (other, snapshot->pools) {
+        double others = device_bytes(snapshot, other->device);
+        rank += !is_remote(other->device) && (others > bytes || (others == bytes && other < pool));
+    }
+    FOR_EACH (gpu, snapshot->gpus) {
+        size_t before = 0;
+        FOR_EACH (other, snapshot->gpus)
+            before += figure(other->own_bytes) > figure(gpu->own_bytes) ||
+                      (other->own_bytes == gpu->own_bytes && other < gpu);
+        if (before == rank && (gpu->own_bytes != UNKNOWN || snapshot->gpus.count == 1))
+            return gpu;
+    }
+    return NULL;
+}
+
+static bool shares_host(const struct snapshot *snapshot, const char *device, const struct gpu *card)
+{
+    if (card && card->total_bytes != UNKNOWN)
+        return card->total_bytes == snapshot->machine.memory_bytes;
+    /* A container may hide the card, and these two have no software driver. */
+    return !snapshot->machine.gpu_maker[0] && !text_starts_with(device, "CUDA") &&
+           !text_starts_with(device, "ROCm");
+}
+
+static void describe_device(struct snapshot *snapshot, struct pool *pool)
+{
+    const struct gpu *card = card_of(snapshot, pool);
+    if (shares_host(snapshot, pool->device, card)) {
+        TEXT_SET(pool->limited_by, SHARED_POOL);
+    } else if (card && card->total_bytes != UNKNOWN) {
+        TEXT_SET(pool->limited_by, "card");
+        pool->limit_bytes = card->total_bytes;
+        if (card->used_bytes != UNKNOWN)
+            pool->free_bytes = card->total_bytes - MIN(card->used_bytes, card->total_bytes);
+    }
+    double rest = card ? figure(card->own_bytes) - device_bytes(snapshot, pool->device) : NAN;
+    if (!(rest > 0))
+        return;
+    struct allocation *other = allocation_add(snapshot, pool->device, MEMORY_OTHER);
+    other->bytes = estimate_round(rest);
+    other->estimated = snapshot->gpus.count > 1 ? ESTIMATED_BYTES : 0;
+}
+
+static void add_devices(struct snapshot *snapshot)
+{
+    FOR_EACH (row, snapshot->allocations) {
+        bool is_known = is_on_host(row);
+        FOR_EACH (pool, snapshot->pools)
+            is_known |= strcmp(pool->device, row->device) == 0;
+        if (is_known)
+            continue;
+        struct pool *pool = LIST_ADD(snapshot->pools);
+        *pool = (struct pool){ .limit_bytes = UNKNOWN, .free_bytes = UNKNOWN };
+        TEXT_SET(pool->device, row->device);
+    }
+    FOR_EACH (pool, snapshot->pools)
+        if (!is_remote(pool->device))
+            describe_device(snapshot, pool);
+}
+
+/* With no GPU, a device is software, and has its buffers in the process. Which of their pages have
+ * been used cannot be seen. */
+static void add_rest_of_host(uint64_t resident_bytes, struct snapshot *snapshot)
+{
+    double rest = (double)resident_bytes;
+    bool is_estimated = false;
+    FOR_EACH (row, snapshot->allocations) {
+        bool is_software = !is_on_host(row) && !snapshot->gpus.count &&
+                           strcmp(memory_pool_device(snapshot, row->device), CPU_DEVICE) == 0;
+        rest -= is_software ? figure(row->bytes) : or_zero(row->resident_bytes);
+        is_estimated |= is_software || row->estimated & ESTIMATED_RESIDENT;
+    }
+    struct allocation *other = allocation_add(snapshot, CPU_DEVICE, MEMORY_OTHER);
+    other->bytes = other->resident_bytes = estimate_round(fmax(rest, 0));
+    other->estimated = is_estimated ? ESTIMATED_BYTES | ESTIMATED_RESIDENT : 0;
+}
+
+static void add_host(struct snapshot *snapshot)
+{
+    const struct machine *machine = &snapshot->machine;
+    double mapped = 0, unread = 0;
+    FOR_EACH (row, snapshot->allocations) {
+        if (strcmp(row->kind, "mapped") != 0)
+            continue;
+        mapped += figure(row->bytes);
+        unread += figure(row->bytes) - figure(row->resident_bytes);
+    }
+    double in_machine = figure(machine->available_bytes) - unread,
+           in_cgroup = figure(machine->cgroup_free_bytes) - mapped,
+           left = fmin(in_machine, in_cgroup);
+    struct pool *pool = LIST_ADD(snapshot->pools);
+    TEXT_SET(pool->device, CPU_DEVICE);
+    TEXT_SET(pool->limited_by, left == in_cgroup ? "cgroup" : "machine");
+    pool->limit_bytes = left == in_cgroup ? machine->memory_limit_bytes : machine->memory_bytes;
+    pool->free_bytes = isnan(left) ? UNKNOWN : estimate_round(fmax(left, 0));
+}
+
+void pools_report(uint64_t resident_bytes, struct snapshot *snapshot)
+{
+    add_devices(snapshot);
+    add_rest_of_host(resident_bytes, snapshot);
+    add_host(snapshot);
+}
