@@ -13,7 +13,6 @@
 #define QUEUE_FADING 0.98 /* for each period */
 #define FADING 0.8
 #define LITTLE_WORK_NS (0.25 * NS_PER_S)
-#define SPENDABLE 0.5 /* of free memory: compute buffers grow with the cache too */
 /* What one more token adds to a step of one, until a large batch has shown it. */
 #define CPU_TOKEN_SHARE 0.2
 #define GPU_TOKEN_SHARE 0.03
@@ -227,30 +226,6 @@ double evidence_clock_pct(const struct evidence *evidence)
 {
     const struct machine *machine = &evidence->delta->machine;
     return 100 * ratio(figure(machine->clock_khz), figure(machine->clock_top_khz));
-}
-
-double evidence_room_bytes(const struct evidence *evidence)
-{
-    const struct machine *machine = &evidence->delta->machine;
-    double bytes = figure(machine->available_bytes);
-    if (evidence->gpu_share > 0 && !evidence->delta->gpus.count)
-        return NAN;
-    FOR_EACH (gpu, evidence->delta->gpus) {
-        double left = figure(gpu->total_bytes) - figure(gpu->used_bytes);
-        if (evidence->gpu_share > 0 && (isnan(left) || left < bytes))
-            bytes = left;
-    }
-    double in_cgroup = figure(machine->memory_limit_bytes) - or_zero(machine->resident_bytes);
-    return isnan(bytes) ? NAN : SPENDABLE * fmin(bytes, in_cgroup);
-}
-
-bool evidence_has_room(const struct evidence *evidence, double tokens, double slots)
-{
-    const struct setup *setup = &evidence->delta->setup;
-    bool is_wide = strcmp(setup->kv_type, "f32") == 0 || strcmp(setup->v_type, "f32") == 0;
-    return tokens * figure(setup->cache_width) * (is_wide ? 4 : 2) +
-               slots * or_zero(setup->state_bytes) <=
-           evidence_room_bytes(evidence);
 }
 
 double evidence_step_ns(const struct evidence *evidence)

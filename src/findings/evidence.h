@@ -63,11 +63,6 @@ double evidence_unhindered_ns(const struct evidence *evidence, double ns);
 double evidence_starved_share(const struct evidence *evidence); /* over the last few periods */
 double evidence_clock_pct(const struct evidence *evidence);     /* of the core's top clock */
 
-/* The memory that advice may spend, and whether it is sure to hold so many more tokens and slots.
- */
-double evidence_room_bytes(const struct evidence *evidence);
-bool evidence_has_room(const struct evidence *evidence, double tokens, double slots);
-
 /* The mean decode step: its time, its sequences, and their depth. */
 double evidence_step_ns(const struct evidence *evidence);
 double evidence_step_tokens(const struct evidence *evidence);

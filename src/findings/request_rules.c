@@ -72,7 +72,9 @@ RULE(prompt_reprocessed, "prompt-reprocessed", EVENT,
                      has_one_slot_only(evidence)
                          ? "ollama gives this model one slot, so send nothing else between turns"
                          : "{raise --cache-ram if memory allows, and keep cache_prompt on}");
-    bool can_keep_all = !is_recurrent && evidence_has_room(evidence, figure(setup->context), 0);
+    bool can_keep_all =
+        !is_recurrent &&
+        memory_would_fit(evidence->delta, (struct memory_change){ .stops_sliding = true });
     return found(evidence, finding, loss,
                  "Prompt reprocessed: %.0f tokens were read again, as a %s cannot go back to token "
                  "%.0f: leave the history as it was%s%s.",
@@ -89,7 +91,9 @@ static void word_context(const struct evidence *evidence, double size, double to
     double trained = figure(evidence->delta->setup.trained_context);
     double wanted = fmin(exp2(ceil(log2(2 * fmax(tokens, size)))), trained);
     double caches = fmax(round(figure(evidence->delta->setup.context) / size), 1);
-    while (wanted > size && !evidence_has_room(evidence, (wanted - size) * caches, 0))
+    while (wanted > size &&
+           !memory_would_fit(evidence->delta,
+                             (struct memory_change){ .tokens = (wanted - size) * caches }))
         wanted /= 2;
     /* llama.cpp's size is of all slots together, and ollama's of each. */
     if (wanted > size)

@@ -13,6 +13,7 @@
 #define FALLBACK_PCT 15
 #define FALLBACK_MATMUL_PCT 2
 #define SLOW_ATTENTION_PCT 40
+#define WIDENING 2.6 /* what a cache gains from the smallest type, q4_0, to f16 */
 
 #define FULL_GPU 0.9
 #define FIT_MARGIN_BYTES 1.5e9 /* --fit leaves 1 GiB of a card free, and part of a layer */
@@ -262,7 +263,8 @@ RULE(slow_attention, "slow-attention", LASTING,
     const char *types = on_gpu && strcmp(setup->kv_type, setup->v_type) != 0
                             ? "{-ctk q8_0 -ctv q8_0}"
                             : "{-ctk f16 -ctv f16}";
-    bool has_room = evidence_has_room(evidence, figure(setup->context), 0);
+    bool has_room =
+        memory_would_fit(evidence->delta, (struct memory_change){ .cache_growth = WIDENING });
     return found(evidence, finding, loss_of_part(pct),
                  "Slow attention: with a cache of %s and %s it takes %.0f%% of %s: %s%s%s.",
                  setup->kv_type, setup->v_type[0] ? setup->v_type : setup->kv_type, pct,

@@ -102,10 +102,11 @@ RULE(small_batch, "small-batch", LASTING,
                      evidence_resized_step_ns(evidence, size * token_ns, size, GOOD_BATCH);
     if (!(100 * (speedup - 1) >= SMALL_BATCH_PCT * threshold_scale))
         return isnan(speedup) ? UNSURE : ABSENT;
+    bool has_room =
+        memory_would_fit(evidence->delta, (struct memory_change){ .bytes = BATCH_BUFFER_BYTES });
     return found(evidence, finding, loss_unbounded(cost_of(speedup)),
                  "Small batch: prompts are read %.0f token%s at a time: use {-b 512 -ub 512}%s.",
-                 size, plural(round(size)),
-                 evidence_room_bytes(evidence) >= BATCH_BUFFER_BYTES ? "" : " if memory allows");
+                 size, plural(round(size)), has_room ? "" : " if memory allows");
 }
 
 RULE(bad_draft, "bad-draft", LASTING,

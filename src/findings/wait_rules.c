@@ -106,7 +106,9 @@ static enum verdict mend_slots(const struct evidence *evidence, const struct bla
                      queue);
     double slot_tokens = figure(delta->setup.context) / slots;
     size_t more = (size_t)fmax(fmin(round(evidence->most_waiting), MOST_SLOTS - slots), 1);
-    while (more && !evidence_has_room(evidence, (double)more * slot_tokens, (double)more))
+    while (more &&
+           !memory_would_fit(delta, (struct memory_change){ .tokens = (double)more * slot_tokens,
+                                                            .slots = (double)more }))
         more--;
     if (!more)
         return found(evidence, finding, loss,

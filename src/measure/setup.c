@@ -47,7 +47,6 @@ void setup_report(const struct engine_settings *asked, struct snapshot *snapshot
     TEXT_SET(setup->architecture, asked->model.architecture);
     setup->has_pooling = asked->model.has_pooling;
     setup->trained_context = asked->model.trained_context;
-    setup->cache_width = asked->model.cache_width;
     if (!asked->is_tentative) {
         setup->batch = asked->batch;
         setup->micro_batch = asked->micro_batch;

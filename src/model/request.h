@@ -107,7 +107,7 @@ struct setup {
 
     /* From the model's file: see struct model_header. */
     TEXT architecture[32];
-    GAUGE has_pooling, trained_context, cache_width;
+    GAUGE has_pooling, trained_context;
 };
 
 /* The load of the same model before this one, by the same ollama or router. All UNKNOWN unless that

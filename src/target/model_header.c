@@ -11,18 +11,12 @@ enum { STRING = 8, ARRAY = 9 };
 /* By GGUF's number for the type. */
 static const uint8_t number_sizes[] = { 1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8 };
 
-enum key { POOLING, CONTEXT, LAYERS, WIDTH, HEADS, KV_HEADS, KEY_WIDTH, VALUE_WIDTH, KEYS };
+enum key { POOLING, CONTEXT, KEYS };
 
 /* Each follows the architecture's name. */
 static const char *const keys[KEYS] = {
     [POOLING] = ".pooling_type",
     [CONTEXT] = ".context_length",
-    [LAYERS] = ".block_count",
-    [WIDTH] = ".embedding_length",
-    [HEADS] = ".attention.head_count",
-    [KV_HEADS] = ".attention.head_count_kv",
-    [KEY_WIDTH] = ".attention.key_length",
-    [VALUE_WIDTH] = ".attention.value_length",
 };
 
 struct reader {
@@ -53,7 +47,7 @@ static void take_string(struct reader *reader, char *text, size_t size)
     text_clean(text, size, bytes ? bytes : "", length);
 }
 
-/* Of an array, which has a number for each layer, the largest. A string goes to `text`. */
+/* Of an array, the largest. A string goes to `text`. */
 static double take_value(struct reader *reader, char *text, size_t size)
 {
     uint64_t type = take_number(reader, 4), count = 1;
@@ -71,11 +65,6 @@ static double take_value(struct reader *reader, char *text, size_t size)
             largest = fmax(largest, (double)take_number(reader, number_sizes[type]));
     }
     return largest;
-}
-
-static double or_else(double value, double fallback)
-{
-    return isnan(value) ? fallback : value;
 }
 
 static uint64_t to_figure(double value)
@@ -104,11 +93,6 @@ void model_header_parse(const void *bytes, size_t size, struct model_header *hea
             if (strcmp(key + strcspn(key, "."), keys[i]) == 0)
                 values[i] = value;
     }
-    /* A recurrent model has no heads. */
-    double head = values[HEADS] == 0 ? 0 : values[WIDTH] / values[HEADS];
     header->has_pooling = !isnan(values[POOLING]);
     header->trained_context = to_figure(values[CONTEXT]);
-    header->cache_width =
-        to_figure(values[LAYERS] * or_else(values[KV_HEADS], values[HEADS]) *
-                  (or_else(values[KEY_WIDTH], head) + or_else(values[VALUE_WIDTH], head)));
 }

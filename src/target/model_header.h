@@ -12,7 +12,6 @@ struct model_header {
     char architecture[32];
     bool has_pooling; /* it is an embedder or a reranker */
     uint64_t trained_context;
-    uint64_t cache_width; /* the numbers in one token's keys and values, if every layer had them */
 };
 
 /* From the first bytes of the file, which may end anywhere. */

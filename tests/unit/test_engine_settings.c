@@ -186,8 +186,8 @@ TEST(a_model_s_header_is_read_as_far_as_it_goes)
     put(8, 4);
     put_string("lfm2");
     put_number("lfm2.block_count", 2);
-    put_number("lfm2.vision.block_count", 27);
     put_number("lfm2.context_length", 32768);
+    put_number("lfm2.vision.context_length", 27);
     put_number("lfm2.embedding_length", 1024);
     put_number("lfm2.attention.head_count", 16);
     put_number("lfm2.attention.key_length", 128);
@@ -206,11 +206,10 @@ TEST(a_model_s_header_is_read_as_far_as_it_goes)
             continue;
         assert_string_equal(header.architecture, "lfm2");
         assert_int_equal(header.trained_context, 32768);
-        assert_int_equal(header.cache_width, 2 * 8 * (128 + 64));
     }
     gguf[0] = 'g';
     model_header_parse(gguf, gguf_size, &header);
-    assert_true(header.cache_width == UNKNOWN && !header.architecture[0]);
+    assert_true(header.trained_context == UNKNOWN && !header.architecture[0]);
 }
 
 TEST(a_string_that_is_cut_short_is_not_read)

@@ -919,29 +919,31 @@ static void in_ollama_with_an_embedder(struct snapshot *staged)
 
 static void with_no_memory_left(struct snapshot *staged)
 {
-    staged->machine.available_bytes = 50000000;
+    staged->pools.at[0].free_bytes = 50000000;
 }
 
 static void with_room_for_one_more_cache(struct snapshot *staged)
 {
-    staged->machine.memory_limit_bytes = staged->machine.resident_bytes + 1500000000;
+    staged->pools.at[0].free_bytes = 800000000;
 }
 
 static void with_an_unknown_model(struct snapshot *staged)
 {
-    staged->setup.cache_width = UNKNOWN;
+    staged->allocations.count = 0;
 }
 
 static void with_large_states(struct snapshot *staged)
 {
-    staged->setup.state_bytes = 3000000000;
+    *LIST_ADD(staged->allocations) =
+        (struct allocation){ CPU_DEVICE, MEMORY_STATE, .bytes = 2000000000,
+                             .resident_bytes = 2000000000 };
 }
 
 static void with_one_card_of_two_full(struct snapshot *staged)
 {
     gpu_has_every_layer(staged);
-    *LIST_ADD(staged->gpus) = (struct gpu){ .used_bytes = 7600000000, .total_bytes = 8000000000 };
-    *LIST_ADD(staged->gpus) = (struct gpu){ .used_bytes = 0, .total_bytes = 80000000000 };
+    interval_cache(staged, "CUDA0", 400000000);
+    interval_cache(staged, "CUDA1", 80000000000);
 }
 
 static void trained_for_256(struct snapshot *staged)

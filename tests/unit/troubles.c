@@ -40,6 +40,20 @@ void interval_op(struct snapshot *interval, const char *name, double share)
     op->ns = interval_share(interval, share);
 }
 
+void interval_cache(struct snapshot *interval, const char *device, uint64_t free_bytes)
+{
+    struct allocation *cache = LIST_ADD(interval->allocations);
+    struct pool *pool = LIST_ADD(interval->pools);
+    *cache = (struct allocation){
+        .part = MEMORY_KV_CACHE, .kind = "full", .cells = 4096, .token_bytes = 131072
+    };
+    cache->bytes = cache->resident_bytes = cache->cells * cache->token_bytes;
+    *pool =
+        (struct pool){ .limited_by = "machine", .limit_bytes = 32 * GB, .free_bytes = free_bytes };
+    TEXT_SET(cache->device, device);
+    TEXT_SET(pool->device, device);
+}
+
 static void decode(struct snapshot *interval, double per_s, double share)
 {
     uint64_t steps = per_second(interval, per_s), ns = interval_share(interval, share);
@@ -67,7 +81,7 @@ void interval_healthy(struct snapshot *interval, uint64_t ns)
     struct machine *machine = &interval->machine;
     TEXT_SET(machine->simd, "avx avx2 fma avx512");
     interval->setup.context = 4096;
-    interval->setup.cache_width = 65536; /* 0.54 GB in all */
+    interval_cache(interval, CPU_DEVICE, 16 * GB);
     machine->available_bytes = 16 * GB;
     machine->usable_cpus = 4;
     machine->resident_bytes = machine->lifetime_disk_bytes = 4 * GB;

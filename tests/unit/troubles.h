@@ -11,6 +11,8 @@ void interval_healthy(struct snapshot *interval, uint64_t ns);
 
 uint64_t interval_share(const struct snapshot *interval, double share);
 void interval_threads(struct snapshot *interval, size_t count, double running, double waiting);
+/* A KV cache of 0.54 GB on that device. */
+void interval_cache(struct snapshot *interval, const char *device, uint64_t free_bytes);
 void interval_op(struct snapshot *interval, const char *name, double share);
 
 void interval_reading(struct snapshot *interval, double of_limit);

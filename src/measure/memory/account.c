@@ -8,9 +8,12 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-/* Inventories take one part in so many of a core, and may run that far ahead of it. */
+/* Inventories take one part in so many of a core. They may run ahead of that after a large change,
+ * and as the engine comes to rest. */
 enum { REST_FACTOR = 500 };
 #define ADVANCE_NS (60 * NS_PER_S)
+#define LARGE_GROWTH 0.25
+#define RESTING_CORES 0.01
 
 /* A walk fails now and then as the engine allocates. */
 enum { MOST_FAILED_WALKS = 3 };
@@ -27,45 +30,67 @@ static int compare_holdings(const void *left, const void *right)
     return order ? order : (x < y) - (x > y);
 }
 
-static bool take(struct inventory *inventory, const struct process *process,
-                 const struct engine *engine, const context_list *contexts)
+/* Returns a number that changes with the list. */
+static uint64_t list_surveyed(const context_list *contexts, address_list *surveyed)
 {
-    address_list surveyed = { 0 };
+    uint64_t sum = 0;
     FOR_EACH (context, *contexts)
         for (size_t i = 0; i < TENSOR_SETS && context->survey.sets[i].address; i++)
-            *LIST_ADD(surveyed) = context->survey.sets[i].address;
-    bool is_taken = inventory_take(inventory, process, engine, &surveyed);
-    LIST_FREE(surveyed);
-    if (is_taken && inventory->coverage == COVERS_FILES)
-        caches_from_surveys(contexts, inventory);
-    if (is_taken && inventory->holdings.count)
-        qsort(inventory->holdings.at, inventory->holdings.count, sizeof *inventory->holdings.at,
-              compare_holdings);
-    return is_taken;
+            sum += *LIST_ADD(*surveyed) = context->survey.sets[i].address;
+    return sum;
 }
 
-void memory_account_update(struct memory_account *account, const struct process *process,
-                           const struct engine *engine, const context_list *contexts)
+static bool take(struct memory_account *account, const struct process *process,
+                 const struct engine *engine, const context_list *contexts,
+                 const address_list *surveyed)
 {
-    uint64_t now = clock_now(), engine_cpu_ns = process_cpu_ns(process);
-    bool is_fresh = engine_cpu_ns && engine_cpu_ns == account->engine_cpu_ns;
-    if (is_fresh || account->paid_until_ns > now + ADVANCE_NS)
-        return;
     struct inventory taken;
-    uint64_t start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    if (!take(&taken, process, engine, contexts))
-        return;
-    account->paid_until_ns = MAX(account->paid_until_ns, now) +
-                             REST_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    if (!inventory_take(&taken, process, engine, surveyed))
+        return false;
     if (taken.is_interrupted && account->inventory.coverage == COVERS_HEAP &&
         account->failed_walks++ < MOST_FAILED_WALKS) {
         LIST_FREE(taken.holdings);
-        return;
+        return false;
     }
+    if (taken.coverage == COVERS_FILES)
+        caches_from_surveys(contexts, &taken);
+    if (taken.holdings.count)
+        qsort(taken.holdings.at, taken.holdings.count, sizeof *taken.holdings.at, compare_holdings);
     LIST_FREE(account->inventory.holdings);
     account->inventory = taken;
-    account->engine_cpu_ns = engine_cpu_ns;
     account->failed_walks = 0;
+    return true;
+}
+
+/* An engine that rests changes nothing, though its timers take a little CPU time. */
+static bool is_due(struct memory_account *account, struct memory_sighting now)
+{
+    double growth = ratio(figure(now.resident_bytes), (double)account->inventory.resident_bytes);
+    bool has_jumped = now.surveys != account->surveys || !(fabs(growth - 1) < LARGE_GROWTH);
+    bool is_resting = now.resident_bytes == account->seen.resident_bytes &&
+                      (double)(now.cpu_ns - account->seen.cpu_ns) <
+                          RESTING_CORES * (double)(now.ns - account->seen.ns);
+    account->seen = now;
+    account->is_stale |= has_jumped || !is_resting;
+    return account->is_stale &&
+           account->paid_until_ns <= now.ns + (has_jumped || is_resting ? ADVANCE_NS : 0);
+}
+
+void memory_account_update(struct memory_account *account, const struct process *process,
+                           const struct engine *engine, const context_list *contexts,
+                           uint64_t resident_bytes)
+{
+    address_list surveyed = { 0 };
+    const struct memory_sighting now = { clock_now(), process_cpu_ns(process), resident_bytes,
+                                         list_surveyed(contexts, &surveyed) };
+    if (is_due(account, now)) {
+        uint64_t start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+        account->is_stale = !take(account, process, engine, contexts, &surveyed);
+        account->surveys = account->is_stale ? account->surveys : now.surveys;
+        account->paid_until_ns = MAX(account->paid_until_ns, now.ns) +
+                                 REST_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    }
+    LIST_FREE(surveyed);
 }
 
 static void add_holding(const struct holding *holding, const struct inventory *inventory,
