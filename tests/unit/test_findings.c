@@ -981,6 +981,9 @@ static void window_has_slid(struct snapshot *staged)
 {
     prompt_was_evicted(staged);
     staged->setup.sliding_cells = 1536;
+    *LIST_ADD(staged->allocations) = (struct allocation){
+        CPU_DEVICE, MEMORY_KV_CACHE, 1, "sliding", 100000000, 100000000, .cells = 1536
+    };
 }
 
 static void state_has_moved_on(struct snapshot *staged)
