@@ -23,6 +23,11 @@ static inline double or_zero(uint64_t value)
     return value == UNKNOWN ? 0 : (double)value;
 }
 
+static inline uint64_t sum_of(uint64_t one, uint64_t other)
+{
+    return one == UNKNOWN || other == UNKNOWN ? UNKNOWN : one + other;
+}
+
 static inline double ratio(double part, double whole)
 {
     return whole > 0 ? part / whole : NAN;

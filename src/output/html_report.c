@@ -5,6 +5,7 @@
 
 #include "model/rates.h"
 #include "output/html_chart.h"
+#include "output/html_memory.h"
 #include "output/html_summary.h"
 #include "output/html_table.h"
 #include "output/html_waits.h"
@@ -154,7 +155,8 @@ static bool has_own_place(const struct table_class *class)
         if (sections[i].class == class)
             return true;
     return class == &findings_table || class == &cleared_findings_table ||
-           class == &token_time_table || class == &requests_table || class == &clients_table;
+           class == &token_time_table || class == &requests_table || class == &clients_table ||
+           class == &memory_table || class == &memory_limits_table;
 }
 
 static void write_engine(const struct html *html, const struct page *page,
@@ -175,6 +177,7 @@ static void write_engine(const struct html *html, const struct page *page,
                   "Who used the server. Remote clients are numbered, to keep their addresses out.");
     chart_write_speeds(html, engine);
     write_token_time(html, &report);
+    html_write_memory(html, &report.scope);
     if (!has_slowest)
         write_section(html, &report, &requests_table, "The latest requests.");
     for (size_t i = 0; i < COUNT_OF(sections); i++)

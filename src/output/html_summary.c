@@ -186,8 +186,6 @@ void html_write_settings(const struct html *html, const struct scope *scope)
     put_text(html, "CPU features", machine->simd);
     put_figure(html, "Memory", "", figure(machine->memory_bytes), UNIT_BYTES);
     put_figure(html, "Bandwidth, GB/s", "", limit_of(total).bandwidth / 1e9, UNIT_NUMBER);
-    put_figure(html, "Memory in use", "", figure(machine->resident_bytes), UNIT_BYTES);
-    put_figure(html, "Memory allowed", "", figure(machine->memory_limit_bytes), UNIT_BYTES);
     put_text(html, "Watched by", total->run.source);
     put_figure(html, "Cost of watching", "~", rate_overhead_pct(total), UNIT_PERCENT);
     put_figure(html, "Steps traced", "", rate_traced_pct(total), UNIT_PERCENT);

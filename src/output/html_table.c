@@ -89,6 +89,14 @@ static void write_levels(const struct html *html, const char *digits)
     write_columns(html, "levels", heights, count);
 }
 
+void html_write_part(const struct html *html, const char *name, double size, double whole,
+                     const char *figure)
+{
+    if (size > whole / 1000)
+        html_put(html, "<i class=in-%s style=width:%s title=\"%s %s\"></i>", name,
+                 html_share(size, whole).text, name, figure);
+}
+
 void html_write_parts(const struct html *html, const uint64_t parts_ns[TIME_PARTS])
 {
     double whole_ns = 0;
@@ -96,10 +104,8 @@ void html_write_parts(const struct html *html, const uint64_t parts_ns[TIME_PART
         whole_ns += or_zero(parts_ns[part]);
     html_put(html, "<span class=wait>");
     for (enum time_part part = 0; part < TIME_PARTS; part++)
-        if (figure(parts_ns[part]) > whole_ns / 1000)
-            html_put(html, "<i class=in-%s style=width:%s title=\"%s %s\"></i>",
-                     time_part_names[part], html_share(figure(parts_ns[part]), whole_ns).text,
-                     time_part_names[part], html_duration(figure(parts_ns[part]) / NS_PER_S).text);
+        html_write_part(html, time_part_names[part], figure(parts_ns[part]), whole_ns,
+                        html_duration(figure(parts_ns[part]) / NS_PER_S).text);
     html_put(html, "</span>");
 }
 

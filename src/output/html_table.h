@@ -14,3 +14,7 @@ void html_write_parts(const struct html *html, const uint64_t parts_ns[TIME_PART
 double html_number(const struct table *table, size_t row, const char *key);
 const char *html_text(const struct table *table, size_t row, const char *key);
 struct cell html_cell(const struct table *table, size_t row, const char *key);
+
+/* One part of a stacked bar, unless it is too small to see. */
+void html_write_part(const struct html *html, const char *name, double size, double whole,
+                     const char *figure);

@@ -8,11 +8,6 @@
 /* Far more than an engine has, but the names of ops are the engines' to choose. */
 enum { MOST_ROWS = 1024 };
 
-static uint64_t sum_of(uint64_t one, uint64_t other)
-{
-    return one == UNKNOWN || other == UNKNOWN ? UNKNOWN : one + other;
-}
-
 /* The bounds are OpenTelemetry's, and go on further for slow machines. It has none for a queue. */
 /* clang-format off */
 #define FIRST_TOKEN_BOUNDS { 1, 5, 10, 20, 40, 60, 80, 100, 250, 500, 750, 1000, 2500, 5000, 7500, \
@@ -83,6 +78,8 @@ static void copy_shown_parts(struct snapshot *to, const struct snapshot *from)
         .ops = from->ops,
         .events = from->events,
         .gpus = from->gpus,
+        .allocations = from->allocations,
+        .pools = from->pools,
     };
     snapshot_copy(to, &shown);
     FOR_EACH (syscall, from->syscalls)

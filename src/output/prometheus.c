@@ -354,6 +354,46 @@ static void write_gpus(struct page *page)
     write_columns(page, &gpus_table, "device");
 }
 
+/* One series for each part of a device, whose rows stand together. */
+static void write_parts(struct page *page, const struct snapshot *totals, bool resident)
+{
+    uint64_t bytes = 0;
+    FOR_EACH (row, totals->allocations) {
+        bytes = sum_of(bytes, resident ? row->resident_bytes : row->bytes);
+        bool is_last = row == &totals->allocations.at[totals->allocations.count - 1];
+        if (!is_last && row[1].part == row->part && strcmp(row[1].device, row->device) == 0)
+            continue;
+        if (row->part < MEMORY_PARTS)
+            count(page, LABELS("device", row->device, "part", memory_part_names[row->part]), bytes);
+        bytes = 0;
+    }
+}
+
+static void write_caches(struct page *page, const struct snapshot *totals, bool used)
+{
+    FOR_EACH (row, totals->allocations)
+        if (row->part == MEMORY_KV_CACHE)
+            count(page,
+                  LABELS("device", row->device, "cache", count_text(row->index).text, "kind",
+                         row->kind),
+                  used ? row->used_cells : row->cells);
+}
+
+static void write_memory(struct page *page)
+{
+    METRIC (page, "memory_part_bytes", "gauge",
+            "What the engine has allocated: some are estimates.")
+        write_parts(page, totals, false);
+    METRIC (page, "memory_part_resident_bytes", "gauge",
+            "How much of that is in the machine's memory.")
+        write_parts(page, totals, true);
+    METRIC (page, "kv_cache_size_tokens", "gauge", "The tokens that a KV cache can hold.")
+        write_caches(page, totals, false);
+    METRIC (page, "kv_cache_used_tokens", "gauge", "The tokens that it holds: may be an estimate.")
+        write_caches(page, totals, true);
+    write_columns(page, &memory_limits_table, "device");
+}
+
 void prometheus_print(FILE *out, const struct metric_store *store)
 {
     struct page page = { .out = out, .store = store };
@@ -366,6 +406,7 @@ void prometheus_print(FILE *out, const struct metric_store *store)
     write_model(&page);
     write_process(&page);
     write_gpus(&page);
+    write_memory(&page);
 }
 
 bool prometheus_write(const char *path, const struct metric_store *store, struct error *error)

@@ -139,7 +139,7 @@ static void write_part(FILE *out, const struct report *report, const struct tabl
     size_t rows = table.rows.count;
     const char *why = explains_itself(report, class) ? table_why_empty(class, scope) : NULL;
     /* A line about one more row would take the room of that row. */
-    bool is_cut = !report->panels && rows > OPEN_ROWS + 1;
+    bool is_cut = !report->panels && rows > OPEN_ROWS + 1 && class != &memory_table;
     bool is_by_total = is_cut && class == &requests_table && figure(scope->delta->waits.count) > 0;
     if (is_by_total)
         table_sort(&table, table_column(class, "total_ms"), false);
@@ -153,6 +153,11 @@ static void write_part(FILE *out, const struct report *report, const struct tabl
         table.rows.count = OPEN_ROWS;
     if (rows)
         plain_write_table(out, &table);
+    if (rows && class == &memory_table) {
+        struct headline line = { 0 };
+        headline_add_context(&line, scope->delta);
+        write_line(out, &line);
+    }
     if (rows > table.rows.count)
         fprintf(out, "... %zu more with --panel %s\n", rows - table.rows.count, class->key);
     table_free(&table);

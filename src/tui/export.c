@@ -66,8 +66,11 @@ void export_snapshot(struct ui *ui, int which __attribute__((unused)))
     enum pane_id panes[PAGE_PANES];
     for (size_t i = 0; ui->page != PAGE_ENGINES && summary_tables[i]; i++)
         save_summary(&export, ui, summary_tables[i]);
-    if (ui->page == PAGE_MAIN)
-        save_summary(&export, ui, &findings_table);
+    /* The first screen has these as words and pictures. */
+    static const struct table_class *const drawn[] = { &findings_table, &memory_table,
+                                                       &memory_limits_table };
+    for (size_t i = 0; ui->page == PAGE_MAIN && i < COUNT_OF(drawn); i++)
+        save_summary(&export, ui, drawn[i]);
     if (pages[ui->page].summary)
         save_pane(&export, ui, pages[ui->page].summary);
     for (size_t i = 0, count = ui_panes(ui, panes); i < count; i++)

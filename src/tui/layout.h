@@ -32,6 +32,7 @@ enum area {
     AREA_THREADS,
     AREA_SYSCALLS,
     AREA_GPUS,
+    AREA_MEMORY,
     AREA_REQUESTS,
     AREA_CLIENTS,
     AREA_GAPS,

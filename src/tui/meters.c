@@ -1,4 +1,4 @@
-/* The panel of what the engine takes of the machine. */
+/* The panel of the cores that the engine uses. */
 #include "tui/graph.h"
 #include "tui/pictures.h"
 #include "util/text.h"
@@ -14,41 +14,23 @@ enum {
 };
 
 /* A label, a bar, a figure and its change. */
-static void draw_meter(struct pen pen, enum style style, const char *label, double fraction,
-                       const char *figures, const char *change)
-{
-    int after = MAX(paint_width(figures) + 1, FIGURE_WIDTH) + (change[0] ? 1 + CHANGE_WIDTH : 0);
-    pen_field(&pen, STYLE_DIM, label, LABEL_WIDTH - 1, true);
-    pen.x++;
-    int width = pen.end - pen.x - after;
-    if (!isnan(fraction))
-        pen_bar(&pen, style, fraction, width);
-    pen_field(&pen, STYLE_PLAIN, figures, MAX(paint_width(figures) + 1, FIGURE_WIDTH), true);
-    pen.x++;
-    pen_text(&pen, STYLE_CHANGE, change);
-}
-
-static void draw_memory(struct pen pen, const struct machine *now, const struct machine *before)
-{
-    double bytes = figure(now->resident_bytes);
-    double most = fmin(figure(now->memory_limit_bytes), figure(now->memory_bytes));
-    struct cell figures = format_short(bytes, UNIT_BYTES);
-    if (!isnan(most))
-        TEXT_FORMAT(figures.text, "%s of %s", figures.text, format_short(most, UNIT_BYTES).text);
-    draw_meter(pen, STYLE_MEMORY, "mem", ratio(bytes, most), figures.text,
-               format_change(bytes, figure(before->resident_bytes), UNIT_BYTES).text);
-}
-
 static void draw_core(struct pen pen, const struct pane *pane, size_t index)
 {
     const struct core_row *row = table_row(&pane->table, index);
     const struct core_row *before = table_find(&pane->before, row);
+    const struct cell change =
+        format_change(row->cpu_pct, before ? before->cpu_pct : NAN, UNIT_PERCENT);
     struct cell share = { "-" };
-    if (!isnan(row->cpu_pct))
+    pen_field(&pen, STYLE_DIM, format_short(row->core, UNIT_ID).text, LABEL_WIDTH - 1, true);
+    pen.x++;
+    if (!isnan(row->cpu_pct)) {
         TEXT_FORMAT(share.text, "~%.0f%%", row->cpu_pct);
-    draw_meter(pen, STYLE_BUSY, format_short(row->core, UNIT_ID).text, row->cpu_pct / 100,
-               share.text,
-               format_change(row->cpu_pct, before ? before->cpu_pct : NAN, UNIT_PERCENT).text);
+        pen_bar(&pen, STYLE_BUSY, row->cpu_pct / 100,
+                pen.end - pen.x - FIGURE_WIDTH - (change.text[0] ? 1 + CHANGE_WIDTH : 0));
+    }
+    pen_field(&pen, STYLE_PLAIN, share.text, FIGURE_WIDTH, true);
+    pen.x++;
+    pen_text(&pen, STYLE_CHANGE, change.text);
 }
 
 /* With no room for a meter each, a core is one upright bar. */
@@ -110,8 +92,7 @@ void meters_draw(const struct panel *panel, struct rect rect)
     add_figure(&frame.figures, 1, figure(now->machine.temperature_mc) / 1e3,
                figure(before->machine.temperature_mc) / 1e3, "C");
     struct rect inside = rect_inset(frame_draw(rect, &frame), 1);
-    draw_memory(pen_at(rect_take_last(&inside, 1), 0), &now->machine, &before->machine);
-    if (panel->pane->table.rows.count)
+    if (panel->pane->table.rows.count && inside.height)
         draw_cores(&inside, panel->pane);
     const struct series *series = &ui_feed(panel->ui)->series;
     graph_draw_time(rect_take_last(&inside, inside.height >= GRAPH_ROWS), series);

@@ -24,6 +24,7 @@ static const char *const glyphs[][2] = {
     [GLYPH_QUEUE]       = { ".", "░" }, [GLYPH_SHARED]       = { ":", "▒" },
     [GLYPH_ENCODE]      = { "E", "▄" }, [GLYPH_PREFILL]      = { "=", "▓" },
     [GLYPH_DECODE]      = { "#", "▇" }, [GLYPH_OTHER]        = { "o", "▪" },
+    [GLYPH_STATE]       = { "s", "▄" }, [GLYPH_SAVED]        = { "p", "▚" },
 };
 static const char *const band_patterns[2][BANDS] = { { "#", "+", "=", ":" }, { "█", "▒", "▓", "░" } };
 static const char *const eighths_across[2][9] = {

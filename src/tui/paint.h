@@ -31,6 +31,8 @@ enum glyph {
     GLYPH_PREFILL,
     GLYPH_DECODE,
     GLYPH_OTHER,
+    GLYPH_STATE, /* the parts of the memory have these two as well */
+    GLYPH_SAVED,
 };
 
 /* Moves along one row, and draws nothing from `end` on. */

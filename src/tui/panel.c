@@ -35,6 +35,8 @@ static enum style bar_style(const struct table_class *class, enum phase phase)
 {
     if (class == &syscalls_table || class == &thread_syscalls_table)
         return STYLE_BLOCKED;
+    if (class == &memory_table)
+        return STYLE_MEMORY;
     if (class == &token_time_table)
         return style_of_phase(PHASE_DECODE);
     return table_has_phases(class) ? style_of_phase(phase) : STYLE_BUSY;
@@ -82,6 +84,8 @@ static void add_footnote(struct pane_look *look, const struct ui *ui, enum pane_
         look->footnote = limit_explain(ui_scope(ui, id, NULL).delta);
     if (id == PANE_THREADS && ui->panes[id].table.rows.count)
         TEXT_SET(look->footnote.text, ui_feed(ui)->run.threads_why);
+    if (id == PANE_MEMORY && ui->panes[id].table.rows.count)
+        TEXT_SET(look->footnote.text, ui_delta(ui)->run.memory_why);
     if (id != ui->grouping || !ui->panes[id].table.rows.count)
         return;
     struct scope whole = ui_scope(ui, PANE_SPLIT, NULL);
@@ -92,6 +96,12 @@ static void add_footnote(struct pane_look *look, const struct ui *ui, enum pane_
 
 void panel_prepare(struct panel *panel, struct ui *ui, enum pane_id id, bool *advised)
 {
+    static const char *const headings[PANES] = {
+        [PANE_SHARES] = "Op shares",
+        [PANE_MEMORY_BARS] = "Memory",
+        [PANE_MEMORY] = "Parts",
+        [PANE_MEMORY_LIMITS] = "Limits",
+    };
     uint64_t age_ns;
     struct scope scope = ui_scope(ui, id, &age_ns);
     struct pane *pane = &ui->panes[id];
@@ -110,7 +120,7 @@ void panel_prepare(struct panel *panel, struct ui *ui, enum pane_id id, bool *ad
         .shows_cursor = id == ui_focused(ui) || id == PANE_WATCHED,
     };
     add_note(&panel->look, ui, id, age_ns);
-    add_title(&panel->look, id == PANE_SHARES ? "Op shares" : class->heading);
+    add_title(&panel->look, headings[id] ? headings[id] : class->heading);
     add_footnote(&panel->look, ui, id);
     if (id == PANE_REQUESTS) {
         add_service(&panel->look, ui_feed(ui));
@@ -122,6 +132,8 @@ int panel_wanted_rows(const struct panel *panel, int width)
 {
     if (panel->id == PANE_TOKENS)
         return rates_wanted_rows(panel->ui, width);
+    if (panel->id == PANE_MEMORY_BARS)
+        return memory_bars_wanted_rows(panel, width);
     return pane_classes[panel->id].picture ? ANY_ROWS
                                            : pane_wanted_rows(panel->pane, &panel->look, width);
 }

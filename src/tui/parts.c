@@ -1,11 +1,7 @@
 #include "tui/parts.h"
 
 /* clang-format off */
-static const struct {
-    enum glyph glyph;
-    enum style style;
-    const char *meaning;
-} looks[TIME_PARTS] = {
+static const struct part_look looks[TIME_PARTS] = {
     [TIME_LOAD]    = { GLYPH_LOAD,    STYLE_MEMORY,  "loading or waking the model" },
     [TIME_FRONT]   = { GLYPH_FRONT,   STYLE_BUSY,    "work before the model" },
     [TIME_QUEUE]   = { GLYPH_QUEUE,   STYLE_BLOCKED, "waiting for a slot or a step" },
@@ -17,6 +13,34 @@ static const struct {
 };
 /* clang-format on */
 
+static void draw_cells(struct pen *pen, const struct part_look *look, int count, bool is_dim)
+{
+    pen_repeat(pen, is_dim ? STYLE_DIM : look->style, paint_glyph(look->glyph), count);
+}
+
+unsigned stack_draw(struct pen *pen, const struct stack *stack, int width)
+{
+    double sum = 0;
+    unsigned parts = 0;
+    for (int part = 0, drawn = 0; part < stack->count && stack->whole > 0; part++) {
+        sum += fmax(stack->sizes[part], 0);
+        int cells = (int)lround(width * fmin(sum / stack->whole, 1)) - drawn;
+        draw_cells(pen, &stack->looks[part], cells, stack->is_dim);
+        parts |= (unsigned)(cells > 0) << part;
+        drawn += cells;
+    }
+    return parts;
+}
+
+void stack_draw_key(struct pen *pen, const struct part_look *look, const char *name, bool is_dim)
+{
+    pen_text(pen, STYLE_DIM, " ");
+    draw_cells(pen, look, 1, is_dim);
+    pen_text(pen, STYLE_DIM, " ");
+    pen_text(pen, STYLE_DIM, name);
+    pen_text(pen, STYLE_DIM, " ");
+}
+
 const char *parts_meaning(enum time_part part)
 {
     return looks[part].meaning;
@@ -24,33 +48,21 @@ const char *parts_meaning(enum time_part part)
 
 void parts_draw_cells(struct pen *pen, enum time_part part, int count, bool is_dim)
 {
-    pen_repeat(pen, is_dim ? STYLE_DIM : looks[part].style, paint_glyph(looks[part].glyph), count);
+    draw_cells(pen, &looks[part], count, is_dim);
 }
 
 unsigned parts_draw_bar(struct pen *pen, const struct request *request, int width, bool is_dim)
 {
-    double all_ns = request_seen_ns(request), ns = 0;
-    unsigned parts = 0;
-    int drawn = 0;
-    for (enum time_part part = 0; part < TIME_PARTS && all_ns > 0; part++) {
-        ns += or_zero(request_part(request, part));
-        int cells = (int)lround(width * ns / all_ns) - drawn;
-        parts_draw_cells(pen, part, cells, is_dim);
-        parts |= (unsigned)(cells > 0) << part;
-        drawn += cells;
-    }
-    return parts;
+    double ns[TIME_PARTS];
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        ns[part] = or_zero(request_part(request, part));
+    return stack_draw(
+        pen, &(struct stack){ looks, ns, TIME_PARTS, request_seen_ns(request), is_dim }, width);
 }
 
 void parts_draw_legend(struct pen *pen, unsigned parts, bool is_dim)
 {
-    for (enum time_part part = 0; part < TIME_PARTS; part++) {
-        if (!(parts >> part & 1))
-            continue;
-        pen_text(pen, STYLE_DIM, " ");
-        parts_draw_cells(pen, part, 1, is_dim);
-        pen_text(pen, STYLE_DIM, " ");
-        pen_text(pen, STYLE_DIM, time_part_names[part]);
-        pen_text(pen, STYLE_DIM, " ");
-    }
+    for (enum time_part part = 0; part < TIME_PARTS; part++)
+        if (parts >> part & 1)
+            stack_draw_key(pen, &looks[part], time_part_names[part], is_dim);
 }

@@ -12,8 +12,10 @@ const char *rates_why_none(const struct ui *ui); /* null if there are rates to s
 void op_charts_draw_shares(const struct panel *panel, struct rect rect);
 void op_charts_draw_layers(const struct panel *panel, struct rect rect);
 
-/* What the engine takes of the machine: a meter for each core, and memory. */
+/* What the engine takes of the machine: a meter for each core, and a bar for each memory. */
 void meters_draw(const struct panel *panel, struct rect rect);
+void memory_bars_draw(const struct panel *panel, struct rect rect);
+int memory_bars_wanted_rows(const struct panel *panel, int width);
 
 void request_draw_gaps(const struct panel *panel, struct rect rect);
 

@@ -59,6 +59,10 @@ void texts_write_help(struct document *document, const struct ui *ui)
         { "cached", "the share of prompt tokens that were in the cache already" },
         { "drafts kept", "the share of drafted tokens that the model accepted" },
         { "fa, kv, ctx", "flash attention, the KV cache's type, and the context of all slots" },
+        { "KV full", "the share of the largest KV cache's cells that hold tokens" },
+        { "context fits", "the largest context, of all slots, that the memory could hold" },
+        { "elsewhere", "memory within the limit that other programs and the system hold" },
+        { "zoom", "the engine's share of the bar above, enlarged" },
         { "outside", "the share of generation time that goes by between the steps" },
         { "overhead", "how much watching slows the engine, our own CPU time included" },
         { "traced", "the share of steps whose ops were timed; --overhead sets the budget" },
@@ -70,9 +74,10 @@ void texts_write_help(struct document *document, const struct ui *ui)
         { "-", "a figure that cannot be had" },
     };
     static const struct table_class *const tables[] = {
-        &ops_table,    &threads_table, &syscalls_table,  &requests_table,   &clients_table,
-        &layers_table, &tensors_table, &functions_table, &routers_table,    &experts_table,
-        &events_table, &gpus_table,    &engines_table,   &token_time_table,
+        &ops_table,     &threads_table,    &syscalls_table, &requests_table,
+        &clients_table, &layers_table,     &tensors_table,  &functions_table,
+        &routers_table, &experts_table,    &events_table,   &gpus_table,
+        &engines_table, &token_time_table, &memory_table,   &memory_limits_table,
     };
     for (const struct key *key = keys; key->names; key++)
         if (key->when != CAN_SEEK || ui->settings.can.seek)

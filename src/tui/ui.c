@@ -27,6 +27,7 @@ const struct pane_class pane_classes[PANES] = {
     [PANE_SHARES]      = { &ops_table, AREA_SHARES, .picture = op_charts_draw_shares },
     [PANE_LAYER_STRIP] = { &layers_table, AREA_LAYERS, .picture = op_charts_draw_layers },
     [PANE_CORES]       = { &cores_table, AREA_CORES, "No threads.", .picture = meters_draw },
+    [PANE_MEMORY_BARS] = { &memory_limits_table, AREA_MEMORY, .picture = memory_bars_draw },
     [PANE_GAPS]        = { &tokens_table, AREA_GAPS, .picture = request_draw_gaps },
     [PANE_ONE_OP]      = { &ops_table, .sort_key = "" },
     [PANE_ONE_ROLE]    = { &roles_table, .sort_key = "" },
@@ -36,6 +37,8 @@ const struct pane_class pane_classes[PANES] = {
     [PANE_THREAD_SYSCALLS] = { &thread_syscalls_table, .nothing = "Not seen blocked." },
     [PANE_FUNCTIONS]   = { &functions_table,
                            .nothing = "No samples yet. They come while this view is open and the engine runs." },
+    [PANE_MEMORY]      = { &memory_table, .nothing = "The memory was not accounted for." },
+    [PANE_MEMORY_LIMITS] = { .table = &memory_limits_table },
     [PANE_DEVICE]      = { &device_table, .nothing = "No readings." },
     [PANE_EVENTS]      = { &events_table, .nothing = "No events." },
     [PANE_ROUTERS]     = { &routers_table, .detail = { PAGE_EXPERTS, "layer" },
@@ -49,7 +52,8 @@ const struct pane_class pane_classes[PANES] = {
 const struct page pages[PAGES] = {
     [PAGE_MAIN] = { .panes = { PANE_OPS, PANE_THREADS, PANE_SYSCALLS, PANE_GPUS, PANE_REQUESTS,
                                PANE_CLIENTS, PANE_TOKEN_TIME, PANE_ROLES, PANE_SHARES,
-                               PANE_LAYER_STRIP, PANE_CORES, PANE_GAPS, PANE_TOKENS } },
+                               PANE_LAYER_STRIP, PANE_CORES, PANE_MEMORY_BARS, PANE_GAPS,
+                               PANE_TOKENS } },
     [PAGE_OP] = { .summary = PANE_ONE_OP, .panes = { PANE_TENSORS } },
     [PAGE_ROLE] = { .summary = PANE_ONE_ROLE, .panes = { PANE_TENSORS } },
     [PAGE_THREAD] = { .summary = PANE_ONE_THREAD, .panes = { PANE_THREAD_SYSCALLS } },
@@ -58,6 +62,7 @@ const struct page pages[PAGES] = {
     [PAGE_REQUEST] = { .summary = PANE_ONE_REQUEST },
     [PAGE_TOKEN_TIME] = { .panes = { PANE_TOKEN_TIME, PANE_SHARES } },
     [PAGE_FUNCTIONS] = { .panes = { PANE_FUNCTIONS, PANE_THREADS } },
+    [PAGE_MEMORY] = { .panes = { PANE_MEMORY_BARS, PANE_MEMORY, PANE_MEMORY_LIMITS } },
     [PAGE_DEVICE] = { .panes = { PANE_DEVICE, PANE_GPUS, PANE_EVENTS } },
     [PAGE_ROUTERS] = { .panes = { PANE_ROUTERS } },
     [PAGE_EXPERTS] = { .panes = { PANE_EXPERTS } },
@@ -246,6 +251,8 @@ static bool has_place(const struct ui *ui, enum pane_id id)
         return ui_delta(ui)->gpus.count;
     if (id == PANE_CLIENTS && !ui_feed(ui)->total.clients.count)
         return false;
+    if (pane_classes[id].table == &memory_limits_table)
+        return ui_delta(ui)->pools.count;
     if (id == PANE_EVENTS)
         return ui_delta(ui)->events.count;
     if (ui->page == PAGE_MAIN && pane_classes[id].area)

@@ -23,6 +23,7 @@ enum pane_id {
     PANE_SHARES,
     PANE_LAYER_STRIP,
     PANE_CORES,
+    PANE_MEMORY_BARS,
     PANE_GAPS,
     PANE_ONE_OP,
     PANE_ONE_ROLE,
@@ -31,6 +32,8 @@ enum pane_id {
     PANE_TENSORS,
     PANE_THREAD_SYSCALLS,
     PANE_FUNCTIONS,
+    PANE_MEMORY,
+    PANE_MEMORY_LIMITS,
     PANE_DEVICE,
     PANE_EVENTS,
     PANE_ROUTERS,
@@ -50,6 +53,7 @@ enum page_id {
     PAGE_REQUEST,
     PAGE_TOKEN_TIME,
     PAGE_FUNCTIONS,
+    PAGE_MEMORY,
     PAGE_DEVICE,
     PAGE_ROUTERS,
     PAGE_EXPERTS,
@@ -60,7 +64,7 @@ enum page_id {
     PAGES,
 };
 
-enum { PAGE_PANES = 13, FILTER_SIZE = 128 };
+enum { PAGE_PANES = 14, FILTER_SIZE = 128 };
 
 /* The row that a detail page is about. */
 struct subject {

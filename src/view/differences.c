@@ -73,6 +73,8 @@ static const struct setting {
     SETTING("kv_type", OF_ENGINE, UNIT_TEXT, setup.kv_type),
     SETTING("v_type", OF_ENGINE, UNIT_TEXT, setup.v_type),
     SETTING("flash_attention", OF_ENGINE, UNIT_TEXT, setup.flash_attention),
+    SETTING("weights_memory", OF_ENGINE, UNIT_BYTES, memory_bytes[MEMORY_WEIGHTS]),
+    SETTING("kv_cache_memory", OF_ENGINE, UNIT_BYTES, memory_bytes[MEMORY_KV_CACHE]),
     SETTING("drafting", OF_ENGINE, UNIT_FLAG, has_drafts),
     SETTING("uses_gpu", OF_ENGINE, UNIT_FLAG, uses_gpu),
     SETTING("cpu", OF_MACHINE, UNIT_TEXT, machine.cpu),

@@ -129,6 +129,13 @@ const struct table_class memory_limits_table = {
     .fill = fill_limits,
 };
 
+double memory_elsewhere_bytes(const struct memory_limit_row *row)
+{
+    double bytes =
+        figure(row->pool.limit_bytes) - figure(row->used_bytes) - figure(row->pool.free_bytes);
+    return bytes < 0 ? 0 : bytes;
+}
+
 /* A sliding window's cache is meant to be full, so the largest one tells how much room is left. */
 static const struct allocation *largest_cache(const struct snapshot *delta)
 {

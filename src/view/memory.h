@@ -16,5 +16,8 @@ struct memory_limit_row {
 
 extern const struct table_class memory_table, memory_limits_table;
 
-/* How full each KV cache is, its bytes for each token, and the context that would fit. */
+/* What is neither the engine's nor free. NAN if that cannot be told. */
+double memory_elsewhere_bytes(const struct memory_limit_row *row);
+
+/* How full the KV cache is, its bytes for each token, and the context that would fit. */
 void headline_add_context(struct headline *line, const struct snapshot *delta);

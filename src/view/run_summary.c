@@ -157,6 +157,13 @@ static void describe(struct run_summary *summary, const struct snapshot *interva
     FOR_EACH (gpu, interval->gpus)
         TEXT_FORMAT(summary->gpus, "%s%s%s", summary->gpus, summary->gpus[0] ? ", " : "",
                     gpu->name);
+    memset(summary->memory_bytes, 0, sizeof summary->memory_bytes);
+    FOR_EACH (row, interval->allocations)
+        if (row->part < MEMORY_PARTS)
+            summary->memory_bytes[row->part] = sum_of(summary->memory_bytes[row->part], row->bytes);
+    for (enum memory_part part = 0; part < MEMORY_PARTS; part++)
+        if (!summary->memory_bytes[part])
+            summary->memory_bytes[part] = UNKNOWN;
 }
 
 /* Each member is a counter. */

@@ -33,7 +33,8 @@ struct run_summary {
     struct run run;
     struct setup setup;
     struct machine machine;
-    char gpus[MESSAGE_SIZE]; /* their names */
+    char gpus[MESSAGE_SIZE];             /* their names */
+    uint64_t memory_bytes[MEMORY_PARTS]; /* on all devices */
 };
 
 /* False if the run has more than MOST_COMPARED_OPS ops or groups in a phase. */
