@@ -1,5 +1,7 @@
 /* The memory account as a picture: for each device a stacked bar against its limit, and a legend.
  */
+#include <string.h>
+
 #include "tui/parts.h"
 #include "tui/pictures.h"
 #include "util/text.h"
@@ -7,7 +9,7 @@
 enum { ELSEWHERE = MEMORY_PARTS, FREE, BAR_PARTS };
 
 /* Where the engine gets fewer cells than FEW_CELLS, a second bar has its parts alone. */
-enum { FEW_CELLS = 20, SHORTEST_BAR = 8, MOST_DEVICES = 16 };
+enum { FEW_CELLS = 20, SHORTEST_BAR = 4, MOST_DEVICES = 16 };
 
 #define ZOOM_LABEL "zoom"
 
@@ -37,7 +39,7 @@ struct plan {
     size_t count;
     int width, label_width, words_width, bar_width;
     struct headline context;
-    bool context_has_row; /* otherwise it is on the frame */
+    bool context_has_row; /* for all but its first phrase, which stays on the frame */
     int rows;
 };
 
@@ -109,24 +111,25 @@ static int legend_rows(int width, const struct device *device, unsigned parts, b
     return draw_legend((struct rect){ .width = width }, device, parts, has_sizes);
 }
 
-/* Gives up the smallest of the engine's parts that no bar shows, then the sizes, then more parts.
- */
+/* What a legend misses least: the memory that is not the engine's, and then its smallest part. */
+static unsigned least_part(const struct device *device, unsigned parts)
+{
+    int least = -1;
+    for (int part = 0; part < BAR_PARTS && least < MEMORY_PARTS; part++)
+        if (parts >> part & 1 &&
+            (least < 0 || part >= MEMORY_PARTS || device->bytes[part] < device->bytes[least]))
+            least = part;
+    return least < 0 ? 0 : 1u << least;
+}
+
+/* The sizes go before the name of any of the engine's parts that a bar shows. */
 static void fit_legend(struct rect rect, const struct device *device, unsigned drawn)
 {
-    unsigned parts = known_parts(device);
-    bool has_sizes = true;
-    while (parts && legend_rows(rect.width, device, parts, has_sizes) > rect.height) {
-        unsigned spare = has_sizes ? parts & ~drawn : parts;
-        int least = -1;
-        for (int part = 0; part < BAR_PARTS; part++)
-            if (spare >> part & 1 &&
-                (least < 0 || part >= MEMORY_PARTS || device->bytes[part] < device->bytes[least]))
-                least = least == ELSEWHERE ? least : part;
-        if (least >= 0)
-            parts &= ~(1u << least);
-        else
-            has_sizes = false;
-    }
+    unsigned needed = drawn & ~(1u << ELSEWHERE);
+    bool has_sizes = legend_rows(rect.width, device, needed, true) <= rect.height;
+    unsigned parts = has_sizes ? known_parts(device) : drawn;
+    while (legend_rows(rect.width, device, parts, has_sizes) > rect.height)
+        parts &= ~least_part(device, parts & ~needed ? parts & ~needed : parts);
     draw_legend(rect, device, parts, has_sizes);
 }
 
@@ -148,8 +151,6 @@ static void make_plan(struct plan *plan, const struct panel *panel, int width, i
         take_row(plan, height);
     }
     plan->bar_width = width - 2 - plan->label_width - plan->words_width;
-    if (plan->bar_width < SHORTEST_BAR / 2)
-        plan->bar_width = 0;
 
     FOR_EACH (device, *plan)
         device->legend_rows = take_row(plan, height);
@@ -159,7 +160,7 @@ static void make_plan(struct plan *plan, const struct panel *panel, int width, i
             take_row(plan, height);
     headline_add_context(&plan->context, ui_delta(panel->ui));
     plan->context_has_row =
-        plan->context.count &&
+        plan->context.count > 1 &&
         paint_headline_width(&plan->context, ANY_ROWS) > width - (int)sizeof " MEMORY  " &&
         take_row(plan, height);
     FOR_EACH (device, *plan)
@@ -168,18 +169,37 @@ static void make_plan(struct plan *plan, const struct panel *panel, int width, i
             device->legend_rows++;
 }
 
+/* However little the engine holds, its largest part gets a cell. */
+static unsigned draw_against_limit(struct pen *pen, const struct device *device, int width)
+{
+    double bytes[BAR_PARTS], cell = device->whole / width;
+    memcpy(bytes, device->bytes, sizeof bytes);
+    if (figure(device->row->used_bytes) < cell) {
+        int largest = 0;
+        for (int part = 0; part < MEMORY_PARTS; part++) {
+            largest = device->bytes[part] > device->bytes[largest] ? part : largest;
+            bytes[part] = 0;
+        }
+        bytes[largest] = cell;
+        bytes[ELSEWHERE] -= cell - figure(device->row->used_bytes);
+    }
+    int end = pen->x + width;
+    unsigned drawn =
+        stack_draw(pen, &(struct stack){ looks, bytes, FREE, .whole = device->whole }, width);
+    pen_bar(pen, STYLE_TRACK, 0, end - pen->x);
+    return drawn;
+}
+
 static void draw_device(struct rect *inside, const struct plan *plan, const struct device *device)
 {
     const struct memory_limit_row *row = device->row;
-    struct stack stack = { looks, device->bytes, FREE, .whole = device->whole };
     struct pen pen = pen_at(rect_inset(rect_take(inside, 1), 1), 0);
     pen_field(&pen, STYLE_PLAIN, row->pool.device, plan->label_width, false);
-    int end = pen.x + plan->bar_width;
-    unsigned drawn = stack_draw(&pen, &stack, plan->bar_width);
-    pen_bar(&pen, STYLE_TRACK, 0, end - pen.x);
+    unsigned drawn =
+        plan->bar_width >= SHORTEST_BAR ? draw_against_limit(&pen, device, plan->bar_width) : 0;
     pen_headline(&pen, STYLE_PLAIN, &device->words, true);
     if (device->is_zoomed) {
-        stack =
+        const struct stack stack =
             (struct stack){ looks, device->bytes, MEMORY_PARTS, .whole = figure(row->used_bytes) };
         pen = pen_at(rect_inset(rect_take(inside, 1), 1), 0);
         pen_field(&pen, STYLE_DIM, ZOOM_LABEL, plan->label_width, false);
@@ -203,11 +223,14 @@ void memory_bars_draw(const struct panel *panel, struct rect rect)
     struct rect inside = frame_draw(rect, &frame);
     struct plan plan;
     make_plan(&plan, panel, inside.width, inside.height);
-    if (!plan.context_has_row)
-        frame.figures = plan.context;
+    struct headline below = { 0 };
+    for (size_t i = 0; i < plan.context.count; i++) {
+        struct headline *line = i && plan.context_has_row ? &below : &frame.figures;
+        line->at[line->count++] = plan.context.at[i];
+    }
     frame_draw(rect, &frame);
     FOR_EACH (device, plan)
         draw_device(&inside, &plan, device);
-    struct pen pen = pen_at(rect_inset(rect_take(&inside, plan.context_has_row), 1), 0);
-    pen_headline(&pen, STYLE_PLAIN, &plan.context, false);
+    struct pen pen = pen_at(rect_inset(inside, 1), 0);
+    pen_headline(&pen, STYLE_PLAIN, &below, false);
 }

@@ -100,7 +100,7 @@ void panel_prepare(struct panel *panel, struct ui *ui, enum pane_id id, bool *ad
         [PANE_SHARES] = "Op shares",
         [PANE_MEMORY_BARS] = "Memory",
         [PANE_MEMORY] = "Parts",
-        [PANE_MEMORY_LIMITS] = "Limits",
+
     };
     uint64_t age_ns;
     struct scope scope = ui_scope(ui, id, &age_ns);

@@ -74,10 +74,9 @@ void texts_write_help(struct document *document, const struct ui *ui)
         { "-", "a figure that cannot be had" },
     };
     static const struct table_class *const tables[] = {
-        &ops_table,     &threads_table,    &syscalls_table, &requests_table,
-        &clients_table, &layers_table,     &tensors_table,  &functions_table,
-        &routers_table, &experts_table,    &events_table,   &gpus_table,
-        &engines_table, &token_time_table, &memory_table,   &memory_limits_table,
+        &ops_table,    &threads_table, &syscalls_table,  &requests_table,   &clients_table,
+        &layers_table, &tensors_table, &functions_table, &routers_table,    &experts_table,
+        &events_table, &gpus_table,    &engines_table,   &token_time_table, &memory_table,
     };
     for (const struct key *key = keys; key->names; key++)
         if (key->when != CAN_SEEK || ui->settings.can.seek)

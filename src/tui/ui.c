@@ -38,7 +38,6 @@ const struct pane_class pane_classes[PANES] = {
     [PANE_FUNCTIONS]   = { &functions_table,
                            .nothing = "No samples yet. They come while this view is open and the engine runs." },
     [PANE_MEMORY]      = { &memory_table, .nothing = "The memory was not accounted for." },
-    [PANE_MEMORY_LIMITS] = { .table = &memory_limits_table },
     [PANE_DEVICE]      = { &device_table, .nothing = "No readings." },
     [PANE_EVENTS]      = { &events_table, .nothing = "No events." },
     [PANE_ROUTERS]     = { &routers_table, .detail = { PAGE_EXPERTS, "layer" },
@@ -62,7 +61,7 @@ const struct page pages[PAGES] = {
     [PAGE_REQUEST] = { .summary = PANE_ONE_REQUEST },
     [PAGE_TOKEN_TIME] = { .panes = { PANE_TOKEN_TIME, PANE_SHARES } },
     [PAGE_FUNCTIONS] = { .panes = { PANE_FUNCTIONS, PANE_THREADS } },
-    [PAGE_MEMORY] = { .panes = { PANE_MEMORY_BARS, PANE_MEMORY, PANE_MEMORY_LIMITS } },
+    [PAGE_MEMORY] = { .panes = { PANE_MEMORY_BARS, PANE_MEMORY } },
     [PAGE_DEVICE] = { .panes = { PANE_DEVICE, PANE_GPUS, PANE_EVENTS } },
     [PAGE_ROUTERS] = { .panes = { PANE_ROUTERS } },
     [PAGE_EXPERTS] = { .panes = { PANE_EXPERTS } },
@@ -251,7 +250,7 @@ static bool has_place(const struct ui *ui, enum pane_id id)
         return ui_delta(ui)->gpus.count;
     if (id == PANE_CLIENTS && !ui_feed(ui)->total.clients.count)
         return false;
-    if (pane_classes[id].table == &memory_limits_table)
+    if (id == PANE_MEMORY_BARS)
         return ui_delta(ui)->pools.count;
     if (id == PANE_EVENTS)
         return ui_delta(ui)->events.count;
