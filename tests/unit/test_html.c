@@ -58,6 +58,28 @@ static void set_finding(bool is_up)
     run.findings.now.count = is_up;
 }
 
+TEST(the_memory_is_the_last_account_that_had_the_model)
+{
+    for (uint64_t second = 0; second < 5; second++) {
+        example_fill(&run.totals, second);
+        if (second == 2)
+            run.totals.pools.at[0].free_bytes /= 2;
+        if (second >= 3) {
+            run.totals.allocations.count = 2; /* only the weights are left */
+            run.totals.setup.context_that_fits = UNKNOWN;
+        }
+        run.totals.run.state = second == 4 ? RUN_EXITED : RUN_RUNNING;
+        take();
+        assert_int_equal(run.history.interval.allocations.count, second == 3 ? 2 : 8);
+    }
+    const char *text = page();
+    assert_non_null(strstr(text, "of the cgroup's"));
+    assert_non_null(strstr(text, "<i class=in-elsewhere style=width:37.5"));
+    assert_non_null(strstr(text, "<i class=in-weights style=width:75"));
+    assert_non_null(strstr(text, "<b>prompt_cache ~300"));
+    assert_non_null(strstr(text, "~40960 tokens"));
+}
+
 TEST(one_bad_second_in_ten_hours_keeps_its_place)
 {
     enum { SECONDS = 36000, BAD = 27010 };
@@ -238,6 +260,7 @@ TEST(any_snapshot_gives_a_page_in_which_text_stays_text)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(the_memory_is_the_last_account_that_had_the_model, forget),
         cmocka_unit_test_teardown(one_bad_second_in_ten_hours_keeps_its_place, forget),
         cmocka_unit_test_teardown(idle_time_is_a_gap_and_no_speed_of_zero, forget),
         cmocka_unit_test_teardown(of_many_engines_the_busiest_are_kept, forget),

@@ -101,6 +101,23 @@ TEST(counters_run_on_when_a_model_is_loaded_again)
     assert_int_equal(times("pid=\"") + times("tid=\""), 0);
 }
 
+TEST(memory_has_one_series_for_each_part_and_none_for_the_unknown)
+{
+    run_engine(0, 100, "a", 1, RUN_RUNNING);
+    assert_series("memory_part_bytes{model=\"a\",device=\"CPU\",part=\"weights\"} 1048576000");
+    assert_series("memory_part_bytes{model=\"a\",device=\"CUDA0\",part=\"weights\"} 6442450944");
+    assert_series(
+        "memory_part_resident_bytes{model=\"a\",device=\"CPU\",part=\"weights\"} 943718400");
+    assert_series("memory_used_bytes{model=\"a\",device=\"CPU\"} 2147483648");
+    assert_series(
+        "kv_cache_used_tokens{model=\"a\",device=\"CPU\",cache=\"0\",kind=\"full\"} 2048");
+    assert_series("context_that_fits_tokens{model=\"a\"} 40960");
+    assert_int_equal(times("\nggmltop_memory_part_bytes"), 6);
+    assert_int_equal(times("\nggmltop_memory_part_resident_bytes"), 4);
+    assert_int_equal(times("\nggmltop_memory_limit_bytes"), 2);
+    assert_int_equal(times("\nggmltop_memory_free_bytes"), 1);
+}
+
 TEST(engines_are_kept_apart_under_one_heading)
 {
     run_engine(0, 100, "a", 1, RUN_RUNNING);
@@ -277,6 +294,7 @@ int main(void)
 #define FRESH(test) cmocka_unit_test_setup(test, start_again)
     const struct CMUnitTest tests[] = {
         FRESH(counters_run_on_when_a_model_is_loaded_again),
+        FRESH(memory_has_one_series_for_each_part_and_none_for_the_unknown),
         FRESH(engines_are_kept_apart_under_one_heading),
         FRESH(tokens_go_to_the_model_that_an_engine_has_or_had_last),
         FRESH(no_series_piles_up),

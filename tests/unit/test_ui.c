@@ -266,6 +266,56 @@ TEST(a_gpu_in_use_is_on_the_first_screen)
     assert_true(row_of("REQUEST") > row_of("J/TOK"));
 }
 
+static int cells_in_row(int row, const char *glyph)
+{
+    char line[1024];
+    int count = 0;
+    mvinnstr(row, 0, line, sizeof line - 1);
+    for (const char *at = line; (at = strstr(at, glyph)); at++)
+        count++;
+    return count;
+}
+
+TEST(each_memory_has_a_bar_against_its_limit)
+{
+    static const int sizes[][2] = { { 24, 80 }, { 30, 45 }, { 40, 120 }, { 55, 200 } };
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        resize_term(sizes[i][0], sizes[i][1]);
+        assert_shows("~2.00GiB of 4.00GiB cgroup"); /* with the shared device's */
+        assert_shows("6.00GiB of 8.00GiB card");
+        assert_shows("KV ~25% full");
+        type("m");
+        assert_shows("32.0KiB/token  context ~40960 fits");
+        assert_shows("▒ compute 328MiB");
+        assert_shows("▚ prompt_cache ~300MiB");
+        assert_shows("repacked");
+        type("m");
+    }
+    type("m");
+    int row = row_of("cgroup"), free = cells_in_row(row, "·");
+    assert_true(free > 30 && abs(cells_in_row(row, "▂") - free) <= 1);
+    assert_true(abs(cells_in_row(row, "▇") - free) <= 2);
+    assert_hides("zoom");
+    /* The card does not say what is free. */
+    assert_int_equal(cells_in_row(row_of("card"), "▂"), 0);
+    assert_int_equal(cells_in_row(row_of("card") + 1, "free"), 0);
+}
+
+TEST(a_small_engine_on_a_large_machine_still_shows_its_parts)
+{
+    snapshot.pools.at[0] = (struct pool){ "CPU", "machine", 1ULL << 40, 1ULL << 39 };
+    idle_for(1);
+    type("m");
+    int row = row_of("of 1.00TiB machine");
+    assert_int_equal(cells_in_row(row, "▇"), 1);
+    assert_int_equal(row_of("zoom"), row + 1);
+    assert_in_range(cells_in_row(row + 1, "▇"), 34, 36);
+    paint_setup(false, false);
+    row = row_of("###===========::::::::::::pppppppppp");
+    paint_setup(true, true);
+    assert_true(row > 0);
+}
+
 TEST(a_request_that_has_ended_stays_below_those_under_way)
 {
     snapshot.requests.at[0].id = 19;
@@ -640,6 +690,8 @@ int main(void)
         CASE(a_row_tells_who_waits_for_what_also_in_ascii),
         CASE(enter_tells_a_requests_story),
         CASE(a_gpu_in_use_is_on_the_first_screen),
+        CASE(each_memory_has_a_bar_against_its_limit),
+        CASE(a_small_engine_on_a_large_machine_still_shows_its_parts),
         CASE(a_request_that_has_ended_stays_below_those_under_way),
         CASE(the_draft_phase_is_shown_only_when_chosen),
         CASE(sudo_is_advised_once),
