@@ -66,15 +66,16 @@ void export_snapshot(struct ui *ui, int which __attribute__((unused)))
     enum pane_id panes[PAGE_PANES];
     for (size_t i = 0; ui->page != PAGE_ENGINES && summary_tables[i]; i++)
         save_summary(&export, ui, summary_tables[i]);
-    if (ui->page == PAGE_MAIN) {
+    if (ui->page == PAGE_MAIN)
         save_summary(&export, ui, &findings_table);
-        save_summary(&export, ui, &memory_table);
-    }
     if (pages[ui->page].summary)
         save_pane(&export, ui, pages[ui->page].summary);
-    for (size_t i = 0, count = ui_panes(ui, panes); i < count; i++)
+    for (size_t i = 0, count = ui_panes(ui, panes); i < count; i++) {
         if (!pane_classes[panes[i]].picture || panes[i] == PANE_MEMORY_BARS)
             save_pane(&export, ui, panes[i]);
+        if (panes[i] == PANE_MEMORY_BARS && ui->page == PAGE_MAIN)
+            save_pane(&export, ui, PANE_MEMORY);
+    }
     if (export.has_failed || export.files == 1)
         ui_tell(ui, "%s", export.message.text);
     else

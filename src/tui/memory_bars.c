@@ -158,7 +158,7 @@ static void make_plan(struct plan *plan, const struct panel *panel, int width, i
         device->is_zoomed =
             plan->bar_width * figure(device->row->used_bytes) / device->whole < FEW_CELLS &&
             take_row(plan, height);
-    headline_add_context(&plan->context, ui_delta(panel->ui));
+    headline_add_context(&plan->context, ui_scope(panel->ui, panel->id, NULL).delta);
     plan->context_has_row =
         plan->context.count > 1 &&
         paint_headline_width(&plan->context, ANY_ROWS) > width - (int)sizeof " MEMORY  " &&

@@ -85,7 +85,7 @@ static void add_footnote(struct pane_look *look, const struct ui *ui, enum pane_
     if (id == PANE_THREADS && ui->panes[id].table.rows.count)
         TEXT_SET(look->footnote.text, ui_feed(ui)->run.threads_why);
     if (id == PANE_MEMORY && ui->panes[id].table.rows.count)
-        TEXT_SET(look->footnote.text, ui_delta(ui)->run.memory_why);
+        TEXT_SET(look->footnote.text, ui_scope(ui, id, NULL).delta->run.memory_why);
     if (id != ui->grouping || !ui->panes[id].table.rows.count)
         return;
     struct scope whole = ui_scope(ui, PANE_SPLIT, NULL);

@@ -251,7 +251,7 @@ static bool has_place(const struct ui *ui, enum pane_id id)
     if (id == PANE_CLIENTS && !ui_feed(ui)->total.clients.count)
         return false;
     if (id == PANE_MEMORY_BARS)
-        return ui_delta(ui)->pools.count;
+        return ui_scope(ui, id, NULL).delta->pools.count;
     if (id == PANE_EVENTS)
         return ui_delta(ui)->events.count;
     if (ui->page == PAGE_MAIN && pane_classes[id].area)
@@ -317,6 +317,9 @@ static struct scope scope_of(const struct ui *ui, const struct feed *feed, bool 
                class == &clients_table || pane == PANE_GAPS) {
         /* One interval has too few tokens to tell experts apart, and few finished requests. */
         scope.delta = &feed->total;
+    } else if ((class == &memory_table || class == &memory_limits_table) &&
+               feed->run.state == RUN_EXITED) {
+        scope.delta = &feed->total; /* the last interval may have caught it freeing its model */
     } else if ((table_has_phases(class) || pane == PANE_TOKEN_TIME) && !totals &&
                held->delta.steps.count) {
         scope.delta = &held->delta;

@@ -299,6 +299,13 @@ TEST(each_memory_has_a_bar_against_its_limit)
     /* The card does not say what is free. */
     assert_int_equal(cells_in_row(row_of("card"), "▂"), 0);
     assert_int_equal(cells_in_row(row_of("card") + 1, "free"), 0);
+
+    snapshot.allocations.count = 1;
+    idle_for(1);
+    assert_hides("kv_cache");
+    snapshot.run.state = RUN_EXITED;
+    idle_for(1);
+    assert_shows("▓ kv_cache 320MiB");
 }
 
 TEST(a_small_engine_on_a_large_machine_still_shows_its_parts)
