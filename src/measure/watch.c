@@ -447,11 +447,12 @@ void watch_report_memory(struct watch *watch, struct snapshot *snapshot)
 {
     const struct cache_facts facts = {
         .contexts = &watch->requests.contexts,
+        .copies = watch->requests.copies,
         .trims_windows = watch->settings.trims_windows,
         .has_seen_all_steps = watch->arrival.clear_ns && !arrival_is_late(&watch->arrival),
     };
     if (!watch_has_ended(watch))
-        memory_account_update(&watch->memory, &watch->process, &watch->engine, facts.contexts,
+        memory_account_update(&watch->memory, &watch->process, &watch->engine, &facts,
                               snapshot->machine.resident_bytes);
     memory_account_report(&watch->memory, &facts, snapshot);
 }

@@ -86,12 +86,13 @@ static double checkpoint_bytes(const struct snapshot *snapshot, struct memory_ch
                 MOST_CHECKPOINTS * slots);
 }
 
-/* Whether the caches have been told apart from the rest, if there are any. */
+/* Whether the caches have been told apart from the rest, if there are any: a context
+ * makes its compute buffers last. */
 static bool has_caches(const struct snapshot *snapshot)
 {
-    bool has_any = snapshot->allocations.count && !snapshot->run.memory_why[0];
+    bool has_any = false;
     FOR_EACH (row, snapshot->allocations)
-        has_any |= row->part == MEMORY_KV_CACHE || row->part == MEMORY_STATE;
+        has_any |= row->part >= MEMORY_KV_CACHE && row->part <= MEMORY_COMPUTE;
     return has_any && snapshot->pools.count;
 }
 

@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from served import cases, trained
+from served import cases, memory, trained
 from served.sweep import sweep
 from served.watched import ZOO, Failure
 
@@ -40,6 +40,9 @@ def checks(arguments, flags):
         if not matches(name, NOT_CHAT):
             check = refuse if name in NOT_SERVED else sweep
             found[name] = functools.partial(check, model=path, flags=flags, busy_s=arguments.busy)
+            account = f"account/{path.parent.name}-{path.stem}"
+            found[account] = functools.partial(memory.accounts, model=path, flags=flags)
+    found |= {f"memory/{name}": functools.partial(check, flags=flags) for name, check in memory.CHECKS.items()}
     found |= {f"case/{name}": check for name, check in cases.CHECKS.items()}
     return found | {f"trained/{name}": check for name, check in trained.CHECKS.items()}
 

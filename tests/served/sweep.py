@@ -4,6 +4,7 @@ import random
 import re
 import time
 
+from served.buffers import check_buffers
 from served.truth import Truth
 from served.watched import Server, completion, counts, stage
 
@@ -88,6 +89,7 @@ def sweep(source, model, flags=(), busy_s=0, **others):
 
         server.check_requests([counts(answer) for answer in (*pairs, follow_up)])
         check_settings(server, truth, server.reports[-1])
+        check_buffers(server, server.reports[alone_from - 1])
         check_bytes_of_two(server, truth, server.reports[:alone_from], pairs)
         check_bytes_alone(server, truth, server.reports[alone_from:], follow_up)
         server.check_no_finding()

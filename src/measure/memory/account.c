@@ -8,8 +8,8 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-/* Inventories take one part in so many of a core. They may run ahead of that after a large change,
- * and as the engine comes to rest. */
+/* Inventories take one part in so many of a core. They may run ahead of that after a large change
+ * and as the engine comes to rest, and a little for the prompt cache. */
 enum { REST_FACTOR = 500 };
 #define ADVANCE_NS (60 * NS_PER_S)
 #define LARGE_GROWTH 0.25
@@ -66,27 +66,28 @@ static bool take(struct memory_account *account, const struct process *process,
 static bool is_due(struct memory_account *account, struct memory_sighting now)
 {
     double growth = ratio(figure(now.resident_bytes), (double)account->inventory.resident_bytes);
-    bool has_jumped = now.surveys != account->surveys || !(fabs(growth - 1) < LARGE_GROWTH);
+    bool has_jumped = now.surveys != account->taken.surveys || !(fabs(growth - 1) < LARGE_GROWTH);
     bool is_resting = now.resident_bytes == account->seen.resident_bytes &&
                       (double)(now.cpu_ns - account->seen.cpu_ns) <
                           RESTING_CORES * (double)(now.ns - account->seen.ns);
     account->seen = now;
-    account->is_stale |= has_jumped || !is_resting;
-    return account->is_stale &&
-           account->paid_until_ns <= now.ns + (has_jumped || is_resting ? ADVANCE_NS : 0);
+    bool has_copied = now.copies != account->taken.copies;
+    account->is_stale |= has_jumped || has_copied || !is_resting;
+    uint64_t advance_ns = has_jumped || is_resting ? ADVANCE_NS : has_copied ? ADVANCE_NS / 3 : 0;
+    return account->is_stale && account->paid_until_ns <= now.ns + advance_ns;
 }
 
 void memory_account_update(struct memory_account *account, const struct process *process,
-                           const struct engine *engine, const context_list *contexts,
+                           const struct engine *engine, const struct cache_facts *facts,
                            uint64_t resident_bytes)
 {
     address_list surveyed = { 0 };
     const struct memory_sighting now = { clock_now(), process_cpu_ns(process), resident_bytes,
-                                         list_surveyed(contexts, &surveyed) };
+                                         facts->copies, list_surveyed(facts->contexts, &surveyed) };
     if (is_due(account, now)) {
         uint64_t start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
-        account->is_stale = !take(account, process, engine, contexts, &surveyed);
-        account->surveys = account->is_stale ? account->surveys : now.surveys;
+        account->is_stale = !take(account, process, engine, facts->contexts, &surveyed);
+        account->taken = account->is_stale ? account->taken : now;
         account->paid_until_ns = MAX(account->paid_until_ns, now.ns) +
                                  REST_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns);
     }
@@ -126,6 +127,22 @@ static void add_attention(const struct inventory *inventory, struct snapshot *sn
     }
 }
 
+/* Between inventories, what the process gains goes to the prompt cache if that has been used. */
+static uint64_t extrapolate(const struct memory_account *account, struct snapshot *snapshot)
+{
+    uint64_t then = account->inventory.resident_bytes, now = account->seen.resident_bytes;
+    if (!account->is_stale || now == UNKNOWN)
+        return then;
+    FOR_EACH (row, snapshot->allocations) {
+        if (row->part != MEMORY_PROMPT_CACHE || account->seen.copies == account->taken.copies)
+            continue;
+        row->bytes = row->bytes + now - MIN(then, row->bytes + now);
+        row->resident_bytes = row->resident_bytes + now - MIN(then, row->resident_bytes + now);
+        row->estimated = ESTIMATED_BYTES | ESTIMATED_RESIDENT;
+    }
+    return now;
+}
+
 static const char *why_incomplete(const struct inventory *inventory, const struct run *run)
 {
     if (inventory->coverage == COVERS_HEAP || !run->engine[0])
@@ -153,7 +170,7 @@ void memory_account_report(const struct memory_account *account, const struct ca
     FOR_EACH (holding, inventory->holdings)
         if (holding->part != MEMORY_OTHER)
             add_holding(holding, inventory, facts, snapshot);
-    pools_report(inventory->resident_bytes, snapshot);
+    pools_report(extrapolate(account, snapshot), snapshot);
     add_attention(inventory, snapshot);
     TEXT_SET(snapshot->run.memory_why, why_incomplete(inventory, &snapshot->run));
     snapshot->setup.kv_bytes_per_token = to_figure(memory_kv_bytes_per_token(snapshot));

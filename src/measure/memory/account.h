@@ -5,21 +5,21 @@
 
 struct memory_sighting {
     uint64_t ns, cpu_ns, resident_bytes;
+    uint64_t copies;
     uint64_t surveys; /* changes when a survey finds other tensors */
 };
 
 /* Zeroed, it has seen nothing. */
 struct memory_account {
     struct inventory inventory;
-    uint64_t surveys;            /* as of that */
-    struct memory_sighting seen; /* at the last report */
+    struct memory_sighting taken, seen; /* with that, and at the last report */
     bool is_stale;
     uint64_t paid_until_ns; /* when the time that inventories took will have been made up for */
     unsigned failed_walks;  /* in a row */
 };
 
 void memory_account_update(struct memory_account *account, const struct process *process,
-                           const struct engine *engine, const context_list *contexts,
+                           const struct engine *engine, const struct cache_facts *facts,
                            uint64_t resident_bytes);
 void memory_account_report(const struct memory_account *account, const struct cache_facts *facts,
                            struct snapshot *snapshot);

@@ -35,6 +35,7 @@ struct buffer {
     size_t type;
     enum memory_part part;
     uint64_t tensors, cells, streams;
+    bool is_written; /* by a graph, though it outlasts it: so it is a cache */
 };
 
 struct search {
@@ -44,7 +45,7 @@ struct search {
     LIST_OF(struct buffer) buffers;
     LIST_OF(struct buffer) saved;
     address_list contexts;
-    uint32_t soft_max;
+    uint32_t soft_max, copy;
     bool has_unnamed_caches, may_save;
 };
 
@@ -151,6 +152,8 @@ static void see_tensor(struct search *search, const struct tensor_copy *tensor, 
         (uint64_t)tensor->shape[2] < MOST_HEADS)
         inventory->score_heads = MAX(inventory->score_heads, (uint64_t)tensor->shape[2]);
     struct buffer *buffer = tensor->buffer ? find_buffer(search, tensor->buffer) : NULL;
+    if (buffer && tensor->op == search->copy)
+        buffer->is_written = true;
     if (!buffer || buffer->part != MEMORY_OTHER || tensor->op || tensor->view_source)
         return;
     buffer->part = part_by_name(search, tensor->name);
@@ -206,7 +209,7 @@ static void hold_buffer(struct search *search, const struct buffer *buffer,
 {
     bool is_host = buffer_type_is_host(type);
     struct holding holding = {
-        .part = buffer->part,
+        .part = buffer->part == MEMORY_OTHER && buffer->is_written ? MEMORY_KV_CACHE : buffer->part,
         .kind = buffer->part == MEMORY_WEIGHTS ? kind_of_weights(type->name) : "",
         .bytes = buffer->size,
         .resident_bytes =
@@ -281,10 +284,11 @@ bool inventory_take(struct inventory *inventory, const struct process *process,
         .space = engine->name ? space_open(process, engine->model_file) : NULL,
         .inventory = inventory,
         .soft_max = engine->vocabulary ? names_find(&engine->vocabulary->ops, "SOFT_MAX") : NO_OP,
+        .copy = engine->vocabulary ? names_find(&engine->vocabulary->ops, "CPY") : NO_OP,
     };
     if (search.space && search.space->pagemap >= 0) {
-        search.has_unnamed_caches =
-            strcmp(engine->name, "whisper.cpp") == 0 || strcmp(engine->name, "ollama") == 0;
+        /* Its own engine names no cache, and keeps no graph. */
+        search.has_unnamed_caches = strcmp(engine->name, "ollama") == 0;
         search.may_save = engine->sites & SITE_BIT(SITE_COPY);
         inventory->is_readable = search.space->memory >= 0;
         if (inventory->is_readable)

@@ -448,6 +448,7 @@ static void take_short_record(struct request_tracker *tracker, const struct reco
         activity_add(&tracker->activity, ACTIVITY_IDLE, 0, tracker->copy_ns);
         activity_add(&tracker->activity, ACTIVITY_COPY, 0, record->now_ns);
         tracker->copy_ns = 0;
+        tracker->copies++;
     } else if (record->kind == RECORD_TEXT && tracker->has_port) {
         exchanges_take_text(&tracker->exchanges, record,
                             count_running(tracker) < requests_slots(tracker));

@@ -30,6 +30,7 @@ struct request_tracker {
     struct activity_log activity;
     bool is_loading;
     uint64_t copy_ns; /* when the copy of a cache that is under way began, or 0 */
+    uint64_t copies;
     struct exchanges exchanges;
     struct waits waits;
     client_totals clients;
