@@ -11,6 +11,15 @@ groups:
           summary: '{{ $labels.model }} on {{ $labels.instance }} is stuck in one step'
           description: Run ggmltop there to see where its threads are, and restart the engine.
 
+      # The finding clears in a pause, though the memory stays taken.
+      - alert: InferenceMemoryGrowing
+        expr: max_over_time(ggmltop_finding{id="memory-growth"}[15m]) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model }} on {{ $labels.instance }} will run out of memory'
+          description: Run ggmltop there for the time left. For llama-server, lower --cache-ram.
+
       # Waiting clients show a queue that does not move; the waits show one that comes and goes.
       - alert: InferenceQueueing
         expr: >-
@@ -34,7 +43,8 @@ groups:
 
       # A finding is up only while the engine works, so the pauses between requests are bridged.
       - alert: InferenceSlow
-        expr: max_over_time(ggmltop_finding{id!~"stalled|queueing|truncated|client-bound"}[5m]) == 1
+        expr: >-
+          max_over_time(ggmltop_finding{id!~"stalled|queueing|truncated|client-bound|memory-growth"}[5m]) == 1
         for: 15m
         labels:
           severity: warning

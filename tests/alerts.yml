@@ -23,6 +23,22 @@ tests:
       - { eval_time: 18m, alertname: InferenceSlow }
       - { eval_time: 21m, alertname: InferenceStalled }
 
+  - name: memory that grows, which slows nothing
+    interval: 1m
+    input_series:
+      - series: ggmltop_finding{instance="a", model="m", id="memory-growth"}
+        values: 1x20 stale
+    alert_rule_test:
+      - eval_time: 15s
+        alertname: InferenceMemoryGrowing
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, model: m, id: memory-growth }
+            exp_annotations:
+              summary: m on a will run out of memory
+              description: Run ggmltop there for the time left. For llama-server, lower --cache-ram.
+      - { eval_time: 19m, alertname: InferenceSlow }
+      - { eval_time: 37m, alertname: InferenceMemoryGrowing }
+
   - name: a queue that stands, long waits that no scrape sees, and a burst
     interval: 15s
     input_series:

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# Why an engine has ended. Every kill for memory happens in a cgroup of the test's own.
+# Why an engine has ended, and the warning before it runs out of memory.
+# Every kill for memory happens in a cgroup of the test's own.
 # shellcheck disable=SC2016,SC2030,SC2031 # jq and sh read some variables
 
 load helpers
@@ -134,4 +135,59 @@ victims_are_told_apart() {
     CGROUP=
     kill -CONT "$MONITOR"
     ends_as '"out-of-memory"' null 9
+}
+
+# limited_server [ARGUMENT...]: in the test's cgroup. Sets ENGINE.
+limited_server() {
+    PORT=$(free_port)
+    unreaped "${UNDER[@]}" "$(llama_bin)/llama-server" -m "$(model 135m)" --host 127.0.0.1 --port "$PORT" \
+        -t 1 -c 4096 "$@" 2>server.log
+    eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
+}
+
+# prompts COUNT SECONDS: distinct ones, each taking at least that long, until one fails. Sets SERVED.
+prompts() {
+    local pace
+    for ((SERVED = 0; SERVED < $1; SERVED++)); do
+        sleep "$2" &
+        pace=$!
+        complete 400 1 >/dev/null || break
+        wait "$pace"
+    done
+}
+
+# foretold FILE PATTERN: in such words, and first in every report of the last ten seconds or more.
+foretold() {
+    jq -c '[.time, (.findings[] | select(.id == "memory-growth").text)]' "$1"
+    holds "$1" '.[map(any(.findings[]; .id == "memory-growth")) | index(true) // length:] |
+        (.[1:] | map(.interval_s) | add) >= 10 and all(.findings[0].id == "memory-growth") and
+        (first.findings[0].text | test($words))' --arg words "$2"
+}
+
+@test "memory-growth: the kill is foretold with or without root, and the advice averts it" {
+    make_cgroup memory
+    set_limit memory.swappiness memory.swap.max 0
+    set_limit memory.limit_in_bytes memory.max 420000000
+    limited_server
+    make_public
+    spawn "${NOBODY[@]}" "$PUBLIC/ggmltop" -J -o "$PUBLIC/reports" -p "$ENGINE"
+    local as_nobody=$SPAWNED advice fatal
+    watch --record run.ggmltop
+    await_reports 1
+    prompts 60 0.8
+    fatal=$SERVED
+    ends_as '"out-of-memory"' null 9
+    eventually has_ended "$as_nobody"
+    foretold "$REPORTS" 'prompt cache.*limit of 420 MB in ~.*--cache-ram [0-9]+'
+    foretold "$PUBLIC/reports" 'its memory grows.*limit of 420 MB in ~'
+    "$GGMLTOP" --replay run.ggmltop -l --total | grep 'lack of memory, under the cgroup.*prompt_cache'
+
+    advice=$(jq -r '.findings[].text' "$REPORTS" | grep -oPm 1 -- '--cache-ram \K[0-9]+')
+    ((advice > 0))
+    limited_server --cache-ram "$advice"
+    watch
+    prompts $((fatal + 3)) 0
+    ((SERVED == fatal + 3))
+    await_reports $(($(report_count) + 1))
+    holds "$REPORTS" 'all(.[].findings[]; .id != "memory-growth")'
 }

@@ -122,6 +122,7 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
         evidence->last_cores_used = evidence->load.run_ns / evidence->elapsed_ns;
         evidence->last_cores_awaited = evidence->load.wait_ns / evidence->elapsed_ns;
         evidence->last_disk_bytes = or_zero(delta->machine.disk_bytes);
+        growth_add_period(&evidence->growth, delta, evidence->age_ns);
     }
 }
 

@@ -2,6 +2,7 @@
  * the past. A figure that cannot be had is NAN. */
 #pragma once
 
+#include "findings/growth.h"
 #include "model/limit.h"
 
 enum { COMPARED_SIZES = 9 };
@@ -32,6 +33,7 @@ struct evidence {
     double shallow_step_ns[COMPARED_SIZES]; /* the least, by the number of sequences */
     double batched_token_ns;                /* the least that a token of a large batch has taken */
     double last_cores_used, last_cores_awaited, last_disk_bytes; /* in the latest full period */
+    struct growth growth;
 
     /* From earlier periods only. */
     double step_ns, decode_step_ns, prefill_token_ns; /* the latest means */

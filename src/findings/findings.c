@@ -32,6 +32,8 @@ static bool goes_before(const struct finding *one, const struct finding *other, 
         return one->is_up;
     if (!one->is_up)
         return one->cleared_wall_ns > other->cleared_wall_ns;
+    if (one->is_urgent != other->is_urgent)
+        return one->is_urgent;
     if (one->is_symptom != other->is_symptom)
         return other->is_symptom;
     return (100 - fmax(one->cost_pct, 0)) * factor < 100 - fmax(other->cost_pct, 0);

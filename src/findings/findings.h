@@ -4,7 +4,7 @@
 #include "findings/evidence.h"
 #include "model/snapshot.h"
 
-enum { MAX_FINDINGS = 28 };
+enum { MAX_FINDINGS = 29 };
 
 struct finding {
     const char *id;          /* "cpu-quota" */
@@ -13,6 +13,7 @@ struct finding {
     double cost_pct;         /* roughly how much of the engine's or the clients' time it takes */
     double gain_pct; /* the most speed that the remedy can win; NAN if the run sets no bound */
     bool is_symptom; /* any other finding may be its cause, and comes first */
+    bool is_urgent;  /* it comes first, though it costs nothing yet */
     bool is_up;
     uint64_t raised_wall_ns, cleared_wall_ns; /* the latest times; UNKNOWN if there is none */
     double up_ns;                             /* in all */

@@ -41,6 +41,8 @@ struct rule {
     EACH(slow_attention)                                                                           \
     /* step_rules.c */                                                                             \
     EACH(outside_model) EACH(long_context) EACH(small_batch) EACH(bad_draft) EACH(stalled)         \
+    /* memory_rules.c */                                                                           \
+    EACH(memory_growth)                                                                            \
     /* request_rules.c */                                                                          \
     EACH(prompt_reprocessed) EACH(context_shift) EACH(truncated) EACH(cancelled)
 /* clang-format on */
@@ -93,6 +95,9 @@ enum verdict found(const struct evidence *evidence, struct finding *finding, str
 
 bool is_ollama(const struct evidence *evidence);
 bool has_one_slot_only(const struct evidence *evidence); /* whatever ollama is told */
+
+/* "420 MB", "1.4 GB". Returns `text`. */
+const char *format_bytes(char text[16], double bytes);
 
 /* "90 ms", "1.4 s". The text lasts to the end of the statement. */
 struct duration {

@@ -29,15 +29,6 @@ static bool has_word(const char *words, const char *word)
     return false;
 }
 
-static const char *format_bytes(char text[16], double bytes)
-{
-    if (bytes < 1e9)
-        snprintf(text, 16, "%.0f MB", bytes / 1e6);
-    else
-        snprintf(text, 16, "%.1f GB", bytes / 1e9);
-    return text;
-}
-
 /* Until its ops show where the work is done, an engine with a GPU gets the benefit of the doubt. */
 static bool cpu_kernels_matter(const struct evidence *evidence)
 {

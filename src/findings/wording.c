@@ -1,4 +1,5 @@
 /* Puts a finding in the words of the engine, and adds what there is to win. */
+#include <stdio.h>
 #include <string.h>
 
 #include "findings/rules.h"
@@ -25,6 +26,8 @@ static const char *const settings[][DIALECTS] = {
     { ", with no -dev none", ", and see why in ollama's log", "" },
     { "-ctk f16 -ctv f16", "OLLAMA_KV_CACHE_TYPE=f16", "no type_k or type_v" },
     { "-ctk q8_0 -ctv q8_0", "OLLAMA_KV_CACHE_TYPE=q8_0", "type_k=8 and type_v=8" },
+    { "--cache-ram ",      "LLAMA_ARG_CACHE_RAM=" },
+    { "-ctxcp ",           "LLAMA_ARG_CTX_CHECKPOINTS=" },
     { "--models-max",      "OLLAMA_MAX_LOADED_MODELS" },
     { "--sleep-idle-seconds", "keep_alive or OLLAMA_KEEP_ALIVE" },
     { "raise --cache-ram if memory allows, and keep cache_prompt on",
@@ -50,6 +53,15 @@ bool has_one_slot_only(const struct evidence *evidence)
     for (size_t i = 0; i < COUNT_OF(families); i++)
         is_among |= text_starts_with(evidence->delta->setup.architecture, families[i]);
     return is_among && is_ollama(evidence) && !(figure(evidence->delta->setup.slots) > 1);
+}
+
+const char *format_bytes(char text[16], double bytes)
+{
+    if (bytes < 1e9)
+        snprintf(text, 16, "%.0f MB", bytes / 1e6);
+    else
+        snprintf(text, 16, "%.1f GB", bytes / 1e9);
+    return text;
 }
 
 struct duration duration_of(double ns)

@@ -3,6 +3,8 @@
 #include "measure/requests/footprint.h"
 #include "util/text.h"
 
+enum { FIRST_BUILD_WITH_CACHE_RAM = 6721, USUAL_CACHE_RAM_MIB = 8192, USUAL_CHECKPOINTS = 32 };
+
 static void overrule_type(char *name, const struct vocabulary *vocabulary, uint32_t type)
 {
     if (vocabulary && type - 1 < vocabulary->types.count)
@@ -47,6 +49,11 @@ void setup_report(const struct engine_settings *asked, struct snapshot *snapshot
     TEXT_SET(setup->architecture, asked->model.architecture);
     setup->has_pooling = asked->model.has_pooling;
     setup->trained_context = asked->model.trained_context;
+    if (asked->has_cache_ram && !(figure(asked->build) < FIRST_BUILD_WITH_CACHE_RAM)) {
+        setup->cache_ram_bytes =
+            (asked->cache_ram_mib == UNKNOWN ? USUAL_CACHE_RAM_MIB : asked->cache_ram_mib) << 20;
+        setup->checkpoints = asked->checkpoints == UNKNOWN ? USUAL_CHECKPOINTS : asked->checkpoints;
+    }
     if (!asked->is_tentative) {
         setup->batch = asked->batch;
         setup->micro_batch = asked->micro_batch;

@@ -40,6 +40,7 @@ struct machine {
     GAUGE memory_limit_bytes; /* of the cgroup with the least left; UNKNOWN where there is none */
     GAUGE cgroup_free_bytes;  /* of that limit, if the kernel dropped every file's pages */
     GAUGE resident_bytes;
+    GAUGE writable_bytes, anonymous_bytes; /* its own memory: allocated, and of that resident */
     COUNTER disk_bytes, major_faults;
     GAUGE lifetime_disk_bytes; /* disk_bytes as a gauge: tells a second reading from the first */
 

@@ -1,11 +1,12 @@
 /* The engine's resident memory, page faults and reads from disk, and the memory that is left. */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "sensors/sensor.h"
 #include "util/file.h"
 
 struct memory {
-    int stat, io, meminfo;
+    int stat, statm, io, meminfo;
     uint64_t minor_faults, major_faults, disk_bytes; /* kept for when the process is gone */
 };
 
@@ -13,12 +14,27 @@ static void attach(void *state, const struct scene *scene)
 {
     *(struct memory *)state = (struct memory){
         .stat = sensor_open(scene->process->dir, "stat"),
+        .statm = sensor_open(scene->process->dir, "statm"),
         .io = sensor_open(scene->process->dir, "io"),
         .meminfo = sensor_open(scene->procfs, "meminfo"),
         .minor_faults = UNKNOWN,
         .major_faults = UNKNOWN,
         .disk_bytes = UNKNOWN,
     };
+}
+
+static void read_own_memory(int statm, struct machine *machine)
+{
+    enum { RESIDENT = 1, SHARED = 2, DATA = 5 };
+    char text[160], *at = text;
+    uint64_t bytes[DATA + 1];
+    sensor_text(statm, text, sizeof text);
+    for (size_t i = 0; i < COUNT_OF(bytes); i++)
+        bytes[i] = strtoull(at, &at, 10) * (uint64_t)getpagesize();
+    if (bytes[RESIDENT] <= bytes[SHARED])
+        return;
+    machine->writable_bytes = bytes[DATA];
+    machine->anonymous_bytes = bytes[RESIDENT] - bytes[SHARED];
 }
 
 static void read_memory(void *state, struct scene *scene, struct snapshot *snapshot)
@@ -35,6 +51,7 @@ static void read_memory(void *state, struct scene *scene, struct snapshot *snaps
         if (stat.resident_pages)
             machine->resident_bytes = stat.resident_pages * (uint64_t)getpagesize();
     }
+    read_own_memory(memory->statm, machine);
     if (sensor_text(memory->io, text, sizeof text))
         sensor_growth(&memory->disk_bytes, proc_labelled(text, "read_bytes:"));
     if (sensor_text(memory->meminfo, text, sizeof text)) {
@@ -57,6 +74,7 @@ static void detach(void *state)
 {
     struct memory *memory = state;
     file_close(&memory->stat);
+    file_close(&memory->statm);
     file_close(&memory->io);
     file_close(&memory->meminfo);
 }

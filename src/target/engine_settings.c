@@ -22,6 +22,7 @@ enum dialect {
     OLLAMA = 4,
     PYTHON = 8,
     PACKAGED = LLAMA | 16, /* llama.cpp's, after some that the user did not give */
+    SERVER = 32,           /* with either: it has a prompt cache */
 };
 
 /* Shell patterns. The first that fits counts. */
@@ -33,7 +34,7 @@ static const struct {
     { "*", "llama_cpp.server", PYTHON },
     { "ollama*", "runner", OLLAMA },
     { "ollama_llama_server*", NULL, OLLAMA },
-    { "com.docker.llama-server", NULL, PACKAGED },
+    { "com.docker.llama-server", NULL, PACKAGED | SERVER },
     { "*llamafile*", NULL, PACKAGED },
     { "ape*", "*llamafile*", PACKAGED }, /* its loader, as installed or as it unpacks itself */
     { ".ape*", "*llamafile*", PACKAGED },
@@ -41,6 +42,8 @@ static const struct {
     { "llama*", "bench", BENCH },
     { "llama-simple*", NULL, FOREIGN }, /* these two take a prompt as bare words */
     { "llama-run*", NULL, FOREIGN },
+    { "llama-server*", NULL, LLAMA | SERVER },
+    { "llama*", "serve*", LLAMA | SERVER },
     { "llama*", NULL, LLAMA },
 };
 
@@ -56,6 +59,8 @@ enum setting {
     CACHE_K,
     CACHE_V,
     CACHE_KV,
+    CACHE_RAM,
+    CHECKPOINTS,
     SPLIT,      /* among GPUs, by hand, at which --fit gives up */
     SPLIT_MODE, /* likewise */
     SWA_FULL,
@@ -79,6 +84,9 @@ static const struct flag {
     { NO_FLASH, LLAMA, "-no-fa --no-flash-attn", NULL },
     { CACHE_K, LLAMA | BENCH, "-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K" },
     { CACHE_V, LLAMA | BENCH, "-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V" },
+    { CACHE_RAM, SERVER, "-cram --cache-ram", "LLAMA_ARG_CACHE_RAM" },
+    { CHECKPOINTS, SERVER, "-ctxcp --ctx-checkpoints --swa-checkpoints",
+      "LLAMA_ARG_CTX_CHECKPOINTS" },
     { SPLIT, LLAMA, "-ts --tensor-split", "LLAMA_ARG_TENSOR_SPLIT" },
     { SPLIT_MODE, LLAMA | BENCH, "-sm --split-mode", "LLAMA_ARG_SPLIT_MODE" },
     { SWA_FULL, LLAMA, "--swa-full", "LLAMA_ARG_SWA_FULL" },
@@ -227,12 +235,16 @@ static bool read_variables(enum dialect dialect, struct strings environment,
     return added;
 }
 
+static uint64_t to_count(const char *value)
+{
+    size_t digits = value ? strspn(value, "0123456789") : 0;
+    return digits && digits <= MAX_DIGITS && !value[digits] ? strtoull(value, NULL, 10) : UNKNOWN;
+}
+
 /* 0 and -1 leave the choice to the engine. */
 static uint64_t to_number(const char *value)
 {
-    size_t digits = value ? strspn(value, "0123456789") : 0;
-    uint64_t number =
-        digits && digits <= MAX_DIGITS && !value[digits] ? strtoull(value, NULL, 10) : 0;
+    uint64_t number = to_count(value);
     return number ? number : UNKNOWN;
 }
 
@@ -266,8 +278,12 @@ void engine_settings_parse(const char *arguments, size_t arguments_size, const c
         .slots = to_number(values[PARALLEL]),
         .threads = to_number(values[THREADS]),
         .context = to_number(values[CONTEXT]),
+        .cache_ram_mib = to_count(values[CACHE_RAM]),
+        .checkpoints = to_count(values[CHECKPOINTS]),
+        .has_cache_ram =
+            dialect & SERVER && (!values[CACHE_RAM] || to_count(values[CACHE_RAM]) != UNKNOWN),
         .is_tentative = dialect == OLLAMA && has_variables,
-        .can_fit = dialect == LLAMA && !values[SPLIT] && !values[SPLIT_MODE],
+        .can_fit = (dialect & ~SERVER) == LLAMA && !values[SPLIT] && !values[SPLIT_MODE],
         .trims_windows = dialect & LLAMA && !values[SWA_FULL],
         .splits_rows = values[SPLIT_MODE] && strcmp(values[SPLIT_MODE], "row") == 0,
     };

@@ -43,6 +43,8 @@ static void check(const char *command, const char *variables, const char *expect
     add_number(known, "c", settings.context);
     add_number(known, "np", settings.slots);
     add_number(known, "t", settings.threads);
+    add_number(known, "cram", settings.cache_ram_mib);
+    add_number(known, "ctxcp", settings.checkpoints);
     add_word(known, "fa", settings.flash_attention);
     add_word(known, "k", settings.cache_k);
     add_word(known, "v", settings.cache_v);
@@ -58,6 +60,14 @@ TEST(llama_cpp_old_and_new)
     check("llama-cli -fa -c 512", "", "c=512 fa=on");
     check("llama-cli -c 512 -c 1024 -fa", "", "c=1024 fa=on");
     check("llama-server -no-fa", "", "fa=off");
+}
+
+TEST(only_the_server_has_a_prompt_cache_and_0_turns_it_off)
+{
+    check("llama-server -cram 0 --swa-checkpoints 4", "LLAMA_ARG_CACHE_RAM=9", "cram=0 ctxcp=4");
+    check("llama serve", "LLAMA_ARG_CACHE_RAM=512 LLAMA_ARG_CTX_CHECKPOINTS=0", "cram=512 ctxcp=0");
+    check("llama-server --cache-ram -1", "LLAMA_ARG_CACHE_RAM=512", "");
+    check("llama-perplexity", "LLAMA_ARG_CACHE_RAM=512", "");
 }
 
 TEST(a_flag_overrules_its_variable)
@@ -225,6 +235,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(llama_cpp_old_and_new),
+        cmocka_unit_test(only_the_server_has_a_prompt_cache_and_0_turns_it_off),
         cmocka_unit_test(a_flag_overrules_its_variable),
         cmocka_unit_test(no_default_is_assumed),
         cmocka_unit_test(a_list_is_no_setting),

@@ -31,6 +31,8 @@ static const struct cause {
     { "no-simd", interval_no_simd, false, "AVX2" },
     { "paging", interval_paging, false,
       "500 MB/s from disk. The model is 4.0 GB, the limit 3.0 GB" },
+    { "memory-growth", interval_memory_growth, false,
+      "6.0 GB a minute, and meets the machine's limit of 32.0 GB in ~10 s" },
     { "outside-model", interval_outside_model, true, "60% of the time, 30.0 ms a step" },
     { "long-context", interval_long_context, true, "at 8000 tokens attention takes 70%" },
     { "prefill-stall", interval_prefill_stall, true,
@@ -195,6 +197,7 @@ static void an_idle_engine_in_a_bad_place_raises_only_what_is_a_state(void **sta
                 cause->stage(&interval);
                 interval_idle(&interval);
                 interval.machine.major_faults = interval.requests.count = 0;
+                interval.machine.anonymous_bytes = 1000000000;
                 if (!probes)
                     interval_without_probes(&interval);
                 findings_update(&findings, &interval);
@@ -981,9 +984,9 @@ static void window_has_slid(struct snapshot *staged)
 {
     prompt_was_evicted(staged);
     staged->setup.sliding_cells = 1536;
-    *LIST_ADD(staged->allocations) = (struct allocation){
-        CPU_DEVICE, MEMORY_KV_CACHE, 1, "sliding", 100000000, 100000000, .cells = 1536
-    };
+    *LIST_ADD(staged->allocations) =
+        (struct allocation){ CPU_DEVICE, MEMORY_KV_CACHE, 1, "sliding", 100000000,
+                             100000000,  .cells = 1536 };
 }
 
 static void state_has_moved_on(struct snapshot *staged)

@@ -83,6 +83,7 @@ void interval_healthy(struct snapshot *interval, uint64_t ns)
     interval->setup.context = 4096;
     interval_cache(interval, CPU_DEVICE, 16 * GB);
     machine->available_bytes = 16 * GB;
+    machine->writable_bytes = machine->anonymous_bytes = GB;
     machine->usable_cpus = 4;
     machine->resident_bytes = machine->lifetime_disk_bytes = 4 * GB;
     machine->disk_bytes = machine->major_faults = 0;
@@ -149,6 +150,16 @@ void interval_paging(struct snapshot *interval)
     interval->machine.disk_bytes = per_second(interval, 5e8);
     interval->machine.lifetime_disk_bytes = 9 * GB;
     interval->machine.major_faults = 2;
+}
+
+void interval_memory_growth(struct snapshot *interval)
+{
+    static uint64_t cache;
+    cache += per_second(interval, 1e8);
+    interval->machine.writable_bytes = interval->machine.anonymous_bytes = GB + cache;
+    *LIST_ADD(interval->allocations) =
+        (struct allocation){ CPU_DEVICE, MEMORY_PROMPT_CACHE, .bytes = cache };
+    interval->pools.at[0].free_bytes = GB;
 }
 
 void interval_outside_model(struct snapshot *interval)

@@ -1,0 +1,31 @@
+/* How the engine's memory has grown. It has risen when the engine has both allocated and touched
+ * more than ever before. So a buffer that is touched for the first time is no rise, and nor is a
+ * cache that drops one entry and takes another. */
+#pragma once
+
+#include "model/snapshot.h"
+
+enum { KEPT_RISES = 16 };
+
+struct rise {
+    double age_ns, bytes;
+    double cache_bytes, other_bytes; /* in the account, which lags */
+};
+
+/* Zeroed, it has seen nothing. The first rise only starts the count, as it may be a load's end. */
+struct growth {
+    struct rise rises[KEPT_RISES]; /* the latest, in order */
+    size_t count;
+    struct rise first;
+    double bytes; /* since that */
+    double most_writable, most_anonymous, last_untouched;
+    bool has_stepped;
+};
+
+void growth_add_period(struct growth *growth, const struct snapshot *delta, double age_ns);
+
+/* Of the kept rises. */
+double growth_recent_bytes(const struct growth *growth);
+
+/* NAN before the second rise, and once they have stopped coming. */
+double growth_bytes_per_ns(const struct growth *growth, double age_ns);
