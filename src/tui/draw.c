@@ -114,7 +114,8 @@ static void draw_panes(struct ui *ui, struct rect body)
     int wanted[PAGE_PANES] = { 0 }, count = (int)ui_panes(ui, ids);
     for (int i = 0; i < count; i++) {
         panel_prepare(&panels[i], ui, ids[i], &advised);
-        wanted[i] = panel_wanted_rows(&panels[i], body.width) + is_boxed * BOX_ROWS;
+        bool has_titles = !pane_classes[ids[i]].picture;
+        wanted[i] = panel_wanted_rows(&panels[i], body.width) + is_boxed * (1 + has_titles);
     }
     layout_stack(rects, body, wanted, count);
     for (int i = 0; i < count; i++)

@@ -83,12 +83,12 @@ static const struct {
     { AREA_ENGINES, 5 },  { AREA_GPUS, 2 },       { AREA_THREADS, 3 },  { AREA_SYSCALLS, 3 },
     { AREA_FINDING, 2 },  { AREA_SERVED, 3 },     { AREA_HEADER, 3 },   { AREA_FINDING, 3 },
     { AREA_FINDING, 4 },  { AREA_HEADER, 4 },     { AREA_GPUS, 3 },     { AREA_SERVED, 4 },
-    { AREA_OPS, 5 },      { AREA_SERVED, 5 },     { AREA_TOKENS, 5 },   { AREA_MEMORY, 3 },
-    { AREA_OPS, 6 },      { AREA_REQUESTS, 4 },   { AREA_TOKENS, 7 },   { AREA_THREADS, 4 },
-    { AREA_ENGINES, 9 },  { AREA_CLIENTS, 3 },    { AREA_OPS, 8 },      { AREA_MEMORY, 4 },
-    { AREA_MEMORY, 5 },   { AREA_CORES, 4 },      { AREA_SERVED, 7 },   { AREA_SHARES, 7 },
-    { AREA_LAYERS, 4 },   { AREA_SYSCALLS, 4 },   { AREA_TOKEN_TIME, 8 }, { AREA_ROLES, 8 },
-    { AREA_GAPS, 8 },
+    { AREA_OPS, 5 },      { AREA_SERVED, 5 },     { AREA_TOKENS, 5 },   { AREA_MEMORY, 2 },
+    { AREA_MEMORY, 3 },   { AREA_OPS, 6 },        { AREA_REQUESTS, 4 }, { AREA_TOKENS, 7 },
+    { AREA_THREADS, 4 },  { AREA_ENGINES, 9 },    { AREA_CLIENTS, 3 },  { AREA_OPS, 8 },
+    { AREA_MEMORY, 4 },   { AREA_MEMORY, 5 },     { AREA_CORES, 4 },    { AREA_SERVED, 7 },
+    { AREA_SHARES, 7 },   { AREA_LAYERS, 4 },     { AREA_SYSCALLS, 4 }, { AREA_TOKEN_TIME, 8 },
+    { AREA_ROLES, 8 },    { AREA_GAPS, 8 },
 };
 
 /* What is left is dealt out by the row, to those that want more. */

@@ -213,8 +213,9 @@ int memory_bars_wanted_rows(const struct panel *panel, int width)
     struct plan plan;
     make_plan(&plan, panel, width - 2 * panel->look.frame.is_boxed, ANY_ROWS);
     /* Sizes change width as they grow, which must not move the other panels to and fro. */
-    panel->pane->most_rows = MAX(panel->pane->most_rows, plan.rows);
-    return 1 + panel->pane->most_rows;
+    struct pane *pane = panel->pane;
+    pane->most_rows = MAX(pane->rect.width == width ? pane->most_rows : 0, plan.rows);
+    return 1 + pane->most_rows;
 }
 
 void memory_bars_draw(const struct panel *panel, struct rect rect)
