@@ -96,10 +96,10 @@ watch_replay() {
     screen_keys I
     eventually ops_are 'ROPE MUL_MAT ADD'
     screen_keys w
-    screen_shows 'Wrote ggmltop-[0-9]{8}-[0-9]{6}-\*.csv, [78] files'
+    screen_shows 'Wrote ggmltop-[0-9]{8}-[0-9]{6}-\*.csv, (9|10) files'
     stem=$(screen_text | grep -oE 'ggmltop-[0-9-]+')
     file=${stem}ops.csv
-    for table in ops tokens threads syscalls target overhead report; do
+    for table in ops tokens threads syscalls memory memory_limits target overhead report; do
         [[ $(head -n 1 "$stem$table.csv") == time,pid,panel,name,* ]]
         [[ $(sed 1d "$stem$table.csv" | cut -d, -f3 | sort -u | wc -l) == 1 ]]
     done
@@ -247,7 +247,7 @@ watch_replay() {
     watch_replay 200 55
     screen_keys ']'
     screen_shows 'replay 0:[0-9]+ end'
-    for panel in 'OP SHARES' LAYERS 'ffn_residual +[0-9.]+%' ' mem .*[0-9]MiB' 'compute +[0-9.]+%'; do
+    for panel in 'OP SHARES' LAYERS 'ffn_residual +[0-9.]+%' 'MiB of [0-9.]+.iB (machine|cgroup)' 'compute +[0-9.]+%'; do
         screen_shows "$panel"
     done
     screen_keys Tab W
