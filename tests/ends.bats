@@ -45,10 +45,6 @@ hog() {
         sh -c 'mount -t tmpfs -o size=200m tmpfs tmpfs && exec cat /dev/zero >tmpfs/file'
 }
 
-kernel_keeps_status() {
-    printf '%s\n' 6.15 "$(uname -r)" | sort -CV
-}
-
 @test "a command's status or signal is in every output, and stays our own status" {
     run -0 "$GGMLTOP" -J -o reports -- "$STANDIN" --steps 3
     holds reports 'last.target | [.end, .exit_status, .signal] == ["exit", 0, null]'

@@ -186,3 +186,8 @@ set_limit() {
 cgroup_usage() {
     cat "$CGROUP/memory.usage_in_bytes" 2>/dev/null || cat "$CGROUP/memory.current"
 }
+
+# Of a process that its parent has reaped.
+kernel_keeps_status() {
+    printf '%s\n' 6.15 "$(uname -r)" | sort -CV
+}

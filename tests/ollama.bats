@@ -143,6 +143,9 @@ each_model_has_its_own_queue() {
     for _ in 1 2 3; do ask alpha 1 8 '{"keep_alive": 0}'; done
     ask alpha 1 8
     seen 'any(.[].findings[]?; .id == "reloading" and (.text | test("OLLAMA_KEEP_ALIVE")))'
+    # It unloads with SIGKILL, which is no lack of memory.
+    holds reports 'all(.target.end != "out-of-memory")'
+    ! kernel_keeps_status || holds reports 'any(.target | .model and .end == "signal" and .signal == 9)'
 }
 
 # bats test_tags=clock

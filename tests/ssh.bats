@@ -103,6 +103,7 @@ watch_for_ever() {
     "$GGMLTOP" --ssh admin@device -J -o out.json -- \
         sh -c 'printf "%s\0" "$@"; seq 100000; echo oh >&2; exit 42' - "${words[@]}" >said 2>errors || status=$?
     ((status == 42))
+    holds out.json 'last.target | .end == "exit" and .exit_status == 42'
     { printf '%s\0' "${words[@]}" && seq 100000; } | cmp - said
     grep -qx oh errors
 }

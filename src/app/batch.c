@@ -240,9 +240,9 @@ static void tell_of_missing_tokens(struct batch *batch, const struct run *run)
 static void tell_of_end(const struct snapshot *last)
 {
     const struct run *run = &last->run;
-    if (run->engine[0] && end_name(run) && run->exit_status != 0)
-        complain("%s%s%s (%s%spid %d) %s%s%s", run->host, run->host[0] ? ": " : "", run->name,
-                 run->model, run->model[0] ? ", " : "", (int)run->pid, end_phrase(run).text,
+    if (run->model[0] && end_name(run) && run->exit_status != 0)
+        complain("%s%s%s (%s, pid %d) %s%s%s", run->host, run->host[0] ? ": " : "", run->name,
+                 run->model, (int)run->pid, end_phrase(run).text,
                  run->end == END_OUT_OF_MEMORY ? ". " : "", end_account(last).text);
 }
 

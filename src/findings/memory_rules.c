@@ -53,6 +53,11 @@ static struct cache_use cache_use_of(const struct evidence *evidence)
     struct cache_use cache = { .checkpoint_bytes = slot_bytes(delta, true) };
     cache.most_bytes = figure(delta->setup.cache_ram_bytes) +
                        or_zero(delta->setup.checkpoints) * cache.checkpoint_bytes;
+    /* With --cache-ram -1 it stops at as many tokens as the context has. */
+    double context_bytes = slot_bytes(delta, false);
+    if (isnan(cache.most_bytes) && delta->setup.checkpoints != UNKNOWN && context_bytes &&
+        !cache.checkpoint_bytes)
+        cache.most_bytes = context_bytes;
     cache.bytes = fmax(told, fmin(first->cache_bytes + unexplained, fmax(cache.most_bytes, 0)));
     cache.grown_bytes = fmax(cache.bytes - first->cache_bytes, 0);
     cache.is_told = told - recent->cache_bytes > other_lately;

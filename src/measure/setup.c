@@ -49,9 +49,11 @@ void setup_report(const struct engine_settings *asked, struct snapshot *snapshot
     TEXT_SET(setup->architecture, asked->model.architecture);
     setup->has_pooling = asked->model.has_pooling;
     setup->trained_context = asked->model.trained_context;
-    if (asked->has_cache_ram && !(figure(asked->build) < FIRST_BUILD_WITH_CACHE_RAM)) {
-        setup->cache_ram_bytes =
-            (asked->cache_ram_mib == UNKNOWN ? USUAL_CACHE_RAM_MIB : asked->cache_ram_mib) << 20;
+    if (asked->is_server && !(figure(asked->build) < FIRST_BUILD_WITH_CACHE_RAM)) {
+        if (!asked->lifts_cache_ram)
+            setup->cache_ram_bytes =
+                (asked->cache_ram_mib == UNKNOWN ? USUAL_CACHE_RAM_MIB : asked->cache_ram_mib)
+                << 20;
         setup->checkpoints = asked->checkpoints == UNKNOWN ? USUAL_CHECKPOINTS : asked->checkpoints;
     }
     if (!asked->is_tentative) {

@@ -104,7 +104,7 @@ struct setup {
     GAUGE splits_rows;   /* 1: -sm row */
     GAUGE kv_bytes_per_token; /* that one more token of a long context adds to the caches */
     GAUGE context_that_fits;  /* an estimate of the largest `context` that memory would hold */
-    /* Where llama-server stops its prompt cache, and the most checkpoints of a slot. */
+    /* Only of llama-server: --cache-ram, unless that is -1, and the most checkpoints of a slot. */
     GAUGE cache_ram_bytes, checkpoints;
 
     /* From the model's file: see struct model_header. */

@@ -280,8 +280,8 @@ void engine_settings_parse(const char *arguments, size_t arguments_size, const c
         .context = to_number(values[CONTEXT]),
         .cache_ram_mib = to_count(values[CACHE_RAM]),
         .checkpoints = to_count(values[CHECKPOINTS]),
-        .has_cache_ram =
-            dialect & SERVER && (!values[CACHE_RAM] || to_count(values[CACHE_RAM]) != UNKNOWN),
+        .is_server = dialect & SERVER,
+        .lifts_cache_ram = values[CACHE_RAM] && to_count(values[CACHE_RAM]) == UNKNOWN,
         .is_tentative = dialect == OLLAMA && has_variables,
         .can_fit = (dialect & ~SERVER) == LLAMA && !values[SPLIT] && !values[SPLIT_MODE],
         .trims_windows = dialect & LLAMA && !values[SWA_FULL],

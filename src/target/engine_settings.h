@@ -15,7 +15,7 @@ struct engine_settings {
     char flash_attention[SETTING_WORD_SIZE]; /* "on", "off" or "auto" */
     char cache_k[SETTING_WORD_SIZE], cache_v[SETTING_WORD_SIZE]; /* "q8_0" */
     uint64_t cache_ram_mib, checkpoints;                         /* either may be 0 */
-    bool has_cache_ram; /* it is llama-server, and --cache-ram is not -1 */
+    bool is_server, lifts_cache_ram;                             /* llama-server, and with -1 */
     bool is_tentative;  /* some are from OLLAMA_* variables, which a model or a request overrules */
     bool can_fit;       /* with no -ngl, it would put on the GPUs only what they have room for */
     bool splits_rows;   /* of each matrix among the GPUs */

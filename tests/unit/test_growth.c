@@ -14,7 +14,7 @@
 
 static struct findings findings;
 static struct server {
-    uint64_t limit, cache_ram, cache, other, compute, touched, state;
+    uint64_t limit, cache_ram, cache, other, compute, touched, state, kv;
     bool has_parts, has_probes, is_loading, is_account_old;
     const char *engine;
 } server;
@@ -40,7 +40,7 @@ static void add_row(struct snapshot *interval, enum memory_part part, uint64_t b
 static const char *second(void)
 {
     struct snapshot interval = { 0 };
-    uint64_t held = server.cache + server.other + server.touched + server.state;
+    uint64_t held = server.cache + server.other + server.touched + server.state + server.kv;
     interval_healthy(&interval, NS_PER_S);
     interval.allocations.count = interval.pools.count = 0;
     if (server.is_loading)
@@ -55,6 +55,7 @@ static const char *second(void)
     add_row(&interval, MEMORY_OTHER, server.has_parts ? server.other : held);
     if (server.has_parts) {
         add_row(&interval, MEMORY_STATE, server.state);
+        add_row(&interval, MEMORY_KV_CACHE, server.kv);
         add_row(&interval, MEMORY_COMPUTE, server.compute);
         add_row(&interval, MEMORY_PROMPT_CACHE, server.is_account_old ? 0 : server.cache);
     } else {
@@ -121,6 +122,17 @@ TEST(a_cache_that_stops_in_time_is_left_alone)
     }
 }
 
+TEST(with_no_limit_in_bytes_the_cache_stops_at_the_context_s_size)
+{
+    for (uint64_t kv = 100 * MB; kv <= 150 * MB; kv += 50 * MB) {
+        start(450 * MB, true);
+        server.cache_ram = UNKNOWN;
+        server.kv = kv;
+        assert_int_equal(strstr(grow(&server.cache, 10 * MB, 1, 9), "--cache-ram") != NULL,
+                         kv > 125 * MB);
+    }
+}
+
 TEST(checkpoints_count_beside_the_cache)
 {
     start(2300 * MB, true);
@@ -180,6 +192,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cache_that_must_outgrow_its_room_is_named_with_the_time_and_a_size),
         cmocka_unit_test(a_cache_that_stops_in_time_is_left_alone),
+        cmocka_unit_test(with_no_limit_in_bytes_the_cache_stops_at_the_context_s_size),
         cmocka_unit_test(checkpoints_count_beside_the_cache),
         cmocka_unit_test(without_the_parts_the_cache_is_only_probable_and_only_where_there_is_one),
         cmocka_unit_test(loading_first_touches_and_a_warm_up_are_no_growth),
