@@ -46,8 +46,10 @@ static struct cache_use cache_use_of(const struct evidence *evidence)
     const struct snapshot *delta = evidence->delta;
     const struct growth *growth = &evidence->growth;
     const struct rise *first = &growth->first, *recent = &growth->rises[0];
+    /* Without probes, a saved prompt counts as `other` until the next inventory. */
+    bool is_other_sure = !delta->run.memory_why[0] && evidence_has_steps(evidence);
     double told = memory_bytes(delta, CPU_DEVICE, MEMORY_PROMPT_CACHE),
-           other = delta->run.memory_why[0] ? NAN : memory_bytes(delta, CPU_DEVICE, MEMORY_OTHER),
+           other = is_other_sure ? memory_bytes(delta, CPU_DEVICE, MEMORY_OTHER) : NAN,
            other_lately = fmax(other - recent->other_bytes, 0),
            unexplained = growth->bytes - fmax(other - first->other_bytes, 0);
     struct cache_use cache = { .checkpoint_bytes = slot_bytes(delta, true) };

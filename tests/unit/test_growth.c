@@ -152,6 +152,10 @@ TEST(without_the_parts_the_cache_is_only_probable_and_only_where_there_is_one)
     server.is_account_old = true;
     assert_has(grow(&server.cache, 10 * MB, 1, 6), "probably the prompt cache");
 
+    start(420 * MB, true);
+    server.has_probes = false;
+    assert_has(grow(&server.other, 10 * MB, 1, 6), "probably the prompt cache");
+
     const uint64_t no_cache[] = { 0, UNKNOWN };
     for (size_t i = 0; i < COUNT_OF(no_cache); i++) {
         start(420 * MB, false);
