@@ -19,11 +19,17 @@ enum member {
 
 #define NO_MEMBER UINT32_MAX
 
+/* Multiplications. Those by a quantised matrix are done in 8 bits. */
+struct products {
+    uint64_t int8, floats;
+};
+
 /* The layers' KV caches that are filled alike. */
 struct cache {
     uint64_t cell_bytes;
-    uint32_t cells, streams; /* the first for each of the second */
-    uint64_t slides;         /* if the model has a window, only that much is read */
+    uint32_t cells, streams;  /* the first for each of the second */
+    uint64_t slides;          /* if the model has a window, only that much is read */
+    struct products products; /* for each token and each cell that it attends to */
 };
 
 /* A ggml context that has some of a graph's tensors. */
@@ -42,6 +48,9 @@ struct survey {
     uint64_t state_bytes;                     /* recurrent, for each sequence */
     struct cache caches[CACHES];
     struct tensor_set sets[TENSOR_SETS];
+    /* What comes after the last attention is done only for the tokens that are sampled from. */
+    struct products token_products, output_products;
+    uint64_t output_bytes, output_expert_bytes; /* parts of the above */
     uint32_t weight_type; /* of a layer's largest weights: a file goes by the name of this one */
     uint32_t key_type, value_type;
     uint32_t attention; /* its op */

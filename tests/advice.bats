@@ -180,8 +180,8 @@ start_ollama() {
     decodes
     local at_limit=$REPORTS
     REPORTS=$far_from_limit named few-threads '1 more core is idle: use -t 2'
-    # No figure of the user's makes a limit for a model that the cache holds.
-    latest '.tokens.limit_per_s == null' || REPORTS=$at_limit never few-threads
+    # No figure of the user's makes the memory a limit for a model that the cache holds.
+    latest '.tokens.bandwidth_gb_per_s == null' || REPORTS=$at_limit never few-threads
 }
 
 @test "small-batch: two tokens at a time" {

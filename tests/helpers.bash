@@ -191,3 +191,18 @@ cgroup_usage() {
 kernel_keeps_status() {
     printf '%s\n' 6.15 "$(uname -r)" | sort -CV
 }
+
+# machine_has GB_PER_S INT8_GOP_PER_S FLOAT_GOP_PER_S: in place of a measurement, for a HOME that is
+# this folder. The file's name is a checksum of the CPUs, their name and the memory.
+machine_has() {
+    mkdir -p .cache/ggmltop
+    /usr/bin/python3 - "$@" <<'END'
+import os, re, struct, sys, zlib
+cpus = sum(1 << cpu for cpu in os.sched_getaffinity(0)).to_bytes(128, "little")
+name = re.search(r"model name\s*: (.*)|$", open("/proc/cpuinfo").read())[1] or ""
+gib = int(open("/proc/meminfo").read().split()[1]) >> 20
+key = zlib.crc32(cpus + name.encode()[:63] + struct.pack("Q", gib))
+line = "{}000000000 bytes a second, {}000000000 8-bit operations (A), {}000000000 float ones (B), on 2 cores"
+print(line.format(*sys.argv[1:]), file=open(f".cache/ggmltop/bandwidth-{key:08x}", "w"))
+END
+}

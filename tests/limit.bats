@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# The bytes that a step reads, the bandwidth, and the limit that they make.
-# scripts/bench holds the bandwidth against a plain read, and engines against the limit.
+# What a step reads and computes, the machine's bandwidth and peak, and the limit that they make.
+# scripts/bench holds the measurements against plain loops.
 # shellcheck disable=SC2016 # jq's variables
 
 load helpers
@@ -71,11 +71,78 @@ bench() {
     reported '.token_time[0] | .name == "reading" and .mean_us > 378 and .mean_us < 390' # 76 MB at 200 GB/s
 }
 
-@test "a model that fits the cache has no limit" {
+@test "a model that fits the cache has only the arithmetic's limit" {
     echo 65536K >sys/devices/system/cpu/cpu0/cache/index3/size
     bench 135m
     total --bandwidth 20 -- "${BENCH[@]}"
-    reported '.tokens | .step_bytes > 0 and .limit_per_s == null and .of_limit_pct == null'
+    reported '.tokens | .step_bytes > 0 and .limit_per_s == null and .of_limit_pct == null and .bound == null'
+    machine_has 20 9000 9000
+    total -- "${BENCH[@]}"
+    reported '.tokens | .bound == "arithmetic" and (.limit_per_s * .step_operations / 9e12 - 1 | fabs < 0.001)'
+}
+
+@test "a prompt's limit is its products at the two peaks, or with small batches its bytes" {
+    echo 64K >sys/devices/system/cpu/cpu0/cache/index3/size
+    machine_has 500 20000 5000
+    # Of the tiny shape. Only the last token goes through the last feed-forward and the output.
+    local layer=$((256 * (2 * 256 + 2 * 128))) forward=$((3 * 256 * 768)) source=bpf attention
+    local int8=$((2 * (600 * (4 * layer + 3 * forward) + forward + 1024 * 256)))
+    local floats=$((2 * 600 * 601 * 4 * 4 * 2 * 64 / 2))
+    for attention in 0 1; do
+        total --source "$source" -- "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 600 -n 0 -r 1 -fa "$attention"
+        reported '.tokens | .prefill_bound == "arithmetic" and .limit_per_s == null
+            and (.prefill_limit_per_s * ($int8 / 20e12 + $floats / 5e12) / 600 - 1 | fabs < 0.002)
+            and (.prefill_of_limit_pct * .prefill_limit_per_s / .prefill_per_s - 100 | fabs < 0.1)' \
+            --argjson int8 "$int8" --argjson floats "$floats"
+        source=preload
+    done
+    total -- "$(llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 32 -n 0 -r 1 -ub 2
+    reported '.tokens | .prefill_bound == "memory" and (.prefill_limit_per_s * $bytes / 500e9 / 2 | . > 0.95 and . < 1)' \
+        --argjson bytes $(((4 * layer + 3 * forward) * 18 / 32))
+}
+
+@test "one client is bound by the memory and eight by arithmetic, and every output says so" {
+    machine_has 500 4000 800
+    start_server "$(model tiny)" -np 8 -c 8192
+    follow -p "$SERVER" --record run.rec
+    seen 'length > 1'
+    complete 4 200 >/dev/null
+    seen 'sum("decode") > 190 and (map(.tokens.bound // empty) | unique == ["memory"])'
+    local clients=()
+    for _ in {1..8}; do
+        complete 4 300 >/dev/null &
+        clients+=($!)
+    done
+    wait "${clients[@]}"
+    seen 'sum("decode") > 2500'
+    seen 'map(.tokens | select(.sequences_per_step > 6 and .decode > 0) | .bound) | unique == ["arithmetic"]'
+    kill "$MONITOR"
+    wait "$MONITOR" || true
+    "$GGMLTOP" --replay run.rec -l --total >text
+    grep -E '^limit +~[0-9]+% of arithmetic limit' text
+    grep -E '^prefill.* ~[0-9]+% of (memory|arithmetic) limit' text
+    "$GGMLTOP" --replay run.rec --report page.html
+    grep -E 'the arithmetic allows [0-9]+ tokens / \([0-9]+ x ' page.html
+}
+
+@test "a GPU has no limit by the cores' peak" {
+    need_vulkan
+    machine_has 500 1000 1000
+    GGML_VK_VISIBLE_DEVICES=0 total --bandwidth 500 -- "$(llama_bin)/llama-bench" -m "$(model tiny)" -p 32 -n 8 -r 1 -ngl 99
+    reported '.tokens | .bound == "memory" and .of_limit_pct < 100 and .prefill > 0 and .prefill_limit_per_s == null'
+}
+
+# bats test_tags=clock
+@test "no engine reaches the measured peak, whatever the type of its weights" {
+    unset GGMLTOP_SYSFS
+    checked() { "$GGMLTOP" --check | grep -E '^ok +arithmetic +[0-9]+ Gop/s in 8 bits \(.+\), [0-9]+ in floats'; }
+    eventually checked
+    local file
+    for file in "$(model 135m)" "$(trained_model openai-community/gpt2)" "$(zoo_model qwen35moe-wide)"; do
+        total -- "$(llama_bin)/llama-bench" -m "$file" -t 2 -p 256 -n 0 -r 1
+        reported '(.tokens.prefill_of_limit_pct | . > 0 and . < 100) or $has_amx' \
+            --argjson has_amx "$(grep -qw amx_int8 /proc/cpuinfo && echo true || echo false)"
+    done
 }
 
 # bats test_tags=clock
@@ -83,7 +150,7 @@ bench() {
     bench 135m
     measured() { total -- "${BENCH[@]}" && remembered; }
     eventually measured
-    echo 123000000000 >"$(echo .cache/ggmltop/bandwidth-*)"
+    sed -i 's/^[0-9]*/123000000000/' .cache/ggmltop/bandwidth-*
     total --record run.rec -- "${BENCH[@]}"
     reported '.tokens.bandwidth_gb_per_s == 123'
     "$GGMLTOP" -J --total --replay run.rec --bandwidth 2GB/s -o report

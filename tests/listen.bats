@@ -150,7 +150,8 @@ keep_asking() {
 @test "Prometheus scrapes it under load, and every query of the dashboard has data" {
     local name=scraped-$$ expression
     start_server "$(model_named "$name")" -np 1
-    serve -p "$SERVER"
+    machine_has 500 9000 9000
+    HOME=$PWD serve -p "$SERVER"
     PROMETHEUS=$(free_port)
     cat >prometheus.yml <<END
 global: { scrape_interval: 500ms, evaluation_interval: 500ms }

@@ -192,8 +192,7 @@ static bool try_bandwidth(struct error *error)
     if (outcome != TEST_DONE)
         return fail(error, "not measured, as %s: try again later, or give --bandwidth",
                     outcome == TEST_NO_ROOM ? "too little memory is free" : "the machine is busy");
-    TEXT_FORMAT(error->text, "%.1f GB/s, which sets the limit on decoding",
-                (double)speeds.bandwidth / 1e9);
+    TEXT_FORMAT(error->text, "%.1f GB/s, which limits decoding", (double)speeds.bandwidth / 1e9);
     return true;
 }
 

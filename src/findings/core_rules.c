@@ -163,7 +163,9 @@ RULE(few_threads, "few-threads", LASTING,
         /* With no figure to go by, only one core is sure to fall short of the memory. */
         if (evidence->limit.kind == LIMIT_UNMEASURED && threads > 1)
             return ABSENT;
-        room = fmin(room, 100 * (AT_LIMIT_PCT / evidence->limit.reached_pct - 1));
+        /* More threads bring more arithmetic, so only the memory holds them back. */
+        double memory_pct = 100 * evidence->limit.reading_ns / evidence->limit.taken_ns;
+        room = fmin(room, 100 * (AT_LIMIT_PCT / memory_pct - 1));
     }
     if (!(speedup >= MORE_THREADS_FACTOR && room >= FEW_THREADS_PCT * threshold_scale))
         return rate_steps(evidence->delta) ? ABSENT : UNSURE;

@@ -13,9 +13,6 @@
 #define QUEUE_FADING 0.98 /* for each period */
 #define FADING 0.8
 #define LITTLE_WORK_NS (0.25 * NS_PER_S)
-/* What one more token adds to a step of one, until a large batch has shown it. */
-#define CPU_TOKEN_SHARE 0.2
-#define GPU_TOKEN_SHARE 0.03
 enum { LARGE_BATCH = 16, SHALLOW_DEPTH = 512 };
 
 static double demand_ns(const struct thread *thread)
@@ -106,7 +103,7 @@ void evidence_add(struct evidence *evidence, const struct snapshot *interval)
     evidence->delta = delta;
     evidence->elapsed_ns += or_zero(interval->run.elapsed_ns);
     evidence->load = load_of(delta);
-    evidence->limit = limit_of(delta);
+    evidence->limit = limit_of(delta, PHASE_DECODE);
     remember_interval(evidence, interval);
     /* Of a step that has not ended, only the CPU's part may have been counted. */
     bool has_ops = rate_steps(delta) && rate_op_ns(delta, PHASES) > 0;
@@ -249,12 +246,23 @@ double evidence_step_tokens(const struct evidence *evidence)
                            or_zero(tokens->mixed_steps)));
 }
 
-/* The weights are read once, and each token adds what it takes in a large batch. */
-double evidence_resized_step_ns(const struct evidence *evidence, double ns, double tokens,
-                                double other_tokens)
+/* Once a large batch has shown what a token adds, that counts. Until then, the step is taken to
+ * stay as far from its limit as it is. */
+double evidence_resized_step_ns(const struct evidence *evidence, enum phase phase, double ns,
+                                double tokens, double other_tokens)
 {
-    double share = CPU_TOKEN_SHARE + (GPU_TOKEN_SHARE - CPU_TOKEN_SHARE) * evidence->gpu_share;
-    double token_ns = evidence->batched_token_ns > 0 ? evidence->batched_token_ns
-                                                     : ns * share / (1 + (tokens - 1) * share);
-    return ns + (other_tokens - tokens) * fmin(token_ns, ratio(ns, tokens));
+    if (evidence->batched_token_ns > 0)
+        return ns + (other_tokens - tokens) * fmin(evidence->batched_token_ns, ratio(ns, tokens));
+    const struct step_cost step = limit_of(evidence->delta, phase).step;
+    if (isnan(step.reading_ns + step.arithmetic_ns))
+        return NAN;
+    return ns * ratio(step_least_ns(&step, ratio(other_tokens, tokens)), step_least_ns(&step, 1));
+}
+
+double evidence_arithmetic_pct(const struct evidence *evidence, enum phase phase)
+{
+    const struct limit limit = limit_of(evidence->delta, phase);
+    double ns = limit.step.count * limit.step.arithmetic_ns +
+                fmax(limit.mixed.count * limit.mixed.arithmetic_ns, 0);
+    return limit.kind == LIMIT_KNOWN ? 100 * ratio(ns, limit.taken_ns) : NAN;
 }

@@ -70,7 +70,10 @@ double evidence_step_ns(const struct evidence *evidence);
 double evidence_step_tokens(const struct evidence *evidence);
 double evidence_depth(const struct evidence *evidence);
 
-/* The one model of a step's cost: what a step that takes `ns` with `tokens` would take with
- * `other_tokens`. It decides whether a finding is raised, and its order, but never a gain. */
-double evidence_resized_step_ns(const struct evidence *evidence, double ns, double tokens,
-                                double other_tokens);
+/* What the phase's mean step, which takes `ns` with `tokens`, would take with `other_tokens`. NAN
+ * if that is not known. It decides whether a finding is raised, and its order, but never a gain. */
+double evidence_resized_step_ns(const struct evidence *evidence, enum phase phase, double ns,
+                                double tokens, double other_tokens);
+
+/* The share of the cores' peak that the phase's steps use, or NAN. */
+double evidence_arithmetic_pct(const struct evidence *evidence, enum phase phase);

@@ -14,6 +14,7 @@
 #define LONG_ATTENTION_NS (2.0 * NS_PER_MS) /* of a step */
 #define BATCH_BUFFER_BYTES 512e6            /* for 512 tokens' activations and logits */
 #define SMALL_BATCH_PCT 25
+#define TINY_BATCH 8
 #define GOOD_BATCH 512
 #define DRAFT_LOSS_PCT 15
 #define LEAST_DRAFTED 8
@@ -98,8 +99,12 @@ RULE(small_batch, "small-batch", LASTING,
     if (isnan(size))
         return figure(tokens->prefill) > 0 ? ABSENT : UNSURE;
     double token_ns = ratio(figure(tokens->prefill_ns), figure(tokens->prefill));
-    double speedup = GOOD_BATCH * token_ns /
-                     evidence_resized_step_ns(evidence, size * token_ns, size, GOOD_BATCH);
+    double speedup =
+        GOOD_BATCH * token_ns /
+        evidence_resized_step_ns(evidence, PHASE_PREFILL, size * token_ns, size, GOOD_BATCH);
+    /* With no figures for this machine, it is raised only where any machine would gain. */
+    if (isnan(speedup) && token_ns > 0 && (size <= TINY_BATCH || evidence->gpu_share > 0))
+        speedup = 1 + SMALL_BATCH_PCT / 100.0;
     if (!(100 * (speedup - 1) >= SMALL_BATCH_PCT * threshold_scale))
         return isnan(speedup) ? UNSURE : ABSENT;
     bool has_room =
@@ -126,8 +131,8 @@ RULE(bad_draft, "bad-draft", LASTING,
     double token_ns = ratio(step_ns * steps + draft_ns, figure(tokens->decode));
     double plain = (figure(tokens->decode) - or_zero(tokens->accepted)) / steps,
            checked = plain + drafted / steps;
-    double speedup =
-        ratio(token_ns * plain, evidence_resized_step_ns(evidence, step_ns, checked, plain));
+    double plain_ns = evidence_resized_step_ns(evidence, PHASE_DECODE, step_ns, checked, plain);
+    double speedup = ratio(token_ns * plain, fmin(plain_ns, step_ns)); /* if unknown, no shorter */
     if (!(100 * (speedup - 1) >= DRAFT_LOSS_PCT * threshold_scale))
         return ABSENT;
     return found(evidence, finding,

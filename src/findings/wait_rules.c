@@ -118,6 +118,15 @@ static enum verdict mend_slots(const struct evidence *evidence, const struct bla
     double wanted = slots + (double)more;
     word_slots(evidence, slots, wanted, advice);
     loss.most_speedup = fmin(blame->loss.most_speedup, wanted / slots);
+    /* More slots share the reading, but not the arithmetic. */
+    double used_pct = evidence_arithmetic_pct(evidence, PHASE_DECODE);
+    if (used_pct >= AT_LIMIT_PCT)
+        return found(evidence, finding, loss_unbounded(loss.cost_pct),
+                     "%s: use %s for earlier first tokens. The cores are at their limit, so "
+                     "answers will be slower.",
+                     queue, advice);
+    used_pct = fmin(used_pct, evidence_arithmetic_pct(evidence, PHASE_PREFILL));
+    loss.most_speedup = fmin(loss.most_speedup, ratio(100, used_pct));
     return found(evidence, finding, loss, "%s: use %s.", queue, advice);
 }
 

@@ -13,6 +13,10 @@ struct walk {
     uint32_t window_kind;     /* 0: the model names a window, if any, that it does not use */
     uint64_t state;           /* the latest that was met */
     uint64_t largest_weights; /* in elements */
+    uint64_t masks[CACHES];
+    bool has_new_keys, has_only_outputs, has_logits;
+    struct products scores; /* of the latest product with no weights, for each of its columns */
+    struct cache *attended; /* whose values the next such product reads */
 };
 
 static bool read_memory(const struct walk *walk, void *to, uint32_t size, uint64_t address)
@@ -81,11 +85,9 @@ static void note_set(struct walk *walk, uint64_t tensor, const struct cache *cac
 }
 
 /* Of copies and views, only the name tells that they are of weights. */
-static bool read_weights(const struct walk *walk, struct tensor_copy *weights)
+static bool are_weights(const struct walk *walk, const struct tensor_copy *weights)
 {
     struct tensor_copy viewed;
-    if (!read_tensor(walk, weights, walk->node.sources[0]))
-        return false;
     if (weights->view_source)
         return read_tensor(walk, &viewed, weights->view_source) && is_stored(&viewed) &&
                starts_with(viewed.name, "blk.");
@@ -94,15 +96,95 @@ static bool read_weights(const struct walk *walk, struct tensor_copy *weights)
                     : is_stored(weights);
 }
 
+/* A block of quantised numbers is larger than any one number. */
+static void add_products(struct products *to, const struct tensor_copy *matrix, uint64_t count)
+{
+    *(matrix->strides[0] > sizeof(double) ? &to->int8 : &to->floats) += count;
+}
+
+/* A layer that writes no keys reads those of an earlier one, under the same mask. */
+static struct cache *cache_of_mask(struct walk *walk, uint64_t mask)
+{
+    struct cache *caches = walk->survey->caches, *cache = walk->has_new_keys ? walk->cache : NULL;
+    walk->has_new_keys = false;
+    for (size_t i = 0; i < CACHES && mask && !cache; i++)
+        cache = walk->masks[i] == mask ? &caches[i] : NULL;
+    if (cache)
+        walk->masks[cache - caches] = mask;
+    return cache;
+}
+
+static void take_flash_attention(struct walk *walk)
+{
+    struct cache *cache = cache_of_mask(walk, walk->node.sources[3]);
+    struct tensor_copy rows; /* the keys, and then the values */
+    for (int i = 1; i <= 2 && cache && read_tensor(walk, &rows, walk->node.sources[i]); i++)
+        add_products(&cache->products, &rows,
+                     (uint64_t)rows.shape[0] * (uint64_t)walk->node.shape[1]);
+}
+
+/* Plain attention is a product by the keys, a SOFT_MAX, and a product by the values. */
+static void take_soft_max(struct walk *walk)
+{
+    if (!(walk->attended = cache_of_mask(walk, walk->node.sources[1])))
+        return;
+    walk->attended->products.int8 += walk->scores.int8;
+    walk->attended->products.floats += walk->scores.floats;
+}
+
+static void take_plain_product(struct walk *walk, const struct tensor_copy *matrix)
+{
+    uint64_t heads = (uint64_t)walk->node.shape[2];
+    walk->scores = (struct products){ 0 };
+    add_products(&walk->scores, matrix, (uint64_t)matrix->shape[0] * heads);
+    if (walk->attended)
+        add_products(&walk->attended->products, matrix, (uint64_t)matrix->shape[1] * heads);
+    walk->attended = NULL;
+}
+
+/* Rows of a result that are picked by a list from outside. A router's are single numbers. */
+static bool picks_outputs(const struct walk *walk)
+{
+    struct tensor_copy from, list;
+    return read_tensor(walk, &list, walk->node.sources[1]) && list.op == 0 &&
+           read_tensor(walk, &from, walk->node.sources[0]) && from.shape[0] > 1 &&
+           (!from.view_source || read_tensor(walk, &from, from.view_source)) && from.op != 0;
+}
+
+/* Some models pick rows in each layer, so only the last time before the logits counts. */
+static void take_rows(struct walk *walk)
+{
+    struct survey *survey = walk->survey;
+    if (walk->has_logits || !picks_outputs(walk))
+        return;
+    walk->has_only_outputs = true;
+    survey->token_products.int8 += survey->output_products.int8;
+    survey->token_products.floats += survey->output_products.floats;
+    survey->output_products = (struct products){ 0 };
+    survey->output_bytes = survey->output_expert_bytes = 0;
+}
+
 static void take_product(struct walk *walk, bool of_experts)
 {
     struct survey *survey = walk->survey;
     struct tensor_copy weights;
-    if (!read_weights(walk, &weights))
+    if (!read_tensor(walk, &weights, walk->node.sources[0]))
         return;
+    if (!are_weights(walk, &weights)) {
+        take_plain_product(walk, &weights);
+        return;
+    }
     uint64_t experts = (uint64_t)weights.shape[2], used = (uint64_t)walk->node.shape[1];
     uint64_t elements = (uint64_t)weights.shape[0] * (uint64_t)weights.shape[1] * experts;
     uint64_t bytes = weights.strides[1] * (uint64_t)weights.shape[1] * experts;
+    bool is_head = starts_with(weights.name, "output.") || starts_with(weights.name, "token_embd.");
+    bool is_for_outputs = walk->has_only_outputs || is_head;
+    walk->has_logits |= is_head;
+    if (is_for_outputs)
+        *(of_experts ? &survey->output_expert_bytes : &survey->output_bytes) += bytes;
+    add_products(is_for_outputs ? &survey->output_products : &survey->token_products, &weights,
+                 (uint64_t)weights.shape[0] * (uint64_t)weights.shape[1] *
+                     (of_experts && used < experts ? used : experts));
     if (!of_experts) {
         survey->weight_bytes += bytes;
     } else if (experts) {
@@ -173,6 +255,7 @@ static void take_write(struct walk *walk)
     if (!walk->cache)
         return;
     note_set(walk, node->view_source, walk->cache);
+    walk->has_new_keys = true;
     walk->cache->cell_bytes += bytes_of(&stored) / walk->cache->cells / walk->cache->streams;
     if (!survey->key_type)
         survey->key_type = stored.type + 1;
@@ -215,15 +298,20 @@ static void take_node(struct walk *walk)
 {
     const struct settings *settings = walk->request->settings;
     uint32_t op = walk->node.op;
+    bool is_masked = op == settings->soft_max && walk->node.sources[1]; /* a router's is not */
     if (op == settings->mul_mat || op == settings->mul_mat_id)
         take_product(walk, op == settings->mul_mat_id);
     else if (op == settings->set_rows)
         take_write(walk);
     else if (op == settings->scale)
         take_state(walk);
-    /* A router's SOFT_MAX has no mask. */
-    else if (op == settings->flash_attention ||
-             (op == settings->soft_max && walk->node.sources[1] && !walk->survey->attention))
+    else if (op == settings->get_rows)
+        take_rows(walk);
+    else if (op == settings->flash_attention)
+        take_flash_attention(walk);
+    else if (is_masked)
+        take_soft_max(walk);
+    if (op == settings->flash_attention || (is_masked && !walk->survey->attention))
         walk->survey->attention = op;
     look_for_copy(walk);
     note_set(walk, walk->node.sources[0], NULL);

@@ -247,6 +247,7 @@ static void withhold_times(const struct watch *watch, struct snapshot *snapshot)
     tokens->inferred_steps = rate_steps(snapshot);
     tokens->prefill_ns = tokens->mixed_ns = tokens->between_ns = UNKNOWN;
     tokens->first_token_ns = tokens->weight_bytes = tokens->cache_bytes = UNKNOWN;
+    tokens->mixed_bytes = tokens->prefill_bytes = UNKNOWN;
     snapshot->step_groups.count = 0;
     tokens->first_token_latency = (struct histogram){ 0 };
     /* A token's time to the next holds all its work, wherever that is done. The first has none. */

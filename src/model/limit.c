@@ -13,19 +13,19 @@
 /* What a CUDA context may take on a GPU that has no part of the model. */
 #define CONTEXT_BYTES 768e6
 
-/* Where the decode steps ran. */
+/* Where a phase's steps ran. */
 struct placement {
     bool has_ops, on_gpu;
     bool is_remote; /* in part: the bandwidth there cannot be seen */
     bool at_once;   /* the GPUs share each tensor. Otherwise they have layers, and take turns */
 };
 
-static struct placement placement_of(const struct snapshot *delta)
+static struct placement placement_of(const struct snapshot *delta, enum phase phase)
 {
-    struct placement placement = { .on_gpu = rate_gpu_share(delta, PHASE_DECODE) > 0,
+    struct placement placement = { .on_gpu = rate_gpu_share(delta, phase) > 0,
                                    .at_once = delta->setup.splits_rows == true };
     FOR_EACH (op, delta->ops) {
-        if (op->phase != PHASE_DECODE)
+        if (op->phase != phase)
             continue;
         placement.has_ops = true;
         bool has_run = op->calls || op->ns;
@@ -96,40 +96,123 @@ static double reading_ns(const struct snapshot *delta, double bytes, bool on_gpu
     return NS_PER_S * (cpu_s + (on_gpu ? (bytes - cpu_bytes) / gpu_rate : 0));
 }
 
-static enum limit_kind kind_of(const struct snapshot *delta, const struct limit *limit, bool on_gpu,
-                               double gpu_rate)
+/* The peak is of vector instructions, which matrix units outrun. */
+static bool has_peak(const struct snapshot *delta, enum phase phase)
 {
-    const struct machine *machine = &delta->machine;
-    if (!(limit->step_bytes > 0 && figure(delta->tokens.decode_ns) > 0))
-        return LIMIT_NO_STEPS;
-    if (!on_gpu && limit->step_bytes <= CACHE_FACTOR * figure(machine->cache_bytes))
-        return LIMIT_IN_CACHE;
-    if (isnan(limit->ns))
-        return on_gpu && isnan(gpu_rate) ? LIMIT_UNKNOWN_GPU : LIMIT_UNMEASURED;
-    bool is_beaten = limit->ns > MEASURING_ERROR * figure(delta->tokens.decode_ns);
-    return is_beaten && machine->given_bandwidth == UNKNOWN ? LIMIT_DISPROVED : LIMIT_KNOWN;
+    return !(rate_gpu_share(delta, phase) > 0) && !strstr(delta->run.simd, "amx") &&
+           !strstr(delta->run.simd, "sme");
 }
 
-struct limit limit_of(const struct snapshot *delta)
+/* From the sums of `count` steps, whose ops are those of `phase`. */
+static struct step_cost mean_cost(const struct snapshot *delta, enum phase phase, uint64_t count,
+                                  double bytes, uint64_t int8_kops, uint64_t float_kops)
+{
+    const struct machine *machine = &delta->machine;
+    struct step_cost step = {
+        .count = or_zero(count),
+        .bytes = ratio(bytes, figure(count)),
+        .int8 = 1000 * ratio(figure(int8_kops), figure(count)),
+        .floats = 1000 * ratio(figure(float_kops), figure(count)),
+    };
+    double seconds = ratio(step.int8, figure(machine->int8_peak)) +
+                     ratio(step.floats, figure(machine->float_peak));
+    step.arithmetic_ns = seconds > 0 && has_peak(delta, phase) ? NS_PER_S * seconds : NAN;
+    return step;
+}
+
+static void time_reading(const struct snapshot *delta, struct step_cost *step, bool on_gpu,
+                         double byte_ns)
+{
+    step->is_in_cache = !on_gpu && step->bytes <= CACHE_FACTOR * figure(delta->machine.cache_bytes);
+    step->reading_ns = step->is_in_cache ? NAN : step->bytes * byte_ns;
+}
+
+double step_least_ns(const struct step_cost *step, double factor)
+{
+    return fmax(step->reading_ns, factor * step->arithmetic_ns);
+}
+
+/* The tokens and the time are of all steps, so those whose work is not known count as the mean. */
+static struct limit work_of(const struct snapshot *delta, enum phase phase)
 {
     const struct tokens *tokens = &delta->tokens;
-    double step_bytes = ratio(figure(tokens->weight_bytes) + figure(tokens->cache_bytes),
-                              figure(tokens->decode_steps));
-    /* The tokens and the time are of all steps, so the bytes must be too. */
-    double bytes = step_bytes * (figure(tokens->decode_steps) + figure(tokens->unsized_steps));
-    const struct placement placement = placement_of(delta);
+    struct limit limit = { 0 };
+    if (phase == PHASE_PREFILL) {
+        limit.tokens = figure(tokens->prefill);
+        limit.taken_ns = figure(tokens->prefill_ns);
+        limit.step = mean_cost(delta, phase, tokens->prefill_graphs, figure(tokens->prefill_bytes),
+                               tokens->prefill_int8_kops, tokens->prefill_float_kops);
+        limit.step.count *= fmax(ratio(limit.tokens, figure(tokens->sized_prefill)), 0);
+        return limit;
+    }
+    limit.tokens = figure(tokens->decode);
+    limit.taken_ns = figure(tokens->decode_ns);
+    limit.step = mean_cost(delta, phase, tokens->decode_steps,
+                           figure(tokens->weight_bytes) + figure(tokens->cache_bytes),
+                           tokens->decode_int8_kops, tokens->decode_float_kops);
+    limit.step.count += limit.step.count ? or_zero(tokens->unsized_steps) : 0;
+    limit.mixed =
+        mean_cost(delta, PHASE_PREFILL, tokens->sized_mixed_steps, figure(tokens->mixed_bytes),
+                  tokens->mixed_int8_kops, tokens->mixed_float_kops);
+    return limit;
+}
+
+static double times(double count, double each)
+{
+    return count > 0 ? count * each : 0;
+}
+
+/* The least time of those steps, if it is their arithmetic that sets it. */
+static double arithmetic_bound_ns(const struct step_cost *step)
+{
+    return step->arithmetic_ns == step_least_ns(step, 1) ? step->count * step->arithmetic_ns : 0;
+}
+
+static enum limit_kind kind_of(const struct snapshot *delta, enum phase phase,
+                               const struct limit *limit, double measured_ns, bool lacks_gpu_rate)
+{
+    const struct step_cost *step = limit->step.count > 0 ? &limit->step : &limit->mixed;
+    if (!(step->count > 0 && step->bytes > 0 && limit->taken_ns > 0))
+        return LIMIT_NO_STEPS;
+    if (phase == PHASE_PREFILL && isnan(step->arithmetic_ns))
+        return has_peak(delta, phase) ? LIMIT_UNMEASURED : LIMIT_NO_PEAK;
+    if (step->is_in_cache && isnan(limit->ns))
+        return LIMIT_IN_CACHE;
+    if (isnan(limit->ns) || (!step->is_in_cache && isnan(step->reading_ns)))
+        return lacks_gpu_rate ? LIMIT_UNKNOWN_GPU : LIMIT_UNMEASURED;
+    return measured_ns > MEASURING_ERROR * limit->taken_ns ? LIMIT_DISPROVED : LIMIT_KNOWN;
+}
+
+struct limit limit_of(const struct snapshot *delta, enum phase phase)
+{
+    struct limit limit = work_of(delta, phase);
+    struct step_cost *step = &limit.step, *mixed = &limit.mixed;
+    const struct placement placement = placement_of(delta, phase);
     double gpu_rate = gpu_bandwidth(delta, placement);
-    struct limit limit = {
-        .step_bytes = step_bytes,
-        .ns = reading_ns(delta, bytes, placement.on_gpu, gpu_rate),
-    };
-    limit.kind = kind_of(delta, &limit, placement.on_gpu, gpu_rate);
-    if (limit.kind != LIMIT_KNOWN)
-        limit.ns = NAN;
-    else if (delta->machine.given_bandwidth == UNKNOWN)
-        limit.ns = fmin(limit.ns, figure(tokens->decode_ns));
-    limit.bandwidth = NS_PER_S * ratio(bytes, limit.ns);
-    limit.per_s = NS_PER_S * ratio(figure(tokens->decode), limit.ns);
-    limit.reached_pct = 100 * ratio(limit.ns, figure(tokens->decode_ns));
+    double bytes = times(step->count, step->bytes) + times(mixed->count, mixed->bytes);
+    double all_read_ns = reading_ns(delta, bytes, placement.on_gpu, gpu_rate);
+    time_reading(delta, step, placement.on_gpu, ratio(all_read_ns, bytes));
+    time_reading(delta, mixed, placement.on_gpu, ratio(all_read_ns, bytes));
+    limit.ns =
+        times(step->count, step_least_ns(step, 1)) + times(mixed->count, step_least_ns(mixed, 1));
+
+    /* What the user gave stands, whatever the engine does. */
+    bool is_given = delta->machine.given_bandwidth != UNKNOWN;
+    double arithmetic_ns = arithmetic_bound_ns(step) + arithmetic_bound_ns(mixed);
+    limit.is_arithmetic = 2 * arithmetic_ns > limit.ns;
+    limit.kind = kind_of(delta, phase, &limit, is_given ? arithmetic_ns : limit.ns,
+                         placement.on_gpu && isnan(gpu_rate));
+    if (limit.kind != LIMIT_KNOWN) {
+        limit.ns = limit.reading_ns = NAN;
+        limit.is_arithmetic = false;
+    } else {
+        limit.bound = limit.is_arithmetic ? "arithmetic" : "memory";
+        limit.ns = is_given && !limit.is_arithmetic ? limit.ns : fmin(limit.ns, limit.taken_ns);
+        bool is_cached = (step->count > 0 ? step : mixed)->is_in_cache;
+        limit.reading_ns = is_cached ? NAN : is_given ? all_read_ns : fmin(all_read_ns, limit.ns);
+    }
+    limit.bandwidth = NS_PER_S * ratio(bytes, limit.reading_ns);
+    limit.per_s = NS_PER_S * ratio(limit.tokens, limit.ns);
+    limit.reached_pct = 100 * ratio(limit.ns, limit.taken_ns);
     return limit;
 }

@@ -95,9 +95,14 @@ struct tokens {
     struct histogram first_token_latency;
     struct histogram gap_latency; /* from one token of a request to its next */
 
-    /* The served model's steps with decode tokens, and an estimate of what they had to read. */
-    COUNTER decode_steps, weight_bytes, cache_bytes;
-    COUNTER unsized_steps; /* further such steps, whose bytes are not known */
+    /* Estimates of what the served model had to read and to compute. Operations are in thousands,
+     * so that the sums last for years, and a multiplication with its addition counts as two. */
+    COUNTER decode_steps, weight_bytes, cache_bytes; /* steps that only generated */
+    COUNTER decode_int8_kops, decode_float_kops;
+    COUNTER unsized_steps; /* further steps with decode tokens, whose work is not known */
+    COUNTER sized_mixed_steps, mixed_bytes, mixed_int8_kops, mixed_float_kops;
+    /* Graphs with prompt tokens, those of mixed steps too. */
+    COUNTER prefill_graphs, sized_prefill, prefill_bytes, prefill_int8_kops, prefill_float_kops;
 
     /* UNKNOWN too where the engine's clients cannot be seen. */
     GAUGE waiting;            /* clients whose request has not begun */

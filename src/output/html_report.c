@@ -77,12 +77,27 @@ static void write_caveats(const struct html *html, const struct report *report)
                  report->scope.filter);
 }
 
+static void write_limits(const struct html *html, const struct report *report)
+{
+    const struct limit_sum sums[] = { limit_sum(report->scope.delta, PHASE_DECODE),
+                                      limit_sum(report->scope.delta, PHASE_PREFILL) };
+    if (sums[0].count || sums[1].count)
+        html_put(html, "<h2>How fast it could be</h2>\n");
+    for (size_t i = 0; i < COUNT_OF(sums); i++) {
+        if (!sums[i].count)
+            continue;
+        html_put(html, "<p class=note><b>%s</b>", i ? "Prompts" : "Generation");
+        for (size_t line = 0; line < sums[i].count; line++)
+            html_put(html, "<br>%s", sums[i].lines[line].text);
+        html_put(html, "</p>\n");
+    }
+}
+
 static void write_token_time(const struct html *html, const struct report *report)
 {
     struct table table = report_table_of(report, &token_time_table);
     if (table.rows.count) {
-        html_put(html, "<h2>%s</h2>\n<p class=note>%s</p>\n", table.class->heading,
-                 limit_explain(report->scope.delta).text);
+        html_put(html, "<h2>%s</h2>\n", table.class->heading);
         html_put(html, "<div class=parts><div class=stack>");
         for (size_t row = 0; row < table.rows.count; row++)
             html_put(html, "<i style=width:%s title=\"%s\"></i>",
@@ -176,6 +191,7 @@ static void write_engine(const struct html *html, const struct page *page,
     write_section(html, &report, &clients_table,
                   "Who used the server. Remote clients are numbered, to keep their addresses out.");
     chart_write_speeds(html, engine);
+    write_limits(html, &report);
     write_token_time(html, &report);
     html_write_memory(html, &report.scope);
     if (!has_slowest)

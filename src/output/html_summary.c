@@ -66,10 +66,14 @@ static void say_limit(const struct html *html, const struct scope *scope,
                       const struct tokens_row *tokens)
 {
     if (tokens->of_limit_pct > 0)
-        html_put(html,
-                 "Generation reached <b>~%s%%</b> of the ~%s tokens/s that the memory allows. %s ",
-                 format_short(tokens->of_limit_pct, UNIT_COUNT).text,
-                 rate(tokens->limit_per_s, false).text, limit_verdict(scope->delta).text);
+        html_put(
+            html, "Generation reached <b>~%s%%</b> of the ~%s tokens/s that the %s allows. %s ",
+            format_short(tokens->of_limit_pct, UNIT_COUNT).text,
+            rate(tokens->limit_per_s, false).text, tokens->bound, limit_verdict(scope->delta).text);
+    if (tokens->prefill_of_limit_pct > 0)
+        html_put(html, "Prompts reached <b>~%s%%</b> of the ~%s tokens/s that the %s allows. ",
+                 format_short(tokens->prefill_of_limit_pct, UNIT_COUNT).text,
+                 rate(tokens->prefill_limit_per_s, false).text, tokens->prefill_bound);
 }
 
 static void say_findings(const struct html *html, const struct scope *scope,
@@ -119,6 +123,8 @@ static const struct tile {
     { "decode_per_s", "Generation", "tok/s", "decode", "tokens", .is_scaled = true },
     { "of_limit_pct", "Of the limit", "", "limit_per_s", "tok/s", .is_estimate = true },
     { "prefill_per_s", "Prompts", "tok/s", "prefill", "tokens", .is_scaled = true },
+    { "prefill_of_limit_pct", "Of their limit", "", "prefill_limit_per_s", "tok/s",
+      .is_estimate = true },
     { "first_token_p50_ms", "First token, p50", "", "first_token_p99_ms", "at p99",
       .is_substitute = true },
     { "gap_p50_ms", "Token gap, p50", "", "gap_p99_ms", "at p99", .is_scaled = false },
@@ -174,6 +180,13 @@ static void put_figure(const struct html *html, const char *title, const char *m
         html_put(html, "<dt>%s<dd>%s%s\n", title, mark, html_figure(value, unit).text);
 }
 
+static void put_peak(const struct html *html, const char *title, uint64_t peak, const char *with)
+{
+    if (peak != UNKNOWN)
+        html_put(html, "<dt>%s<dd>%s Gop/s, %s\n", title,
+                 html_figure(figure(peak) / 1e9, UNIT_NUMBER).text, with);
+}
+
 void html_write_settings(const struct html *html, const struct scope *scope)
 {
     const struct snapshot *total = scope->delta;
@@ -185,7 +198,10 @@ void html_write_settings(const struct html *html, const struct scope *scope)
     put_figure(html, "CPU quota, cores", "", figure(machine->quota_permille) / 1000, UNIT_NUMBER);
     put_text(html, "CPU features", machine->simd);
     put_figure(html, "Memory", "", figure(machine->memory_bytes), UNIT_BYTES);
-    put_figure(html, "Bandwidth, GB/s", "", limit_of(total).bandwidth / 1e9, UNIT_NUMBER);
+    put_figure(html, "Bandwidth, GB/s", "", limit_of(total, PHASE_DECODE).bandwidth / 1e9,
+               UNIT_NUMBER);
+    put_peak(html, "8-bit peak", machine->int8_peak, machine->int8_instructions);
+    put_peak(html, "Float peak", machine->float_peak, machine->float_instructions);
     put_text(html, "Watched by", total->run.source);
     put_figure(html, "Cost of watching", "~", rate_overhead_pct(total), UNIT_PERCENT);
     put_figure(html, "Steps traced", "", rate_traced_pct(total), UNIT_PERCENT);

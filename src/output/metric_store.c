@@ -138,6 +138,11 @@ static void take_figures(struct metric_set *set, const struct history *history, 
         list_threads_by_id(&set->totals, &history->latest);
     }
     take_requests(set, &history->interval);
+    for (enum phase phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++) {
+        const struct limit limit = limit_of(&history->interval, phase);
+        if (limit.kind != LIMIT_NO_STEPS)
+            set->limits[phase] = limit;
+    }
 }
 
 static void remove_set(struct metric_store *store, struct metric_set *set)

@@ -4,6 +4,7 @@
 
 #include "findings/findings.h"
 #include "model/history.h"
+#include "model/limit.h"
 
 enum { MOST_IDLE_SETS = 16, MOST_THREAD_NAMES = 16, MOST_BOUNDS = 20 };
 
@@ -32,6 +33,7 @@ struct metric_set {
     uint64_t running, context_tokens;       /* of the requests under way */
     struct distribution requests[REQUEST_FIGURES];
     uint64_t outcomes[OUTCOMES];
+    struct limit limits[PHASE_PREFILL + 1]; /* of the latest interval with steps of each phase */
 
     uint64_t turn; /* of its latest snapshot */
     struct snapshot sums;

@@ -236,6 +236,25 @@ static void write_engines(struct page *page)
             count(page, LABELS("id", *id), 1);
 }
 
+static void write_limit(struct page *page, enum phase phase, double value)
+{
+    const char *bound = page->set->limits[phase].bound;
+    if (bound && value >= 0 && value < 1e12)
+        sample(page, "", LABELS("phase", phase_names[phase], "bound", bound),
+               decimal_text((uint64_t)(value * 1e4 + 0.5), 4));
+}
+
+static void write_limits(struct page *page)
+{
+    METRIC (page, "limit_tokens_per_second", "gauge",
+            "The most that the latest steps could have reached: an estimate.")
+        for (enum phase phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++)
+            write_limit(page, phase, page->set->limits[phase].per_s);
+    METRIC (page, "limit_reached_ratio", "gauge", "The share of that which they reached.")
+        for (enum phase phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++)
+            write_limit(page, phase, page->set->limits[phase].reached_pct / 100);
+}
+
 static void write_tokens(struct page *page)
 {
     METRIC (page, "tokens_total", "counter", "Tokens that the model has processed.") {
@@ -246,6 +265,7 @@ static void write_tokens(struct page *page)
         seconds(page, LABELS("phase", "decode"), totals->tokens.decode_ns);
         seconds(page, LABELS("phase", "prefill"), totals->tokens.prefill_ns);
     }
+    write_limits(page);
     METRIC (page, "first_token_seconds", "summary", "Time from a prompt's start to its end.")
         summary(page, NULL, totals->tokens.first_token_ns, totals->tokens.first_tokens);
 }

@@ -103,6 +103,7 @@ static void write_tokens(FILE *out, const struct snapshot *delta)
         headline_add_steps(row.step_phase == phase_names[PHASE_PREFILL] ? &second : &first, &row);
         headline_add_serving(&first, &row);
         headline_add_limit(&limit, &row);
+        headline_add_prefill_limit(&second, &row);
         headline_add_first_token(&second, &row);
         headline_add_cache(&second, &row);
         headline_add_gaps(&clients, &row);

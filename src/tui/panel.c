@@ -81,7 +81,7 @@ static void add_service(struct pane_look *look, const struct feed *feed)
 static void add_footnote(struct pane_look *look, const struct ui *ui, enum pane_id id)
 {
     if (id == PANE_TOKEN_TIME && (ui->page != PAGE_MAIN || ui->zoomed))
-        look->footnote = limit_explain(ui_scope(ui, id, NULL).delta);
+        look->footnote = limit_explain(ui_scope(ui, id, NULL).delta, PHASE_DECODE);
     if (id == PANE_THREADS && ui->panes[id].table.rows.count)
         TEXT_SET(look->footnote.text, ui_feed(ui)->run.threads_why);
     if (id == PANE_MEMORY && ui->panes[id].table.rows.count)

@@ -82,8 +82,10 @@ static struct headline aside_of(const struct figures *of, enum phase phase)
     struct headline line = { 0 };
     if (phase == PHASE_DECODE)
         add_phrases(&line, of, 0, headline_add_limit, "of_limit_pct", NULL);
-    if (phase == PHASE_PREFILL)
+    if (phase == PHASE_PREFILL) {
+        add_phrases(&line, of, 1, headline_add_prefill_limit, "prefill_of_limit_pct", NULL);
         add_phrases(&line, of, 0, headline_add_first_token, "first_token_ms", NULL);
+    }
     if ((phase == PHASE_PREFILL) == (of->now.step_phase == phase_names[PHASE_PREFILL]))
         add_phrases(&line, of, 1, headline_add_steps, "step_p50_ms", "step_p99_ms");
     if (phase == PHASE_DECODE)

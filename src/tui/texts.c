@@ -102,6 +102,16 @@ static void add_finding(struct document *document, const struct finding *finding
     add(document, NULL, finding->is_up ? STYLE_PLAIN : STYLE_DIM, finding->explanation);
 }
 
+static void add_limit(struct document *document, const char *heading, const struct snapshot *delta,
+                      enum phase phase)
+{
+    const struct limit_sum sum = limit_sum(delta, phase);
+    if (sum.count)
+        add_heading(document, heading);
+    for (size_t i = 0; i < sum.count; i++)
+        add(document, NULL, STYLE_PLAIN, sum.lines[i].text);
+}
+
 void texts_write_findings(struct document *document, const struct ui *ui)
 {
     const struct finding_list *findings = &ui_feed(ui)->findings.ever;
@@ -113,11 +123,10 @@ void texts_write_findings(struct document *document, const struct ui *ui)
         add_finding(document, finding);
     }
     const struct snapshot *decoding = ui_scope(ui, PANE_TOKEN_TIME, NULL).delta;
-    if (limit_explain(decoding).text[0]) {
-        add_heading(document, "The memory's limit");
-        add(document, NULL, STYLE_PLAIN, limit_explain(decoding).text);
+    add_limit(document, "The limit on generation", decoding, PHASE_DECODE);
+    if (limit_verdict(decoding).text[0])
         add(document, NULL, STYLE_PLAIN, limit_verdict(decoding).text);
-    }
+    add_limit(document, "The limit on prompts", &ui_feed(ui)->total, PHASE_PREFILL);
 
     struct reason reasons[REASONS];
     run_reasons(&ui_feed(ui)->run, reasons);

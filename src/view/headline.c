@@ -105,11 +105,22 @@ void headline_add_service(struct headline *line, const struct service *service)
         add_figure(line, 1, "cancelled ", service->cancelled, UNIT_COUNT);
 }
 
+static void add_limit(struct headline *line, double pct, const char *bound, double per_s)
+{
+    if (!isnan(per_s))
+        headline_add(line, 0, TONE_PLAIN, "~%.0f%% of %s limit ~%s", pct, bound,
+                     format_short(per_s, UNIT_NUMBER).text);
+}
+
 void headline_add_limit(struct headline *line, const struct tokens_row *tokens)
 {
-    if (!isnan(tokens->limit_per_s))
-        headline_add(line, 0, TONE_PLAIN, "~%.0f%% of limit ~%s", tokens->of_limit_pct,
-                     format_short(tokens->limit_per_s, UNIT_NUMBER).text);
+    add_limit(line, tokens->of_limit_pct, tokens->bound, tokens->limit_per_s);
+}
+
+void headline_add_prefill_limit(struct headline *line, const struct tokens_row *tokens)
+{
+    add_limit(line, tokens->prefill_of_limit_pct, tokens->prefill_bound,
+              tokens->prefill_limit_per_s);
 }
 
 void headline_add_steps(struct headline *line, const struct tokens_row *tokens)

@@ -35,6 +35,7 @@ void headline_add_service(struct headline *line, const struct service *service);
 
 struct tokens_row;
 void headline_add_limit(struct headline *line, const struct tokens_row *tokens);
+void headline_add_prefill_limit(struct headline *line, const struct tokens_row *tokens);
 void headline_add_steps(struct headline *line, const struct tokens_row *tokens);
 void headline_add_first_token(struct headline *line, const struct tokens_row *tokens);
 void headline_add_cache(struct headline *line, const struct tokens_row *tokens);

@@ -6,11 +6,22 @@
 #include "util/text.h"
 #include "view/tables.h"
 
+#define NUMBER(value) format_short(value, UNIT_NUMBER).text
+#define TIME(ns) format_short((ns) / NS_PER_MS, UNIT_MILLIS).text
+
 struct cell limit_verdict(const struct snapshot *delta)
 {
-    const struct limit limit = limit_of(delta);
+    const struct limit limit = limit_of(delta, PHASE_DECODE);
     struct cell verdict = { "" };
-    if (limit.reached_pct >= AT_LIMIT_PCT)
+    if (!(limit.reached_pct >= AT_LIMIT_PCT))
+        return verdict;
+    if (limit.is_arithmetic)
+        TEXT_SET(verdict.text, "As fast as the cores' arithmetic allows. Only these would help: a "
+                               "smaller model, more cores, a GPU.");
+    else if (step_least_ns(&limit.step, 2) > limit.step.reading_ns) /* no room for more tokens */
+        TEXT_SET(verdict.text, "As fast as the memory allows, and near the cores' limit too. Only "
+                               "a smaller model would help much.");
+    else
         TEXT_FORMAT(verdict.text,
                     "As fast as the memory allows. Only these would help: a smaller quantisation, "
                     "%smore clients at once.",
@@ -18,27 +29,96 @@ struct cell limit_verdict(const struct snapshot *delta)
     return verdict;
 }
 
-struct cell limit_explain(const struct snapshot *delta)
+static const struct step_cost *main_step(const struct limit *limit)
+{
+    return limit->step.count > 0 ? &limit->step : &limit->mixed;
+}
+
+struct cell limit_explain(const struct snapshot *delta, enum phase phase)
 {
     static const char *const reasons[] = {
-        [LIMIT_IN_CACHE] = "which the CPU's cache holds, so the memory sets no limit",
-        [LIMIT_UNMEASURED] = "but the bandwidth is not known: run ggmltop --check while the "
-                             "machine is idle, or give --bandwidth",
+        [LIMIT_IN_CACHE] = "which the CPU's cache holds, and the cores' peak is not known",
+        [LIMIT_UNMEASURED] = "but this machine has not been measured: run ggmltop --check while "
+                             "it is idle",
         [LIMIT_UNKNOWN_GPU] = "but a device's bandwidth, or its part of the model, is not known: "
                               "give --bandwidth",
-        [LIMIT_DISPROVED] = "faster than the memory was measured at: run ggmltop --check while the "
-                            "machine is idle",
+        [LIMIT_NO_PEAK] = "but arithmetic limits prompts, and this device's peak is not known",
+        [LIMIT_DISPROVED] = "and is faster than this machine was measured at: run ggmltop --check "
+                            "while it is idle",
     };
-    const struct limit limit = limit_of(delta);
-    const struct cell bytes = format_short(limit.step_bytes, UNIT_BYTES);
-    struct cell text = { "" };
+    const struct limit limit = limit_of(delta, phase);
+    const struct step_cost *step = main_step(&limit);
+    struct cell text = { "" }, times = { "" };
+    if (!isnan(step->reading_ns))
+        TEXT_FORMAT(times.text, "~%s to read %s MB", TIME(step->reading_ns),
+                    NUMBER(step->bytes / 1e6));
+    if (!isnan(step->arithmetic_ns))
+        TEXT_FORMAT(times.text, "%s%s~%s to compute", times.text, times.text[0] ? ", and " : "",
+                    TIME(step->arithmetic_ns));
     if (limit.kind == LIMIT_KNOWN)
-        TEXT_FORMAT(text.text, "Each step reads ~%s. At %s GB/s that allows ~%s tok/s.", bytes.text,
-                    format_short(limit.bandwidth / 1e9, UNIT_NUMBER).text,
-                    format_short(limit.per_s, UNIT_NUMBER).text);
+        TEXT_FORMAT(text.text, "A step needs %s.%s The %s allows ~%s tok/s.", times.text,
+                    limit.mixed.count > 0 && step != &limit.mixed ? " Some read prompts too." : "",
+                    limit.bound, NUMBER(limit.per_s));
     else if (limit.kind != LIMIT_NO_STEPS)
-        TEXT_FORMAT(text.text, "Each step reads ~%s, %s.", bytes.text, reasons[limit.kind]);
+        TEXT_FORMAT(text.text, "Each step reads ~%s MB, %s.", NUMBER(step->bytes / 1e6),
+                    reasons[limit.kind]);
     return text;
+}
+
+static void add_step_sums(struct limit_sum *sum, const char *name, const struct step_cost *step,
+                          const struct machine *machine)
+{
+    if (!(step->count > 0))
+        return;
+    struct cell *reading = &sum->lines[sum->count++];
+    if (step->is_in_cache)
+        TEXT_FORMAT(reading->text, "%s reads ~%s MB, which the CPU's cache holds.", name,
+                    NUMBER(step->bytes / 1e6));
+    else
+        TEXT_FORMAT(reading->text, "%s reads ~%s MB / %s GB/s = %s.", name,
+                    NUMBER(step->bytes / 1e6), NUMBER(step->bytes / step->reading_ns),
+                    TIME(step->reading_ns));
+    struct cell *arithmetic = &sum->lines[sum->count++];
+    if (isnan(step->arithmetic_ns))
+        TEXT_SET(arithmetic->text, "Its arithmetic is left out, as the peak is not known.");
+    else
+        TEXT_FORMAT(
+            arithmetic->text,
+            "It computes ~%s Mop in 8 bits / %s Gop/s + ~%s Mop in floats / %s Gop/s = %s.",
+            format_short(step->int8 / 1e6, step->int8 < 1e9 ? UNIT_NUMBER : UNIT_ID).text,
+            NUMBER(figure(machine->int8_peak) / 1e9),
+            format_short(step->floats / 1e6, step->floats < 1e9 ? UNIT_NUMBER : UNIT_ID).text,
+            NUMBER(figure(machine->float_peak) / 1e9), TIME(step->arithmetic_ns));
+}
+
+struct limit_sum limit_sum(const struct snapshot *delta, enum phase phase)
+{
+    const struct limit limit = limit_of(delta, phase);
+    struct limit_sum sum = { 0 };
+    if (limit.kind != LIMIT_KNOWN) {
+        sum.lines[0] = limit_explain(delta, phase);
+        sum.count = limit.kind != LIMIT_NO_STEPS;
+        return sum;
+    }
+    add_step_sums(&sum, "The mean step", &limit.step, &delta->machine);
+    add_step_sums(&sum, "One with a prompt in it", &limit.mixed, &delta->machine);
+    const struct step_cost *steps[] = { &limit.step, &limit.mixed };
+    struct cell terms = { "" };
+    double ns = 0;
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        if (!(steps[i]->count > 0))
+            continue;
+        TEXT_FORMAT(terms.text, "%s%s%.0f x %s", terms.text, ns > 0 ? " + " : "", steps[i]->count,
+                    TIME(step_least_ns(steps[i], 1)));
+        ns += steps[i]->count * step_least_ns(steps[i], 1);
+    }
+    struct cell *result = &sum.lines[sum.count++];
+    TEXT_FORMAT(
+        result->text,
+        "A step takes at least the longer time, so the %s allows %.0f tokens / (%s) = ~%s tok/s.%s",
+        limit.bound, limit.tokens, terms.text, NUMBER(NS_PER_S * ratio(limit.tokens, ns)),
+        limit.ns < 0.999 * ns ? " The engine did a little better, and so sets the limit." : "");
+    return sum;
 }
 
 struct part_row {
@@ -134,7 +214,7 @@ static void split_time(const struct snapshot *delta, double ns[PARTS])
     double step_ns = figure(snapshot_steps(delta, PHASE_DECODE)->ns), waits_ns = 0, untimed_ns = 0;
     sum_devices(delta, &waits_ns, &untimed_ns);
     ns[OUTSIDE] = figure(tokens->between_ns);
-    ns[READING] = take(&left, limit_of(delta).ns);
+    ns[READING] = take(&left, limit_of(delta, PHASE_DECODE).reading_ns);
     ns[DRAFTING] = take(&left, figure(snapshot_steps(delta, PHASE_DRAFT)->ns));
     ns[PROMPTS] = take(&left, left + fmax(ns[READING], 0) - step_ns);
     ns[NO_CORE] = take(&left, step_ns * starved_share(delta));

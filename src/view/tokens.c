@@ -46,7 +46,7 @@ static const struct column tokens_columns[] = {
     DATA_COLUMN(tokens_row, gap_p50_ms, UNIT_MILLIS, "the median gap between a request's tokens"),
     DATA_COLUMN(tokens_row, gap_p99_ms, UNIT_MILLIS, "99% of gaps were shorter"),
     DATA_COLUMN(tokens_row, limit_per_s, UNIT_NUMBER,
-                "the most that the memory allows: an estimate"),
+                "the most that decoding could reach: an estimate"),
     DATA_COLUMN(tokens_row, of_limit_pct, UNIT_PERCENT, "the share of that which decoding reached"),
     DATA_COLUMN(tokens_row, bandwidth_gb_per_s, UNIT_NUMBER, "that the limit goes by"),
     DATA_COLUMN(tokens_row, step_bytes, UNIT_BYTES, "that a decode step reads: an estimate"),
@@ -64,6 +64,16 @@ static const struct column tokens_columns[] = {
     SERVICE(cancelled, cancelled, UNIT_COUNT, "requests that their clients gave up on"),
     SERVICE(wasted_ms, wasted_ms, UNIT_MILLIS, "the model's time that went into those"),
     SERVICE(truncated_tokens, truncated_tokens, UNIT_COUNT, "prompt tokens that were cut off"),
+    DATA_COLUMN(tokens_row, bound, UNIT_TEXT, "what sets decoding's limit: memory or arithmetic"),
+    DATA_COLUMN(tokens_row, step_operations, UNIT_COUNT,
+                "that a decode step computes: an estimate"),
+    DATA_COLUMN(tokens_row, prefill_limit_per_s, UNIT_NUMBER,
+                "the most that prompts could reach: an estimate"),
+    DATA_COLUMN(tokens_row, prefill_of_limit_pct, UNIT_PERCENT,
+                "the share of that which they reached"),
+    DATA_COLUMN(tokens_row, prefill_bound, UNIT_TEXT, "what sets that limit"),
+    DATA_COLUMN(tokens_row, prefill_token_operations, UNIT_COUNT,
+                "computed for each prompt token: an estimate"),
     METRIC_FIGURE(tokens_row, between_steps_seconds_total, figures.between_ns, UNIT_MILLIS,
                   "time outside the model in generation"),
     { 0 },
@@ -134,7 +144,8 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
     const struct tokens *tokens = &delta->tokens;
     bool is_probed = tokens->graphs != UNKNOWN || tokens->decode != UNKNOWN;
     double cached = figure(tokens->cached);
-    const struct limit limit = limit_of(delta);
+    const struct limit limit = limit_of(delta, PHASE_DECODE),
+                       prompts = limit_of(delta, PHASE_PREFILL);
     struct tokens_row row = {
         .figures = *tokens,
         .service = service_summarise(delta),
@@ -159,7 +170,14 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
         .limit_per_s = limit.per_s,
         .of_limit_pct = limit.reached_pct,
         .bandwidth_gb_per_s = limit.bandwidth / 1e9,
-        .step_bytes = limit.step_bytes > 0 ? limit.step_bytes : NAN,
+        .step_bytes = limit.step.bytes > 0 ? limit.step.bytes : NAN,
+        .bound = limit.bound,
+        .step_operations = limit.step.int8 + limit.step.floats,
+        .prefill_limit_per_s = prompts.per_s,
+        .prefill_of_limit_pct = prompts.reached_pct,
+        .prefill_bound = prompts.bound,
+        .prefill_token_operations =
+            ratio(prompts.step.count * (prompts.step.int8 + prompts.step.floats), prompts.tokens),
         .estimated = figure(tokens->inferred_steps) > 0,
     };
     /* A draft's fate shows at the next step, which may be in the next interval. */

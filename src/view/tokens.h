@@ -27,6 +27,8 @@ struct tokens_row {
     double steps, graphs, graphs_per_s, cached_pct, accepted_pct, queue_ms;
     double first_token_p50_ms, first_token_p99_ms, gap_p50_ms, gap_p99_ms;
     double limit_per_s, of_limit_pct, bandwidth_gb_per_s, step_bytes;
+    double prefill_limit_per_s, prefill_of_limit_pct, step_operations, prefill_token_operations;
+    const char *bound, *prefill_bound;
     bool estimated;
 };
 

@@ -5,7 +5,7 @@ import re
 import time
 
 from served.buffers import check_buffers
-from served.truth import Truth
+from served.truth import Truth, matrices
 from served.watched import Server, completion, counts, stage
 
 # The log gives sizes to 0.01 MiB, and a step's depth may be taken before or after it.
@@ -21,23 +21,23 @@ def depths(answer):
     return range(cached + prompt + 1, cached + prompt + decode + 1)
 
 
-def step_bytes(reports):
+def step_mean(reports, key):
     """The mean of these reports' decode steps."""
     known = [
-        (report["tokens"]["step_bytes"], row["steps"])
+        (report["tokens"][key], row["steps"])
         for report in reports
         for row in report["steps"]
-        if row["phase"] == "decode" and report["tokens"]["step_bytes"]
+        if row["phase"] == "decode" and report["tokens"][key]
     ]
     return sum(size * n for size, n in known) / sum(n for _, n in known) if known else None
 
 
-def check_bytes(server, what, ours, least, most, parts=""):
+def check_between(server, what, ours, least, most, parts=""):
     own = f"{least:,.0f}" + (f" to {most:,.0f}" if most != least else "")
     shown = "unknown" if ours is None else f"{ours:,.0f} ({ours / least - 1:+.1%})"
     server.demand(
         ours and least * (1 - TOLERANCE) <= ours <= most * (1 + TOLERANCE),
-        f"step_bytes {what}: {shown}, but the engine's is {own}{parts}",
+        f"{what}: {shown}, but the engine's is {own}{parts}",
     )
 
 
@@ -45,7 +45,27 @@ def check_bytes_alone(server, truth, reports, answer):
     weights, caches = truth.weight_bytes(), truth.cache_bytes(depths(answer))
     parts = f" (weights {weights:,.0f}, caches {caches:,.0f}, state {truth.state_bytes:,.0f})"
     own = weights + caches + truth.state_bytes
-    check_bytes(server, "of one client", step_bytes(reports), own, own, parts)
+    check_between(server, "step_bytes of one client", step_mean(reports, "step_bytes"), own, own, parts)
+
+
+def check_operations_alone(server, truth, reports, answer):
+    weights = truth.weight_operations()
+    attention = truth.attention_operations(depths(answer)) / len(depths(answer))
+    parts = f" (weights {weights:,.0f}, attention {attention:,.0f})"
+    ours, own = step_mean(reports, "step_operations"), weights + attention
+    check_between(server, "step_operations", ours, own, own, parts)
+
+    # One token is sampled from. The file does not say where in the last layer the others stop.
+    cached, prompt, _ = counts(answer)
+    layers = truth.weight_operations(lambda name: name.startswith("blk."))
+    last = max(int(name.split(".")[1]) for name, _ in matrices(truth.model) if "blk." in name)
+    least = layers - truth.weight_operations(lambda name: name.startswith(f"blk.{last}."))
+    most = truth.weight_operations(lambda name: name not in ("output.weight", "token_embd.weight"))
+    rest = weights + truth.attention_operations(range(cached + 1, cached + prompt + 1))
+    tokens = [report["tokens"] for report in reports]
+    ours = sum(each["prefill"] * (each["prefill_token_operations"] or 0) for each in tokens)
+    bounds = (rest + (prompt - 1) * each for each in (least, most))
+    check_between(server, "a prompt's operations", ours, *bounds)
 
 
 def check_bytes_of_two(server, truth, reports, answers):
@@ -56,7 +76,7 @@ def check_bytes_of_two(server, truth, reports, answers):
     # A recurrent model's step has a graph for each sequence, unless their slots are neighbours.
     weights = 2 * truth.weight_bytes() if truth.state_bytes else truth.weight_bytes(2)
     most = weights + 2 * (truth.cache_bytes([deepest]) + truth.state_bytes)
-    check_bytes(server, "of two clients", step_bytes(reports), least, most)
+    check_between(server, "step_bytes of two clients", step_mean(reports, "step_bytes"), least, most)
 
 
 def check_settings(server, truth, report):
@@ -92,5 +112,6 @@ def sweep(source, model, flags=(), busy_s=0, **others):
         check_buffers(server, server.reports[alone_from - 1])
         check_bytes_of_two(server, truth, server.reports[:alone_from], pairs)
         check_bytes_alone(server, truth, server.reports[alone_from:], follow_up)
+        check_operations_alone(server, truth, server.reports[alone_from:], follow_up)
         server.check_no_finding()
         return server.wrong

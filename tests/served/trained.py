@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from served.cases import check_answers, check_encoded
-from served.sweep import check_bytes_alone, check_settings
+from served.sweep import check_bytes_alone, check_operations_alone, check_settings
 from served.truth import Truth
 from served.watched import Failure, Server, Watched, counts, stage
 
@@ -54,6 +54,7 @@ def chats(name, source, **others):
         truth = Truth(model, server.log(), server.props)
         check_settings(server, truth, server.reports[-1])
         check_bytes_alone(server, truth, server.reports[alone_from:], answers[2])
+        check_operations_alone(server, truth, server.reports[alone_from:], answers[2])
         return server.wrong
 
 

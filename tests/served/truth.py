@@ -1,6 +1,7 @@
 """What a served model's settings and steps are, by its file and the server's log alone."""
 
 import collections
+import math
 import re
 
 from zoo import gguf
@@ -24,7 +25,7 @@ SPARE = {
 # How often a step goes through the layers.
 PASSES = {"hrm_text": 3}
 
-Cache = collections.namedtuple("Cache", "token_bytes window key_type")
+Cache = collections.namedtuple("Cache", "token_bytes window key_type layers")
 
 
 def matrices(model):
@@ -51,19 +52,20 @@ class Truth:
         # A drafting head has a context of its own, after the model's.
         context = log.split("constructing llama_context")[1]
         self.caches, self.state_bytes = [], 0
-        window, share = None, 1
+        window, share, attends = None, 1, True
         for line in context.splitlines():
             if "creating" in line and "KV cache" in line:
                 window = int(self.logged("n_swa")) if re.search(r"\sSWA", line) else None
                 share = self.cells_per_token(line)
+                attends = "indexer" not in line  # whose scores are not counted
             if found := re.search(
-                r"llama_kv_cache: size = +([\d.]+) MiB \( *(\d+) cells, +[1-9]\d* layers, "
+                r"llama_kv_cache: size = +([\d.]+) MiB \( *(\d+) cells, +([1-9]\d*) layers, "
                 r"+\d+/(\d+) seqs\), K \((\w+)\)",
                 line,
             ):
-                size, cells, streams, key_type = found.groups()
+                size, cells, layers, streams, key_type = found.groups()
                 token_bytes = share * float(size) * MIB / int(cells) / int(streams)
-                self.caches.append(Cache(token_bytes, window, key_type))
+                self.caches.append(Cache(token_bytes, window, key_type, int(layers) * attends))
             if found := re.search(r"memory_recurrent: size = +([\d.]+) MiB \( *(\d+) cells", line):
                 self.state_bytes += float(found[1]) * MIB / int(found[2])
 
@@ -102,6 +104,30 @@ class Truth:
                 share = min(1, tokens * self.model.most("expert_used_count") / tensor.shape[-1])
             passes = PASSES.get(self.model.arch, 1) if name.startswith("blk.") else 1
             total += len(tensor.data) * share * passes
+        return total
+
+    def weight_operations(self, chosen=lambda name: True):
+        """For one token, in the matrices whose names are chosen."""
+        total = 0
+        for name, tensor in matrices(self.model):
+            share = self.model.most("expert_used_count") / tensor.shape[-1] if "exps" in name else 1
+            passes = PASSES.get(self.model.arch, 1) if name.startswith("blk.") else 1
+            total += 2 * math.prod(tensor.shape) * share * passes * chosen(name)
+        return total
+
+    def attention_operations(self, depths):
+        """Of tokens at these depths together. Each head multiplies by a key and a value of each."""
+        total = 0
+        # The last layers may read an earlier one's keys and values.
+        shared = self.model.get("attention.shared_kv_layers", 0)
+        slides = self.model.get("attention.sliding_window_pattern")[-shared:] if shared else []
+        for cache in self.caches:
+            layers = cache.layers + slides.count(bool(cache.window))
+            heads = self.model.most("attention.head_count")
+            kind = "_swa" if cache.window and "n_embd_head_k_swa" in self.log else ""
+            width = sum(int(self.logged(f"n_embd_head_{part}{kind}")) for part in "kv")
+            cells = sum(min(depth, cache.window or depth) for depth in depths)
+            total += 2 * layers * heads * width * cells
         return total
 
     def cache_bytes(self, depths):

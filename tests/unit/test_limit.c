@@ -1,4 +1,7 @@
 /* The limit, a token's time, and a model that is loaded again. */
+#include <stdio.h>
+#include <string.h>
+
 #include "model/limit.h"
 #include "source/reloads.h"
 #include "troubles.h"
@@ -19,40 +22,124 @@ static void start(double of_limit)
 TEST(an_engine_is_never_shown_beyond_a_measured_limit)
 {
     start(0.5);
-    assert_between(limit_of(&delta).per_s, 82, 83);
+    assert_between(limit_of(&delta, PHASE_DECODE).per_s, 82, 83);
     assert_string_equal(limit_verdict(&delta).text, "");
     start(1.1);
-    assert_between(limit_of(&delta).reached_pct, 100, 100);
+    assert_between(limit_of(&delta, PHASE_DECODE).reached_pct, 100, 100);
     assert_true(text_starts_with(limit_verdict(&delta).text, "As fast as the memory allows"));
     start(1.5);
-    assert_int_equal(limit_of(&delta).kind, LIMIT_DISPROVED);
-    assert_true(isnan(limit_of(&delta).per_s));
+    assert_int_equal(limit_of(&delta, PHASE_DECODE).kind, LIMIT_DISPROVED);
+    assert_true(isnan(limit_of(&delta, PHASE_DECODE).per_s));
     delta.machine.given_bandwidth = delta.machine.bandwidth;
-    assert_between(limit_of(&delta).reached_pct, 149, 151);
+    assert_between(limit_of(&delta, PHASE_DECODE).reached_pct, 149, 151);
 }
 
 TEST(steps_whose_bytes_are_not_known_leave_the_limit_as_it_is)
 {
     start(0.5);
-    const struct limit whole = limit_of(&delta);
+    const struct limit whole = limit_of(&delta, PHASE_DECODE);
     delta.tokens.unsized_steps = delta.tokens.decode_steps /= 2;
     delta.tokens.weight_bytes /= 2;
-    assert_between(limit_of(&delta).per_s / whole.per_s, 0.999, 1.001);
-    assert_between(limit_of(&delta).reached_pct, 49.9, 50.1);
+    assert_between(limit_of(&delta, PHASE_DECODE).per_s / whole.per_s, 0.999, 1.001);
+    assert_between(limit_of(&delta, PHASE_DECODE).reached_pct, 49.9, 50.1);
+}
+
+static void assert_limit(enum phase phase, const char *bound, double pct)
+{
+    assert_string_equal(limit_of(&delta, phase).bound, bound);
+    assert_between(limit_of(&delta, phase).reached_pct, pct - 0.1, pct + 0.1);
+}
+
+TEST(the_longer_of_reading_and_arithmetic_binds)
+{
+    start(0.5);
+    interval_computing(&delta, 0.2);
+    assert_limit(PHASE_DECODE, "memory", 50);
+    interval_computing(&delta, 0.9);
+    assert_limit(PHASE_DECODE, "arithmetic", 90);
+    assert_true(text_starts_with(limit_verdict(&delta).text, "As fast as the cores'"));
+    interval_computing(&delta, 1.1);
+    assert_limit(PHASE_DECODE, "arithmetic", 100);
+    interval_computing(&delta, 1.5);
+    assert_int_equal(limit_of(&delta, PHASE_DECODE).kind, LIMIT_DISPROVED);
+    TEXT_SET(delta.run.simd, "avx512 amx_int8");
+    assert_limit(PHASE_DECODE, "memory", 50);
+}
+
+TEST(more_clients_are_advised_only_while_the_cores_have_room)
+{
+    start(0.9);
+    interval_computing(&delta, 0.2);
+    assert_non_null(strstr(limit_verdict(&delta).text, "more clients"));
+    interval_computing(&delta, 0.7);
+    assert_true(text_starts_with(limit_verdict(&delta).text, "As fast as the memory"));
+    assert_null(strstr(limit_verdict(&delta).text, "more clients"));
+}
+
+TEST(a_cached_model_has_only_the_arithmetic_and_a_gpu_only_the_memory)
+{
+    start(0.5);
+    interval_computing(&delta, 0.2);
+    delta.machine.cache_bytes = delta.tokens.weight_bytes;
+    assert_limit(PHASE_DECODE, "arithmetic", 20);
+    assert_true(isnan(limit_of(&delta, PHASE_DECODE).bandwidth));
+    interval_op(&delta, "[CUDA]", 0.5);
+    *LIST_ADD(delta.gpus) = (struct gpu){ .bandwidth = 5 * delta.machine.bandwidth };
+    assert_limit(PHASE_DECODE, "memory", 10);
+}
+
+TEST(a_mixed_step_has_a_bound_of_its_own_and_counts_for_both_phases)
+{
+    struct tokens *tokens = &delta.tokens;
+    start(0.3);
+    interval_computing(&delta, 0.1);
+    tokens->sized_mixed_steps = tokens->prefill_graphs = 1;
+    tokens->mixed_bytes = tokens->prefill_bytes = tokens->weight_bytes / tokens->decode_steps;
+    tokens->mixed_int8_kops = tokens->prefill_int8_kops = tokens->decode_int8_kops * 8;
+    tokens->prefill = tokens->sized_prefill = 500;
+    tokens->prefill_ns = tokens->decode_ns / 2;
+    assert_limit(PHASE_DECODE, "arithmetic", 30 + 40);
+    assert_limit(PHASE_PREFILL, "arithmetic", 80);
+    tokens->prefill *= 2; /* the other half came before the survey */
+    tokens->prefill_ns *= 2;
+    assert_limit(PHASE_PREFILL, "arithmetic", 80);
+    delta.machine.int8_peak = UNKNOWN;
+    assert_true(isnan(limit_of(&delta, PHASE_PREFILL).per_s));
+}
+
+TEST(the_sum_can_be_followed_with_several_tokens_to_a_step)
+{
+    start(0.5);
+    interval_computing(&delta, 0.2);
+    delta.tokens.decode *= 3;
+    const struct limit_sum sum = limit_sum(&delta, PHASE_DECODE);
+    double mb, rate, ms, tokens, steps, step_ms, per_s;
+    /* NOLINTBEGIN(cert-err34-c) */
+    assert_int_equal(
+        sscanf(strchr(sum.lines[0].text, '~'), "~%lf MB / %lf GB/s = %lfms", &mb, &rate, &ms), 3);
+    assert_int_equal(sscanf(strstr(sum.lines[2].text, "allows"),
+                            "allows %lf tokens / (%lf x %lfms) = ~%lf", &tokens, &steps, &step_ms,
+                            &per_s),
+                     4);
+    /* NOLINTEND(cert-err34-c) */
+    assert_between(mb / rate / ms, 0.99, 1.01);
+    assert_between(step_ms, ms, ms);
+    assert_between(1000 * tokens / steps / step_ms / per_s, 0.99, 1.01);
+    assert_between(per_s / limit_of(&delta, PHASE_DECODE).per_s, 0.99, 1.01);
 }
 
 TEST(each_memory_delivers_its_own_part)
 {
     start(0.5);
     interval_op(&delta, "[CUDA]", 0.5);
-    assert_int_equal(limit_of(&delta).kind, LIMIT_UNKNOWN_GPU);
+    assert_int_equal(limit_of(&delta, PHASE_DECODE).kind, LIMIT_UNKNOWN_GPU);
     *LIST_ADD(delta.gpus) = (struct gpu){ .bandwidth = 5 * delta.machine.bandwidth };
-    assert_between(limit_of(&delta).reached_pct, 9.9, 10.1);
+    assert_between(limit_of(&delta, PHASE_DECODE).reached_pct, 9.9, 10.1);
     *LIST_ADD(delta.tensors) =
         (struct tensor){ .device = CPU_DEVICE, .weight_bytes = delta.tokens.weight_bytes / 2 };
-    assert_between(limit_of(&delta).reached_pct, 29.9, 30.1);
+    assert_between(limit_of(&delta, PHASE_DECODE).reached_pct, 29.9, 30.1);
     delta.machine.bandwidth = UNKNOWN;
-    assert_int_equal(limit_of(&delta).kind, LIMIT_UNMEASURED);
+    assert_int_equal(limit_of(&delta, PHASE_DECODE).kind, LIMIT_UNMEASURED);
 }
 
 static uint64_t giga(double number)
@@ -104,7 +191,7 @@ TEST(several_gpus_deliver_in_turn_or_at_once)
                 .busy_ns = giga(cases[i].gpus[card].busy),
                 .busy_span_ns = NS_PER_S,
             };
-        const struct limit limit = limit_of(&delta);
+        const struct limit limit = limit_of(&delta, PHASE_DECODE);
         if (isnan(cases[i].expected))
             assert_int_equal(limit.kind, LIMIT_UNKNOWN_GPU);
         else
@@ -173,6 +260,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_engine_is_never_shown_beyond_a_measured_limit),
         cmocka_unit_test(steps_whose_bytes_are_not_known_leave_the_limit_as_it_is),
+        cmocka_unit_test(the_longer_of_reading_and_arithmetic_binds),
+        cmocka_unit_test(more_clients_are_advised_only_while_the_cores_have_room),
+        cmocka_unit_test(a_cached_model_has_only_the_arithmetic_and_a_gpu_only_the_memory),
+        cmocka_unit_test(a_mixed_step_has_a_bound_of_its_own_and_counts_for_both_phases),
+        cmocka_unit_test(the_sum_can_be_followed_with_several_tokens_to_a_step),
         cmocka_unit_test(each_memory_delivers_its_own_part),
         cmocka_unit_test(several_gpus_deliver_in_turn_or_at_once),
         cmocka_unit_test(the_parts_of_a_token_add_up_whatever_the_estimates_are),

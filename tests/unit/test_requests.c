@@ -437,6 +437,29 @@ TEST(a_step_reads_the_weights_once_with_the_chosen_experts_and_the_filled_cells)
     assert_int_equal(snapshot.tokens.cache_bytes, 1107 + (1010 + 101 + 7) + (2000 + 128 + 7));
 }
 
+TEST(a_mixed_step_computes_for_each_token_each_output_and_each_cell)
+{
+    slots[0].survey = (struct survey){ SERVED,
+                                       1000,
+                                       .caches = { { 0, 768, 1, true, { .floats = 500 } } },
+                                       .token_products.int8 = 5000,
+                                       .output_products.int8 = 50000,
+                                       .output_bytes = 300,
+                                       .members[MEMBER_WINDOW] = 4 };
+    CALLS("0:0-4?", "0:5-9");
+    assert_int_equal(report()->prefill_bytes, 700 + 1000);
+    assert_int_equal(snapshot.tokens.prefill_int8_kops, 10 * 10 + 100);
+    assert_int_equal(snapshot.tokens.prefill_float_kops, 1 + 2 + 3 + 7 * 4);
+    CALLS("0:10 1:0-2");
+    assert_int_equal(report()->mixed_int8_kops, 4 * 10 + 2 * 100);
+    assert_int_equal(snapshot.tokens.mixed_float_kops, 4 + 1 + 2 + 3);
+    assert_int_equal(snapshot.tokens.prefill_float_kops, 34 + 10);
+    assert_int_equal(snapshot.tokens.decode_steps, 0);
+    CALLS("0:11 1:3");
+    assert_int_equal(report()->decode_int8_kops, 2 * 10 + 2 * 100);
+    assert_int_equal(snapshot.tokens.decode_float_kops, 4 + 4);
+}
+
 TEST(a_step_before_the_survey_is_counted_as_unsized)
 {
     slots[0].survey = (struct survey){ 0 };
@@ -518,6 +541,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(only_a_run_of_small_pieces_is_a_small_batch, begin, end),
         cmocka_unit_test_setup_teardown(
             a_step_reads_the_weights_once_with_the_chosen_experts_and_the_filled_cells, begin, end),
+        cmocka_unit_test_setup_teardown(
+            a_mixed_step_computes_for_each_token_each_output_and_each_cell, begin, end),
         cmocka_unit_test_setup_teardown(a_step_before_the_survey_is_counted_as_unsized, begin, end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -208,6 +208,16 @@ void interval_reading(struct snapshot *interval, double of_limit)
     interval->tokens.weight_bytes = (uint64_t)(of_limit * 200 * (double)interval->tokens.decode_ns);
 }
 
+/* Half of the time is in floats, whose peak is half as high. */
+void interval_computing(struct snapshot *interval, double of_peak)
+{
+    double ns = of_peak * (double)interval->tokens.decode_ns;
+    interval->machine.int8_peak = 2000 * GB;
+    interval->machine.float_peak = 1000 * GB;
+    interval->tokens.decode_int8_kops = (uint64_t)ns;
+    interval->tokens.decode_float_kops = (uint64_t)(ns / 2);
+}
+
 void interval_few_threads(struct snapshot *interval)
 {
     interval_threads(interval, 2, 0.98, 0.01);
@@ -246,6 +256,8 @@ void interval_small_batch(struct snapshot *interval)
 void interval_bad_draft(struct snapshot *interval)
 {
     interval->tokens.drafted = 8 * interval->tokens.decode;
+    interval_reading(interval, 0.3);
+    interval_computing(interval, 0.6);
 }
 
 struct request *interval_request(struct snapshot *interval)

@@ -16,6 +16,7 @@ void interval_cache(struct snapshot *interval, const char *device, uint64_t free
 void interval_op(struct snapshot *interval, const char *name, double share);
 
 void interval_reading(struct snapshot *interval, double of_limit);
+void interval_computing(struct snapshot *interval, double of_peak);
 struct request *interval_request(struct snapshot *interval);
 
 /* A request whose arrival was seen, and more time for one of its parts. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/tally.h"
-#include "measure/requests/sequences.h"
+#include "measure/requests/footprint.h"
 
 enum { OPENINGS = 8 };
 
@@ -17,9 +17,10 @@ struct context {
 
     uint64_t call_start_ns; /* of the call under way, or 0 */
     uint64_t call_tokens;
-    uint64_t timed_ns;                /* up to which that call is in the prompts' time */
-    uint32_t graph_bin, graph_tokens; /* of its graph under way */
+    uint64_t timed_ns; /* up to which that call is in the prompts' time */
+    uint32_t graph_bin, graph_tokens, graph_outputs; /* of its graph under way */
     uint64_t graph_start_ns;
+    struct work prompt_work; /* of its graphs so far */
     uint64_t last_end_ns, last_call_ns;
     uint64_t decode_call_ns; /* of the latest that only generated */
     struct prompt_growth growth;

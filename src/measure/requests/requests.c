@@ -177,6 +177,11 @@ static void end_graph(struct request_tracker *tracker, struct context *context, 
     FOR_EACH (sequence, context->sequences.all)
         if (sequence->new_prompt && sequence->has_prompt_end)
             progress_end(&sequence->progress, &context->growth);
+    if (context->sequences.call.prefill) {
+        read_survey(tracker, context);
+        footprint_count_graph(&context->survey, &context->sequences, context->graph_tokens,
+                              context->graph_outputs, &context->prompt_work, &tracker->tokens);
+    }
     context->graph_start_ns = now_ns;
     tracker->told[context->graph_bin] += context->graph_tokens;
     context->graph_tokens = 0;
@@ -190,6 +195,7 @@ static void begin_call(struct request_tracker *tracker, struct context *context,
 {
     /* The call before it may never have returned. */
     context->call_start_ns = context->call_tokens = context->graph_tokens = 0;
+    context->prompt_work = (struct work){ 0 };
     sequences_drop_call(&context->sequences);
     end_idle(tracker, context, start_ns);
     tracker->copy_ns = 0;
@@ -216,6 +222,9 @@ static void take_graph(struct request_tracker *tracker, struct context *context,
     end_graph(tracker, context, record->now_ns);
     context->graph_bin = MIN(record->bin, BINS - 1);
     context->graph_tokens = graph->count;
+    context->graph_outputs = graph->tokens.count ? 0 : graph->outputs;
+    FOR_EACH (token, graph->tokens)
+        context->graph_outputs += !!token->is_output;
     context->call_tokens += graph->count;
     if (!graph->count) {
         take_tokenless(tracker, context);
@@ -307,7 +316,8 @@ static void take_call(struct request_tracker *tracker, struct context *context,
         else
             call = sequences_end_call(&context->sequences, record->now_ns, &tracker->log);
         count_call(tracker, &call, context->serves, record->call_start_ns, ns);
-        footprint_count(&context->survey, &context->sequences, &call, &tracker->tokens);
+        footprint_count_call(&context->survey, &context->sequences, &call, &context->prompt_work,
+                             &tracker->tokens);
         drafts_see_call(&tracker->contexts, context, &call, ns, tracker->is_draft);
     }
     FOR_EACH (other, tracker->contexts)
