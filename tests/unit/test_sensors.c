@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -220,6 +221,40 @@ static void the_memory_limit_is_the_one_that_leaves_least(void **state)
     put("cg/pod/box/memory.max", "1000\n");
     next_second();
     assert_int_equal(machine->cgroup_free_bytes, 0);
+}
+
+/* The end as the sensors leave it, of a process that has had SIGKILL. */
+static uint64_t end_after_sigkill(void)
+{
+    snapshot_clear(&snapshot);
+    snapshot.run.elapsed_ns = now_ns += NS_PER_S;
+    snapshot.run.end = END_SIGNAL;
+    snapshot.run.end_signal = SIGKILL;
+    sensors_read(sensors, &snapshot);
+    return snapshot.run.end;
+}
+
+static void a_kill_counts_only_in_its_own_cgroup_and_while_it_ends(void **state)
+{
+    (void)state;
+    const char *events = "low 0\nmax 9\noom 3\noom_kill %d\noom_group_kill 0\n",
+               *stat = "1 (a) R 0 1 1 0 -1 %d 7 0 9 0 5 5 0 0 20 0 1 0 3 4096 250 0 0 0 0 0 0 0 0 "
+                       "0 0 0 0 0 17 1\n";
+    put("proc/self/mountinfo", "30 1 0:26 / %s/cg rw - cgroup2 cgroup2 rw\n", root);
+    put("proc/1/cgroup", "0::/pod/box\n"); /* which has no controller of its own */
+    put("proc/1/stat", stat, 0);
+    put("proc/vmstat", "oom_kill 7\n");
+    put("cg/pod/memory.events", events, 1);
+    next_second();
+    put("cg/pod/memory.events", events, 2);
+    next_second();
+    put("proc/1/stat", stat, 4);
+    put("proc/vmstat", "oom_kill 9\n");
+    assert_int_equal(end_after_sigkill(), END_SIGNAL);
+    put("cg/pod/memory.events", events, 3);
+    next_second();
+    assert_true(snapshot.run.end == UNKNOWN);
+    assert_int_equal(end_after_sigkill(), END_OUT_OF_MEMORY);
 }
 
 static void cgroup_1_is_found_in_a_container(void **state)
@@ -767,6 +802,7 @@ int main(void)
         ON_TREES(memory_totals_outlast_the_process),
         ON_TREES(cgroup_2_is_read_up_the_hierarchy_and_followed),
         ON_TREES(the_memory_limit_is_the_one_that_leaves_least),
+        ON_TREES(a_kill_counts_only_in_its_own_cgroup_and_while_it_ends),
         ON_TREES(cgroup_1_is_found_in_a_container),
         ON_TREES(cores_are_sorted_by_capacity),
         ON_TREES(the_clock_is_the_busiest_threads),
