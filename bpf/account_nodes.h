@@ -87,6 +87,7 @@ INLINE void describe_weight(struct thread_state *thread, uint64_t weight)
         return;
     COPY_WORDS(thread->sought.weight, thread->weight.name);
     thread->sought.weight_type = (uint8_t)thread->weight.type;
+    thread->sought.has_extra = read_pointer(weight + TENSOR_EXTRA) != 0;
     for (int i = 0; i < 3; i++)
         thread->sought.weight_shape[i] = (uint32_t)thread->weight.shape[i];
 }

@@ -15,6 +15,7 @@ enum {
     TENSOR_SHAPE = 16,
     TENSOR_OP = 80,
     TENSOR_NAME = 256,
+    TENSOR_EXTRA = 320,
     TENSOR_SIZE = 336,
     OBJECT_HEADER_SIZE = 32,
 };
@@ -129,12 +130,14 @@ struct node {
     uint32_t shape[4], weight_shape[3];
     uint16_t previous; /* in the graph: tells the layer of a node that has no name */
     uint8_t slot, bin, weight_type;
+    uint8_t has_extra; /* its weights have: on the CPU, only those that were repacked */
     char name[24] __attribute__((aligned(8))), weight[32];
 };
 
 static inline __attribute__((always_inline)) uint32_t node_key(const struct node *node)
 {
     uint64_t words[7], hash = node->slot | node->bin << 8 | node->weight_type << 16;
+    hash |= (uint64_t)node->has_extra << 56;
     hash |= (uint64_t)(node->weight_shape[0] * 31 + node->weight_shape[1]) << 24;
     __builtin_memcpy(words, (const uint64_t *)node->name, sizeof node->name);
     __builtin_memcpy(words + 3, (const uint64_t *)node->weight, sizeof node->weight);

@@ -206,6 +206,35 @@ start_ollama() {
     never slow-attention
 }
 
+# as_type TYPE FROM: prints the path of that model, converted.
+as_type() {
+    "$(llama_bin)/llama-quantize" --allow-requantize --pure "$2" "$1.gguf" "$1" 1 &>quantize.log && echo "$PWD/$1.gguf"
+}
+
+# reads_prompts MODEL [ARGUMENT...]: for ever, and watches that.
+reads_prompts() {
+    end_spawned
+    generate "$1" -t 1 -n 0 -p 64 "${@:2}"
+    watch --overhead 20
+    soon 'any(.types[]; .phase == "prefill")'
+}
+
+@test "slow-kernels: weights that are not repacked, and weights that are not quantised" {
+    grep -qw avx2 /proc/cpuinfo || skip "this CPU has no AVX2"
+    local floats
+    floats=$(as_type bf16 "$(model wide)")
+    reads_prompts "$(model wide)" --repack 0
+    named slow-kernels 'q4_0 weights are not repacked, and do [0-9]+ GFLOP/s.*: leave out --repack 0\.'
+    reads_prompts "$floats"
+    named slow-kernels 'bf16 weights have no fast kernel.*: use a (Q4_0) file, which is less precise'
+    # This takes both pieces of advice.
+    reads_prompts "$(as_type "${BASH_REMATCH[1]}" "$floats")"
+    never slow-kernels
+    # Its kernels are as slow as the first's, but no setting is to blame.
+    reads_prompts "$(as_type q8_0 "$floats")"
+    never slow-kernels
+}
+
 @test "debug-build: a CPU back end that is not optimised" {
     spawn "$(debug_llama_bin)/llama-bench" -m "$(model tiny)" -t 1 -p 0 -n 64 -r 1000000 >engine.log 2>&1
     ENGINE=$SPAWNED

@@ -41,6 +41,22 @@ adds_up() {
         (.prefill | .gflop_per_s * .total_us * 1000 | near(2 * 256 * 768 * (3 * 16 + 1)))'
 }
 
+@test "the weights that are repacked are those that llama.cpp says it repacks" {
+    local source repack
+    for source in bpf preload; do
+        for repack in 1 0; do
+            "$GGMLTOP" -J --total -o total.json --overhead 100 --source "$source" -- "$(llama_bin)/llama-bench" \
+                -m "$(model moe)" -t 1 -r 1 -p 16 -n 4 --repack "$repack" -v >bench.log 2>&1
+            holds total.json '.[0] | [.tensors[] | select(.weight_gb_per_s)] as $products |
+                any($products[]; .op == "MUL_MAT_ID") and
+                all($products[] | select(.op == "MUL_MAT"); .repacked == ($said != "" and .weight_type == "q4_0")) and
+                all(.tensors[] | select(.weight_gb_per_s | not); .repacked == null) and
+                ((.types | map(.total_us) | add) / ($products | map(.total_us) | add) - 1 | fabs < 0.001)' \
+                --arg said "$(grep -E '(CPU_REPACK|AMX) model buffer' bench.log)"
+        done
+    done
+}
+
 @test "each token of a mixture of experts goes to two of eight in every layer" {
     bench 100 moe -p 0 -n 64
     holds total.json '.[0] | (.routers | INDEX(.layer)) as $routers | ($routers | length == 6) and

@@ -274,7 +274,7 @@ END
     screen_shows 'MUL_MAT +Vulkan0'
     screen_shows 'Vulkan0 [0-9.]+% \(layers 2-3\).*CPU [0-9.]+% \(layers 0-1\)'
     grep -E '^ggmltop_op_duration_seconds_count\{.*op="MUL_MAT".*device="Vulkan0"' metrics
-    screen_keys g g g
+    screen_keys g g g g
     screen_shows 'Vulkan0 +2-3 '
     screen_keys g / m u l _ m a t Enter Home Enter
     screen_shows 'ffn_.* Vulkan0'

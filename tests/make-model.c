@@ -15,7 +15,7 @@ static const struct shape shapes[] = {
     { "tiny", 4, 256, 768, 4, 2, 1024, 0 },    { "thin", 30, 128, 256, 2, 1, 1024, 0 },
     { "135m", 30, 576, 1536, 9, 3, 49152, 0 }, { "1b", 16, 2048, 8192, 32, 8, 128256, 0 },
     { "moe", 6, 256, 512, 4, 2, 1024, 8 },     { "mamba", 4, 256, 0, 0, 0, 1024, 0 },
-    { "wordy", 1, 64, 64, 1, 1, 128256, 0 },
+    { "wordy", 1, 64, 64, 1, 1, 128256, 0 },   { "wide", 4, 1024, 4096, 16, 4, 1024, 0 },
 };
 
 enum { GGUF_U32 = 4, GGUF_I32 = 5, GGUF_F32 = 6, GGUF_STRING = 8, GGUF_ARRAY = 9 };
@@ -262,7 +262,7 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], shapes[i].name) == 0)
             shape = &shapes[i];
     if (!shape) {
-        fputs("usage: make-model tiny|thin|135m|1b|moe|mamba|wordy FILE\n", stderr);
+        fputs("usage: make-model tiny|thin|135m|1b|moe|mamba|wordy|wide FILE\n", stderr);
         return 2;
     }
     if (!(out = fopen(argv[2], "wb"))) {

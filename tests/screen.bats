@@ -172,6 +172,18 @@ watch_replay() {
     screen_shows ' stopped'
 }
 
+@test "g comes to the weight types, with their share of the limit" {
+    spawn "$(llama_bin)/llama-bench" -m "$(model 135m)" -t 1 -p 0 -n 16 -r 100000 >/dev/null 2>&1
+    # A cache that the model does not fit in.
+    local sysfs=$BATS_TEST_TMPDIR/sys cache=devices/system/cpu/cpu0/cache/index3
+    mkdir -p "$sysfs/$cache"
+    echo 1024K >"$sysfs/$cache/size"
+    screen_start 80 24 GGMLTOP_SYSFS="$sysfs" "$GGMLTOP" -p "$SPAWNED" -s 200 --bandwidth 500 --overhead 100
+    screen_shows MUL_MAT
+    screen_keys g g g
+    screen_shows 'q4_0 +(yes|no) .*~[0-9.]+% +(memory|arithmetic)'
+}
+
 @test "with several engines the picker opens, and Enter watches the one chosen" {
     # In a pid namespace of their own, so that no other engine on this machine is found.
     # shellcheck disable=SC2016 # the inner shell's

@@ -10,7 +10,6 @@
 #define WAITING_PCT 20
 #define LEAST_WAITING_PCT 2
 #define TAKEN_CORES 0.4
-#define SHARED_MODEL_BYTES 32e6 /* a smaller model's ops are too short to share */
 #define MORE_THREADS_FACTOR 1.5
 #define FEW_THREADS_PCT 20
 #define LITTLE_PCT 10

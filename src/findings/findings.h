@@ -4,7 +4,7 @@
 #include "findings/evidence.h"
 #include "model/snapshot.h"
 
-enum { MAX_FINDINGS = 29 };
+enum { MAX_FINDINGS = 30 };
 
 struct finding {
     const char *id;          /* "cpu-quota" */

@@ -6,6 +6,8 @@
 #include "findings/account.h"
 #include "findings/findings.h"
 
+#define SHARED_MODEL_BYTES 32e6 /* a smaller model's ops are too short to share */
+
 enum verdict {
     ABSENT,
     PRESENT, /* the finding's text and cost are filled */
@@ -39,6 +41,8 @@ struct rule {
     /* setup_rules.c */                                                                            \
     EACH(no_simd) EACH(debug_build) EACH(paging) EACH(gpu_unused) EACH(cpu_fallback)               \
     EACH(slow_attention)                                                                           \
+    /* kernel_rules.c */                                                                           \
+    EACH(slow_kernels)                                                                             \
     /* step_rules.c */                                                                             \
     EACH(outside_model) EACH(long_context) EACH(small_batch) EACH(bad_draft) EACH(stalled)         \
     /* memory_rules.c */                                                                           \
@@ -92,6 +96,9 @@ static inline struct loss loss_unbounded(double cost_pct)
 PRINTF_LIKE(4)
 enum verdict found(const struct evidence *evidence, struct finding *finding, struct loss loss,
                    const char *format, ...);
+
+/* Among words that are spaced, such as run.simd. */
+bool has_word(const char *words, const char *word);
 
 bool is_ollama(const struct evidence *evidence);
 bool has_one_slot_only(const struct evidence *evidence); /* whatever ollama is told */

@@ -19,7 +19,7 @@
 #define FIT_MARGIN_BYTES 1.5e9 /* --fit leaves 1 GiB of a card free, and part of a layer */
 #define ALL_OF_IT_PCT 99       /* less than a stall, which comes first */
 
-static bool has_word(const char *words, const char *word)
+bool has_word(const char *words, const char *word)
 {
     for (size_t length; *words; words += length + !!words[length]) {
         length = strcspn(words, " ");

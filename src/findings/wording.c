@@ -28,6 +28,8 @@ static const char *const settings[][DIALECTS] = {
     { "-ctk q8_0 -ctv q8_0", "OLLAMA_KV_CACHE_TYPE=q8_0", "type_k=8 and type_v=8" },
     { "--cache-ram ",      "LLAMA_ARG_CACHE_RAM=" },
     { "-ctxcp ",           "LLAMA_ARG_CTX_CHECKPOINTS=" },
+    { "a Q4_0 file",       "the model's q4_0 tag" },
+    { ", or a build with -DGGML_LLAMAFILE=ON", "", NULL, "" },
     { "--models-max",      "OLLAMA_MAX_LOADED_MODELS" },
     { "--sleep-idle-seconds", "keep_alive or OLLAMA_KEEP_ALIVE" },
     { "raise --cache-ram if memory allows, and keep cache_prompt on",

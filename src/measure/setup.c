@@ -46,6 +46,7 @@ void setup_report(const struct engine_settings *asked, struct snapshot *snapshot
     setup->build = asked->build;
     setup->can_fit = asked->can_fit;
     setup->splits_rows = asked->splits_rows;
+    setup->no_repack = asked->no_repack;
     TEXT_SET(setup->architecture, asked->model.architecture);
     setup->has_pooling = asked->model.has_pooling;
     setup->trained_context = asked->model.trained_context;

@@ -76,11 +76,11 @@ static double gpu_bandwidth(const struct snapshot *delta, struct placement place
     return ratio(bytes, placement.at_once ? at_once_s : in_turn_s);
 }
 
-static double cpu_weight_bytes(const struct snapshot *delta)
+static double cpu_weight_bytes(const struct snapshot *delta, enum phase phase)
 {
     double bytes = 0;
     FOR_EACH (tensor, delta->tensors)
-        if (tensor->phase == PHASE_DECODE && tensor->weight_bytes != UNKNOWN &&
+        if (tensor->phase == phase && tensor->weight_bytes != UNKNOWN &&
             strcmp(tensor->device, CPU_DEVICE) == 0)
             bytes += figure(tensor->weight_bytes);
     return bytes;
@@ -91,7 +91,7 @@ static double reading_ns(const struct snapshot *delta, double bytes, bool on_gpu
     const struct machine *machine = &delta->machine;
     if (machine->given_bandwidth != UNKNOWN)
         return NS_PER_S * ratio(bytes, figure(machine->given_bandwidth));
-    double cpu_bytes = on_gpu ? fmin(cpu_weight_bytes(delta), bytes) : bytes;
+    double cpu_bytes = on_gpu ? fmin(cpu_weight_bytes(delta, PHASE_DECODE), bytes) : bytes;
     double cpu_s = cpu_bytes > 0 ? ratio(cpu_bytes, figure(machine->bandwidth)) : 0;
     return NS_PER_S * (cpu_s + (on_gpu ? (bytes - cpu_bytes) / gpu_rate : 0));
 }
@@ -120,10 +120,15 @@ static struct step_cost mean_cost(const struct snapshot *delta, enum phase phase
     return step;
 }
 
+static bool fits_cache(const struct snapshot *delta, double bytes)
+{
+    return bytes <= CACHE_FACTOR * figure(delta->machine.cache_bytes);
+}
+
 static void time_reading(const struct snapshot *delta, struct step_cost *step, bool on_gpu,
                          double byte_ns)
 {
-    step->is_in_cache = !on_gpu && step->bytes <= CACHE_FACTOR * figure(delta->machine.cache_bytes);
+    step->is_in_cache = !on_gpu && fits_cache(delta, step->bytes);
     step->reading_ns = step->is_in_cache ? NAN : step->bytes * byte_ns;
 }
 
@@ -214,5 +219,51 @@ struct limit limit_of(const struct snapshot *delta, enum phase phase)
     limit.bandwidth = NS_PER_S * ratio(bytes, limit.reading_ns);
     limit.per_s = NS_PER_S * ratio(limit.tokens, limit.ns);
     limit.reached_pct = 100 * ratio(limit.ns, limit.taken_ns);
+    return limit;
+}
+
+bool type_is_float(const char *type)
+{
+    return type[0] == 'f' || strcmp(type, "bf16") == 0;
+}
+
+/* A tensor's row does not tell which of several cards it was on. */
+static double device_bandwidth(const struct snapshot *delta, enum phase phase, bool on_gpu)
+{
+    const struct machine *machine = &delta->machine;
+    if (machine->given_bandwidth != UNKNOWN)
+        return figure(machine->given_bandwidth);
+    if (!on_gpu)
+        return figure(machine->bandwidth);
+    return delta->gpus.count == 1 ? gpu_bandwidth(delta, placement_of(delta, phase)) : NAN;
+}
+
+struct limit limit_of_products(const struct snapshot *delta, const struct tensor *like,
+                               struct product_sums sums)
+{
+    enum phase phase = (enum phase)like->phase;
+    bool on_gpu = strcmp(like->device, CPU_DEVICE) != 0;
+    bool is_float = type_is_float(like->weight_type);
+    uint64_t kops = sums.flops < 1e21 ? (uint64_t)(sums.flops / 1000) : UNKNOWN;
+    struct limit limit = {
+        .taken_ns = sums.ns,
+        .step = mean_cost(delta, phase, 1, sums.bytes, is_float ? 0 : kops, is_float ? kops : 0),
+    };
+    struct step_cost *cost = &limit.step;
+    /* Weights stay in the cache only if those of a whole step do. */
+    double steps = figure(snapshot_steps(delta, phase)->steps);
+    cost->is_in_cache = !on_gpu && fits_cache(delta, ratio(cpu_weight_bytes(delta, phase), steps));
+    double reading_s = ratio(sums.bytes, device_bandwidth(delta, phase, on_gpu));
+    cost->reading_ns = cost->is_in_cache ? NAN : NS_PER_S * reading_s;
+    limit.ns = step_least_ns(cost, 1);
+    /* Graphs without tokens, such as an image's, are batches as a prompt is. */
+    limit.kind =
+        kind_of(delta, phase == PHASE_GRAPH ? PHASE_PREFILL : phase, &limit, limit.ns, on_gpu);
+    if (limit.kind == LIMIT_KNOWN) {
+        limit.is_arithmetic = limit.ns == cost->arithmetic_ns;
+        limit.bound = limit.is_arithmetic ? "arithmetic" : "memory";
+    }
+    limit.ns = limit.kind == LIMIT_KNOWN ? fmin(limit.ns, sums.ns) : NAN;
+    limit.reached_pct = 100 * ratio(limit.ns, sums.ns);
     return limit;
 }

@@ -43,3 +43,14 @@ struct limit limit_of(const struct snapshot *delta, enum phase phase);
 
 /* The least that a step could take, if it had `factor` times its tokens. */
 double step_least_ns(const struct step_cost *step, double factor);
+
+struct product_sums {
+    double flops, bytes, ns; /* the bytes are of the weights */
+};
+
+/* The same for matrix products with the phase, device and weight type of `like`. It fills only
+ * `kind`, `bound`, `ns` and `reached_pct`. */
+struct limit limit_of_products(const struct snapshot *delta, const struct tensor *like,
+                               struct product_sums sums);
+
+bool type_is_float(const char *type); /* by ggml's name. Any other is multiplied as 8 bits */

@@ -102,6 +102,7 @@ struct setup {
     GAUGE state_bytes;   /* of one sequence's recurrent state, or 0 */
     GAUGE can_fit;       /* 1: with no -ngl, llama.cpp's --fit would place the layers */
     GAUGE splits_rows;   /* 1: -sm row */
+    GAUGE no_repack;     /* 1: --no-repack */
     GAUGE kv_bytes_per_token; /* that one more token of a long context adds to the caches */
     GAUGE context_that_fits;  /* an estimate of the largest `context` that memory would hold */
     /* Only of llama-server: --cache-ram, unless that is -1, and the most checkpoints of a slot. */

@@ -59,7 +59,7 @@ struct run {
     TEXT version[48]; /* of ggml */
     TEXT model[128];  /* the name that ollama or the router has for it, or else its file's */
     TEXT model_file[128];
-    TEXT simd[96];   /* each X for which ggml_cpu_has_X is true, spaced; "none"; empty if unknown */
+    TEXT simd[128];  /* each X for which ggml_cpu_has_X is true, spaced; "none"; empty if unknown */
     TEXT source[16]; /* "bpf", "preload" or "procfs" */
     TEXT source_why[MESSAGE_SIZE]; /* why nothing better is in use */
     /* Set when a panel can have no figures: the cause, and what to do. */
@@ -152,7 +152,8 @@ struct tensor {
     KEY_TEXT weight_type[16];  /* "q4_0"; empty if the op has no weights */
     KEY_TEXT weight_shape[40]; /* "576x1536" */
     KEY_TEXT device[DEVICE_NAME_SIZE];
-    TEXT shape[48]; /* of a recent result */
+    KEY is_repacked; /* 1: the CPU's back end rearranged the weights; UNKNOWN for other ops */
+    TEXT shape[48];  /* of a recent result */
     GAUGE nodes;
     COUNTER calls, ns;
     COUNTER flops, weight_bytes; /* UNKNOWN but for matrix multiplications */

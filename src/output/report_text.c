@@ -178,8 +178,8 @@ static const struct table_class *const leading_tables[] = { &findings_table,
 
 /* These break another table down, and a few of their rows would say little. */
 static const struct table_class *const folded_tables[] = {
-    &thread_syscalls_table, &layers_table,  &roles_table, &tensors_table,
-    &routers_table,         &experts_table, NULL,
+    &thread_syscalls_table, &layers_table,  &roles_table,   &types_table,
+    &tensors_table,         &routers_table, &experts_table, NULL,
 };
 
 static bool is_among(const struct table_class *class, const struct table_class *const *classes)

@@ -21,7 +21,7 @@ struct engine {
     const struct vocabulary *vocabulary;
     enum layout layout;
     const char *name; /* "llama.cpp"; null if there is no sign of ggml */
-    char version[48], simd[96];
+    char version[48], simd[128];
     char model[128], model_file[128]; /* the first is its file's name, unless a front has another */
     bool is_model_mapped;
     uint64_t model_bytes; /* 0 if unknown */

@@ -56,6 +56,8 @@ enum setting {
     THREADS,
     FLASH,
     NO_FLASH,
+    REPACK,
+    NO_REPACK,
     CACHE_K,
     CACHE_V,
     CACHE_KV,
@@ -82,6 +84,8 @@ static const struct flag {
     { THREADS, LLAMA | BENCH, "-t --threads", "LLAMA_ARG_THREADS" },
     { FLASH, LLAMA | BENCH, "-fa --flash-attn", "LLAMA_ARG_FLASH_ATTN" },
     { NO_FLASH, LLAMA, "-no-fa --no-flash-attn", NULL },
+    { REPACK, LLAMA | BENCH, "--repack", "LLAMA_ARG_REPACK" },
+    { NO_REPACK, LLAMA, "-nr --no-repack", "LLAMA_ARG_NO_REPACK" },
     { CACHE_K, LLAMA | BENCH, "-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K" },
     { CACHE_V, LLAMA | BENCH, "-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V" },
     { CACHE_RAM, SERVER, "-cram --cache-ram", "LLAMA_ARG_CACHE_RAM" },
@@ -204,7 +208,7 @@ static void read_arguments(enum dialect dialect, struct strings arguments,
         if (!flag)
             continue;
         const char *value = NULL;
-        if (flag->setting == NO_FLASH)
+        if (flag->setting == NO_FLASH || flag->setting == NO_REPACK)
             value = "off";
         else if (argument[length])
             value = argument + length + 1;
@@ -287,6 +291,9 @@ void engine_settings_parse(const char *arguments, size_t arguments_size, const c
         .trims_windows = dialect & LLAMA && !values[SWA_FULL],
         .splits_rows = values[SPLIT_MODE] && strcmp(values[SPLIT_MODE], "row") == 0,
     };
+    char repack[SETTING_WORD_SIZE];
+    to_word(repack, switch_words, values[NO_REPACK] ? "off" : values[REPACK]);
+    settings->no_repack = strcmp(repack, "off") == 0;
     uint64_t slot_context = to_number(values[SLOT_CONTEXT]);
     if (slot_context != UNKNOWN && settings->slots != UNKNOWN)
         settings->context = slot_context * settings->slots;

@@ -20,6 +20,7 @@ struct engine_settings {
     bool can_fit;       /* with no -ngl, it would put on the GPUs only what they have room for */
     bool splits_rows;   /* of each matrix among the GPUs */
     bool trims_windows; /* it is sure to give a sliding window's cache no more than that needs */
+    bool no_repack;     /* it was told to leave the weights as they are in the file */
     struct model_header model;
 };
 

@@ -23,7 +23,7 @@ struct library {
     enum layout layout;
     uint32_t members[MEMBERS];
     char fused[FUSED_SLOTS][NAME_SIZE]; /* "rms_norm_mul" */
-    char version[48], simd[96];
+    char version[48], simd[128];
     const char *engine; /* the program that this file gives away, or null */
     bool exports_ops, is_unoptimised;
     bool has_device; /* a back end that runs apart from the CPU */

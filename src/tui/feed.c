@@ -73,6 +73,8 @@ static void take_phase(struct feed *feed, const struct snapshot *interval, enum 
         return;
     of->unsampled = !has_ops;
     struct snapshot parts = { .run = interval->run,
+                              .machine = interval->machine,
+                              .gpus = interval->gpus,
                               .steps = interval->steps,
                               .ops = interval->ops,
                               .tensors = interval->tensors };

@@ -165,7 +165,7 @@ ACTION(act_group)
 {
     ui_open(ui, PAGE_MAIN);
     ui->focus = NO_PANE;
-    enum pane_id last = PANE_ROLES;
+    enum pane_id last = PANE_TYPES;
     FOR_EACH (op, ui_feed(ui)->total.ops)
         last = op_is_off_cpu(op) ? PANE_SPLIT : last;
     ui->grouping = ui->grouping >= last ? PANE_OPS : ui->grouping + 1;
@@ -335,7 +335,7 @@ const struct key keys[] = {
     { "B", { 'B' }, "Baseline", 8, HAS_PANES, .act = act_baseline,
       .help = "pin these figures, after which each shows its change; again to let go" },
     { "g", { 'g' }, "Group", 10, ON_MAIN, .act = act_group,
-      .help = "group the op panel by op, layer, role or device" },
+      .help = "group the op panel by op, layer, role, weight type or device" },
     { "p", { 'p' }, "Phase", 11, ON_MAIN, .act = act_phase,
       .help = "phase: follow the engine, decode, prefill, draft" },
     { "t", { 't' }, "Totals", 11, HAS_PANES, .act = act_totals,

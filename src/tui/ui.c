@@ -14,6 +14,7 @@ const struct pane_class pane_classes[PANES] = {
     [PANE_OPS]         = { &ops_table, .detail = { PAGE_OP, "op" } },
     [PANE_LAYERS]      = { .table = &layers_table },
     [PANE_ROLES]       = { &roles_table, AREA_ROLES, .detail = { PAGE_ROLE, "role" } },
+    [PANE_TYPES]       = { .table = &types_table },
     [PANE_SPLIT]       = { &split_table, .nothing = "No GPU has had ops of this phase." },
     [PANE_GPUS]        = { &gpus_table, .area = AREA_GPUS },
     [PANE_THREADS]     = { &threads_table, AREA_THREADS, "No threads.", .detail = { PAGE_THREAD, "tid" } },

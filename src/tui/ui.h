@@ -9,9 +9,10 @@
 
 enum pane_id {
     NO_PANE,
-    PANE_OPS, /* these four take turns as the first screen's op panel */
+    PANE_OPS, /* these five take turns as the first screen's op panel */
     PANE_LAYERS,
     PANE_ROLES,
+    PANE_TYPES,
     PANE_SPLIT,
     PANE_GPUS,
     PANE_THREADS,

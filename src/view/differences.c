@@ -75,6 +75,7 @@ static const struct setting {
     SETTING("flash_attention", OF_ENGINE, UNIT_TEXT, setup.flash_attention),
     SETTING("weights_memory", OF_ENGINE, UNIT_BYTES, memory_bytes[MEMORY_WEIGHTS]),
     SETTING("kv_cache_memory", OF_ENGINE, UNIT_BYTES, memory_bytes[MEMORY_KV_CACHE]),
+    SETTING("no_repack", OF_OPTION, UNIT_FLAG, setup.no_repack),
     SETTING("drafting", OF_ENGINE, UNIT_FLAG, has_drafts),
     SETTING("uses_gpu", OF_ENGINE, UNIT_FLAG, uses_gpu),
     SETTING("cpu", OF_MACHINE, UNIT_TEXT, machine.cpu),

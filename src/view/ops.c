@@ -10,12 +10,14 @@
 
 enum { MOST_SUGGESTED = 5 };
 
-/* One row type serves all four tables, and each shows the members that apply to it. */
+/* One row type serves all five tables, and each shows the members that apply to it. */
 struct op_row {
     const char *op, *role, *phase, *shape, *weight_type, *weight_shape, *device;
     double layer, nodes;
     double calls, calls_per_s, total_us, share_pct, mean_us, p50_us, p99_us;
-    double gflop_per_s, weight_gb_per_s;
+    double gflop_per_s, weight_gb_per_s, of_limit_pct;
+    const char *bound;
+    uint64_t repacked;
     const struct histogram *latency;
     bool estimated, waited;
 };
@@ -45,6 +47,15 @@ struct op_row {
                     DATA_COLUMN(op_row, waited, UNIT_FLAG, "timed by waiting after each op")
 #define ROLE        COLUMN(op_row, role, "ROLE", UNIT_TEXT, 14, 0, 0, \
                            "a tensor's job, in all layers together")
+#define TYPE(width, rank) COLUMN(op_row, weight_type, "TYPE", UNIT_TEXT, width, rank, \
+                           COLUMN_OPTIONAL, "of the weights")
+#define REPACKED(rank) COLUMN(op_row, repacked, "REPACKED", UNIT_FLAG, 8, rank, COLUMN_OPTIONAL, \
+                           "whether the weights were rearranged for the CPU's faster kernels")
+#define LIMIT(rank) COLUMN(op_row, of_limit_pct, "LIMIT", UNIT_PERCENT, 6, rank, \
+                           COLUMN_OPTIONAL | COLUMN_ESTIMATE, \
+                           "a matrix multiplication's speed, as a share of the most possible")
+#define BOUND(rank) COLUMN(op_row, bound, "BOUND", UNIT_TEXT, 10, rank, COLUMN_OPTIONAL, \
+                           "what sets that limit: memory or arithmetic")
 
 static const struct column op_columns[] = {
     COLUMN(op_row, op, "OP", UNIT_TEXT, 14, 0, 0,
@@ -75,12 +86,17 @@ static const struct column tensor_columns[] = {
     ROLE,
     COLUMN(op_row, op, "OP", UNIT_TEXT, 14, 6, 0, "the op that computes it"),
     DEVICE, PHASE,
-    COLUMN(op_row, weight_type, "TYPE", UNIT_TEXT, 5, 1, COLUMN_OPTIONAL, "of the weights"),
+    TYPE(5, 1), REPACKED(6),
     COLUMN(op_row, weight_shape, "WEIGHTS", UNIT_TEXT, 9, 2, COLUMN_OPTIONAL, "their shape"),
     COLUMN(op_row, shape, "SHAPE", UNIT_TEXT, 8, 3, 0, "of a recent result"),
     COLUMN(op_row, nodes, "NODES", UNIT_COUNT, 5, 7, 0, "graph nodes that the row stands for"),
-    SHARE, CALLS(10), RATE(8), TOTAL(9), MEAN(5), FLOPS(4), BYTES(4),
+    SHARE, CALLS(10), RATE(8), TOTAL(9), MEAN(5), FLOPS(4), BYTES(4), LIMIT(4), BOUND(7),
     MARKS, { 0 },
+};
+
+static const struct column type_columns[] = {
+    TYPE(7, 0), REPACKED(1), DEVICE, PHASE, SHARE, CALLS(7), RATE(6), TOTAL(5), MEAN(4), FLOPS(3),
+    BYTES(3), LIMIT(0), BOUND(2), MARKS, { 0 },
 };
 /* clang-format on */
 
@@ -212,6 +228,18 @@ static bool has_tensor(const struct scope *scope, const struct tensor *tensor)
            (op_matches(scope->filter, tensor->op) || filter_matches(scope->filter, tensor->role));
 }
 
+/* `tensor` is any of those that the row stands for. */
+static void describe_weights(struct op_row *row, const struct scope *scope,
+                             const struct tensor *tensor, const struct sums *sums)
+{
+    row->weight_type = tensor->weight_type;
+    row->repacked = tensor->is_repacked;
+    const struct product_sums products = { sums->flops, sums->weight_bytes, sums->weights_ns };
+    const struct limit limit = limit_of_products(scope->delta, tensor, products);
+    row->of_limit_pct = limit.reached_pct;
+    row->bound = limit.bound;
+}
+
 static void fill_tensors(struct table *table, const struct scope *scope)
 {
     double whole_ns[PHASES] = { 0 };
@@ -226,42 +254,72 @@ static void fill_tensors(struct table *table, const struct scope *scope)
         row->op = tensor->op;
         row->role = tensor->role;
         row->shape = tensor->shape;
-        row->weight_type = tensor->weight_type;
+        describe_weights(row, scope, tensor, &sums);
         row->weight_shape = tensor->weight_shape;
         row->nodes = figure(tensor->nodes);
     }
+}
+
+static int compare_places(const struct tensor *a, const struct tensor *b)
+{
+    return a->phase != b->phase ? (int)a->phase - (int)b->phase : strcmp(a->device, b->device);
 }
 
 static int compare_roles(const void *left, const void *right)
 {
     const struct tensor *a = *(const struct tensor *const *)left;
     const struct tensor *b = *(const struct tensor *const *)right;
-    int order = a->phase != b->phase ? (int)a->phase - (int)b->phase : strcmp(a->role, b->role);
-    return order ? order : strcmp(a->device, b->device);
+    int order = compare_places(a, b);
+    return order ? order : strcmp(a->role, b->role);
 }
 
-static void fill_roles(struct table *table, const struct scope *scope)
+static int compare_types(const void *left, const void *right)
 {
+    const struct tensor *a = *(const struct tensor *const *)left;
+    const struct tensor *b = *(const struct tensor *const *)right;
+    int order = compare_places(a, b);
+    order = order ? order : strcmp(a->weight_type, b->weight_type);
+    return order ? order : (a->is_repacked > b->is_repacked) - (a->is_repacked < b->is_repacked);
+}
+
+/* A row for each role, or for each type of the weights that are multiplied by. */
+static void fill_groups(struct table *table, const struct scope *scope, bool by_type)
+{
+    int (*compare)(const void *, const void *) = by_type ? compare_types : compare_roles;
     double whole_ns[PHASES] = { 0 };
     sum_tensors(scope->delta, whole_ns);
     LIST_OF(const struct tensor *) tensors = { 0 };
     FOR_EACH (tensor, scope->delta->tensors)
-        if (has_tensor(scope, tensor))
+        if (has_tensor(scope, tensor) && (!by_type || tensor->weight_bytes != UNKNOWN))
             *LIST_ADD(tensors) = tensor;
     if (tensors.count)
-        qsort(tensors.at, tensors.count, sizeof *tensors.at, compare_roles);
+        qsort(tensors.at, tensors.count, sizeof *tensors.at, compare);
 
     struct sums sums = { 0 };
     FOR_EACH (at, tensors) {
         const struct tensor *tensor = *at;
         add_tensor(&sums, tensor);
-        if (at + 1 < tensors.at + tensors.count && compare_roles(at, at + 1) == 0)
+        if (at + 1 < tensors.at + tensors.count && compare(at, at + 1) == 0)
             continue;
-        add_row(table, scope, tensor->phase, tensor->device, &sums, whole_ns[tensor->phase])->role =
-            tensor->role;
+        struct op_row *row =
+            add_row(table, scope, tensor->phase, tensor->device, &sums, whole_ns[tensor->phase]);
+        if (by_type)
+            describe_weights(row, scope, tensor, &sums);
+        else
+            row->role = tensor->role;
         sums = (struct sums){ 0 };
     }
     LIST_FREE(tensors);
+}
+
+static void fill_roles(struct table *table, const struct scope *scope)
+{
+    fill_groups(table, scope, false);
+}
+
+static void fill_types(struct table *table, const struct scope *scope)
+{
+    fill_groups(table, scope, true);
 }
 
 const char *ops_filter_check(const struct scope *scope)
@@ -315,6 +373,7 @@ static const char *why_no_ops(const struct scope *scope)
 OP_TABLE(ops, op, "Ops", "op", "share_pct");
 OP_TABLE(layers, layer, "Layers", "layer", "layer");
 OP_TABLE(roles, role, "Roles", "role", "share_pct");
+OP_TABLE(types, type, "Weight types", "weight_type", "share_pct");
 OP_TABLE(tensors, tensor, "Tensors", "role", "share_pct");
 
 bool table_has_phases(const struct table_class *class)

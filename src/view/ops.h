@@ -1,9 +1,9 @@
-/* Where op time goes: by op, by layer, by role and by tensor. */
+/* Where op time goes: by op, by layer, by role, by weight type and by tensor. */
 #pragma once
 
 #include "view/table.h"
 
-extern const struct table_class ops_table, layers_table, roles_table, tensors_table;
+extern const struct table_class ops_table, layers_table, roles_table, types_table, tensors_table;
 
 /* The same by device. It has rows only where a GPU has ops. */
 extern const struct table_class split_table;
@@ -14,7 +14,7 @@ void split_describe(const struct scope *scope, char *text, size_t size);
 /* Whether its figures come from --gpu-ops. */
 bool device_is_waited_for(const struct scope *scope, const char *device);
 
-/* Whether it is one of those five, whose rows each belong to a phase. */
+/* Whether it is one of those six, whose rows each belong to a phase. */
 bool table_has_phases(const struct table_class *class);
 
 /* As filter_matches, and it also knows an op by its usual names: matmul, softmax, attention. */

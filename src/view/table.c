@@ -151,8 +151,8 @@ void table_sort(struct table *table, const struct column *column, bool inverted)
 
 const void *table_find(const struct table *table, const void *like)
 {
-    static const char *const keys[] = { "name",        "device",       "op",
-                                        "weight_type", "weight_shape", "index" };
+    static const char *const keys[] = { "name",         "device", "op",      "weight_type",
+                                        "weight_shape", "index",  "repacked" };
     const struct column *naming[1 + COUNT_OF(keys)] = { table->class->columns };
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         naming[1 + i] = table_column(table->class, keys[i]);

@@ -12,6 +12,7 @@ const struct table_class *const summary_tables[] = {
 const struct table_class *const detail_tables[] = {
     &findings_table,  &requests_table, &clients_table,         &ops_table,
     &threads_table,   &syscalls_table, &thread_syscalls_table, &steps_table,
+    &types_table,
     &layers_table,    &roles_table,    &tensors_table,         &routers_table,
     &experts_table,   &functions_table, &device_table,         &events_table,
     &gpus_table,      &split_table,    &token_time_table,      &cleared_findings_table,

@@ -42,13 +42,13 @@ static void add_model(struct snapshot *to, uint64_t n)
     *LIST_ADD(to->layers) = (struct layer){ PHASE_DECODE, 0, CPU_DEVICE, 100 * n, MS(600) };
     *LIST_ADD(to->layers) = (struct layer){ PHASE_DECODE, NO_LAYER, CPU_DEVICE, 10 * n, MS(200) };
     *LIST_ADD(to->tensors) =
-        (struct tensor){ PHASE_DECODE, "MUL_MAT", "ffn_up", "q4_0",  "576x1536", CPU_DEVICE,
+        (struct tensor){ PHASE_DECODE, "MUL_MAT", "ffn_up", "q4_0",  "576x1536", CPU_DEVICE, true,
                          "1536",       30,        3000 * n, MS(400), MS(4000),   MS(800) };
     *LIST_ADD(to->tensors) =
-        (struct tensor){ PHASE_DECODE, "MUL_MAT", "attn_q", "q4_0",  "576x576", CPU_DEVICE,
+        (struct tensor){ PHASE_DECODE, "MUL_MAT", "attn_q", "q4_0",  "576x576", CPU_DEVICE, false,
                          "576",        30,        3000 * n, MS(200), MS(800),   MS(400) };
     *LIST_ADD(to->tensors) =
-        (struct tensor){ PHASE_DECODE, "ADD", "ffn_up", "",      "",      CPU_DEVICE,
+        (struct tensor){ PHASE_DECODE, "ADD", "ffn_up", "",      "",      CPU_DEVICE, UNKNOWN,
                          "1536",       30,    8000 * n, MS(200), UNKNOWN, UNKNOWN };
     *LIST_ADD(to->routers) = (struct router){ 3, 4, 10 * n };
     *LIST_ADD(to->experts) = (struct expert){ 3, 1, 5 * n };

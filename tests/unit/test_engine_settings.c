@@ -48,8 +48,21 @@ static void check(const char *command, const char *variables, const char *expect
     add_word(known, "fa", settings.flash_attention);
     add_word(known, "k", settings.cache_k);
     add_word(known, "v", settings.cache_v);
+    add_word(known, "repack", settings.no_repack ? "off" : "");
     add_word(known, "tentative", settings.is_tentative ? "yes" : "");
     assert_string_equal(known + !!known[0], expected);
+}
+
+TEST(repacking_can_be_turned_off_in_several_ways)
+{
+    check("llama-server --no-repack -c 512", "", "c=512 repack=off");
+    check("llama-cli -nr", "", "repack=off");
+    check("llama-server", "LLAMA_ARG_REPACK=false", "repack=off");
+    check("llama-server", "LLAMA_ARG_NO_REPACK=1", "repack=off");
+    check("llama-bench --repack 0", "", "repack=off");
+    check("llama-bench --repack 1", "", "");
+    check("llama-server --repack -c 512", "", "c=512");
+    check("llama-cli -p --no-repack", "", "");
 }
 
 TEST(llama_cpp_old_and_new)
@@ -235,6 +248,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(llama_cpp_old_and_new),
+        cmocka_unit_test(repacking_can_be_turned_off_in_several_ways),
         cmocka_unit_test(only_the_server_has_a_prompt_cache_and_0_turns_it_off),
         cmocka_unit_test(a_flag_overrules_its_variable),
         cmocka_unit_test(no_default_is_assumed),

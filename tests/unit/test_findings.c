@@ -47,6 +47,9 @@ static const struct cause {
     { "debug-build", interval_debug_build, false, "Release." },
     { "gpu-unused", interval_gpu_unused, true, "NVIDIA GPU: take a build with CUDA" },
     { "slow-attention", interval_slow_attention, true, "f16 and q4_0 it takes 60% of a prompt" },
+    { "slow-kernels", interval_slow_kernels, true,
+      "bf16 weights have no fast kernel in this build, and do 100 GFLOP/s, 10% of the limit for 8 "
+      "bits: use a Q4_0 file, which is less precise, or a build with -DGGML_LLAMAFILE=ON." },
     { "small-batch", interval_small_batch, true, "2 tokens at a time: use -b 512 -ub 512." },
     { "bad-draft", interval_bad_draft, true, "0% of drafted tokens are kept" },
     { "queueing", interval_queueing, true,
@@ -891,6 +894,120 @@ static void in_ollama(struct snapshot *staged)
     TEXT_SET(staged->run.engine, "ollama");
 }
 
+static void with_no_memory_left(struct snapshot *staged)
+{
+    staged->pools.at[0].free_bytes = 50000000;
+}
+
+struct kernel_case {
+    const char *type, *simd;
+    bool no_repack, is_repacked;
+    uint64_t build, gflop_per_s;
+    trouble *also;
+    const char *words; /* null: it is sound */
+};
+
+static const struct kernel_case *kernel_case;
+
+static void with_kernels(struct snapshot *staged)
+{
+    interval_slow_kernels(staged);
+    struct tensor *tensor = &staged->tensors.at[0];
+    TEXT_SET(staged->setup.weight_type, kernel_case->type);
+    TEXT_SET(tensor->weight_type, kernel_case->type);
+    TEXT_SET(staged->run.simd, kernel_case->simd);
+    TEXT_SET(staged->machine.simd, kernel_case->simd);
+    staged->setup.no_repack = kernel_case->no_repack;
+    staged->setup.build = kernel_case->build;
+    tensor->is_repacked = kernel_case->is_repacked;
+    tensor->flops = kernel_case->gflop_per_s * tensor->ns;
+    if (kernel_case->also)
+        kernel_case->also(staged);
+}
+
+static void without_a_peak(struct snapshot *staged)
+{
+    staged->machine.int8_peak = staged->machine.float_peak = staged->machine.peak_cores = UNKNOWN;
+}
+
+static void with_a_tiny_model(struct snapshot *staged)
+{
+    staged->run.model_bytes = 8 << 20;
+}
+
+static void with_embeddings(struct snapshot *staged)
+{
+    staged->setup.has_pooling = true;
+}
+
+static void in_a_quantised_file(struct snapshot *staged)
+{
+    TEXT_SET(staged->setup.weight_type, "mxfp4");
+}
+
+static void with_one_thread(struct snapshot *staged)
+{
+    interval_threads(staged, 1, 0.98, 0.01);
+    staged->machine.usable_cpus = staged->machine.usable_cores = 1;
+}
+
+static void on_shared_cores(struct snapshot *staged)
+{
+    interval_threads(staged, 4, 0.25, 0.75);
+}
+
+static void in_an_old_recording(struct snapshot *staged)
+{
+    staged->tensors.at[0].is_repacked = staged->setup.no_repack = UNKNOWN;
+}
+
+static void slow_kernels_need_a_cause_with_a_remedy(void **state)
+{
+    (void)state;
+    const char *x86 = "avx avx2", *wide = "avx avx2 avx512", *arm = "neon dotprod";
+    const struct kernel_case cases[] = {
+        { "q4_0", x86, true, false, 11669, 300, NULL,
+          "q4_0 weights are not repacked, and do 300 GFLOP/s, 30% of the limit for 8 bits: leave "
+          "out --no-repack." },
+        { "q4_0", x86, true, false, 11669, 300, with_no_memory_left, "may not fit in memory." },
+        { "q4_0", x86, true, false, 11669, 300, without_a_peak, "300 GFLOP/s: leave out" },
+        { "q4_0", x86, true, false, 11669, 600, NULL, NULL },
+        { "q4_0", x86, true, true, 11669, 300, NULL, NULL },
+        { "q4_0", x86, true, false, 11669, 300, in_ollama, NULL },
+        { "q4_0", x86, false, false, 11669, 20, NULL, NULL },
+        { "q4_0", "avx", true, false, 11669, 20, NULL, NULL },
+        { "q4_K", x86, true, false, 11669, 300, NULL, NULL },
+        { "q4_K", x86, true, false, 7327, 300, NULL, "q4_K weights are not repacked" },
+        { "q4_K", wide, true, false, 11669, 300, NULL, NULL },
+        { "q8_0", wide, false, false, 11669, 20, NULL, NULL },
+        { "q8_0", wide, true, false, 11669, 20, NULL, NULL },
+        { "q8_0", arm, true, false, 7327, 20, NULL, NULL },
+        { "q8_0", arm, true, false, 11669, 20, NULL, "q8_0 weights are not repacked" },
+        { "f16", arm, false, false, 11669, 100, NULL, "use a Q4_0 file, which is less precise." },
+        { "bf16", "neon dotprod llamafile", false, false, 11669, 100, NULL, "bf16 weights have" },
+        { "f16", "neon dotprod llamafile", false, false, 11669, 100, NULL, NULL },
+        { "bf16", "avx avx2 llamafile", false, false, 11669, 100, NULL, NULL },
+        { "f16", x86, false, false, 11669, 100, in_ollama,
+          "use the model's q4_0 tag, which is less precise." },
+        { "f16", x86, false, false, 11669, 300, NULL, NULL },
+        { "f16", x86, false, true, 11669, 100, NULL, NULL },
+        { "f16", x86, true, false, 11669, 100, NULL, NULL },
+        { "f16", x86, false, false, 11669, 100, with_a_tiny_model, NULL },
+        { "f16", x86, false, false, 11669, 100, with_embeddings, NULL },
+        { "f16", x86, false, false, 11669, 100, in_a_quantised_file, NULL },
+        { "f16", x86, false, false, 11669, 100, with_one_thread, NULL },
+        { "f16", x86, false, false, 11669, 100, on_shared_cores, NULL },
+        { "f16", x86, false, false, 11669, 100, in_an_old_recording, NULL },
+    };
+    for (kernel_case = cases; kernel_case < cases + COUNT_OF(cases); kernel_case++) {
+        start(1000, NULL);
+        if (!strstr(play(5, with_kernels), "slow-kernels") != !kernel_case->words)
+            fail_msg("case %td raised '%s'", kernel_case - cases, ids(&findings.now));
+        if (kernel_case->words)
+            assert_words(kernel_case->words);
+    }
+}
+
 static void in_docker(struct snapshot *staged)
 {
     TEXT_SET(staged->run.name, "com.docker.llam");
@@ -918,11 +1035,6 @@ static void in_ollama_with_an_embedder(struct snapshot *staged)
 {
     in_ollama(staged);
     staged->setup.has_pooling = true;
-}
-
-static void with_no_memory_left(struct snapshot *staged)
-{
-    staged->pools.at[0].free_bytes = 50000000;
 }
 
 static void with_room_for_one_more_cache(struct snapshot *staged)
@@ -1496,6 +1608,7 @@ int main(void)
         cmocka_unit_test(another_engine_starts_afresh),
         cmocka_unit_test(look_alikes_raise_nothing),
         cmocka_unit_test(variants_get_their_own_words),
+        cmocka_unit_test(slow_kernels_need_a_cause_with_a_remedy),
         cmocka_unit_test(advice_keeps_the_context_fits_in_memory_and_is_in_the_engine_s_words),
         cmocka_unit_test(each_prompt_is_judged_once_whichever_ends_first),
         cmocka_unit_test(a_stall_is_judged_by_what_came_before),

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/clock.h"
+#include "util/text.h"
 #include "view/format.h"
 #include "view/tables.h"
 
@@ -118,6 +120,57 @@ TEST(roles_and_layers_add_up)
     assert_int_equal(fill(&layers_table, all), 2);
     assert_string_equal(shown(1, "layer").text, "(no layer)");
     assert_near(number(1, "share_pct"), 25);
+}
+
+TEST(products_go_by_type_and_have_a_limit)
+{
+    struct snapshot prompt = { 0 };
+    snapshot_clear(&prompt);
+    prompt.machine.bandwidth = 10 * NS_PER_S;
+    prompt.machine.int8_peak = 400 * NS_PER_S;
+    prompt.machine.float_peak = 100 * NS_PER_S;
+    prompt.machine.cache_bytes = 10;
+    *LIST_ADD(prompt.steps) = (struct steps){ .phase = PHASE_PREFILL, .steps = 1 };
+    static const struct {
+        const char *type;
+        uint64_t is_repacked, ns, flops, bytes;
+    } products[] = {
+        { "q4_0", true, 3000, 400000, 1000 },  { "q4_0", true, 1000, 400000, 1000 },
+        { "bf16", false, 3000, 100000, 1000 }, { "q4_0", false, 2000, 100000, 15000 },
+        { "q8_0", false, 1000, 800000, 1000 }, { "", UNKNOWN, 10000, 1000, UNKNOWN },
+    };
+    for (size_t i = 0; i < COUNT_OF(products); i++) {
+        struct tensor *tensor = LIST_ADD(prompt.tensors);
+        *tensor = (struct tensor){ PHASE_PREFILL,
+                                   "MUL_MAT",
+                                   .device = CPU_DEVICE,
+                                   .is_repacked = products[i].is_repacked,
+                                   .ns = products[i].ns,
+                                   .flops = products[i].flops,
+                                   .weight_bytes = products[i].bytes };
+        TEXT_SET(tensor->weight_type, products[i].type);
+    }
+    table_free(&table);
+    table.class = &types_table;
+    table_fill(&table, &(struct scope){ .delta = &prompt });
+    assert_int_equal(table.rows.count, 4);
+    assert_near(number(0, "share_pct"), 20);
+    assert_string_equal(shown(0, "repacked").text, "yes");
+    assert_near(number(0, "of_limit_pct"), 50);
+    assert_string_equal(shown(0, "bound").text, "arithmetic");
+    assert_near(number(1, "of_limit_pct"), 100.0 / 3);
+    assert_string_equal(shown(2, "repacked").text, "no");
+    assert_near(number(2, "of_limit_pct"), 75);
+    assert_string_equal(shown(2, "bound").text, "memory");
+    assert_true(isnan(number(3, "of_limit_pct"))); /* twice the peak disproves it */
+
+    prompt.machine.cache_bytes = 1 << 20;
+    table_fill(&table, &(struct scope){ .delta = &prompt });
+    assert_near(number(2, "of_limit_pct"), 12.5);
+    prompt.machine.int8_peak = UNKNOWN;
+    table_fill(&table, &(struct scope){ .delta = &prompt });
+    assert_true(isnan(number(0, "of_limit_pct")));
+    snapshot_free(&prompt);
 }
 
 TEST(thread_shares_stay_within_the_whole)
@@ -235,7 +288,7 @@ int main(void)
         CASE(thread_shares_stay_within_the_whole),  CASE(a_denied_file_costs_only_its_columns),
         CASE(syscalls_count_their_threads),         CASE(tokens_and_server_figures),
         CASE(experts_readings_and_functions),       CASE(figures_are_short_at_every_edge),
-        CASE(exact_figures_round_as_printf_does),
+        CASE(exact_figures_round_as_printf_does),   CASE(products_go_by_type_and_have_a_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

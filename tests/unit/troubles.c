@@ -245,6 +245,32 @@ void interval_slow_attention(struct snapshot *interval)
     interval->ops.at[2].phase = interval->ops.at[3].phase = PHASE_PREFILL;
 }
 
+/* A prompt whose products do 100 GFLOP/s, on cores that can do 1,000. */
+void interval_slow_kernels(struct snapshot *interval)
+{
+    TEXT_SET(interval->setup.weight_type, "bf16");
+    interval->machine.int8_peak = 1000 * GB;
+    interval->machine.float_peak = 250 * GB;
+    interval->machine.peak_cores = interval->machine.usable_cores = 4;
+    interval->machine.bandwidth = 50 * GB;
+    FOR_EACH (op, interval->ops)
+        op->phase = PHASE_PREFILL;
+    uint64_t ns = interval->ops.at[0].ns;
+    *LIST_ADD(interval->tensors) = (struct tensor){
+        PHASE_PREFILL,
+        "MUL_MAT",
+        "ffn_up",
+        "bf16",
+        "4096x4096",
+        CPU_DEVICE,
+        .is_repacked = false,
+        .calls = 10,
+        .ns = ns,
+        .flops = 100 * ns,
+        .weight_bytes = ns / 4,
+    };
+}
+
 void interval_small_batch(struct snapshot *interval)
 {
     interval->tokens.small_batches = per_second(interval, 20);

@@ -28,7 +28,7 @@ trouble interval_quota, interval_oversubscribed, interval_contention, interval_n
     interval_paging, interval_outside_model, interval_long_context, interval_prefill_stall,
     interval_cpu_fallback, interval_little_cores, interval_thermal, interval_stalled,
     interval_few_threads, interval_debug_build, interval_gpu_unused, interval_slow_attention,
-    interval_small_batch, interval_bad_draft, interval_queueing, interval_prompt_reprocessed,
-    interval_context_shift, interval_reloading, interval_slow_front, interval_slow_encoding,
-    interval_long_prompt, interval_client_bound, interval_truncated, interval_cancelled,
-    interval_memory_growth;
+    interval_slow_kernels, interval_small_batch, interval_bad_draft, interval_queueing,
+    interval_prompt_reprocessed, interval_context_shift, interval_reloading, interval_slow_front,
+    interval_slow_encoding, interval_long_prompt, interval_client_bound, interval_truncated,
+    interval_cancelled, interval_memory_growth;

@@ -18,7 +18,7 @@ struct known_node {
 struct role {
     struct {
         char op[OP_NAME_SIZE], device[DEVICE_NAME_SIZE], name[sizeof((struct tensor *)0)->role];
-        uint32_t bin, has_weights, weight_type, weight_shape[3];
+        uint32_t bin, has_weights, has_extra, weight_type, weight_shape[3];
     } key;
     uint16_t nodes, example; /* the place of one that has run lately */
 };
@@ -67,6 +67,7 @@ static uint16_t find_role(struct nodes *nodes, const struct node *node,
     node_role(node, op->name, wanted.key.name, sizeof wanted.key.name);
     if (memmem(node->weight, sizeof node->weight, ".weight", 7)) {
         wanted.key.has_weights = true;
+        wanted.key.has_extra = node->has_extra;
         wanted.key.weight_type = node->weight_type;
         memcpy(wanted.key.weight_shape, node->weight_shape, sizeof node->weight_shape);
     }
@@ -220,7 +221,10 @@ static struct tensor describe_role(const struct role *role, const double *totals
                                    const struct vocabulary *vocabulary)
 {
     bool is_product = text_starts_with(role->key.op, "MUL_MAT");
+    /* What a GPU's back end keeps in `extra` says nothing of the layout. */
+    bool may_repack = is_product && role->key.has_weights && !strcmp(role->key.device, CPU_DEVICE);
     struct tensor tensor = {
+        .is_repacked = may_repack ? role->key.has_extra != 0 : UNKNOWN,
         .nodes = role->nodes,
         .calls = estimate_round(totals[CALLS]),
         .ns = estimate_round(totals[TIME]),
