@@ -53,3 +53,12 @@ setup() {
     grep -E "^ggmltop_memory_part_bytes\{.*device=\"CPU\",part=\"kv_cache\"\} $bytes\$" m.prom
     grep -F '<p class=in-kv_cache>' r.html
 }
+
+@test "--diff names a KV cache of another size" {
+    for type in f16 q8_0; do
+        "$GGMLTOP" -J -o /dev/null -s 100 --record "$type" -- "$(llama_bin)/llama-bench" -m "$(model tiny)" \
+            -t 1 -p 0 -n 256 -r 10 -fa 1 -ctk "$type" -ctv "$type" &>/dev/null
+    done
+    "$GGMLTOP" --diff f16 q8_0 -J >out.json
+    holds out.json '.[0].settings | map(.setting) | index("kv_cache_memory") and (index("weights_memory") | not)'
+}

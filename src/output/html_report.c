@@ -171,7 +171,7 @@ static bool has_own_place(const struct table_class *class)
             return true;
     return class == &findings_table || class == &cleared_findings_table ||
            class == &token_time_table || class == &requests_table || class == &clients_table ||
-           class == &memory_table || class == &memory_limits_table;
+           class == &memory_table;
 }
 
 static void write_engine(const struct html *html, const struct page *page,

@@ -144,6 +144,18 @@ static bool add_work(struct work *work, const struct snapshot *interval, enum ph
     return add_group(work, &all, ns + between_ns, tokens);
 }
 
+/* The most, since the interval of the last step may end while the engine frees its model. */
+static void keep_most_memory(struct run_summary *summary, const struct snapshot *interval)
+{
+    for (enum memory_part part = 0; part < MEMORY_PARTS; part++) {
+        uint64_t bytes = 0, *most = &summary->memory_bytes[part];
+        FOR_EACH (row, interval->allocations)
+            bytes = sum_of(bytes, row->part == part ? row->bytes : 0);
+        if (or_zero(bytes) >= or_zero(*most))
+            *most = bytes ? bytes : UNKNOWN;
+    }
+}
+
 static void describe(struct run_summary *summary, const struct snapshot *interval)
 {
     /* The last interval is read when the process has gone, and knows less. */
@@ -157,13 +169,7 @@ static void describe(struct run_summary *summary, const struct snapshot *interva
     FOR_EACH (gpu, interval->gpus)
         TEXT_FORMAT(summary->gpus, "%s%s%s", summary->gpus, summary->gpus[0] ? ", " : "",
                     gpu->name);
-    memset(summary->memory_bytes, 0, sizeof summary->memory_bytes);
-    FOR_EACH (row, interval->allocations)
-        if (row->part < MEMORY_PARTS)
-            summary->memory_bytes[row->part] = sum_of(summary->memory_bytes[row->part], row->bytes);
-    for (enum memory_part part = 0; part < MEMORY_PARTS; part++)
-        if (!summary->memory_bytes[part])
-            summary->memory_bytes[part] = UNKNOWN;
+    keep_most_memory(summary, interval);
 }
 
 /* Each member is a counter. */

@@ -34,7 +34,7 @@ struct run_summary {
     struct setup setup;
     struct machine machine;
     char gpus[MESSAGE_SIZE];             /* their names */
-    uint64_t memory_bytes[MEMORY_PARTS]; /* on all devices */
+    uint64_t memory_bytes[MEMORY_PARTS]; /* the most, on all devices together */
 };
 
 /* False if the run has more than MOST_COMPARED_OPS ops or groups in a phase. */
