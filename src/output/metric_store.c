@@ -65,21 +65,23 @@ static void take_requests(struct metric_set *set, const struct snapshot *interva
     }
 }
 
-static void copy_shown_parts(struct snapshot *to, const struct snapshot *from)
+/* After an exit, only the interval has the account of the memory. */
+static void copy_shown_parts(struct snapshot *to, const struct snapshot *from,
+                             const struct snapshot *interval)
 {
     const struct snapshot shown = {
         .run = from->run,
         .tokens = from->tokens,
         .cost = from->cost,
-        .setup = from->setup,
+        .setup = interval->setup,
         .machine = from->machine,
         .waits = from->waits,
         .steps = from->steps,
         .ops = from->ops,
         .events = from->events,
         .gpus = from->gpus,
-        .allocations = from->allocations,
-        .pools = from->pools,
+        .allocations = interval->allocations,
+        .pools = interval->pools,
     };
     snapshot_copy(to, &shown);
     FOR_EACH (syscall, from->syscalls)
@@ -130,11 +132,11 @@ static void sum_threads_by_name(struct metric_set *set, const struct snapshot *i
 static void take_figures(struct metric_set *set, const struct history *history, bool by_model)
 {
     if (by_model) {
-        copy_shown_parts(&set->totals, &history->interval);
+        copy_shown_parts(&set->totals, &history->interval, &history->interval);
         sum_threads_by_name(set, &history->interval);
         snapshot_accumulate(&set->totals, &set->sums, MOST_ROWS);
     } else {
-        copy_shown_parts(&set->totals, &history->latest);
+        copy_shown_parts(&set->totals, &history->latest, &history->interval);
         list_threads_by_id(&set->totals, &history->latest);
     }
     take_requests(set, &history->interval);

@@ -309,18 +309,18 @@ static struct scope scope_of(const struct ui *ui, const struct feed *feed, bool 
     const struct held *held = pane == PANE_TOKEN_TIME ? &feed->decoding
                               : class == &ops_table   ? &of->ops
                                                       : &of->tensors;
+    /* The last interval may have caught the engine freeing its model. */
+    bool is_last_account =
+        (class == &memory_table || class == &memory_limits_table) && feed->run.state == RUN_EXITED;
     if (pane == PANE_SHARES)
         scope.filter = NULL;
     if (class == &targets_table) {
         scope.delta = &feed->latest;
         at_ns = UNKNOWN;
     } else if (class == &routers_table || class == &experts_table || class == &requests_table ||
-               class == &clients_table || pane == PANE_GAPS) {
+               class == &clients_table || pane == PANE_GAPS || is_last_account) {
         /* One interval has too few tokens to tell experts apart, and few finished requests. */
         scope.delta = &feed->total;
-    } else if ((class == &memory_table || class == &memory_limits_table) &&
-               feed->run.state == RUN_EXITED) {
-        scope.delta = &feed->total; /* the last interval may have caught it freeing its model */
     } else if ((table_has_phases(class) || pane == PANE_TOKEN_TIME) && !totals &&
                held->delta.steps.count) {
         scope.delta = &held->delta;

@@ -116,6 +116,15 @@ TEST(memory_has_one_series_for_each_part_and_none_for_the_unknown)
     assert_int_equal(times("\nggmltop_memory_part_resident_bytes"), 4);
     assert_int_equal(times("\nggmltop_memory_limit_bytes"), 2);
     assert_int_equal(times("\nggmltop_memory_free_bytes"), 1);
+
+    /* A process's page is the record of its run. */
+    start_again(NULL);
+    store.by_model = false;
+    run_engine(0, 100, "a", 1, RUN_RUNNING);
+    next.run.state = RUN_EXITED;
+    next.allocations.count = next.pools.count = 0;
+    take(0);
+    assert_series("memory_used_bytes{pid=\"100\",device=\"CPU\"} 2147483648");
 }
 
 TEST(engines_are_kept_apart_under_one_heading)
