@@ -40,8 +40,10 @@ def checks(arguments, flags):
         if not matches(name, NOT_CHAT):
             check = refuse if name in NOT_SERVED else sweep
             found[name] = functools.partial(check, model=path, flags=flags, busy_s=arguments.busy)
-            account = f"account/{path.parent.name}-{path.stem}"
-            found[account] = functools.partial(memory.accounts, model=path, flags=flags)
+        for folder, check in (("account", memory.accounts), ("loaded", memory.loads)):
+            if folder == "loaded" or not (matches(name, NOT_CHAT) or name in NOT_SERVED):
+                key = f"{folder}/{path.parent.name}-{path.stem}"
+                found[key] = functools.partial(check, model=path, flags=flags)
     found |= {f"memory/{name}": functools.partial(check, flags=flags) for name, check in memory.CHECKS.items()}
     found |= {f"case/{name}": check for name, check in cases.CHECKS.items()}
     return found | {f"trained/{name}": check for name, check in trained.CHECKS.items()}

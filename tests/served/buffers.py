@@ -21,7 +21,8 @@ def logged_sizes(log):
     for line in log.splitlines():
         contexts += "constructing llama_context" in line
         if found := re.search(r"load_hparams: model size: +([\d.]+) MiB", line):  # an encoder's
-            sizes["CPU", "weights", "copied"].append(float(found[1]) * MIB)
+            device = re.search(r"CLIP using (\w+) backend", log)[1]
+            sizes[device, "weights", "copied"].append(float(found[1]) * MIB)
         if not (found := BUFFER.search(line)) or found[3] not in PARTS:
             continue
         function, buffer_type, part, size = found[1], found[2], PARTS[found[3]], float(found[4]) * MIB

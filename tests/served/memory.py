@@ -85,11 +85,13 @@ def sleeps(source, flags, **others):
         return server.wrong
 
 
-def sees(source, flags, **others):
-    """The encoder has not run, so no graph has shown its buffers."""
-    model = deep("image-gemma3")
-    with Server(source, model, ["--mmproj", model.with_suffix(".mmproj"), *flags], **others) as server:
-        check_buffers(server, at_rest(server))
+def loads(source, model, flags=(), **others):
+    """No request comes, so no graph shows an image encoder's buffers."""
+    if (encoder := model.with_suffix(".mmproj")).exists():
+        flags = ["--mmproj", encoder, *flags]
+    with Server(source, model, flags, **others) as server:
+        report = at_rest(server)
+        check_buffers(server, report)
         server.stop()
         return server.wrong
 
@@ -126,7 +128,6 @@ def of_trained(name, source, flags, **others):
 CHECKS = {
     "evictions": evicts,
     "sleep": sleeps,
-    "image-encoder": sees,
     "growth-sliding": partial(grows, deep("gemma4-e2b"), []),
     "growth-swa-full": partial(grows, deep("gemma4-e2b"), ["--swa-full"]),
     "growth-streams": partial(grows, deep("gpt-oss"), ["-np", 2]),
