@@ -101,7 +101,7 @@ fits_in() {
     ask 20
     soon '.target.context_that_fits > 512 and .memory_limits[0].limited_by == "cgroup"'
     context=$(sed -n "$(report_count)p" "$REPORTS" | jq .target.context_that_fits)
-    echo "# a context of $context fits" >&3
+    echo "a context of $context fits"
     end_spawned
     fills "$context" "${@:2}"
     end_spawned
@@ -112,5 +112,5 @@ fits_in() {
 }
 
 @test "under a cgroup's limit, the context that is said to fit can be filled, and half as much again cannot" {
-    fits_in "${FIT_MB:-290}" "${FIT_MODEL:-$(model 135m)}" ${FIT_FLAGS:--ctk f32 -ctv f32}
+    fits_in 290 "$(model 135m)" -ctk f32 -ctv f32
 }

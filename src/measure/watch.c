@@ -448,7 +448,7 @@ void watch_report_memory(struct watch *watch, struct snapshot *snapshot)
 {
     const struct cache_facts facts = {
         .contexts = &watch->requests.contexts,
-        .copies = watch->requests.copies,
+        .copies = watch->probed ? watch->requests.copies : UNKNOWN,
         .trims_windows = watch->settings.trims_windows,
         .has_seen_all_steps = watch->arrival.clear_ns && !arrival_is_late(&watch->arrival),
     };

@@ -15,20 +15,20 @@ const char *const memory_part_names[MEMORY_PARTS] = {
     "weights", "kv_cache", "state", "compute", "prompt_cache", "other",
 };
 
-const char *memory_pool_device(const struct snapshot *snapshot, const char *device)
+bool memory_counts_for(const struct snapshot *snapshot, const struct allocation *row,
+                       const char *device)
 {
     FOR_EACH (pool, snapshot->pools)
-        if (strcmp(pool->device, device) == 0 && strcmp(pool->limited_by, SHARED_POOL) == 0)
-            return CPU_DEVICE;
-    return device;
+        if (strcmp(pool->device, row->device) == 0 && strcmp(pool->limited_by, SHARED_POOL) == 0)
+            return strcmp(device, CPU_DEVICE) == 0;
+    return strcmp(device, row->device) == 0 && strcmp(row->kind, LIBRARIES_KIND) != 0;
 }
 
 double memory_bytes(const struct snapshot *snapshot, const char *device, enum memory_part part)
 {
     double bytes = 0;
     FOR_EACH (row, snapshot->allocations)
-        if ((part == MEMORY_PARTS || row->part == part) &&
-            strcmp(memory_pool_device(snapshot, row->device), device) == 0)
+        if ((part == MEMORY_PARTS || row->part == part) && memory_counts_for(snapshot, row, device))
             bytes += or_zero(row->bytes);
     return bytes;
 }
@@ -107,7 +107,7 @@ static double bytes_left(const struct snapshot *snapshot, struct memory_change c
         if (strcmp(pool->device, CPU_DEVICE) == 0)
             left -= checkpoint_bytes(snapshot, change);
         FOR_EACH (row, snapshot->allocations)
-            if (strcmp(memory_pool_device(snapshot, row->device), pool->device) == 0)
+            if (memory_counts_for(snapshot, row, pool->device))
                 left -= added_bytes(snapshot, row, change);
         least = isnan(left) || left < least ? left : least;
     }

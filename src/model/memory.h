@@ -21,7 +21,7 @@ struct allocation {
     KEY part;
     KEY index; /* among the rows of that part */
     /* Weights are "mapped", "copied" or "repacked". A KV cache is "full", "sliding" or
-     * "compressed", or empty until that is known. */
+     * "compressed", or empty until that is known. `other` may be LIBRARIES_KIND. */
     TEXT kind[16];
     GAUGE bytes;
     GAUGE resident_bytes;    /* UNKNOWN on a device */
@@ -30,6 +30,9 @@ struct allocation {
     GAUGE growth_bytes;      /* what a sliding cache would add before it has its whole window */
     GAUGE estimated;         /* the bits below */
 };
+
+/* They are shared with other processes, and the kernel can drop them, so they meet no limit. */
+#define LIBRARIES_KIND "libraries"
 
 enum { ESTIMATED_BYTES = 1, ESTIMATED_RESIDENT = 2, ESTIMATED_USE = 4 };
 
@@ -49,8 +52,9 @@ extern const char *const memory_part_names[MEMORY_PARTS]; /* "kv_cache" */
 
 struct snapshot;
 
-/* The device whose limit counts for `device`: itself, or CPU_DEVICE. */
-const char *memory_pool_device(const struct snapshot *snapshot, const char *device);
+/* Whether a row counts against that device's limit. */
+bool memory_counts_for(const struct snapshot *snapshot, const struct allocation *row,
+                       const char *device);
 
 /* The bytes of a part that count against that device's limit; with MEMORY_PARTS, of all. */
 double memory_bytes(const struct snapshot *snapshot, const char *device, enum memory_part part);

@@ -258,14 +258,15 @@ static void notice_quiet(struct live_engine *engine, const struct snapshot *snap
 static void tell_if_over_budget(struct live_engine *engine, char warning[MESSAGE_SIZE])
 {
     const struct measure_settings *measure = &engine->settings->measure;
-    uint64_t now = clock_now(), cpu = engine->monitor_ns;
+    /* Inventories come in bursts, and keep to a share of their own whatever the interval. */
+    uint64_t now = clock_now(), cpu = engine->monitor_ns - engine->watch.memory.spent_ns;
     double counting = engine->watch.probed ? instrument_counting_pct(engine->watch.instrument) : 0;
     double own = 0;
     if (now - engine->judged_ns > JUDGED_NS) {
         /* The first span has the start in it, and a timeline sets the budget aside. */
         if (engine->judged_ns > engine->watched_since_ns && !engine->enabled.timeline)
-            own =
-                100 * (double)(cpu - engine->judged_monitor_ns) / (double)(now - engine->judged_ns);
+            own = 100 * (double)(int64_t)(cpu - engine->judged_monitor_ns) /
+                  (double)(now - engine->judged_ns);
         engine->judged_ns = now;
         engine->judged_monitor_ns = cpu;
     }

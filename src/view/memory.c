@@ -19,7 +19,7 @@ static const struct column memory_columns[] = {
     FIGURE(memory_row, device, allocation.device, "DEVICE", UNIT_TEXT, 6, 1, COLUMN_DEVICE,
            "where it is"),
     FIGURE(memory_row, kind, allocation.kind, "KIND", UNIT_TEXT, 8, 2, COLUMN_OPTIONAL,
-           "weights are mapped, copied or repacked; a KV cache is full or sliding"),
+           "mapped, copied or repacked weights; a full, sliding or compressed cache; or libraries"),
     DATA_FIGURE(memory_row, index, allocation.index, UNIT_ID, "among the rows of its part"),
     FIGURE(memory_row, bytes, allocation.bytes, "SIZE", UNIT_BYTES, 8, 0, COLUMN_SCALED | COLUMN_BAR,
            "what is allocated"),
@@ -104,8 +104,7 @@ static void fill_limits(struct table *table, const struct scope *scope)
         struct memory_limit_row *sum = table_add(table);
         double bytes = 0;
         FOR_EACH (row, delta->allocations) {
-            if (row->part >= MEMORY_PARTS ||
-                strcmp(memory_pool_device(delta, row->device), pool->device) != 0)
+            if (row->part >= MEMORY_PARTS || !memory_counts_for(delta, row, pool->device))
                 continue;
             bool is_estimate = row->estimated & ESTIMATED_BYTES || row->bytes == UNKNOWN;
             bytes += or_zero(row->bytes);

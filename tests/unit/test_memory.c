@@ -238,7 +238,7 @@ TEST(each_device_has_its_own_card_and_the_fullest_decides_what_fits)
     add_card(&snapshot, 5400, 7000, 8000);
     add(&snapshot, "CUDA0", MEMORY_KV_CACHE, "full", 5000 * MB)->token_bytes = 50000;
     add(&snapshot, "CUDA1", MEMORY_KV_CACHE, "full", 20000 * MB)->token_bytes = 100000;
-    pools_report(900 * MB, &snapshot);
+    pools_report(900 * MB, 0, &snapshot);
     assert_int_equal(pool_of(&snapshot, "CUDA0")->free_bytes, 1000 * MB);
     assert_int_equal(pool_of(&snapshot, "CUDA1")->limit_bytes, 24000 * MB);
     assert_int_equal(memory_bytes(&snapshot, "CUDA0", MEMORY_OTHER), 400 * MB);
@@ -255,7 +255,7 @@ TEST(nothing_is_sure_to_fit_on_a_device_whose_memory_is_unknown)
     for (size_t i = 0; i < COUNT_OF(devices); i++) {
         start_machine(&snapshot);
         add(&snapshot, devices[i], MEMORY_KV_CACHE, "full", 100 * MB)->token_bytes = 1000;
-        pools_report(900 * MB, &snapshot);
+        pools_report(900 * MB, 0, &snapshot);
         assert_string_equal(pool_of(&snapshot, devices[i])->limited_by, "");
         assert_true(isnan(memory_context_that_fits(&snapshot)));
         assert_false(memory_would_fit(&snapshot, (struct memory_change){ .tokens = 1 }));
@@ -271,7 +271,7 @@ TEST(a_device_that_shares_the_machine_s_memory_counts_once)
         if (!is_software)
             add_card(&snapshot, 600, 12000, 32000);
         add(&snapshot, "Vulkan0", MEMORY_WEIGHTS, "copied", 600 * MB);
-        pools_report((is_software ? 900 : 300) * MB, &snapshot);
+        pools_report((is_software ? 900 : 300) * MB, 0, &snapshot);
         assert_string_equal(pool_of(&snapshot, "Vulkan0")->limited_by, SHARED_POOL);
         assert_int_equal(memory_bytes(&snapshot, "CPU", MEMORY_PARTS), 900 * MB);
     }
@@ -287,7 +287,9 @@ TEST(mapped_weights_take_room_in_a_cgroup_and_an_overdrawn_one_holds_a_shorter_c
     add(&snapshot, "CPU", MEMORY_WEIGHTS, "mapped", 800 * MB)->resident_bytes = 100 * MB;
     add(&snapshot, "CPU", MEMORY_KV_CACHE, "full", 4096 * 200000)->token_bytes = 200000;
     add(&snapshot, "CPU", MEMORY_COMPUTE, "", 500 * MB)->resident_bytes = 0;
-    pools_report(1200 * MB, &snapshot);
+    pools_report(1200 * MB, 180 * MB, &snapshot);
+    assert_int_equal(memory_bytes(&snapshot, "CPU", MEMORY_OTHER),
+                     1200 * MB - 180 * MB - 4096 * 200000);
     assert_string_equal(pool_of(&snapshot, "CPU")->limited_by, "cgroup");
     assert_int_equal(pool_of(&snapshot, "CPU")->free_bytes, 100 * MB);
     assert_in_range(memory_context_that_fits(&snapshot), 1792, 4096 - 2000);

@@ -88,8 +88,9 @@ void memory_account_update(struct memory_account *account, const struct process 
         uint64_t start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
         account->is_stale = !take(account, process, engine, facts->contexts, &surveyed);
         account->taken = account->is_stale ? account->taken : now;
-        account->paid_until_ns = MAX(account->paid_until_ns, now.ns) +
-                                 REST_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+        uint64_t ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+        account->spent_ns += ns;
+        account->paid_until_ns = MAX(account->paid_until_ns, now.ns) + REST_FACTOR * ns;
     }
     LIST_FREE(surveyed);
 }
@@ -120,7 +121,7 @@ static void add_attention(const struct inventory *inventory, struct snapshot *sn
         bool attends = false;
         FOR_EACH (cache, snapshot->allocations)
             attends |= cache->part == MEMORY_KV_CACHE && strcmp(cache->device, row->device) == 0;
-        if (row->part == part)
+        if (row->part == part && !row->kind[0])
             row->token_bytes = (tokens == UNKNOWN ? DEFAULT_MICRO_BATCH : tokens) *
                                (MASK_BYTES + attends * SCORE_BYTES * inventory->score_heads) /
                                streams;
@@ -134,7 +135,10 @@ static uint64_t extrapolate(const struct memory_account *account, struct snapsho
     if (!account->is_stale || now == UNKNOWN)
         return then;
     FOR_EACH (row, snapshot->allocations) {
-        if (row->part != MEMORY_PROMPT_CACHE || account->seen.copies == account->taken.copies)
+        bool is_used = account->seen.copies == UNKNOWN
+                           ? row->bytes && now != then
+                           : account->seen.copies != account->taken.copies;
+        if (row->part != MEMORY_PROMPT_CACHE || !is_used)
             continue;
         row->bytes = row->bytes + now - MIN(then, row->bytes + now);
         row->resident_bytes = row->resident_bytes + now - MIN(then, row->resident_bytes + now);
@@ -170,7 +174,7 @@ void memory_account_report(const struct memory_account *account, const struct ca
     FOR_EACH (holding, inventory->holdings)
         if (holding->part != MEMORY_OTHER)
             add_holding(holding, inventory, facts, snapshot);
-    pools_report(extrapolate(account, snapshot), snapshot);
+    pools_report(extrapolate(account, snapshot), inventory->file_bytes, snapshot);
     add_attention(inventory, snapshot);
     TEXT_SET(snapshot->run.memory_why, why_incomplete(inventory, &snapshot->run));
     snapshot->setup.kv_bytes_per_token = to_figure(memory_kv_bytes_per_token(snapshot));

@@ -14,6 +14,7 @@ struct memory_account {
     struct inventory inventory;
     struct memory_sighting taken, seen; /* with that, and at the last report */
     bool is_stale;
+    uint64_t spent_ns;      /* on inventories */
     uint64_t paid_until_ns; /* when the time that inventories took will have been made up for */
     unsigned failed_walks;  /* in a row */
 };

@@ -6,7 +6,7 @@
 
 struct cache_facts {
     const context_list *contexts;
-    uint64_t copies; /* of a sequence's cache, to or from the prompt cache, so far */
+    uint64_t copies;         /* of a sequence's cache, to or from the prompt cache; or UNKNOWN */
     bool trims_windows;      /* as in struct engine_settings */
     bool has_seen_all_steps; /* so a sequence that was never met holds nothing */
 };

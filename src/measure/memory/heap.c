@@ -84,7 +84,9 @@ static bool walk_mappings(const struct walk *walk, const struct region *region)
 {
     uint64_t page = walk->space->page;
     bool is_whole = true;
-    for (uint64_t at = region->start, size; at < region->end && walk->space->allowance > 0;
+    for (uint64_t at = region->start, size;
+         (at = space_next_resident(walk->space, at, region->end)) < region->end &&
+         walk->space->allowance > 0;
          at += size) {
         uint64_t words[4] = { 0 };
         space_read(walk->space, words, sizeof words, at);

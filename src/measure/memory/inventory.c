@@ -2,11 +2,11 @@
 
 #include <fnmatch.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "bpf/engine_structs.h"
 #include "measure/memory/heap.h"
 #include "model/snapshot.h"
+#include "util/file.h"
 #include "util/text.h"
 
 enum {
@@ -272,14 +272,23 @@ static void find_buffers(struct search *search, const address_list *surveyed)
         inventory->coverage = COVERS_SURVEYS;
 }
 
+/* A process that is on its way out has none. */
+static bool read_counts(struct inventory *inventory, const struct process *process)
+{
+    char status[16384] = "";
+    file_read(process->dir, "status", status, sizeof status);
+    uint64_t kib = proc_labelled(status, "VmRSS:");
+    inventory->resident_bytes = kib << 10;
+    inventory->file_bytes = (uint64_t)or_zero(proc_labelled(status, "RssFile:")) << 10;
+    return kib && kib != UNKNOWN;
+}
+
 bool inventory_take(struct inventory *inventory, const struct process *process,
                     const struct engine *engine, const address_list *surveyed)
 {
-    struct proc_stat stat;
-    if (!process_stat(process, &stat))
+    *inventory = (struct inventory){ 0 };
+    if (!read_counts(inventory, process))
         return false;
-    *inventory =
-        (struct inventory){ .resident_bytes = stat.resident_pages * (uint64_t)getpagesize() };
     struct search search = {
         .space = engine->name ? space_open(process, engine->model_file) : NULL,
         .inventory = inventory,
@@ -302,8 +311,7 @@ bool inventory_take(struct inventory *inventory, const struct process *process,
     LIST_FREE(search.buffers);
     LIST_FREE(search.saved);
     LIST_FREE(search.contexts);
-    /* One that is on its way out has no pages left. */
-    if (process_stat(process, &stat) && stat.resident_pages)
+    if (read_counts(inventory, process))
         return true;
     LIST_FREE(inventory->holdings);
     return false;

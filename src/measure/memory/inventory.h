@@ -29,6 +29,7 @@ struct inventory {
     bool is_interrupted;     /* the walk of the heap did not reach its end */
     bool is_sampled;         /* the resident bytes are estimates */
     uint64_t resident_bytes; /* of the whole process, at the time */
+    uint64_t file_bytes;     /* those of them that are of mapped files */
     uint64_t score_heads;    /* whose scores attention keeps in memory: none with flash attention */
 };
 

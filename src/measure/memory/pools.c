@@ -104,21 +104,36 @@ static void add_devices(struct snapshot *snapshot)
             describe_device(snapshot, pool);
 }
 
+static void add_other(struct snapshot *snapshot, const char *kind, double bytes, bool is_estimated)
+{
+    struct allocation *other = allocation_add(snapshot, CPU_DEVICE, MEMORY_OTHER);
+    TEXT_SET(other->kind, kind);
+    other->bytes = other->resident_bytes = estimate_round(fmax(bytes, 0));
+    other->estimated = is_estimated ? ESTIMATED_BYTES | ESTIMATED_RESIDENT : 0;
+}
+
 /* With no GPU, a device is software, and has its buffers in the process. Which of their pages have
  * been used cannot be seen. */
-static void add_rest_of_host(uint64_t resident_bytes, struct snapshot *snapshot)
+static void add_rest_of_host(uint64_t resident_bytes, uint64_t file_bytes,
+                             struct snapshot *snapshot)
 {
-    double rest = (double)resident_bytes;
-    bool is_estimated = false;
+    double rest = (double)resident_bytes, libraries = (double)file_bytes;
+    bool is_sampled = false, has_software = false;
     FOR_EACH (row, snapshot->allocations) {
         bool is_software = !is_on_host(row) && !snapshot->gpus.count &&
-                           strcmp(memory_pool_device(snapshot, row->device), CPU_DEVICE) == 0;
+                           memory_counts_for(snapshot, row, CPU_DEVICE);
         rest -= is_software ? figure(row->bytes) : or_zero(row->resident_bytes);
-        is_estimated |= is_software || row->estimated & ESTIMATED_RESIDENT;
+        libraries -= strcmp(row->kind, "mapped") == 0 ? figure(row->resident_bytes) : 0;
+        is_sampled |= row->estimated & ESTIMATED_RESIDENT;
+        has_software |= is_software;
     }
-    struct allocation *other = allocation_add(snapshot, CPU_DEVICE, MEMORY_OTHER);
-    other->bytes = other->resident_bytes = estimate_round(fmax(rest, 0));
-    other->estimated = is_estimated ? ESTIMATED_BYTES | ESTIMATED_RESIDENT : 0;
+    /* Until the weights are told apart, they may be among the files. */
+    libraries = memory_bytes(snapshot, CPU_DEVICE, MEMORY_WEIGHTS) > 0 || snapshot->pools.count
+                    ? fmin(libraries, rest)
+                    : 0;
+    add_other(snapshot, "", rest - fmax(libraries, 0), is_sampled || has_software);
+    if (libraries > 0)
+        add_other(snapshot, LIBRARIES_KIND, libraries, is_sampled);
 }
 
 static void add_host(struct snapshot *snapshot)
@@ -141,9 +156,9 @@ static void add_host(struct snapshot *snapshot)
     pool->free_bytes = isnan(left) ? UNKNOWN : estimate_round(fmax(left, 0));
 }
 
-void pools_report(uint64_t resident_bytes, struct snapshot *snapshot)
+void pools_report(uint64_t resident_bytes, uint64_t file_bytes, struct snapshot *snapshot)
 {
     add_devices(snapshot);
-    add_rest_of_host(resident_bytes, snapshot);
+    add_rest_of_host(resident_bytes, file_bytes, snapshot);
     add_host(snapshot);
 }

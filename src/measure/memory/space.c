@@ -74,6 +74,7 @@ void space_close(struct space *space)
     file_close(&space->memory);
     file_close(&space->pagemap);
     LIST_FREE(space->regions);
+    explicit_bzero(space->window, sizeof space->window); /* it may hold a prompt or a key */
     free(space);
 }
 
@@ -154,6 +155,13 @@ bool space_read(struct space *space, void *to, size_t size, uint64_t address)
     if (bytes)
         memcpy(to, bytes, size);
     return bytes;
+}
+
+uint64_t space_next_resident(struct space *space, uint64_t address, uint64_t end)
+{
+    while (address < end && !is_resident(space, address, (end - address) / space->page + 1))
+        address = space->allowance > 0 ? address + space->page : end;
+    return address;
 }
 
 uint64_t space_resident(struct space *space, uint64_t address, uint64_t size, uint64_t stride)

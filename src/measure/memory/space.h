@@ -41,5 +41,8 @@ enum region_kind space_kind(const struct space *space, uint64_t address);
 const void *space_view(struct space *space, uint64_t address, size_t size);
 bool space_read(struct space *space, void *to, size_t size, uint64_t address);
 
+/* The first page from `address` on that is in memory, or at least `end`. */
+uint64_t space_next_resident(struct space *space, uint64_t address, uint64_t end);
+
 /* The bytes of a range that are in memory. Of every `stride` runs of pages, it looks at one. */
 uint64_t space_resident(struct space *space, uint64_t address, uint64_t size, uint64_t stride);
