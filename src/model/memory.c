@@ -67,8 +67,12 @@ static double added_bytes(const struct snapshot *snapshot, const struct allocati
     /* The pool has already set room aside for mapped weights. */
     if (row->resident_bytes < row->bytes && strcmp(row->kind, "mapped") != 0)
         added += bytes - figure(row->resident_bytes);
-    if (change.tokens || change.stops_sliding) /* NAN for a cache of an unknown kind */
-        added += change.tokens * figure(row->token_bytes);
+    /* A cache of an unknown kind grows at most in proportion. */
+    if (row->token_bytes == UNKNOWN)
+        return change.stops_sliding
+                   ? NAN
+                   : added + bytes * (change.tokens / context_of(snapshot) + change.cache_growth);
+    added += change.tokens * figure(row->token_bytes);
     if (change.tokens > 0 && is_sliding(row))
         added += fmin(figure(row->growth_bytes), change.tokens * cell_bytes);
     if (change.stops_sliding && is_sliding(row))

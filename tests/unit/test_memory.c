@@ -263,6 +263,20 @@ TEST(nothing_is_sure_to_fit_on_a_device_whose_memory_is_unknown)
     snapshot_free(&snapshot);
 }
 
+TEST(a_cache_of_an_unknown_kind_is_taken_to_grow_in_proportion_but_gives_no_figure)
+{
+    struct snapshot snapshot = { 0 };
+    start_machine(&snapshot);
+    add(&snapshot, "CPU", MEMORY_KV_CACHE, "", 4000 * MB)->token_bytes = UNKNOWN;
+    pools_report(4100 * MB, 0, &snapshot);
+    assert_true(memory_would_fit(&snapshot, (struct memory_change){ .tokens = 4 * 4096 }));
+    assert_false(memory_would_fit(&snapshot, (struct memory_change){ .tokens = 5 * 4096 }));
+    assert_false(memory_would_fit(&snapshot, (struct memory_change){ .stops_sliding = true }));
+    assert_true(isnan(memory_kv_bytes_per_token(&snapshot)));
+    assert_true(isnan(memory_context_that_fits(&snapshot)));
+    snapshot_free(&snapshot);
+}
+
 TEST(a_device_that_shares_the_machine_s_memory_counts_once)
 {
     struct snapshot snapshot = { 0 };
@@ -329,6 +343,8 @@ int main(void)
         cmocka_unit_test(a_damaged_heap_gives_only_bounded_figures_and_clean_names),
         cmocka_unit_test(each_device_has_its_own_card_and_the_fullest_decides_what_fits),
         cmocka_unit_test(nothing_is_sure_to_fit_on_a_device_whose_memory_is_unknown),
+        cmocka_unit_test(
+            a_cache_of_an_unknown_kind_is_taken_to_grow_in_proportion_but_gives_no_figure),
         cmocka_unit_test(a_device_that_shares_the_machine_s_memory_counts_once),
         cmocka_unit_test(
             mapped_weights_take_room_in_a_cgroup_and_an_overdrawn_one_holds_a_shorter_context),

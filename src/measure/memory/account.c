@@ -115,7 +115,8 @@ static void add_attention(const struct inventory *inventory, struct snapshot *sn
 {
     uint64_t streams = UINT32_MAX, tokens = snapshot->setup.micro_batch;
     FOR_EACH (holding, inventory->holdings)
-        streams = holding->streams ? MIN(streams, holding->streams) : streams;
+        if (holding->part == MEMORY_KV_CACHE)
+            streams = MIN(streams, MAX(holding->streams, 1));
     enum memory_part part = inventory->coverage == COVERS_FILES ? MEMORY_OTHER : MEMORY_COMPUTE;
     FOR_EACH (row, snapshot->allocations) {
         bool attends = false;
