@@ -98,6 +98,7 @@ fits_in() {
     set_limit memory.limit_in_bytes memory.max $(($1 * 1000000))
     serve "${@:2}" -c 512
     watch -s 100
+    await_reports 1
     ask 20
     soon '.target.context_that_fits > 512 and .memory_limits[0].limited_by == "cgroup"'
     context=$(sed -n "$(report_count)p" "$REPORTS" | jq .target.context_that_fits)
