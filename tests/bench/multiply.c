@@ -32,10 +32,11 @@ enum { SUMS = 12, TURNS = 10000000, PASSES = 10, MOST_THREADS = 256 };
 #ifdef __x86_64__
 #include <immintrin.h>
 #define VECTOR "+x"
-LOOP(avx2, "avx2", __m256i, __m256i, _mm256_add_epi16(sum, _mm256_maddubs_epi16(a, b)))
-LOOP(avx_vnni, "avxvnni", __m256i, __m256i, _mm256_dpbusd_avx_epi32(sum, a, b))
-LOOP(avx512_bw, "avx512bw", __m512i, __m512i, _mm512_add_epi16(sum, _mm512_maddubs_epi16(a, b)))
-LOOP(avx512_vnni, "avx512vnni", __m512i, __m512i, _mm512_dpbusd_epi32(sum, a, b))
+/* Sums have the type of their elements, as GCC would copy each __m512i at each turn. */
+LOOP(avx2, "avx2", __v16hi, __m256i, sum + (__v16hi)_mm256_maddubs_epi16(a, b))
+LOOP(avx_vnni, "avxvnni", __v8si, __m256i, (__v8si)_mm256_dpbusd_avx_epi32((__m256i)sum, a, b))
+LOOP(avx512_bw, "avx512bw", __v32hi, __m512i, sum + (__v32hi)_mm512_maddubs_epi16(a, b))
+LOOP(avx512_vnni, "avx512vnni", __v16si, __m512i, (__v16si)_mm512_dpbusd_epi32((__m512i)sum, a, b))
 LOOP(fma3, "fma", __m256, __m256, _mm256_fmadd_ps(a, b, sum))
 LOOP(avx512_f, "avx512f", __m512, __m512, _mm512_fmadd_ps(a, b, sum))
 LOOP(avx512_bf16, "avx512bf16", __m512, __m512bh, _mm512_dpbf16_ps(sum, a, b))
