@@ -135,8 +135,8 @@ bench() {
 # bats test_tags=clock
 @test "no engine reaches the measured peak, whatever the type of its weights" {
     unset GGMLTOP_SYSFS
-    checked() { "$GGMLTOP" --check | grep -E '^ok +arithmetic +[0-9]+ Gop/s in 8 bits \(.+\), [0-9]+ in floats'; }
-    eventually checked
+    has_peak() { "$GGMLTOP" --check | grep -E '^ok +arithmetic +[0-9]+ Gop/s in 8 bits \(.+\), [0-9]+ in floats'; }
+    eventually has_peak
     local file
     for file in "$(model 135m)" "$(trained_model openai-community/gpt2)" "$(zoo_model qwen35moe-wide)"; do
         total -- "$(llama_bin)/llama-bench" -m "$file" -t 2 -p 256 -n 0 -r 1

@@ -86,10 +86,10 @@ static void write_limits(const struct html *html, const struct report *report)
     for (size_t i = 0; i < COUNT_OF(sums); i++) {
         if (!sums[i].count)
             continue;
-        html_put(html, "<p class=note><b>%s</b>", i ? "Prompts" : "Generation");
+        html_put(html, "<h3>%s</h3>\n<div class=note>", i ? "Prompts" : "Generation");
         for (size_t line = 0; line < sums[i].count; line++)
-            html_put(html, "<br>%s", sums[i].lines[line].text);
-        html_put(html, "</p>\n");
+            html_put(html, "<div>%s</div>", sums[i].lines[line].text);
+        html_put(html, "</div>\n");
     }
 }
 

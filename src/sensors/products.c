@@ -79,29 +79,28 @@ size_t product_loops(struct product_loop loops[MOST_PRODUCT_LOOPS])
 {
     const struct {
         const char *name;
-        bool is_float;
-        unsigned products; /* of one instruction */
         void (*run)(void);
-        bool is_present;
+        unsigned products; /* of one instruction */
+        bool is_float, is_present;
     } all[] = {
 #ifdef __x86_64__
-        { "SSSE3", false, 16, ssse3, __builtin_cpu_supports("ssse3") },
-        { "AVX2", false, 32, avx2, __builtin_cpu_supports("avx2") },
-        { "AVX-VNNI", false, 32, avx_vnni, has_avx_vnni() },
-        { "AVX-512", false, 64, avx512_bw, __builtin_cpu_supports("avx512bw") },
-        { "AVX-512 VNNI", false, 64, avx512_vnni, __builtin_cpu_supports("avx512vnni") },
-        { "SSE", true, 4, sse, true },
-        { "AVX", true, 8, avx, __builtin_cpu_supports("avx") },
-        { "FMA", true, 8, fma3, __builtin_cpu_supports("fma") },
-        { "AVX-512", true, 16, avx512_f, __builtin_cpu_supports("avx512f") },
-        { "AVX-512 BF16", true, 32, avx512_bf16, __builtin_cpu_supports("avx512bf16") },
+        { "SSSE3", ssse3, 16, false, __builtin_cpu_supports("ssse3") },
+        { "AVX2", avx2, 32, false, __builtin_cpu_supports("avx2") },
+        { "AVX-VNNI", avx_vnni, 32, false, has_avx_vnni() },
+        { "AVX-512", avx512_bw, 64, false, __builtin_cpu_supports("avx512bw") },
+        { "AVX-512 VNNI", avx512_vnni, 64, false, __builtin_cpu_supports("avx512vnni") },
+        { "SSE", sse, 4, true, true },
+        { "AVX", avx, 8, true, __builtin_cpu_supports("avx") },
+        { "FMA", fma3, 8, true, __builtin_cpu_supports("fma") },
+        { "AVX-512", avx512_f, 16, true, __builtin_cpu_supports("avx512f") },
+        { "AVX-512 BF16", avx512_bf16, 32, true, __builtin_cpu_supports("avx512bf16") },
 #else
-        { "NEON", false, 8, neon_int8, true },
-        { "dot product", false, 16, dot_product, getauxval(AT_HWCAP) & HWCAP_ASIMDDP },
-        { "i8mm", false, 32, i8mm, getauxval(AT_HWCAP2) & HWCAP2_I8MM },
-        { "NEON", true, 4, neon_float, true },
-        { "FP16", true, 8, fp16, getauxval(AT_HWCAP) & HWCAP_ASIMDHP },
-        { "BF16", true, 16, bf16, getauxval(AT_HWCAP2) & HWCAP2_BF16 },
+        { "NEON", neon_int8, 8, false, true },
+        { "dot product", dot_product, 16, false, getauxval(AT_HWCAP) & HWCAP_ASIMDDP },
+        { "i8mm", i8mm, 32, false, getauxval(AT_HWCAP2) & HWCAP2_I8MM },
+        { "NEON", neon_float, 4, true, true },
+        { "FP16", fp16, 8, true, getauxval(AT_HWCAP) & HWCAP_ASIMDHP },
+        { "BF16", bf16, 16, true, getauxval(AT_HWCAP2) & HWCAP2_BF16 },
 #endif
     };
     _Static_assert(COUNT_OF(all) <= MOST_PRODUCT_LOOPS, "room for each");

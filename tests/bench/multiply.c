@@ -12,6 +12,7 @@ enum { SUMS = 12, TURNS = 10000000, PASSES = 10, MOST_THREADS = 256 };
 
 /* The empty asm keeps the compiler from doing a product only once. */
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it defines a function */
 #define LOOP(name, features, sum_type, type, step) \
     __attribute__((target(features))) static void *name(void *unused) \
     { \
@@ -28,6 +29,7 @@ enum { SUMS = 12, TURNS = 10000000, PASSES = 10, MOST_THREADS = 256 };
             } \
         return unused; \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #ifdef __x86_64__
 #include <immintrin.h>
