@@ -1165,6 +1165,18 @@ static void with_unknown_slots(struct snapshot *staged)
     staged->setup.slots = UNKNOWN;
 }
 
+static void at_half_of_the_peak(struct snapshot *staged)
+{
+    interval_reading(staged, 0.3);
+    interval_computing(staged, 0.5);
+}
+
+static void near_the_peak(struct snapshot *staged)
+{
+    interval_reading(staged, 0.3);
+    interval_computing(staged, 0.85);
+}
+
 static void with_a_small_batch(struct snapshot *staged)
 {
     staged->setup.batch = 128;
@@ -1208,6 +1220,9 @@ static void advice_keeps_the_context_fits_in_memory_and_is_in_the_engine_s_words
           "use -np 5 -c 10240. (at most 2.5 times as fast)" },
         { interval_queueing, with_room_for_one_more_cache,
           "use -np 2 -c 8192. (at most 2.0 times as fast)" },
+        { interval_queueing, at_half_of_the_peak, "(at most 2.0 times as fast)" },
+        { interval_queueing, near_the_peak, "at their limit, so answers will be slower." },
+        { interval_few_threads, near_the_peak, "use -t 4. (at most 2.0 times as fast)" },
         { interval_queueing, with_large_states, "use -np 3 -c 12288. (at most 3.0 times as fast)" },
         { interval_queueing, with_no_memory_left,
           "in proportion) would help, but may not fit in memory." },
