@@ -8,7 +8,7 @@
 #define SPARE_SHARE 0.05
 
 /* llama-server keeps copies of what cannot be rolled back: a few, and more along a long prompt. */
-enum { FEW_CHECKPOINTS = 3, CHECKPOINT_TOKENS = 8192, MOST_CHECKPOINTS = 32 };
+enum { FEW_CHECKPOINTS = 2, CHECKPOINT_TOKENS = 8192, MOST_CHECKPOINTS = 32 };
 enum { CONTEXT_STEP = 256, LONGEST_CONTEXT = 1 << 30 };
 
 const char *const memory_part_names[MEMORY_PARTS] = {
@@ -43,10 +43,14 @@ static double slots_of(const struct snapshot *snapshot)
     return fmax(figure(snapshot->setup.slots), 1);
 }
 
+/* A sliding cache has a window for each slot, and room for a micro-batch. */
 static double slot_bytes(const struct snapshot *snapshot, const struct allocation *row)
 {
-    return row->part == MEMORY_STATE || is_sliding(row) ? figure(row->bytes) / slots_of(snapshot)
-                                                        : 0;
+    double bytes = figure(row->bytes);
+    if (is_sliding(row))
+        bytes += figure(row->growth_bytes) -
+                 bytes * fmin(or_zero(snapshot->setup.micro_batch) / figure(row->cells), 1);
+    return row->part == MEMORY_STATE || is_sliding(row) ? bytes / slots_of(snapshot) : 0;
 }
 
 /* The cells of the largest cache stand in where the settings are not known yet. */

@@ -18,8 +18,8 @@ enum { REST_FACTOR = 500 };
 /* A walk fails now and then as the engine allocates. */
 enum { MOST_FAILED_WALKS = 3 };
 
-/* Attention has a mask in floats and halves, and without flash attention a float for each head. */
-enum { MASK_BYTES = 4 + 2, SCORE_BYTES = 4, DEFAULT_MICRO_BATCH = 512 };
+/* Several devices take turns with copies of the inputs. */
+enum { DEFAULT_MICRO_BATCH = 512, PIPELINE_COPIES = 4, HALF = 2, FLOAT = 4 };
 
 static int compare_holdings(const void *left, const void *right)
 {
@@ -109,7 +109,8 @@ static void add_holding(const struct holding *holding, const struct inventory *i
         cache_describe(holding, inventory, facts, &snapshot->setup, row);
 }
 
-/* Each token of a micro-batch attends to each cell of its stream. Where the compute buffers are not
+/* Each token of a micro-batch has a mask for each cell of its stream and, without flash attention,
+ * a score for each head. Where the compute buffers are not
  * told apart, they are in the host's `other`. */
 static void add_attention(const struct inventory *inventory, struct snapshot *snapshot)
 {
@@ -117,6 +118,8 @@ static void add_attention(const struct inventory *inventory, struct snapshot *sn
     FOR_EACH (holding, inventory->holdings)
         if (holding->part == MEMORY_KV_CACHE)
             streams = MIN(streams, MAX(holding->streams, 1));
+    uint64_t mask_bytes = (inventory->has_half_masks ? HALF : FLOAT + HALF) *
+                          (snapshot->pools.count > 2 ? PIPELINE_COPIES : 1);
     enum memory_part part = inventory->coverage == COVERS_FILES ? MEMORY_OTHER : MEMORY_COMPUTE;
     FOR_EACH (row, snapshot->allocations) {
         bool attends = false;
@@ -124,8 +127,7 @@ static void add_attention(const struct inventory *inventory, struct snapshot *sn
             attends |= cache->part == MEMORY_KV_CACHE && strcmp(cache->device, row->device) == 0;
         if (row->part == part && !row->kind[0])
             row->token_bytes = (tokens == UNKNOWN ? DEFAULT_MICRO_BATCH : tokens) *
-                               (MASK_BYTES + attends * SCORE_BYTES * inventory->score_heads) /
-                               streams;
+                               (mask_bytes + attends * FLOAT * inventory->score_heads) / streams;
     }
 }
 

@@ -18,6 +18,8 @@ enum {
 enum { MOST_BUFFERS = 4096, MOST_TYPES = 64, MOST_FOUND = 1 << 16, MOST_HOLDINGS = 128 };
 enum { MOST_STREAMS = 256, MOST_CELLS = 1 << 28, MOST_HEADS = 4096, EXACT_PAGES = 1 << 18 };
 
+enum { TYPE_F16 = 1 };
+
 #define MOST_BYTES (UINT64_C(1) << 44)
 #define SAVED_STATE_MAGIC 0xaf143cd8
 
@@ -151,6 +153,8 @@ static void see_tensor(struct search *search, const struct tensor_copy *tensor, 
     if (tensor->op == search->soft_max && tensor->sources[1] &&
         (uint64_t)tensor->shape[2] < MOST_HEADS)
         inventory->score_heads = MAX(inventory->score_heads, (uint64_t)tensor->shape[2]);
+    inventory->has_half_masks |=
+        !tensor->op && tensor->type == TYPE_F16 && strstr(tensor->name, "kq_mask");
     struct buffer *buffer = tensor->buffer ? find_buffer(search, tensor->buffer) : NULL;
     if (buffer && tensor->op == search->copy)
         buffer->is_written = true;

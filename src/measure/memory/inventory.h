@@ -30,6 +30,7 @@ struct inventory {
     bool is_sampled;         /* the resident bytes are estimates */
     uint64_t resident_bytes; /* of the whole process, at the time */
     uint64_t file_bytes;     /* those of them that are of mapped files */
+    bool has_half_masks;     /* attention's masks are made as halves, not converted to them */
     uint64_t score_heads;    /* whose scores attention keeps in memory: none with flash attention */
 };
 
