@@ -258,7 +258,7 @@ static void take_history(void *context, const struct history *history)
     if (options->format != FORMAT_NONE)
         write_report(batch, &history->interval, &findings->now, &findings->ever);
     else if (options->listen.text[0] && history->latest.run.state == RUN_EXITED)
-        tell_of_end(&history->latest);
+        tell_of_end(&history->interval);
     else if (options->listen.text[0])
         tell_of_missing_tokens(batch, &history->latest.run);
 }

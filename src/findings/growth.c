@@ -10,6 +10,15 @@
 #define LEAST_PAUSE_NS (30.0 * NS_PER_S)
 #define PAUSE_GAPS 10
 
+const struct pool *growth_pool(const struct snapshot *delta)
+{
+    FOR_EACH (pool, delta->pools)
+        if (strcmp(pool->device, CPU_DEVICE) == 0 && pool->free_bytes != UNKNOWN &&
+            pool->limit_bytes != UNKNOWN)
+            return pool;
+    return NULL;
+}
+
 void growth_add_period(struct growth *growth, const struct snapshot *delta, double age_ns)
 {
     double writable = figure(delta->machine.writable_bytes),
@@ -18,16 +27,20 @@ void growth_add_period(struct growth *growth, const struct snapshot *delta, doub
         return;
     bool has_stepped = growth->has_stepped || rate_steps(delta) > 0;
     bool is_loading = delta->tokens.open_step_ns == UNKNOWN
-                          ? untouched - growth->last_untouched > BUFFER_BYTES
+                          ? fmin(untouched - growth->last_untouched,
+                                 writable - growth->peak_writable) > BUFFER_BYTES
                           : !has_stepped;
     if (is_loading || !growth->most_writable)
         *growth = (struct growth){ .most_writable = writable, .most_anonymous = anonymous };
     growth->has_stepped = has_stepped;
     growth->last_untouched = untouched;
+    growth->peak_writable = fmax(growth->peak_writable, writable);
 
+    const struct pool *pool = growth_pool(delta);
     const struct rise rise = {
         age_ns,
         fmin(writable - growth->most_writable, anonymous - growth->most_anonymous),
+        !pool || pool->free_bytes,
         memory_bytes(delta, CPU_DEVICE, MEMORY_PROMPT_CACHE),
         memory_bytes(delta, CPU_DEVICE, MEMORY_OTHER),
     };

@@ -9,6 +9,7 @@ enum { KEPT_RISES = 16 };
 
 struct rise {
     double age_ns, bytes;
+    bool has_room;                   /* for all the weights, and more */
     double cache_bytes, other_bytes; /* in the account, which lags */
 };
 
@@ -17,10 +18,14 @@ struct growth {
     struct rise rises[KEPT_RISES]; /* the latest, in order */
     size_t count;
     struct rise first;
-    double bytes; /* since that */
-    double most_writable, most_anonymous, last_untouched;
+    double bytes;                         /* since that */
+    double most_writable, most_anonymous; /* at the latest rise */
+    double last_untouched, peak_writable; /* threads' stacks that come and go reach no new peak */
     bool has_stepped;
 };
+
+/* The host's, if its figures are known. */
+const struct pool *growth_pool(const struct snapshot *delta);
 
 void growth_add_period(struct growth *growth, const struct snapshot *delta, double age_ns);
 

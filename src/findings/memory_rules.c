@@ -21,13 +21,15 @@ struct cache_use {
     double most_bytes;       /* with them; NAN if nothing is known to stop it */
 };
 
-static const struct pool *cpu_pool(const struct snapshot *delta)
+/* A model that never fitted is read from disk anyway, so what counts is the kill. */
+static double bytes_left(const struct snapshot *delta, const struct growth *growth,
+                         const struct pool *pool)
 {
-    FOR_EACH (pool, delta->pools)
-        if (strcmp(pool->device, CPU_DEVICE) == 0 && pool->free_bytes != UNKNOWN &&
-            pool->limit_bytes != UNKNOWN)
-            return pool;
-    return NULL;
+    double available = figure(delta->machine.available_bytes);
+    FOR_EACH (row, delta->allocations)
+        available += strcmp(row->kind, "mapped") == 0 ? or_zero(row->resident_bytes) : 0;
+    return growth->first.has_room ? figure(pool->free_bytes)
+                                  : fmin(available, figure(delta->machine.cgroup_free_bytes));
 }
 
 /* What the slots hold on all devices, or only the part that a checkpoint copies. */
@@ -127,12 +129,12 @@ RULE(memory_growth, "memory-growth", RECENT,
 {
     const struct snapshot *delta = evidence->delta;
     const struct growth *growth = &evidence->growth;
-    const struct pool *pool = cpu_pool(delta);
+    const struct pool *pool = growth_pool(delta);
     double per_ns = growth_bytes_per_ns(growth, evidence->age_ns);
     if (!pool || !(per_ns > 0))
         return ABSENT;
     const struct cache_use cache = cache_use_of(evidence);
-    double left = figure(pool->free_bytes), left_ns = left / per_ns,
+    double left = bytes_left(delta, growth, pool), left_ns = left / per_ns,
            room = (left + growth->bytes) * threshold_scale;
     bool is_near = left_ns * threshold_scale < HORIZON_NS,
          is_steady = growth->count >= LEAST_OTHER_RISES;
@@ -147,7 +149,7 @@ RULE(memory_growth, "memory-growth", RECENT,
         return ABSENT;
     }
     char rate[16], limit[16], advice[96] = "restart it before then, or give it more memory";
-    if (cache.is_growing)
+    if (cache.is_growing && delta->setup.checkpoints != UNKNOWN) /* a build that has the flags */
         advise(advice, delta, pool, &cache);
     finding->is_urgent = is_near;
     bool is_slow = !is_near || per_ns * 60 * NS_PER_S < 1e7;

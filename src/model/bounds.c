@@ -16,6 +16,9 @@ static const struct bound {
     { "routers", "experts", UINT16_MAX, true }, { "experts", "expert", UINT16_MAX, false },
 };
 
+/* The memory's views go over these for each of the others. */
+enum { MOST_ALLOCATIONS = 512, MOST_POOLS = 128 };
+
 static const struct field *bounded_field(const struct part *part, const struct bound *bound)
 {
     return bound->part && strcmp(bound->part, part->name) != 0 ? NULL
@@ -29,6 +32,9 @@ static bool allows(const struct bound *bound, uint64_t value)
 
 bool snapshot_is_within_bounds(const struct snapshot *snapshot, struct error *error)
 {
+    if (snapshot->allocations.count > MOST_ALLOCATIONS || snapshot->pools.count > MOST_POOLS)
+        return fail(error, "the memory has %zu rows on %zu devices", snapshot->allocations.count,
+                    snapshot->pools.count);
     for (const struct part *part = snapshot_parts; part->name; part++) {
         const struct list rows = snapshot_rows(snapshot, part);
         for (const struct bound *bound = bounds; bound < bounds + COUNT_OF(bounds); bound++) {
@@ -62,6 +68,8 @@ static size_t apply(const struct bound *bound, const struct part *part, struct l
 
 void snapshot_bound(struct snapshot *snapshot)
 {
+    snapshot->allocations.count = MIN(snapshot->allocations.count, MOST_ALLOCATIONS);
+    snapshot->pools.count = MIN(snapshot->pools.count, MOST_POOLS);
     for (const struct part *part = snapshot_parts; part->name; part++) {
         struct list rows = snapshot_rows(snapshot, part);
         for (const struct bound *bound = bounds; bound < bounds + COUNT_OF(bounds); bound++)

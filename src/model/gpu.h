@@ -10,7 +10,8 @@ struct gpu {
     TEXT why[MESSAGE_SIZE]; /* figures are missing */
     TEXT throttled[48];     /* the causes, spaced; "none"; empty if unknown */
     GAUGE used_bytes, total_bytes, own_bytes;
-    GAUGE peak_own_bytes; /* it outlasts the engine, and the times when the GPU is not read */
+    GAUGE borrowable_bytes; /* the part of an APU's unused memory that is the machine's too */
+    GAUGE peak_own_bytes;   /* it outlasts the engine, and the times when the GPU is not read */
     GAUGE clock_hz, temperature_mc;
     GAUGE bandwidth; /* of its memory, in bytes a second, by the driver's figures */
 

@@ -13,6 +13,9 @@
 /* What a CUDA context may take on a GPU that has no part of the model. */
 #define CONTEXT_BYTES 768e6
 
+/* Each product's limit goes over all rows. No engine has so many, but a recording might. */
+enum { MOST_ROWS = 8192 };
+
 /* Where a phase's steps ran. */
 struct placement {
     bool has_ops, on_gpu;
@@ -241,6 +244,8 @@ static double device_bandwidth(const struct snapshot *delta, enum phase phase, b
 struct limit limit_of_products(const struct snapshot *delta, const struct tensor *like,
                                struct product_sums sums)
 {
+    if (delta->tensors.count + delta->ops.count + delta->gpus.count > MOST_ROWS)
+        return (struct limit){ LIMIT_NO_STEPS, .ns = NAN, .reached_pct = NAN };
     enum phase phase = (enum phase)like->phase;
     bool on_gpu = strcmp(like->device, CPU_DEVICE) != 0;
     bool is_float = type_is_float(like->weight_type);

@@ -104,8 +104,10 @@ static bool has_caches(const struct snapshot *snapshot)
     return has_any && snapshot->pools.count;
 }
 
-/* On the device that would have least, or NAN. */
-static double bytes_left(const struct snapshot *snapshot, struct memory_change change)
+/* On the device that would have least, or NAN. The prompt cache may grow by half of what is free.
+ */
+static double bytes_left(const struct snapshot *snapshot, struct memory_change change,
+                         double prompt_cache_bytes)
 {
     double least = has_caches(snapshot) ? INFINITY : NAN;
     FOR_EACH (pool, snapshot->pools) {
@@ -113,7 +115,8 @@ static double bytes_left(const struct snapshot *snapshot, struct memory_change c
             continue;
         double left = (1 - SPARE_SHARE) * figure(pool->free_bytes) - change.bytes;
         if (strcmp(pool->device, CPU_DEVICE) == 0)
-            left -= checkpoint_bytes(snapshot, change);
+            left -= checkpoint_bytes(snapshot, change) +
+                    fmin(prompt_cache_bytes, figure(pool->free_bytes) / 2);
         FOR_EACH (row, snapshot->allocations)
             if (memory_counts_for(snapshot, row, pool->device))
                 left -= added_bytes(snapshot, row, change);
@@ -124,7 +127,9 @@ static double bytes_left(const struct snapshot *snapshot, struct memory_change c
 
 bool memory_would_fit(const struct snapshot *snapshot, struct memory_change change)
 {
-    return bytes_left(snapshot, change) >= 0;
+    double unused = or_zero(snapshot->setup.cache_ram_bytes) -
+                    memory_bytes(snapshot, CPU_DEVICE, MEMORY_PROMPT_CACHE);
+    return bytes_left(snapshot, change, fmax(unused, 0)) >= 0;
 }
 
 double memory_kv_bytes_per_token(const struct snapshot *snapshot)
@@ -140,10 +145,10 @@ double memory_context_that_fits(const struct snapshot *snapshot)
 {
     double now = context_of(snapshot), fitting = 0;
     if (!(memory_kv_bytes_per_token(snapshot) > 0) ||
-        isnan(bytes_left(snapshot, (struct memory_change){ .tokens = CONTEXT_STEP - now })))
+        isnan(bytes_left(snapshot, (struct memory_change){ .tokens = CONTEXT_STEP - now }, 0)))
         return NAN;
     for (unsigned more = LONGEST_CONTEXT / 2; more >= CONTEXT_STEP; more /= 2)
-        if (memory_would_fit(snapshot, (struct memory_change){ .tokens = fitting + more - now }))
+        if (bytes_left(snapshot, (struct memory_change){ .tokens = fitting + more - now }, 0) >= 0)
             fitting += more;
     return fitting;
 }

@@ -28,6 +28,7 @@ struct allocation {
     GAUGE cells, used_cells; /* of a KV cache, in tokens */
     GAUGE token_bytes;       /* what one more token of a long context would add */
     GAUGE growth_bytes;      /* what a sliding cache would add before it has its whole window */
+    GAUGE needed_bytes;      /* of mapped weights: a mapping also spans those that went elsewhere */
     GAUGE estimated;         /* the bits below */
 };
 
@@ -67,7 +68,8 @@ struct memory_change {
     bool stops_sliding;   /* --swa-full */
 };
 
-/* Whether the engine, started again with that change, is sure to have room for a full context. */
+/* Whether the engine, started again with that change, is sure to have room for a full context, and
+ * for its prompt cache to grow. */
 bool memory_would_fit(const struct snapshot *snapshot, struct memory_change change);
 
 /* Each is NAN where it cannot be told, and the second also if the context takes no memory. */

@@ -55,9 +55,11 @@ static void read_memory(void *state, struct scene *scene, struct snapshot *snaps
     if (sensor_text(memory->io, text, sizeof text))
         sensor_growth(&memory->disk_bytes, proc_labelled(text, "read_bytes:"));
     if (sensor_text(memory->meminfo, text, sizeof text)) {
-        /* The kernel counts mapped weights as available. */
+        /* The kernel counts mapped weights as available, unless they are locked. */
         uint64_t kib = proc_labelled(text, "MemAvailable:"),
                  mapped = proc_labelled(text, "Mapped:");
+        mapped -=
+            mapped == UNKNOWN ? 0 : MIN((uint64_t)or_zero(proc_labelled(text, "Mlocked:")), mapped);
         if (kib != UNKNOWN && mapped != UNKNOWN)
             machine->available_bytes = (kib - MIN(mapped, kib)) << 10;
     }

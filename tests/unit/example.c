@@ -148,15 +148,15 @@ static void add_memory(struct snapshot *to)
 {
     /* clang-format off */
     static const struct allocation rows[] = {
-        { "CPU", MEMORY_WEIGHTS, 0, "mapped", MIB(600), MIB(500), UNKNOWN, UNKNOWN, UNKNOWN, 0, 0 },
-        { "CPU", MEMORY_WEIGHTS, 1, "repacked", MIB(400), MIB(400), UNKNOWN, UNKNOWN, UNKNOWN, 0, 0 },
-        { "CPU", MEMORY_KV_CACHE, 0, "full", MIB(256), MIB(256), 8192, 2048, 32768, 0, ESTIMATED_USE },
-        { "CPU", MEMORY_KV_CACHE, 1, "sliding", MIB(64), MIB(64), 1024, 1024, 0, 0, 0 },
-        { "CPU", MEMORY_PROMPT_CACHE, 0, "", MIB(300), MIB(300), UNKNOWN, UNKNOWN, UNKNOWN, 0,
+        { "CPU", MEMORY_WEIGHTS, 0, "mapped", MIB(600), MIB(500), UNKNOWN, UNKNOWN, UNKNOWN, 0, 0, 0 },
+        { "CPU", MEMORY_WEIGHTS, 1, "repacked", MIB(400), MIB(400), UNKNOWN, UNKNOWN, UNKNOWN, 0, 0, 0 },
+        { "CPU", MEMORY_KV_CACHE, 0, "full", MIB(256), MIB(256), 8192, 2048, 32768, 0, 0, ESTIMATED_USE },
+        { "CPU", MEMORY_KV_CACHE, 1, "sliding", MIB(64), MIB(64), 1024, 1024, 0, 0, 0, 0 },
+        { "CPU", MEMORY_PROMPT_CACHE, 0, "", MIB(300), MIB(300), UNKNOWN, UNKNOWN, UNKNOWN, 0, 0,
           ESTIMATED_BYTES | ESTIMATED_RESIDENT },
-        { "CPU", MEMORY_OTHER, 0, "", MIB(100), MIB(100), UNKNOWN, UNKNOWN, UNKNOWN, 0, 0 },
-        { "CUDA0", MEMORY_WEIGHTS, 0, "copied", MIB(6144), UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, 0, 0 },
-        { "Vulkan0", MEMORY_COMPUTE, 0, "", MIB(328), UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, 0, 0 },
+        { "CPU", MEMORY_OTHER, 0, "", MIB(100), MIB(100), UNKNOWN, UNKNOWN, UNKNOWN, 0, 0, 0 },
+        { "CUDA0", MEMORY_WEIGHTS, 0, "copied", MIB(6144), UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, 0, 0, 0 },
+        { "Vulkan0", MEMORY_COMPUTE, 0, "", MIB(328), UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, 0, 0, 0 },
     };
     /* clang-format on */
     for (size_t i = 0; i < COUNT_OF(rows); i++)

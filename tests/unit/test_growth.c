@@ -14,8 +14,8 @@
 
 static struct findings findings;
 static struct server {
-    uint64_t limit, cache_ram, cache, other, compute, touched, state, kv;
-    bool has_parts, has_probes, is_loading, is_account_old;
+    uint64_t limit, cache_ram, cache, other, compute, touched, state, kv, mapped;
+    bool has_parts, has_probes, is_loading, is_account_old, is_old_build;
     const char *engine;
 } server;
 
@@ -49,7 +49,8 @@ static const char *second(void)
         interval_without_probes(&interval);
     TEXT_SET(interval.run.engine, server.engine);
     interval.setup.cache_ram_bytes = server.cache_ram;
-    interval.setup.checkpoints = 32;
+    interval.setup.checkpoints = server.is_old_build ? UNKNOWN : 32;
+    interval.machine.cgroup_free_bytes = server.limit - MIN(held, server.limit);
     interval.machine.anonymous_bytes = held;
     interval.machine.writable_bytes = held - server.touched + server.compute;
     add_row(&interval, MEMORY_OTHER, server.has_parts ? server.other : held);
@@ -62,7 +63,8 @@ static const char *second(void)
         TEXT_SET(interval.run.memory_why, "no right to read it");
     }
     *LIST_ADD(interval.pools) =
-        (struct pool){ CPU_DEVICE, "cgroup", server.limit, server.limit - MIN(held, server.limit) };
+        (struct pool){ CPU_DEVICE, "cgroup", server.limit,
+                       server.limit - MIN(held + server.mapped, server.limit) };
     findings_update(&findings, &interval);
     snapshot_free(&interval);
     return findings.now.count ? findings.now.at[0].text : "";
@@ -191,6 +193,34 @@ TEST(loading_first_touches_and_a_warm_up_are_no_growth)
     findings_free(&findings);
 }
 
+TEST(a_model_that_never_fitted_is_judged_by_the_time_to_the_kill)
+{
+    start(4200 * MB, true);
+    server.mapped = 9000 * MB;
+    assert_string_equal(grow(&server.other, 2 * MB, 1, 10), "");
+    assert_has(grow(&server.cache, 100 * MB, 1, 5), "of 4.2 GB in ~");
+}
+
+TEST(threads_that_come_and_go_are_no_load)
+{
+    start(420 * MB, false);
+    for (int i = 0; i < 12 && !findings.now.count; i++) {
+        server.compute = i % 2 ? 0 : 128 * MB;
+        server.cache += 10 * MB;
+        second();
+    }
+    assert_has(second(), "probably the prompt cache");
+}
+
+TEST(a_build_that_lacks_the_flags_is_not_told_to_use_them)
+{
+    start(420 * MB, true);
+    server.is_old_build = true;
+    server.cache_ram = UNKNOWN;
+    assert_has(grow(&server.cache, 10 * MB, 1, 9), "restart it before then");
+    findings_free(&findings);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -200,6 +230,9 @@ int main(void)
         cmocka_unit_test(checkpoints_count_beside_the_cache),
         cmocka_unit_test(without_the_parts_the_cache_is_only_probable_and_only_where_there_is_one),
         cmocka_unit_test(loading_first_touches_and_a_warm_up_are_no_growth),
+        cmocka_unit_test(a_model_that_never_fitted_is_judged_by_the_time_to_the_kill),
+        cmocka_unit_test(threads_that_come_and_go_are_no_load),
+        cmocka_unit_test(a_build_that_lacks_the_flags_is_not_told_to_use_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -201,7 +201,7 @@ static struct allocation *add(struct snapshot *snapshot, const char *device, enu
 {
     struct allocation *row = allocation_add(snapshot, device, part);
     TEXT_SET(row->kind, kind);
-    row->bytes = bytes;
+    row->bytes = row->needed_bytes = bytes;
     row->resident_bytes = strcmp(device, CPU_DEVICE) == 0 ? bytes : UNKNOWN;
     return row;
 }
@@ -238,7 +238,7 @@ TEST(each_device_has_its_own_card_and_the_fullest_decides_what_fits)
     add_card(&snapshot, 5400, 7000, 8000);
     add(&snapshot, "CUDA0", MEMORY_KV_CACHE, "full", 5000 * MB)->token_bytes = 50000;
     add(&snapshot, "CUDA1", MEMORY_KV_CACHE, "full", 20000 * MB)->token_bytes = 100000;
-    pools_report(900 * MB, 0, &snapshot);
+    pools_report((struct kernel_counts){ 900 * MB, .file_bytes = 0 }, &snapshot);
     assert_int_equal(pool_of(&snapshot, "CUDA0")->free_bytes, 1000 * MB);
     assert_int_equal(pool_of(&snapshot, "CUDA1")->limit_bytes, 24000 * MB);
     assert_int_equal(memory_bytes(&snapshot, "CUDA0", MEMORY_OTHER), 400 * MB);
@@ -250,12 +250,13 @@ TEST(each_device_has_its_own_card_and_the_fullest_decides_what_fits)
 
 TEST(nothing_is_sure_to_fit_on_a_device_whose_memory_is_unknown)
 {
-    static const char *const devices[] = { "RPC0[10.0.0.2:50052]", "CUDA0" };
+    static const char *const devices[] = { "RPC0[10.0.0.2:50052]", "CUDA0", "CUDA0_Split",
+                                           "CANN0" };
     struct snapshot snapshot = { 0 };
     for (size_t i = 0; i < COUNT_OF(devices); i++) {
         start_machine(&snapshot);
         add(&snapshot, devices[i], MEMORY_KV_CACHE, "full", 100 * MB)->token_bytes = 1000;
-        pools_report(900 * MB, 0, &snapshot);
+        pools_report((struct kernel_counts){ 900 * MB, .file_bytes = 0 }, &snapshot);
         assert_string_equal(pool_of(&snapshot, devices[i])->limited_by, "");
         assert_true(isnan(memory_context_that_fits(&snapshot)));
         assert_false(memory_would_fit(&snapshot, (struct memory_change){ .tokens = 1 }));
@@ -268,12 +269,80 @@ TEST(a_cache_of_an_unknown_kind_is_taken_to_grow_in_proportion_but_gives_no_figu
     struct snapshot snapshot = { 0 };
     start_machine(&snapshot);
     add(&snapshot, "CPU", MEMORY_KV_CACHE, "", 4000 * MB)->token_bytes = UNKNOWN;
-    pools_report(4100 * MB, 0, &snapshot);
+    pools_report((struct kernel_counts){ 4100 * MB, .file_bytes = 0 }, &snapshot);
     assert_true(memory_would_fit(&snapshot, (struct memory_change){ .tokens = 4 * 4096 }));
     assert_false(memory_would_fit(&snapshot, (struct memory_change){ .tokens = 5 * 4096 }));
     assert_false(memory_would_fit(&snapshot, (struct memory_change){ .stops_sliding = true }));
     assert_true(isnan(memory_kv_bytes_per_token(&snapshot)));
     assert_true(isnan(memory_context_that_fits(&snapshot)));
+    snapshot_free(&snapshot);
+}
+
+TEST(advice_leaves_the_prompt_cache_room_to_grow)
+{
+    struct snapshot snapshot = { 0 };
+    start_machine(&snapshot);
+    add(&snapshot, "CPU", MEMORY_KV_CACHE, "full", 4096 * MB)->token_bytes = MB;
+    pools_report((struct kernel_counts){ 4200 * MB, .file_bytes = 0 }, &snapshot);
+    const struct memory_change change = { .tokens = 12000 };
+    assert_true(memory_would_fit(&snapshot, change));
+    snapshot.setup.cache_ram_bytes = 8000 * MB;
+    assert_false(memory_would_fit(&snapshot, change));
+    assert_true(memory_context_that_fits(&snapshot) > 4096 + change.tokens);
+    snapshot_free(&snapshot);
+}
+
+TEST(mapped_weights_take_room_only_as_far_as_they_are_used_and_only_once)
+{
+    static const struct {
+        uint64_t needed, locked, shared, available, in_cgroup, left;
+    } cases[] = {
+        { 1000, 0, 0, 12000, 20000, 19000 },    /* the rest of the mapping was repacked */
+        { 8000, 8000, 0, 20000, 20000, 20000 }, /* --mlock */
+        { 8000, 0, 8000, 12000, 20000, 20000 }, /* a file in tmpfs */
+    };
+    struct snapshot snapshot = { 0 };
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        start_machine(&snapshot);
+        snapshot.machine.available_bytes = i % 2 ? UNKNOWN : cases[i / 2].available * MB;
+        snapshot.machine.cgroup_free_bytes = i % 2 ? cases[i / 2].in_cgroup * MB : UNKNOWN;
+        add(&snapshot, "CPU", MEMORY_WEIGHTS, "mapped", 8000 * MB)->needed_bytes =
+            cases[i / 2].needed * MB;
+        pools_report((struct kernel_counts){ 9000 * MB, 0, cases[i / 2].shared * MB,
+                                             cases[i / 2].locked * MB },
+                     &snapshot);
+        assert_int_equal(pool_of(&snapshot, "CPU")->free_bytes, cases[i / 2].left * MB);
+    }
+    snapshot_free(&snapshot);
+}
+
+TEST(an_apu_has_no_more_free_than_its_own_memory_and_the_machine_s)
+{
+    struct snapshot snapshot = { 0 };
+    start_machine(&snapshot);
+    add_card(&snapshot, 600, 1000, 31000);
+    snapshot.gpus.at[0].borrowable_bytes = 28000 * MB;
+    add(&snapshot, "ROCm0", MEMORY_WEIGHTS, "copied", 600 * MB);
+    pools_report((struct kernel_counts){ .resident_bytes = 300 * MB }, &snapshot);
+    assert_int_equal(pool_of(&snapshot, "ROCm0")->free_bytes, (2000 + 20000) * MB);
+    snapshot_free(&snapshot);
+}
+
+TEST(a_gpu_s_copy_of_a_quantised_layer_grows_with_the_context)
+{
+    struct holding holdings[] = {
+        { "CUDA0", MEMORY_KV_CACHE, "", 100 * MB, .quantised_width = 1024, .cells = 4096,
+          .streams = 1 },
+        { "CUDA0", MEMORY_COMPUTE, "", .bytes = 100 * MB },
+    };
+    const struct inventory inventory = { .holdings = { .at = holdings, .count = 2 },
+                                         .coverage = COVERS_HEAP,
+                                         .has_half_masks = true,
+                                         .counts.resident_bytes = MB };
+    struct snapshot snapshot = { 0 };
+    start_machine(&snapshot);
+    report(&inventory, &(context_list){ 0 }, &snapshot);
+    assert_int_equal(snapshot.allocations.at[1].token_bytes, 512 * 2 + 2 * 1024 * 2);
     snapshot_free(&snapshot);
 }
 
@@ -285,7 +354,8 @@ TEST(a_device_that_shares_the_machine_s_memory_counts_once)
         if (!is_software)
             add_card(&snapshot, 600, 12000, 32000);
         add(&snapshot, "Vulkan0", MEMORY_WEIGHTS, "copied", 600 * MB);
-        pools_report((is_software ? 900 : 300) * MB, 0, &snapshot);
+        pools_report((struct kernel_counts){ (is_software ? 900 : 300) * MB, .file_bytes = 0 },
+                     &snapshot);
         assert_string_equal(pool_of(&snapshot, "Vulkan0")->limited_by, SHARED_POOL);
         assert_int_equal(memory_bytes(&snapshot, "CPU", MEMORY_PARTS), 900 * MB);
     }
@@ -301,7 +371,7 @@ TEST(mapped_weights_take_room_in_a_cgroup_and_an_overdrawn_one_holds_a_shorter_c
     add(&snapshot, "CPU", MEMORY_WEIGHTS, "mapped", 800 * MB)->resident_bytes = 100 * MB;
     add(&snapshot, "CPU", MEMORY_KV_CACHE, "full", 4096 * 200000)->token_bytes = 200000;
     add(&snapshot, "CPU", MEMORY_COMPUTE, "", 500 * MB)->resident_bytes = 0;
-    pools_report(1200 * MB, 180 * MB, &snapshot);
+    pools_report((struct kernel_counts){ 1200 * MB, .file_bytes = 180 * MB }, &snapshot);
     assert_int_equal(memory_bytes(&snapshot, "CPU", MEMORY_OTHER),
                      1200 * MB - 180 * MB - 4096 * 200000);
     assert_string_equal(pool_of(&snapshot, "CPU")->limited_by, "cgroup");
@@ -318,7 +388,7 @@ TEST(where_memory_cannot_be_read_the_hook_s_survey_gives_the_caches)
                                    .members = { 8192, 8192, 2048, 512, 1, 1024 },
                                } };
     const context_list contexts = { .at = &context, .count = 1 };
-    struct inventory inventory = { .resident_bytes = 100 * MB };
+    struct inventory inventory = { .counts.resident_bytes = 100 * MB };
     struct snapshot snapshot = { 0 };
     start_machine(&snapshot);
     TEXT_SET(snapshot.run.engine, "llama.cpp");
@@ -345,6 +415,10 @@ int main(void)
         cmocka_unit_test(nothing_is_sure_to_fit_on_a_device_whose_memory_is_unknown),
         cmocka_unit_test(
             a_cache_of_an_unknown_kind_is_taken_to_grow_in_proportion_but_gives_no_figure),
+        cmocka_unit_test(advice_leaves_the_prompt_cache_room_to_grow),
+        cmocka_unit_test(mapped_weights_take_room_only_as_far_as_they_are_used_and_only_once),
+        cmocka_unit_test(an_apu_has_no_more_free_than_its_own_memory_and_the_machine_s),
+        cmocka_unit_test(a_gpu_s_copy_of_a_quantised_layer_grows_with_the_context),
         cmocka_unit_test(a_device_that_shares_the_machine_s_memory_counts_once),
         cmocka_unit_test(
             mapped_weights_take_room_in_a_cgroup_and_an_overdrawn_one_holds_a_shorter_context),

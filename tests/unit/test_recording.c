@@ -238,7 +238,10 @@ static void only_what_is_out_of_bounds_is_left_out(void **state)
     *LIST_ADD(snapshot.routers) = (struct router){ 1, UINT16_MAX, 8 };
     *LIST_ADD(snapshot.experts) = (struct expert){ 0, UINT16_MAX + 1, 1 };
     *LIST_ADD(snapshot.experts) = (struct expert){ 1, UINT16_MAX, 2 };
+    for (int i = 0; i < 3000; i++)
+        text_format(LIST_ADD(snapshot.pools)->device, DEVICE_NAME_SIZE, "CUDA%04d", i);
     write_and_read(&loop, &snapshot);
+    snapshot.pools.count = 128;
     snapshot.routers.at[0].experts = UNKNOWN;
     snapshot.experts.at[0] = snapshot.experts.at[--snapshot.experts.count];
     assert_same_snapshot(&loop.got, &snapshot);

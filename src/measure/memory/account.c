@@ -65,7 +65,8 @@ static bool take(struct memory_account *account, const struct process *process,
 /* An engine that rests changes nothing, though its timers take a little CPU time. */
 static bool is_due(struct memory_account *account, struct memory_sighting now)
 {
-    double growth = ratio(figure(now.resident_bytes), (double)account->inventory.resident_bytes);
+    double growth =
+        ratio(figure(now.resident_bytes), (double)account->inventory.counts.resident_bytes);
     bool has_jumped = now.surveys != account->taken.surveys || !(fabs(growth - 1) < LARGE_GROWTH);
     bool is_resting = now.resident_bytes == account->seen.resident_bytes &&
                       (double)(now.cpu_ns - account->seen.cpu_ns) <
@@ -101,6 +102,7 @@ static void add_holding(const struct holding *holding, const struct inventory *i
     struct allocation *row = allocation_add(snapshot, holding->device, holding->part);
     TEXT_SET(row->kind, holding->kind);
     row->bytes = holding->bytes;
+    row->needed_bytes = holding->needed_bytes;
     if (strcmp(holding->device, CPU_DEVICE) == 0) {
         row->resident_bytes = holding->resident_bytes;
         row->estimated = inventory->is_sampled ? ESTIMATED_RESIDENT : 0;
@@ -110,8 +112,8 @@ static void add_holding(const struct holding *holding, const struct inventory *i
 }
 
 /* Each token of a micro-batch has a mask for each cell of its stream and, without flash attention,
- * a score for each head. Where the compute buffers are not
- * told apart, they are in the host's `other`. */
+ * a score for each head. A GPU may convert one layer's keys and values to halves. Where the compute
+ * buffers are not told apart, they are in the host's `other`. */
 static void add_attention(const struct inventory *inventory, struct snapshot *snapshot)
 {
     uint64_t streams = UINT32_MAX, tokens = snapshot->setup.micro_batch;
@@ -122,19 +124,24 @@ static void add_attention(const struct inventory *inventory, struct snapshot *sn
                           (snapshot->pools.count > 2 ? PIPELINE_COPIES : 1);
     enum memory_part part = inventory->coverage == COVERS_FILES ? MEMORY_OTHER : MEMORY_COMPUTE;
     FOR_EACH (row, snapshot->allocations) {
-        bool attends = false;
-        FOR_EACH (cache, snapshot->allocations)
-            attends |= cache->part == MEMORY_KV_CACHE && strcmp(cache->device, row->device) == 0;
+        uint64_t heads = 0, width = 0;
+        FOR_EACH (cache, inventory->holdings) {
+            if (cache->part != MEMORY_KV_CACHE || strcmp(cache->device, row->device) != 0)
+                continue;
+            heads = inventory->score_heads;
+            width = strcmp(row->device, CPU_DEVICE) == 0 ? 0 : MAX(width, cache->quantised_width);
+        }
         if (row->part == part && !row->kind[0])
             row->token_bytes = (tokens == UNKNOWN ? DEFAULT_MICRO_BATCH : tokens) *
-                               (mask_bytes + attends * FLOAT * inventory->score_heads) / streams;
+                                   (mask_bytes + FLOAT * heads) / streams +
+                               2 * HALF * width;
     }
 }
 
 /* Between inventories, what the process gains goes to the prompt cache if that has been used. */
 static uint64_t extrapolate(const struct memory_account *account, struct snapshot *snapshot)
 {
-    uint64_t then = account->inventory.resident_bytes, now = account->seen.resident_bytes;
+    uint64_t then = account->inventory.counts.resident_bytes, now = account->seen.resident_bytes;
     if (!account->is_stale || now == UNKNOWN)
         return then;
     FOR_EACH (row, snapshot->allocations) {
@@ -172,12 +179,14 @@ void memory_account_report(const struct memory_account *account, const struct ca
                            struct snapshot *snapshot)
 {
     const struct inventory *inventory = &account->inventory;
-    if (!inventory->resident_bytes)
+    if (!inventory->counts.resident_bytes)
         return;
     FOR_EACH (holding, inventory->holdings)
         if (holding->part != MEMORY_OTHER)
             add_holding(holding, inventory, facts, snapshot);
-    pools_report(extrapolate(account, snapshot), inventory->file_bytes, snapshot);
+    struct kernel_counts counts = inventory->counts;
+    counts.resident_bytes = extrapolate(account, snapshot);
+    pools_report(counts, snapshot);
     add_attention(inventory, snapshot);
     TEXT_SET(snapshot->run.memory_why, why_incomplete(inventory, &snapshot->run));
     snapshot->setup.kv_bytes_per_token = to_figure(memory_kv_bytes_per_token(snapshot));

@@ -80,5 +80,5 @@ bool buffer_type_read(struct space *space, uint64_t address, struct buffer_type 
 bool buffer_type_is_host(const struct buffer_type *type)
 {
     return text_starts_with(type->name, "CPU") || strcmp(type->name, "AMX") == 0 ||
-           text_ends_with(type->name, "_Host");
+           fnmatch("*[-_]host", type->name, FNM_CASEFOLD) == 0;
 }

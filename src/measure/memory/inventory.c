@@ -36,7 +36,8 @@ struct buffer {
     uint64_t address, data, size; /* `data` means something in host memory only */
     size_t type;
     enum memory_part part;
-    uint64_t tensors, cells, streams;
+    uint64_t tensors, cells, streams, quantised_width;
+    uint64_t tensor_bytes;
     bool is_written; /* by a graph, though it outlasts it: so it is a cache */
 };
 
@@ -156,6 +157,8 @@ static void see_tensor(struct search *search, const struct tensor_copy *tensor, 
     inventory->has_half_masks |=
         !tensor->op && tensor->type == TYPE_F16 && strstr(tensor->name, "kq_mask");
     struct buffer *buffer = tensor->buffer ? find_buffer(search, tensor->buffer) : NULL;
+    if (buffer && !tensor->op && !tensor->view_source)
+        buffer->tensor_bytes += MIN(tensor->strides[3] * (uint64_t)tensor->shape[3], buffer->size);
     if (buffer && tensor->op == search->copy)
         buffer->is_written = true;
     if (!buffer || buffer->part != MEMORY_OTHER || tensor->op || tensor->view_source)
@@ -168,6 +171,7 @@ static void see_tensor(struct search *search, const struct tensor_copy *tensor, 
         buffer->tensors = context;
         buffer->cells = (uint64_t)tensor->shape[1];
         buffer->streams = (uint64_t)tensor->shape[2];
+        buffer->quantised_width = tensor->type == TYPE_F16 ? 0 : (uint16_t)tensor->shape[0];
     }
 }
 
@@ -194,6 +198,7 @@ static void hold(struct inventory *inventory, struct holding added)
             strcmp(holding->kind, added.kind) != 0 || strcmp(holding->device, added.device) != 0)
             continue;
         holding->bytes += added.bytes;
+        holding->needed_bytes += added.needed_bytes;
         holding->resident_bytes += added.resident_bytes;
         return;
     }
@@ -218,6 +223,9 @@ static void hold_buffer(struct search *search, const struct buffer *buffer,
         .bytes = buffer->size,
         .resident_bytes =
             is_host ? space_resident(search->space, buffer->data, buffer->size, stride) : 0,
+        .needed_bytes =
+            buffer->tensor_bytes ? MIN(buffer->tensor_bytes, buffer->size) : buffer->size,
+        .quantised_width = buffer->quantised_width,
         .tensors = buffer->tensors,
         .cells = buffer->cells,
         .streams = buffer->streams,
@@ -242,7 +250,12 @@ static void hold_all(struct search *search)
 {
     static const struct buffer_type plain = { .name = CPU_DEVICE };
     struct inventory *inventory = search->inventory;
-    uint64_t stride = 1 + inventory->resident_bytes / search->space->page / EXACT_PAGES;
+    uint64_t bytes = 0;
+    FOR_EACH (buffer, search->buffers)
+        bytes += buffer_type_is_host(&search->types.at[buffer->type]) ? buffer->size : 0;
+    FOR_EACH (saved, search->saved)
+        bytes += saved->size;
+    uint64_t stride = 1 + bytes / search->space->page / EXACT_PAGES;
     inventory->is_sampled = stride > 1;
     search->space->allowance = INT32_MAX;
     FOR_EACH (buffer, search->buffers)
@@ -276,14 +289,20 @@ static void find_buffers(struct search *search, const address_list *surveyed)
         inventory->coverage = COVERS_SURVEYS;
 }
 
+static uint64_t bytes_of(const char *status, const char *label)
+{
+    return (uint64_t)or_zero(proc_labelled(status, label)) << 10;
+}
+
 /* A process that is on its way out has none. */
 static bool read_counts(struct inventory *inventory, const struct process *process)
 {
     char status[16384] = "";
     file_read(process->dir, "status", status, sizeof status);
     uint64_t kib = proc_labelled(status, "VmRSS:");
-    inventory->resident_bytes = kib << 10;
-    inventory->file_bytes = (uint64_t)or_zero(proc_labelled(status, "RssFile:")) << 10;
+    inventory->counts =
+        (struct kernel_counts){ kib << 10, bytes_of(status, "RssFile:"),
+                                bytes_of(status, "RssShmem:"), bytes_of(status, "VmLck:") };
     return kib && kib != UNKNOWN;
 }
 

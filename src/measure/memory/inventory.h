@@ -12,7 +12,11 @@ struct holding {
     enum memory_part part;
     const char *kind;
     uint64_t bytes, resident_bytes;
-    uint64_t tensors; /* of a KV cache of llama.cpp's: the ggml context that has them, or 0 */
+    uint64_t
+        needed_bytes; /* of mapped weights, less those that were repacked or copied elsewhere */
+    uint64_t
+        quantised_width; /* of a KV cache that is not of halves: the numbers in a layer's key */
+    uint64_t tensors;    /* of a KV cache of llama.cpp's: the ggml context that has them, or 0 */
     uint64_t cells, streams; /* likewise. The first is for each of the second */
 };
 
@@ -22,16 +26,20 @@ enum coverage {
     COVERS_HEAP,
 };
 
+/* Of the whole process. The others are parts of the first. */
+struct kernel_counts {
+    uint64_t resident_bytes, file_bytes, shared_bytes, locked_bytes;
+};
+
 struct inventory {
     LIST_OF(struct holding) holdings;
     enum coverage coverage;
     bool is_readable;
-    bool is_interrupted;     /* the walk of the heap did not reach its end */
-    bool is_sampled;         /* the resident bytes are estimates */
-    uint64_t resident_bytes; /* of the whole process, at the time */
-    uint64_t file_bytes;     /* those of them that are of mapped files */
-    bool has_half_masks;     /* attention's masks are made as halves, not converted to them */
-    uint64_t score_heads;    /* whose scores attention keeps in memory: none with flash attention */
+    bool is_interrupted; /* the walk of the heap did not reach its end */
+    bool is_sampled;     /* the resident bytes are estimates */
+    struct kernel_counts counts;
+    bool has_half_masks;  /* attention's masks are made as halves, not converted to them */
+    uint64_t score_heads; /* whose scores attention keeps in memory: none with flash attention */
 };
 
 typedef LIST_OF(uint64_t) address_list;

@@ -24,9 +24,10 @@ static bool is_on_host(const struct allocation *row)
     return strcmp(row->device, CPU_DEVICE) == 0;
 }
 
-static bool is_remote(const char *device)
+/* It is on another machine or, with -sm row, on several cards. */
+static bool has_no_card(const char *device)
 {
-    return text_starts_with(device, "RPC");
+    return text_starts_with(device, "RPC") || text_ends_with(device, "_Split");
 }
 
 static double device_bytes(const struct snapshot *snapshot, const char *device)
@@ -46,7 +47,8 @@ static const struct gpu *card_of(const struct snapshot *snapshot, const struct p
     double bytes = device_bytes(snapshot, pool->device);
     FOR_EACH (other, snapshot->pools) {
         double others = device_bytes(snapshot, other->device);
-        rank += !is_remote(other->device) && (others > bytes || (others == bytes && other < pool));
+        rank +=
+            !has_no_card(other->device) && (others > bytes || (others == bytes && other < pool));
     }
     FOR_EACH (gpu, snapshot->gpus) {
         size_t before = 0;
@@ -63,9 +65,10 @@ static bool shares_host(const struct snapshot *snapshot, const char *device, con
 {
     if (card && card->total_bytes != UNKNOWN)
         return card->total_bytes == snapshot->machine.memory_bytes;
-    /* A container may hide the card, and these two have no software driver. */
-    return !snapshot->machine.gpu_maker[0] && !text_starts_with(device, "CUDA") &&
-           !text_starts_with(device, "ROCm");
+    /* Only these run in software or on a phone. A container may hide any other's card. */
+    return !snapshot->machine.gpu_maker[0] &&
+           (text_starts_with(device, "Vulkan") || text_starts_with(device, "OpenCL") ||
+            text_starts_with(device, "HTP"));
 }
 
 static void describe_device(struct snapshot *snapshot, struct pool *pool)
@@ -76,10 +79,13 @@ static void describe_device(struct snapshot *snapshot, struct pool *pool)
     } else if (card && card->total_bytes != UNKNOWN) {
         TEXT_SET(pool->limited_by, "card");
         pool->limit_bytes = card->total_bytes;
-        if (card->used_bytes != UNKNOWN)
-            pool->free_bytes = card->total_bytes - MIN(card->used_bytes, card->total_bytes);
+        double lacking = figure(card->borrowable_bytes) - figure(snapshot->machine.available_bytes);
+        double left = figure(card->total_bytes) - figure(card->used_bytes) - fmax(lacking, 0);
+        pool->free_bytes = isnan(left) ? UNKNOWN : estimate_round(fmax(left, 0));
     }
     double rest = card ? figure(card->own_bytes) - device_bytes(snapshot, pool->device) : NAN;
+    FOR_EACH (split, snapshot->pools)
+        rest = text_ends_with(split->device, "_Split") ? NAN : rest;
     if (!(rest > 0))
         return;
     struct allocation *other = allocation_add(snapshot, pool->device, MEMORY_OTHER);
@@ -100,7 +106,7 @@ static void add_devices(struct snapshot *snapshot)
         TEXT_SET(pool->device, row->device);
     }
     FOR_EACH (pool, snapshot->pools)
-        if (!is_remote(pool->device))
+        if (!has_no_card(pool->device))
             describe_device(snapshot, pool);
 }
 
@@ -114,10 +120,9 @@ static void add_other(struct snapshot *snapshot, const char *kind, double bytes,
 
 /* With no GPU, a device is software, and has its buffers in the process. Which of their pages have
  * been used cannot be seen. */
-static void add_rest_of_host(uint64_t resident_bytes, uint64_t file_bytes,
-                             struct snapshot *snapshot)
+static void add_rest_of_host(struct kernel_counts counts, struct snapshot *snapshot)
 {
-    double rest = (double)resident_bytes, libraries = (double)file_bytes;
+    double rest = (double)counts.resident_bytes, libraries = (double)counts.file_bytes;
     bool is_sampled = false, has_software = false;
     FOR_EACH (row, snapshot->allocations) {
         bool is_software = !is_on_host(row) && !snapshot->gpus.count &&
@@ -136,18 +141,21 @@ static void add_rest_of_host(uint64_t resident_bytes, uint64_t file_bytes,
         add_other(snapshot, LIBRARIES_KIND, libraries, is_sampled);
 }
 
-static void add_host(struct snapshot *snapshot)
+/* Mapped weights need room although the kernel could drop them, unless they are locked or in shared
+ * memory, and so have it already. */
+static void add_host(struct kernel_counts counts, struct snapshot *snapshot)
 {
     const struct machine *machine = &snapshot->machine;
-    double mapped = 0, unread = 0;
+    double needed = 0, resident = 0;
     FOR_EACH (row, snapshot->allocations) {
         if (strcmp(row->kind, "mapped") != 0)
             continue;
-        mapped += figure(row->bytes);
-        unread += figure(row->bytes) - figure(row->resident_bytes);
+        needed += figure(row->needed_bytes);
+        resident += figure(row->resident_bytes);
     }
-    double in_machine = figure(machine->available_bytes) - unread,
-           in_cgroup = figure(machine->cgroup_free_bytes) - mapped,
+    double shared = (double)counts.shared_bytes, kept = shared + (double)counts.locked_bytes;
+    double in_machine = figure(machine->available_bytes) + resident + shared - needed,
+           in_cgroup = figure(machine->cgroup_free_bytes) - fmax(needed - kept, 0),
            left = fmin(in_machine, in_cgroup);
     struct pool *pool = LIST_ADD(snapshot->pools);
     TEXT_SET(pool->device, CPU_DEVICE);
@@ -156,9 +164,9 @@ static void add_host(struct snapshot *snapshot)
     pool->free_bytes = isnan(left) ? UNKNOWN : estimate_round(fmax(left, 0));
 }
 
-void pools_report(uint64_t resident_bytes, uint64_t file_bytes, struct snapshot *snapshot)
+void pools_report(struct kernel_counts counts, struct snapshot *snapshot)
 {
     add_devices(snapshot);
-    add_rest_of_host(resident_bytes, file_bytes, snapshot);
-    add_host(snapshot);
+    add_rest_of_host(counts, snapshot);
+    add_host(counts, snapshot);
 }

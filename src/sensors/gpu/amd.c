@@ -61,6 +61,7 @@ static void read_amdgpu(const struct gpu_device *device, struct gpu_sample *samp
     if (device->files[NORTHBRIDGE] >= 0) {
         sample->used_bytes += gpu_number(device, GTT_USED);
         sample->total_bytes += gpu_number(device, GTT_TOTAL);
+        sample->borrowable_bytes = gpu_number(device, GTT_TOTAL) - gpu_number(device, GTT_USED);
     }
     sample->hz = gpu_number(device, CLOCK);
     sample->celsius = gpu_number(device, TEMPERATURE) / 1e3;

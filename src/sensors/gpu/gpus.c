@@ -180,6 +180,7 @@ static void update(struct gpu *row, const struct gpu_sample *sample, struct drm_
     name_causes(row, sample->throttle);
     row->used_bytes = gpu_whole(sample->used_bytes);
     row->total_bytes = gpu_whole(sample->total_bytes);
+    row->borrowable_bytes = gpu_whole(sample->borrowable_bytes);
     row->own_bytes = gpu_whole(fmax(sample->own_bytes, share.bytes));
     row->peak_own_bytes = gpu_whole(fmax(figure(row->peak_own_bytes), figure(row->own_bytes)));
     if (sample->bandwidth > 0 || !row->bandwidth)

@@ -24,7 +24,7 @@ const struct gpu_vendor *gpu_vendor_of(const char *driver)
 
 struct gpu_sample gpu_blank_sample(void)
 {
-    return (struct gpu_sample){ NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, UNKNOWN, "", "" };
+    return (struct gpu_sample){ NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, UNKNOWN, "", "" };
 }
 
 /* Of several that fit, the one whose number is lowest: a card's hwmon comes before its tiles'. */

@@ -15,7 +15,7 @@ enum throttle {
 /* One look at a device. NAN is what it does not tell. */
 struct gpu_sample {
     double busy; /* from 0 to 1 */
-    double used_bytes, total_bytes, own_bytes;
+    double used_bytes, total_bytes, own_bytes, borrowable_bytes;
     double hz, celsius;
     double bandwidth;     /* in bytes a second */
     double watts, joules; /* a running total of joules is the better of the two */
