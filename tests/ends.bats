@@ -76,10 +76,10 @@ hog() {
     watch -s 100 --source procfs
     await_reports 1
     kill -STOP "$MONITOR"
-    kill -HUP "$ENGINE"
+    kill -USR1 "$ENGINE"
     wait "$ENGINE" || true
     kill -CONT "$MONITOR"
-    if kernel_keeps_status; then ends_as '"signal"' null 1; else ends_as null null null; fi
+    if kernel_keeps_status; then ends_as '"signal"' null 10; else ends_as null null null; fi
 
     make_public
     unreaped "$STANDIN" --steps 0

@@ -46,7 +46,7 @@ setup() {
 
     "$GGMLTOP" --replay run --total -J --prometheus m.prom --report r.html >total.json
     holds total.json '.[0] | any(.memory[]; .name == "kv_cache" and .bytes == $bytes) and
-        (.memory | map(.bytes) | add) == .memory_limits[0].used_bytes and
+        (.memory | map(select(.kind != "libraries").bytes) | add) == .memory_limits[0].used_bytes and
         .target.kv_bytes_per_token * 4096 == $bytes' --argjson bytes "$bytes"
     "$GGMLTOP" --replay run --total -c --panel memory | grep ",memory,kv_cache,CPU,full,0,$bytes,"
     "$GGMLTOP" --replay run --total | grep -E '^kv_cache +full .* 4096 '
