@@ -383,7 +383,8 @@ TEST(mapped_weights_take_room_in_a_cgroup_and_an_overdrawn_one_holds_a_shorter_c
 TEST(where_memory_cannot_be_read_the_hook_s_survey_gives_the_caches)
 {
     struct context context = { .survey = {
-                                   .caches = { { 1000, 8192, 1, 0 }, { 5000, 1536, 1, 1 } },
+                                   .caches = { { 1000, 8192, .streams = 1 },
+                                               { 5000, 1536, 1, .slides = 1 } },
                                    .sets = { { 16, 1 }, { 32, 2 } },
                                    .members = { 8192, 8192, 2048, 512, 1, 1024 },
                                } };

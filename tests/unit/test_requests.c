@@ -422,13 +422,14 @@ TEST(only_a_run_of_small_pieces_is_a_small_batch)
 
 TEST(a_step_reads_the_weights_once_with_the_chosen_experts_and_the_filled_cells)
 {
-    slots[0].survey = (struct survey){ SERVED,
-                                       1000,
-                                       8000,
-                                       2000,
-                                       .state_bytes = 7,
-                                       .caches = { { 10, 4096, 1, false }, { 1, 768, 1, true } },
-                                       .members[MEMBER_WINDOW] = 128 };
+    slots[0].survey =
+        (struct survey){ SERVED,
+                         1000,
+                         8000,
+                         2000,
+                         .state_bytes = 7,
+                         .caches = { { 10, 4096, .streams = 1 }, { 1, 768, 1, .slides = true } },
+                         .members[MEMBER_WINDOW] = 128 };
     CALLS("0:0-98 1:0-198", "0:99");
     assert_int_equal(report()->weight_bytes, 1000 + 2000);
     assert_int_equal(snapshot.tokens.cache_bytes, 1000 + 100 + 7);

@@ -567,7 +567,8 @@ TEST(a_client_of_another_model_is_not_this_ones)
 
 TEST(a_prompts_time_left_allows_for_its_depth)
 {
-    const struct survey survey = { .weight_bytes = 100000000, .caches = { { 20000, 8192, 1, 0 } } };
+    const struct survey survey = { .weight_bytes = 100000000,
+                                   .caches = { { 20000, 8192, .streams = 1 } } };
     /* A token at depth 4,096 takes from half as much again to nine times as long as the first. */
     for (int halves = 1; halves <= 16; halves *= 2) {
         struct progress progress = { 0 };
