@@ -154,7 +154,10 @@ static void begin(const char *sequences, bool traced)
 /* A MUL_MAT in layer 0, or an ADD in layer 1. */
 static void op(int index, bool probed)
 {
-    static const struct tensor_copy weight = { .shape = { 8, 4, 1, 1 } };
+    static const struct {
+        struct tensor_copy copy;
+        uint64_t extra;
+    } weight = { .copy.shape = { 8, 4, 1, 1 } };
     static struct tensor_copy nodes[] = {
         { .op = MUL_MAT_OP, .name = "a-0", .shape = { 4, 1, 1, 1 } },
         { .op = ADD_OP, .name = "b-1" }

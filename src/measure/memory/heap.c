@@ -11,8 +11,8 @@ enum { HEADER = 16, LEAST_CHUNK = 32, PREVIOUS_IN_USE = 1, IS_MAPPED = 2, FLAGS 
 /* Before the first chunk are the arena's struct, or the thread variables of a static program. */
 enum { LONGEST_PREFIX = 4096, PROVING_CHUNKS = 8, GGML_ALIGNMENT = 64 };
 
-/* After so many pages in a row with no header, a mapping is another allocator's or a driver's. */
-enum { MOST_MISSES = 8192 };
+/* After so many bytes with no header, a mapping is another allocator's or a driver's. */
+#define LONGEST_GAP (UINT64_C(64) << 20)
 
 struct walk {
     struct space *space;
@@ -87,10 +87,9 @@ static bool walk_mappings(const struct walk *walk, const struct region *region)
 {
     uint64_t page = walk->space->page;
     bool is_whole = true;
-    uint64_t misses = 0;
+    uint64_t end = MIN(region->end, region->start + LONGEST_GAP);
     for (uint64_t at = region->start, size;
-         (at = space_next_resident(walk->space, at, region->end)) < region->end &&
-         walk->space->allowance > 0 && misses < MOST_MISSES;
+         (at = space_next_resident(walk->space, at, end)) < end && walk->space->allowance > 0;
          at += size) {
         uint64_t words[4] = { 0 };
         space_read(walk->space, words, sizeof words, at);
@@ -106,7 +105,7 @@ static bool walk_mappings(const struct walk *walk, const struct region *region)
             size = mapped;
             visit_mapped(walk, at, size);
         }
-        misses = size == page ? misses + 1 : 0;
+        end = size == page ? end : MIN(region->end, at + size + LONGEST_GAP);
     }
     return is_whole;
 }
