@@ -40,15 +40,20 @@ static uint64_t list_surveyed(const context_list *contexts, address_list *survey
     return sum;
 }
 
+/* Returns whether there is no need to try again. A load allocates too fast for a second try. */
 static bool take(struct memory_account *account, const struct process *process,
                  const struct engine *engine, const context_list *contexts,
                  const address_list *surveyed)
 {
-    struct inventory taken;
-    if (!inventory_take(&taken, process, engine, surveyed))
-        return false;
-    if (taken.is_interrupted && account->inventory.coverage == COVERS_HEAP &&
-        account->failed_walks++ < MOST_FAILED_WALKS) {
+    struct inventory taken = { .is_interrupted = true };
+    for (int i = 0; i < (surveyed->count ? 2 : 1) && taken.is_interrupted; i++) {
+        LIST_FREE(taken.holdings);
+        if (!inventory_take(&taken, process, engine, surveyed))
+            return false;
+    }
+    account->failed_walks = taken.is_interrupted ? account->failed_walks + 1 : 0;
+    bool is_final = !taken.is_interrupted || account->failed_walks > MOST_FAILED_WALKS;
+    if (!is_final && account->inventory.coverage == COVERS_HEAP) {
         LIST_FREE(taken.holdings);
         return false;
     }
@@ -58,8 +63,7 @@ static bool take(struct memory_account *account, const struct process *process,
         qsort(taken.holdings.at, taken.holdings.count, sizeof *taken.holdings.at, compare_holdings);
     LIST_FREE(account->inventory.holdings);
     account->inventory = taken;
-    account->failed_walks = 0;
-    return true;
+    return is_final;
 }
 
 /* An engine that rests changes nothing, though its timers take a little CPU time. */
@@ -164,9 +168,11 @@ static const char *why_incomplete(const struct inventory *inventory, const struc
     if (!inventory->is_readable)
         return "the engine's memory cannot be read, so some parts count as other: run ggmltop with "
                "sudo, or let it launch the engine";
+    if (inventory->is_interrupted)
+        return "the engine's heap is swapped out, or changed as it was read, so some parts count "
+               "as other";
     if (inventory->coverage == COVERS_SURVEYS)
-        return "the engine's heap is not glibc's, or is swapped out, so its prompt cache counts as "
-               "other";
+        return "the engine's heap is not glibc's, so its prompt cache counts as other";
     return "no buffer of ggml's has been found yet, so some parts count as other";
 }
 
