@@ -12,11 +12,8 @@
 
 const struct pool *growth_pool(const struct snapshot *delta)
 {
-    FOR_EACH (pool, delta->pools)
-        if (strcmp(pool->device, CPU_DEVICE) == 0 && pool->free_bytes != UNKNOWN &&
-            pool->limit_bytes != UNKNOWN)
-            return pool;
-    return NULL;
+    const struct pool *pool = memory_pool(delta, CPU_DEVICE);
+    return pool && pool->free_bytes != UNKNOWN && pool->limit_bytes != UNKNOWN ? pool : NULL;
 }
 
 void growth_add_period(struct growth *growth, const struct snapshot *delta, double age_ns)
@@ -57,7 +54,7 @@ void growth_add_period(struct growth *growth, const struct snapshot *delta, doub
     growth->rises[growth->count++] = rise;
 }
 
-double growth_recent_bytes(const struct growth *growth)
+static double recent_bytes(const struct growth *growth)
 {
     double bytes = 0;
     for (size_t i = 1; i < growth->count; i++)
@@ -74,5 +71,5 @@ double growth_bytes_per_ns(const struct growth *growth, double age_ns)
            gap_ns = span_ns / (double)(growth->count - 1), pause_ns = age_ns - last_ns;
     if (pause_ns > fmax(PAUSE_GAPS * gap_ns, LEAST_PAUSE_NS))
         return NAN;
-    return ratio(growth_recent_bytes(growth), span_ns + fmax(pause_ns - gap_ns, 0));
+    return ratio(recent_bytes(growth), span_ns + fmax(pause_ns - gap_ns, 0));
 }

@@ -29,8 +29,5 @@ const struct pool *growth_pool(const struct snapshot *delta);
 
 void growth_add_period(struct growth *growth, const struct snapshot *delta, double age_ns);
 
-/* Of the kept rises. */
-double growth_recent_bytes(const struct growth *growth);
-
 /* NAN before the second rise, and once they have stopped coming. */
 double growth_bytes_per_ns(const struct growth *growth, double age_ns);

@@ -1,6 +1,4 @@
 /* Memory that is running out. */
-#include <string.h>
-
 #include "findings/rules.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -27,7 +25,7 @@ static double bytes_left(const struct snapshot *delta, const struct growth *grow
 {
     double available = figure(delta->machine.available_bytes);
     FOR_EACH (row, delta->allocations)
-        available += strcmp(row->kind, "mapped") == 0 ? or_zero(row->resident_bytes) : 0;
+        available += allocation_is_mapped(row) ? or_zero(row->resident_bytes) : 0;
     return growth->first.has_room ? figure(pool->free_bytes)
                                   : fmin(available, figure(delta->machine.cgroup_free_bytes));
 }
@@ -37,8 +35,8 @@ static double slot_bytes(const struct snapshot *delta, bool of_checkpoints)
 {
     double bytes = 0;
     FOR_EACH (row, delta->allocations)
-        if (row->part == MEMORY_STATE || (row->part == MEMORY_KV_CACHE &&
-                                          (!of_checkpoints || strcmp(row->kind, "sliding") == 0)))
+        if (row->part == MEMORY_STATE ||
+            (row->part == MEMORY_KV_CACHE && (!of_checkpoints || allocation_is_sliding(row))))
             bytes += or_zero(row->bytes);
     return bytes;
 }

@@ -176,10 +176,15 @@ static double arithmetic_bound_ns(const struct step_cost *step)
     return step->arithmetic_ns == step_least_ns(step, 1) ? step->count * step->arithmetic_ns : 0;
 }
 
+const struct step_cost *limit_main_step(const struct limit *limit)
+{
+    return limit->step.count > 0 ? &limit->step : &limit->mixed;
+}
+
 static enum limit_kind kind_of(const struct snapshot *delta, enum phase phase,
                                const struct limit *limit, double measured_ns, bool lacks_gpu_rate)
 {
-    const struct step_cost *step = limit->step.count > 0 ? &limit->step : &limit->mixed;
+    const struct step_cost *step = limit_main_step(limit);
     if (!(step->count > 0 && step->bytes > 0 && limit->taken_ns > 0))
         return LIMIT_NO_STEPS;
     if (phase == PHASE_PREFILL && isnan(step->arithmetic_ns))
@@ -216,7 +221,7 @@ struct limit limit_of(const struct snapshot *delta, enum phase phase)
     } else {
         limit.bound = limit.is_arithmetic ? "arithmetic" : "memory";
         limit.ns = is_given && !limit.is_arithmetic ? limit.ns : fmin(limit.ns, limit.taken_ns);
-        bool is_cached = (step->count > 0 ? step : mixed)->is_in_cache;
+        bool is_cached = limit_main_step(&limit)->is_in_cache;
         limit.reading_ns = is_cached ? NAN : is_given ? all_read_ns : fmin(all_read_ns, limit.ns);
     }
     limit.bandwidth = NS_PER_S * ratio(bytes, limit.reading_ns);

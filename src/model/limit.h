@@ -41,6 +41,9 @@ struct limit {
 /* For PHASE_DECODE or PHASE_PREFILL. As with their rates, a mixed step counts in full for both. */
 struct limit limit_of(const struct snapshot *delta, enum phase phase);
 
+/* `step`, unless every step was a mixed one. */
+const struct step_cost *limit_main_step(const struct limit *limit);
+
 /* The least that a step could take, if it had `factor` times its tokens. */
 double step_least_ns(const struct step_cost *step, double factor);
 

@@ -15,12 +15,30 @@ const char *const memory_part_names[MEMORY_PARTS] = {
     "weights", "kv_cache", "state", "compute", "prompt_cache", "other",
 };
 
+bool allocation_is_mapped(const struct allocation *row)
+{
+    return strcmp(row->kind, "mapped") == 0;
+}
+
+bool allocation_is_sliding(const struct allocation *row)
+{
+    return strcmp(row->kind, "sliding") == 0;
+}
+
+const struct pool *memory_pool(const struct snapshot *snapshot, const char *device)
+{
+    FOR_EACH (pool, snapshot->pools)
+        if (strcmp(pool->device, device) == 0)
+            return pool;
+    return NULL;
+}
+
 bool memory_counts_for(const struct snapshot *snapshot, const struct allocation *row,
                        const char *device)
 {
-    FOR_EACH (pool, snapshot->pools)
-        if (strcmp(pool->device, row->device) == 0 && strcmp(pool->limited_by, SHARED_POOL) == 0)
-            return strcmp(device, CPU_DEVICE) == 0;
+    const struct pool *pool = memory_pool(snapshot, row->device);
+    if (pool && strcmp(pool->limited_by, SHARED_POOL) == 0)
+        return strcmp(device, CPU_DEVICE) == 0;
     return strcmp(device, row->device) == 0 && strcmp(row->kind, LIBRARIES_KIND) != 0;
 }
 
@@ -33,11 +51,6 @@ double memory_bytes(const struct snapshot *snapshot, const char *device, enum me
     return bytes;
 }
 
-static bool is_sliding(const struct allocation *row)
-{
-    return strcmp(row->kind, "sliding") == 0;
-}
-
 static double slots_of(const struct snapshot *snapshot)
 {
     return fmax(figure(snapshot->setup.slots), 1);
@@ -47,10 +60,10 @@ static double slots_of(const struct snapshot *snapshot)
 static double slot_bytes(const struct snapshot *snapshot, const struct allocation *row)
 {
     double bytes = figure(row->bytes);
-    if (is_sliding(row))
+    if (allocation_is_sliding(row))
         bytes += figure(row->growth_bytes) -
                  bytes * fmin(or_zero(snapshot->setup.micro_batch) / figure(row->cells), 1);
-    return row->part == MEMORY_STATE || is_sliding(row) ? bytes / slots_of(snapshot) : 0;
+    return row->part == MEMORY_STATE || allocation_is_sliding(row) ? bytes / slots_of(snapshot) : 0;
 }
 
 /* The cells of the largest cache stand in where the settings are not known yet. */
@@ -58,7 +71,7 @@ static double context_of(const struct snapshot *snapshot)
 {
     double cells = figure(snapshot->setup.context);
     FOR_EACH (row, snapshot->allocations)
-        if (snapshot->setup.context == UNKNOWN && !is_sliding(row))
+        if (snapshot->setup.context == UNKNOWN && !allocation_is_sliding(row))
             cells = fmax(cells, figure(row->cells));
     return cells;
 }
@@ -69,7 +82,7 @@ static double added_bytes(const struct snapshot *snapshot, const struct allocati
     double bytes = figure(row->bytes), cell_bytes = ratio(bytes, figure(row->cells));
     double added = change.slots * slot_bytes(snapshot, row);
     /* The pool has already set room aside for mapped weights. */
-    if (row->resident_bytes < row->bytes && strcmp(row->kind, "mapped") != 0)
+    if (row->resident_bytes < row->bytes && !allocation_is_mapped(row))
         added += bytes - figure(row->resident_bytes);
     /* A cache of an unknown kind grows at most in proportion. */
     if (row->token_bytes == UNKNOWN)
@@ -77,9 +90,9 @@ static double added_bytes(const struct snapshot *snapshot, const struct allocati
                    ? NAN
                    : added + bytes * (change.tokens / context_of(snapshot) + change.cache_growth);
     added += change.tokens * figure(row->token_bytes);
-    if (change.tokens > 0 && is_sliding(row))
+    if (change.tokens > 0 && allocation_is_sliding(row))
         added += fmin(figure(row->growth_bytes), change.tokens * cell_bytes);
-    if (change.stops_sliding && is_sliding(row))
+    if (change.stops_sliding && allocation_is_sliding(row))
         added += context_of(snapshot) * cell_bytes - bytes;
     return added + (row->part == MEMORY_KV_CACHE ? change.cache_growth * bytes : 0);
 }

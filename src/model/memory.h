@@ -53,6 +53,12 @@ extern const char *const memory_part_names[MEMORY_PARTS]; /* "kv_cache" */
 
 struct snapshot;
 
+bool allocation_is_mapped(const struct allocation *row);
+bool allocation_is_sliding(const struct allocation *row);
+
+/* Null if the device has none. */
+const struct pool *memory_pool(const struct snapshot *snapshot, const char *device);
+
 /* Whether a row counts against that device's limit. */
 bool memory_counts_for(const struct snapshot *snapshot, const struct allocation *row,
                        const char *device);

@@ -37,10 +37,10 @@ struct cell end_account(const struct snapshot *snapshot)
     if (snapshot->run.end != END_OUT_OF_MEMORY)
         return cell;
     TEXT_SET(cell.text, "The kernel killed it for lack of memory");
-    FOR_EACH (pool, snapshot->pools)
-        if (strcmp(pool->device, CPU_DEVICE) == 0 && pool->limit_bytes != UNKNOWN)
-            TEXT_FORMAT(cell.text, "%s, under the %s's %s", cell.text, pool->limited_by,
-                        format_short(figure(pool->limit_bytes), UNIT_BYTES).text);
+    const struct pool *pool = memory_pool(snapshot, CPU_DEVICE);
+    if (pool && pool->limit_bytes != UNKNOWN)
+        TEXT_FORMAT(cell.text, "%s, under the %s's %s", cell.text, pool->limited_by,
+                    format_short(figure(pool->limit_bytes), UNIT_BYTES).text);
     const char *before = ". It last had";
     for (enum memory_part part = 0; part < MEMORY_PARTS; part++) {
         double bytes = memory_bytes(snapshot, CPU_DEVICE, part);

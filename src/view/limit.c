@@ -29,11 +29,6 @@ struct cell limit_verdict(const struct snapshot *delta)
     return verdict;
 }
 
-static const struct step_cost *main_step(const struct limit *limit)
-{
-    return limit->step.count > 0 ? &limit->step : &limit->mixed;
-}
-
 struct cell limit_explain(const struct snapshot *delta, enum phase phase)
 {
     static const char *const reasons[] = {
@@ -47,7 +42,7 @@ struct cell limit_explain(const struct snapshot *delta, enum phase phase)
                             "while it is idle",
     };
     const struct limit limit = limit_of(delta, phase);
-    const struct step_cost *step = main_step(&limit);
+    const struct step_cost *step = limit_main_step(&limit);
     struct cell text = { "" }, times = { "" };
     if (!isnan(step->reading_ns))
         TEXT_FORMAT(times.text, "~%s to read %s MB", TIME(step->reading_ns),

@@ -221,14 +221,6 @@ static void add_card(struct snapshot *snapshot, uint64_t own, uint64_t used, uin
         (struct gpu){ .own_bytes = own * MB, .used_bytes = used * MB, .total_bytes = total * MB };
 }
 
-static const struct pool *pool_of(const struct snapshot *snapshot, const char *device)
-{
-    FOR_EACH (pool, snapshot->pools)
-        if (strcmp(pool->device, device) == 0)
-            return pool;
-    abort();
-}
-
 TEST(each_device_has_its_own_card_and_the_fullest_decides_what_fits)
 {
     struct snapshot snapshot = { 0 };
@@ -239,8 +231,8 @@ TEST(each_device_has_its_own_card_and_the_fullest_decides_what_fits)
     add(&snapshot, "CUDA0", MEMORY_KV_CACHE, "full", 5000 * MB)->token_bytes = 50000;
     add(&snapshot, "CUDA1", MEMORY_KV_CACHE, "full", 20000 * MB)->token_bytes = 100000;
     pools_report((struct kernel_counts){ 900 * MB, .file_bytes = 0 }, &snapshot);
-    assert_int_equal(pool_of(&snapshot, "CUDA0")->free_bytes, 1000 * MB);
-    assert_int_equal(pool_of(&snapshot, "CUDA1")->limit_bytes, 24000 * MB);
+    assert_int_equal(memory_pool(&snapshot, "CUDA0")->free_bytes, 1000 * MB);
+    assert_int_equal(memory_pool(&snapshot, "CUDA1")->limit_bytes, 24000 * MB);
     assert_int_equal(memory_bytes(&snapshot, "CUDA0", MEMORY_OTHER), 400 * MB);
     assert_int_equal(memory_bytes(&snapshot, "CPU", MEMORY_PARTS), 900 * MB);
     assert_int_equal(memory_kv_bytes_per_token(&snapshot), 150000);
@@ -257,7 +249,7 @@ TEST(nothing_is_sure_to_fit_on_a_device_whose_memory_is_unknown)
         start_machine(&snapshot);
         add(&snapshot, devices[i], MEMORY_KV_CACHE, "full", 100 * MB)->token_bytes = 1000;
         pools_report((struct kernel_counts){ 900 * MB, .file_bytes = 0 }, &snapshot);
-        assert_string_equal(pool_of(&snapshot, devices[i])->limited_by, "");
+        assert_string_equal(memory_pool(&snapshot, devices[i])->limited_by, "");
         assert_true(isnan(memory_context_that_fits(&snapshot)));
         assert_false(memory_would_fit(&snapshot, (struct memory_change){ .tokens = 1 }));
     }
@@ -311,7 +303,7 @@ TEST(mapped_weights_take_room_only_as_far_as_they_are_used_and_only_once)
         pools_report((struct kernel_counts){ 9000 * MB, 0, cases[i / 2].shared * MB,
                                              cases[i / 2].locked * MB },
                      &snapshot);
-        assert_int_equal(pool_of(&snapshot, "CPU")->free_bytes, cases[i / 2].left * MB);
+        assert_int_equal(memory_pool(&snapshot, "CPU")->free_bytes, cases[i / 2].left * MB);
     }
     snapshot_free(&snapshot);
 }
@@ -324,7 +316,7 @@ TEST(an_apu_has_no_more_free_than_its_own_memory_and_the_machine_s)
     snapshot.gpus.at[0].borrowable_bytes = 28000 * MB;
     add(&snapshot, "ROCm0", MEMORY_WEIGHTS, "copied", 600 * MB);
     pools_report((struct kernel_counts){ .resident_bytes = 300 * MB }, &snapshot);
-    assert_int_equal(pool_of(&snapshot, "ROCm0")->free_bytes, (2000 + 20000) * MB);
+    assert_int_equal(memory_pool(&snapshot, "ROCm0")->free_bytes, (2000 + 20000) * MB);
     snapshot_free(&snapshot);
 }
 
@@ -356,7 +348,7 @@ TEST(a_device_that_shares_the_machine_s_memory_counts_once)
         add(&snapshot, "Vulkan0", MEMORY_WEIGHTS, "copied", 600 * MB);
         pools_report((struct kernel_counts){ (is_software ? 900 : 300) * MB, .file_bytes = 0 },
                      &snapshot);
-        assert_string_equal(pool_of(&snapshot, "Vulkan0")->limited_by, SHARED_POOL);
+        assert_string_equal(memory_pool(&snapshot, "Vulkan0")->limited_by, SHARED_POOL);
         assert_int_equal(memory_bytes(&snapshot, "CPU", MEMORY_PARTS), 900 * MB);
     }
     snapshot_free(&snapshot);
@@ -374,8 +366,8 @@ TEST(mapped_weights_take_room_in_a_cgroup_and_an_overdrawn_one_holds_a_shorter_c
     pools_report((struct kernel_counts){ 1200 * MB, .file_bytes = 180 * MB }, &snapshot);
     assert_int_equal(memory_bytes(&snapshot, "CPU", MEMORY_OTHER),
                      1200 * MB - 180 * MB - 4096 * 200000);
-    assert_string_equal(pool_of(&snapshot, "CPU")->limited_by, "cgroup");
-    assert_int_equal(pool_of(&snapshot, "CPU")->free_bytes, 100 * MB);
+    assert_string_equal(memory_pool(&snapshot, "CPU")->limited_by, "cgroup");
+    assert_int_equal(memory_pool(&snapshot, "CPU")->free_bytes, 100 * MB);
     assert_in_range(memory_context_that_fits(&snapshot), 1792, 4096 - 2000);
     snapshot_free(&snapshot);
 }

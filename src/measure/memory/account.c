@@ -176,11 +176,6 @@ static const char *why_incomplete(const struct inventory *inventory, const struc
     return "no buffer of ggml's has been found yet, so some parts count as other";
 }
 
-static uint64_t to_figure(double value)
-{
-    return isnan(value) ? UNKNOWN : estimate_round(value);
-}
-
 void memory_account_report(const struct memory_account *account, const struct cache_facts *facts,
                            struct snapshot *snapshot)
 {
@@ -195,8 +190,8 @@ void memory_account_report(const struct memory_account *account, const struct ca
     pools_report(counts, snapshot);
     add_attention(inventory, snapshot);
     TEXT_SET(snapshot->run.memory_why, why_incomplete(inventory, &snapshot->run));
-    snapshot->setup.kv_bytes_per_token = to_figure(memory_kv_bytes_per_token(snapshot));
-    snapshot->setup.context_that_fits = to_figure(memory_context_that_fits(snapshot));
+    snapshot->setup.kv_bytes_per_token = estimate_round(memory_kv_bytes_per_token(snapshot));
+    snapshot->setup.context_that_fits = estimate_round(memory_context_that_fits(snapshot));
 }
 
 void memory_account_free(struct memory_account *account)

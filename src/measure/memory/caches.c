@@ -127,10 +127,9 @@ static void add_cleared(struct inventory *inventory, struct holding holding)
         *LIST_ADD(inventory->holdings) = holding;
 }
 
-/* A survey does not tell which device has a cache, so this is only for the CPU. */
 static void add_surveyed(const struct survey *survey, struct inventory *inventory)
 {
-    for (uint64_t i = 0; i < CACHES && !survey->device; i++) {
+    for (uint64_t i = 0; i < CACHES; i++) {
         const struct cache *cache = &survey->caches[i];
         struct holding holding = { .part = MEMORY_KV_CACHE,
                                    .bytes = cache->cell_bytes * cache->cells * cache->streams,
@@ -140,14 +139,15 @@ static void add_surveyed(const struct survey *survey, struct inventory *inventor
             holding.tensors = set->cache == i + 1 ? set->address : holding.tensors;
         add_cleared(inventory, holding);
     }
-    if (!survey->device)
-        add_cleared(inventory, (struct holding){ .part = MEMORY_STATE,
-                                                 .bytes = survey->state_bytes *
-                                                          survey->members[MEMBER_SLOTS] });
+    add_cleared(inventory,
+                (struct holding){ .part = MEMORY_STATE,
+                                  .bytes = survey->state_bytes * survey->members[MEMBER_SLOTS] });
 }
 
+/* A survey does not tell which device has a cache, so this is only for the CPU. */
 void caches_from_surveys(const context_list *contexts, struct inventory *inventory)
 {
     FOR_EACH (context, *contexts)
-        add_surveyed(&context->survey, inventory);
+        if (!context->survey.device)
+            add_surveyed(&context->survey, inventory);
 }

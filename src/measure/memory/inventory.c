@@ -9,12 +9,7 @@
 #include "util/file.h"
 #include "util/text.h"
 
-enum {
-    BUFFER_FUNCTIONS = 8,
-    LARGEST_BUFFER_STRUCT = 256,
-    USED_FOR_WEIGHTS = 1,
-    USED_TO_COMPUTE = 2
-};
+enum { BUFFER_FUNCTIONS = 8, LARGEST_BUFFER_STRUCT = 256, LAST_USAGE = 2 };
 enum { MOST_BUFFERS = 4096, MOST_TYPES = 64, MOST_FOUND = 1 << 16, MOST_HOLDINGS = 128 };
 enum { MOST_STREAMS = 256, MOST_CELLS = 1 << 28, MOST_HEADS = 4096, EXACT_PAGES = 1 << 18 };
 
@@ -73,7 +68,7 @@ static struct buffer *add_buffer(struct search *search, uint64_t address, uint64
     if (space_kind(search->space, get_base) != REGION_CODE ||
         search->buffers.count == MOST_BUFFERS ||
         !members_after_functions(search->space, address, BUFFER_FUNCTIONS, members, 4) ||
-        members[2] - 1 > MOST_BYTES || (uint32_t)members[3] > USED_TO_COMPUTE ||
+        members[2] - 1 > MOST_BYTES || (uint32_t)members[3] > LAST_USAGE ||
         !find_type(search, members[0], &type) ||
         text_starts_with(search->types.at[type].name, META_DEVICE))
         return NULL;

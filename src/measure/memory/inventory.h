@@ -12,11 +12,9 @@ struct holding {
     enum memory_part part;
     const char *kind;
     uint64_t bytes, resident_bytes;
-    uint64_t
-        needed_bytes; /* of mapped weights, less those that were repacked or copied elsewhere */
-    uint64_t
-        quantised_width; /* of a KV cache that is not of halves: the numbers in a layer's key */
-    uint64_t tensors;    /* of a KV cache of llama.cpp's: the ggml context that has them, or 0 */
+    uint64_t needed_bytes;    /* as in struct allocation */
+    uint64_t quantised_width; /* the numbers in a layer's key, unless they are halves */
+    uint64_t tensors; /* of a KV cache of llama.cpp's: the ggml context that has them, or 0 */
     uint64_t cells, streams; /* likewise. The first is for each of the second */
 };
 

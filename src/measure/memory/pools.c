@@ -96,10 +96,7 @@ static void describe_device(struct snapshot *snapshot, struct pool *pool)
 static void add_devices(struct snapshot *snapshot)
 {
     FOR_EACH (row, snapshot->allocations) {
-        bool is_known = is_on_host(row);
-        FOR_EACH (pool, snapshot->pools)
-            is_known |= strcmp(pool->device, row->device) == 0;
-        if (is_known)
+        if (is_on_host(row) || memory_pool(snapshot, row->device))
             continue;
         struct pool *pool = LIST_ADD(snapshot->pools);
         *pool = (struct pool){ .limit_bytes = UNKNOWN, .free_bytes = UNKNOWN };
@@ -128,7 +125,7 @@ static void add_rest_of_host(struct kernel_counts counts, struct snapshot *snaps
         bool is_software = !is_on_host(row) && !snapshot->gpus.count &&
                            memory_counts_for(snapshot, row, CPU_DEVICE);
         rest -= is_software ? figure(row->bytes) : or_zero(row->resident_bytes);
-        libraries -= strcmp(row->kind, "mapped") == 0 ? figure(row->resident_bytes) : 0;
+        libraries -= allocation_is_mapped(row) ? figure(row->resident_bytes) : 0;
         is_sampled |= row->estimated & ESTIMATED_RESIDENT;
         has_software |= is_software;
     }
@@ -148,7 +145,7 @@ static void add_host(struct kernel_counts counts, struct snapshot *snapshot)
     const struct machine *machine = &snapshot->machine;
     double needed = 0, resident = 0;
     FOR_EACH (row, snapshot->allocations) {
-        if (strcmp(row->kind, "mapped") != 0)
+        if (!allocation_is_mapped(row))
             continue;
         needed += figure(row->needed_bytes);
         resident += figure(row->resident_bytes);
