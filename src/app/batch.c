@@ -200,20 +200,20 @@ static void take_total(struct batch *batch, const struct snapshot *total,
     }
 }
 
-static void take_for_total(struct batch *batch, const struct history *history,
+static void take_for_total(struct batch *batch, const struct lifetime *lifetime,
                            const struct finding_list *findings)
 {
-    size_t index = run_engine_index(&history->latest.run);
+    size_t index = run_engine_index(&lifetime->latest.run);
     while (batch->slowest.count <= index)
         LIST_ADD(batch->slowest);
     struct slowest *slowest = &batch->slowest.at[index];
-    if (history->event == HISTORY_BEGIN) {
+    if (lifetime->event == LIFETIME_BEGIN) {
         *slowest = (struct slowest){ 0 };
-    } else if (history->event == HISTORY_INTERVAL) {
-        slowest_take(slowest, &history->interval);
-    } else if (history->event == HISTORY_END && history->intervals) {
+    } else if (lifetime->event == LIFETIME_INTERVAL) {
+        slowest_take(slowest, &lifetime->interval);
+    } else if (lifetime->event == LIFETIME_END && lifetime->intervals) {
         struct snapshot total = { 0 };
-        snapshot_copy(&total, &history->total);
+        snapshot_copy(&total, &lifetime->total);
         slowest_restore(slowest, &total);
         take_total(batch, &total, findings);
         snapshot_free(&total);
@@ -246,33 +246,33 @@ static void tell_of_end(const struct snapshot *last)
                  run->end == END_OUT_OF_MEMORY ? ". " : "", end_account(last).text);
 }
 
-static void take_history(void *context, const struct history *history)
+static void take_lifetime(void *context, const struct lifetime *lifetime)
 {
     struct batch *batch = context;
     const struct options *options = batch->options;
     const struct findings *findings = &batch->session.engine->findings;
     if (options->total)
-        take_for_total(batch, history, &findings->ever);
-    if (options->total || history->event != HISTORY_INTERVAL)
+        take_for_total(batch, lifetime, &findings->ever);
+    if (options->total || lifetime->event != LIFETIME_INTERVAL)
         return;
     if (options->format != FORMAT_NONE)
-        write_report(batch, &history->interval, &findings->now, &findings->ever);
-    else if (options->listen.text[0] && history->latest.run.state == RUN_EXITED)
-        tell_of_end(&history->interval);
+        write_report(batch, &lifetime->interval, &findings->now, &findings->ever);
+    else if (options->listen.text[0] && lifetime->latest.run.state == RUN_EXITED)
+        tell_of_end(&lifetime->interval);
     else if (options->listen.text[0])
-        tell_of_missing_tokens(batch, &history->latest.run);
+        tell_of_missing_tokens(batch, &lifetime->latest.run);
 }
 
 static void take_baseline(struct batch *batch)
 {
-    const struct snapshot *latest = &batch->session.engine->history.latest;
+    const struct snapshot *latest = &batch->session.engine->lifetime.latest;
     if (batch->options->list_targets) {
         write_targets(batch, latest);
         return;
     }
     bool waiting = !latest->run.link[0];
     FOR_EACH (engine, batch->session.engines)
-        waiting &= !run_is_present(&engine->history.latest.run);
+        waiting &= !run_is_present(&engine->lifetime.latest.run);
     /* A command whose engine has gone is most likely about to end. */
     if (waiting && !batch->waiting && !(batch->options->measure.command && batch->session.reports))
         complain("waiting for an inference process%s%s", latest->run.source_why[0] ? ": " : "",
@@ -307,7 +307,7 @@ static int run(struct batch *batch)
 {
     if (!session_open(&batch->session, batch->options, NULL))
         return EXIT_FAILURE;
-    batch->session.consumer = (struct history_consumer){ take_history, batch };
+    batch->session.consumer = (struct lifetime_consumer){ take_lifetime, batch };
     if (batch->options->listen.text[0])
         complain("serving http://%s/metrics", batch->options->listen.text);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */

@@ -25,11 +25,11 @@ struct report_file *report_file_open(const struct options *options, struct error
     return NULL;
 }
 
-void report_file_take(struct report_file *report, const struct history *history,
+void report_file_take(struct report_file *report, const struct lifetime *lifetime,
                       const struct findings *findings)
 {
     if (report->file.name || report->options->format == FORMAT_SCREEN)
-        report_data_take(&report->data, history, findings);
+        report_data_take(&report->data, lifetime, findings);
 }
 
 void report_file_rewind(struct report_file *report)

@@ -3,13 +3,13 @@
 
 #include "app/options.h"
 #include "findings/findings.h"
-#include "model/history.h"
+#include "model/lifetime.h"
 
 struct report_file;
 
 struct report_file *report_file_open(const struct options *options, struct error *error);
 
-void report_file_take(struct report_file *report, const struct history *history,
+void report_file_take(struct report_file *report, const struct lifetime *lifetime,
                       const struct findings *findings);
 
 /* Forgets all that it has taken. */

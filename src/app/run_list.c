@@ -20,34 +20,34 @@ bool is_same_model(const struct run *one, const struct run *other, bool on_same_
 }
 
 /* For an engine's first interval with work. */
-static struct model_run *begin_run(run_list *runs, const struct history *history)
+static struct model_run *begin_run(run_list *runs, const struct lifetime *lifetime)
 {
     struct model_run *found = NULL;
     FOR_EACH (run, *runs)
-        if (!found && !run->engine && is_same_model(&run->summary.run, &history->latest.run, true))
+        if (!found && !run->engine && is_same_model(&run->summary.run, &lifetime->latest.run, true))
             found = run;
     if (!found)
-        (found = LIST_ADD(*runs))->summary.run = history->latest.run;
-    found->engine = run_engine_index(&history->latest.run) + 1;
+        (found = LIST_ADD(*runs))->summary.run = lifetime->latest.run;
+    found->engine = run_engine_index(&lifetime->latest.run) + 1;
     found->summary.elapsed_ns +=
-        figure(history->total.run.elapsed_ns) - figure(history->interval.run.elapsed_ns);
+        figure(lifetime->total.run.elapsed_ns) - figure(lifetime->interval.run.elapsed_ns);
     return found;
 }
 
-static void take_history(void *context, const struct history *history)
+static void take_lifetime(void *context, const struct lifetime *lifetime)
 {
     struct collector *collector = context;
-    const struct snapshot *interval = &history->interval;
+    const struct snapshot *interval = &lifetime->interval;
     struct model_run *own = NULL;
     FOR_EACH (run, *collector->runs)
-        own = run->engine == run_engine_index(&history->latest.run) + 1 ? run : own;
-    if (own && history->event == HISTORY_END)
+        own = run->engine == run_engine_index(&lifetime->latest.run) + 1 ? run : own;
+    if (own && lifetime->event == LIFETIME_END)
         own->engine = 0;
     bool has_work = interval->steps.count || interval->ops.count ||
                     or_zero(interval->tokens.decode) + or_zero(interval->tokens.prefill) > 0;
-    if (history->event != HISTORY_INTERVAL || !(own || has_work))
+    if (lifetime->event != LIFETIME_INTERVAL || !(own || has_work))
         return;
-    own = own ? own : begin_run(collector->runs, history);
+    own = own ? own : begin_run(collector->runs, lifetime);
     collector->is_too_large |=
         !run_summary_add(&own->summary, interval) || collector->runs->count > MOST_ENGINE_INDEXES;
 }
@@ -72,7 +72,7 @@ bool run_list_collect(run_list *runs, const struct options *options, const char 
     sigprocmask(SIG_BLOCK, NULL, &mask);
     if (!session_open(&session, options, NULL))
         return false;
-    session.consumer = (struct history_consumer){ take_history, &collector };
+    session.consumer = (struct lifetime_consumer){ take_lifetime, &collector };
     enum session_event event = session_run(&session, NEVER, &collector.is_too_large);
     int status = session_close(&session);
     sigprocmask(SIG_SETMASK, &mask, NULL); /* nothing reads the signals from here on */

@@ -81,20 +81,20 @@ struct saving *saving_open(const struct options *options, struct error *error)
     return NULL;
 }
 
-bool saving_take(struct saving *saving, const struct history *history,
+bool saving_take(struct saving *saving, const struct lifetime *lifetime,
                  const struct findings *findings, struct error *error)
 {
     const char *page = saving->options->prometheus;
     saving->has_snapshot = true;
-    saving->has_report |= history->event == HISTORY_INTERVAL;
-    bool recorded = record(saving, &history->latest, error);
+    saving->has_report |= lifetime->event == LIFETIME_INTERVAL;
+    bool recorded = record(saving, &lifetime->latest, error);
     if (page || saving->server) {
         pthread_mutex_lock(&saving->store_lock);
-        metric_store_take(&saving->store, history, findings);
+        metric_store_take(&saving->store, lifetime, findings);
         pthread_mutex_unlock(&saving->store_lock);
     }
     /* Once an interval, however many engines there are. */
-    if (!page || !has_started(saving) || history->latest.run.is_partial == 1)
+    if (!page || !has_started(saving) || lifetime->latest.run.is_partial == 1)
         return recorded;
     struct error failure;
     bool written = prometheus_write(page, &saving->store, &failure);

@@ -3,14 +3,14 @@
 
 #include "app/options.h"
 #include "findings/findings.h"
-#include "model/history.h"
+#include "model/lifetime.h"
 
 struct saving;
 
 struct saving *saving_open(const struct options *options, struct error *error);
 
 /* False if a file cannot be written. `error` tells of that once, and the other file goes on. */
-bool saving_take(struct saving *saving, const struct history *history,
+bool saving_take(struct saving *saving, const struct lifetime *lifetime,
                  const struct findings *findings, struct error *error);
 
 void saving_close(struct saving *saving);

@@ -36,11 +36,11 @@ struct screen {
     bool is_stale, has_to_leave;
 };
 
-static void take_history(void *context, const struct history *history)
+static void take_lifetime(void *context, const struct lifetime *lifetime)
 {
     struct screen *screen = context;
     struct ui *ui = &screen->ui;
-    ui_take(ui, history, &screen->session.engine->findings);
+    ui_take(ui, lifetime, &screen->session.engine->findings);
     bool is_free_to_choose = ui->settings.can.pick && !screen->session.options->measure.pid;
     if (!screen->is_up && is_free_to_choose && ui_live(ui)->latest.targets.count > 1)
         ui_open(ui, PAGE_ENGINES);
@@ -105,9 +105,9 @@ static void carry_out_requests(struct screen *screen)
     if (requests->flags & WANTS_REPORT)
         session_save_report(session);
     FOR_EACH (engine, session->engines)
-        if ((requests->flags & WANTS_RESET) && engine->history.event != HISTORY_VACANT)
+        if ((requests->flags & WANTS_RESET) && engine->lifetime.event != LIFETIME_VACANT)
             feed_reset(&screen->ui.engines.feeds.at[engine - session->engines.at],
-                       &engine->history);
+                       &engine->lifetime);
     if (requests->flags & WANTS_INPUT)
         passthrough_open(&screen->passthrough, screen->session.source->terminal, &screen->ui.log);
     requests->controls.count = 0;
@@ -198,7 +198,7 @@ static void take_event(struct screen *screen)
         screen->has_to_leave = screen->ui.ended = true;
     screen->is_stale |= event != SESSION_TIMEOUT;
     /* The other engines' reports follow at once, and are drawn with it. */
-    if (event == SESSION_REPORT && screen->session.engine->history.latest.run.is_partial == 1)
+    if (event == SESSION_REPORT && screen->session.engine->lifetime.latest.run.is_partial == 1)
         screen->drawn_at_ns = MAX(screen->drawn_at_ns, clock_now() - FRAME_NS / 2);
     open_log_if_it_explains(screen);
 
@@ -239,7 +239,7 @@ static int run(struct screen *screen, const struct options *options)
         .can = screen->session.source->can,
     };
     ui_init(&screen->ui, &settings);
-    screen->session.consumer = (struct history_consumer){ take_history, screen };
+    screen->session.consumer = (struct lifetime_consumer){ take_lifetime, screen };
     while (!screen->has_to_leave && !(screen->ui.requests.flags & WANTS_QUIT))
         take_event(screen);
     passthrough_close(&screen->passthrough, &screen->ui.log);

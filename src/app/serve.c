@@ -95,7 +95,7 @@ static void forward_output(struct server *server)
 static void forward_snapshot(struct server *server, const struct session_engine *engine,
                              bool is_report)
 {
-    const struct snapshot *latest = &engine->history.latest;
+    const struct snapshot *latest = &engine->lifetime.latest;
     const struct run *run = &latest->run;
     struct forwarded *entry = &server->entries[run_engine_index(run)];
     bool is_routine = (is_report || run->state == RUN_WAITING) && entry->has_sent &&

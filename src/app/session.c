@@ -47,7 +47,7 @@ static sigset_t mask_stops(int how)
 static void forget_engines(struct session *session)
 {
     FOR_EACH (engine, session->engines) {
-        history_free(&engine->history);
+        lifetime_free(&engine->lifetime);
         findings_free(&engine->findings);
     }
 }
@@ -113,10 +113,10 @@ void session_save_timeline(struct session *session, const struct session_engine 
 {
     if (!session->source->can.timeline)
         fail(&session->pending, "a timeline needs an engine running on this machine");
-    else if (engine->history.latest.tokens.graphs == UNKNOWN || session->ended)
+    else if (engine->lifetime.latest.tokens.graphs == UNKNOWN || session->ended)
         fail(&session->pending, "a timeline needs a running engine with probes in it");
     else
-        capture_save_next_steps(session->capture, engine->history.latest.run.pid);
+        capture_save_next_steps(session->capture, engine->lifetime.latest.run.pid);
 }
 
 void session_save_report(struct session *session)
@@ -124,18 +124,18 @@ void session_save_report(struct session *session)
     report_file_save_copy(session->report, &session->pending);
 }
 
-static void take_history(void *context, const struct history *history)
+static void take_lifetime(void *context, const struct lifetime *lifetime)
 {
     struct session *session = context;
     struct findings *findings = &session->engine->findings;
-    if (history->event != HISTORY_END) {
-        capture_take_interval(session->capture, &history->interval);
-        findings_update(findings, &history->interval);
-        session->failed |= !saving_take(session->saving, history, findings, &session->pending);
+    if (lifetime->event != LIFETIME_END) {
+        capture_take_interval(session->capture, &lifetime->interval);
+        findings_update(findings, &lifetime->interval);
+        session->failed |= !saving_take(session->saving, lifetime, findings, &session->pending);
     }
-    report_file_take(session->report, history, findings);
+    report_file_take(session->report, lifetime, findings);
     if (session->consumer.take)
-        session->consumer.take(session->consumer.context, history);
+        session->consumer.take(session->consumer.context, lifetime);
 }
 
 static enum session_event take(struct session *session)
@@ -147,8 +147,8 @@ static enum session_event take(struct session *session)
     if (session->options->measure.bandwidth_gb_per_s > 0)
         session->incoming.machine.given_bandwidth =
             (uint64_t)(session->options->measure.bandwidth_gb_per_s * 1e9);
-    bool is_report = history_add(&session->engine->history, &session->incoming,
-                                 (struct history_consumer){ take_history, session });
+    bool is_report = lifetime_add(&session->engine->lifetime, &session->incoming,
+                                  (struct lifetime_consumer){ take_lifetime, session });
     if (is_report && run->is_partial != 1 && !session->source->catching_up &&
         ++session->reports == session->options->iterations)
         session->counted_out = true;
@@ -271,8 +271,8 @@ void session_finish(struct session *session)
     }
     session->ended = true;
     FOR_EACH (engine, session->engines)
-        history_end(&(session->engine = engine)->history,
-                    (struct history_consumer){ take_history, session });
+        lifetime_end(&(session->engine = engine)->lifetime,
+                     (struct lifetime_consumer){ take_lifetime, session });
     if (session->source->class->finish)
         session->source->class->finish(session->source);
 }

@@ -6,13 +6,13 @@
 
 #include "app/options.h"
 #include "findings/findings.h"
-#include "model/history.h"
+#include "model/lifetime.h"
 #include "source/source.h"
 
 enum session_event {
-    SESSION_REPORT,   /* the engine's history.interval is a new interval */
+    SESSION_REPORT,   /* the engine's lifetime.interval is a new interval */
     SESSION_BASELINE, /* a snapshot that ends no interval: a new engine, waiting, or -L's list */
-    SESSION_REWOUND,  /* the source starts again, and the histories are empty */
+    SESSION_REWOUND,  /* the source starts again, and the lifetimes are empty */
     SESSION_MESSAGE,  /* `message` is to be told */
     SESSION_READY,    /* the caller's descriptor has events, or a signal such as SIGWINCH came */
     SESSION_TIMEOUT,  /* the caller's deadline has passed */
@@ -22,7 +22,7 @@ enum session_event {
 
 /* What is known of the engine with one index, or of the last that had it. */
 struct session_engine {
-    struct history history;
+    struct lifetime lifetime;
     struct findings findings;
 };
 
@@ -31,7 +31,7 @@ struct session {
     struct source *source;
     LIST_OF(struct session_engine) engines; /* by engine index */
     struct session_engine *engine;          /* the one that the last event was about */
-    struct history_consumer consumer;       /* the mode's own, set once the session is open */
+    struct lifetime_consumer consumer;      /* the mode's own, set once the session is open */
     char message[MESSAGE_SIZE];
     bool failed; /* a message has told why, and the exit status will be 1 */
 

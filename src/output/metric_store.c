@@ -129,19 +129,19 @@ static void sum_threads_by_name(struct metric_set *set, const struct snapshot *i
     }
 }
 
-static void take_figures(struct metric_set *set, const struct history *history, bool by_model)
+static void take_figures(struct metric_set *set, const struct lifetime *lifetime, bool by_model)
 {
     if (by_model) {
-        copy_shown_parts(&set->totals, &history->interval, &history->interval);
-        sum_threads_by_name(set, &history->interval);
+        copy_shown_parts(&set->totals, &lifetime->interval, &lifetime->interval);
+        sum_threads_by_name(set, &lifetime->interval);
         snapshot_accumulate(&set->totals, &set->sums, MOST_ROWS);
     } else {
-        copy_shown_parts(&set->totals, &history->latest, &history->interval);
-        list_threads_by_id(&set->totals, &history->latest);
+        copy_shown_parts(&set->totals, &lifetime->latest, &lifetime->interval);
+        list_threads_by_id(&set->totals, &lifetime->latest);
     }
-    take_requests(set, &history->interval);
+    take_requests(set, &lifetime->interval);
     for (enum phase phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++) {
-        const struct limit limit = limit_of(&history->interval, phase);
+        const struct limit limit = limit_of(&lifetime->interval, phase);
         if (limit.kind != LIMIT_NO_STEPS)
             set->limits[phase] = limit;
     }
@@ -204,10 +204,10 @@ static struct metric_set *open_set(struct metric_store *store, const struct run 
     return set;
 }
 
-void metric_store_take(struct metric_store *store, const struct history *history,
+void metric_store_take(struct metric_store *store, const struct lifetime *lifetime,
                        const struct findings *findings)
 {
-    const struct run *run = &history->latest.run;
+    const struct run *run = &lifetime->latest.run;
     struct metric_set *set = NULL;
     store->turns++;
     store->wall_ns = run->wall_ns;
@@ -216,7 +216,7 @@ void metric_store_take(struct metric_store *store, const struct history *history
             /* An engine lets go of its model before it ends, and its last tokens are still that
              * model's. */
             other->is_up =
-                history->event == HISTORY_INTERVAL &&
+                lifetime->event == LIFETIME_INTERVAL &&
                 (!store->by_model || !run->model[0] || strcmp(other->model, run->model) == 0);
             set = other->is_up ? other : set;
         }
@@ -230,7 +230,7 @@ void metric_store_take(struct metric_store *store, const struct history *history
         set->is_up = run_is_present(run);
         for (size_t i = 0; i <= findings->now.count; i++)
             set->findings[i] = i < findings->now.count ? findings->now.at[i].id : NULL;
-        take_figures(set, history, store->by_model);
+        take_figures(set, lifetime, store->by_model);
     }
     remove_idle_sets(store, MOST_IDLE_SETS);
 }

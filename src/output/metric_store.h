@@ -3,7 +3,7 @@
 #pragma once
 
 #include "findings/findings.h"
-#include "model/history.h"
+#include "model/lifetime.h"
 #include "model/limit.h"
 
 enum { MOST_IDLE_SETS = 16, MOST_THREAD_NAMES = 16, MOST_BOUNDS = 20 };
@@ -49,7 +49,7 @@ struct metric_store {
 };
 
 /* Takes each event that has a snapshot, in order. */
-void metric_store_take(struct metric_store *store, const struct history *history,
+void metric_store_take(struct metric_store *store, const struct lifetime *lifetime,
                        const struct findings *findings);
 
 void metric_store_free(struct metric_store *store);

@@ -118,29 +118,29 @@ static void make_room(struct report_data *data)
     }
 }
 
-void report_data_take(struct report_data *data, const struct history *history,
+void report_data_take(struct report_data *data, const struct lifetime *lifetime,
                       const struct findings *findings)
 {
     struct report_engine *engine = NULL;
     FOR_EACH (each, data->engines)
         if (!each->is_over &&
-            run_engine_index(&each->total.run) == run_engine_index(&history->latest.run))
+            run_engine_index(&each->total.run) == run_engine_index(&lifetime->latest.run))
             engine = each;
-    if (engine && history->event == HISTORY_END)
+    if (engine && lifetime->event == LIFETIME_END)
         engine->is_over = true;
-    if (history->event != HISTORY_INTERVAL)
+    if (lifetime->event != LIFETIME_INTERVAL)
         return;
     if (!engine) {
         make_room(data);
         engine = LIST_ADD(data->engines);
         *engine =
-            (struct report_engine){ .began_wall_ns = history->first.run.wall_ns, .stride = 1 };
+            (struct report_engine){ .began_wall_ns = lifetime->first.run.wall_ns, .stride = 1 };
     }
-    snapshot_copy(&engine->total, &history->total);
-    slowest_take(&engine->slowest, &history->interval);
+    snapshot_copy(&engine->total, &lifetime->total);
+    slowest_take(&engine->slowest, &lifetime->interval);
     slowest_restore(&engine->slowest, &engine->total);
     engine->findings = findings->ever;
-    add_interval(engine, &history->interval, findings);
+    add_interval(engine, &lifetime->interval, findings);
 }
 
 void report_data_free(struct report_data *data)

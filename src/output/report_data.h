@@ -3,7 +3,7 @@
 #pragma once
 
 #include "findings/findings.h"
-#include "model/history.h"
+#include "model/lifetime.h"
 #include "view/slowest.h"
 
 enum { REPORT_POINTS = 240, REPORT_ENGINES = 32 };
@@ -41,8 +41,8 @@ struct report_data {
     uint64_t left_out; /* past REPORT_ENGINES, those that are over and did least make room */
 };
 
-/* Takes the history's latest event. */
-void report_data_take(struct report_data *data, const struct history *history,
+/* Takes the lifetime's latest event. */
+void report_data_take(struct report_data *data, const struct lifetime *lifetime,
                       const struct findings *findings);
 
 /* Leaves it as if zeroed. */

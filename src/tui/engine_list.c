@@ -27,14 +27,14 @@ static void follow_busiest(struct engine_list *list)
         list->shown = (size_t)(best - list->feeds.at);
 }
 
-void engine_list_take(struct engine_list *list, const struct history *history,
+void engine_list_take(struct engine_list *list, const struct lifetime *lifetime,
                       const struct findings *findings, bool may_move)
 {
-    const struct run *run = &history->latest.run;
+    const struct run *run = &lifetime->latest.run;
     while (list->feeds.count <= run_engine_index(run))
         LIST_ADD(list->feeds);
     struct feed *feed = &list->feeds.at[run_engine_index(run)];
-    feed_take(feed, history, findings);
+    feed_take(feed, lifetime, findings);
     list->now_ns = run->wall_ns;
     /* A choice is of an engine, and ends with it. One of a device lasts. */
     if (run_engine_index(run) == list->shown && !run_is_present(run) && !run->host[0])

@@ -12,7 +12,7 @@ struct engine_list {
 };
 
 /* As feed_take. With `may_move`, another engine may be shown from here on. */
-void engine_list_take(struct engine_list *list, const struct history *history,
+void engine_list_take(struct engine_list *list, const struct lifetime *lifetime,
                       const struct findings *findings, bool may_move);
 
 /* Whether that index has a row: its engine is there or has just gone, or it stands for a device. */

@@ -110,29 +110,29 @@ static void take_interval(struct feed *feed, const struct snapshot *interval)
     }
 }
 
-void feed_take(struct feed *feed, const struct history *history, const struct findings *findings)
+void feed_take(struct feed *feed, const struct lifetime *lifetime, const struct findings *findings)
 {
-    const struct run *run = &history->latest.run;
-    bool is_waiting = history->event == HISTORY_VACANT;
-    if (history->event == HISTORY_END)
+    const struct run *run = &lifetime->latest.run;
+    bool is_waiting = lifetime->event == LIFETIME_VACANT;
+    if (lifetime->event == LIFETIME_END)
         return;
-    if (history->event == HISTORY_BEGIN)
+    if (lifetime->event == LIFETIME_BEGIN)
         feed_free(feed);
     snapshot_copy(&feed->latest,
-                  &(struct snapshot){ .run = *run, .targets = history->latest.targets });
+                  &(struct snapshot){ .run = *run, .targets = lifetime->latest.targets });
     /* The last engine's figures stay up until there is another. */
     if (is_waiting && feed->has_engine)
         return;
 
     feed->run = *run;
     feed->has_engine = !is_waiting;
-    snapshot_subtract(&feed->total, &history->total, &feed->at_reset);
+    snapshot_subtract(&feed->total, &lifetime->total, &feed->at_reset);
     /* The part-interval at an exit is too short to say anything about the threads. */
     if (run->state != RUN_EXITED || !feed->series.count)
-        snapshot_copy(&feed->interval, &history->interval);
-    if (history->event == HISTORY_INTERVAL) {
-        take_interval(feed, &history->interval);
-        series_add(&feed->series, &history->interval, run->elapsed_ns, &feed->findings.now,
+        snapshot_copy(&feed->interval, &lifetime->interval);
+    if (lifetime->event == LIFETIME_INTERVAL) {
+        take_interval(feed, &lifetime->interval);
+        series_add(&feed->series, &lifetime->interval, run->elapsed_ns, &feed->findings.now,
                    &findings->now);
     } else {
         feed->first_token_ms = feed->queue_ms = feed->accepted_pct = NAN;
@@ -141,10 +141,10 @@ void feed_take(struct feed *feed, const struct history *history, const struct fi
     feed->findings.ever = findings->ever;
 }
 
-void feed_reset(struct feed *feed, const struct history *history)
+void feed_reset(struct feed *feed, const struct lifetime *lifetime)
 {
-    snapshot_copy(&feed->at_reset, &history->total);
-    snapshot_subtract(&feed->total, &history->total, &feed->at_reset);
+    snapshot_copy(&feed->at_reset, &lifetime->total);
+    snapshot_subtract(&feed->total, &lifetime->total, &feed->at_reset);
 }
 
 uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns)

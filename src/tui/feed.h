@@ -2,7 +2,7 @@
 #pragma once
 
 #include "findings/findings.h"
-#include "model/history.h"
+#include "model/lifetime.h"
 #include "tui/series.h"
 #include "view/tokens.h"
 
@@ -36,9 +36,9 @@ struct feed {
     bool has_engine;
 };
 
-/* Takes the history's latest event. */
-void feed_take(struct feed *feed, const struct history *history, const struct findings *findings);
-void feed_reset(struct feed *feed, const struct history *history);
+/* Takes the lifetime's latest event. */
+void feed_take(struct feed *feed, const struct lifetime *lifetime, const struct findings *findings);
+void feed_reset(struct feed *feed, const struct lifetime *lifetime);
 void feed_copy(struct feed *to, const struct feed *from);
 
 /* Leaves it as if zeroed. */

@@ -121,11 +121,11 @@ static void show_other_engine(struct ui *ui)
     ui_request(ui, CONTROL_FOCUS, (int64_t)ui->engines.shown);
 }
 
-void ui_take(struct ui *ui, const struct history *history, const struct findings *findings)
+void ui_take(struct ui *ui, const struct lifetime *lifetime, const struct findings *findings)
 {
     size_t before = ui->engines.shown;
     bool may_move = !is_frozen(ui) && (ui->page == PAGE_MAIN || ui->page == PAGE_LOG);
-    engine_list_take(&ui->engines, history, findings, may_move);
+    engine_list_take(&ui->engines, lifetime, findings, may_move);
     if (ui->engines.shown != before)
         show_other_engine(ui);
 }

@@ -163,8 +163,8 @@ extern const struct page pages[PAGES];
 void ui_init(struct ui *ui, const struct ui_settings *settings);
 void ui_free(struct ui *ui);
 
-/* Takes the history's latest event. */
-void ui_take(struct ui *ui, const struct history *history, const struct findings *findings);
+/* Takes the lifetime's latest event. */
+void ui_take(struct ui *ui, const struct lifetime *lifetime, const struct findings *findings);
 
 /* For when the source starts again. The choice of an engine stays. */
 void ui_forget(struct ui *ui);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/history.h"
+#include "model/lifetime.h"
 #include "output/html_comparison.h"
 #include "output/html_report.h"
 #include "output/plain.h"
@@ -78,9 +78,11 @@ static void add_edited(struct bytes *file, const uint8_t *data, size_t size)
     snapshot_free(&snapshot);
 }
 
-static void write_outputs(FILE *out, const struct history *history, const struct findings *findings)
+static void write_outputs(FILE *out, const struct lifetime *lifetime,
+                          const struct findings *findings)
 {
-    struct report report = { .scope = { .delta = &history->interval, .findings = &findings->now } };
+    struct report report = { .scope = { .delta = &lifetime->interval,
+                                        .findings = &findings->now } };
     struct csv csv = report_csv_columns(&report);
     report_write_text(out, &(struct report){ .scope = report.scope, .panels = "all" });
     report_write_json(out, &report);
@@ -114,17 +116,17 @@ struct consumers {
     struct metric_store store;
 };
 
-static void consume(void *context, const struct history *history)
+static void consume(void *context, const struct lifetime *lifetime)
 {
     struct consumers *all = context;
-    if (history->event != HISTORY_END) {
-        findings_update(&all->findings, &history->interval);
-        metric_store_take(&all->store, history, &all->findings);
+    if (lifetime->event != LIFETIME_END) {
+        findings_update(&all->findings, &lifetime->interval);
+        metric_store_take(&all->store, lifetime, &all->findings);
     }
-    report_data_take(&all->data, history, &all->findings);
-    if (history->event == HISTORY_INTERVAL) {
-        run_summary_add(&all->runs[history->intervals % 2], &history->interval);
-        write_outputs(all->out, history, &all->findings);
+    report_data_take(&all->data, lifetime, &all->findings);
+    if (lifetime->event == LIFETIME_INTERVAL) {
+        run_summary_add(&all->runs[lifetime->intervals % 2], &lifetime->interval);
+        write_outputs(all->out, lifetime, &all->findings);
     }
 }
 
@@ -134,12 +136,12 @@ static void replay(const struct bytes *file)
     if (!out && !(out = fopen("/dev/null", "we")))
         abort();
     struct snapshot snapshot = { 0 };
-    struct history history = { 0 };
+    struct lifetime lifetime = { 0 };
     struct consumers all = { out, .store.by_model = file->count % 2 };
     struct decoder *decoder = decoder_open();
     decoder_feed(decoder, file->at, file->count);
     while (decoder_next(decoder, &snapshot, &error) == DECODED_SNAPSHOT && is_small(&snapshot))
-        history_add(&history, &snapshot, (struct history_consumer){ consume, &all });
+        lifetime_add(&lifetime, &snapshot, (struct lifetime_consumer){ consume, &all });
     write_endings(out, all.runs);
     html_write_report(out, &all.data, NULL, NULL);
     report_data_free(&all.data);
@@ -149,7 +151,7 @@ static void replay(const struct bytes *file)
     run_summary_free(&all.runs[0]);
     run_summary_free(&all.runs[1]);
     findings_free(&all.findings);
-    history_free(&history);
+    lifetime_free(&lifetime);
     snapshot_free(&snapshot);
 }
 

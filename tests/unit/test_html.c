@@ -12,7 +12,7 @@
 
 static struct {
     struct snapshot totals;
-    struct history history;
+    struct lifetime lifetime;
     struct findings findings;
     struct report_data data;
     struct memory_stream page;
@@ -22,21 +22,21 @@ static int forget(void **state)
 {
     (void)state;
     snapshot_free(&run.totals);
-    history_free(&run.history);
+    lifetime_free(&run.lifetime);
     report_data_free(&run.data);
     free(run.page.bytes);
     memset(&run, 0, sizeof run);
     return 0;
 }
 
-static void consume(void *data, const struct history *history)
+static void consume(void *data, const struct lifetime *lifetime)
 {
-    report_data_take(data, history, &run.findings);
+    report_data_take(data, lifetime, &run.findings);
 }
 
 static void take(void)
 {
-    history_add(&run.history, &run.totals, (struct history_consumer){ consume, &run.data });
+    lifetime_add(&run.lifetime, &run.totals, (struct lifetime_consumer){ consume, &run.data });
 }
 
 static const char *page(void)
@@ -70,7 +70,7 @@ TEST(the_memory_is_the_last_account_that_had_the_model)
         }
         run.totals.run.state = second == 4 ? RUN_EXITED : RUN_RUNNING;
         take();
-        assert_int_equal(run.history.interval.allocations.count, second == 3 ? 2 : 8);
+        assert_int_equal(run.lifetime.interval.allocations.count, second == 3 ? 2 : 8);
     }
     const char *text = page();
     assert_non_null(strstr(text, "of the cgroup's"));

@@ -12,7 +12,7 @@
 enum { ENGINES = 4 };
 
 static struct metric_store store;
-static struct history histories[ENGINES];
+static struct lifetime lifetimes[ENGINES];
 static struct findings findings;
 static struct snapshot next;
 static char *page;
@@ -24,7 +24,7 @@ static int start_again(void **state)
     store = (struct metric_store){ .by_model = true };
     findings.now.count = 0;
     for (size_t i = 0; i < ENGINES; i++)
-        history_free(&histories[i]);
+        lifetime_free(&lifetimes[i]);
     return 0;
 }
 
@@ -39,17 +39,17 @@ static void prepare(uint64_t pid, const char *model, uint64_t seconds, enum run_
         thread->tid += pid;
 }
 
-static void consume(void *context, const struct history *history)
+static void consume(void *context, const struct lifetime *lifetime)
 {
-    if (history->event != HISTORY_END)
-        metric_store_take(context, history, &findings);
+    if (lifetime->event != LIFETIME_END)
+        metric_store_take(context, lifetime, &findings);
 }
 
 static void take(uint64_t engine)
 {
     next.run.engine_index = engine;
     snapshot_sort(&next);
-    history_add(&histories[engine], &next, (struct history_consumer){ consume, &store });
+    lifetime_add(&lifetimes[engine], &next, (struct lifetime_consumer){ consume, &store });
     struct memory_stream draft;
     memory_stream_open(&draft);
     prometheus_print(draft.out, &store);

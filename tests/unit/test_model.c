@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "measure/estimate/node_names.h"
-#include "model/history.h"
+#include "model/lifetime.h"
 #include "model/rates.h"
 #include "sensors/syscalls.h"
 #include "target/maps.h"
@@ -70,19 +70,19 @@ TEST(a_delta_matches_rows_by_key_and_keeps_what_is_unknown)
     snapshot_free(&delta);
 }
 
-static void log_event(void *log, const struct history *history)
+static void log_event(void *log, const struct lifetime *lifetime)
 {
     static const char *const names[] = { "vacant", "begin", "interval", "end" };
-    sprintf(strchr(log, '\0'), "%s %d/%d, ", names[history->event],
-            (int)history->interval.tokens.decode, (int)history->total.tokens.decode);
+    sprintf(strchr(log, '\0'), "%s %d/%d, ", names[lifetime->event],
+            (int)lifetime->interval.tokens.decode, (int)lifetime->total.tokens.decode);
 }
 
 TEST(each_engine_begins_and_ends_once_and_has_totals_of_its_own)
 {
-    struct history history = { 0 };
+    struct lifetime lifetime = { 0 };
     struct snapshot snapshot = { 0 };
     char log[256] = "";
-    const struct history_consumer consumer = { log_event, log };
+    const struct lifetime_consumer consumer = { log_event, log };
     const uint64_t series[][3] = {
         { 1, 5, RUN_RUNNING },   { 1, 9, RUN_RUNNING },  { 2, 100, RUN_RUNNING },
         { 2, 101, RUN_STOPPED }, { 2, 103, RUN_EXITED }, { 3, 0, RUN_WAITING },
@@ -91,14 +91,14 @@ TEST(each_engine_begins_and_ends_once_and_has_totals_of_its_own)
     for (size_t i = 0; i < COUNT_OF(series); i++) {
         fill(&snapshot, series[i][0], series[i][1]);
         snapshot.run.state = series[i][2];
-        history_add(&history, &snapshot, consumer);
+        lifetime_add(&lifetime, &snapshot, consumer);
     }
-    history_end(&history, consumer);
-    history_end(&history, consumer);
+    lifetime_end(&lifetime, consumer);
+    lifetime_end(&lifetime, consumer);
     assert_string_equal(log,
                         "begin 0/0, interval 4/4, end 4/4, begin 0/0, interval 1/1, interval 2/3, "
                         "end 2/3, vacant 0/0, begin 0/0, end 0/0, ");
-    history_free(&history);
+    lifetime_free(&lifetime);
     snapshot_free(&snapshot);
 }
 

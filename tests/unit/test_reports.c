@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/history.h"
+#include "model/lifetime.h"
 #include "output/report.h"
 #include "util/clock.h"
 #include "util/text.h"

@@ -15,18 +15,18 @@
 #include "util/text.h"
 
 static struct ui ui;
-static struct history history;
+static struct lifetime lifetime;
 static struct findings findings;
 static struct snapshot snapshot;
 
-static void consume(void *context, const struct history *told)
+static void consume(void *context, const struct lifetime *told)
 {
     ui_take(context, told, &findings);
 }
 
 static void deliver(void)
 {
-    history_add(&history, &snapshot, (struct history_consumer){ consume, &ui });
+    lifetime_add(&lifetime, &snapshot, (struct lifetime_consumer){ consume, &ui });
 }
 
 static void run_until(uint64_t seconds)
@@ -56,7 +56,7 @@ static int tear_down(void **state)
 {
     (void)state;
     ui_free(&ui);
-    history_free(&history);
+    lifetime_free(&lifetime);
     snapshot_free(&snapshot);
     return 0;
 }
@@ -451,16 +451,16 @@ TEST(views_sample_only_while_they_are_open)
 /* Two seconds of an engine in place 1, as busy as the first. */
 static void add_other_engine(void)
 {
-    struct history other = { 0 };
+    struct lifetime other = { 0 };
     for (uint64_t second = 0; second < 2; second++) {
         example_fill(&snapshot, second);
         snapshot.run.elapsed_ns = second * NS_PER_S;
         snapshot.run.engine_index = 1;
         snapshot.run.pid = 200;
         TEXT_SET(snapshot.run.model, "other:8b");
-        history_add(&other, &snapshot, (struct history_consumer){ consume, &ui });
+        lifetime_add(&other, &snapshot, (struct lifetime_consumer){ consume, &ui });
     }
-    history_free(&other);
+    lifetime_free(&other);
 }
 
 TEST(the_panels_move_to_a_busier_engine_but_not_from_under_the_user)

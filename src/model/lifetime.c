@@ -1,18 +1,18 @@
-#include "model/history.h"
+#include "model/lifetime.h"
 
 #include <string.h>
 
-static bool has_engine(const struct history *history)
+static bool has_engine(const struct lifetime *lifetime)
 {
-    return history->event == HISTORY_BEGIN || history->event == HISTORY_INTERVAL;
+    return lifetime->event == LIFETIME_BEGIN || lifetime->event == LIFETIME_INTERVAL;
 }
 
-void history_end(struct history *history, struct history_consumer consumer)
+void lifetime_end(struct lifetime *lifetime, struct lifetime_consumer consumer)
 {
-    if (!has_engine(history))
+    if (!has_engine(lifetime))
         return;
-    history->event = HISTORY_END;
-    consumer.take(consumer.context, history);
+    lifetime->event = LIFETIME_END;
+    consumer.take(consumer.context, lifetime);
 }
 
 static unsigned model_parts(const struct snapshot *snapshot)
@@ -48,37 +48,37 @@ static struct snapshot with_account(struct snapshot snapshot, const struct snaps
     return snapshot;
 }
 
-bool history_add(struct history *history, const struct snapshot *snapshot,
-                 struct history_consumer consumer)
+bool lifetime_add(struct lifetime *lifetime, const struct snapshot *snapshot,
+                  struct lifetime_consumer consumer)
 {
     bool is_vacant = snapshot->run.state == RUN_WAITING;
-    bool continues = has_engine(history) && !is_vacant &&
-                     snapshot->run.generation == history->latest.run.generation;
+    bool continues = has_engine(lifetime) && !is_vacant &&
+                     snapshot->run.generation == lifetime->latest.run.generation;
     if (!continues) {
-        history_end(history, consumer);
-        history_free(history); /* the index may stay unused for long */
-        snapshot_copy(&history->first, snapshot);
+        lifetime_end(lifetime, consumer);
+        lifetime_free(lifetime); /* the index may stay unused for long */
+        snapshot_copy(&lifetime->first, snapshot);
     }
-    keep_account(&history->account, snapshot);
-    const struct snapshot kept = with_account(*snapshot, &history->account);
-    snapshot_subtract(&history->interval, snapshot->run.state == RUN_EXITED ? &kept : snapshot,
-                      continues ? &history->latest : snapshot);
-    snapshot_subtract(&history->total, &kept, &history->first);
-    snapshot_copy(&history->latest, snapshot);
-    history->intervals += continues;
-    history->event = continues ? HISTORY_INTERVAL : is_vacant ? HISTORY_VACANT : HISTORY_BEGIN;
-    consumer.take(consumer.context, history);
+    keep_account(&lifetime->account, snapshot);
+    const struct snapshot kept = with_account(*snapshot, &lifetime->account);
+    snapshot_subtract(&lifetime->interval, snapshot->run.state == RUN_EXITED ? &kept : snapshot,
+                      continues ? &lifetime->latest : snapshot);
+    snapshot_subtract(&lifetime->total, &kept, &lifetime->first);
+    snapshot_copy(&lifetime->latest, snapshot);
+    lifetime->intervals += continues;
+    lifetime->event = continues ? LIFETIME_INTERVAL : is_vacant ? LIFETIME_VACANT : LIFETIME_BEGIN;
+    consumer.take(consumer.context, lifetime);
     if (snapshot->run.state == RUN_EXITED)
-        history_end(history, consumer);
+        lifetime_end(lifetime, consumer);
     return continues;
 }
 
-void history_free(struct history *history)
+void lifetime_free(struct lifetime *lifetime)
 {
-    snapshot_free(&history->latest);
-    snapshot_free(&history->interval);
-    snapshot_free(&history->total);
-    snapshot_free(&history->first);
-    snapshot_free(&history->account);
-    *history = (struct history){ 0 };
+    snapshot_free(&lifetime->latest);
+    snapshot_free(&lifetime->interval);
+    snapshot_free(&lifetime->total);
+    snapshot_free(&lifetime->first);
+    snapshot_free(&lifetime->account);
+    *lifetime = (struct lifetime){ 0 };
 }
