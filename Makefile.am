@@ -26,6 +26,7 @@ include mk/output.am
 include mk/view.am
 include mk/findings.am
 include mk/source.am
+include mk/history.am
 include mk/recording.am
 include mk/measure.am
 include mk/inject.am

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "history/writer.h"
 #include "output/http.h"
 #include "source/settings.h"
 #include "util/error.h"
@@ -27,6 +28,10 @@ struct options {
     const char *ssh, *adb; /* the last of each */
     const char *run_as;
     const char *replay;
+    struct time_words {
+        const char *from, *to; /* as typed, or null */
+    } span;
+    bool follows; /* the replay is of the service's history, in place of measuring */
 
     /* What to show. FORMAT_SCREEN is left only when there is a terminal to draw on. */
     enum format format;
@@ -36,6 +41,8 @@ struct options {
 
     /* What else to write. */
     const char *record, *prometheus, *timeline, *report;
+    const char *history;
+    struct keep keep;
     struct http_address listen;
     enum timeline_format timeline_format;
     double trigger_ms; /* 0: none */

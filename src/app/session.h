@@ -29,6 +29,8 @@ struct session_engine {
 struct session {
     const struct options *options;
     struct source *source;
+    struct history *history;                /* that the source replays, or null */
+    struct wall_span span;                  /* of that */
     LIST_OF(struct session_engine) engines; /* by engine index */
     struct session_engine *engine;          /* the one that the last event was about */
     struct lifetime_consumer consumer;      /* the mode's own, set once the session is open */

@@ -30,6 +30,7 @@ enum control_kind {
     CONTROL_INTERRUPT, /* we got a SIGINT: let the command have it, and go on until it ends */
     CONTROL_INJECT,    /* value: the pid of the watched process, which is to get the hook */
     CONTROL_FOCUS,     /* value: the index of the selected engine, for functions and a timeline */
+    CONTROL_GO_TO,     /* value: a position in a replay; INT64_MAX is its end, or now */
 };
 
 /* A snapshot's `source_why` ends with this where CONTROL_INJECT would work. */

@@ -46,6 +46,8 @@ const struct part snapshot_parts[] = {
     PART(clients, client, true),
     PART(allocations, allocation, true),
     PART(pools, pool, true),
+    PART(stamp, stamp, false),
+    PART(findings, recorded_finding, true),
     { 0 },
 };
 

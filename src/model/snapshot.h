@@ -4,6 +4,7 @@
 
 #include "model/gpu.h"
 #include "model/histogram.h"
+#include "model/history.h"
 #include "model/machine.h"
 #include "model/memory.h"
 #include "model/request.h"
@@ -207,6 +208,7 @@ struct snapshot {
     struct machine machine;
     struct reload reload;
     struct waits waits;
+    struct stamp stamp;
     LIST_OF(struct request) requests;
     LIST_OF(struct client) clients;
     LIST_OF(struct steps) steps;
@@ -226,6 +228,7 @@ struct snapshot {
     LIST_OF(struct step_group) step_groups;
     LIST_OF(struct allocation) allocations;
     LIST_OF(struct pool) pools;
+    LIST_OF(struct recorded_finding) findings;
 };
 
 extern const char *const phase_names[PHASES];

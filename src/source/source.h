@@ -37,6 +37,8 @@ struct source {
     int fd;                     /* poll again when this is readable; -1 for none */
     uint64_t deadline_ns;       /* or at this time on clock_now(); NEVER for none */
     int terminal;               /* the command's, to write keys to; only with `can.type` */
+    uint64_t position_ns;       /* of a replay's latest interval */
+    bool is_live;               /* a replay is at the end of a history that is being written */
     bool catching_up;           /* a seek is under way, so do not draw */
     char status[64];            /* for the header: the place in a replay, or the remote host */
     char warning[MESSAGE_SIZE]; /* to be told once: whoever tells it empties it */
