@@ -156,12 +156,22 @@ struct cell format_time(uint64_t wall_ns)
     return cell;
 }
 
-struct cell format_clock(uint64_t wall_ns, bool is_local)
+static struct cell format_wall(const char *format, uint64_t wall_ns, bool is_local)
 {
     struct cell cell = { "" };
     time_t seconds = (time_t)(wall_ns / NS_PER_S);
     struct tm parts;
     if (wall_ns != UNKNOWN && (is_local ? localtime_r : gmtime_r)(&seconds, &parts))
-        strftime(cell.text, sizeof cell.text, "%H:%M:%S", &parts);
+        strftime(cell.text, sizeof cell.text, format, &parts);
     return cell;
+}
+
+struct cell format_clock(uint64_t wall_ns, bool is_local)
+{
+    return format_wall("%T", wall_ns, is_local);
+}
+
+struct cell format_date(uint64_t wall_ns, bool is_local)
+{
+    return format_wall("%F %T", wall_ns, is_local);
 }

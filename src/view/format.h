@@ -33,3 +33,6 @@ struct cell format_time(uint64_t wall_ns);
 
 /* Likewise "14:02:11", in local time or UTC. */
 struct cell format_clock(uint64_t wall_ns, bool is_local);
+
+/* Likewise "2026-01-31 14:02:11". */
+struct cell format_date(uint64_t wall_ns, bool is_local);

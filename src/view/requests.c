@@ -1,5 +1,6 @@
 #include "view/requests.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "util/clock.h"
@@ -11,8 +12,24 @@
     COLUMN(request_row, member, title, UNIT_TEXT, width, rank, COLUMN_SHOWN | (flags), help)
 #define TIME(key, member, help) DATA_FIGURE(request_row, key, request.member, UNIT_MILLIS, help)
 
+enum { ORIGIN_COLUMNS = 7 };
+
 /* clang-format off */
-static const struct column request_columns[] = {
+static const struct column columns[] = {
+    COLUMN(past_request_row, key, NULL, UNIT_TEXT, 0, 0, COLUMN_SHOWN, NULL), /* for table_find */
+    COLUMN(past_request_row, date, "ARRIVED", UNIT_TEXT, 19, 0, COLUMN_SHOWN,
+           "when it arrived or, if that was not seen, when it began"),
+    FIGURE(past_request_row, host, origin.host, "HOST", UNIT_TEXT, 8, 5, COLUMN_OPTIONAL,
+           "its engine's machine"),
+    FIGURE(past_request_row, model, origin.model, "MODEL", UNIT_TEXT, 12, 4, COLUMN_OPTIONAL,
+           "its engine's model"),
+    DATA_FIGURE(past_request_row, pid, origin.pid, UNIT_ID, "its engine's process"),
+    DATA_COLUMN(past_request_row, ended, UNIT_TEXT, "the end of its last interval, in UTC"),
+    COLUMN(past_request_row, seen_ms, "SEEN", UNIT_MILLIS, 7, 1, COLUMN_OPTIONAL,
+           "the part of its time that was seen, if its arrival was not"),
+
+    /* The table of a delta has those from here on. */
+    [ORIGIN_COLUMNS] =
     FIGURE(request_row, id, request.id, "REQUEST", UNIT_ID, 7, 0, 0, "numbered as they arrive"),
     DATA_COLUMN(request_row, state, UNIT_TEXT, "waiting, prefill, decode, sending or done"),
     DATA_COLUMN(request_row, outcome, UNIT_TEXT, "finished, cancelled or lost"),
@@ -189,7 +206,32 @@ const struct table_class requests_table = {
     .panel = "request",
     .name_key = "id",
     .row_size = sizeof(struct request_row),
-    .columns = request_columns,
+    .columns = columns + ORIGIN_COLUMNS,
     .heading = "Requests",
     .fill = fill_requests,
+};
+
+void past_requests_fill(struct table *table, const past_request_list *requests)
+{
+    table->rows.count = 0;
+    FOR_EACH (past, *requests) {
+        struct past_request_row *row = table_add(table);
+        fill_row(&row->row, &past->request, true);
+        row->row.at[0] = '\0';
+        row->origin = past->origin;
+        row->seen_ms = row->row.unseen ? request_seen_ns(&past->request) / NS_PER_MS : NAN;
+        TEXT_SET(row->ended, format_time(past->origin.end_wall_ns).text);
+        TEXT_SET(row->date, format_date(past->request.wall_ns, true).text);
+        TEXT_FORMAT(row->key, "%" PRIu64 " %" PRIu64 " %" PRIu64, past->origin.position_ns,
+                    past->origin.engine_index, past->request.id);
+    }
+}
+
+const struct table_class past_requests_table = {
+    .key = "requests",
+    .panel = "request",
+    .name_key = "id",
+    .row_size = sizeof(struct past_request_row),
+    .columns = columns,
+    .heading = "Slowest requests",
 };

@@ -1,7 +1,7 @@
 /* The table of requests: those that wait or are under way, and those that ended in the delta. */
 #pragma once
 
-#include "model/request.h"
+#include "model/history.h"
 #include "view/table.h"
 
 struct request_row {
@@ -18,4 +18,16 @@ struct request_row {
     bool unseen;            /* its arrival was not seen */
 };
 
-extern const struct table_class requests_table, clients_table;
+/* A request of any engine and any day. */
+struct past_request_row {
+    struct request_row row; /* first, likewise */
+    struct request_origin origin;
+    char ended[32];
+    double seen_ms;
+    char key[64], date[24];
+};
+
+extern const struct table_class requests_table, clients_table, past_requests_table;
+
+/* Replaces the rows of a past_requests_table, and keeps the list's order. Dates are local. */
+void past_requests_fill(struct table *table, const past_request_list *requests);
