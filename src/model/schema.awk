@@ -1,4 +1,5 @@
-# Reads snapshot.h after the preprocessor, and prints a macro with the fields of each struct.
+# Reads snapshot.h after the preprocessor, and prints macros with the fields, the keys and the
+# counters of each struct.
 BEGIN {
     RS = ";"
     kinds["KEY"] = "FIELD_KEY, false"
@@ -15,7 +16,18 @@ match($0, /struct [a-z_]+ [{]/) {
 $1 in kinds {
     for (i = 2; i <= NF; i++) {
         sub(/[[,].*/, "", $i)
-        fields[type] = fields[type] " FIELD(" type ", " $i ", " kinds[$1] ")"
+        field = " FIELD(" type ", " $i ", " kinds[$1] ")"
+        fields[type] = fields[type] field
+        if ($1 ~ /^KEY/)
+            keys[type] = keys[type] field
+        if ($1 == "COUNTER")
+            counters[type] = counters[type] field
     }
 }
-END { for (type in fields) print "#define FIELDS_OF_" type fields[type] }
+END {
+    for (type in fields) {
+        print "#define FIELDS_OF_" type fields[type]
+        print "#define KEYS_OF_" type keys[type]
+        print "#define COUNTERS_OF_" type counters[type]
+    }
+}

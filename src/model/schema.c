@@ -7,16 +7,12 @@
 
 #define FIELD(type, member, role, is_text)                                                         \
     { #member, role, is_text, offsetof(struct type, member), sizeof(((struct type *)0)->member) },
-#define PART(member, type, is_list)                                                                \
+#define TABLE(fields) ((const struct field[]){ fields{ 0 } })
+#define PART(member, type, list)                                                                   \
     {                                                                                              \
-#member, is_list, offsetof(struct snapshot, member), sizeof(struct type),                  \
-            (const struct field[])                                                                 \
-        {                                                                                          \
-            FIELDS_OF_##type                                                                       \
-            {                                                                                      \
-                0                                                                                  \
-            }                                                                                      \
-        }                                                                                          \
+        .name = #member, .is_list = (list), .offset = offsetof(struct snapshot, member),           \
+        .row_size = sizeof(struct type), .fields = TABLE(FIELDS_OF_##type),                        \
+        .keys = TABLE(KEYS_OF_##type), .counters = TABLE(COUNTERS_OF_##type)                       \
     }
 
 const struct part snapshot_parts[] = {
@@ -69,9 +65,7 @@ const struct field *part_field(const struct part *part, const char *name)
 
 int part_compare(const struct part *part, const void *left, const void *right)
 {
-    for (const struct field *field = part->fields; field->name; field++) {
-        if (field->role != FIELD_KEY)
-            continue;
+    for (const struct field *field = part->keys; field->name; field++) {
         const void *a = (const char *)left + field->offset;
         const void *b = (const char *)right + field->offset;
         const uint64_t *x = a, *y = b;

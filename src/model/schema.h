@@ -47,12 +47,19 @@ struct field {
     size_t offset, size; /* in bytes */
 };
 
+/* In numbers; 0 for text. */
+static inline size_t field_width(const struct field *field)
+{
+    return field->is_text ? 0 : field->size / sizeof(uint64_t);
+}
+
 /* A member of the snapshot: one struct, or a list of rows. */
 struct part {
     const char *name;
     bool is_list;
     size_t offset, row_size;
-    const struct field *fields; /* ends with a null name */
+    const struct field *fields, *keys,
+        *counters; /* all, and two kinds; each ends with a null name */
 };
 
 extern const struct part snapshot_parts[]; /* ends with a null name */

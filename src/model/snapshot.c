@@ -71,12 +71,16 @@ void snapshot_copy(struct snapshot *to, const struct snapshot *from)
 
 static void subtract_row(const struct part *part, void *row, const void *earlier)
 {
-    for (const struct field *field = part->fields; field->name; field++) {
-        if (field->role != FIELD_COUNTER)
-            continue;
+    for (const struct field *field = part->counters; field->name; field++) {
         uint64_t *totals = (uint64_t *)((char *)row + field->offset);
         const uint64_t *before = (const uint64_t *)((const char *)earlier + field->offset);
-        for (size_t i = 0; i < field->size / sizeof *totals; i++)
+        size_t width = field_width(field);
+        /* Most histograms of a long run get nothing in any one interval. */
+        if (width > 1 && memcmp(totals, before, field->size) == 0) {
+            memset(totals, 0, field->size);
+            continue;
+        }
+        for (size_t i = 0; i < width; i++)
             if (totals[i] != UNKNOWN && before[i] != UNKNOWN)
                 totals[i] -= MIN(totals[i], before[i]);
     }
@@ -85,7 +89,8 @@ static void subtract_row(const struct part *part, void *row, const void *earlier
 void snapshot_subtract(struct snapshot *delta, const struct snapshot *later,
                        const struct snapshot *earlier)
 {
-    snapshot_copy(delta, later);
+    if (delta != later)
+        snapshot_copy(delta, later);
     for (const struct part *part = snapshot_parts; part->name; part++) {
         const struct list rows = snapshot_rows(delta, part), before = snapshot_rows(earlier, part);
         for (size_t i = 0, j = 0; i < rows.count && j < before.count;) {

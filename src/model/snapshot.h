@@ -245,7 +245,7 @@ void snapshot_copy(struct snapshot *to, const struct snapshot *from);
 void snapshot_free(struct snapshot *snapshot);
 
 /* The delta has every row of `later`, idle ones too. A row that `earlier` lacks, or a total that
- * it did not know, counts from zero. Both must be sorted. */
+ * it did not know, counts from zero. Both must be sorted. `delta` may be `later`. */
 void snapshot_subtract(struct snapshot *delta, const struct snapshot *later,
                        const struct snapshot *earlier);
 

@@ -57,7 +57,7 @@ static void get_field(struct number_reader *reader, struct stored_part *part)
     uint64_t width = get_number(reader);
     reader->failed |= width > MAX_FIELD_WIDTH;
     const struct field *ours = part->ours ? part_field(part->ours, name) : NULL;
-    if (ours && width != (ours->is_text ? 0 : ours->size / sizeof(uint64_t)))
+    if (ours && width != field_width(ours))
         ours = NULL;
     *LIST_ADD(part->fields) = (struct stored_field){ ours, width };
     part->row_bytes += MAX(width, 1) * sizeof(uint64_t);
@@ -102,21 +102,24 @@ static void get_origins(struct decoder *decoder, struct number_reader *reader,
                         const struct stored_part *part, size_t count)
 {
     struct list *earlier = snapshot_part(decoder->current, part->ours);
-    struct list *rows = &(struct list){ 0 };
     size_t size = part->ours->row_size;
-    for (size_t next = 0; rows->count < count && !reader->failed;) {
+    if (count == earlier->count && (!count || skip_unchanged(reader, 1, count)))
+        return;
+    struct list rows = { .at = xreallocarray(NULL, count, size), .capacity = count };
+    for (size_t next = 0; rows.count < count && !reader->failed;) {
         uint64_t origin = get_number(reader), passed = origin == ROW_NEXT ? 0 : origin - 1;
+        char *row = (char *)rows.at + rows.count++ * size;
         if (origin == ROW_NEW) {
-            start_row(part, list_add(rows, size));
+            start_row(part, row);
         } else if (passed < earlier->count - next) {
             next += passed + 1;
-            memcpy(list_add(rows, size), (char *)earlier->at + (next - 1) * size, size);
+            memcpy(row, (char *)earlier->at + (next - 1) * size, size);
         } else {
             reader->failed = true;
         }
     }
     list_free(earlier);
-    *earlier = *rows;
+    *earlier = rows;
 }
 
 static void get_part(struct decoder *decoder, struct number_reader *reader,
@@ -129,7 +132,10 @@ static void get_part(struct decoder *decoder, struct number_reader *reader,
     char *rows = part->ours ? snapshot_rows(decoder->current, part->ours).at : NULL;
     FOR_EACH (field, part->fields) {
         bool kept = rows && field->ours;
-        for (size_t i = 0; i < count && !reader->failed; i++) {
+        for (size_t i = 0; !reader->failed; i++) {
+            i += skip_unchanged(reader, count - i, MAX(field->width, 1));
+            if (i == count)
+                break;
             void *value = kept ? rows + i * part->ours->row_size + field->ours->offset : NULL;
             if (field->width)
                 get_changes(reader, value, field->width);

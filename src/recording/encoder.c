@@ -22,12 +22,17 @@ struct written_engine {
     size_t common_bytes; /* what its largest snapshot had beyond OWN_BYTES */
 };
 
+struct changed_row {
+    size_t index;
+    const char *row, *origin; /* its earlier self, or null */
+};
+
 struct encoder {
     LIST_OF(struct written_engine) entries;
     size_t common_bytes;
-    struct snapshot next;          /* as it is to be written */
-    struct snapshot *earlier;      /* of its engine */
-    LIST_OF(const char *) origins; /* for each row of one part: its earlier self, or null */
+    struct snapshot next;                /* as it is to be written */
+    struct snapshot *earlier;            /* of its engine */
+    LIST_OF(struct changed_row) changed; /* of one part */
     struct number_writer body;
 };
 
@@ -46,9 +51,16 @@ static void put_layout(struct number_writer *body)
         put_number(body, fields);
         for (const struct field *field = part->fields; field->name; field++) {
             put_text(body, field->name, LAYOUT_NAME_SIZE);
-            put_number(body, field->is_text ? 0 : field->size / sizeof(uint64_t));
+            put_number(body, field_width(field));
         }
     }
+}
+
+static void note_if_changed(struct encoder *encoder, const struct part *part,
+                            struct changed_row row)
+{
+    if (!row.origin || memcmp(row.row, row.origin, part->row_size) != 0)
+        *LIST_ADD(encoder->changed) = row;
 }
 
 static void put_origins(struct encoder *encoder, const struct part *part, const struct list *rows)
@@ -62,7 +74,8 @@ static void put_origins(struct encoder *encoder, const struct part *part, const 
         while (match < earlier->count &&
                (order = part_compare(part, earlier_rows + match * part->row_size, row)) < 0)
             match++;
-        *LIST_ADD(encoder->origins) = order ? NULL : earlier_rows + match * part->row_size;
+        const char *origin = order ? NULL : earlier_rows + match * part->row_size;
+        note_if_changed(encoder, part, (struct changed_row){ i, row, origin });
         put_number(&encoder->body, order ? ROW_NEW : match == next ? ROW_NEXT : match - next + 1);
         if (!order)
             next = ++match;
@@ -77,24 +90,32 @@ static void put_value(struct number_writer *body, const struct field *field, con
         put_text(body, strncmp(text, before, field->size) ? text : NULL, field->size);
         return;
     }
-    const uint64_t *values = (const uint64_t *)(row + field->offset);
-    const uint64_t *before = origin ? (const uint64_t *)(origin + field->offset) : NULL;
-    for (size_t i = 0; i < field->size / sizeof *values; i++)
-        put_change(body, before ? before[i] : 0, values[i]);
+    put_changes(body, origin ? (const uint64_t *)(origin + field->offset) : NULL,
+                (const uint64_t *)(row + field->offset), field_width(field));
+}
+
+static void put_field(struct encoder *encoder, const struct field *field, size_t rows)
+{
+    size_t numbers = MAX(field_width(field), 1), written = 0;
+    FOR_EACH (changed, encoder->changed) {
+        put_zeros(&encoder->body, (changed->index - written) * numbers);
+        put_value(&encoder->body, field, changed->row, changed->origin);
+        written = changed->index + 1;
+    }
+    put_zeros(&encoder->body, (rows - written) * numbers);
 }
 
 static void put_part(struct encoder *encoder, const struct part *part)
 {
     const struct list rows = snapshot_rows(&encoder->next, part);
-    encoder->origins.count = 0;
+    encoder->changed.count = 0;
     if (part->is_list)
         put_origins(encoder, part, &rows);
     else
-        *LIST_ADD(encoder->origins) = snapshot_part(encoder->earlier, part);
+        note_if_changed(encoder, part,
+                        (struct changed_row){ 0, rows.at, snapshot_part(encoder->earlier, part) });
     for (const struct field *field = part->fields; field->name; field++)
-        for (size_t i = 0; i < rows.count; i++)
-            put_value(&encoder->body, field, (const char *)rows.at + i * part->row_size,
-                      encoder->origins.at[i]);
+        put_field(encoder, field, rows.count);
 }
 
 /* Empties the largest lists until it fits, since a part of one would pass for the whole. Returns
@@ -170,7 +191,7 @@ void encoder_close(struct encoder *encoder, struct bytes *out)
         snapshot_free(&entry->latest);
     snapshot_free(&encoder->next);
     LIST_FREE(encoder->entries);
-    LIST_FREE(encoder->origins);
+    LIST_FREE(encoder->changed);
     bytes_free(&encoder->body.bytes);
     free(encoder);
 }

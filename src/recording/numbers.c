@@ -4,11 +4,15 @@
 
 #include "util/text.h"
 
+enum { LONGEST_LEB128 = 10 };
+
 static void put_leb128(struct bytes *bytes, uint64_t value)
 {
+    uint8_t *at = bytes_extend(bytes, LONGEST_LEB128);
     for (; value >= 0x80; value >>= 7)
-        *bytes_extend(bytes, 1) = (uint8_t)(value | 0x80);
-    *bytes_extend(bytes, 1) = (uint8_t)value;
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    bytes->count = (size_t)(at - bytes->at);
 }
 
 void put_finish(struct number_writer *writer)
@@ -30,11 +34,25 @@ void put_number(struct number_writer *writer, uint64_t value)
     put_leb128(&writer->bytes, value);
 }
 
-/* Zigzag: small steps either way make small numbers. */
-void put_change(struct number_writer *writer, uint64_t before, uint64_t after)
+void put_zeros(struct number_writer *writer, size_t count)
 {
-    uint64_t change = after - before;
-    put_number(writer, change << 1 ^ -(change >> 63));
+    writer->zeros += count;
+}
+
+/* Zigzag: small steps either way make small numbers. */
+void put_changes(struct number_writer *writer, const uint64_t *before, const uint64_t *after,
+                 size_t count)
+{
+    size_t written = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t change = after[i] - (before ? before[i] : 0);
+        if (!change)
+            continue;
+        put_zeros(writer, i - written);
+        put_number(writer, change << 1 ^ -(change >> 63));
+        written = i + 1;
+    }
+    put_zeros(writer, count - written);
 }
 
 void put_text(struct number_writer *writer, const char *text, size_t size)
@@ -70,6 +88,17 @@ uint64_t get_number(struct number_reader *reader)
     if (reader->failed)
         reader->zeros = UINT64_MAX;
     return value;
+}
+
+size_t skip_unchanged(struct number_reader *reader, size_t most, size_t width)
+{
+    if (!reader->zeros && reader->at < reader->end && *reader->at == 0) {
+        get_number(reader); /* starts the run, and takes one from it */
+        reader->zeros += reader->zeros < UINT64_MAX;
+    }
+    size_t count = reader->zeros < width ? 0 : MIN(most, reader->zeros / width);
+    reader->zeros -= count * width;
+    return count;
 }
 
 void get_changes(struct number_reader *reader, uint64_t *values, size_t count)

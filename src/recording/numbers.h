@@ -24,7 +24,11 @@ struct number_writer {
 };
 
 void put_number(struct number_writer *writer, uint64_t value);
-void put_change(struct number_writer *writer, uint64_t before, uint64_t after);
+void put_zeros(struct number_writer *writer, size_t count);
+
+/* A null `before` stands for zeros. */
+void put_changes(struct number_writer *writer, const uint64_t *before, const uint64_t *after,
+                 size_t count);
 
 /* Null stands for text that has not changed. */
 void put_text(struct number_writer *writer, const char *text, size_t size);
@@ -39,6 +43,10 @@ struct number_reader {
 };
 
 uint64_t get_number(struct number_reader *reader);
+
+/* Passes over up to `most` values, each of `width` numbers, as long as those are zeros. Returns how
+ * many. */
+size_t skip_unchanged(struct number_reader *reader, size_t most, size_t width);
 
 /* Applies changes to `count` values, or passes over them if `values` is null. */
 void get_changes(struct number_reader *reader, uint64_t *values, size_t count);
