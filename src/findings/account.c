@@ -41,8 +41,8 @@ double request_slots_taken(const struct snapshot *delta, const struct request *r
     /* NAN for one that still waits, which goes by those that run now. */
     double midway_ns = figure(request->began_ns) - figure(request->queue_ns) / 2, taken = 0;
     FOR_EACH (other, delta->requests)
-        taken += other != request && !(figure(other->began_ns) > midway_ns) &&
-                 (request_is_running(other) || figure(other->latest_ns) >= midway_ns);
+        taken += (request_is_running(other) || figure(other->latest_ns) >= midway_ns) &&
+                 other != request && !(figure(other->began_ns) > midway_ns);
     return taken;
 }
 

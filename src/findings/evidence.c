@@ -81,6 +81,8 @@ static void remember_interval(struct evidence *evidence, const struct snapshot *
         if (request->ended == 1)
             evidence->answer_ns = or_zero(request->decode_ns);
     FOR_EACH (group, interval->step_groups) {
+        if (!group->steps)
+            continue;
         if (group->phase == PHASE_PREFILL && group->size >= LARGE_BATCH)
             remember_least(&evidence->batched_token_ns,
                            ratio(figure(group->ns), figure(group->tokens)));

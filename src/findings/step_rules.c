@@ -50,7 +50,7 @@ static double slowdown_by_depth(const struct evidence *evidence)
 {
     double ns = 0, shallow_ns = 0;
     FOR_EACH (group, evidence->delta->step_groups) {
-        double step_ns = histogram_quantile_ns(&group->latency, 0.5);
+        double step_ns = group->steps ? histogram_quantile_ns(&group->latency, 0.5) : NAN;
         if (group->phase == PHASE_DECODE && group->size < COMPARED_SIZES && !group->is_warm_up &&
             step_ns > 0 && evidence->shallow_step_ns[group->size] > 0) {
             ns += step_ns * figure(group->steps);

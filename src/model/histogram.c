@@ -19,10 +19,13 @@ uint64_t histogram_count(const struct histogram *histogram)
 
 double histogram_quantile_ns(const struct histogram *histogram, double fraction)
 {
-    double rank = fraction * (double)histogram_count(histogram);
-    for (unsigned bucket = 0; bucket < BUCKETS; bucket++) {
+    uint64_t all = histogram_count(histogram);
+    double rank = fraction * (double)all;
+    for (unsigned bucket = 0; all && bucket < BUCKETS; bucket++) {
+        if (!histogram->counts[bucket])
+            continue;
         double count = (double)histogram->counts[bucket];
-        if (count > 0 && rank <= count) {
+        if (rank <= count) {
             /* Staying in the middle half of the bucket bounds the error at 9.4%. */
             double start = (double)bucket_start_ns(bucket);
             double width = (double)bucket_start_ns(bucket + 1) - start;
