@@ -213,7 +213,7 @@ static void take_for_total(struct batch *batch, const struct lifetime *lifetime,
         slowest_take(slowest, &lifetime->interval);
     } else if (lifetime->event == LIFETIME_END && lifetime->intervals) {
         struct snapshot total = { 0 };
-        snapshot_copy(&total, &lifetime->total);
+        lifetime_total(lifetime, &total);
         slowest_restore(slowest, &total);
         take_total(batch, &total, findings);
         snapshot_free(&total);

@@ -32,6 +32,11 @@ void report_file_take(struct report_file *report, const struct lifetime *lifetim
         report_data_take(&report->data, lifetime, findings);
 }
 
+void report_file_take_total(struct report_file *report, const struct lifetime *lifetime)
+{
+    report_data_take_total(&report->data, lifetime);
+}
+
 void report_file_rewind(struct report_file *report)
 {
     report_data_free(&report->data);

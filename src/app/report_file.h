@@ -12,6 +12,9 @@ struct report_file *report_file_open(const struct options *options, struct error
 void report_file_take(struct report_file *report, const struct lifetime *lifetime,
                       const struct findings *findings);
 
+/* Brings an engine's total up to date, as a copy needs. */
+void report_file_take_total(struct report_file *report, const struct lifetime *lifetime);
+
 /* Forgets all that it has taken. */
 void report_file_rewind(struct report_file *report);
 

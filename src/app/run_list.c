@@ -30,7 +30,8 @@ static struct model_run *begin_run(run_list *runs, const struct lifetime *lifeti
         (found = LIST_ADD(*runs))->summary.run = lifetime->latest.run;
     found->engine = run_engine_index(&lifetime->latest.run) + 1;
     found->summary.elapsed_ns +=
-        figure(lifetime->total.run.elapsed_ns) - figure(lifetime->interval.run.elapsed_ns);
+        fmax(figure(lifetime->latest.run.elapsed_ns) - figure(lifetime->first.run.elapsed_ns), 0) -
+        figure(lifetime->interval.run.elapsed_ns);
     return found;
 }
 

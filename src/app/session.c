@@ -121,6 +121,8 @@ void session_save_timeline(struct session *session, const struct session_engine 
 
 void session_save_report(struct session *session)
 {
+    FOR_EACH (engine, session->engines)
+        report_file_take_total(session->report, &engine->lifetime);
     report_file_save_copy(session->report, &session->pending);
 }
 

@@ -63,7 +63,6 @@ bool lifetime_add(struct lifetime *lifetime, const struct snapshot *snapshot,
     const struct snapshot kept = with_account(*snapshot, &lifetime->account);
     snapshot_subtract(&lifetime->interval, snapshot->run.state == RUN_EXITED ? &kept : snapshot,
                       continues ? &lifetime->latest : snapshot);
-    snapshot_subtract(&lifetime->total, &kept, &lifetime->first);
     snapshot_copy(&lifetime->latest, snapshot);
     lifetime->intervals += continues;
     lifetime->event = continues ? LIFETIME_INTERVAL : is_vacant ? LIFETIME_VACANT : LIFETIME_BEGIN;
@@ -73,11 +72,16 @@ bool lifetime_add(struct lifetime *lifetime, const struct snapshot *snapshot,
     return continues;
 }
 
+void lifetime_total(const struct lifetime *lifetime, struct snapshot *total)
+{
+    const struct snapshot kept = with_account(lifetime->latest, &lifetime->account);
+    snapshot_subtract(total, &kept, &lifetime->first);
+}
+
 void lifetime_free(struct lifetime *lifetime)
 {
     snapshot_free(&lifetime->latest);
     snapshot_free(&lifetime->interval);
-    snapshot_free(&lifetime->total);
     snapshot_free(&lifetime->first);
     snapshot_free(&lifetime->account);
     *lifetime = (struct lifetime){ 0 };

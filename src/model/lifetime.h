@@ -15,11 +15,11 @@ struct lifetime {
     enum lifetime_event event; /* the latest */
     struct snapshot latest;    /* as it came */
     struct snapshot interval;  /* since the snapshot before */
-    struct snapshot total;     /* since the engine began */
     struct snapshot first;
-    /* The last memory account with the model in it, which `total` and an exit's `interval` have. */
+    /* The last memory account with the model in it, which the total and an exit's `interval` have.
+     */
     struct snapshot account;
-    uint64_t intervals; /* in `total` */
+    uint64_t intervals; /* since `first` */
 };
 
 struct lifetime_consumer {
@@ -31,6 +31,9 @@ struct lifetime_consumer {
  * whether it ended an interval. */
 bool lifetime_add(struct lifetime *lifetime, const struct snapshot *snapshot,
                   struct lifetime_consumer consumer);
+
+/* Gives the delta since the engine began. `total` is zeroed or in use. */
+void lifetime_total(const struct lifetime *lifetime, struct snapshot *total);
 
 /* Ends the engine, if there is one. */
 void lifetime_end(struct lifetime *lifetime, struct lifetime_consumer consumer);

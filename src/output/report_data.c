@@ -2,8 +2,9 @@
 
 #include <string.h>
 
+#include "model/limit.h"
 #include "model/rates.h"
-#include "view/tokens.h"
+#include "util/clock.h"
 
 double level_mean(const struct level *level)
 {
@@ -38,18 +39,18 @@ static struct level level_of(double value, double weight_ns)
 
 static struct point point_of(const struct snapshot *interval, double start_ns)
 {
-    const struct tokens_row tokens = tokens_summarise(interval);
+    const struct tokens *tokens = &interval->tokens;
     double span_ns = fmax(figure(interval->run.elapsed_ns), 0);
-    double decode_ns = figure(interval->tokens.decode_ns);
+    double decode_ns = figure(tokens->decode_ns), busy_ns = rate_busy_ns(interval);
     return (struct point){
         .end_ns = start_ns + span_ns,
         .end_wall_ns = figure(interval->run.wall_ns),
         .levels = {
-            [SERIES_DECODE] = level_of(tokens.decode_per_s, decode_ns),
-            [SERIES_LIMIT] = level_of(tokens.limit_per_s, decode_ns),
-            [SERIES_PREFILL] = level_of(tokens.prefill_per_s, figure(interval->tokens.prefill_ns)),
-            [SERIES_GRAPHS] = level_of(tokens.graphs_per_s, rate_busy_ns(interval)),
-            [SERIES_WAITING] = level_of(figure(tokens.figures.waiting), span_ns),
+            [SERIES_DECODE] = level_of(rate_decode_per_s(interval), decode_ns),
+            [SERIES_LIMIT] = level_of(limit_of(interval, PHASE_DECODE).per_s, decode_ns),
+            [SERIES_PREFILL] = level_of(rate_prefill_per_s(interval), figure(tokens->prefill_ns)),
+            [SERIES_GRAPHS] = level_of(ratio(figure(tokens->graphs), busy_ns / NS_PER_S), busy_ns),
+            [SERIES_WAITING] = level_of(figure(tokens->waiting), span_ns),
         },
     };
 }
@@ -118,27 +119,43 @@ static void make_room(struct report_data *data)
     }
 }
 
+static struct report_engine *find_engine(const struct report_data *data,
+                                         const struct lifetime *lifetime)
+{
+    FOR_EACH (engine, data->engines)
+        if (!engine->is_over &&
+            run_engine_index(&engine->total.run) == run_engine_index(&lifetime->latest.run))
+            return engine;
+    return NULL;
+}
+
+void report_data_take_total(struct report_data *data, const struct lifetime *lifetime)
+{
+    struct report_engine *engine = find_engine(data, lifetime);
+    if (!engine || !lifetime->intervals)
+        return;
+    lifetime_total(lifetime, &engine->total);
+    slowest_restore(&engine->slowest, &engine->total);
+}
+
 void report_data_take(struct report_data *data, const struct lifetime *lifetime,
                       const struct findings *findings)
 {
-    struct report_engine *engine = NULL;
-    FOR_EACH (each, data->engines)
-        if (!each->is_over &&
-            run_engine_index(&each->total.run) == run_engine_index(&lifetime->latest.run))
-            engine = each;
-    if (engine && lifetime->event == LIFETIME_END)
+    struct report_engine *engine = find_engine(data, lifetime);
+    if (engine && lifetime->event == LIFETIME_END) {
+        report_data_take_total(data, lifetime);
         engine->is_over = true;
+    }
     if (lifetime->event != LIFETIME_INTERVAL)
         return;
     if (!engine) {
         make_room(data);
         engine = LIST_ADD(data->engines);
-        *engine =
-            (struct report_engine){ .began_wall_ns = lifetime->first.run.wall_ns, .stride = 1 };
+        *engine = (struct report_engine){ .total.run = lifetime->latest.run,
+                                          .began_wall_ns = lifetime->first.run.wall_ns,
+                                          .stride = 1 };
     }
-    snapshot_copy(&engine->total, &lifetime->total);
     slowest_take(&engine->slowest, &lifetime->interval);
-    slowest_restore(&engine->slowest, &engine->total);
     engine->findings = findings->ever;
     add_interval(engine, &lifetime->interval, findings);
 }

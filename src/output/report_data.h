@@ -45,6 +45,9 @@ struct report_data {
 void report_data_take(struct report_data *data, const struct lifetime *lifetime,
                       const struct findings *findings);
 
+/* An engine's total is taken when it ends. For a page before that, call this with each lifetime. */
+void report_data_take_total(struct report_data *data, const struct lifetime *lifetime);
+
 /* Leaves it as if zeroed. */
 void report_data_free(struct report_data *data);
 

@@ -110,6 +110,12 @@ static void take_interval(struct feed *feed, const struct snapshot *interval)
     }
 }
 
+static void take_total(struct feed *feed, const struct lifetime *lifetime)
+{
+    lifetime_total(lifetime, &feed->total);
+    snapshot_subtract(&feed->total, &feed->total, &feed->at_reset);
+}
+
 void feed_take(struct feed *feed, const struct lifetime *lifetime, const struct findings *findings)
 {
     const struct run *run = &lifetime->latest.run;
@@ -126,7 +132,7 @@ void feed_take(struct feed *feed, const struct lifetime *lifetime, const struct 
 
     feed->run = *run;
     feed->has_engine = !is_waiting;
-    snapshot_subtract(&feed->total, &lifetime->total, &feed->at_reset);
+    take_total(feed, lifetime);
     /* The part-interval at an exit is too short to say anything about the threads. */
     if (run->state != RUN_EXITED || !feed->series.count)
         snapshot_copy(&feed->interval, &lifetime->interval);
@@ -143,8 +149,8 @@ void feed_take(struct feed *feed, const struct lifetime *lifetime, const struct 
 
 void feed_reset(struct feed *feed, const struct lifetime *lifetime)
 {
-    snapshot_copy(&feed->at_reset, &lifetime->total);
-    snapshot_subtract(&feed->total, &lifetime->total, &feed->at_reset);
+    lifetime_total(lifetime, &feed->at_reset);
+    take_total(feed, lifetime);
 }
 
 uint64_t feed_age_ns(const struct feed *feed, uint64_t at_ns)

@@ -143,6 +143,7 @@ static void replay(const struct bytes *file)
     while (decoder_next(decoder, &snapshot, &error) == DECODED_SNAPSHOT && is_small(&snapshot))
         lifetime_add(&lifetime, &snapshot, (struct lifetime_consumer){ consume, &all });
     write_endings(out, all.runs);
+    report_data_take_total(&all.data, &lifetime);
     html_write_report(out, &all.data, NULL, NULL);
     report_data_free(&all.data);
     prometheus_print(out, &all.store);

@@ -73,8 +73,11 @@ TEST(a_delta_matches_rows_by_key_and_keeps_what_is_unknown)
 static void log_event(void *log, const struct lifetime *lifetime)
 {
     static const char *const names[] = { "vacant", "begin", "interval", "end" };
+    struct snapshot total = { 0 };
+    lifetime_total(lifetime, &total);
     sprintf(strchr(log, '\0'), "%s %d/%d, ", names[lifetime->event],
-            (int)lifetime->interval.tokens.decode, (int)lifetime->total.tokens.decode);
+            (int)lifetime->interval.tokens.decode, (int)total.tokens.decode);
+    snapshot_free(&total);
 }
 
 TEST(each_engine_begins_and_ends_once_and_has_totals_of_its_own)
