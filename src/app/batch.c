@@ -100,7 +100,8 @@ static void send_bytes(struct batch *batch, const char *bytes, size_t size)
     destination_close(&batch->output, &cause);
     /* The command and the other files do not suffer for it. */
     batch->done = !options->measure.command && !options->record && !options->timeline &&
-                  !options->prometheus && !options->report && !options->listen.text[0];
+                  !options->prometheus && !options->report && !options->listen.text[0] &&
+                  !options->history;
 }
 
 /* Whole, so that a file never ends in half a report. */
@@ -251,15 +252,16 @@ static void take_lifetime(void *context, const struct lifetime *lifetime)
     struct batch *batch = context;
     const struct options *options = batch->options;
     const struct findings *findings = &batch->session.engine->findings;
+    bool is_service = options->listen.text[0] || (options->history && !options->replay);
     if (options->total)
         take_for_total(batch, lifetime, &findings->ever);
     if (options->total || lifetime->event != LIFETIME_INTERVAL)
         return;
     if (options->format != FORMAT_NONE)
         write_report(batch, &lifetime->interval, &findings->now, &findings->ever);
-    else if (options->listen.text[0] && lifetime->latest.run.state == RUN_EXITED)
+    else if (is_service && lifetime->latest.run.state == RUN_EXITED)
         tell_of_end(&lifetime->interval);
-    else if (options->listen.text[0])
+    else if (is_service)
         tell_of_missing_tokens(batch, &lifetime->latest.run);
 }
 

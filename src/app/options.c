@@ -119,6 +119,23 @@ static const struct suffix bandwidth_suffixes[] = {
     { "MB/s", 0.001 }, { "TB/s", 1000 }, { 0 },
 };
 
+/* clang-format off */
+static const struct suffix age_suffixes[] = {
+    { "s", 1 }, { "sec", 1 }, { "second", 1 }, { "seconds", 1 },
+    { "min", 60 }, { "mins", 60 }, { "minute", 60 }, { "minutes", 60 },
+    { "h", 3600 }, { "hr", 3600 }, { "hrs", 3600 }, { "hour", 3600 }, { "hours", 3600 },
+    { "d", 86400 }, { "day", 86400 }, { "days", 86400 },
+    { "w", 604800 }, { "week", 604800 }, { "weeks", 604800 },
+    { "month", 2678400 }, { "months", 2678400 },
+    { "y", 31622400 }, { "year", 31622400 }, { "years", 31622400 }, { 0 },
+};
+static const struct suffix size_suffixes[] = {
+    { "B", 1 }, { "k", 1e3 }, { "kB", 1e3 }, { "MB", 1e6 }, { "G", 1e9 }, { "GB", 1e9 },
+    { "T", 1e12 }, { "TB", 1e12 }, { "KiB", 0x1p10 }, { "Mi", 0x1p20 }, { "MiB", 0x1p20 },
+    { "Gi", 0x1p30 }, { "GiB", 0x1p30 }, { "TiB", 0x1p40 }, { 0 },
+};
+/* clang-format on */
+
 static bool is_in_range(const struct option_entry *entry, double number)
 {
     return number >= entry->least && number <= entry->most;
@@ -186,6 +203,28 @@ static bool take_bandwidth(const struct parser *parser, const char *value)
     return is_in_range(entry, gb_per_s) ||
            fail(parser->error, "--bandwidth takes GB/s from %g to %g, such as 51.2, not '%.40s'",
                 entry->least, entry->most, value);
+}
+
+static bool take_keep(const struct parser *parser, const char *value)
+{
+    struct keep *keep = &parser->options->keep;
+    double seconds = read_number(value, age_suffixes), bytes = read_number(value, size_suffixes);
+    uint64_t *limit = isnan(bytes) ? &keep->age_ns : &keep->bytes;
+    /* 30m may be minutes, months or megabytes. */
+    if (!isnan(read_number(value, (const struct suffix[]){ { "", 1 }, { "m", 1 }, { 0 } })))
+        return fail(
+            parser->error,
+            "--keep %.20s needs a plain unit: min, h, d or weeks for an age, MB or GB for a size",
+            value);
+    if (!(seconds >= 1 && seconds <= 1e9) && !(bytes >= LEAST_KEPT_BYTES && bytes <= 1e18))
+        return fail(parser->error,
+                    "--keep takes an age from 1s, such as 36h or 30d, or a size from 1MB, such as "
+                    "500MB or 2GB, not '%.40s'",
+                    value);
+    if (*limit)
+        return fail(parser->error, "give --keep at most once for an age, and once for a size");
+    *limit = (uint64_t)(isnan(bytes) ? seconds * 1e9 : bytes);
+    return true;
 }
 
 static bool take_count(const struct parser *parser, const char *value)
@@ -298,7 +337,9 @@ static const struct option_entry entries[] = {
     { 0, "adb", "[=SERIAL]", "measure on an Android device; may be repeated", take_device, IN(adb), LIVE, 0, 0 },
     { 0, "run-as", "PACKAGE", "with --adb: measure as this debuggable app", take_package, IN(run_as), LIVE, 0, 0 },
     { 0, "record", "FILE", "also write a recording", take_file, IN(record), LIST | SHOWING, 0, 0 },
-    { 0, "replay", "FILE", "show a recording; - is standard input", take_file, IN(replay), REPLAY, 0, 0 },
+    { 0, "history", "DIR", "keep recording every engine into DIR", take_file, IN(history), SHOWING, 0, 0 },
+    { 0, "keep", "AGE|SIZE", "with --history: how much, once for each (7d, 1GB)", take_keep, 0, SHOWING, 0, 0 },
+    { 0, "replay", "FILE|DIR", "show a recording or a history; - is standard input", take_file, IN(replay), REPLAY, 0, 0 },
     { 0, "diff", "OLD NEW", "compare two recordings", take_file, IN(diff), DIFF, 0, 0 },
     { 0, "max-slowdown", "PCT", "with --diff: status 3 if a phase is this much slower", take_percent, IN(max_slowdown_pct), DIFF, 0, 100 },
     { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_file, IN(timeline), LOCAL, 0, 0 },
@@ -387,6 +428,8 @@ static bool check_values(const struct options *o, struct error *error)
           "--source inject is for an engine that is running: use --source preload for a command" },
         { m->gpu_ops && m->instrument != INSTRUMENT_AUTO && m->instrument != INSTRUMENT_PRELOAD,
           "--gpu-ops needs the hook in an engine from its start: leave out --source" },
+        { (o->keep.age_ns || o->keep.bytes) && !o->history, "--keep needs --history DIR" },
+        { is_dash(o->history), "--history takes the name of a folder, not -" },
         { o->run_as && !o->adb, "--run-as needs --adb" },
         { (o->trigger_ms > 0 || o->timeline_format) && !o->timeline,
           "--trigger and --trace-format need --trace PATH" },
@@ -481,8 +524,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     options->measure.command = optind < argc ? argv + optind : NULL;
     if (options->panels && !panels_check(options->panels, options->diff[0], error))
         return false;
-    bool has_other_use =
-        options->listen.text[0] || (options->report && (options->replay || options->diff[0]));
+    bool is_service = options->listen.text[0] || options->history;
+    bool has_other_use = is_service || (options->report && (options->replay || options->diff[0]));
     if (options->format == FORMAT_SCREEN && has_other_use && !options->output && !options->total &&
         !options->panels)
         options->format = FORMAT_NONE;
@@ -490,7 +533,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         options->format = FORMAT_TEXT;
     if (!check_mode(options, given, error) || !check_values(options, error))
         return false;
-    options->measure.all |=
-        options->listen.text[0] && !options->measure.pid && !options->measure.command;
+    options->measure.all |= is_service && !options->measure.pid && !options->measure.command;
+    options->keep.age_ns = options->keep.age_ns ? options->keep.age_ns : DEFAULT_KEEP.age_ns;
+    options->keep.bytes = options->keep.bytes ? options->keep.bytes : DEFAULT_KEEP.bytes;
     return true;
 }

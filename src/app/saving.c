@@ -14,6 +14,9 @@ struct saving {
     struct destination recording; /* closed once something is missing, as nothing may follow */
     struct encoder *encoder;
     struct bytes unwritten;
+    struct history *history;
+    struct history_writer *history_writer;
+    struct snapshot judged;
     bool prometheus_fails;
     struct http_server *server;
     struct metric_store store;
@@ -58,6 +61,13 @@ static bool record(struct saving *saving, const struct snapshot *snapshot, struc
     return false;
 }
 
+static bool open_history(struct saving *saving, struct error *error)
+{
+    if ((saving->history = history_open_to_write(saving->options->history, error)))
+        saving->history_writer = history_writer_open(saving->history, saving->options->keep);
+    return saving->history;
+}
+
 static void print_page(FILE *out, void *context)
 {
     struct saving *saving = context;
@@ -72,7 +82,8 @@ struct saving *saving_open(const struct options *options, struct error *error)
     saving->options = options;
     saving->store.by_model = options->listen.text[0] || options->measure.all;
     pthread_mutex_init(&saving->store_lock, NULL);
-    if ((!options->record || open_recording(saving, options->record, error)) &&
+    if ((!options->history || open_history(saving, error)) &&
+        (!options->record || open_recording(saving, options->record, error)) &&
         (!options->prometheus || prometheus_write(options->prometheus, &saving->store, error)) &&
         (!options->listen.text[0] ||
          (saving->server = http_open(&options->listen, print_page, saving, error))))
@@ -87,6 +98,11 @@ bool saving_take(struct saving *saving, const struct lifetime *lifetime,
     const char *page = saving->options->prometheus;
     saving->has_snapshot = true;
     saving->has_report |= lifetime->event == LIFETIME_INTERVAL;
+    if (saving->history) {
+        snapshot_copy(&saving->judged, &lifetime->latest);
+        findings_record(findings, &saving->judged);
+        history_writer_add(saving->history_writer, &saving->judged, error);
+    }
     bool recorded = record(saving, &lifetime->latest, error);
     if (page || saving->server) {
         pthread_mutex_lock(&saving->store_lock);
@@ -105,9 +121,15 @@ bool saving_take(struct saving *saving, const struct lifetime *lifetime,
     return recorded && written;
 }
 
-void saving_close(struct saving *saving)
+bool saving_close(struct saving *saving)
 {
     struct destination *recording = &saving->recording;
+    struct error error;
+    bool is_whole = !saving->history || history_writer_close(saving->history_writer, &error);
+    if (!is_whole)
+        complain("%s", error.text);
+    history_close(saving->history);
+    snapshot_free(&saving->judged);
     if (saving->server)
         http_close(saving->server);
     metric_store_free(&saving->store);
@@ -121,4 +143,5 @@ void saving_close(struct saving *saving)
     destination_close(recording, &(struct error){ 0 });
     bytes_free(&saving->unwritten);
     free(saving);
+    return is_whole;
 }

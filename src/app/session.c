@@ -10,6 +10,7 @@
 #include "app/saving.h"
 #include "app/sources.h"
 #include "app/timeline_capture.h"
+#include "source/replay.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -52,6 +53,22 @@ static void forget_engines(struct session *session)
     }
 }
 
+static bool open_history(struct session *session, struct error *error)
+{
+    const struct options *options = session->options;
+    return !options->replay || (session->history = history_open(
+                                    options->replay, options->format == FORMAT_SCREEN, error));
+}
+
+static struct source *open_source(struct session *session, struct error *error)
+{
+    const struct options *options = session->options;
+    const struct replay_settings replay = { session->span, options->format == FORMAT_SCREEN,
+                                            options->follows };
+    return session->history ? replay_open(session->history, replay, error)
+                            : source_open(options, capture_sink(session->capture), error);
+}
+
 bool session_open(struct session *session, const struct options *options, struct error *error)
 {
     struct error own;
@@ -62,10 +79,11 @@ bool session_open(struct session *session, const struct options *options, struct
     session->engine = LIST_ADD(session->engines);
     session->remind_ns = NEVER;
     session->timeline_of = options->timeline ? EVERY_ENGINE : 0;
-    if ((session->saving = saving_open(options, error)) &&
+    session->span = ALL_TIME;
+    if (open_history(session, error) && (session->saving = saving_open(options, error)) &&
         (session->report = report_file_open(options, error)) &&
         (session->capture = capture_open(options, error)) &&
-        (session->source = source_open(options, capture_sink(session->capture), error)))
+        (session->source = open_source(session, error)))
         return true;
     session_close(session);
     if (error == &own)
@@ -146,9 +164,11 @@ static enum session_event take(struct session *session)
     while (session->engines.count <= run_engine_index(run))
         LIST_ADD(session->engines);
     session->engine = &session->engines.at[run_engine_index(run)];
-    if (session->options->measure.bandwidth_gb_per_s > 0)
+    if (session->options->measure.bandwidth_gb_per_s > 0) {
         session->incoming.machine.given_bandwidth =
             (uint64_t)(session->options->measure.bandwidth_gb_per_s * 1e9);
+        session->incoming.stamp.is_judged = UNKNOWN; /* or the figure would change no finding */
+    }
     bool is_report = lifetime_add(&session->engine->lifetime, &session->incoming,
                                   (struct lifetime_consumer){ take_lifetime, session });
     if (is_report && run->is_partial != 1 && !session->source->catching_up &&
@@ -289,8 +309,9 @@ int session_close(struct session *session)
         session->failed = true;
     if (session->report && !report_file_close(session->report, went_well))
         session->failed = true;
-    if (session->saving)
-        saving_close(session->saving);
+    if (session->saving && !saving_close(session->saving))
+        session->failed = true;
+    history_close(session->history);
     forget_engines(session);
     LIST_FREE(session->engines);
     snapshot_free(&session->incoming);

@@ -6,7 +6,6 @@
 #include "source/listing.h"
 #include "source/live.h"
 #include "source/remote/remote.h"
-#include "source/replay.h"
 #include "util/file.h"
 
 /* By any name, such as /dev/stdout. A terminal or /dev/null can be shared. */
@@ -52,8 +51,6 @@ struct source *source_open(const struct options *options, struct slice_sink *sin
         .timeline = options->timeline,
         .ends_with_engine = options->total, /* one report of the whole run needs an end */
     };
-    if (options->replay)
-        return replay_open(options->replay, options->format == FORMAT_SCREEN, error);
     if (options->device_count > 1)
         return fleet_open(remotes, options->device_count, error);
     if (options->device_count)

@@ -1,8 +1,11 @@
 /* Turns the rules' verdicts, one a second, into a list that does not flicker. */
 #include "findings/findings.h"
 
+#include <string.h>
+
 #include "findings/rules.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 /* Each is a little short of whole seconds, as intervals vary a little. */
 #define RAISE_NS (2.6 * NS_PER_S)
@@ -124,6 +127,79 @@ static void apply_rules(struct findings *findings, const struct snapshot *interv
     }
 }
 
+static void judge_interval(struct findings *findings, const struct snapshot *interval)
+{
+    evidence_add(&findings->evidence, interval);
+    apply_rules(findings, interval);
+    if (evidence_is_full(&findings->evidence))
+        evidence_close_period(&findings->evidence);
+    reorder(&findings->ever, OVERTAKE_FACTOR);
+}
+
+/* Its id is null if this release has no such rule. */
+static struct finding from_record(const struct recorded_finding *row)
+{
+    struct finding finding = { .cost_pct = figure(row->cost_millipct) / 1000,
+                               .gain_pct = figure(row->gain_millipct) / 1000,
+                               .is_symptom = row->is_symptom == 1,
+                               .is_urgent = row->is_urgent == 1 };
+    TEXT_SET(finding.text, row->text);
+    for (size_t i = 0; i < MAX_FINDINGS; i++) {
+        const struct wait_rule *wait = i < WAIT_CAUSES ? &wait_rules[i] : NULL;
+        const char *id = wait ? wait->id : rules[i - WAIT_CAUSES]->id;
+        if (strcmp(id, row->id) == 0) {
+            finding.id = id;
+            finding.explanation = wait ? wait->explanation : rules[i - WAIT_CAUSES]->explanation;
+        }
+    }
+    return finding;
+}
+
+static void take_recorded(struct finding_list *ever, const struct snapshot *interval)
+{
+    struct finding_list up = { .count = 0 };
+    for (uint64_t rank = 0; rank < interval->findings.count && rank < 2 * MAX_FINDINGS; rank++) {
+        FOR_EACH (row, interval->findings) {
+            struct finding finding = row->rank == rank ? from_record(row) : (struct finding){ 0 };
+            if (!finding.id || find(&up, finding.id))
+                continue;
+            put(ever, finding, row->raised_wall_ns);
+            up.at[up.count++] = *find(ever, finding.id);
+        }
+    }
+    FOR_EACH (known, *ever) {
+        if (known->is_up && !find(&up, known->id)) {
+            known->is_up = false;
+            known->cleared_wall_ns = interval->run.wall_ns;
+        }
+    }
+    reorder(ever, 1);
+    memcpy(ever->at, up.at, up.count * sizeof *up.at);
+}
+
+static uint64_t thousandths(double pct)
+{
+    return pct >= 0 ? (uint64_t)llround(1000 * pct) : UNKNOWN;
+}
+
+void findings_record(const struct findings *findings, struct snapshot *snapshot)
+{
+    snapshot->stamp.is_judged = 1;
+    snapshot->findings.count = 0;
+    FOR_EACH (finding, findings->now) {
+        struct recorded_finding *row = LIST_ADD(snapshot->findings);
+        *row = (struct recorded_finding){ .rank = (uint64_t)(finding - findings->now.at),
+                                          .cost_millipct = thousandths(finding->cost_pct),
+                                          .gain_millipct = thousandths(finding->gain_pct),
+                                          .is_symptom = finding->is_symptom,
+                                          .is_urgent = finding->is_urgent,
+                                          .raised_wall_ns = finding->raised_wall_ns };
+        TEXT_SET(row->id, finding->id);
+        TEXT_SET(row->text, finding->text);
+    }
+    snapshot_sort(snapshot);
+}
+
 void findings_free(struct findings *findings)
 {
     evidence_free(&findings->evidence);
@@ -138,11 +214,10 @@ void findings_update(struct findings *findings, const struct snapshot *interval)
     findings->now.count = 0;
     if (interval->run.state == RUN_WAITING)
         return;
-    evidence_add(&findings->evidence, interval);
-    apply_rules(findings, interval);
-    if (evidence_is_full(&findings->evidence))
-        evidence_close_period(&findings->evidence);
-    reorder(&findings->ever, OVERTAKE_FACTOR);
+    if (interval->stamp.is_judged == 1)
+        take_recorded(&findings->ever, interval);
+    else
+        judge_interval(findings, interval);
     for (struct finding *finding = findings->ever.at;
          finding < findings->ever.at + findings->ever.count && finding->is_up; finding++) {
         finding->up_ns += fmax(figure(interval->run.elapsed_ns), 0);

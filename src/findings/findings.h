@@ -39,7 +39,11 @@ struct findings {
     struct finding_timer timers[MAX_FINDINGS];
 };
 
+/* An interval that holds its findings is not judged again. */
 void findings_update(struct findings *findings, const struct snapshot *interval);
+
+/* Puts those that are up into the snapshot, in the place of any that it had. */
+void findings_record(const struct findings *findings, struct snapshot *snapshot);
 
 /* Leaves it as if zeroed. */
 void findings_free(struct findings *findings);

@@ -15,7 +15,8 @@ struct history_writer;
 /* It borrows the history, which is from history_open_to_write or history_in_memory. */
 struct history_writer *history_writer_open(struct history *history, struct keep keep);
 
-/* Takes each snapshot of each engine, with its findings in it: see findings_record. When writing
+/* Takes each snapshot of each engine, with its findings in it: see findings_record. Positions
+ * follow a replay's or, where its own is UNKNOWN, the boot clock. When writing
  * starts to fail, and when it works again, `news` says so. It goes on either way. */
 void history_writer_add(struct history_writer *writer, const struct snapshot *snapshot,
                         struct error *news);

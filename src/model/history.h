@@ -10,6 +10,8 @@
 
 enum { FINDING_ID_SIZE = 32, SLOWEST_LISTED = 100 };
 
+#define LAST_POSITION_NS (UINT64_C(1) << 62)
+
 /* All UNKNOWN in a live snapshot. A replay gives any recording its positions. */
 struct stamp {
     GAUGE position_ns; /* the same for all engines' reports of an interval */
@@ -25,7 +27,7 @@ struct recorded_finding {
     KEY_TEXT id[FINDING_ID_SIZE];
     TEXT text[MESSAGE_SIZE];
     GAUGE rank;
-    GAUGE cost_permille, gain_permille;
+    GAUGE cost_millipct, gain_millipct;
     GAUGE is_symptom, is_urgent;
     GAUGE raised_wall_ns;
 };
@@ -87,5 +89,6 @@ struct past_request {
 typedef LIST_OF(struct stretch) stretch_list;
 typedef LIST_OF(struct past_request) past_request_list;
 
-/* What the slowest are chosen by: the total or, if its arrival was not seen, what was. */
-double request_length_ns(const struct request *request);
+/* Those of the structs above that are in no snapshot. */
+extern const struct part file_extent_part, mark_part, stretch_part, request_origin_part,
+    past_request_part;

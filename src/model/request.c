@@ -50,6 +50,12 @@ double request_seen_ns(const struct request *request)
     return ns;
 }
 
+uint64_t request_length_ns(const struct request *request)
+{
+    return request->total_ns == UNKNOWN ? (uint64_t)fmin(request_seen_ns(request), INT64_MAX / 2)
+                                        : request->total_ns;
+}
+
 double request_progress_pct(const struct request *request)
 {
     if (request->first_token_ns != UNKNOWN || request->state == REQUEST_DECODE)

@@ -134,6 +134,9 @@ enum time_part request_largest_part(const struct request *request);
 /* The sum of the parts that are known. */
 double request_seen_ns(const struct request *request);
 
+/* What the slowest are chosen by: the total or, if its arrival was not seen, what was. */
+uint64_t request_length_ns(const struct request *request);
+
 /* How much of its prompt has been read, or NAN. */
 double request_progress_pct(const struct request *request);
 

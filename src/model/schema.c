@@ -14,6 +14,10 @@
         .row_size = sizeof(struct type), .fields = TABLE(FIELDS_OF_##type),                        \
         .keys = TABLE(KEYS_OF_##type), .counters = TABLE(COUNTERS_OF_##type)                       \
     }
+#define LONE_PART(type)                                                                            \
+    {                                                                                              \
+        .name = #type, .row_size = sizeof(struct type), .fields = TABLE(FIELDS_OF_##type)          \
+    }
 
 const struct part snapshot_parts[] = {
     PART(run, run, false),
@@ -46,6 +50,10 @@ const struct part snapshot_parts[] = {
     PART(findings, recorded_finding, true),
     { 0 },
 };
+
+const struct part file_extent_part = LONE_PART(file_extent), mark_part = LONE_PART(mark),
+                  stretch_part = LONE_PART(stretch), past_request_part = LONE_PART(request),
+                  request_origin_part = LONE_PART(request_origin);
 
 const struct part *snapshot_part_named(const char *name)
 {

@@ -48,6 +48,13 @@ void snapshot_free(struct snapshot *snapshot)
             list_free(snapshot_part(snapshot, part));
 }
 
+void snapshot_swap(struct snapshot *one, struct snapshot *other)
+{
+    const struct snapshot kept = *one;
+    *one = *other;
+    *other = kept;
+}
+
 static void copy_rows(const struct part *part, struct list *to, const struct list *from)
 {
     if (to->capacity < from->count) {

@@ -239,10 +239,11 @@ size_t run_engine_index(const struct run *run);
 /* Whether it is of an engine that is still there. */
 bool run_is_present(const struct run *run);
 
-/* These four take a snapshot that is zeroed or in use, and reuse its memory. */
+/* These take a snapshot that is zeroed or in use, and reuse its memory. */
 void snapshot_clear(struct snapshot *snapshot); /* no rows, every figure UNKNOWN */
 void snapshot_copy(struct snapshot *to, const struct snapshot *from);
 void snapshot_free(struct snapshot *snapshot);
+void snapshot_swap(struct snapshot *one, struct snapshot *other);
 
 /* The delta has every row of `later`, idle ones too. A row that `earlier` lacks, or a total that
  * it did not know, counts from zero. Both must be sorted. `delta` may be `later`. */

@@ -17,7 +17,16 @@ enum {
 };
 
 /* A reader skips the kinds that it does not know. */
-enum frame_kind { FRAME_LAYOUT = 'L', FRAME_SNAPSHOT = 'S', FRAME_INDEXED = 'P', FRAME_END = 'E' };
+enum frame_kind {
+    FRAME_LAYOUT = 'L',
+    FRAME_SNAPSHOT = 'S',
+    FRAME_INDEXED = 'P',
+    FRAME_END = 'E',
+    /* A history's index. */
+    FRAME_LOAD = 'M',
+    FRAME_SLOWEST = 'R',
+    FRAME_EXTENT = 'X',
+};
 
 /* A zeroed one is empty. */
 struct bytes {

@@ -1,60 +1,41 @@
-/* A recording as a source. The reports of all engines for one interval count as one snapshot here.
- * Findings and totals depend on all that went before, so going back means
- * starting again and catching up. */
+/* A recording or a history as a source. The reports of all engines for one interval count as one
+ * snapshot here. Graphs and totals depend on what went before, so going back means starting again
+ * and catching up: in a history from a few minutes before, in a recording from its start. */
 #include "source/replay.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "recording/reader.h"
+#include "history/cursor.h"
 #include "util/clock.h"
 #include "util/text.h"
+
+#define LEAD_NS (300 * NS_PER_S)
+#define LONGEST_WAIT_NS (2 * NS_PER_S) /* in a history, for an idle time or a gap to pass */
+#define FOLLOW_NS (100 * NS_PER_MS)
 
 enum {
     FIRST_REPORT = 2, /* snapshots: the first is only a baseline */
     SLOWEST = -3,     /* doublings of the speed */
     FASTEST = 8,
-    LONGEST_GAP_S = 86400,
     LONGEST_MOVE = 1000000000, /* snapshots or seconds */
-};
-
-/* Each device has a clock of its own, and word of its link is by ours. */
-struct engine_clock {
-    bool is_set;
-    uint64_t elapsed_ns, time;
 };
 
 struct replay {
     struct source source;
-    struct reader reader;
-    bool paced, paused, stopped, must_rewind, warned;
+    struct cursor cursor;
+    bool paced, paused, stopped, must_restart;
+    bool is_at_end; /* of a history that may grow: what comes is given at once */
     int speed;
-    LIST_OF(uint64_t) times; /* from the start, of each snapshot that was ever read */
-    struct engine_clock clocks[MOST_ENGINE_INDEXES];
-    size_t passed, noted;          /* the engines' snapshots: since the start, and ever */
+    uint64_t origin;               /* the file from which it was started */
+    LIST_OF(uint64_t) times;       /* the position of each snapshot that was ever read from there */
     size_t shown;                  /* snapshots given since the start */
     uint64_t shown_at;             /* when the last of them was due */
     size_t goal;                   /* give this many without waiting, */
-    uint64_t goal_ns;              /* and all from before this time */
+    uint64_t goal_ns;              /* and all from before this position */
     LIST_OF(struct control) moves; /* steps and seeks that wait for the one before to land */
 };
-
-static void note_time(struct replay *replay)
-{
-    if (replay->reader.state != READER_READY || replay->passed < replay->noted)
-        return;
-    const struct run *run = &replay->reader.next.run;
-    struct engine_clock *clock = &replay->clocks[run_engine_index(run)];
-    uint64_t latest = replay->times.count ? replay->times.at[replay->times.count - 1] : 0;
-    uint64_t gap = run->elapsed_ns - MIN(run->elapsed_ns, clock->elapsed_ns);
-    uint64_t time =
-        clock->is_set && !run->link[0] ? clock->time + MIN(gap, LONGEST_GAP_S * NS_PER_S) : latest;
-    *clock = (struct engine_clock){ !run->link[0], run->elapsed_ns, time };
-    replay->noted++;
-    if (replay->shown == replay->times.count)
-        *LIST_ADD(replay->times) = MAX(time, latest);
-}
 
 static uint64_t time_after(const struct replay *replay, size_t snapshots)
 {
@@ -62,43 +43,90 @@ static uint64_t time_after(const struct replay *replay, size_t snapshots)
     return snapshots ? replay->times.at[snapshots - 1] : 0;
 }
 
+/* The file from which to catch up with a position. */
+static uint64_t origin_for(const struct replay *replay, uint64_t position_ns)
+{
+    const struct cursor *cursor = &replay->cursor;
+    uint64_t origin = 0, end_ns = 0;
+    FOR_EACH (file, cursor->history->files)
+        if (history_file_has(file, cursor->span))
+            end_ns = file->extent.last_ns;
+    FOR_EACH (file, cursor->history->files)
+        if (history_file_has(file, cursor->span) &&
+            file->extent.first_ns + LEAD_NS <= MIN(position_ns, end_ns))
+            origin = file->number;
+    return cursor->history->is_plain ? 0 : origin;
+}
+
 static bool is_behind(const struct replay *replay)
 {
-    return replay->reader.state == READER_READY &&
+    if (replay->cursor.state == CURSOR_BUSY)
+        return replay->shown < replay->goal || replay->goal_ns;
+    return replay->cursor.state == CURSOR_READY &&
            (replay->shown < replay->goal || replay->times.at[replay->shown] < replay->goal_ns);
 }
 
 static uint64_t next_due(const struct replay *replay)
 {
-    if (replay->stopped || replay->must_rewind)
+    enum cursor_state state = replay->cursor.state;
+    if (replay->stopped || replay->must_restart || state == CURSOR_BUSY)
         return 0;
-    if (replay->reader.state == READER_WAITING)
-        return NEVER;
-    if (!replay->paced || replay->reader.state == READER_FAILED || is_behind(replay))
+    if (state == CURSOR_WAITING)
+        return replay->cursor.follows ? clock_now() + FOLLOW_NS : NEVER;
+    if (!replay->paced || state == CURSOR_FAILED || is_behind(replay) || replay->is_at_end)
         return 0;
-    if (replay->paused || replay->reader.state == READER_ENDED)
+    if (replay->paused || state == CURSOR_ENDED)
         return NEVER;
     uint64_t gap = time_after(replay, replay->shown + 1) - time_after(replay, replay->shown);
+    gap = MIN(gap, replay->cursor.history->is_plain ? 86400 * NS_PER_S : LONGEST_WAIT_NS);
     return replay->shown_at + (replay->speed < 0 ? gap << -replay->speed : gap >> replay->speed);
 }
 
 static void write_status(struct replay *replay)
 {
-    char speed[16] = "";
+    const struct cursor *cursor = &replay->cursor;
+    char speed[16] = "", place[32] = "history";
     if (replay->speed)
         TEXT_FORMAT(speed, " x%g", ldexp(1, replay->speed));
-    uint64_t seconds = (time_after(replay, replay->shown) + NS_PER_S / 2) / NS_PER_S;
-    const char *state = replay->reader.state == READER_ENDED ? " end"
-                        : replay->paused                     ? " paused"
-                                                             : "";
-    TEXT_FORMAT(replay->source.status, "replay %" PRIu64 ":%02" PRIu64 "%s%s", seconds / 60,
-                seconds % 60, speed, state);
+    uint64_t ns = time_after(replay, replay->shown) - time_after(replay, MIN(replay->shown, 1));
+    uint64_t seconds = (ns + NS_PER_S / 2) / NS_PER_S;
+    if (cursor->history->is_plain)
+        TEXT_FORMAT(place, "replay %" PRIu64 ":%02" PRIu64, seconds / 60, seconds % 60);
+    bool has_ended = cursor->state == CURSOR_ENDED ||
+                     (cursor->state == CURSOR_WAITING && !history_is_written(cursor->history));
+    replay->source.is_live = replay->is_at_end && !has_ended;
+    if (replay->source.is_live)
+        TEXT_SET(replay->source.status, "live");
+    else
+        TEXT_FORMAT(replay->source.status, "%s%s%s", place, speed,
+                    has_ended        ? " end"
+                    : replay->paused ? " paused"
+                                     : "");
+}
+
+/* To the last snapshot that is not after it. */
+static void go_to_position(struct replay *replay, uint64_t position_ns)
+{
+    uint64_t origin = origin_for(replay, position_ns);
+    replay->goal = FIRST_REPORT;
+    replay->goal_ns = position_ns + 1;
+    replay->must_restart = origin > replay->cursor.number ||
+                           (position_ns < time_after(replay, replay->shown) &&
+                            (replay->shown > FIRST_REPORT || origin != replay->origin));
+}
+
+static bool has_more_before(const struct replay *replay, uint64_t position_ns)
+{
+    return position_ns < time_after(replay, FIRST_REPORT) &&
+           origin_for(replay, position_ns) != replay->origin;
 }
 
 static void go_to(struct replay *replay, int64_t snapshots)
 {
     replay->goal = (size_t)MAX(snapshots, FIRST_REPORT);
-    replay->must_rewind = replay->goal < replay->shown;
+    replay->must_restart = replay->goal < replay->shown;
+    if (snapshots < FIRST_REPORT && has_more_before(replay, time_after(replay, 1)))
+        go_to_position(replay, time_after(replay, 1));
 }
 
 /* It goes at least one snapshot. */
@@ -106,11 +134,14 @@ static void seek(struct replay *replay, int64_t seconds)
 {
     uint64_t from = time_after(replay, replay->goal), span = (uint64_t)llabs(seconds) * NS_PER_S;
     /* Snapshots come a little early or late, and the nearest is the one that is meant. */
-    uint64_t slack = (from - time_after(replay, replay->goal - 1)) / 2;
+    uint64_t slack = MIN(from - time_after(replay, replay->goal - 1), span) / 2;
     uint64_t to = (seconds < 0 ? from - MIN(from, span) : from + span) + slack;
     if (seconds > 0) {
         go_to(replay, (int64_t)replay->goal + 1);
         replay->goal_ns = to;
+        replay->must_restart |= origin_for(replay, to) > replay->cursor.number;
+    } else if (seconds < 0 && has_more_before(replay, to)) {
+        go_to_position(replay, to);
     } else if (seconds < 0) {
         size_t snapshots = MIN(replay->goal - 1, replay->times.count);
         while (snapshots && time_after(replay, snapshots) > to)
@@ -124,7 +155,7 @@ static void seek(struct replay *replay, int64_t seconds)
 static void start_moves(struct replay *replay)
 {
     for (;;) {
-        bool has_landed = !replay->must_rewind && !is_behind(replay);
+        bool has_landed = !replay->must_restart && !is_behind(replay);
         if (has_landed) {
             replay->goal = MAX(replay->shown, FIRST_REPORT);
             replay->goal_ns = 0;
@@ -144,51 +175,74 @@ static void start_moves(struct replay *replay)
 static void settle(struct replay *replay)
 {
     struct source *source = &replay->source;
-    note_time(replay);
+    struct cursor *cursor = &replay->cursor;
+    if (cursor->state == CURSOR_READY && replay->shown == replay->times.count)
+        *LIST_ADD(replay->times) = cursor->next->stamp.position_ns;
     start_moves(replay);
-    source->catching_up = replay->paced && (replay->must_rewind || is_behind(replay));
-    source->fd = replay->reader.state == READER_WAITING ? replay->reader.pipe : -1;
+    replay->is_at_end = cursor->follows && !replay->paused && !replay->must_restart &&
+                        (replay->is_at_end || cursor->state == CURSOR_WAITING);
+    if (replay->is_at_end && !cursor->history->has_own_follower)
+        history_follow(cursor->history);
+    source->catching_up = replay->paced && (replay->must_restart || is_behind(replay));
+    source->fd = cursor->state == CURSOR_WAITING ? cursor->history->pipe : -1;
     source->deadline_ns = next_due(replay);
-    if (replay->reader.state == READER_ENDED && !replay->warned) {
-        TEXT_SET(source->warning, replay->reader.note.text);
-        replay->warned = true;
+    source->position_ns = time_after(replay, replay->shown);
+    if (cursor->state != CURSOR_FAILED && cursor->note.text[0] && !source->warning[0]) {
+        TEXT_SET(source->warning, cursor->note.text);
+        cursor->note.text[0] = '\0';
     }
-    write_status(replay);
+    if (replay->paced && !source->catching_up)
+        write_status(replay);
+}
+
+static void restart(struct replay *replay)
+{
+    uint64_t goal_ns = replay->goal_ns ? replay->goal_ns : time_after(replay, replay->goal) + 1;
+    history_refresh(replay->cursor.history);
+    uint64_t origin = origin_for(replay, goal_ns - 1);
+    /* The oldest file may have gone meanwhile, so only a recording is sure to count the same. */
+    if (!replay->cursor.history->is_plain) {
+        replay->times.count = 0;
+        replay->goal = FIRST_REPORT;
+        replay->goal_ns = goal_ns;
+    }
+    replay->origin = origin;
+    replay->must_restart = false;
+    replay->shown = 0;
+    cursor_start(&replay->cursor, origin);
 }
 
 static enum source_result play(struct replay *replay, struct snapshot *snapshot,
                                struct error *error)
 {
+    struct cursor *cursor = &replay->cursor;
     if (replay->stopped)
         return SOURCE_END;
-    if (replay->must_rewind) {
-        replay->must_rewind = false;
-        replay->shown = replay->passed = 0;
-        reader_rewind(&replay->reader);
+    if (replay->must_restart) {
+        restart(replay);
         return SOURCE_REWOUND;
     }
-    if (replay->reader.state == READER_WAITING) {
-        reader_advance(&replay->reader);
+    if (cursor->state == CURSOR_WAITING || cursor->state == CURSOR_BUSY) {
+        cursor_advance(cursor);
         return SOURCE_NOTHING;
     }
-    if (replay->reader.state == READER_FAILED) {
-        *error = replay->reader.note;
+    if (cursor->state == CURSOR_FAILED) {
+        *error = cursor->note;
         return SOURCE_FAILED;
     }
-    if (replay->reader.state == READER_ENDED)
+    if (cursor->state == CURSOR_ENDED)
         return replay->paced ? SOURCE_NOTHING : SOURCE_END;
 
     uint64_t now = clock_now(), due = next_due(replay);
     if (now < due)
         return SOURCE_NOTHING;
     /* Keep the beat, but do not rush after a stop. */
-    if (replay->reader.next.run.is_partial != 1) {
+    if (cursor->next->run.is_partial != 1) {
         replay->shown_at = now - due < NS_PER_S / 10 ? due : now;
         replay->shown++;
     }
-    replay->passed++;
-    snapshot_copy(snapshot, &replay->reader.next);
-    reader_advance(&replay->reader);
+    snapshot_copy(snapshot, cursor->next);
+    cursor_advance(cursor);
     return SOURCE_SNAPSHOT;
 }
 
@@ -200,15 +254,19 @@ static enum source_result replay_poll(struct source *source, struct snapshot *sn
     return result;
 }
 
-static void steer(struct replay *replay, enum control_kind kind, int64_t value)
+static void steer(struct replay *replay, struct control control)
 {
-    if (kind == CONTROL_PAUSE) {
+    int64_t value = CLAMP(control.value, -LONGEST_MOVE, LONGEST_MOVE);
+    if (control.kind == CONTROL_PAUSE) {
         replay->paused = value;
         replay->shown_at = clock_now();
-    } else if (kind == CONTROL_STEP || kind == CONTROL_SEEK) {
-        replay->paused |= kind == CONTROL_STEP;
-        *LIST_ADD(replay->moves) = (struct control){ kind, value };
-    } else if (kind == CONTROL_SPEED) {
+    } else if (control.kind == CONTROL_STEP || control.kind == CONTROL_SEEK) {
+        replay->paused |= control.kind == CONTROL_STEP;
+        *LIST_ADD(replay->moves) = (struct control){ control.kind, value };
+    } else if (control.kind == CONTROL_GO_TO) {
+        replay->moves.count = 0;
+        go_to_position(replay, (uint64_t)MAX(control.value, 0));
+    } else if (control.kind == CONTROL_SPEED) {
         replay->speed = (int)CLAMP(replay->speed + value, SLOWEST, FASTEST);
     }
 }
@@ -219,21 +277,22 @@ static void replay_control(struct source *source, struct control control)
     if (control.kind == CONTROL_STOP)
         replay->stopped = true;
     else if (replay->paced)
-        steer(replay, control.kind, CLAMP(control.value, -LONGEST_MOVE, LONGEST_MOVE));
+        steer(replay, control);
     settle(replay);
 }
 
 static int replay_close(struct source *source)
 {
     struct replay *replay = (struct replay *)source;
-    reader_close(&replay->reader);
+    cursor_close(&replay->cursor);
     LIST_FREE(replay->times);
     LIST_FREE(replay->moves);
     free(replay);
     return 0;
 }
 
-struct source *replay_open(const char *path, bool paced, struct error *error)
+struct source *replay_open(struct history *history, struct replay_settings settings,
+                           struct error *error)
 {
     static const struct source_class class = {
         .poll = replay_poll,
@@ -241,14 +300,20 @@ struct source *replay_open(const char *path, bool paced, struct error *error)
         .close = replay_close,
     };
     struct replay *replay = xcalloc(1, sizeof *replay);
-    if (!reader_open(&replay->reader, path, paced, error)) {
-        free(replay);
+    replay->source.class = &class;
+    replay->source.can.seek = replay->paced = settings.is_paced;
+    replay->cursor.history = history;
+    replay->cursor.span = settings.span;
+    replay->cursor.follows =
+        settings.is_paced && !history->is_plain && settings.span.to_ns == UINT64_MAX;
+    replay->goal = FIRST_REPORT;
+    replay->goal_ns = settings.starts_at_end ? INT64_MAX : 0;
+    restart(replay);
+    if (replay->cursor.state == CURSOR_FAILED) {
+        *error = replay->cursor.note;
+        replay_close(&replay->source);
         return NULL;
     }
-    replay->source.class = &class;
-    replay->source.can.seek = paced;
-    replay->paced = paced;
-    replay->goal = FIRST_REPORT;
     settle(replay);
     return &replay->source;
 }

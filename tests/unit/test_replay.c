@@ -18,6 +18,7 @@ enum { SNAPSHOTS = 20, GAP_S = 600 };
 struct player {
     struct bytes file;
     int fds[2];
+    struct history *history;
     struct source *source;
     struct snapshot snapshot;
     struct error error;
@@ -45,6 +46,7 @@ static int clean_up(void **state)
     struct player *player = *state;
     if (player->source)
         player->source->class->close(player->source);
+    history_close(player->history);
     file_close(&player->fds[0]);
     file_close(&player->fds[1]);
     bytes_free(&player->file);
@@ -56,7 +58,9 @@ static void start(struct player *player, bool paced)
 {
     char path[32];
     TEXT_FORMAT(path, "/dev/fd/%d", player->fds[0]);
-    player->source = replay_open(path, paced, &player->error);
+    player->history = history_open(path, paced, &player->error);
+    player->source = replay_open(
+        player->history, (struct replay_settings){ ALL_TIME, paced, false }, &player->error);
 }
 
 static void start_file(struct player *player, size_t size, bool paced)
