@@ -15,8 +15,8 @@ void put_rows(struct number_writer *writer, struct row_form form, const void *it
                 (const char *)items + row * form.item_size + form.offset + field->offset;
             if (field->is_text)
                 put_text(writer, at, field->size);
-            for (size_t i = 0; i < width_of(field); i++)
-                put_change(writer, 0, ((const uint64_t *)at)[i]);
+            else
+                put_changes(writer, NULL, (const uint64_t *)at, width_of(field));
         }
     }
     put_text(writer, NULL, 0);
