@@ -319,17 +319,23 @@ static void forget_pruned(struct overview *overview)
     overview->gathered.count = kept;
 }
 
+static void refresh_if_due(struct overview *overview)
+{
+    if (clock_now() - overview->refreshed_ns < (overview->reader.decoder ? REFRESH_NS : NS_PER_S))
+        return;
+    history_refresh(overview->history);
+    forget_pruned(overview);
+    overview->refreshed_ns = clock_now();
+}
+
 bool overview_work(struct overview *overview)
 {
     uint64_t began_ns = clock_now();
-    if (began_ns - overview->refreshed_ns >= (overview->reader.decoder ? REFRESH_NS : NS_PER_S)) {
-        history_refresh(overview->history);
-        forget_pruned(overview);
-        overview->refreshed_ns = began_ns;
-    }
     bool has_more = true;
-    while (has_more && !overview->warning.text[0] && clock_now() - began_ns < TURN_NS)
+    while (has_more && !overview->warning.text[0] && clock_now() - began_ns < TURN_NS) {
+        refresh_if_due(overview);
         has_more = load(overview) || search(overview);
+    }
     if (overview->reader.decoder)
         show_stretches(overview,
                        &overview->gathered.at[overview->gathered.count - 1].index.stretches);
