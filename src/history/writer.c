@@ -78,7 +78,10 @@ static uint64_t first_position(const struct history_writer *writer, uint64_t wal
 static void begin_round(struct history_writer *writer, const struct snapshot *first)
 {
     uint64_t given_ns = first->stamp.position_ns;
-    given_ns = given_ns == UNKNOWN ? clock_read(CLOCK_BOOTTIME) : given_ns;
+    if (given_ns == UNKNOWN)
+        given_ns = clock_read(CLOCK_BOOTTIME);
+    else
+        writer->stamp.boot_id[0] = '\0'; /* a replay's time is not this boot's */
     if (writer->has_begun)
         writer->stamp.position_ns += MAX(given_ns - MIN(given_ns, writer->given_ns), 1);
     else
