@@ -394,9 +394,13 @@ static enum source_result do_due_work(struct live *live, struct error *error)
     poll_load_stop(live, now);
     if (is_search_due)
         search(live, 0);
-    FOR_EACH (entry, live->table.entries)
-        if (entry->engine && !entry->pending)
-            live_engine_poll(entry->engine);
+    FOR_EACH (entry, live->table.entries) {
+        if (!entry->engine || entry->pending)
+            continue;
+        live_engine_poll(entry->engine);
+        if (entry->engine->watch.probed && requests_need_report(&entry->engine->watch.requests))
+            live->report_ns = now;
+    }
     if (now - live->table.shared_ns >= SHARING_NS)
         share_cpu(live);
     engine_table_update_spares(&live->table, expects_more(live));

@@ -557,6 +557,11 @@ static void report_open_call(const struct context *context, uint64_t now_ns, str
     tokens->open_prefill = context->serves ? context->call_tokens : context->sequences.call.prefill;
 }
 
+bool requests_need_report(const struct request_tracker *tracker)
+{
+    return tracker->tokens.requests - tracker->reported >= MOST_ENDED / 4;
+}
+
 void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_last,
                      struct snapshot *snapshot)
 {
@@ -582,6 +587,7 @@ void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_l
     FOR_EACH (context, tracker->contexts)
         report_open_call(context, now_ns, tokens);
     request_log_trim(&tracker->log, ENDED_KEPT);
+    tracker->reported = tracker->tokens.requests;
     step_groups_report(&tracker->step_groups, snapshot);
 
     if (!tracker->has_positions && (tokens->decode || tokens->prefill))

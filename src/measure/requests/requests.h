@@ -35,6 +35,7 @@ struct request_tracker {
     struct waits waits;
     client_totals clients;
     uint64_t last_id;
+    uint64_t reported;            /* `tokens.requests` at the latest report */
     uint64_t finished_arrival_ns; /* the latest of a request that has been answered */
     uint64_t sampling_ns;         /* the end of the latest call, if that gave a first token */
 
@@ -76,6 +77,9 @@ uint64_t requests_slots(const struct request_tracker *tracker);
 
 /* Ends the requests that are over by then. The records up to that time have been taken. */
 void requests_end_idle(struct request_tracker *tracker, uint64_t now_ns);
+
+/* So many have ended that some would lose their rows, unless there is a report soon. */
+bool requests_need_report(const struct request_tracker *tracker);
 
 /* With `is_last`, the engine has gone, and its requests end. */
 void requests_report(struct request_tracker *tracker, uint64_t now_ns, bool is_last,
