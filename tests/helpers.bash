@@ -10,6 +10,7 @@ GGMLTOP=$BUILD/ggmltop
 TEST_BIN=$BUILD/tests/bin
 STANDIN=$TEST_BIN/standin
 export LC_ALL=C.UTF-8
+export GGMLTOP_SERVICE_HISTORY=/nonexistent # this machine may run the service
 unset SUDO_UID SUDO_GID SUDO_USER NO_COLOR TMUX
 
 # spawn COMMAND...: starts it in the background and sets SPAWNED. Teardown ends it.

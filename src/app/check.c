@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "app/modes.h"
+#include "app/service_history.h"
 #include "app/session.h"
 #include "measure/hook/hook_files.h"
 #include "measure/inject/injector.h"
@@ -222,6 +223,7 @@ static const struct capability {
     { "perf events", "hot functions", try_sampling },
     { "CPU counters", "instructions per cycle and cache misses", try_counters },
     { "tracepoints", "--event and GPU events", try_tracepoints },
+    { "service", NULL, service_history_try },
     { "bandwidth", NULL, try_bandwidth },
     { "arithmetic", NULL, try_arithmetic },
 };

@@ -15,6 +15,7 @@
 
 /* What ggmltop is asked to do. The first that the options allow is taken. */
 enum mode { DIFF = 1, REPLAY = 2, CHECK = 4, LIST = 8, REMOTE = 16, LOCAL = 32 };
+enum { FOLLOW = 64 }; /* beside an option's modes: the service's history can serve it */
 static const char *const mode_names[] = { "--diff", "--replay",       "--check",
                                           "-L",     "--ssh or --adb", "a running engine" };
 enum {
@@ -314,11 +315,11 @@ static bool take_address(const struct parser *parser, const char *value)
 /* clang-format off */
 static const struct option_entry entries[] = {
     { 'p', "pid", "PID", "watch this process, and every engine below it", take_pid, 0, LIVE, 1, INT_MAX },
-    { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(measure.all), LIVE, 0, 0 },
+    { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(measure.all), LIVE | FOLLOW, 0, 0 },
     { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, ANY, 10, 3600000 },
-    { 'n', "iterations", "N", "stop after N intervals", take_count, IN(iterations), ANY, 1, 1e9 },
-    { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), ANY, 0, 0 },
-    { 0, "sort", "COLUMN", "sort the ops by a JSON key, such as p99_us", take_sort, 0, ANY, 0, 0 },
+    { 'n', "iterations", "N", "stop after N intervals", take_count, IN(iterations), ANY | FOLLOW, 1, 1e9 },
+    { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), ANY | FOLLOW, 0, 0 },
+    { 0, "sort", "COLUMN", "sort the ops by a JSON key, such as p99_us", take_sort, 0, ANY | FOLLOW, 0, 0 },
     { 'l', "list", NULL, "plain text in place of the screen", take_format, 0, ANY, FORMAT_TEXT, 0 },
     { 'c', "csv", NULL, "CSV in place of the screen", take_format, 0, ANY & ~CHECK, FORMAT_CSV, 0 },
     { 'J', "json", NULL, "JSON Lines in place of the screen", take_format, 0, ANY & ~CHECK, FORMAT_JSON, 0 },
@@ -327,8 +328,8 @@ static const struct option_entry entries[] = {
     { 0, "panel", "NAME,...", "only these tables, as in tokens,ops", take_panels, 0, DIFF | SHOWING, 0, 0 },
     { 0, "report", "FILE", "write a page of HTML to hand over", take_file, IN(report), DIFF | SHOWING, 0, 0 },
     { 'L', "list-targets", NULL, "list the inference processes", take_flag, IN(list_targets), CHECK | LIST, 0, 0 },
-    { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), ANY, 0, 0 },
-    { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), ANY, 0, 0 },
+    { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), ANY | FOLLOW, 0, 0 },
+    { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), ANY | FOLLOW, 0, 0 },
     { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(measure.overhead_pct), ANY, 0.1, 100 },
     { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(measure.instrument), ANY, 0, 0 },
     { 0, "bandwidth", "GB/S", "judge by this memory bandwidth, not the measured", take_bandwidth, 0, ANY, 0.1, 100000 },
@@ -494,6 +495,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     }
 
     *options = (struct options){ .measure = { .interval_ms = 1000, .overhead_pct = 1 },
+                                 .only_looks = true,
                                  .max_slowdown_pct = NAN };
     optind = 0;
     bool given[ENTRIES] = { false };
@@ -505,6 +507,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         if (!parser.entry)
             return reject(found, argv[optind - 1], error);
         given[parser.entry - entries] = true;
+        options->only_looks &= (parser.entry->modes & FOLLOW) != 0;
         if (!parser.entry->take(&parser, optarg))
             return false;
         if (options->diff[0] && !options->diff[1]) {
@@ -522,6 +525,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     if (optind > parsed && optind == argc)
         return fail(error, "-- needs a command after it");
     options->measure.command = optind < argc ? argv + optind : NULL;
+    options->only_looks &= !options->measure.command;
     if (options->panels && !panels_check(options->panels, options->diff[0], error))
         return false;
     bool is_service = options->listen.text[0] || options->history;

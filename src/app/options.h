@@ -31,7 +31,8 @@ struct options {
     struct time_words {
         const char *from, *to; /* as typed, or null */
     } span;
-    bool follows; /* the replay is of the service's history, in place of measuring */
+    bool only_looks; /* nothing asks for measuring or writing of our own */
+    bool follows;    /* the replay is of the service's history, in place of measuring */
 
     /* What to show. FORMAT_SCREEN is left only when there is a terminal to draw on. */
     enum format format;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "app/modes.h"
+#include "app/service_history.h"
 #include "app/session.h"
 #include "model/rates.h"
 #include "tui/draw.h"
@@ -227,8 +228,9 @@ static void print_last_output(struct screen *screen)
     fflush(stdout);
 }
 
-static int run(struct screen *screen, const struct options *options)
+static int run(struct screen *screen, struct options *options)
 {
+    const char *hint = service_history_choose(options);
     if (!session_open(&screen->session, options, NULL))
         return EXIT_FAILURE;
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
@@ -239,6 +241,8 @@ static int run(struct screen *screen, const struct options *options)
         .can = screen->session.source->can,
     };
     ui_init(&screen->ui, &settings);
+    if (hint)
+        ui_tell(&screen->ui, "%s", hint);
     screen->session.consumer = (struct lifetime_consumer){ take_lifetime, screen };
     while (!screen->has_to_leave && !(screen->ui.requests.flags & WANTS_QUIT))
         take_event(screen);
@@ -269,7 +273,8 @@ int screen_run(const struct options *options)
     const char *no_color = getenv("NO_COLOR");
     paint_setup(!options->no_color && !(no_color && no_color[0]), !options->no_unicode);
     struct screen *screen = xcalloc(1, sizeof *screen);
-    int status = run(screen, options);
+    struct options own = *options;
+    int status = run(screen, &own);
     free(screen);
     return status;
 }
