@@ -9,7 +9,7 @@ load devices
 QUICK=(CFLAGS=-O0)
 
 setup_file() {
-    need_packages lintian bash-completion git
+    need_packages lintian bash-completion git systemd
     need_static
 }
 
@@ -21,6 +21,9 @@ setup() {
 is_whole() {
     ls "$1"/share/man/man1/ggmltop.1* "$1/share/bash-completion/completions/ggmltop" \
         "$1"/share/ggmltop/{alerts.yml,dashboard.json}
+    mkdir -p system/etc
+    systemd-sysusers --root="$PWD/system" "$(realpath "$1")/lib/sysusers.d/ggmltop.conf"
+    grep '^ggmltop:' system/etc/group
     spawn env LD_PRELOAD="$(realpath "$1")/lib/ggmltop/hook.so" "$STANDIN" --steps 0 --pause-ms 10
     eventually grep -q ggmltop-tally "/proc/$SPAWNED/maps"
     "$1/bin/ggmltop" -J -n 1 -s 300 -p "$SPAWNED" >out.json
@@ -48,9 +51,19 @@ offers() {
     is_whole root/usr
     dpkg -e ggmltop_*.deb control
     grep -x 'ExecStart=/usr/bin/ggmltop .*' "$(find root -path '*/systemd/system/ggmltop.service')"
+    grep ' /usr/lib/sysusers.d/ggmltop.conf$' "$(find root -path '*/systemd/system/ggmltop-user.service')"
     # It is enabled only if an earlier version was, and stopped when the package goes.
     grep 'if deb-systemd-helper debian-installed' control/postinst
     grep 'deb-systemd-invoke stop' control/prerm
+    # Only a purge takes the history, and it takes nothing else.
+    mkdir -p system/var/lib/ggmltop
+    root/usr/bin/ggmltop --history system/var/lib/ggmltop -s 10 -n 1 -p "$SPAWNED"
+    touch system/var/lib/ggmltop/kept.ggmltop
+    sed '/^# Automatically added/,/^# End automatically/d' control/postrm >postrm
+    DPKG_ROOT=$PWD/system sh postrm remove
+    ls system/var/lib/ggmltop/*Z.ggmltop
+    DPKG_ROOT=$PWD/system sh postrm purge
+    [[ $(ls system/var/lib/ggmltop) == kept.ggmltop ]]
     diff -r -x hook.so root/usr/lib/ggmltop "$GGMLTOP_STATIC_DIR"
 
     mkdir bin
@@ -74,6 +87,7 @@ offers() {
     rm -rf clone
     is_whole prefix
     grep -F "ExecStart=$PWD/prefix/bin/ggmltop " prefix/lib/systemd/system/ggmltop.service
+    grep -F " $PWD/prefix/lib/sysusers.d/ggmltop.conf" prefix/lib/systemd/system/ggmltop-user.service
 }
 
 @test "bash completes every option, and only values that the program takes" {

@@ -8,7 +8,7 @@ load metrics
 UNIT=$ROOT/service/ggmltop.service.in
 
 setup_file() {
-    need_packages systemd iproute2
+    need_packages systemd libnss-systemd iproute2
     llama_bin >/dev/null
 }
 
@@ -27,10 +27,15 @@ teardown() {
 
 # boot: systemd, with PUBLIC as its /run. Sets INSIDE, which runs a command there.
 boot() {
+    local unit
     CGROUP=$(findmnt -fno TARGET -t cgroup2)/${PUBLIC##*/}
     mkdir "$CGROUP"
     chmod 755 "$PUBLIC"
-    sed 's|@bindir@|/run|' "$UNIT" >"$PUBLIC/units/ggmltop.service"
+    unset GGMLTOP_SERVICE_HISTORY
+    for unit in ggmltop.service ggmltop-user.service; do
+        sed 's|@[a-z]*dir@|/run|' "$ROOT/service/$unit.in" >"$PUBLIC/units/$unit"
+    done
+    cp "$ROOT/service/ggmltop.conf" "$PUBLIC"
     printf '[Service]\nStandardOutput=append:/run/log\n' >"$PUBLIC/units/ggmltop.service.d/log.conf"
     spawn "$ROOT/tests/guest/systemd" "$PUBLIC" "$CGROUP" "$GGMLTOP_CACHE"
     eventually test -S "$PUBLIC/systemd/private"
@@ -59,6 +64,18 @@ add_drop_in() {
         tee "$PUBLIC/units/ggmltop.service.d/admin.conf" | grep -q Capabilities
 }
 
+# Sets MEMBER and STRANGER, which run a command inside as a user who is in the group, and one who is not.
+find_users() {
+    MEMBER=("${INSIDE[@]}" setpriv --reuid=65534 --regid=65534 --groups=ggmltop)
+    STRANGER=("${INSIDE[@]}" "${NOBODY[@]}")
+}
+
+# history_has_runs COUNT: a member finds finished requests from that many runs of the service.
+history_has_runs() {
+    "${MEMBER[@]}" /run/ggmltop --replay /var/lib/ggmltop -J --panel requests >history.json &&
+        holds history.json "[.[].requests[] | select(.state == \"done\" and .id == 2)] | length == $1"
+}
+
 # An older kernel has only the kind of probe that needs the drop-in.
 has_multi_links() {
     printf '6.6\n%s\n' "$(uname -r)" | sort -CV
@@ -66,8 +83,9 @@ has_multi_links() {
 
 @test "systemd-analyze finds no fault, and a low exposure" {
     sed "s|@bindir@|$PUBLIC|" "$UNIT" >ggmltop.service
-    run -0 systemd-analyze verify --man=no ./ggmltop.service
-    [[ $output != *ggmltop.service* ]]
+    cp "$ROOT/service/ggmltop-user.service.in" ggmltop-user.service
+    run -0 systemd-analyze verify --man=no ./ggmltop.service ./ggmltop-user.service
+    [[ $output != *ggmltop*.service* ]]
     systemd-analyze security --offline=yes --threshold=30 ./ggmltop.service
 }
 
@@ -83,6 +101,46 @@ has_multi_links() {
     [[ $("${INSIDE[@]}" ps -o uid= -C ggmltop) -gt 0 ]]
     "${INSIDE[@]}" systemctl stop ggmltop
     [[ $("${INSIDE[@]}" systemctl show -P Result ggmltop) == success ]]
+}
+
+@test "its history is for its group alone, lasts over a restart, and gives a member the screen" {
+    has_multi_links || add_drop_in
+    boot
+    find_users
+    start_inside
+    echo 'ARGS="--listen 9789 -s 200"' | "${INSIDE[@]}" tee /etc/default/ggmltop
+    "${INSIDE[@]}" systemctl start ggmltop
+    eventually history_has_runs 1
+    "${INSIDE[@]}" systemctl restart ggmltop
+    eventually history_has_runs 2
+    [[ $("${INSIDE[@]}" find /var/lib/ggmltop -printf '%y %m %u %g\n' | sort -u | paste -sd,) == \
+        'd 750 ggmltop ggmltop,f 640 ggmltop ggmltop' ]]
+    run -1 "${STRANGER[@]}" /run/ggmltop --replay /var/lib/ggmltop -J
+    [[ $output == *'Permission denied'* ]]
+    "${STRANGER[@]}" /run/ggmltop --check | grep -E '^no +service.*usermod -aG ggmltop'
+    "${MEMBER[@]}" /run/ggmltop --check | grep -E '^ok +service'
+
+    # The engine is root's, so only the service can have counted its ops.
+    screen_start 120 40 "${MEMBER[@]}" /run/ggmltop -C
+    screen_shows 'MUL_MAT'
+    screen respawn-pane -k "${STRANGER[@]}" /run/ggmltop
+    screen_shows 'sudo usermod -aG ggmltop .USER, and log in again'
+    run ! grep -i 'history\|/var/lib' "$PUBLIC/log"
+}
+
+@test "an upgrade replaces the dynamic user of the running service, and HISTORY switches it off" {
+    boot
+    cp "$PUBLIC/units/ggmltop.service" new.service
+    printf '[Service]\nType=exec\nDynamicUser=yes\nExecStart=sleep 600\n' >"$PUBLIC/units/ggmltop.service"
+    "${INSIDE[@]}" systemctl start ggmltop
+    "${INSIDE[@]}" getent group ggmltop
+    cp new.service "$PUBLIC/units/ggmltop.service"
+    echo 'HISTORY=' | "${INSIDE[@]}" tee /etc/default/ggmltop
+    "${INSIDE[@]}" systemctl daemon-reload
+    "${INSIDE[@]}" systemctl restart ggmltop
+    page_shows '^ggmltop_snapshot_timestamp'
+    "${INSIDE[@]}" grep '^ggmltop:' /etc/group
+    [[ -z $("${INSIDE[@]}" ls -A /var/lib/ggmltop) ]]
 }
 
 @test "the manual's drop-in brings the older kind of probe, and a container's queue" {
