@@ -36,7 +36,7 @@ uint64_t busy_between(const struct snapshot *earlier, const struct snapshot *lat
 {
     double ns = step_ns(later) - step_ns(earlier);
     ns = fmax(isnan(ns) ? cpu_between(earlier, later) : ns, 0);
-    return MIN((uint64_t)fmin(ns, LAST_POSITION_NS), elapsed_between(earlier, later));
+    return MIN((uint64_t)fmin(ns, (double)LAST_POSITION_NS), elapsed_between(earlier, later));
 }
 
 bool wall_clock_jumped(const struct snapshot *earlier, const struct snapshot *later)

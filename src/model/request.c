@@ -52,7 +52,7 @@ double request_seen_ns(const struct request *request)
 
 uint64_t request_length_ns(const struct request *request)
 {
-    return request->total_ns == UNKNOWN ? (uint64_t)fmin(request_seen_ns(request), INT64_MAX / 2)
+    return request->total_ns == UNKNOWN ? (uint64_t)fmin(request_seen_ns(request), 0x1p62)
                                         : request->total_ns;
 }
 
