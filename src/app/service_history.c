@@ -24,7 +24,7 @@ bool service_history_try(struct error *verdict)
 {
     static const char *const verdicts[] = {
         [ABSENT] = "has no history: sudo systemctl enable --now ggmltop",
-        [DENIED] = "is for the group ggmltop: " HOW_TO_JOIN,
+        [DENIED] = ("is for the group ggmltop: " HOW_TO_JOIN),
         [STOPPED] = "is not being written: see systemctl status ggmltop",
         [WRITTEN] = "has the history of all engines, and their screen without sudo",
     };
