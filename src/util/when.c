@@ -22,6 +22,7 @@ enum piece {
     CLOCK = 32,
     ZONE = 64,
     OFFSET = 128,
+    LOCAL_ZONE = 256, /* its name, such as CEST */
 };
 
 enum form_flag {
@@ -92,6 +93,7 @@ struct typed {
     int year, month, day, weekday, days_back; /* as in struct tm */
     int hour, minute, second;
     long offset_s;
+    int is_summer; /* by the local zone's name */
     uint64_t fraction_ns;
 };
 
@@ -195,6 +197,19 @@ static const char *read_form(const char *at, const struct form *form, struct typ
     return end;
 }
 
+static const char *read_local_zone(const char *at, struct typed *typed)
+{
+    size_t length = strspn(at, LETTERS);
+    for (int i = 0; i < 2 && length && !(typed->pieces & LOCAL_ZONE); i++) {
+        if (strlen(tzname[i]) == length && strncasecmp(tzname[i], at, length) == 0) {
+            typed->pieces |= LOCAL_ZONE;
+            typed->is_summer = i;
+            return at + length;
+        }
+    }
+    return NULL;
+}
+
 static bool read_pieces(const char *at, unsigned unwanted_flag, struct typed *typed)
 {
     *typed = (struct typed){ 0 };
@@ -202,13 +217,14 @@ static bool read_pieces(const char *at, unsigned unwanted_flag, struct typed *ty
         const char *end = NULL;
         for (size_t i = 0; i < COUNT_OF(forms) && !end; i++)
             end = forms[i].flags & unwanted_flag ? NULL : read_form(at, &forms[i], typed);
-        if (!(at = end))
+        if (!(at = end ? end : read_local_zone(at, typed)))
             return false;
     }
     /* What each piece needs beside it. With no year, 09:00-10:00 would pass for an offset. */
     unsigned has = typed->pieces;
     return has && (!(has & YEAR) || has & DATE) && (!(has & LAST) || has & WEEKDAY) &&
-           (!(has & ZONE) || has & CLOCK) && (!(has & OFFSET) || (has & CLOCK && has & YEAR)) &&
+           (!(has & (ZONE | LOCAL_ZONE)) || has & CLOCK) &&
+           (!(has & OFFSET) || (has & CLOCK && has & YEAR)) &&
            (!(has & (DAYS_BACK | LAST)) || !(has & DATE)) && !(has & DAYS_BACK && has & WEEKDAY);
 }
 
@@ -278,7 +294,12 @@ static int instants_on(long day, const struct typed *typed, time_t instants[2])
     for (int i = 0; i < 1 + (offsets[0] != offsets[1]); i++)
         if (offset_at(shown - offsets[i]) == offsets[i])
             instants[count++] = shown - offsets[i];
-    return count;
+    if (count < 2 || !(typed->pieces & LOCAL_ZONE))
+        return count;
+    struct tm first = { 0 };
+    localtime_r(&instants[0], &first);
+    instants[0] = instants[first.tm_isdst != typed->is_summer];
+    return 1;
 }
 
 static struct when when_on(long day, const struct typed *typed)
