@@ -86,18 +86,34 @@ static void write_tick(const struct html *html, double part, double whole, const
              label);
 }
 
-/* By the nearest reading, since the two clocks part while a machine is suspended. */
-static double wall_s_at(const struct report_engine *engine, double seconds)
+/* What the clock on the wall showed at the start of a point, by its end: the two clocks part when
+ * the wall's is set, and while a machine is suspended. */
+static double clock_s_at(const struct point *point, double start_s, bool is_local)
 {
-    const struct point *point = engine->points.at;
-    while (point < engine->points.at + engine->points.count - 1 &&
-           point->end_ns < seconds * NS_PER_S)
-        point++;
-    return (point->end_wall_ns - point->end_ns) / NS_PER_S + seconds;
+    double wall_s = (point->end_wall_ns - point->end_ns) / NS_PER_S + start_s;
+    struct tm time = { 0 };
+    if (is_local && wall_s >= 0)
+        localtime_r(&(time_t){ (time_t)wall_s }, &time);
+    return wall_s + (double)time.tm_gmtoff;
 }
 
-/* In UTC, so that a replay gives the live run's page. */
-static void write_time_axis(const struct html *html, const struct report_engine *engine)
+static void write_time_tick(const struct html *html, double at_s, double seconds, double clock_s,
+                            double step_s)
+{
+    bool is_date = step_s >= 60 && fmod(clock_s, DAY_S) == 0;
+    struct tm time;
+    char label[32];
+    if (clock_s >= 0 && gmtime_r(&(time_t){ (time_t)clock_s }, &time) &&
+        strftime(label, sizeof label,
+                 is_date        ? "%F"
+                 : step_s >= 60 ? "%R"
+                                : "%T",
+                 &time))
+        write_tick(html, at_s, seconds, label);
+}
+
+static void write_time_axis(const struct html *html, const struct report_engine *engine,
+                            bool is_local)
 {
     static const double steps_s[] = { 1,   2,   5,    10,   15,   30,    60,    120,  300,
                                       600, 900, 1800, 3600, 7200, 10800, 21600, 43200 };
@@ -105,19 +121,18 @@ static void write_time_axis(const struct html *html, const struct report_engine 
     double step_s = DAY_S * round_step(fmax(least_s / DAY_S, 1));
     for (size_t i = COUNT_OF(steps_s); i-- && steps_s[i] >= least_s;)
         step_s = steps_s[i];
-    double start_s = wall_s_at(engine, 0), first_s = ceil(start_s / step_s) * step_s - start_s;
-    for (int tick = 0; first_s + tick * step_s < seconds; tick++) {
-        double at_s = first_s + tick * step_s, wall_s = round(wall_s_at(engine, at_s));
-        bool is_date = step_s >= DAY_S || (step_s >= 3600 && fmod(wall_s, DAY_S) == 0);
-        struct tm time;
-        char label[32];
-        if (wall_s >= 0 && gmtime_r(&(time_t){ (time_t)wall_s }, &time) &&
-            strftime(label, sizeof label,
-                     is_date        ? "%F"
-                     : step_s >= 60 ? "%R"
-                                    : "%T",
-                     &time))
-            write_tick(html, at_s, seconds, label);
+    /* A tick at each round time, unless a clock that was set brings it too near the last. */
+    double start_s = 0;
+    FOR_EACH (point, engine->points) {
+        while (start_s < point->end_ns / NS_PER_S) {
+            double clock_s = clock_s_at(point, start_s, is_local);
+            double round_s = ceil(clock_s / step_s) * step_s,
+                   at_s = start_s + fmax(round_s - clock_s, 0);
+            bool is_inside = at_s < point->end_ns / NS_PER_S;
+            if (is_inside)
+                write_time_tick(html, at_s, seconds, round_s, step_s);
+            start_s = is_inside ? at_s + 0.7 * step_s : point->end_ns / NS_PER_S;
+        }
     }
 }
 
@@ -196,7 +211,7 @@ static double highest(const struct report_engine *engine, enum series series)
 
 /* Shaded where a finding was up. Decode has its limit beside it. */
 static void write_series(const struct html *html, const struct report_engine *engine,
-                         const struct chart *chart)
+                         const struct chart *chart, bool is_local_time)
 {
     double most = highest(engine, chart->series);
     double limit = chart->series == SERIES_DECODE ? highest(engine, SERIES_LIMIT) : 0;
@@ -223,11 +238,12 @@ static void write_series(const struct html *html, const struct report_engine *en
         write_path(&plot, SERIES_LIMIT, "limit", false);
     write_path(&plot, chart->series, "line", false);
     html_put(html, "</svg>");
-    write_time_axis(html, engine);
+    write_time_axis(html, engine, is_local_time);
     html_put(html, "</svg></figure>\n");
 }
 
-void chart_write_speeds(const struct html *html, const struct report_engine *engine)
+void chart_write_speeds(const struct html *html, const struct report_engine *engine,
+                        bool is_local_time)
 {
     static const struct chart charts[] = {
         { "Generation, tokens/s", "decode", SERIES_DECODE, 150 },
@@ -242,9 +258,10 @@ void chart_write_speeds(const struct html *html, const struct report_engine *eng
             (chart->series == SERIES_GRAPHS && !tokens_are_graphs(&tokens)))
             continue;
         if (!has_any)
-            html_put(html, "<h2>Speed over time</h2>\n<p class=note>Times are in UTC.</p>\n");
+            html_put(html, "<h2>Speed over time</h2>\n<p class=note>Times are %s.</p>\n",
+                     is_local_time ? "local" : "in UTC");
         has_any = true;
-        write_series(html, engine, chart);
+        write_series(html, engine, chart, is_local_time);
     }
     for (size_t lane = 0; has_any && lane < MAX_FINDINGS && engine->finding_ids[lane]; lane++) {
         html_put(html, "<figure class=lane><figcaption><b>%s</b> active</figcaption>",

@@ -5,7 +5,8 @@
 #include "output/report_data.h"
 
 /* Each series that was ever above zero, and below them a lane for each finding. */
-void chart_write_speeds(const struct html *html, const struct report_engine *engine);
+void chart_write_speeds(const struct html *html, const struct report_engine *engine,
+                        bool is_local_time);
 
 /* A column for each numbered row of a layers table. */
 void chart_write_layers(const struct html *html, const struct table *layers);

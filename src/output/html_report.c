@@ -22,6 +22,7 @@ struct page {
     LIST_OF(struct report_engine) engines;
     uint64_t left_out;
     const char *filter, *sort;
+    bool is_local_time;
     struct json_object *numbers; /* of the remote clients, by address */
 };
 
@@ -43,19 +44,19 @@ static void write_chips(const struct html *html, const struct snapshot *total)
     html_put(html, "</p>\n");
 }
 
-static void write_heading(const struct html *html, const struct report_engine *engine)
+static void write_heading(const struct html *html, const struct report_engine *engine,
+                          bool is_local)
 {
     const struct run *run = &engine->total.run;
-    struct cell start = format_time(engine->began_wall_ns);
     html_put(html, "<h1>%s</h1>\n<p class=note>%s, pid %s%s%s · watched for %s", name_of(run),
              run->name, format_short(figure(run->pid), UNIT_ID).text, run->host[0] ? ", on " : "",
              run->host, html_duration(figure(run->elapsed_ns) / NS_PER_S).text);
-    char *time = strchr(start.text, 'T'), *fraction = strchr(start.text, '.');
-    if (time && fraction) {
-        *time = ' ';
-        *fraction = '\0';
-        html_put(html, " from %s UTC", start.text);
-    }
+    if (engine->began_wall_ns != UNKNOWN)
+        html_put(html, " from %s %s", format_date(engine->began_wall_ns, is_local).text,
+                 format_zone(engine->began_wall_ns, is_local).text);
+    if (time_needs_date(run->wall_ns, engine->began_wall_ns, is_local))
+        html_put(html, " to %s %s", format_date(run->wall_ns, is_local).text,
+                 format_zone(run->wall_ns, is_local).text);
     html_put(html, "</p>\n");
     write_chips(html, &engine->total);
 }
@@ -178,11 +179,14 @@ static void write_engine(const struct html *html, const struct page *page,
                          const struct report_engine *engine)
 {
     const struct report report = {
-        .scope = { .delta = &engine->total, .findings = &engine->findings, .filter = page->filter },
+        .scope = { .delta = &engine->total,
+                   .findings = &engine->findings,
+                   .filter = page->filter,
+                   .is_local_time = page->is_local_time },
         .sort = page->sort,
     };
     fprintf(html->out, "<article id=engine-%td>\n", engine - page->engines.at + 1);
-    write_heading(html, engine);
+    write_heading(html, engine, page->is_local_time);
     html_write_verdict(html, &report.scope);
     write_caveats(html, &report);
     html_write_figures(html, &report.scope);
@@ -190,7 +194,7 @@ static void write_engine(const struct html *html, const struct page *page,
     bool has_slowest = html_write_waits(html, &report.scope);
     write_section(html, &report, &clients_table,
                   "Who used the server. Remote clients are numbered, to keep their addresses out.");
-    chart_write_speeds(html, engine);
+    chart_write_speeds(html, engine, page->is_local_time);
     write_limits(html, &report);
     write_token_time(html, &report);
     html_write_memory(html, &report.scope);
@@ -210,6 +214,7 @@ static void write_engine(const struct html *html, const struct page *page,
 struct overview_row {
     const char *model, *host, *finding;
     double pid, busy_ms, decode, decode_per_s, prefill_per_s, requests;
+    char from[20];
     bool estimated;
 };
 
@@ -218,6 +223,7 @@ static const struct column overview_columns[] = {
     COLUMN(overview_row, model,         "MODEL",      UNIT_TEXT,   0, 0, 0, "or else the process"),
     COLUMN(overview_row, host,          "HOST",       UNIT_TEXT,   0, 0, COLUMN_OPTIONAL, "the device"),
     COLUMN(overview_row, pid,           "PID",        UNIT_ID,     0, 0, 0, "the process"),
+    COLUMN(overview_row, from,          "FROM",       UNIT_TEXT,   0, 0, 0, "when it came into view"),
     COLUMN(overview_row, decode_per_s,  "GENERATION", UNIT_NUMBER, 0, 0, COLUMN_SCALED | COLUMN_BAR,
            "tokens/s"),
     COLUMN(overview_row, prefill_per_s, "PROMPTS",    UNIT_NUMBER, 0, 0, COLUMN_SCALED, "tokens/s"),
@@ -238,7 +244,8 @@ static void write_overview(const struct html *html, const struct page *page, siz
     FOR_EACH (engine, page->engines) {
         const struct tokens_row tokens = tokens_summarise(&engine->total);
         const struct finding_list *findings = &engine->findings;
-        *(struct overview_row *)table_add(&table) = (struct overview_row){
+        struct overview_row *row = table_add(&table);
+        *row = (struct overview_row){
             .model = name_of(&engine->total.run),
             .host = engine->total.run.host,
             .finding = findings->count ? findings->at[0].id : NULL,
@@ -250,6 +257,7 @@ static void write_overview(const struct html *html, const struct page *page, siz
             .requests = figure(tokens.figures.requests),
             .estimated = tokens.estimated,
         };
+        TEXT_SET(row->from, format_date(engine->began_wall_ns, page->is_local_time).text);
     }
     fprintf(html->out, "<h1>%zu engines</h1>\n<p class=note>The busiest come first.",
             page->engines.count);
@@ -311,9 +319,11 @@ static void add_engine(struct page *page, const struct report_engine *engine)
 }
 
 void html_write_report(FILE *out, const struct report_data *data, const char *filter,
-                       const char *sort)
+                       const char *sort, bool is_local_time)
 {
-    struct page page = { .left_out = data->left_out, .filter = filter, .sort = sort };
+    struct page page = {
+        .left_out = data->left_out, .filter = filter, .sort = sort, .is_local_time = is_local_time
+    };
     page.numbers = xcheck(json_object_new_object());
     /* A process with no ggml may be a wrapper, which needs no report if it led to an engine. */
     bool has_engine = false;

@@ -7,4 +7,4 @@
 
 /* `filter` and `sort` are as -f and --sort take them, or null. */
 void html_write_report(FILE *out, const struct report_data *data, const char *filter,
-                       const char *sort);
+                       const char *sort, bool is_local_time);

@@ -163,7 +163,8 @@ void html_write_findings(const struct html *html, const struct scope *scope)
         html_put(html, "<div class=\"finding %s\"><p class=facts><b>%s</b>",
                  finding->is_up ? "up" : "cleared", finding->id);
         html_put(html, "<span>%s</span></p>\n<p>%s</p>\n<p class=note>%s</p></div>\n",
-                 finding_times(finding).text, finding->text, finding->explanation);
+                 finding_times(finding, scope->is_local_time).text, finding->text,
+                 finding->explanation);
     }
 }
 

@@ -67,7 +67,7 @@ static void write_service(const struct html *html, const struct snapshot *total)
 }
 
 /* The table of all requests has the columns that this one leaves out. */
-static void write_slowest(const struct html *html, const struct table *requests)
+static void write_slowest(const struct html *html, const struct table *requests, bool is_local)
 {
     static const char left_out[] =
         "cached_tokens,queue_ms,first_token_ms,worst_gap_ms,context_pct,drafts,accepted_pct";
@@ -79,8 +79,10 @@ static void write_slowest(const struct html *html, const struct table *requests)
     struct table_class class = *requests->class;
     class.key = "slowest";
     class.columns = columns.at;
-    html_put(html, "<h2>Slowest requests</h2>\n<p class=note>Of the whole run, with those still "
-                   "under way. Times are in UTC.</p>\n");
+    html_put(html,
+             "<h2>Slowest requests</h2>\n<p class=note>Of the whole run, with those still "
+             "under way. Times are %s.</p>\n",
+             is_local ? "local" : "in UTC");
     html_write_table(html, &(struct table){ &class, requests->rows }, OPEN_ROWS);
     LIST_FREE(columns);
 }
@@ -98,7 +100,7 @@ bool html_write_waits(const struct html *html, const struct scope *scope)
         count++;
     requests.rows.count = count;
     if (count)
-        write_slowest(html, &requests);
+        write_slowest(html, &requests, scope->is_local_time);
     table_free(&requests);
     return count;
 }

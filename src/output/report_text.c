@@ -22,7 +22,11 @@ static void write_header(FILE *out, const struct scope *scope)
 {
     const struct run *run = &scope->delta->run;
     struct headline line = { 0 };
-    headline_add(&line, 0, TONE_PLAIN, "%s", format_time(run->wall_ns).text);
+    if (scope->is_local_time)
+        headline_add(&line, 0, TONE_PLAIN, "%s %s", format_date(run->wall_ns, true).text,
+                     format_zone(run->wall_ns, true).text);
+    else
+        headline_add(&line, 0, TONE_PLAIN, "%s", format_time(run->wall_ns).text);
     headline_add(&line, 0, TONE_PLAIN, "over %s",
                  format_short(1000 * scope_seconds(scope), UNIT_MILLIS).text);
     headline_add_target(&line, run);

@@ -96,7 +96,7 @@ void texts_write_help(struct document *document, const struct ui *ui)
 static void add_finding(struct document *document, const struct finding *finding)
 {
     struct cell line;
-    TEXT_FORMAT(line.text, "%s, %s", finding->id, finding_times(finding).text);
+    TEXT_FORMAT(line.text, "%s, %s", finding->id, finding_times(finding, true).text);
     add(document, NULL, STYLE_STRONG, line.text);
     add(document, NULL, finding->is_up ? STYLE_WARNING : STYLE_PLAIN, finding->text);
     add(document, NULL, finding->is_up ? STYLE_PLAIN : STYLE_DIM, finding->explanation);

@@ -7,7 +7,7 @@
 struct finding_row {
     const char *id, *text;
     double cost_pct, gain_pct, up_ms;
-    char raised[32], cleared[32], cleared_clock[16];
+    char raised[32], cleared[32], cleared_clock[32];
 };
 
 /* clang-format off */
@@ -26,26 +26,26 @@ static const struct column finding_columns[] = {
 };
 /* clang-format on */
 
-/* In UTC, so that a replay prints what the live run did. */
-static struct cell clock_time(uint64_t wall_ns)
+static struct cell with_zone(uint64_t wall_ns, bool has_date, bool is_local)
 {
-    struct cell time = format_time(wall_ns);
+    struct cell time = (has_date ? format_date : format_clock)(wall_ns, is_local);
     if (time.text[0])
-        TEXT_FORMAT(time.text, "%.8s UTC", time.text + sizeof "2026-01-31");
+        TEXT_FORMAT(time.text, "%s %s", time.text, format_zone(wall_ns, is_local).text);
     return time;
 }
 
-struct cell finding_times(const struct finding *finding)
+struct cell finding_times(const struct finding *finding, bool is_local)
 {
+    uint64_t wall_ns = finding->is_up ? finding->raised_wall_ns : finding->cleared_wall_ns;
     struct cell times;
-    TEXT_FORMAT(
-        times.text, "%s %s, up for %s", finding->is_up ? "since" : "cleared at",
-        clock_time(finding->is_up ? finding->raised_wall_ns : finding->cleared_wall_ns).text,
-        format_short(finding->up_ns / NS_PER_MS, UNIT_MILLIS).text);
+    TEXT_FORMAT(times.text, "%s %s, up for %s", finding->is_up ? "since" : "cleared at",
+                with_zone(wall_ns, true, is_local).text,
+                format_short(finding->up_ns / NS_PER_MS, UNIT_MILLIS).text);
     return times;
 }
 
-static void add_finding(struct table *table, const struct finding *finding)
+static void add_finding(struct table *table, const struct finding *finding,
+                        const struct scope *scope)
 {
     struct finding_row *row = table_add(table);
     row->id = finding->id;
@@ -57,20 +57,22 @@ static void add_finding(struct table *table, const struct finding *finding)
     if (finding->is_up)
         return;
     TEXT_SET(row->cleared, format_time(finding->cleared_wall_ns).text);
-    TEXT_SET(row->cleared_clock, clock_time(finding->cleared_wall_ns).text);
+    bool has_date = scope_needs_date(scope, finding->cleared_wall_ns);
+    TEXT_SET(row->cleared_clock,
+             with_zone(finding->cleared_wall_ns, has_date, scope->is_local_time).text);
 }
 
 static void fill_findings(struct table *table, const struct scope *scope)
 {
     for (size_t i = 0; scope->findings && i < scope->findings->count; i++)
-        add_finding(table, &scope->findings->at[i]);
+        add_finding(table, &scope->findings->at[i], scope);
 }
 
 static void fill_cleared(struct table *table, const struct scope *scope)
 {
     for (size_t i = 0; scope->past_findings && i < scope->past_findings->count; i++)
         if (!scope->past_findings->at[i].is_up)
-            add_finding(table, &scope->past_findings->at[i]);
+            add_finding(table, &scope->past_findings->at[i], scope);
 }
 
 const struct table_class findings_table = {

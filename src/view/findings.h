@@ -4,5 +4,5 @@
 #include "findings/findings.h"
 #include "view/format.h"
 
-/* "since 14:02:11 UTC, up for 12.0s", or "cleared at ...". */
-struct cell finding_times(const struct finding *finding);
+/* "since 2026-01-31 14:02:11 UTC, up for 12.0s", or "cleared at ...". */
+struct cell finding_times(const struct finding *finding, bool is_local);

@@ -30,6 +30,8 @@ static struct cell scaled(double value, double step, const char *const *suffixes
 static struct cell duration(double ns)
 {
     static const char *const suffixes[] = { "ns", "us", "ms", "s", NULL };
+    if (fabs(ns) >= 7200.0 * NS_PER_S)
+        return three_digits(ns / 3600 / NS_PER_S, "h");
     return ns == 0 ? three_digits(0, "") : scaled(ns, 1000, suffixes);
 }
 
@@ -174,4 +176,16 @@ struct cell format_clock(uint64_t wall_ns, bool is_local)
 struct cell format_date(uint64_t wall_ns, bool is_local)
 {
     return format_wall("%F %T", wall_ns, is_local);
+}
+
+struct cell format_zone(uint64_t wall_ns, bool is_local)
+{
+    return format_wall(is_local ? "%Z" : "UTC", wall_ns, is_local);
+}
+
+bool time_needs_date(uint64_t wall_ns, uint64_t other_ns, bool is_local)
+{
+    return fabs(figure(wall_ns) - figure(other_ns)) > 3600.0 * NS_PER_S &&
+           strcmp(format_wall("%F", wall_ns, is_local).text,
+                  format_wall("%F", other_ns, is_local).text) != 0;
 }

@@ -36,3 +36,9 @@ struct cell format_clock(uint64_t wall_ns, bool is_local);
 
 /* Likewise "2026-01-31 14:02:11". */
 struct cell format_date(uint64_t wall_ns, bool is_local);
+
+/* Likewise "CET" or "UTC". */
+struct cell format_zone(uint64_t wall_ns, bool is_local);
+
+/* Whether a time of day would be taken for the wrong day, beside the other time. */
+bool time_needs_date(uint64_t wall_ns, uint64_t other_ns, bool is_local);

@@ -164,7 +164,7 @@ static double freshness_of(const struct request *request)
     return (request->state == REQUEST_WAITING) + seconds / (1 + seconds);
 }
 
-static void fill_row(struct request_row *row, const struct request *request, bool is_local_time)
+static void fill_row(struct request_row *row, const struct request *request)
 {
     static const char *const states[] = {
         [REQUEST_WAITING] = "waiting", [REQUEST_PREFILL] = "prefill", [REQUEST_DECODE] = "decode",
@@ -187,7 +187,6 @@ static void fill_row(struct request_row *row, const struct request *request, boo
         .unseen = request->total_ns == UNKNOWN,
     };
     TEXT_SET(row->arrived, format_time(row->unseen ? UNKNOWN : request->wall_ns).text);
-    TEXT_SET(row->at, format_clock(request->wall_ns, is_local_time).text);
     name_client(row);
     name_cause(row);
     name_status(row);
@@ -195,10 +194,20 @@ static void fill_row(struct request_row *row, const struct request *request, boo
 
 static void fill_requests(struct table *table, const struct scope *scope)
 {
-    FOR_EACH (request, scope->delta->requests)
+    bool has_dates = false;
+    FOR_EACH (request, scope->delta->requests) {
         if ((request->state != REQUEST_DONE || request->ended) &&
-            (!scope->request || scope->request == request->id))
-            fill_row(table_add(table), request, scope->is_local_time);
+            (!scope->request || scope->request == request->id)) {
+            fill_row(table_add(table), request);
+            has_dates = has_dates || scope_needs_date(scope, request->wall_ns);
+        }
+    }
+    for (size_t i = 0; i < table->rows.count; i++) {
+        struct request_row *row = table_row(table, i);
+        TEXT_SET(row->at, (has_dates ? format_date : format_clock)(row->request.wall_ns,
+                                                                   scope->is_local_time)
+                              .text);
+    }
 }
 
 const struct table_class requests_table = {
@@ -216,8 +225,7 @@ void past_requests_fill(struct table *table, const past_request_list *requests)
     table->rows.count = 0;
     FOR_EACH (past, *requests) {
         struct past_request_row *row = table_add(table);
-        fill_row(&row->row, &past->request, true);
-        row->row.at[0] = '\0';
+        fill_row(&row->row, &past->request);
         row->origin = past->origin;
         row->seen_ms = row->row.unseen ? request_seen_ns(&past->request) / NS_PER_MS : NAN;
         TEXT_SET(row->ended, format_time(past->origin.end_wall_ns).text);

@@ -12,7 +12,7 @@ struct request_row {
     bool estimated;
 
     /* For people. */
-    char who[16], at[12], cause[32], status[48];
+    char who[16], at[20], cause[32], status[48];
     double drafts, dropped; /* unknown for none, so that there is no column of zeros */
     double freshness;       /* sorts those that wait first, then the worst off, then the newest */
     bool unseen;            /* its arrival was not seen */

@@ -38,6 +38,14 @@ bool scope_has_phase(const struct scope *scope, uint64_t phase)
     return scope->one_phase ? phase == scope->phase : phase < PHASES;
 }
 
+bool scope_needs_date(const struct scope *scope, uint64_t wall_ns)
+{
+    const struct run *run = &scope->delta->run;
+    uint64_t began_ns = run->elapsed_ns < run->wall_ns ? run->wall_ns - run->elapsed_ns : UNKNOWN;
+    return time_needs_date(wall_ns, run->wall_ns, scope->is_local_time) ||
+           time_needs_date(began_ns, run->wall_ns, scope->is_local_time);
+}
+
 double scope_seconds(const struct scope *scope)
 {
     return figure(scope->delta->run.elapsed_ns) / NS_PER_S;

@@ -45,6 +45,9 @@ bool scope_has_phase(const struct scope *scope, uint64_t phase);
 /* The length of the delta in seconds, which rates are over. */
 double scope_seconds(const struct scope *scope);
 
+/* Whether people need its date beside a time of day: the delta has several days, or another. */
+bool scope_needs_date(const struct scope *scope, uint64_t wall_ns);
+
 /* "running", "exited" and so on. */
 const char *run_state_name(const struct run *run);
 

@@ -144,7 +144,7 @@ static void replay(const struct bytes *file)
         lifetime_add(&lifetime, &snapshot, (struct lifetime_consumer){ consume, &all });
     write_endings(out, all.runs);
     report_data_take_total(&all.data, &lifetime);
-    html_write_report(out, &all.data, NULL, NULL);
+    html_write_report(out, &all.data, NULL, NULL, false);
     report_data_free(&all.data);
     prometheus_print(out, &all.store);
     metric_store_free(&all.store);

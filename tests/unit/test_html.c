@@ -44,7 +44,7 @@ static const char *page(void)
     free(run.page.bytes);
     report_data_take_total(&run.data, &run.lifetime);
     memory_stream_open(&run.page);
-    html_write_report(run.page.out, &run.data, NULL, NULL);
+    html_write_report(run.page.out, &run.data, NULL, NULL, false);
     memory_stream_close(&run.page);
     return run.page.bytes;
 }
