@@ -2,7 +2,27 @@
 
 #include "app/file_check.h"
 #include "app/modes.h"
+#include "app/span.h"
 #include "config.h"
+
+static int show(const struct options *options)
+{
+    if (options->slowest)
+        return slowest_run(options);
+    return options->format == FORMAT_SCREEN ? screen_run(options) : batch_run(options);
+}
+
+/* The span is settled before any file is touched, and while Ctrl-C still ends a wait for a pipe. */
+static int replay(struct options *options)
+{
+    struct history *history = span_open_history(
+        options->replay, options->format == FORMAT_SCREEN || options->slowest || has_span(options));
+    int status = history ? span_choose(history, NULL, options->span, &options->past) : EXIT_FAILURE;
+    if (status == EXIT_SUCCESS)
+        status = show(options);
+    history_close(history);
+    return status;
+}
 
 int main(int argc, char **argv)
 {
@@ -25,5 +45,5 @@ int main(int argc, char **argv)
         return serve_run();
     if (options.diff[0])
         return diff_run(&options);
-    return options.format == FORMAT_SCREEN ? screen_run(&options) : batch_run(&options);
+    return options.replay ? replay(&options) : show(&options);
 }

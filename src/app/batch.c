@@ -148,7 +148,8 @@ static void write_report(struct batch *batch, const struct snapshot *delta,
         .scope = { .delta = delta,
                    .findings = findings,
                    .past_findings = past_findings,
-                   .filter = options->filter },
+                   .filter = options->filter,
+                   .is_local_time = has_span(options) },
         .sort = options->sort,
         .panels = options->panels,
     };
@@ -272,7 +273,8 @@ static void take_baseline(struct batch *batch)
         write_targets(batch, latest);
         return;
     }
-    bool waiting = !latest->run.link[0];
+    /* A replay waits for nothing. */
+    bool waiting = !latest->run.link[0] && !batch->options->replay;
     FOR_EACH (engine, batch->session.engines)
         waiting &= !run_is_present(&engine->lifetime.latest.run);
     /* A command whose engine has gone is most likely about to end. */

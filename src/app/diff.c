@@ -1,13 +1,14 @@
-/* --diff: writes the comparison of two recordings, and with --max-slowdown passes or fails it. */
-#include <signal.h>
+/* --diff: compares two recordings or spans, and with --max-slowdown passes or fails the new one. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "app/in_use.h"
 #include "app/modes.h"
 #include "app/run_list.h"
+#include "app/span.h"
 #include "output/csv.h"
-#include "output/destination.h"
 #include "output/html_comparison.h"
 #include "output/json.h"
 #include "output/panels.h"
@@ -23,7 +24,9 @@ enum { EXIT_SLOWER = 3 };
 
 struct diff {
     const struct options *options;
-    char paths[2][MESSAGE_SIZE];
+    struct past sides[2];
+    bool is_span[2]; /* the operand is; if both are, they share a history */
+    char names[2][MESSAGE_SIZE];
     run_list runs[2];
     LIST_OF(struct comparison) comparisons; /* one for each model in common */
 };
@@ -109,14 +112,7 @@ static bool write_file(const char *path, diff_writer *writer, const struct diff 
     struct memory_stream stream;
     memory_stream_open(&stream);
     writer(stream.out, diff);
-    memory_stream_close(&stream);
-    struct destination output;
-    struct error cause;
-    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
-    bool written = open_guarded(&output, path, 0, &cause) &&
-                   destination_write(&output, stream.bytes, stream.size, &cause);
-    free(stream.bytes);
-    return (destination_close(&output, &cause) && written) || destination_fail(error, path, &cause);
+    return write_guarded(path, &stream, error);
 }
 
 static bool write_files(const struct diff *diff, struct error *error)
@@ -206,19 +202,57 @@ static void compare_models(struct diff *diff, bool on_same_host)
             if ((are_alone || is_same_model(&old->summary.run, &new->summary.run, on_same_host)) &&
                 !is_compared(diff, old) && !is_compared(diff, new))
                 comparison_fill(LIST_ADD(diff->comparisons),
-                                (const char *[]){ diff->paths[0], diff->paths[1] }, &old->summary,
+                                (const char *[]){ diff->names[0], diff->names[1] }, &old->summary,
                                 &new->summary, diff->options->filter);
+}
+
+/* An operand that names no file may be a span. */
+static int open_side(struct diff *diff, int side)
+{
+    const struct options *options = diff->options;
+    const char *operand = options->diff[side];
+    struct error why_not = { "" };
+    bool is_span = !is_dash(operand) && access(operand, F_OK) != 0 && errno == ENOENT &&
+                   span_is_named_by(operand, &why_not);
+    const char *path = !is_span          ? operand
+                       : options->replay ? options->replay
+                                         : history_of_service();
+    struct history *history = NULL;
+    if (side && is_span && diff->is_span[0])
+        history = diff->sides[0].history;
+    else if (!(history = span_open_history(path, is_span || has_span(options))) &&
+             why_not.text[0] && !is_span)
+        complain("nor is it a span: %s", why_not.text);
+    diff->is_span[side] = is_span;
+    int status = !history
+                     ? EXIT_FAILURE
+                     : span_choose(history, is_span ? operand : NULL,
+                                   side ? options->new_span : options->span, &diff->sides[side]);
+    char span[MESSAGE_SIZE];
+    span_name(diff->sides[side].span, span);
+    TEXT_FORMAT(diff->names[side], "%.200s%s%s", is_span ? "" : operand,
+                !is_span && span[0] ? " " : "", span);
+    return status;
 }
 
 static int compare(struct diff *diff)
 {
     struct error error = { "the two recordings have no model in common" };
     for (int i = 0; i < 2; i++) {
-        const char *path = diff->options->diff[i];
-        TEXT_SET(diff->paths[i], path);
-        if (!run_list_collect(&diff->runs[i],
-                              &(struct options){ .replay = path, .format = FORMAT_NONE },
-                              is_dash(path) ? "standard input" : path))
+        int status = open_side(diff, i);
+        if (status != EXIT_SUCCESS)
+            return status;
+    }
+    if (diff->options->replay && !diff->is_span[0] && !diff->is_span[1]) {
+        complain("--replay goes with --diff only if OLD or NEW is a day or FROM..TO");
+        return EXIT_USAGE;
+    }
+    for (int i = 0; i < 2; i++) {
+        const struct options side = { .replay = diff->sides[i].history->name,
+                                      .past = diff->sides[i],
+                                      .format = FORMAT_NONE };
+        if (!run_list_collect(&diff->runs[i], &side,
+                              is_dash(diff->names[i]) ? "standard input" : diff->names[i]))
             return EXIT_FAILURE;
     }
     compare_models(diff, true);
@@ -229,7 +263,7 @@ static int compare(struct diff *diff)
             if (!is_compared(diff, each))
                 complain("%s%s%s is only in %s, and is left out",
                          run->model[0] ? run->model : run->name, run->host[0] ? " on " : "",
-                         run->host, diff->paths[i]);
+                         run->host, diff->names[i]);
         }
     }
     if (!diff->comparisons.count || !write_files(diff, &error)) {
@@ -249,5 +283,8 @@ int diff_run(const struct options *options)
     LIST_FREE(diff.comparisons);
     run_list_free(&diff.runs[0]);
     run_list_free(&diff.runs[1]);
+    if (diff.sides[1].history != diff.sides[0].history)
+        history_close(diff.sides[1].history);
+    history_close(diff.sides[0].history);
     return status;
 }

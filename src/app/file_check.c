@@ -1,11 +1,13 @@
 #include "app/file_check.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "app/in_use.h"
+#include "history/history.h"
 #include "util/file.h"
 #include "util/list.h"
 #include "util/text.h"
@@ -102,6 +104,37 @@ static bool command_names(char *const *command, const struct identity *file)
     return is_named;
 }
 
+static bool history_holds(const char *path, const struct stat *file)
+{
+    DIR *folder = path ? opendir(path) : NULL;
+    if (!folder)
+        return false;
+    bool holds = false;
+    struct stat own;
+    for (const struct dirent *entry; !holds && (entry = readdir(folder));)
+        holds = history_number_of(entry->d_name) &&
+                fstatat(dirfd(folder), entry->d_name, &own, 0) == 0 && file_is_same(&own, file);
+    closedir(folder);
+    return holds;
+}
+
+/* By its name, in any folder, since another ggmltop may keep a history there. A hard link has
+ * another name. */
+static bool is_of_history(const struct options *options, const struct named_file *output)
+{
+    const struct identity *identity = &output->identity;
+    if (identity->name[0] || !S_ISREG(identity->inode.st_mode))
+        return history_number_of(identity->name);
+    char real[PATH_MAX];
+    bool is_one = realpath(is_dash(output->path) ? "/proc/self/fd/1" : output->path, real) &&
+                  history_number_of(text_base_name(real));
+    const char *const folders[] = { options->replay, options->history, options->diff[0],
+                                    options->diff[1], history_of_service() };
+    for (size_t i = 0; i < COUNT_OF(folders) && identity->inode.st_nlink > 1; i++)
+        is_one = is_one || history_holds(folders[i], &identity->inode);
+    return is_one;
+}
+
 static bool refuse(const struct named_file *output, const char *why, struct error *error)
 {
     if (is_dash(output->path))
@@ -128,6 +161,8 @@ static bool check_output(const struct options *options, const struct named_file 
         if (is_same(&input, &output->identity))
             return refuse(output, inputs[i].why, error);
     }
+    if (is_of_history(options, output))
+        return refuse(output, "it counts as a file of a history", error);
     if (is_dash(output->path) || !(S_ISREG(mode) || output->identity.name[0]))
         return true;
     /* With --ssh or --adb, the command's words name files of the other machine. */

@@ -1,6 +1,8 @@
 #include "app/in_use.h"
 
 #include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -84,4 +86,16 @@ bool open_guarded(struct destination *destination, const char *path, int flags, 
     bool opened = destination_open(destination, path, flags, cause);
     destination->must_keep = file_is_in_use;
     return opened;
+}
+
+bool write_guarded(const char *path, struct memory_stream *stream, struct error *error)
+{
+    struct destination output;
+    struct error cause;
+    memory_stream_close(stream);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+    bool written = open_guarded(&output, path, 0, &cause) &&
+                   destination_write(&output, stream->bytes, stream->size, &cause);
+    free(stream->bytes);
+    return (destination_close(&output, &cause) && written) || destination_fail(error, path, &cause);
 }

@@ -9,20 +9,23 @@
 
 #include "app/usage_hints.h"
 #include "output/panels.h"
+#include "util/clock.h"
 #include "util/list.h"
 #include "util/text.h"
+#include "util/when.h"
 #include "view/ops.h"
 
 /* What ggmltop is asked to do. The first that the options allow is taken. */
-enum mode { DIFF = 1, REPLAY = 2, CHECK = 4, LIST = 8, REMOTE = 16, LOCAL = 32 };
-enum { FOLLOW = 64 }; /* beside an option's modes: the service's history can serve it */
-static const char *const mode_names[] = { "--diff", "--replay",       "--check",
+enum mode { DIFF = 1, SLOWEST = 2, REPLAY = 4, CHECK = 8, LIST = 16, REMOTE = 32, LOCAL = 64 };
+enum { FOLLOW = 128 }; /* beside an option's modes: the service's history can serve it */
+static const char *const mode_names[] = { "--diff", "--slowest",      "--replay",        "--check",
                                           "-L",     "--ssh or --adb", "a running engine" };
 enum {
     WATCHING = REMOTE | LOCAL,
     LIVE = CHECK | LIST | WATCHING,
     SHOWING = REPLAY | WATCHING,
-    ANY = DIFF | REPLAY | LIVE
+    PAST = DIFF | SLOWEST | REPLAY,
+    ANY = PAST | LIVE
 };
 
 struct parser;
@@ -301,6 +304,26 @@ static bool take_event(const struct parser *parser, const char *value)
                 value);
 }
 
+/* The history decides which day it is on, so only its form can be judged here. A day on which the
+ * clocks change may refuse it, but not also the day a week before. */
+static bool take_when(const struct parser *parser, const char *value)
+{
+    struct options *options = parser->options;
+    const char **old = member(parser);
+    const char **new = old == &options->span.from ? &options->new_span.from : &options->new_span.to;
+    uint64_t now_ns = clock_read(CLOCK_REALTIME), week_ns = NS_PER_S * 7 * 86400;
+    struct when when;
+    struct error cause;
+    if (*old != *new)
+        return fail(parser->error, "--%s can be given at most twice", parser->entry->name);
+    *old = *old ? *old : value;
+    *new = value;
+    return when_read(value, (struct when_context){ .now_ns = now_ns }, &when, &cause) ||
+           when_read(value, (struct when_context){ .now_ns = now_ns - week_ns }, &when,
+                     &(struct error){ 0 }) ||
+           fail(parser->error, "--%s %s", parser->entry->name, cause.text);
+}
+
 static bool take_address(const struct parser *parser, const char *value)
 {
     return http_address_parse(&parser->options->listen, value) ||
@@ -340,8 +363,11 @@ static const struct option_entry entries[] = {
     { 0, "record", "FILE", "also write a recording", take_file, IN(record), LIST | SHOWING, 0, 0 },
     { 0, "history", "DIR", "keep recording every engine into DIR", take_file, IN(history), SHOWING, 0, 0 },
     { 0, "keep", "AGE|SIZE", "with --history: how much, once for each (7d, 1GB)", take_keep, 0, SHOWING, 0, 0 },
-    { 0, "replay", "FILE|DIR", "show a recording or a history; - is standard input", take_file, IN(replay), REPLAY, 0, 0 },
-    { 0, "diff", "OLD NEW", "compare two recordings", take_file, IN(diff), DIFF, 0, 0 },
+    { 0, "replay", "FILE|DIR", "show a recording or a history; - is standard input", take_file, IN(replay), PAST, 0, 0 },
+    { 0, "from", "TIME", "replay from then, as in 'yesterday 14:05' or '2h ago'", take_when, IN(span.from), PAST, 0, 0 },
+    { 0, "to", "TIME", "until then; with no --replay, of the service's history", take_when, IN(span.to), PAST, 0, 0 },
+    { 0, "slowest", "N", "list the N slowest requests of a replay or a span", take_count, IN(slowest), SLOWEST, 1, 10000 },
+    { 0, "diff", "OLD NEW", "compare two recordings, histories, days or FROM..TO", take_file, IN(diff), DIFF, 0, 0 },
     { 0, "max-slowdown", "PCT", "with --diff: status 3 if a phase is this much slower", take_percent, IN(max_slowdown_pct), DIFF, 0, 100 },
     { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_file, IN(timeline), LOCAL, 0, 0 },
     { 0, "trace-format", "perfetto|csv|ovni", "the timeline's format (perfetto)", take_choice, IN(timeline_format), LOCAL, 0, 0 },
@@ -387,16 +413,23 @@ bool is_dash(const char *path)
     return path && strcmp(path, "-") == 0;
 }
 
+bool has_span(const struct options *options)
+{
+    return options->span.from || options->span.to;
+}
+
 /* `given` has a flag for each entry. */
 static bool check_mode(const struct options *o, const bool *given, struct error *error)
 {
-    unsigned mode = o->diff[0]        ? DIFF
-                    : o->replay       ? REPLAY
-                    : o->check        ? CHECK
-                    : o->list_targets ? LIST
-                    : o->device_count ? REMOTE
-                                      : LOCAL;
-    const char *name = mode_names[__builtin_ctz(mode)];
+    unsigned mode = o->diff[0]                 ? DIFF
+                    : o->slowest               ? SLOWEST
+                    : o->replay || has_span(o) ? REPLAY
+                    : o->check                 ? CHECK
+                    : o->list_targets          ? LIST
+                    : o->device_count          ? REMOTE
+                                               : LOCAL;
+    const char *name =
+        mode == REPLAY && !o->replay ? "--from or --to" : mode_names[__builtin_ctz(mode)];
     if (o->measure.command && !(mode & WATCHING))
         return fail(error, "%s starts no command", name);
     for (const struct option_entry *entry = entries; entry < entries + ENTRIES; entry++) {
@@ -436,7 +469,9 @@ static bool check_values(const struct options *o, struct error *error)
           "--trigger and --trace-format need --trace PATH" },
         { o->timeline && m->instrument == INSTRUMENT_PROCFS,
           "--trace needs probes: leave out --source procfs" },
-        { is_dash(o->diff[0]) && is_dash(o->diff[1]),
+        { !o->diff[0] && (o->span.from != o->new_span.from || o->span.to != o->new_span.to),
+          "give --from and --to once each: only --diff takes two" },
+        { is_dash(o->diff[0]) + is_dash(o->diff[1]) + is_dash(o->replay) > 1,
           "only one of the two recordings can come from standard input" },
         { is_dash(o->timeline) || is_dash(o->prometheus) || is_dash(o->report),
           "--trace, --prometheus and --report take the name of a file, not -" },
@@ -453,7 +488,8 @@ static bool has_screen(const struct options *options)
 {
     const char *terminal = getenv("TERM");
     return !options->output && !options->total && !options->panels && !options->list_targets &&
-           !options->serve && isatty(STDOUT_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+           !options->slowest && !options->serve && isatty(STDOUT_FILENO) &&
+           !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
 static const struct option_entry *entry_for(int found)
@@ -499,9 +535,10 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
                                  .max_slowdown_pct = NAN };
     optind = 0;
     bool given[ENTRIES] = { false };
+    const struct option_entry *last = NULL;
     int parsed = 1;
     for (int found; (found = getopt_long(argc, argv, letters, longs, NULL)) >= 0; parsed = optind) {
-        struct parser parser = { options, entry_for(found), error };
+        struct parser parser = { options, last = entry_for(found), error };
         if (lacks_a_dash(argv[parsed]))
             return fail(error, "a long option has two dashes: type -%.60s", argv[parsed]);
         if (!parser.entry)
@@ -520,6 +557,9 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         return fail(error,
                     "unexpected '%.60s': a serial is given as --adb=SERIAL, and a command after --",
                     argv[optind]);
+    if (optind == parsed && optind < argc && last && last->take == take_when)
+        return fail(error, "a time of several words needs quotes, as in --%s 'yesterday 14:05'",
+                    last->name);
     if (optind == parsed && optind < argc)
         return hint_for_words(argv + optind, error);
     if (optind > parsed && optind == argc)
@@ -529,7 +569,9 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     if (options->panels && !panels_check(options->panels, options->diff[0], error))
         return false;
     bool is_service = options->listen.text[0] || options->history;
-    bool has_other_use = is_service || (options->report && (options->replay || options->diff[0]));
+    bool has_other_use =
+        is_service || (options->report && (options->replay || options->diff[0])) ||
+        (has_span(options) && (options->report || options->record || options->prometheus));
     if (options->format == FORMAT_SCREEN && has_other_use && !options->output && !options->total &&
         !options->panels)
         options->format = FORMAT_NONE;
@@ -537,6 +579,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         options->format = FORMAT_TEXT;
     if (!check_mode(options, given, error) || !check_values(options, error))
         return false;
+    if (!options->replay && !options->diff[0] && (options->slowest || has_span(options)))
+        options->replay = history_of_service();
     options->measure.all |= is_service && !options->measure.pid && !options->measure.command;
     options->keep.age_ns = options->keep.age_ns ? options->keep.age_ns : DEFAULT_KEEP.age_ns;
     options->keep.bytes = options->keep.bytes ? options->keep.bytes : DEFAULT_KEEP.bytes;

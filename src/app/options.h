@@ -30,7 +30,13 @@ struct options {
     const char *replay;
     struct time_words {
         const char *from, *to; /* as typed, or null */
-    } span;
+    } span, new_span;          /* the second is of --diff's NEW */
+    /* What is replayed. A session only borrows it. */
+    struct past {
+        struct history *history;
+        struct wall_span span;
+        char note[MESSAGE_SIZE]; /* if it has only part of that */
+    } past;
     bool only_looks; /* nothing asks for measuring or writing of our own */
     bool follows;    /* the replay is of the service's history, in place of measuring */
 
@@ -51,12 +57,16 @@ struct options {
     /* Things to do in place of watching. */
     bool list_targets, check, help, version;
     const char *diff[2];
+    uint64_t slowest;
     double max_slowdown_pct; /* NAN: no gate */
     bool serve;              /* be the far end of --ssh or --adb */
 };
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *error);
 void options_help(FILE *out);
+
+/* Whether --from or --to was given. The times that people see are then local too. */
+bool has_span(const struct options *options);
 
 /* Whether a path, which may be null, stands for standard input or output. */
 bool is_dash(const char *path);

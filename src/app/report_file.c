@@ -45,7 +45,8 @@ void report_file_rewind(struct report_file *report)
 static void write_page(struct memory_stream *page, const struct report_file *report)
 {
     memory_stream_open(page);
-    html_write_report(page->out, &report->data, report->options->filter, report->options->sort);
+    html_write_report(page->out, &report->data, report->options->filter, report->options->sort,
+                      has_span(report->options));
     memory_stream_close(page);
 }
 

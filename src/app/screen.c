@@ -275,6 +275,8 @@ int screen_run(const struct options *options)
     struct screen *screen = xcalloc(1, sizeof *screen);
     struct options own = *options;
     int status = run(screen, &own);
+    if (own.follows)
+        history_close(own.past.history);
     free(screen);
     return status;
 }

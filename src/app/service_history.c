@@ -6,18 +6,13 @@
 #include "history/history.h"
 #include "util/text.h"
 
-#define HOW_TO_JOIN "sudo usermod -aG ggmltop $USER, and log in again"
-
 enum state { ABSENT, DENIED, STOPPED, WRITTEN };
 
-static enum state look(void)
+static enum state look(struct history **history)
 {
-    struct history *history = history_open(history_of_service(), true, &(struct error){ "" });
-    if (!history)
+    if (!(*history = history_open(history_of_service(), true, &(struct error){ "" })))
         return errno == EACCES ? DENIED : ABSENT;
-    bool is_written = history_is_written(history);
-    history_close(history);
-    return is_written ? WRITTEN : STOPPED;
+    return history_is_written(*history) ? WRITTEN : STOPPED;
 }
 
 bool service_history_try(struct error *verdict)
@@ -28,7 +23,9 @@ bool service_history_try(struct error *verdict)
         [STOPPED] = "is not being written: see systemctl status ggmltop",
         [WRITTEN] = "has the history of all engines, and their screen without sudo",
     };
-    enum state state = look();
+    struct history *history;
+    enum state state = look(&history);
+    history_close(history);
     TEXT_FORMAT(verdict->text, "%.150s %s", history_of_service(), verdicts[state]);
     return state == WRITTEN;
 }
@@ -37,10 +34,14 @@ const char *service_history_choose(struct options *options)
 {
     if (!options->only_looks || geteuid() == 0)
         return NULL;
-    enum state state = look();
+    struct history *history;
+    enum state state = look(&history);
     if (state == WRITTEN) {
         options->replay = history_of_service();
         options->follows = true;
+        options->past = (struct past){ history, ALL_TIME, "" };
+    } else {
+        history_close(history);
     }
     return state == DENIED ? "for the service's figures: " HOW_TO_JOIN : NULL;
 }

@@ -53,13 +53,6 @@ static void forget_engines(struct session *session)
     }
 }
 
-static bool open_history(struct session *session, struct error *error)
-{
-    const struct options *options = session->options;
-    return !options->replay || (session->history = history_open(
-                                    options->replay, options->format == FORMAT_SCREEN, error));
-}
-
 static struct source *open_source(struct session *session, struct error *error)
 {
     const struct options *options = session->options;
@@ -79,8 +72,10 @@ bool session_open(struct session *session, const struct options *options, struct
     session->engine = LIST_ADD(session->engines);
     session->remind_ns = NEVER;
     session->timeline_of = options->timeline ? EVERY_ENGINE : 0;
-    session->span = ALL_TIME;
-    if (open_history(session, error) && (session->saving = saving_open(options, error)) &&
+    session->history = options->past.history;
+    session->span = session->history ? options->past.span : ALL_TIME;
+    TEXT_SET(session->pending.text, options->past.note);
+    if ((session->saving = saving_open(options, error)) &&
         (session->report = report_file_open(options, error)) &&
         (session->capture = capture_open(options, error)) &&
         (session->source = open_source(session, error)))
@@ -311,7 +306,6 @@ int session_close(struct session *session)
         session->failed = true;
     if (session->saving && !saving_close(session->saving))
         session->failed = true;
-    history_close(session->history);
     forget_engines(session);
     LIST_FREE(session->engines);
     snapshot_free(&session->incoming);

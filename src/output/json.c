@@ -114,8 +114,14 @@ struct json_object *json_from_table(const struct table *table)
     return array;
 }
 
+void json_write(FILE *out, struct json_object *value)
+{
+    fputs(json_object_to_json_string_ext(value, STYLE), out);
+    json_object_put(value);
+}
+
 void json_write_line(FILE *out, struct json_object *value)
 {
-    fprintf(out, "%s\n", json_object_to_json_string_ext(value, STYLE));
-    json_object_put(value);
+    json_write(out, value);
+    fputc('\n', out);
 }

@@ -17,5 +17,6 @@ void json_add(struct json_object *object, const char *key, struct json_object *v
 struct json_object *json_add_row(struct json_object *object, const struct table_class *class,
                                  const void *row);
 
-/* Writes `value` on one line, and frees it. */
+/* These write `value` on one line, and free it. The second ends the line. */
+void json_write(FILE *out, struct json_object *value);
 void json_write_line(FILE *out, struct json_object *value);

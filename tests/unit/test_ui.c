@@ -13,6 +13,7 @@
 #include "tui/mouse.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "view/format.h"
 
 static struct ui ui;
 static struct lifetime lifetime;
@@ -640,7 +641,9 @@ TEST(a_finding_that_has_cleared_stays_on_its_page)
     assert_hides("Cause");
     type("f");
     assert_shows("Cause");
-    assert_shows("cleared at 01:00:00");
+    char times[64];
+    TEXT_FORMAT(times, "cleared at %s", format_date(3600 * NS_PER_S, true).text);
+    assert_shows(times);
 }
 
 TEST(no_two_keys_share_a_code)
