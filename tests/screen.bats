@@ -140,7 +140,7 @@ watch_replay() {
     screen_shows '[0-9]MiB'
     screen_keys f
     screen_shows FINDINGS
-    screen_keys h NPage NPage
+    screen_keys h NPage NPage NPage
     screen_shows 'P99 +99% of the calls'
     screen_keys F t
     screen_shows 'FUNCTION .* LIBRARY'

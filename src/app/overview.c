@@ -4,10 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "findings/findings.h"
+#include "app/session_engine.h"
 #include "history/changes.h"
 #include "history/index.h"
-#include "model/lifetime.h"
 #include "recording/reader.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -19,12 +18,6 @@
 struct gathered {
     uint64_t number;
     struct index index;
-};
-
-/* For a recording that holds no findings. */
-struct judge {
-    struct lifetime lifetime;
-    struct findings findings;
 };
 
 struct search {
@@ -49,7 +42,7 @@ struct overview {
     struct reader reader; /* of that, for the last of `gathered` */
     uint64_t known_ns;
     LIST_OF(struct gathered) gathered;
-    LIST_OF(struct judge) judges; /* by engine index */
+    session_engine_list engines; /* to judge a recording that holds no findings */
 
     struct search search;
     past_request_list slowest;
@@ -88,20 +81,11 @@ static void show_stretches(struct overview *overview, const stretch_list *of_fil
     }
 }
 
-static void take_lifetime(void *context, const struct lifetime *lifetime)
-{
-    if (lifetime->event != LIFETIME_END)
-        findings_update(context, &lifetime->interval);
-}
-
 static void add_findings(struct overview *overview, struct snapshot *snapshot)
 {
-    while (overview->judges.count <= run_engine_index(&snapshot->run))
-        LIST_ADD(overview->judges);
-    struct judge *judge = &overview->judges.at[run_engine_index(&snapshot->run)];
-    lifetime_add(&judge->lifetime, snapshot,
-                 (struct lifetime_consumer){ take_lifetime, &judge->findings });
-    findings_record(&judge->findings, snapshot);
+    struct session_engine *engine = session_engine_of(&overview->engines, &snapshot->run);
+    session_engine_add(engine, snapshot, (struct lifetime_consumer){ 0 });
+    findings_record(&engine->findings, snapshot);
 }
 
 static bool is_sought(const struct overview *overview, uint64_t position_ns, uint64_t wall_ns)
@@ -417,12 +401,9 @@ void overview_close(struct overview *overview)
     reader_close(&overview->search.reader);
     FOR_EACH (gathered, overview->gathered)
         index_free(&gathered->index);
-    FOR_EACH (judge, overview->judges) {
-        lifetime_free(&judge->lifetime);
-        findings_free(&judge->findings);
-    }
     LIST_FREE(overview->gathered);
-    LIST_FREE(overview->judges);
+    session_engines_forget(&overview->engines);
+    LIST_FREE(overview->engines);
     LIST_FREE(overview->stretches);
     LIST_FREE(overview->search.found);
     LIST_FREE(overview->slowest);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "app/modes.h"
+#include "app/playback.h"
 #include "app/service_history.h"
 #include "app/session.h"
 #include "model/rates.h"
@@ -28,6 +29,7 @@ enum { KEYS_AT_ONCE = 256, LOG_READS_AT_ONCE = 64, EMPTY_READS = 16 };
 struct screen {
     struct session session;
     struct ui ui;
+    struct playback *playback;
     struct passthrough passthrough;
     uint64_t drawn_at_ns;
     uint64_t last_output_ns; /* until then, an ended command's output may still come */
@@ -41,7 +43,8 @@ static void take_lifetime(void *context, const struct lifetime *lifetime)
 {
     struct screen *screen = context;
     struct ui *ui = &screen->ui;
-    ui_take(ui, lifetime, &screen->session.engine->findings);
+    ui_take_present(ui, lifetime, &screen->session.engine->findings);
+    playback_record(screen->playback, lifetime, &screen->session.engine->findings);
     bool is_free_to_choose = ui->settings.can.pick && !screen->session.options->measure.pid;
     if (!screen->is_up && is_free_to_choose && ui_live(ui)->latest.targets.count > 1)
         ui_open(ui, PAGE_ENGINES);
@@ -66,7 +69,7 @@ static void take_end(struct screen *screen)
     screen->has_to_leave = !screen->is_up || terminal_keyboard() < 0;
     screen->last_output_ns = ui->settings.can.log ? clock_now() + LAST_WORD_NS : 0;
     screen->log_explains = true;
-    FOR_EACH (feed, ui->engines.feeds)
+    FOR_EACH (feed, (ui->present.engines.feeds.count ? &ui->present.engines : &ui->engines)->feeds)
         screen->log_explains &= !rate_steps(&feed->total) && !feed->total.ops.count;
 }
 
@@ -99,16 +102,17 @@ static void carry_out_requests(struct screen *screen)
 {
     struct requests *requests = &screen->ui.requests;
     struct session *session = &screen->session;
+    playback_move(screen->playback);
     FOR_EACH (control, requests->controls)
         session_control(session, *control);
     if (requests->flags & WANTS_TIMELINE)
         session_save_timeline(session, &session->engines.at[screen->ui.engines.shown]);
     if (requests->flags & WANTS_REPORT)
         session_save_report(session);
-    FOR_EACH (engine, session->engines)
+    const session_engine_list *engines = playback_engines(screen->playback);
+    FOR_EACH (engine, *engines)
         if ((requests->flags & WANTS_RESET) && engine->lifetime.event != LIFETIME_VACANT)
-            feed_reset(&screen->ui.engines.feeds.at[engine - session->engines.at],
-                       &engine->lifetime);
+            feed_reset(&screen->ui.engines.feeds.at[engine - engines->at], &engine->lifetime);
     if (requests->flags & WANTS_INPUT)
         passthrough_open(&screen->passthrough, screen->session.source->terminal, &screen->ui.log);
     requests->controls.count = 0;
@@ -146,7 +150,7 @@ static void relay_keys(struct screen *screen)
 static void draw_if_due(struct screen *screen)
 {
     struct ui *ui = &screen->ui;
-    const struct source *source = screen->session.source;
+    const struct source *source = playback_source(screen->playback);
     uint64_t now = clock_now();
     if (ui->message[0] && now >= ui->message_until_ns) {
         ui->message[0] = '\0';
@@ -165,13 +169,15 @@ static void draw_if_due(struct screen *screen)
 
 static uint64_t next_deadline(const struct screen *screen)
 {
-    uint64_t deadline = NEVER;
     if (screen->passthrough.is_open)
         return clock_now() + ECHO_POLL_NS;
-    if (!screen->is_up || screen->session.source->catching_up)
+    if (!screen->is_up)
+        return NEVER;
+    uint64_t deadline = playback_deadline(screen->playback);
+    if (playback_source(screen->playback)->catching_up)
         return deadline;
     if (screen->is_stale)
-        deadline = screen->drawn_at_ns + FRAME_NS;
+        deadline = MIN(deadline, screen->drawn_at_ns + FRAME_NS);
     if (screen->ui.message[0])
         deadline = MIN(deadline, screen->ui.message_until_ns);
     if (screen->ui.ended ? clock_now() < screen->last_output_ns : screen->ui.page == PAGE_LOG)
@@ -211,8 +217,11 @@ static void take_event(struct screen *screen)
         else
             read_keys(screen, keyboard.revents);
         carry_out_requests(screen);
-        if (!screen->passthrough.is_open)
-            draw_if_due(screen);
+        if (screen->passthrough.is_open)
+            return;
+        screen->is_stale |= playback_work(screen->playback);
+        carry_out_requests(screen);
+        draw_if_due(screen);
     }
 }
 
@@ -238,11 +247,13 @@ static int run(struct screen *screen, struct options *options)
         .filter = options->filter,
         .sort = options->sort,
         .functions = options->measure.functions,
+        .follows = options->follows,
         .can = screen->session.source->can,
     };
     ui_init(&screen->ui, &settings);
     if (hint)
         ui_tell(&screen->ui, "%s", hint);
+    screen->playback = playback_open(&screen->session, &screen->ui);
     screen->session.consumer = (struct lifetime_consumer){ take_lifetime, screen };
     while (!screen->has_to_leave && !(screen->ui.requests.flags & WANTS_QUIT))
         take_event(screen);
@@ -257,6 +268,7 @@ static int run(struct screen *screen, struct options *options)
     print_last_output(screen);
     if (screen->ui.failure[0])
         complain("%s", screen->ui.failure);
+    playback_close(screen->playback);
     ui_free(&screen->ui);
     return session_close(&screen->session);
 }

@@ -45,14 +45,6 @@ static sigset_t mask_stops(int how)
     return set;
 }
 
-static void forget_engines(struct session *session)
-{
-    FOR_EACH (engine, session->engines) {
-        lifetime_free(&engine->lifetime);
-        findings_free(&engine->findings);
-    }
-}
-
 static struct source *open_source(struct session *session, struct error *error)
 {
     const struct options *options = session->options;
@@ -145,7 +137,6 @@ static void take_lifetime(void *context, const struct lifetime *lifetime)
     struct findings *findings = &session->engine->findings;
     if (lifetime->event != LIFETIME_END) {
         capture_take_interval(session->capture, &lifetime->interval);
-        findings_update(findings, &lifetime->interval);
         session->failed |= !saving_take(session->saving, lifetime, findings, &session->pending);
     }
     report_file_take(session->report, lifetime, findings);
@@ -156,16 +147,14 @@ static void take_lifetime(void *context, const struct lifetime *lifetime)
 static enum session_event take(struct session *session)
 {
     const struct run *run = &session->incoming.run;
-    while (session->engines.count <= run_engine_index(run))
-        LIST_ADD(session->engines);
-    session->engine = &session->engines.at[run_engine_index(run)];
+    session->engine = session_engine_of(&session->engines, run);
     if (session->options->measure.bandwidth_gb_per_s > 0) {
         session->incoming.machine.given_bandwidth =
             (uint64_t)(session->options->measure.bandwidth_gb_per_s * 1e9);
         session->incoming.stamp.is_judged = UNKNOWN; /* or the figure would change no finding */
     }
-    bool is_report = lifetime_add(&session->engine->lifetime, &session->incoming,
-                                  (struct lifetime_consumer){ take_lifetime, session });
+    bool is_report = session_engine_add(session->engine, &session->incoming,
+                                        (struct lifetime_consumer){ take_lifetime, session });
     if (is_report && run->is_partial != 1 && !session->source->catching_up &&
         ++session->reports == session->options->iterations)
         session->counted_out = true;
@@ -199,7 +188,7 @@ static bool poll_source(struct session *session, enum session_event *event)
     if (result == SOURCE_SNAPSHOT) {
         *event = take(session);
     } else if (result == SOURCE_REWOUND) {
-        forget_engines(session);
+        session_engines_forget(&session->engines);
         report_file_rewind(session->report);
         *event = SESSION_REWOUND;
     } else if (result != SOURCE_NOTHING) {
@@ -306,7 +295,7 @@ int session_close(struct session *session)
         session->failed = true;
     if (session->saving && !saving_close(session->saving))
         session->failed = true;
-    forget_engines(session);
+    session_engines_forget(&session->engines);
     LIST_FREE(session->engines);
     snapshot_free(&session->incoming);
     file_close(&session->signals);

@@ -5,8 +5,7 @@
 #include <poll.h>
 
 #include "app/options.h"
-#include "findings/findings.h"
-#include "model/lifetime.h"
+#include "app/session_engine.h"
 #include "source/source.h"
 
 enum session_event {
@@ -20,20 +19,14 @@ enum session_event {
     SESSION_QUIT,     /* leave: a signal or -n has stopped the source, after its last report */
 };
 
-/* What is known of the engine with one index, or of the last that had it. */
-struct session_engine {
-    struct lifetime lifetime;
-    struct findings findings;
-};
-
 struct session {
     const struct options *options;
     struct source *source;
-    struct history *history;                /* that the source replays, or null */
-    struct wall_span span;                  /* of that */
-    LIST_OF(struct session_engine) engines; /* by engine index */
-    struct session_engine *engine;          /* the one that the last event was about */
-    struct lifetime_consumer consumer;      /* the mode's own, set once the session is open */
+    struct history *history; /* that the source replays, or null */
+    struct wall_span span;   /* of that */
+    session_engine_list engines;
+    struct session_engine *engine;     /* the one that the last event was about */
+    struct lifetime_consumer consumer; /* the mode's own, set once the session is open */
     char message[MESSAGE_SIZE];
     bool failed; /* a message has told why, and the exit status will be 1 */
 

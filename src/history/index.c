@@ -19,6 +19,7 @@ static bool join(struct stretch *to, const struct stretch *next, uint64_t longes
     to->to_ns = next->to_ns;
     to->wall_ns = next->wall_ns;
     to->busy_ns += next->busy_ns;
+    to->requests += next->requests;
     to->most_waiting = greater_of(to->most_waiting, next->most_waiting);
     to->marks |= next->marks;
     return true;
@@ -99,7 +100,7 @@ void index_add(struct index *index, const struct snapshot *earlier, const struct
         return;
     add_times(extent, earlier, later);
     earlier = is_same_engine(earlier, later) ? earlier : NULL;
-    const struct stretch stretch = {
+    struct stretch stretch = {
         .from_ns = from_ns,
         .to_ns = stamp->position_ns,
         .wall_ns = later->run.wall_ns,
@@ -107,13 +108,14 @@ void index_add(struct index *index, const struct snapshot *earlier, const struct
         .most_waiting = later->tokens.waiting,
         .marks = add_marks(index, earlier, later),
     };
-    add_stretch(index, &stretch, most);
     FOR_EACH (request, later->requests) {
         if (!request_ended_since(earlier, request))
             continue;
         past_requests_offer(&index->slowest, SLOWEST_LISTED, later, request);
         extent->longest_request_ns = MAX(extent->longest_request_ns, request_length_ns(request));
+        stretch.requests++;
     }
+    add_stretch(index, &stretch, most);
 }
 
 void index_free(struct index *index)

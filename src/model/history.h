@@ -70,6 +70,7 @@ struct stretch {
     GAUGE from_ns, to_ns; /* positions */
     GAUGE wall_ns;        /* at `to_ns` */
     GAUGE busy_ns;        /* in steps, summed over the engines; by their CPU time without probes */
+    GAUGE requests;       /* that ended */
     GAUGE most_waiting;   /* clients; UNKNOWN if they could not be seen */
     GAUGE marks;          /* a bit for each kind in it. MARK_FINDING's lasts while any is up */
 };

@@ -110,7 +110,7 @@ static void go_to_position(struct replay *replay, uint64_t position_ns)
     uint64_t origin = origin_for(replay, position_ns);
     replay->goal = FIRST_REPORT;
     replay->goal_ns = position_ns + 1;
-    replay->must_restart = origin > replay->cursor.number ||
+    replay->must_restart = origin > replay->cursor.number || origin < replay->origin ||
                            (position_ns < time_after(replay, replay->shown) &&
                             (replay->shown > FIRST_REPORT || origin != replay->origin));
 }

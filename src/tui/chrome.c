@@ -17,9 +17,19 @@ struct cell chrome_span(uint64_t ns)
         TEXT_FORMAT(cell.text, "%.*f s", ns && seconds < 0.95, seconds);
     else if (seconds < 120 * 60)
         TEXT_FORMAT(cell.text, "%.0f min", seconds / 60);
-    else
+    else if (seconds < 72 * 3600)
         TEXT_FORMAT(cell.text, "%.0f h", seconds / 3600);
+    else
+        TEXT_FORMAT(cell.text, "%.0f days", seconds / 86400);
     return cell;
+}
+
+struct cell chrome_moment(uint64_t wall_ns)
+{
+    const struct cell date = format_date(wall_ns, true);
+    const struct cell today = format_date(clock_read(CLOCK_REALTIME), true);
+    return strncmp(date.text, today.text, strlen("YYYY-MM-DD")) == 0 ? format_clock(wall_ns, true)
+                                                                     : date;
 }
 
 struct cell chrome_advise_once(const char *why, bool *advised)
@@ -70,8 +80,8 @@ static void draw_at_end(struct pen *pen, enum style style, const char *text)
 
 static void draw_time(struct pen *pen, enum style style, const char *prefix, uint64_t wall_ns)
 {
-    char text[32];
-    TEXT_FORMAT(text, "%s%s", prefix, format_clock(wall_ns, true).text);
+    char text[48];
+    TEXT_FORMAT(text, "%s%s", prefix, chrome_moment(wall_ns).text);
     if (wall_ns != UNKNOWN)
         draw_at_end(pen, style, text);
 }
@@ -112,14 +122,28 @@ static struct pen inset(struct rect rect, int row)
     return rect.width > 20 ? (struct pen){ pen.x + 1, pen.y, pen.end - 1 } : pen;
 }
 
+static void draw_past(struct pen *pen, uint64_t wall_ns)
+{
+    struct cell badge = { " PAST " };
+    uint64_t now_ns = clock_read(CLOCK_REALTIME);
+    if (wall_ns < now_ns)
+        TEXT_FORMAT(badge.text, " PAST: %s ago ", chrome_span(now_ns - wall_ns).text);
+    pen_text(pen, STYLE_BADGE, badge.text);
+    pen->x += 2;
+}
+
 void chrome_draw_header(const struct ui *ui, struct rect rect)
 {
     const struct feed *feed = ui_feed(ui);
     struct pen first = inset(rect, 0), second = inset(rect, 1);
-    if (rect.width >= NAME_FROM_WIDTH)
+    if (ui->is_past)
+        draw_past(&first, feed->latest.run.wall_ns);
+    else if (rect.width >= NAME_FROM_WIDTH)
         pen_text(&first, style_of_phase(PHASE_DECODE), "ggmltop  ");
     if (rect.width >= CLOCK_FROM_WIDTH)
         draw_time(&first, STYLE_PLAIN, " ", feed->latest.run.wall_ns);
+    else if (ui->settings.can.seek && !ui_shows_now(ui))
+        draw_time(&second, STYLE_PLAIN, " ", feed->latest.run.wall_ns);
     draw_badges(ui, rect.height > 1 ? &second : &first);
 
     struct headline who = { 0 }, setup = { 0 }, how = { 0 };
@@ -171,10 +195,9 @@ static void draw_hints(struct ui *ui, struct pen pen)
             add_hint(ui, &pen, key->names, key->label, key->codes[0]);
 }
 
-static void draw_filter(const struct ui *ui, struct pen *pen)
+static void draw_input(const struct ui *ui, struct pen *pen, const char *label, const char *tail)
 {
-    const char *tail = ui->filter;
-    pen_text(pen, STYLE_PLAIN, "Filter: ");
+    pen_text(pen, STYLE_PLAIN, label);
     while (*tail && paint_width(tail) >= pen->end - pen->x)
         tail++;
     pen_text(pen, STYLE_STRONG, tail);
@@ -196,10 +219,14 @@ void chrome_draw_footer(struct ui *ui, struct rect rect)
     ui->hints.count = 0;
     struct pen pen = pen_at(rect, 0);
     pen.x += rect.width > 20;
-    if (ui->typing || (ui->filter[0] && ui->page == PAGE_MAIN))
-        draw_filter(ui, &pen);
+    if (ui->typing == TYPING_TIME)
+        draw_input(ui, &pen, "Go to: ", ui->typed_time);
+    else if (ui->typing || (ui->filter[0] && ui->page == PAGE_MAIN))
+        draw_input(ui, &pen, "Filter: ", ui->filter);
     if (!ui->typing) {
         draw_hints(ui, pen);
+    } else if (ui->typing == TYPING_TIME) {
+        draw_at_end(&pen, STYLE_DIM, "14:05, yesterday 14:05, 2026-12-28 14:05, 2h ago ");
     } else if (pen.end - pen.x > 22) {
         add_hint(ui, &pen, "Enter", "Keep", 0);
         add_hint(ui, &pen, "Esc", "Clear", 0);

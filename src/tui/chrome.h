@@ -12,5 +12,8 @@ void chrome_draw_header(const struct ui *ui, struct rect rect);
 /* Draw it last: a message covers the rows above it. */
 void chrome_draw_footer(struct ui *ui, struct rect rect);
 
-/* "12 s", "5 min", "3 h". */
+/* In local time: "14:05:02", or if that was not today "2026-12-28 14:05:02". */
+struct cell chrome_moment(uint64_t wall_ns);
+
+/* "12 s", "5 min", "3 h", "7 days". */
 struct cell chrome_span(uint64_t ns);

@@ -13,6 +13,8 @@ enum { FINDING_INDENT = 3, SUMMARY_ROWS = 2, BOX_ROWS = 2, TALLEST_HISTOGRAM = 2
 /* The requests above the panels get one row in so many. */
 enum { ROWS_FOR_A_REQUEST = 7 };
 
+enum { STRIP_FROM_HEIGHT = 16 };
+
 /* The finding with most to win, or else the calm news that there is nothing to win. */
 static struct cell verdict_of(const struct ui *ui)
 {
@@ -34,12 +36,20 @@ static void draw_verdict(const struct ui *ui, struct rect rect, const char *word
     paint_paragraph(rect, style, words);
 }
 
+/* On a short screen the times share a row with the marks. */
+static int strip_rows(struct rect screen)
+{
+    return screen.height < STRIP_FROM_HEIGHT ? 0
+                                             : STRIP_ROWS - (screen.height < REQUESTS_FROM_HEIGHT);
+}
+
 static struct rect draw_dashboard(struct ui *ui, struct rect screen)
 {
     const struct cell verdict = verdict_of(ui);
     int engines = ui->panes[PANE_WATCHED].most_rows;
     int wanted[AREAS] = {
         [AREA_HEADER] = chrome_header_rows(ui, screen.width),
+        [AREA_STRIP] = ui_has_strip(ui) ? strip_rows(screen) : 0,
         [AREA_ENGINES] = engines > 1 ? 1 + engines : 0,
         [AREA_FINDING] = paint_wrapped_rows(verdict.text, screen.width - FINDING_INDENT),
         [AREA_FOOTER] = 1,
@@ -59,6 +69,7 @@ static struct rect draw_dashboard(struct ui *ui, struct rect screen)
     struct rect areas[AREAS];
     layout_dashboard(areas, screen, wanted, ui_area(ui, ui_focused(ui)));
     chrome_draw_header(ui, areas[AREA_HEADER]);
+    strip_draw(&ui->strip, areas[AREA_STRIP]);
     if (engines > 1) {
         panel_prepare(&watched, ui, PANE_WATCHED, &advised);
         panel_draw(&watched, areas[AREA_ENGINES]);
@@ -127,6 +138,8 @@ static struct rect draw_page(struct ui *ui, struct rect screen)
     struct rect body = screen;
     chrome_draw_header(ui, rect_take(&body, screen.height >= 10 ? 2 : screen.height >= 5));
     struct rect footer = rect_take_last(&body, screen.height >= 4);
+    bool has_strip = ui_has_strip(ui) && ui->page != PAGE_HELP && ui->page != PAGE_LOG;
+    strip_draw(&ui->strip, rect_take(&body, has_strip ? strip_rows(screen) : 0));
     if (pages[ui->page].write)
         texts_draw(ui, body);
     else if (ui->page == PAGE_MAIN)

@@ -44,6 +44,14 @@ void engine_list_take(struct engine_list *list, const struct lifetime *lifetime,
         follow_busiest(list);
 }
 
+void engine_list_free(struct engine_list *list)
+{
+    FOR_EACH (feed, list->feeds)
+        feed_free(feed);
+    LIST_FREE(list->feeds);
+    *list = (struct engine_list){ 0 };
+}
+
 static bool stands_for_device(const struct engine_list *list, const struct feed *own)
 {
     const char *host = own->latest.run.host;

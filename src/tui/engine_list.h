@@ -15,6 +15,9 @@ struct engine_list {
 void engine_list_take(struct engine_list *list, const struct lifetime *lifetime,
                       const struct findings *findings, bool may_move);
 
+/* Leaves it as if zeroed. */
+void engine_list_free(struct engine_list *list);
+
 /* Whether that index has a row: its engine is there or has just gone, or it stands for a device. */
 bool engine_list_has_row(const struct engine_list *list, size_t engine_index);
 

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "tui/axis.h"
 #include "util/clock.h"
 #include "util/text.h"
 
-enum { WIDEST_AXIS = 1024, TICK_SPACING = 16, LIMIT_IN_VIEW = 3 /* times the peak */ };
+enum { TICK_SPACING = 16, LIMIT_IN_VIEW = 3 /* times the peak */ };
 
 struct rect graph_plot(struct rect rect)
 {
@@ -117,22 +118,6 @@ void graph_draw(struct rect rect, const struct graph *graph)
         draw_cells(plot, x, graph, window, top);
 }
 
-/* What is written on the axis first keeps its place. */
-struct axis {
-    struct pen pen;
-    bool taken[WIDEST_AXIS];
-};
-
-static void write_on(struct axis *axis, int x, enum style style, const char *text)
-{
-    int width = paint_width(text);
-    if (x < 0 || axis->pen.x + x + width > axis->pen.end ||
-        memchr(axis->taken + x, true, (size_t)width))
-        return;
-    memset(axis->taken + x, true, (size_t)width);
-    pen_text(&(struct pen){ axis->pen.x + x, axis->pen.y, axis->pen.end }, style, text);
-}
-
 static struct cell ago(double seconds)
 {
     struct cell cell;
@@ -166,7 +151,7 @@ static void write_times(struct axis *axis, struct window window, int width)
             continue;
         struct cell label = ago(tick++ * step);
         if (x > TICK_SPACING / 2)
-            write_on(axis, x - paint_width(label.text) / 2, STYLE_DIM, label.text);
+            axis_write(axis, x - paint_width(label.text) / 2, STYLE_DIM, label.text);
     }
 }
 
@@ -179,11 +164,11 @@ static void write_findings(struct axis *axis, struct window window, bool names)
             continue;
         int x = dot / DOTS_ACROSS;
         if (point->raised && names)
-            write_on(axis, x + 1, STYLE_BLOCKED, point->raised);
+            axis_write(axis, x + 1, STYLE_BLOCKED, point->raised);
         else if (point->raised)
-            write_on(axis, x, STYLE_BLOCKED, paint_glyph(GLYPH_UP));
+            axis_write(axis, x, STYLE_BLOCKED, paint_glyph(GLYPH_UP));
         else if (point->cleared && !names)
-            write_on(axis, x, STYLE_PLAIN, paint_glyph(GLYPH_DOWN));
+            axis_write(axis, x, STYLE_PLAIN, paint_glyph(GLYPH_DOWN));
     }
 }
 
@@ -208,8 +193,8 @@ void graph_draw_time(struct rect rect, const struct series *series)
     struct cell first;
     TEXT_FORMAT(first.text, "%sago ", ago(seconds_at(window, 0)).text);
     write_findings(&axis, window, false);
-    write_on(&axis, 0, STYLE_DIM, first.text);
-    write_on(&axis, plot.width - (int)strlen(" now"), STYLE_DIM, " now");
+    axis_write(&axis, 0, STYLE_DIM, first.text);
+    axis_write(&axis, plot.width - (int)strlen(" now"), STYLE_DIM, " now");
     write_findings(&axis, window, true);
     write_times(&axis, window, plot.width);
 }

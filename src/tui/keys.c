@@ -3,6 +3,7 @@
 #include <curses.h>
 #include <string.h>
 
+#include "tui/chrome.h"
 #include "tui/export.h"
 #include "tui/texts.h"
 #include "util/text.h"
@@ -103,12 +104,23 @@ static void pick(struct ui *ui, uint64_t pid)
     ui_request(ui, CONTROL_PICK, (int64_t)pid);
 }
 
+static struct past_request past_request_of(const struct past_request_row *row)
+{
+    return (struct past_request){ row->row.request, row->origin };
+}
+
 ACTION(act_enter)
 {
     const struct detail *detail = &pane_classes[ui_focused(ui)].detail;
     const void *row = detail->key ? pane_selection(focused(ui)) : NULL;
     if (!row)
         return;
+    if (ui_focused(ui) == PANE_SLOWEST) {
+        pane_move(focused(ui), 0);
+        const struct past_request request = past_request_of(row);
+        *LIST_ADD(ui->requests.moves) = ui_visit(ui, &request);
+        return;
+    }
     const struct column *column = table_column(focused(ui)->table.class, detail->key);
     double number = column_number(column, row);
     if (ui_focused(ui) == PANE_THREADS && isnan(number)) {
@@ -156,7 +168,7 @@ ACTION(act_invert)
 ACTION(act_filter)
 {
     ui_open(ui, PAGE_MAIN);
-    ui->typing = true;
+    ui->typing = TYPING_FILTER;
     if (ui->grouping == PANE_LAYERS || ui->grouping == PANE_SPLIT)
         ui->grouping = PANE_OPS;
 }
@@ -197,38 +209,126 @@ ACTION(act_reset)
 
 ACTION(act_pause)
 {
-    ui->paused ^= true;
-    if (ui->settings.can.seek)
-        ui_request(ui, CONTROL_PAUSE, ui->paused);
-    else if (ui->paused)
+    if (ui->settings.can.seek || ui->requests.moves.count)
+        ui_move(ui, MOVE_PAUSE, 0);
+    else if ((ui->paused = !ui->paused))
         feed_copy(&ui->frozen, ui_live(ui));
     else
         feed_free(&ui->frozen);
 }
 
-static void ask_to_move(struct ui *ui, enum control_kind kind, int64_t value)
+/* A screen that was paused while it measures has stayed behind. */
+static void move_from_shown(struct ui *ui, enum move_kind kind, int64_t value)
 {
-    if (ui->settings.can.seek)
-        ui_request(ui, kind, value);
-    else
-        ui_tell(ui, "That key is for a replay: see --record and --replay");
+    if (ui_feed(ui) == &ui->frozen && !ui->requests.moves.count)
+        ui_move(ui, MOVE_TO_WALL, 0)->wall_ns =
+            ui->frozen.latest.run.wall_ns + ui->frozen.interval.run.elapsed_ns / 2;
+    ui_move(ui, kind, value);
 }
 
 ACTION(act_step)
 {
-    if (ui->settings.can.seek && !ui->paused)
-        act_pause(ui, 0);
-    ask_to_move(ui, CONTROL_STEP, direction(which));
+    move_from_shown(ui, MOVE_STEP, direction(which));
 }
 
 ACTION(act_seek)
 {
-    ask_to_move(ui, CONTROL_SEEK, (int64_t)direction(which) * (which < 2 ? 10 : 300));
+    move_from_shown(ui, MOVE_SEEK, (int64_t)direction(which) * (which < 2 ? -10 : -300));
 }
 
 ACTION(act_speed)
 {
-    ask_to_move(ui, CONTROL_SPEED, direction(which));
+    ui_move(ui, MOVE_SPEED, direction(which));
+}
+
+ACTION(act_ask_time)
+{
+    ui->typing = TYPING_TIME;
+    ui->typed_time[0] = '\0';
+}
+
+ACTION(act_finding)
+{
+    move_from_shown(ui, MOVE_TO_FINDING, direction(which));
+}
+
+ACTION(act_slow)
+{
+    move_from_shown(ui, MOVE_TO_SLOW, direction(which));
+}
+
+ACTION(act_now)
+{
+    ui->requests.moves.count = 0;
+    if (ui_feed(ui) == &ui->frozen)
+        act_pause(ui, 0);
+    if (ui->page == PAGE_REQUEST)
+        ui_open(ui, PAGE_MAIN);
+    ui_move(ui, MOVE_TO_END, 0);
+}
+
+/* The story's request, or the selected one. Failing that, the one that was last gone to. */
+ACTION(act_arrival)
+{
+    enum pane_id id = ui->page == PAGE_REQUEST ? PANE_ONE_REQUEST : ui_focused(ui);
+    const void *row = pane_selection(&ui->panes[id]);
+    struct past_request past = ui->visited;
+    if (row && id == PANE_SLOWEST)
+        past = past_request_of(row);
+    else if (row && pane_classes[id].table == &requests_table)
+        past = (struct past_request){
+            *(const struct request *)row,
+            { .position_ns = UNKNOWN, .engine_index = ui->engines.shown },
+        };
+    else if (!past.request.ended) {
+        ui_tell(ui, "Select a request first: R lists the latest, and S the slowest");
+        return;
+    }
+    if (past.request.wall_ns == UNKNOWN) {
+        ui_tell(ui, "It is not known when this request began");
+        return;
+    }
+    struct move *move = ui_move(ui, MOVE_TO_WALL, 0);
+    move->position_ns = past.origin.position_ns;
+    move->wall_ns = past.request.wall_ns;
+    move->has_engine = true;
+    move->engine_index = past.origin.engine_index;
+    ui_move(ui, MOVE_STEP, 1); /* to the first snapshot that has it */
+    ui_open(ui, PAGE_MAIN);
+    ui_tell(ui, "Request %.0f %s at %s", figure(past.request.id),
+            past.request.total_ns == UNKNOWN ? "began" : "arrived",
+            chrome_moment(past.request.wall_ns).text);
+}
+
+ACTION(act_span)
+{
+    if (!ui_has_strip(ui))
+        ui->wants_strip = true;
+    else if (strip_zoom(&ui->strip, direction(which)))
+        return;
+    else if (direction(which) > 0)
+        ui_tell(ui, "The strip has no shorter span");
+    else if (ui->wants_strip && !ui->settings.can.seek)
+        ui->wants_strip = false;
+    else
+        ui_tell(ui, "The strip shows all that was recorded");
+}
+
+/* Says why not, if that is for the time that is shown or for the service's history. */
+static bool may_measure(struct ui *ui, const char *what)
+{
+    if (ui->settings.follows)
+        ui_tell(ui, "This screen reads the service's history, so it cannot %s: use sudo ggmltop",
+                what);
+    else if (ui->is_past)
+        ui_tell(ui, "This is the past. To %s, press 0 for now", what);
+    return !ui->settings.follows && !ui->is_past;
+}
+
+ACTION(act_timeline)
+{
+    if (may_measure(ui, "save a timeline"))
+        ui->requests.flags |= WANTS_TIMELINE;
 }
 
 /* A page's own key also closes it. */
@@ -280,6 +380,8 @@ ACTION(act_busiest)
 
 ACTION(act_engines)
 {
+    if (!(ui->settings.follows && ui_has_engines(ui)) && !may_measure(ui, "watch another engine"))
+        return;
     if ((!ui->settings.can.pick || ui->ended) && ui_has_engines(ui))
         ui_tell(ui, "n shows the next engine");
     else if (!ui->settings.can.pick || ui->ended)
@@ -290,6 +392,8 @@ ACTION(act_engines)
 
 ACTION(act_inject)
 {
+    if (!may_measure(ui, "put the hook in"))
+        return;
     if (!ui_can_inject(ui)) {
         ui_tell(ui, "The hook is not needed here, or cannot be put in: --source inject says why");
         return;
@@ -343,12 +447,26 @@ const struct key keys[] = {
     { "r", { 'r' }, NULL, 0, ALWAYS, .act = act_reset, .help = "reset the totals" },
     { "Space", { ' ' }, "Pause", 9, HAS_PANES, .act = act_pause,
       .help = "pause the screen while measuring goes on" },
+    { "[ ] { }", { '[', ']', '{', '}' }, "Rewind", 8, HAS_PANES, .act = act_seek,
+      .help = "ten seconds back or forward; five minutes back or forward. Measuring goes on" },
     { ". ,", { '.', ',' }, "Step", 11, CAN_SEEK, .act = act_step,
-      .help = "replay: one snapshot forward, or back" },
-    { "] [ } {", { ']', '[', '}', '{' }, "Seek", 11, CAN_SEEK, .act = act_seek,
-      .help = "replay: ten seconds forward or back; five minutes forward or back" },
+      .help = "one snapshot forward, or back" },
     { "+ -", { '+', '-', '=' }, "Faster", 11, CAN_SEEK, .act = act_speed,
-      .help = "replay: twice the speed, or half" },
+      .help = "play the past at twice the speed, or half" },
+    { "G", { 'G' }, "Go to", 1, HAS_STRIP, .act = act_ask_time,
+      .help = "go to a time, such as 14:05, yesterday 14:05 or 2h ago" },
+    { "0 $", { '0', '$' }, "Now", 0, IS_PAST, .act = act_now,
+      .help = "return to now, or go to the end of a recording" },
+    { "x X", { 'x', 'X' }, "Finding", 5, HAS_STRIP, .act = act_finding,
+      .help = "go to the next finding that came up, or the one before" },
+    { "y Y", { 'y', 'Y' }, "Slow", 5, HAS_STRIP, .act = act_slow,
+      .help = "go to the next slow request of the strip's span, or the one before" },
+    { "S", { 'S' }, "Slowest", 4, HAS_STRIP, .page = PAGE_SLOWEST,
+      .help = "the slowest requests of the strip's span; Enter goes to one" },
+    { "A", { 'A' }, "Arrival", 1, HAS_ARRIVAL, .act = act_arrival,
+      .help = "go to the moment at which the request arrived" },
+    { "v V", { 'v', 'V' }, "Span", 7, HAS_STRIP, .act = act_span,
+      .help = "zoom the strip in or out: everything, a day, an hour, ten minutes" },
     { "f", { 'f' }, "Findings", 6, HAS_FINDINGS, .page = PAGE_FINDINGS,
       .help = "all findings, explained, and what cannot be measured here" },
     { "a", { 'a' }, "Time", 10, ON_MAIN, .page = PAGE_TOKEN_TIME,
@@ -374,7 +492,7 @@ const struct key keys[] = {
     { "L", { 'L' }, NULL, 0, ALWAYS, .act = act_engines, .help = "choose another engine" },
     { "H", { 'H' }, "Hook", 1, CAN_INJECT, .act = act_inject,
       .help = "without root: put ggmltop's hook into the running engine, for tokens and ops" },
-    { "T", { 'T' }, NULL, 0, ALWAYS, .request = WANTS_TIMELINE,
+    { "T", { 'T' }, NULL, 0, ALWAYS, .act = act_timeline,
       .help = "save a timeline of the next few steps" },
     { "Ctrl-L", { CONTROL('L') }, NULL, 0, ALWAYS, .act = act_redraw, .help = "redraw" },
     { "q F10", { 'q', KEY_F(10) }, "Quit", 0, ALWAYS, .request = WANTS_QUIT, .help = "quit" },
@@ -405,25 +523,31 @@ struct occasions keys_occasions(const struct ui *ui)
         [TAKES_INPUT] = (on_main || ui->page == PAGE_LOG) && ui->settings.can.type && !ui->ended,
         [CAN_SEEK] = ui->settings.can.seek,
         [CAN_INJECT] = ui_can_inject(ui),
+        [HAS_STRIP] = ui_has_strip(ui) && (on_main || ui->page == PAGE_REQUEST),
+        [HAS_ARRIVAL] = ui->page == PAGE_REQUEST,
+        [IS_PAST] = ui->is_past,
     } };
 }
 
 /* False for a key that has nothing to do with typing. */
-static bool type_filter(struct ui *ui, int code)
+static bool type(struct ui *ui, int code)
 {
-    size_t length = strlen(ui->filter);
+    char *text = ui->typing == TYPING_FILTER ? ui->filter : ui->typed_time;
+    size_t length = strlen(text);
+    bool is_enter = code == '\r' || code == '\n' || code == KEY_ENTER;
     if (code == ESCAPE || code == CONTROL('U'))
         length = 0;
     else if (code == KEY_BACKSPACE || code == DELETE || code == '\b')
         length -= length > 0;
-    else if (code >= ' ' && code <= '~' && length + 1 < sizeof ui->filter)
-        ui->filter[length++] = (char)code;
-    else if (code == '\r' || code == '\n' || code == KEY_ENTER)
-        ui->typing = false;
-    else
+    else if (code >= ' ' && code <= '~' && length + 1 < FILTER_SIZE)
+        text[length++] = (char)code;
+    else if (!is_enter)
         return code >= ' ' && code <= '~';
-    ui->filter[length] = '\0';
-    ui->typing &= code != ESCAPE;
+    text[length] = '\0';
+    if (is_enter && ui->typing == TYPING_TIME && length)
+        memcpy(ui_move(ui, MOVE_TO_TYPED, 0)->text, text, length);
+    if (is_enter || code == ESCAPE)
+        ui->typing = TYPING_NOTHING;
     return true;
 }
 
@@ -432,7 +556,7 @@ void keys_press(struct ui *ui, int code)
     if (code == KEY_RESIZE || code == 0)
         return;
     ui->message[0] = '\0';
-    if (ui->typing && type_filter(ui, code))
+    if (ui->typing && type(ui, code))
         return;
     ui_fill(ui);
     for (const struct key *key = keys; key->names; key++) {
@@ -446,5 +570,6 @@ void keys_press(struct ui *ui, int code)
             ui->requests.flags |= key->request;
         }
     }
-    ui->typing &= ui->page == PAGE_MAIN;
+    if (ui->typing == TYPING_FILTER && ui->page != PAGE_MAIN)
+        ui->typing = TYPING_NOTHING;
 }

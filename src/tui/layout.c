@@ -52,6 +52,7 @@ static const struct {
     int box_rows; /* that a box adds: its lower edge, and a row for a table's titles */
 } homes[AREAS] = {
     [AREA_HEADER]     = { { ACROSS, ACROSS, ACROSS, ACROSS }, 0 },
+    [AREA_STRIP]      = { { ACROSS, ACROSS, ACROSS, ACROSS }, 0 },
     [AREA_ENGINES]    = { { ACROSS, ACROSS, ACROSS, ACROSS }, 2 },
     [AREA_FINDING]    = { { ACROSS, ACROSS, ACROSS, ACROSS }, 0 },
     [AREA_SERVED]     = { { ACROSS, ACROSS, ACROSS, ACROSS }, 2 },
@@ -81,8 +82,10 @@ static const struct {
     { AREAS, 2 },         { AREA_ENGINES, 3 },    { AREA_FINDING, 1 },  { AREA_SERVED, 2 },
     { AREA_OPS, 4 },      { AREA_HEADER, 2 },     { AREA_TOKENS, 3 },   { AREAS, 4 },
     { AREA_ENGINES, 5 },  { AREA_GPUS, 2 },       { AREA_THREADS, 3 },  { AREA_SYSCALLS, 3 },
+    { AREA_STRIP, 2 },
     { AREA_FINDING, 2 },  { AREA_SERVED, 3 },     { AREA_HEADER, 3 },   { AREA_FINDING, 3 },
     { AREA_FINDING, 4 },  { AREA_HEADER, 4 },     { AREA_GPUS, 3 },     { AREA_SERVED, 4 },
+    { AREA_STRIP, 3 },
     { AREA_OPS, 5 },      { AREA_SERVED, 5 },     { AREA_TOKENS, 5 },   { AREA_MEMORY, 2 },
     { AREA_MEMORY, 3 },   { AREA_OPS, 6 },        { AREA_REQUESTS, 4 }, { AREA_TOKENS, 7 },
     { AREA_THREADS, 4 },  { AREA_ENGINES, 9 },    { AREA_CLIENTS, 3 },  { AREA_OPS, 8 },

@@ -19,6 +19,7 @@ struct rect rect_inset(struct rect rect, int columns);
 /* The parts of the first screen. In each column they come in this order, from the top. */
 enum area {
     AREA_HEADER,
+    AREA_STRIP,
     AREA_ENGINES,
     AREA_FINDING,
     AREA_SERVED, /* the requests, if they have clients; otherwise they are in AREA_REQUESTS */

@@ -44,10 +44,12 @@ static void click_pane(struct ui *ui, enum pane_id id, int x, int y)
 void mouse_click(struct ui *ui, int x, int y)
 {
     ui->message[0] = '\0';
-    ui->typing = false;
+    ui->typing = TYPING_NOTHING;
     ui_fill(ui);
     if (pane_at(ui, x, y))
         click_pane(ui, pane_at(ui, x, y), x, y);
+    if (rect_holds(ui->strip.plot, x, y))
+        ui_move(ui, MOVE_TO_POSITION, 0)->position_ns = strip_position_at(&ui->strip, x);
     FOR_EACH (hint, ui->hints)
         if (rect_holds(hint->rect, x, y))
             keys_press(ui, hint->code);

@@ -112,14 +112,14 @@ void op_charts_draw_shares(const struct panel *panel, struct rect rect)
 }
 
 /* Each layer's share, on all devices together. */
-struct strip {
+struct layer_strip {
     double shares_pct[MOST_LAYERS], outside_pct;
     int count, costliest;
 };
 
-static void gather(struct strip *strip, const struct table *layers)
+static void gather(struct layer_strip *strip, const struct table *layers)
 {
-    *strip = (struct strip){ .outside_pct = layers->rows.count ? 0 : NAN };
+    *strip = (struct layer_strip){ .outside_pct = layers->rows.count ? 0 : NAN };
     for (size_t i = 0; i < layers->rows.count; i++) {
         double layer = number(layers, i, "layer"), share_pct = number(layers, i, "share_pct");
         if (!(layer < MOST_LAYERS)) {
@@ -133,7 +133,7 @@ static void gather(struct strip *strip, const struct table *layers)
     }
 }
 
-static void draw_strip(struct rect inside, enum style style, const struct strip *strip)
+static void draw_strip(struct rect inside, enum style style, const struct layer_strip *strip)
 {
     struct rect axis = graph_plot(rect_take_last(&inside, inside.height > 1));
     struct rect plot = graph_plot(inside);
@@ -167,7 +167,7 @@ static void draw_strip(struct rect inside, enum style style, const struct strip 
 
 void op_charts_draw_layers(const struct panel *panel, struct rect rect)
 {
-    struct strip strip, before;
+    struct layer_strip strip, before;
     gather(&strip, &panel->pane->table);
     gather(&before, &panel->pane->before);
     struct frame frame = panel->look.frame;

@@ -25,6 +25,8 @@ static const char *const glyphs[][2] = {
     [GLYPH_ENCODE]      = { "E", "▄" }, [GLYPH_PREFILL]      = { "=", "▓" },
     [GLYPH_DECODE]      = { "#", "▇" }, [GLYPH_OTHER]        = { "o", "▪" },
     [GLYPH_STATE]       = { "s", "▄" }, [GLYPH_SAVED]        = { "p", "▚" },
+    [GLYPH_START]       = { ">", "▸" }, [GLYPH_EXIT]         = { "x", "×" },
+    [GLYPH_RESTART]     = { "*", "↻" }, [GLYPH_TIME]         = { "|", "╵" },
 };
 static const char *const band_patterns[2][BANDS] = { { "#", "+", "=", ":" }, { "█", "▒", "▓", "░" } };
 static const char *const eighths_across[2][9] = {

@@ -33,6 +33,10 @@ enum glyph {
     GLYPH_OTHER,
     GLYPH_STATE, /* the parts of the memory have these two as well */
     GLYPH_SAVED,
+    GLYPH_START, /* the strip's */
+    GLYPH_EXIT,
+    GLYPH_RESTART,
+    GLYPH_TIME,
 };
 
 /* Moves along one row, and draws nothing from `end` on. */

@@ -129,7 +129,7 @@ static struct cell title_of(const struct pane *pane, const struct column *column
     if (column == pane->table.class->columns && look->qualifier)
         TEXT_FORMAT(title.text, "%s (%s)", column->title, look->qualifier);
     else
-        TEXT_SET(title.text, column->title);
+        TEXT_SET(title.text, column->title ? column->title : "");
     return title;
 }
 

@@ -11,12 +11,16 @@ static const char *why_empty(const struct ui *ui, enum pane_id id, const struct 
     const char *why = table_why_empty(class, scope);
     if (why)
         return why;
+    if (id == PANE_SLOWEST)
+        return ui->strip.is_complete ? "No request was seen to end in the strip's span." : "";
     if (id != PANE_ENGINES && !ui_feed(ui)->has_engine)
         return id == ui->grouping
                    ? "Start llama.cpp, ik_llama.cpp, ollama or any program that uses ggml."
                    : "";
     if (id != PANE_ENGINES && !ui_feed(ui)->series.count)
         return "Measuring.";
+    if (id == PANE_FUNCTIONS && ui->settings.follows)
+        return "This screen reads the service's history, which has no samples: use sudo ggmltop.";
     if (id == PANE_FUNCTIONS && !ui->settings.can.sample)
         return "No samples here. To record them, use --functions.";
     if (class == &requests_table && scope->delta->tokens.requests == UNKNOWN)
@@ -48,7 +52,7 @@ static void add_note(struct pane_look *look, const struct ui *ui, enum pane_id i
     bool has_phases = table_has_phases(ui->panes[id].table.class);
     bool is_total = ui->totals || id == PANE_ROUTERS || id == PANE_EXPERTS;
     if (!ui->panes[id].table.rows.count || id == PANE_ENGINES || id == PANE_REQUESTS ||
-        id == PANE_WATCHED || (id == PANE_CLIENTS && !look->frame.is_boxed))
+        id == PANE_SLOWEST || id == PANE_WATCHED || (id == PANE_CLIENTS && !look->frame.is_boxed))
         return;
     if (age_ns && (has_phases || id == PANE_TOKEN_TIME))
         TEXT_FORMAT(look->note, "(%s%s ago)",
@@ -78,8 +82,23 @@ static void add_service(struct pane_look *look, const struct feed *feed)
     headline_add_service(&look->frame.figures, &service);
 }
 
+static struct cell describe_search(const struct strip *strip)
+{
+    struct cell words = { "Still searching: there may be slower ones." };
+    const struct position_span span = strip_span(strip);
+    if (strip->is_complete && strip_wall_at(strip, span.to_ns) != UNKNOWN)
+        TEXT_FORMAT(words.text, "Of those that ended from %s to %s. v and V change the span.",
+                    chrome_moment(strip_wall_at(strip, span.from_ns)).text,
+                    chrome_moment(strip_wall_at(strip, span.to_ns)).text);
+    else if (strip->is_complete)
+        words.text[0] = '\0';
+    return words;
+}
+
 static void add_footnote(struct pane_look *look, const struct ui *ui, enum pane_id id)
 {
+    if (id == PANE_SLOWEST)
+        look->footnote = describe_search(&ui->strip);
     if (id == PANE_TOKEN_TIME && (ui->page != PAGE_MAIN || ui->zoomed))
         look->footnote = limit_explain(ui_scope(ui, id, NULL).delta, PHASE_DECODE);
     if (id == PANE_THREADS && ui->panes[id].table.rows.count)
@@ -122,10 +141,10 @@ void panel_prepare(struct panel *panel, struct ui *ui, enum pane_id id, bool *ad
     add_note(&panel->look, ui, id, age_ns);
     add_title(&panel->look, headings[id] ? headings[id] : class->heading);
     add_footnote(&panel->look, ui, id);
-    if (id == PANE_REQUESTS) {
+    if (id == PANE_REQUESTS)
         add_service(&panel->look, ui_feed(ui));
+    if (id == PANE_REQUESTS || id == PANE_SLOWEST)
         panel->look.has_legend = table_shows(&pane->table, table_column(class, "cause"));
-    }
 }
 
 int panel_wanted_rows(const struct panel *panel, int width)

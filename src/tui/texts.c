@@ -42,7 +42,7 @@ static void add_columns(struct document *document, const struct table_class *cla
             add(document, column->title, STYLE_PLAIN, column->help);
 }
 
-void texts_write_help(struct document *document, const struct ui *ui)
+void texts_write_help(struct document *document, const struct ui *ui __attribute__((unused)))
 {
     static const char *const figures[][2] = {
         { "decode", "tokens that the model generated and kept" },
@@ -69,6 +69,9 @@ void texts_write_help(struct document *document, const struct ui *ui)
         { "lost", "ops and steps that could not be counted" },
         { "dropped", "timeline slices that did not fit the buffer" },
         { "time axis", "a heavy line while a finding is up, with a mark where it came and went" },
+        { "strip",
+          "the history: how busy the engines were, over a line that is heavy from a ! while "
+          "a finding was up, and broken where nothing was recorded" },
         { "+4%, -2pt", "the change from the baseline; of a percentage, in points" },
         { "~", "an estimate" },
         { "-", "a figure that cannot be had" },
@@ -79,13 +82,18 @@ void texts_write_help(struct document *document, const struct ui *ui)
         &events_table, &gpus_table,    &engines_table,   &token_time_table, &memory_table,
     };
     for (const struct key *key = keys; key->names; key++)
-        if (key->when != CAN_SEEK || ui->settings.can.seek)
-            add(document, key->names, STYLE_PLAIN, key->help);
+        add(document, key->names, STYLE_PLAIN, key->help);
     add(document, "mouse", STYLE_PLAIN,
-        "click a title to sort, and a row to select and then open it; the wheel scrolls");
+        "click a title to sort, and a row to select and then open it; a click on the strip goes "
+        "there; the wheel scrolls");
     add_heading(document, "Figures");
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         add(document, figures[i][0], STYLE_PLAIN, figures[i][1]);
+    struct cell marks;
+    TEXT_FORMAT(marks.text, "%s %s %s", paint_glyph(GLYPH_START), paint_glyph(GLYPH_EXIT),
+                paint_glyph(GLYPH_RESTART));
+    add(document, marks.text, STYLE_PLAIN,
+        "on the strip: an engine came into view, exited, or both");
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         add_columns(document, tables[i]);
     add_heading(document, "The parts of a request's time");

@@ -23,6 +23,7 @@ const struct pane_class pane_classes[PANES] = {
     [PANE_REQUESTS]    = { &requests_table, AREA_REQUESTS, "No requests yet.",
                            .sort_key = "freshness", .detail = { PAGE_REQUEST, "id" } },
     [PANE_CLIENTS]     = { &clients_table, AREA_CLIENTS, .nothing = "No requests yet." },
+    [PANE_SLOWEST]     = { &past_requests_table, .detail = { PAGE_REQUEST, "id" } },
     [PANE_TOKEN_TIME]  = { &token_time_table, AREA_TOKEN_TIME, .nothing = "No tokens have been generated yet." },
     [PANE_TOKENS]      = { &tokens_table, AREA_TOKENS, .picture = rates_draw },
     [PANE_SHARES]      = { &ops_table, AREA_SHARES, .picture = op_charts_draw_shares },
@@ -60,6 +61,7 @@ const struct page pages[PAGES] = {
     [PAGE_SYSCALL] = { .panes = { PANE_THREAD_SYSCALLS } },
     [PAGE_REQUESTS] = { .panes = { PANE_REQUESTS, PANE_CLIENTS } },
     [PAGE_REQUEST] = { .summary = PANE_ONE_REQUEST },
+    [PAGE_SLOWEST] = { .panes = { PANE_SLOWEST } },
     [PAGE_TOKEN_TIME] = { .panes = { PANE_TOKEN_TIME, PANE_SHARES } },
     [PAGE_FUNCTIONS] = { .panes = { PANE_FUNCTIONS, PANE_THREADS } },
     [PAGE_MEMORY] = { .panes = { PANE_MEMORY_BARS, PANE_MEMORY } },
@@ -92,8 +94,8 @@ void ui_init(struct ui *ui, const struct ui_settings *settings)
 
 void ui_free(struct ui *ui)
 {
-    ui_forget(ui);
-    LIST_FREE(ui->engines.feeds);
+    engine_list_free(&ui->engines);
+    engine_list_free(&ui->present.engines);
     feed_free(&ui->frozen);
     log_free(&ui->log);
     feed_free(&ui->baseline.feed);
@@ -103,6 +105,7 @@ void ui_free(struct ui *ui)
     }
     LIST_FREE(ui->hints);
     LIST_FREE(ui->requests.controls);
+    LIST_FREE(ui->requests.moves);
 }
 
 /* A source that can seek does its own pausing. */
@@ -134,6 +137,25 @@ void ui_forget(struct ui *ui)
 {
     FOR_EACH (feed, ui->engines.feeds)
         feed_free(feed);
+}
+
+void ui_take_present(struct ui *ui, const struct lifetime *lifetime,
+                     const struct findings *findings)
+{
+    if (ui->present.engines.feeds.count)
+        engine_list_take(&ui->present.engines, lifetime, findings, false);
+    else
+        ui_take(ui, lifetime, findings);
+}
+
+bool ui_shows_now(const struct ui *ui)
+{
+    return !ui->is_past && (ui->settings.follows || !ui->settings.can.seek);
+}
+
+bool ui_has_strip(const struct ui *ui)
+{
+    return ui->settings.can.seek || ui->wants_strip || ui->page == PAGE_SLOWEST;
 }
 
 void ui_choose(struct ui *ui, size_t place)
@@ -351,7 +373,10 @@ static void fill_table(const struct ui *ui, const struct feed *feed, bool totals
 
 void ui_fill_table(const struct ui *ui, enum pane_id pane, struct table *table)
 {
-    fill_table(ui, ui_feed(ui), ui->totals, pane, table);
+    if (pane != PANE_SLOWEST)
+        fill_table(ui, ui_feed(ui), ui->totals, pane, table);
+    else if (ui->strip.slowest)
+        past_requests_fill(table, ui->strip.slowest);
 }
 
 static void fill_pane(struct ui *ui, enum pane_id id)
@@ -364,7 +389,8 @@ static void fill_pane(struct ui *ui, enum pane_id id)
     pane_order(pane, id == PANE_THREADS && !(ui->zoomed && ui->page == PAGE_MAIN));
     /* A request has no earlier self to be compared with, and a client has only totals. */
     pane->before.rows.count = 0;
-    if (ui->baseline.is_set && pane->table.class != &requests_table && id != PANE_CLIENTS)
+    if (ui->baseline.is_set && pane->table.class != &requests_table && id != PANE_SLOWEST &&
+        id != PANE_CLIENTS)
         fill_table(ui, &ui->baseline.feed, ui->baseline.totals, id, &pane->before);
 }
 
@@ -405,9 +431,55 @@ void ui_open(struct ui *ui, enum page_id page)
     set_page_sampling(ui, true);
 }
 
+void ui_enter_past(struct ui *ui)
+{
+    if (ui->page == PAGE_ENGINES)
+        ui_open(ui, PAGE_MAIN);
+    set_page_sampling(ui, false);
+    const struct abilities can = ui->settings.can;
+    ui->present = (struct present){ ui->engines, can };
+    ui->engines = (struct engine_list){ 0 };
+    LIST_ADD(ui->engines.feeds);
+    ui->settings.can = (struct abilities){ .seek = true, .log = can.log, .type = can.type };
+    ui->is_past = true;
+    feed_free(&ui->frozen);
+}
+
+void ui_leave_past(struct ui *ui)
+{
+    engine_list_free(&ui->engines);
+    ui->engines = ui->present.engines;
+    ui->settings.can = ui->present.can;
+    ui->present = (struct present){ 0 };
+    ui->is_past = ui->paused = false;
+    show_other_engine(ui);
+    set_page_sampling(ui, true);
+}
+
+struct move ui_visit(struct ui *ui, const struct past_request *request)
+{
+    ui->visited = *request;
+    ui_open(ui, PAGE_REQUEST);
+    ui->back = PAGE_MAIN;
+    ui->subject = (struct subject){ .number = request->request.id };
+    return (struct move){ .kind = MOVE_TO_POSITION,
+                          .position_ns = request->origin.position_ns,
+                          .has_engine = true,
+                          .engine_index = request->origin.engine_index };
+}
+
 void ui_request(struct ui *ui, enum control_kind kind, int64_t value)
 {
-    *LIST_ADD(ui->requests.controls) = (struct control){ kind, value };
+    /* What is looked at in the past is nothing to the engines that are measured. */
+    if (!ui->is_past)
+        *LIST_ADD(ui->requests.controls) = (struct control){ kind, value };
+}
+
+struct move *ui_move(struct ui *ui, enum move_kind kind, int64_t value)
+{
+    struct move *move = LIST_ADD(ui->requests.moves);
+    *move = (struct move){ .kind = kind, .value = value, .position_ns = UNKNOWN };
+    return move;
 }
 
 void ui_tell(struct ui *ui, const char *format, ...)

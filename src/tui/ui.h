@@ -5,6 +5,7 @@
 #include "tui/engine_list.h"
 #include "tui/log.h"
 #include "tui/pane.h"
+#include "tui/strip.h"
 #include "view/tables.h"
 
 enum pane_id {
@@ -19,6 +20,7 @@ enum pane_id {
     PANE_SYSCALLS,
     PANE_REQUESTS,
     PANE_CLIENTS,
+    PANE_SLOWEST,
     PANE_TOKEN_TIME,
     PANE_TOKENS,
     PANE_SHARES,
@@ -51,6 +53,7 @@ enum page_id {
     PAGE_SYSCALL,
     PAGE_REQUESTS,
     PAGE_REQUEST,
+    PAGE_SLOWEST,
     PAGE_TOKEN_TIME,
     PAGE_FUNCTIONS,
     PAGE_MEMORY,
@@ -80,15 +83,41 @@ enum request_flag {
     WANTS_QUIT = 16
 };
 
+enum move_kind {
+    MOVE_PAUSE, /* or go on */
+    MOVE_SPEED, /* these three have the values of their controls */
+    MOVE_STEP,
+    MOVE_SEEK,
+    MOVE_TO_END,      /* or to now */
+    MOVE_TO_POSITION, /* `position_ns` */
+    MOVE_TO_WALL,     /* `wall_ns`, by the clock as it was set at `position_ns` */
+    MOVE_TO_TYPED,    /* `text` */
+    MOVE_TO_FINDING,  /* value: the direction */
+    MOVE_TO_SLOW,     /* likewise */
+    MOVE_KINDS,
+};
+
+/* Through time. Each counts from where the one before has landed. */
+struct move {
+    enum move_kind kind;
+    int64_t value;
+    uint64_t position_ns, wall_ns; /* a position that is UNKNOWN is the one on the screen */
+    bool has_engine;               /* to choose there */
+    size_t engine_index;
+    char text[FILTER_SIZE];
+};
+
 struct requests {
     LIST_OF(struct control) controls;
+    LIST_OF(struct move) moves;
     unsigned flags;
 };
 
 struct ui_settings {
     const char *filter, *sort; /* to start with; either may be null */
     bool functions;            /* are sampled whether or not their page is open */
-    struct abilities can;      /* of the source */
+    bool follows;              /* the source is the service's history, in place of measuring */
+    struct abilities can;      /* of the source that is shown */
 };
 
 /* A key in the footer, which a click presses. */
@@ -103,9 +132,22 @@ struct baseline {
     bool is_set, totals;
 };
 
+/* What a screen that measures keeps up to date while it shows the past. */
+struct present {
+    struct engine_list engines;
+    struct abilities can;
+};
+
+enum typing { TYPING_NOTHING, TYPING_FILTER, TYPING_TIME };
+
 struct ui {
     struct ui_settings settings;
     struct engine_list engines;
+    struct present present;
+    bool is_past; /* the screen has a now, and has left it */
+    struct strip strip;
+    bool wants_strip;            /* also while it measures and shows now */
+    struct past_request visited; /* the last that was gone to, if it has `ended` */
     struct feed frozen;
     struct baseline baseline;
     struct log log;
@@ -125,8 +167,9 @@ struct ui {
 
     bool pinned; /* to `phase`; otherwise the op panel follows the engine */
     enum phase phase;
-    bool totals, paused, typing, redraw;
-    char filter[FILTER_SIZE];
+    bool totals, paused, redraw;
+    enum typing typing;
+    char filter[FILTER_SIZE], typed_time[FILTER_SIZE];
 
     char message[2 * MESSAGE_SIZE];
     uint64_t message_until_ns;
@@ -169,6 +212,18 @@ void ui_take(struct ui *ui, const struct lifetime *lifetime, const struct findin
 /* For when the source starts again. The choice of an engine stays. */
 void ui_forget(struct ui *ui);
 
+/* For a screen that measures. In between, ui_take is for the past, and the last for the source. */
+void ui_enter_past(struct ui *ui);
+void ui_leave_past(struct ui *ui);
+void ui_take_present(struct ui *ui, const struct lifetime *lifetime,
+                     const struct findings *findings);
+
+bool ui_shows_now(const struct ui *ui);
+bool ui_has_strip(const struct ui *ui);
+
+/* Opens the request's story, and returns the move to the moment at which it ended. */
+struct move ui_visit(struct ui *ui, const struct past_request *request);
+
 /* The user's choice of the engine that the panels are about. */
 void ui_choose(struct ui *ui, size_t place);
 const struct feed *ui_live(const struct ui *ui); /* that one's */
@@ -205,4 +260,5 @@ void ui_fill(struct ui *ui);
 
 void ui_open(struct ui *ui, enum page_id page);
 void ui_request(struct ui *ui, enum control_kind kind, int64_t value);
+NEVER_NULL struct move *ui_move(struct ui *ui, enum move_kind kind, int64_t value);
 PRINTF_LIKE(2) void ui_tell(struct ui *ui, const char *format, ...);

@@ -60,6 +60,7 @@ TEST(areas_fill_any_screen_and_never_overlap_or_leave_it)
                 wanted[area] = rand_r(&seed) % 2 ? 0 : 2 + rand_r(&seed) % 60;
         wanted[AREA_ENGINES] = rand_r(&seed) % 4 ? 0 : 3 + rand_r(&seed) % 20;
         wanted[AREA_FINDING] = rand_r(&seed) % 6;
+        wanted[AREA_STRIP] = rand_r(&seed) % 4;
         enum area focus = AREA_TOKENS + rand_r(&seed) % (AREA_FOOTER - AREA_TOKENS);
         check_dashboard(screen, wanted, wanted[focus] ? focus : AREA_OPS);
     }

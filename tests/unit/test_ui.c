@@ -19,10 +19,12 @@ static struct ui ui;
 static struct lifetime lifetime;
 static struct findings findings;
 static struct snapshot snapshot;
+static stretch_list stretches;
+static past_request_list slowest;
 
 static void consume(void *context, const struct lifetime *told)
 {
-    ui_take(context, told, &findings);
+    ui_take_present(context, told, &findings);
 }
 
 static void deliver(void)
@@ -59,6 +61,8 @@ static int tear_down(void **state)
     ui_free(&ui);
     lifetime_free(&lifetime);
     snapshot_free(&snapshot);
+    LIST_FREE(stretches);
+    LIST_FREE(slowest);
     return 0;
 }
 
@@ -657,6 +661,138 @@ TEST(no_two_keys_share_a_code)
     }
 }
 
+#define HOUR_NS (3600 * NS_PER_S)
+#define MONDAY_NS (UINT64_C(1767571200) * NS_PER_S) /* 2026-01-05, in UTC */
+
+static struct stretch *add_hour(uint64_t hour, uint64_t wall_hour)
+{
+    struct stretch *stretch = LIST_ADD(stretches);
+    *stretch = (struct stretch){ .from_ns = hour * HOUR_NS,
+                                 .to_ns = (hour + 1) * HOUR_NS,
+                                 .wall_ns = MONDAY_NS + (wall_hour + 1) * HOUR_NS };
+    return stretch;
+}
+
+/* From Monday, 71 hours, which at 80 columns have a cell each. Tuesday morning is missing. */
+static void add_history(void)
+{
+    for (uint64_t hour = 0; hour < 71; hour += hour == 23 ? 13 : 1) {
+        struct stretch *stretch = add_hour(hour, hour);
+        stretch->busy_ns = hour == 4 ? HOUR_NS : hour == 5 ? HOUR_NS / 2 : 0;
+        stretch->marks = hour == 23                ? 1 << MARK_END
+                         : hour == 36              ? 1 << MARK_START
+                         : hour == 40              ? 1 << MARK_START | 1 << MARK_END
+                         : hour >= 60 && hour < 63 ? 1 << MARK_FINDING
+                                                   : 0;
+    }
+    ui.settings.can = (struct abilities){ .seek = true };
+    ui.strip = (struct strip){ .stretches = &stretches, .slowest = &slowest, .is_complete = true };
+    strip_set_position(&ui.strip, 50 * HOUR_NS + HOUR_NS / 2);
+}
+
+TEST(the_strip_has_load_marks_gaps_days_and_the_moment)
+{
+    add_history();
+    resize_term(40, 80);
+    int left = column_of("····█▄··");
+    assert_int_equal(row_of("····█▄··"), 2);
+    assert_int_equal(column_of("×            ▸───↻"), left + 23);
+    assert_int_equal(column_of("─!━━─"), left + 59);
+    assert_int_equal(column_of("▲"), left + 50);
+    assert_int_equal(column_of("╵Tue 6"), left + 24);
+    assert_int_equal(column_of("╵12:00"), left + 12);
+
+    resize_term(24, 80);
+    paint_setup(false, false);
+    assert_int_equal(row_of("|Tue 6"), row_of("^"));
+    assert_int_equal(column_of("x|Tue 6"), left + 23);
+    assert_shows("SYSCALL");
+    paint_setup(true, true);
+
+    mouse_click(&ui, left + 4, 2);
+    mouse_click(&ui, left + 30, 3);
+    assert_int_equal(ui.requests.moves.at[0].position_ns / HOUR_NS, 4);
+    assert_int_equal(ui.requests.moves.at[1].position_ns, 36 * HOUR_NS);
+}
+
+TEST(a_zoomed_strip_stays_put_until_the_moment_leaves_it)
+{
+    add_history();
+    type("vv");
+    assert_int_equal(strip_span(&ui.strip).from_ns, 50 * HOUR_NS);
+    assert_shows("╵02:10");
+    strip_set_position(&ui.strip, 51 * HOUR_NS - 1);
+    assert_int_equal(strip_span(&ui.strip).from_ns, 50 * HOUR_NS);
+    strip_set_position(&ui.strip, 52 * HOUR_NS);
+    assert_int_equal(strip_span(&ui.strip).to_ns, 52 * HOUR_NS + HOUR_NS / 2);
+    strip_set_position(&ui.strip, 0);
+    assert_int_equal(strip_span(&ui.strip).to_ns, HOUR_NS);
+    type("VV");
+    assert_int_equal(strip_span(&ui.strip).to_ns, 71 * HOUR_NS);
+}
+
+TEST(a_time_that_came_twice_is_the_later_and_one_in_a_gap_has_neighbours)
+{
+    static const uint64_t wall_hours[] = { 10, 11, 10, 14 };
+    for (size_t hour = 0; hour < COUNT_OF(wall_hours); hour++)
+        add_hour(hour, wall_hours[hour]);
+    const struct strip strip = { .stretches = &stretches };
+    struct wall_span nearest;
+    uint64_t position_ns;
+    assert_true(strip_find_time(&strip, MONDAY_NS + 10 * HOUR_NS + 5, &position_ns, &nearest));
+    assert_int_equal(position_ns, 2 * HOUR_NS + 5);
+    assert_false(strip_find_time(&strip, MONDAY_NS + 13 * HOUR_NS, &position_ns, &nearest));
+    assert_int_equal(nearest.from_ns, MONDAY_NS + 12 * HOUR_NS);
+    assert_int_equal(nearest.to_ns, MONDAY_NS + 14 * HOUR_NS);
+    assert_false(strip_find_time(&strip, MONDAY_NS, &position_ns, &nearest));
+    assert_int_equal(nearest.from_ns, 0);
+}
+
+/* Two engines, whose requests have the same number. */
+static void add_slowest(void)
+{
+    for (uint64_t index = 0; index < 2; index++)
+        *LIST_ADD(slowest) = (struct past_request){
+            snapshot.requests.at[0],
+            { .position_ns = (5 - index) * HOUR_NS, .engine_index = index },
+        };
+}
+
+TEST(the_slowest_say_while_they_are_sought_and_enter_goes_to_one)
+{
+    add_history();
+    add_slowest();
+    ui.strip.is_complete = false;
+    type("S");
+    assert_shows("Still searching");
+    ui.strip.is_complete = true;
+    assert_shows("ended from 2026-01-05 00:00:00");
+    type("j\r");
+    assert_int_equal(ui.page, PAGE_REQUEST);
+    assert_int_equal(ui.requests.moves.at[0].position_ns, 4 * HOUR_NS);
+    assert_int_equal(ui.requests.moves.at[0].engine_index, 1);
+    type("\033");
+    assert_int_equal(ui.page, PAGE_MAIN);
+    type("A");
+    assert_int_equal(ui.requests.moves.at[1].wall_ns, snapshot.requests.at[0].wall_ns);
+}
+
+TEST(the_present_goes_on_out_of_sight_and_is_not_disturbed_by_the_past)
+{
+    type("tF");
+    ui_enter_past(&ui);
+    assert_requested(CONTROL_FUNCTIONS, false);
+    ui.requests.controls.count = 0;
+    type("FFFT");
+    assert_int_equal(ui.requests.controls.count + ui.requests.flags, 0);
+    run_until(7);
+    assert_shows("PAST");
+    assert_hides("MUL_MAT");
+    ui_leave_past(&ui);
+    assert_hides("PAST");
+    assert_shows("totals of 7 s");
+}
+
 /* The sanitizers are the main judge here. */
 TEST(any_keys_on_any_snapshot_at_any_size_leave_a_way_out)
 {
@@ -666,8 +802,11 @@ TEST(any_keys_on_any_snapshot_at_any_size_leave_a_way_out)
     size_t key_count = 1;
     while (keys[key_count].names)
         key_count++;
-    ui.settings.can = (struct abilities){ .sample = true, .log = true };
+    add_history();
+    add_slowest();
     for (uint64_t round = 2; round < 1500; round++) {
+        ui.settings.can =
+            (struct abilities){ .seek = round / 100 % 2, .sample = true, .log = true };
         example_fill(&snapshot, round);
         example_scramble(&snapshot, &seed, round % 3 ? 1000 : 5);
         deliver();
@@ -722,12 +861,18 @@ int main(void)
         CASE(zooming_reaches_the_panels_that_have_no_room),
         CASE(a_graph_fills_its_width_at_once_and_marks_when_a_finding_came_and_went),
         CASE(a_finding_that_has_cleared_stays_on_its_page),
+        CASE(the_strip_has_load_marks_gaps_days_and_the_moment),
+        CASE(a_zoomed_strip_stays_put_until_the_moment_leaves_it),
+        CASE(a_time_that_came_twice_is_the_later_and_one_in_a_gap_has_neighbours),
+        CASE(the_slowest_say_while_they_are_sought_and_enter_goes_to_one),
+        CASE(the_present_goes_on_out_of_sight_and_is_not_disturbed_by_the_past),
         CASE(no_two_keys_share_a_code),
         CASE(any_keys_on_any_snapshot_at_any_size_leave_a_way_out),
     };
     FILE *nowhere = fopen("/dev/null", "r+");
     if (!nowhere || !setlocale(LC_CTYPE, "C.UTF-8") || !newterm("xterm", nowhere, nowhere))
         return 1;
+    setenv("TZ", "UTC", 1);
     paint_setup(true, true);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
