@@ -171,10 +171,11 @@ static void sync_soon(struct store *store)
     store->needs_sync = false;
 }
 
+/* As du counts: a file that has grown in many small steps takes a further block for their list. */
 static uint64_t stored_bytes(const struct store *store, const struct history_file *file)
 {
     off_t size = file->size + (file->number == store->number ? reserve_bytes(store) : 0);
-    return is_ours(file) ? roundup((uint64_t)size, BLOCK_BYTES) : 0;
+    return is_ours(file) ? roundup((uint64_t)size, BLOCK_BYTES) + BLOCK_BYTES : 0;
 }
 
 /* On a disk that is nearly full the history stops growing. It does not shrink, or whatever fills
