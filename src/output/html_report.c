@@ -214,7 +214,7 @@ static void write_engine(const struct html *html, const struct page *page,
 struct overview_row {
     const char *model, *host, *finding;
     double pid, busy_ms, decode, decode_per_s, prefill_per_s, requests;
-    char from[20];
+    char from[sizeof "2026-01-31 14:02"];
     bool estimated;
 };
 
@@ -266,14 +266,19 @@ static void write_overview(const struct html *html, const struct page *page, siz
     if (page->left_out)
         html_put(html, " Another %s came and went, and are left out.",
                  format_short((double)page->left_out, UNIT_ID).text);
-    html_put(html, "</p>\n");
+    html_put(html, " Times are %s.</p>\n", page->is_local_time ? "local" : "in UTC");
     /* Each keeps its row, however short the other tables have to be. */
     html_write_table(&(struct html){ html->out, MAX(html->most_rows, MOST_ENGINE_INDEXES) }, &table,
                      REPORT_ENGINES);
     html_put(html, "<nav class=chips>");
-    for (size_t i = 0; i < detailed; i++)
-        html_put(html, "<a href=#engine-%s>%s</a> ", format_short((double)i + 1, UNIT_ID).text,
-                 name_of(&page->engines.at[i].total.run));
+    for (size_t i = 0; i < detailed; i++) {
+        const struct overview_row *row = table_row(&table, i);
+        size_t alike = 0;
+        FOR_EACH (engine, page->engines)
+            alike += strcmp(name_of(&engine->total.run), row->model) == 0;
+        html_put(html, "<a href=#engine-%s>%s%s%s</a> ", format_short((double)i + 1, UNIT_ID).text,
+                 row->model, alike > 1 ? " " : "", alike > 1 ? row->from : "");
+    }
     html_put(html, "</nav>\n");
     table_free(&table);
 }
