@@ -60,7 +60,8 @@ fails_with() {
     [[ -z $output ]]
     "$GGMLTOP" --replay excerpt --total -J >total.json
     holds file.json '(map(.tokens.decode) | add) == $total[0].tokens.decode' --slurpfile total total.json
-    grep -qE " $(jq .tokens.decode total.json)$" metrics
+    "$GGMLTOP" --replay "$DEMO" "${span[@]:2}" --total -J >so-far.json
+    grep -qE "^ggmltop_tokens_total.*decode.* $(jq .tokens.decode so-far.json)$" metrics
 }
 
 @test "a span that the history lacks touches no file, and one that it has in part gets a note" {
@@ -171,6 +172,6 @@ fails_with() {
 
 @test "the screen starts at --from" {
     screen_start 120 40 "TZ=$TZ" "GGMLTOP_SERVICE_HISTORY=$GGMLTOP_SERVICE_HISTORY" "$GGMLTOP" \
-        --from "$(at 3000)" --to "$(at 3002)"
-    screen_shows "$(at 3001 %T)|$(at 3002 %T)|$(at 3000 %T)"
+        --from "$(at 30)" --to "$(at 32)"
+    screen_shows "$(at 31 %T)|$(at 32 %T)"
 }

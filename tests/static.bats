@@ -45,6 +45,14 @@ four_panels_show() {
     done
 }
 
+@test "it reads a local time with no zone files" {
+    mkdir root
+    cp "$STATIC" root/ggmltop
+    cp "$ROOT/docs/demo.ggmltop" root
+    run -1 env -i TZ=EST5 "$(command -v chroot)" root /ggmltop --replay demo.ggmltop --to 'Feb 3 2020 14:05 UTC'
+    [[ $output == *'nothing before 2020-02-03 09:05:00'* ]]
+}
+
 @test "with no terminfo, locale or libc it draws in Unicode and colour, and takes keys" {
     alone 80 24 '' TERM=xterm-256color
     four_panels_show

@@ -16,6 +16,7 @@ static struct {
     struct findings findings;
     struct report_data data;
     struct memory_stream page;
+    bool is_local_time;
 } run;
 
 static int forget(void **state)
@@ -44,7 +45,7 @@ static const char *page(void)
     free(run.page.bytes);
     report_data_take_total(&run.data, &run.lifetime);
     memory_stream_open(&run.page);
-    html_write_report(run.page.out, &run.data, NULL, NULL, false);
+    html_write_report(run.page.out, &run.data, NULL, NULL, run.is_local_time);
     memory_stream_close(&run.page);
     return run.page.bytes;
 }
@@ -222,6 +223,21 @@ TEST(the_charts_go_by_the_time_of_day_also_after_a_suspend)
     assert_non_null(strstr(page(), "x=84.50% y=100% dy=16>15:05<"));
 }
 
+TEST(a_local_axis_has_round_times_also_after_the_clock_was_set)
+{
+    setenv("TZ", "IST-5:30", 1);
+    tzset();
+    run.is_local_time = true;
+    for (uint64_t minute = 0; minute <= 600; minute += 5) {
+        example_fill(&run.totals, 60 * minute);
+        run.totals.run.wall_ns += 60 * (minute - (minute > 400 ? 47 : 0)) * NS_PER_S; /* 19:32:11 */
+        take();
+    }
+    assert_non_null(strstr(page(), "x=4.64% y=100% dy=16>20:00<"));
+    assert_non_null(strstr(page(), "x=44.64% y=100% dy=16>2026-02-01<"));
+    assert_non_null(strstr(page(), "x=92.47% y=100% dy=16>04:00<"));
+}
+
 /* Every text of every row, in a way that would end an element or an attribute. */
 static void plant_markup(struct snapshot *snapshot)
 {
@@ -270,6 +286,8 @@ int main(void)
             the_slowest_requests_outlast_their_rows_and_the_worst_figures_are_exact, forget),
         cmocka_unit_test_teardown(a_remote_client_has_one_number_and_no_address, forget),
         cmocka_unit_test_teardown(the_charts_go_by_the_time_of_day_also_after_a_suspend, forget),
+        cmocka_unit_test_teardown(a_local_axis_has_round_times_also_after_the_clock_was_set,
+                                  forget),
         cmocka_unit_test_teardown(any_snapshot_gives_a_page_in_which_text_stays_text, forget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
