@@ -90,6 +90,17 @@ TEST(a_request_ends_when_its_sequence_is_taken_or_released)
     assert_request(3, 1, 23, 1);
 }
 
+TEST(a_request_from_before_we_came_may_be_missing_from_the_first_call)
+{
+    tracker.since_ns = now;
+    CALLS("0:40", "0:41 1:24");
+    RELEASE(2);
+    CALLS("2:30");
+    assert_tokens(report(), 1, 3);
+    assert_request(1, UNKNOWN, UNKNOWN, 1);
+    assert_request(2, 1, 30, 0);
+}
+
 TEST(a_warm_up_is_no_request_but_one_of_its_size_is)
 {
     CALLS("0-1");
@@ -509,6 +520,7 @@ int main(void)
         TRACKED(one_prompt_token_beside_a_generated_one_is_prefill),
         TRACKED(sequences_at_neighbouring_or_equal_positions_are_told_apart),
         TRACKED(a_request_ends_when_its_sequence_is_taken_or_released),
+        TRACKED(a_request_from_before_we_came_may_be_missing_from_the_first_call),
         TRACKED(a_warm_up_is_no_request_but_one_of_its_size_is),
         TRACKED(a_trim_tells_the_fate_of_the_last_draft),
         TRACKED(a_replay_after_a_rollback_is_neither_a_prompt_nor_a_draft),

@@ -144,9 +144,11 @@ static enum fit begin_request(struct sequences *sequences, struct sequence *sequ
                               const struct token_run *span, bool has_paused, uint64_t start_ns,
                               struct request_log *log)
 {
-    bool is_joined =
-        has_paused ||
-        (span->first && (sequences->has_missed_calls || is_fork(sequences, sequence, span)));
+    /* The first call that we saw need not have had all that were under way. */
+    bool is_unmet = sequences->was_joined && !sequence->request.id && !sequence->is_released &&
+                    may_be_generated(span);
+    bool is_joined = has_paused || (span->first && (sequences->has_missed_calls || is_unmet ||
+                                                    is_fork(sequences, sequence, span)));
     /* A prompt that was cancelled and sent again looks like one that paused. */
     bool resumes_prompt = !sequence->has_prompt_end && sequence->next == span->first;
     bool has_doubtful_cache = span->first && (sequences->has_images || resumes_prompt);
@@ -451,6 +453,7 @@ struct call_tokens sequences_end_call(struct sequences *sequences, uint64_t now_
     sequences->unreported.drafted += call.drafted;
     sequences->most_at_once = MAX(sequences->most_at_once, call.sequences);
     sequences->was_full_batch = call.placed % 32 == 0 || (call.placed & (call.placed - 1)) == 0;
+    sequences->was_joined |= sequences->has_missed_calls;
     sequences->has_missed_calls = sequences->follows_encoder = false;
     start_call(sequences);
     return call;

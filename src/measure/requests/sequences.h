@@ -103,6 +103,7 @@ struct sequences {
     struct token_counts unreported; /* and so not yet beyond taking back */
     bool was_full_batch;            /* the last call's size was one that a batch may be cut to */
     bool has_missed_calls;          /* so that a sequence may be met in mid-course */
+    bool was_joined;                /* that has been so */
     bool tells_ends;                /* the server has been seen to release a sequence at an end */
     bool has_images;                /* so positions are fewer than tokens */
     bool follows_encoder;           /* whose results the next call may read, while all else waits */
