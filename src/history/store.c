@@ -88,17 +88,17 @@ void store_open(struct store *store, struct history *history, struct keep keep)
         return;
     struct history_file *last = &history->files.at[history->files.count - 1];
     store->number = last->number;
-    /* An earlier file with no index was damaged later, and may yet be mended. */
     if (!last->size)
         delete_file(store, last);
-    else if (!last->has_index && is_ours(last))
+    /* An earlier file with no index was damaged later, and may yet be mended. */
+    if ((last = store_latest(store)) && !last->has_index)
         complete_file(store, last);
     history_refresh(history);
 }
 
-const struct history_file *store_latest(const struct store *store)
+struct history_file *store_latest(const struct store *store)
 {
-    const struct history_file *latest = NULL;
+    struct history_file *latest = NULL;
     FOR_EACH (file, store->history->files)
         latest = is_ours(file) && file->extent.snapshots ? file : latest;
     return latest;

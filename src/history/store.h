@@ -29,7 +29,7 @@ struct store {
 void store_open(struct store *store, struct history *history, struct keep keep);
 
 /* The latest file that a writer made and that has a snapshot, or null. */
-const struct history_file *store_latest(const struct store *store);
+struct history_file *store_latest(const struct store *store);
 
 void store_begin_file(struct store *store, uint64_t wall_ns);
 
