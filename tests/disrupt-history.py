@@ -60,9 +60,10 @@ def known_over_by(moment):
 
 
 def count_done(reports):
-    """One that was under way when a writer started has no prompt count, and is left out."""
+    """A writer numbers the requests that are under way at its start first, and sees only their ends."""
     rows = [row for report in reports for row in report["requests"] or [] if row["state"] == "done"]
-    return Counter((row["prompt_tokens"], row["decode_tokens"]) for row in rows if row["prompt_tokens"] is not None)
+    rows = [row for row in rows if row["id"] > CLIENTS or (row["prompt_tokens"] and not row["cached_tokens"])]
+    return Counter((row["prompt_tokens"], row["decode_tokens"]) for row in rows)
 
 
 def move_clock():

@@ -66,7 +66,7 @@ clients() {
 @test "no output has the prompt, its token ids, the answer or the API key" {
     local key=sk-7c1f09be55d2 words='quixotic zebra marmalade' ids=(731 947 613 859 521 983)
     start_server "$(model tiny)" --api-key "$key"
-    watch_server --record run --prometheus m.prom --trace trace.json
+    watch_server --record run --prometheus m.prom --trace trace.json --history history
     for prompt in "\"$words\"" "[$(IFS=, && echo "${ids[*]}")]"; do
         curl -sf --noproxy '*' -H "Authorization: Bearer $key" "http://127.0.0.1:$PORT/completion" \
             -d "{\"prompt\": $prompt, \"n_predict\": 24, \"grammar\": \"root ::= \\\"wombat\\\"+\"}" >answer
@@ -78,12 +78,14 @@ clients() {
     # A recording is compressed, and keeps a series of numbers as zigzag varints.
     need_packages python3
     python3 - "${ids[@]}" <<'END'
-import struct, sys, zlib
-data, at, plain = open("run", "rb").read(), 12, b""
-while at < len(data):
-    size = struct.unpack_from("<I", data, at + 1)[0]
-    plain += zlib.decompress(data[at + 17:at + 17 + size])
-    at += 17 + size
+import os, struct, sys, zlib
+plain = b""
+for path in "run", *os.scandir("history"):
+    data, at = open(path, "rb").read(), 12
+    while at < len(data):
+        size = struct.unpack_from("<I", data, at + 1)[0]
+        plain += zlib.decompress(data[at + 17:at + 17 + size])
+        at += 17 + size
 open("run.plain", "wb").write(plain)
 ids = [int(word) for word in sys.argv[1:4]]
 for numbers in ids, [2 * n for n in ids]:

@@ -56,13 +56,16 @@ watch_for_ever() {
 
 @test "a server's requests and settings come over ssh" {
     start_server "$(model tiny)" -np 2
-    spawn "$GGMLTOP" --ssh root@device -p "$SERVER" -s 200 -J -o out.json
+    spawn "$GGMLTOP" --ssh root@device -p "$SERVER" -s 200 -J -o out.json --history history
     eventually holds out.json 'any(.tokens.requests == 0)'
     complete 24 12 >/dev/null
     eventually holds out.json 'last.target.slots == 2 and
         [.[].requests[] | select(.state == "done") | .prompt_tokens, .decode_tokens] == [24, 11]'
     kill "$SPAWNED"
     eventually nothing_runs
+    wait "$SPAWNED"
+    "$GGMLTOP" --replay history -J >kept.json
+    holds kept.json '[.[].requests[] | select(.state == "done") | .prompt_tokens, .decode_tokens] == [24, 11]'
 }
 
 # bats test_tags=clock
