@@ -2,6 +2,7 @@
 
 #include "tui/chrome.h"
 #include "util/clock.h"
+#include "util/text.h"
 #include "util/when.h"
 
 enum { SLOW_PERCENT = 5 };
@@ -19,13 +20,13 @@ static void tell_missing(struct ui *ui, uint64_t wall_ns, struct wall_span neare
 {
     const stretch_list *all = ui->strip.stretches;
     if (nearest.from_ns && nearest.to_ns != UINT64_MAX)
-        ui_tell(ui, "Nothing was recorded between %s and %s", chrome_moment(nearest.from_ns).text,
-                chrome_moment(nearest.to_ns).text);
+        ui_tell(ui, "Nothing was recorded from %s",
+                chrome_period(nearest.from_ns, nearest.to_ns).text);
     else
-        ui_tell(ui, "There is no %s: what was recorded is from %s to %s",
-                chrome_moment(wall_ns).text,
-                chrome_moment(strip_wall_at(&ui->strip, all->at[0].from_ns)).text,
-                chrome_moment(all->at[all->count - 1].wall_ns).text);
+        ui_tell(ui, "%s was not recorded: there is %s", chrome_moment(wall_ns).text,
+                chrome_period(strip_wall_at(&ui->strip, all->at[0].from_ns),
+                              all->at[all->count - 1].wall_ns)
+                    .text);
 }
 
 static bool find_typed(struct move *move, struct overview *overview __attribute__((unused)),
@@ -41,6 +42,13 @@ static bool find_typed(struct move *move, struct overview *overview __attribute_
         return false;
     }
     struct wall_span nearest;
+    struct when that_day;
+    struct cell text = format_date(strip_wall_at(&ui->strip, ui->strip.position_ns), true);
+    TEXT_FORMAT(text.text, "%.10s %s", text.text, move->text);
+    /* A time with no day is of the day on the screen, if that has it. */
+    if (when.is_clock && when_read(text.text, context, &that_day, &error) &&
+        strip_find_time(&ui->strip, that_day.ns, &move->position_ns, &nearest))
+        when = that_day;
     bool is_found = strip_find_time(&ui->strip, when.ns, &move->position_ns, &nearest);
     /* A day is its first moment that was recorded. */
     if (!is_found && nearest.to_ns < when.end_ns)

@@ -24,12 +24,24 @@ struct cell chrome_span(uint64_t ns)
     return cell;
 }
 
+static struct cell moment_beside(uint64_t wall_ns, uint64_t other_ns)
+{
+    const struct cell date = format_date(wall_ns, true), other = format_date(other_ns, true);
+    bool is_same_day = strncmp(date.text, other.text, strlen("YYYY-MM-DD")) == 0;
+    return is_same_day ? format_clock(wall_ns, true) : date;
+}
+
 struct cell chrome_moment(uint64_t wall_ns)
 {
-    const struct cell date = format_date(wall_ns, true);
-    const struct cell today = format_date(clock_read(CLOCK_REALTIME), true);
-    return strncmp(date.text, today.text, strlen("YYYY-MM-DD")) == 0 ? format_clock(wall_ns, true)
-                                                                     : date;
+    return moment_beside(wall_ns, clock_read(CLOCK_REALTIME));
+}
+
+struct cell chrome_period(uint64_t from_ns, uint64_t to_ns)
+{
+    struct cell cell;
+    TEXT_FORMAT(cell.text, "%s to %s", chrome_moment(from_ns).text,
+                moment_beside(to_ns, from_ns).text);
+    return cell;
 }
 
 struct cell chrome_advise_once(const char *why, bool *advised)

@@ -141,6 +141,9 @@ struct fit columns_fit(const struct table *table, struct fit_wish wish)
 
     int rank = admit_ranks(&fitting, 0, LAST_USUAL_RANK);
     shrink_texts(&fitting);
+    FOR_EACH (each, *fit) /* before any name, as it has a figure in it */
+        if (each->column->flags & COLUMN_PARTS)
+            grow(&fitting, &each->width, content_width(table, each->column));
     FOR_EACH (each, *fit)
         if (each->column->unit == UNIT_TEXT && !(each->column->flags & COLUMN_SPILLS))
             grow(&fitting, &each->width, content_width(table, each->column));

@@ -13,7 +13,7 @@ enum { FINDING_INDENT = 3, SUMMARY_ROWS = 2, BOX_ROWS = 2, TALLEST_HISTOGRAM = 2
 /* The requests above the panels get one row in so many. */
 enum { ROWS_FOR_A_REQUEST = 7 };
 
-enum { STRIP_FROM_HEIGHT = 16 };
+enum { STRIP_FROM_HEIGHT = 16, WHOLE_STRIP_FROM_HEIGHT = 24 };
 
 /* The finding with most to win, or else the calm news that there is nothing to win. */
 static struct cell verdict_of(const struct ui *ui)
@@ -39,8 +39,9 @@ static void draw_verdict(const struct ui *ui, struct rect rect, const char *word
 /* On a short screen the times share a row with the marks. */
 static int strip_rows(struct rect screen)
 {
-    return screen.height < STRIP_FROM_HEIGHT ? 0
-                                             : STRIP_ROWS - (screen.height < REQUESTS_FROM_HEIGHT);
+    return screen.height < STRIP_FROM_HEIGHT
+               ? 0
+               : STRIP_ROWS - (screen.height < WHOLE_STRIP_FROM_HEIGHT);
 }
 
 static struct rect draw_dashboard(struct ui *ui, struct rect screen)

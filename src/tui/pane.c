@@ -212,7 +212,7 @@ static void draw_cell(struct pen pen, enum style style, enum style picture, cons
     } else {
         struct cell cell = format_cell(pane->table.class, column, row);
         /* Its first word says most, and a figure that is cut would mislead. */
-        if (column->flags & COLUMN_SPILLS && paint_width(cell.text) > width)
+        if (column->flags & (COLUMN_SPILLS | COLUMN_PARTS) && paint_width(cell.text) > width)
             cell.text[strcspn(cell.text, " ")] = '\0';
         pen_field(&pen, strcmp(cell.text, "-") == 0 ? STYLE_DIM : style,
                   column->unit == UNIT_TEXT ? cell.text : paint_micro(cell.text).text, width,

@@ -87,9 +87,10 @@ static struct cell describe_search(const struct strip *strip)
     struct cell words = { "Still searching: there may be slower ones." };
     const struct position_span span = strip_span(strip);
     if (strip->is_complete && strip_wall_at(strip, span.to_ns) != UNKNOWN)
-        TEXT_FORMAT(words.text, "Of those that ended from %s to %s. v and V change the span.",
-                    chrome_moment(strip_wall_at(strip, span.from_ns)).text,
-                    chrome_moment(strip_wall_at(strip, span.to_ns)).text);
+        TEXT_FORMAT(
+            words.text, "Ended from %s. v and V zoom.",
+            chrome_period(strip_wall_at(strip, span.from_ns), strip_wall_at(strip, span.to_ns))
+                .text);
     else if (strip->is_complete)
         words.text[0] = '\0';
     return words;

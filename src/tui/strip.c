@@ -195,7 +195,7 @@ static void draw_marks(struct axis *axis, const struct column_sum sums[], int wi
                        paint_glyph(!has(sum, MARK_END)     ? GLYPH_START
                                    : !has(sum, MARK_START) ? GLYPH_EXIT
                                                            : GLYPH_RESTART));
-        else if (is_up && (!x || !has(sum - 1, MARK_FINDING)))
+        else if (is_up && x && !has(sum - 1, MARK_FINDING))
             axis_write(axis, x, STYLE_WARNING, "!");
         else if (sum->recorded_ns > 0 && !axis->taken[x])
             pen_text(&pen, is_up ? STYLE_BLOCKED : STYLE_FRAME,

@@ -1,5 +1,7 @@
 #include "tui/ui.h"
 
+#include <string.h>
+
 #include "tui/pictures.h"
 #include "tui/texts.h"
 #include "util/clock.h"
@@ -379,10 +381,23 @@ void ui_fill_table(const struct ui *ui, enum pane_id pane, struct table *table)
         past_requests_fill(table, ui->strip.slowest);
 }
 
+/* Its name would take the room of the figures, and tell no row from another. */
+static void hide_only_model(struct table *slowest)
+{
+    struct past_request_row *rows = slowest->rows.at;
+    for (size_t i = 1; i < slowest->rows.count; i++)
+        if (strcmp(rows[i].origin.model, rows[0].origin.model) != 0)
+            return;
+    for (size_t i = 0; i < slowest->rows.count; i++)
+        rows[i].origin.model[0] = '\0';
+}
+
 static void fill_pane(struct ui *ui, enum pane_id id)
 {
     struct pane *pane = &ui->panes[id];
     ui_fill_table(ui, id, &pane->table);
+    if (id == PANE_SLOWEST)
+        hide_only_model(&pane->table);
     /* The first rows are the worst off, so an old selection must not keep them out of view. */
     if (id == PANE_REQUESTS && ui->page == PAGE_MAIN && id != ui_focused(ui))
         pane_rewind(pane);

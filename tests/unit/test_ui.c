@@ -693,7 +693,6 @@ static void add_history(void)
 TEST(the_strip_has_load_marks_gaps_days_and_the_moment)
 {
     add_history();
-    resize_term(40, 80);
     int left = column_of("····█▄··");
     assert_int_equal(row_of("····█▄··"), 2);
     assert_int_equal(column_of("×            ▸───↻"), left + 23);
@@ -701,12 +700,12 @@ TEST(the_strip_has_load_marks_gaps_days_and_the_moment)
     assert_int_equal(column_of("▲"), left + 50);
     assert_int_equal(column_of("╵Tue 6"), left + 24);
     assert_int_equal(column_of("╵12:00"), left + 12);
+    assert_shows("SYSCALL");
 
-    resize_term(24, 80);
+    resize_term(23, 80);
     paint_setup(false, false);
     assert_int_equal(row_of("|Tue 6"), row_of("^"));
     assert_int_equal(column_of("x|Tue 6"), left + 23);
-    assert_shows("SYSCALL");
     paint_setup(true, true);
 
     mouse_click(&ui, left + 4, 2);
@@ -766,7 +765,7 @@ TEST(the_slowest_say_while_they_are_sought_and_enter_goes_to_one)
     type("S");
     assert_shows("Still searching");
     ui.strip.is_complete = true;
-    assert_shows("ended from 2026-01-05 00:00:00");
+    assert_shows("Ended from 2026-01-05 00:00:00 to 2026-01-07 23:00:00");
     type("j\r");
     assert_int_equal(ui.page, PAGE_REQUEST);
     assert_int_equal(ui.requests.moves.at[0].position_ns, 4 * HOUR_NS);
