@@ -83,6 +83,8 @@ watch_for_ever() {
     screen_has '^.MUL_MAT .*%'
     screen_keys w
     screen_shows 'ggmltop-.*\.csv'
+    screen_keys '['
+    screen_shows 'PAST: .* llama-bench'
     grep -q ',op,MUL_MAT,' ggmltop-*.csv
     eventually nothing_runs
 }

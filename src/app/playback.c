@@ -10,7 +10,9 @@
 
 #define LONGEST_PLAY_NS (20 * NS_PER_MS)
 #define REFRESH_NS NS_PER_S /* of the strip, while its history is written */
-#define OWN_KEEP ((struct keep){ DEFAULT_KEEP.age_ns, 32000000 })
+
+/* What is kept in memory. The first bounds its files, each of which takes a descriptor. */
+enum { OWN_INTERVALS = 12 * 3600, OWN_BYTES = 32000000 };
 
 struct playback {
     struct session *session;
@@ -52,9 +54,12 @@ struct playback *playback_open(struct session *session, struct ui *ui)
     *playback = (struct playback){ .session = session, .ui = ui, .history = session->history };
     if (!playback->history && !(playback->history = open_service_history(session->options))) {
         playback->history = history_in_memory();
-        playback->writer = history_writer_open(playback->history, OWN_KEEP);
-        history_follow(playback->history); /* a step back is then to what was on the screen */
+        uint64_t age_ns = OWN_INTERVALS * session->options->measure.interval_ms * NS_PER_MS;
+        playback->writer =
+            history_writer_open(playback->history, (struct keep){ age_ns, OWN_BYTES });
     }
+    if (!session->history) /* so that a step back is by one interval, also while the engine idles */
+        history_follow(playback->history);
     return playback;
 }
 

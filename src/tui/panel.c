@@ -84,7 +84,7 @@ static void add_service(struct pane_look *look, const struct feed *feed)
 
 static struct cell describe_search(const struct strip *strip)
 {
-    struct cell words = { "Still searching: there may be slower ones." };
+    struct cell words = { "Still searching, so this table may change." };
     const struct position_span span = strip_span(strip);
     if (strip->is_complete && strip_wall_at(strip, span.to_ns) != UNKNOWN)
         TEXT_FORMAT(

@@ -56,7 +56,8 @@ bool strip_zoom(struct strip *strip, int direction)
     const struct position_span whole = whole_of(strip);
     for (int zoom = strip->zoom + direction; zoom >= 0 && zoom < (int)COUNT_OF(zoom_seconds);
          zoom += direction) {
-        if (zoom && zoom_seconds[zoom] * NS_PER_S >= whole.to_ns - whole.from_ns)
+        if (strip->is_complete && zoom &&
+            zoom_seconds[zoom] * NS_PER_S >= whole.to_ns - whole.from_ns)
             continue;
         strip->zoom = zoom;
         centre(strip);

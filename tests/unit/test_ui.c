@@ -714,6 +714,16 @@ TEST(the_strip_has_load_marks_gaps_days_and_the_moment)
     assert_int_equal(ui.requests.moves.at[1].position_ns, 36 * HOUR_NS);
 }
 
+TEST(the_header_has_the_date_of_another_day_also_on_a_phone)
+{
+    snapshot.run.wall_ns = MONDAY_NS;
+    idle_for(1);
+    assert_int_equal(row_of("2026-01-05 00:00:00"), 0);
+    add_history();
+    resize_term(30, 45);
+    assert_int_equal(row_of("2026-01-05 00:00:00"), 1);
+}
+
 TEST(a_zoomed_strip_stays_put_until_the_moment_leaves_it)
 {
     add_history();
@@ -861,6 +871,7 @@ int main(void)
         CASE(a_graph_fills_its_width_at_once_and_marks_when_a_finding_came_and_went),
         CASE(a_finding_that_has_cleared_stays_on_its_page),
         CASE(the_strip_has_load_marks_gaps_days_and_the_moment),
+        CASE(the_header_has_the_date_of_another_day_also_on_a_phone),
         CASE(a_zoomed_strip_stays_put_until_the_moment_leaves_it),
         CASE(a_time_that_came_twice_is_the_later_and_one_in_a_gap_has_neighbours),
         CASE(the_slowest_say_while_they_are_sought_and_enter_goes_to_one),
