@@ -18,6 +18,7 @@ struct saving {
     struct history_writer *history_writer;
     struct snapshot judged;
     bool prometheus_fails;
+    bool prometheus_waits; /* for the end: a file replays faster than a page can be replaced */
     struct http_server *server;
     struct metric_store store;
     pthread_mutex_t store_lock; /* held to change it, and by the server to read it */
@@ -80,6 +81,8 @@ struct saving *saving_open(const struct options *options, struct error *error)
 {
     struct saving *saving = xcalloc(1, sizeof *saving);
     saving->options = options;
+    saving->prometheus_waits = options->prometheus && options->past.history &&
+                               options->past.history->pipe < 0 && options->format != FORMAT_SCREEN;
     saving->store.by_model = options->listen.text[0] || options->measure.all;
     pthread_mutex_init(&saving->store_lock, NULL);
     if ((!options->history || open_history(saving, error)) &&
@@ -110,7 +113,8 @@ bool saving_take(struct saving *saving, const struct lifetime *lifetime,
         pthread_mutex_unlock(&saving->store_lock);
     }
     /* Once an interval, however many engines there are. */
-    if (!page || !has_started(saving) || lifetime->latest.run.is_partial == 1)
+    if (!page || saving->prometheus_waits || !has_started(saving) ||
+        lifetime->latest.run.is_partial == 1)
         return recorded;
     struct error failure;
     bool written = prometheus_write(page, &saving->store, &failure);
@@ -128,6 +132,11 @@ bool saving_close(struct saving *saving)
     bool is_whole = !saving->history || history_writer_close(saving->history_writer, &error);
     if (!is_whole)
         complain("%s", error.text);
+    if (saving->prometheus_waits && saving->has_snapshot &&
+        !prometheus_write(saving->options->prometheus, &saving->store, &error)) {
+        complain("%s", error.text);
+        is_whole = false;
+    }
     history_close(saving->history);
     snapshot_free(&saving->judged);
     if (saving->server)
