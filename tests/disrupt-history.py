@@ -60,9 +60,9 @@ def known_over_by(moment):
 
 
 def count_done(reports):
-    """A writer numbers the requests that are under way at its start first, and sees only their ends."""
+    """Those that are under way at a writer's start are seen in part, and have no counts to go by."""
     rows = [row for report in reports for row in report["requests"] or [] if row["state"] == "done"]
-    rows = [row for row in rows if row["id"] > CLIENTS or (row["prompt_tokens"] and not row["cached_tokens"])]
+    rows = [row for row in rows if not row["estimated"] and not (row["id"] <= CLIENTS and row["cached_tokens"])]
     return Counter((row["prompt_tokens"], row["decode_tokens"]) for row in rows)
 
 
@@ -94,15 +94,14 @@ class Writer:
         (library,) = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
         faked = {"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": "clock", "FAKETIME_NO_CACHE": "1"}
         faked |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0", "NO_FAKE_STAT": "1"}
-        self.started = time.monotonic()
         self.process = subprocess.Popen(
             [GGMLTOP, "--history", FOLDER, "-p", PID, "-s", f"{INTERVAL}s", "-J", "--panel", "requests"],
             env=os.environ | faked, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0,
         )
         stack.callback(self.process.kill)
         self.rest, self.is_failing, self.reports = b"", False, []
-        self.empty_at = self.until = self.next_until = self.started
-        self.wait_for(lambda: self.reports and self.reports[-1]["source"] != "procfs")
+        self.empty_at = self.until = self.next_until = 0
+        self.wait_for(lambda: count_done(self.reports))
         self.since = time.monotonic()
 
     def read(self):

@@ -180,15 +180,14 @@ strangers_are_whole() {
     eventually "$GGMLTOP" --replay "$PUBLIC/history" -n 1
     screen_start 120 40 "${member[@]}" -C -U --all -f mul_mat --sort p99_us
     screen_shows MUL_MAT
-    screen_keys q
-    screen respawn-pane -k "${member[@]}" -n 3
-    screen_shows 'Pane is dead .status 0'
+    screen_shows ' live *$'
+    screen respawn-pane -k sh -c '"$@" -n 3; echo "status $?"; sleep 600' - "${member[@]}"
+    screen_shows 'status 0'
 
-    # is_measuring COMMAND...: its screen is up, and it has not opened the history.
     is_measuring() {
         screen respawn-pane -k "$@"
-        screen_shows 'ggmltop.*(waiting|standin)|standin.*pid'
-        [[ -z $(find "/proc/$(screen display -p '#{pane_pid}')/fd" -lname "$PUBLIC/history*") ]]
+        screen_shows 'q Quit'
+        run ! screen_has ' live *$'
     }
     for words in '--source auto' '-s 100' "--record $PUBLIC/own" "-- $PUBLIC/standin --steps 0 --pause-ms 20"; do
         # shellcheck disable=SC2086 # several words
@@ -200,6 +199,7 @@ strangers_are_whole() {
     kill "$SPAWNED"
     wait "$SPAWNED"
     is_measuring "${member[@]}"
+    screen_shows 'waiting for an inference'
     run ! screen_has usermod
 }
 
