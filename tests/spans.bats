@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # --from, --to, --slowest and --diff over a history.
-# shellcheck disable=SC2016,SC2154 # jq has variables of its own, and run sets stderr
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # jq has variables, setup exports, run sets stderr
 
 load helpers
 
@@ -116,6 +116,9 @@ fails_with() {
     run -0 "$GGMLTOP" --slowest 3
     [[ ${#lines[@]} == 4 && ${lines[0]} == ARRIVED*MODEL*TOTAL* ]]
     [[ ${lines[1]} == "$(date -d "$(jq -r '.requests[0].arrived' slowest.json)" '+%F %T')  Smol"* ]]
+    "$GGMLTOP" --replay - --slowest 3 < <(sleep 0.2 && cat "$DEMO") |
+        cmp - <("$GGMLTOP" --replay "$DEMO" --slowest 3)
+    fails_with 1 'not a ggmltop recording' --replay all.json --slowest 3
     "$GGMLTOP" --slowest 3 -c -o slowest.csv
     [[ $(wc -l <slowest.csv) == 4 && $(head -1 slowest.csv) == *,total_ms,*,queue_ms,*,behind,* ]]
 }

@@ -24,10 +24,15 @@ static void write_json(FILE *out, const struct table *table)
 int slowest_run(const struct options *options)
 {
     const struct past *past = &options->past;
+    struct error error;
+    /* This waits for a pipe's end, and refuses what is no recording. */
+    if (!history_times(past->history, &(struct wall_span){ 0 }, &error)) {
+        complain("%s", error.text);
+        return EXIT_FAILURE;
+    }
     if (past->note[0])
         complain("%s", past->note);
     struct overview *overview = overview_open(past->history, past->span);
-    struct error error;
     overview_seek_slowest(overview, 0, UINT64_MAX, options->slowest);
     for (bool has_more = true; has_more;) {
         has_more = overview_work(overview);
@@ -38,8 +43,8 @@ int slowest_run(const struct options *options)
     past_requests_fill(&table, overview_slowest(overview));
     overview_close(overview);
     if (!table.rows.count)
-        complain("no request ended in %s%s", has_span(options) ? "that span of " : "",
-                 past->history->name);
+        complain("%s has no request that ended%s", past->history->name,
+                 has_span(options) ? " in that span" : "");
 
     struct memory_stream stream;
     memory_stream_open(&stream);

@@ -361,7 +361,7 @@ static bool check_shown_once(const char *text, long day, const struct typed *typ
 bool when_read(const char *text, struct when_context context, struct when *when,
                struct error *error)
 {
-    char words[WORDS_SIZE];
+    char words[WORDS_SIZE] = "";
     double seconds;
     tzset();
     tidy(words, text);
