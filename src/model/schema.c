@@ -7,7 +7,7 @@
 
 #define FIELD(type, member, role, is_text)                                                         \
     { #member, role, is_text, offsetof(struct type, member), sizeof(((struct type *)0)->member) },
-#define TABLE(fields) ((const struct field[]){ fields{ 0 } })
+#define TABLE(...) ((const struct field[]){ __VA_ARGS__{ 0 } })
 #define PART(member, type, list)                                                                   \
     {                                                                                              \
         .name = #member, .is_list = (list), .offset = offsetof(struct snapshot, member),           \

@@ -133,7 +133,7 @@ static void get_part(struct decoder *decoder, struct number_reader *reader,
     FOR_EACH (field, part->fields) {
         bool kept = rows && field->ours;
         for (size_t i = 0; !reader->failed; i++) {
-            i += skip_unchanged(reader, count - i, MAX(field->width, 1));
+            i += skip_unchanged(reader, count - i, field->width);
             if (i == count)
                 break;
             void *value = kept ? rows + i * part->ours->row_size + field->ours->offset : NULL;

@@ -96,8 +96,9 @@ size_t skip_unchanged(struct number_reader *reader, size_t most, size_t width)
         get_number(reader); /* starts the run, and takes one from it */
         reader->zeros += reader->zeros < UINT64_MAX;
     }
-    size_t count = reader->zeros < width ? 0 : MIN(most, reader->zeros / width);
-    reader->zeros -= count * width;
+    size_t numbers = MAX(width, 1);
+    size_t count = reader->zeros < numbers ? 0 : MIN(most, reader->zeros / numbers);
+    reader->zeros -= count * numbers;
     return count;
 }
 

@@ -44,8 +44,8 @@ struct number_reader {
 
 uint64_t get_number(struct number_reader *reader);
 
-/* Passes over up to `most` values, each of `width` numbers, as long as those are zeros. Returns how
- * many. */
+/* Passes over up to `most` values of that width, which is 0 for text, as long as they have not
+ * changed. Returns how many. */
 size_t skip_unchanged(struct number_reader *reader, size_t most, size_t width);
 
 /* Applies changes to `count` values, or passes over them if `values` is null. */
