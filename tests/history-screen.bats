@@ -186,7 +186,7 @@ has_more_reports() {
     cp -r "$BATS_FILE_TMPDIR/history" "$PUBLIC"
     spawn "$STANDIN" --steps 0 --pause-ms 2 --thread-name engine
     spawn "$GGMLTOP" -p "$SPAWNED" -s 100 --history "$PUBLIC/history"
-    eventually sh -c 'ls "$0"/000005-*' "$PUBLIC/history"
+    eventually compgen -G "$PUBLIC/history/000005-*"
     chgrp -R nogroup "$PUBLIC/history"
     chmod 750 "$PUBLIC/history"
 
