@@ -12,6 +12,7 @@ setup_file() {
     "$TEST_BIN/make-history" "$ROOT/docs/demo.ggmltop" history busy 1900 >made.json
     rm history/000002-*
     "$GGMLTOP" --replay history -J -o all.json
+    jq '.time | sub("\\.[0-9]+"; "") | fromdate' all.json >seconds
     jq -s '[.[] | (.time | sub("\\.[0-9]+"; "") | fromdate) as $at | .requests[]? |
         select(.state == "done") | . + { $at }] | sort_by(-.total_ms)' all.json >slowest.json
 }
@@ -23,6 +24,11 @@ setup() {
 
 clock() {
     date -d "@$1" +%T
+}
+
+# moment SECONDS: the first second that has a snapshot, from so long after the start.
+moment() {
+    awk -v least=$((FIRST + $1)) '$1 >= least { print; exit }' "$BATS_FILE_TMPDIR/seconds"
 }
 
 # slowest QUERY: of all requests, as the batch output has them.
@@ -48,18 +54,18 @@ watch_history() {
 @test "G goes to a time, or says why it cannot, and a click on the strip goes there" {
     watch_history
     screen_shows '^ busy +[^ ]{20,24} {20,24}[^ ]{24,28}$'
-    go_to "$(date -d "@$((FIRST + 1500))" '+%F %T')"
-    is_at $((FIRST + 1500))
+    go_to "$(date -d "@$(moment 1500)" '+%F %T')"
+    is_at "$(moment 1500)"
     screen_has 'history paused'
-    go_to "$(clock $((FIRST + 100)))"
-    is_at $((FIRST + 100))
+    go_to "$(clock "$(moment 100)")"
+    is_at "$(moment 100)"
     go_to "$(clock $((FIRST + 900)))"
     screen_shows 'Nothing was recorded from'
     go_to '2h ago'
     screen_shows "was not recorded: there is .*$(clock "$FIRST")"
     go_to teatime
     screen_shows "'teatime' is not a time: type 14:05"
-    is_at $((FIRST + 100))
+    is_at "$(moment 100)"
 
     screen_keys -l $'\e[<0;70;3M\e[<0;70;3m'
     screen_shows '^.{69}\^'
@@ -111,9 +117,9 @@ watch_history() {
 
 @test "y goes through the slowest 5% in the order of their ends" {
     watch_history
-    from=$((FIRST + 1300))
+    from=$(moment 1300)
     mapfile -t slow < <(slowest ".[:length / 20 | ceil] | map(select(.at >= $from)) | sort_by(.at, .id)[].id")
-    go_to "$(clock $from)"
+    go_to "$(clock "$from")"
     for id in "${slow[@]::5}"; do
         screen_keys y
         screen_shows "^ Request $id took"
@@ -205,8 +211,8 @@ has_more_reports() {
             done
         fi
         screen_shows '^ ggmltop +engine '
-        go_to "$(clock $((FIRST + 100)))"
-        is_at $((FIRST + 100))
+        go_to "$(clock "$(moment 100)")"
+        is_at "$(moment 100)"
         screen_has '^ +PAST: [0-9]+ min ago +llama-server'
         screen_keys 0
         screen_shows '^ ggmltop +engine '

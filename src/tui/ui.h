@@ -144,15 +144,15 @@ struct ui {
     struct ui_settings settings;
     struct engine_list engines;
     struct present present;
-    bool is_past; /* the screen has a now, and has left it */
     struct strip strip;
-    bool wants_strip;            /* also while it measures and shows now */
     struct past_request visited; /* the last that was gone to, if it has `ended` */
     struct feed frozen;
     struct baseline baseline;
     struct log log;
     char status[64]; /* the source's own words */
     bool ended;
+    bool is_past;     /* the screen has a now, and has left it */
+    bool wants_strip; /* also while it measures and shows now */
 
     enum page_id page, back; /* Esc leads to the second */
     struct rect screen;      /* as last drawn */
