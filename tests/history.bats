@@ -42,9 +42,9 @@ tokens_in() {
         jq -sr '[group_by(.pid)[] | map(.tokens.decode) | add | select(. > 0)] | sort | join(" ")' replay.json
 }
 
-# keep_server [OPTION...]: starts a writer of SERVER, which prints to out.json. Sets WRITER.
+# Starts a writer of SERVER, which prints to out.json. Sets WRITER.
 keep_server() {
-    spawn "$GGMLTOP" --history history -p "$SERVER" -s 50 -J -o out.json "$@" 2>messages
+    spawn "$GGMLTOP" --history history -p "$SERVER" -s 50 -J -o out.json 2>messages
     WRITER=$SPAWNED
     eventually holds out.json 'any(.source == "bpf")'
 }

@@ -116,7 +116,7 @@ has_multi_links() {
     [[ $("${INSIDE[@]}" find /var/lib/ggmltop -printf '%y %m %u %g\n' | sort -u | paste -sd,) == \
         'd 750 ggmltop ggmltop,f 640 ggmltop ggmltop' ]]
     run -1 "${STRANGER[@]}" /run/ggmltop --replay /var/lib/ggmltop -J
-    [[ $output == *'Permission denied'* ]]
+    [[ $output == *'only root and the group ggmltop'* ]]
     "${STRANGER[@]}" /run/ggmltop --check | grep -E '^no +service.*usermod -aG ggmltop'
     "${MEMBER[@]}" /run/ggmltop --check | grep -E '^ok +service'
 
