@@ -220,7 +220,7 @@ static void write_series(const struct html *html, const struct report_engine *en
     bool is_estimate = chart->series == SERIES_WAITING && engine->total.waits.count == UNKNOWN;
     html_put(html, "<figure class=\"chart %s\"><figcaption><b>%s%s</b>", chart->colour,
              chart->title, is_estimate ? " (~)" : "");
-    if (engine->stride > 1)
+    if (engine->width_ns > 0)
         html_put(html, "<span class=range>lowest to highest</span>");
     if (has_limit)
         html_put(html, "<span class=limit>memory limit</span>");
@@ -230,7 +230,7 @@ static void write_series(const struct html *html, const struct report_engine *en
                                           has_limit ? fmax(most, limit) : most, "") };
     open_shapes(html);
     write_marks(html, engine, UINT32_MAX);
-    if (engine->stride > 1)
+    if (engine->width_ns > 0)
         write_ranges(&plot, chart->series);
     else
         write_path(&plot, chart->series, "area", true);

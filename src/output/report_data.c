@@ -68,15 +68,29 @@ static void mark_findings(struct report_engine *engine, struct point *point,
     }
 }
 
-static void halve_points(struct report_engine *engine)
+/* It joins the last point if both end in the same part of the axis. */
+static void place_point(struct report_engine *engine, const struct point *point)
 {
-    struct point *points = engine->points.at;
-    engine->points.count /= 2;
-    for (size_t i = 0; i < engine->points.count; i++) {
-        points[i] = points[2 * i];
-        merge_point(&points[i], &points[2 * i + 1]);
+    struct point *last = engine->points.count ? &engine->points.at[engine->points.count - 1] : NULL;
+    double width_ns = engine->width_ns;
+    if (last && width_ns > 0 && ceil(last->end_ns / width_ns) == ceil(point->end_ns / width_ns))
+        merge_point(last, point);
+    else
+        *LIST_ADD(engine->points) = *point;
+}
+
+/* By time and not by their number, since an idle engine's interval may be a minute. */
+static void widen_points(struct report_engine *engine)
+{
+    size_t count = engine->points.count;
+    double end_ns = engine->points.at[REPORT_POINTS - 1].end_ns;
+    engine->width_ns =
+        engine->width_ns > 0 ? 2 * engine->width_ns : fmax(2 * end_ns / REPORT_POINTS, 1);
+    engine->points.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct point point = engine->points.at[i];
+        place_point(engine, &point);
     }
-    engine->stride *= 2;
 }
 
 static void add_interval(struct report_engine *engine, const struct snapshot *interval,
@@ -85,13 +99,9 @@ static void add_interval(struct report_engine *engine, const struct snapshot *in
     size_t count = engine->points.count;
     struct point point = point_of(interval, count ? engine->points.at[count - 1].end_ns : 0);
     mark_findings(engine, &point, &findings->now);
-    if (engine->intervals++ % engine->stride) {
-        merge_point(&engine->points.at[count - 1], &point);
-        return;
-    }
-    if (count == REPORT_POINTS)
-        halve_points(engine);
-    *LIST_ADD(engine->points) = point;
+    place_point(engine, &point);
+    while (engine->points.count > REPORT_POINTS)
+        widen_points(engine);
 }
 
 static void remove_engine(struct report_data *data, struct report_engine *engine)
@@ -152,8 +162,7 @@ void report_data_take(struct report_data *data, const struct lifetime *lifetime,
         make_room(data);
         engine = LIST_ADD(data->engines);
         *engine = (struct report_engine){ .total.run = lifetime->latest.run,
-                                          .began_wall_ns = lifetime->first.run.wall_ns,
-                                          .stride = 1 };
+                                          .began_wall_ns = lifetime->first.run.wall_ns };
     }
     slowest_take(&engine->slowest, &lifetime->interval);
     engine->findings = findings->ever;

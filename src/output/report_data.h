@@ -31,8 +31,8 @@ struct report_engine {
     uint64_t began_wall_ns;
     struct finding_list findings; /* all that were ever up */
     const char *finding_ids[MAX_FINDINGS];
-    LIST_OF(struct point) points; /* when it is full, neighbours merge and the stride doubles */
-    uint64_t intervals, stride;
+    LIST_OF(struct point) points; /* when it is full, neighbours merge and the width doubles */
+    double width_ns;              /* of a point, or 0 while each is one interval */
     bool is_over;
 };
 

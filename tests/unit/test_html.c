@@ -124,6 +124,26 @@ TEST(idle_time_is_a_gap_and_no_speed_of_zero)
     assert_non_null(strstr(page(), "<path class=line d=\"M0 0 125 0 250 0M750 0 875 0 1000 0\"/>"));
 }
 
+TEST(an_idle_night_of_long_intervals_stays_idle)
+{
+    enum { BUSY = 3000, NIGHT = 36000 };
+    for (uint64_t second = 0; second <= 2 * BUSY + NIGHT;) {
+        bool is_night = second >= BUSY && second < BUSY + NIGHT;
+        example_fill(&run.totals, second < BUSY ? second : is_night ? BUSY : second - NIGHT);
+        run.totals.run.elapsed_ns = second * NS_PER_S;
+        take();
+        second += is_night ? 60 : 1;
+    }
+    double start_ns = 0, shown_busy_s = 0;
+    FOR_EACH (point, run.data.engines.at->points) {
+        if (point->levels[SERIES_DECODE].weight > 0)
+            shown_busy_s += (point->end_ns - start_ns) / NS_PER_S;
+        start_ns = point->end_ns;
+    }
+    assert_in_range(shown_busy_s, 2 * BUSY,
+                    2 * BUSY + 2 * (2 * BUSY + NIGHT) / (REPORT_POINTS / 2));
+}
+
 TEST(of_many_engines_the_busiest_are_kept)
 {
     enum { ENGINES = 100, BUSY = 7 };
@@ -280,6 +300,7 @@ int main(void)
         cmocka_unit_test_teardown(the_memory_is_the_last_account_that_had_the_model, forget),
         cmocka_unit_test_teardown(one_bad_second_in_ten_hours_keeps_its_place, forget),
         cmocka_unit_test_teardown(idle_time_is_a_gap_and_no_speed_of_zero, forget),
+        cmocka_unit_test_teardown(an_idle_night_of_long_intervals_stays_idle, forget),
         cmocka_unit_test_teardown(of_many_engines_the_busiest_are_kept, forget),
         cmocka_unit_test_teardown(what_was_not_measured_is_no_clean_bill, forget),
         cmocka_unit_test_teardown(
