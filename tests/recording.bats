@@ -95,7 +95,7 @@ has_lines() {
     fails_with 'is not a ggmltop recording' --diff "$KEPT" "$STANDIN"
     fails_with 'standard input is empty' --replay - </dev/null
     fails_with 'cannot open absent: No such file' --replay absent
-    fails_with 'Is a directory' --replay .
+    fails_with 'is a folder with no history in it' --replay .
     head -c 100 "$KEPT" >stub
     fails_with 'cut short before its first snapshot' --replay stub
     { head -c 3000 "$KEPT" && printf 'damage' && tail -c +3007 "$KEPT"; } >damaged

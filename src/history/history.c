@@ -163,6 +163,21 @@ static int compare_files(const void *left, const void *right)
                : (one->number > other->number) - (one->number < other->number);
 }
 
+static const struct history_file *find_file(const history_file_list *files,
+                                            const struct history_file *file)
+{
+    return files->count ? bsearch(file, files->at, files->count, sizeof *file, compare_files)
+                        : NULL;
+}
+
+static void replace_files(history_file_list *old, history_file_list files)
+{
+    if (files.count)
+        qsort(files.at, files.count, sizeof *files.at, compare_files);
+    LIST_FREE(*old);
+    *old = files;
+}
+
 void history_refresh(struct history *history)
 {
     int fd = history->folder < 0 ? -1 : openat(history->folder, ".", O_RDONLY | O_CLOEXEC);
@@ -171,29 +186,26 @@ void history_refresh(struct history *history)
         file_close(&fd);
         return;
     }
-    LIST_OF(struct history_file) files = { 0 };
+    history_file_list files = { 0 }, strangers = { 0 };
     for (struct dirent *entry; (entry = readdir(folder));) {
         struct history_file file = { .number = history_number_of(entry->d_name), .fd = -1 };
         TEXT_SET(file.name, entry->d_name);
-        const struct history_file *known =
-            history->files.count ? bsearch(&file, history->files.at, history->files.count,
-                                           sizeof file, compare_files)
-                                 : NULL;
-        struct stat status;
+        const struct history_file *known = find_file(&history->files, &file);
+        known = known ? known : find_file(&history->strangers, &file);
         file = known ? *known : file;
         if (!file.has_index) {
+            struct stat status;
             if (!file.number || fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
                 !S_ISREG(status.st_mode))
                 continue;
             examine(history, &file, status.st_size);
         }
-        *LIST_ADD(files) = file;
+        bool is_stranger = file.extent.snapshots && file.extent.file != file.number;
+        *LIST_ADD(*(is_stranger ? &strangers : &files)) = file;
     }
     closedir(folder);
-    if (files.count)
-        qsort(files.at, files.count, sizeof *files.at, compare_files);
-    LIST_FREE(history->files);
-    history->files.any = files.any;
+    replace_files(&history->files, files);
+    replace_files(&history->strangers, strangers);
 }
 
 void history_forget_file(struct history *history, struct history_file *file)
@@ -340,6 +352,7 @@ void history_close(struct history *history)
     FOR_EACH (file, history->files)
         file_close(&file->fd);
     LIST_FREE(history->files);
+    LIST_FREE(history->strangers);
     file_close(&history->folder);
     file_close(&history->pipe);
     free(history->name);

@@ -18,12 +18,15 @@ struct history_file {
     bool has_index;
 };
 
+typedef LIST_OF(struct history_file) history_file_list;
+
 struct history {
-    char *name;                         /* for messages */
-    int folder;                         /* or -1 */
-    LIST_OF(struct history_file) files; /* by number */
-    bool is_plain;                      /* one recording, which may be of any release */
-    off_t start;                        /* of that in its file */
+    char *name;                  /* for messages */
+    int folder;                  /* or -1 */
+    history_file_list files;     /* by number */
+    history_file_list strangers; /* recordings and copies that only have the name of one */
+    bool is_plain;               /* one recording, which may be of any release */
+    off_t start;                 /* of that in its file */
     int pipe; /* that has more of it, or -1. Its file is then a copy of what has come, or -1 */
     bool has_own_writer, has_own_follower; /* in this process */
 };

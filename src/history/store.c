@@ -109,6 +109,8 @@ void store_begin_file(struct store *store, uint64_t wall_ns)
     history_refresh(store->history);
     FOR_EACH (file, store->history->files)
         store->number = MAX(store->number, file->number);
+    FOR_EACH (file, store->history->strangers)
+        store->number = MAX(store->number, file->number);
     store->file = (struct history_file){ .number = ++store->number, .fd = -1 };
     history_name_file(&store->file, wall_ns);
     store->is_open = true;

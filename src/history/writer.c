@@ -184,10 +184,10 @@ static void write_held(struct history_writer *writer)
             write_snapshot(writer, &engine->held, position_ns, is_round && engine == last);
 }
 
-/* Returns the last snapshot of the round that is to be written, or null. */
-static struct snapshot *choose_engines(struct history_writer *writer)
+/* Returns how many of the round's snapshots there are up to the last that is to be written. */
+static size_t choose_engines(struct history_writer *writer)
 {
-    struct snapshot *round = writer->round.at, *last = NULL;
+    const struct snapshot *round = writer->round.at;
     bool is_followed = history_is_followed(writer->store.history);
     for (size_t i = 0; i < writer->round_count; i++) {
         struct engine *engine = engine_of(writer, &round[i]);
@@ -201,23 +201,25 @@ static struct snapshot *choose_engines(struct history_writer *writer)
         engine->was_idle = is_idle;
         writer->has_jumped |= has_jumped;
     }
-    for (size_t i = 0; i < writer->round_count; i++)
-        last = engine_of(writer, &round[i])->is_due ? &round[i] : last;
-    return last;
+    size_t count = writer->round_count;
+    while (count && !engine_of(writer, &round[count - 1])->is_due)
+        count--;
+    return count;
 }
 
 static void write_round(struct history_writer *writer)
 {
-    struct snapshot *round = writer->round.at, *last = choose_engines(writer);
+    struct snapshot *round = writer->round.at;
+    size_t due = choose_engines(writer);
     if (writer->store.is_open && !store_has_lost_file(&writer->store))
         write_held(writer);
-    if (last && needs_new_file(writer))
-        begin_file(writer, last->run.wall_ns);
-    writer->rounds += last != NULL;
+    if (due && needs_new_file(writer))
+        begin_file(writer, round[due - 1].run.wall_ns);
+    writer->rounds += due > 0;
     for (size_t i = 0; i < writer->round_count; i++) {
         struct engine *engine = engine_of(writer, &round[i]);
         if (engine->is_due) {
-            write_snapshot(writer, &round[i], writer->stamp.position_ns, &round[i] == last);
+            write_snapshot(writer, &round[i], writer->stamp.position_ns, i + 1 == due);
         } else {
             snapshot_swap(&engine->held, &round[i]);
             engine->held.stamp.position_ns = writer->stamp.position_ns;

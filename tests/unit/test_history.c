@@ -71,6 +71,8 @@ static int tear_down(void **state)
     struct history *history = history_open(m.folder, false, &(struct error){ "" });
     FOR_EACH (file, history->files)
         unlinkat(history->folder, file->name, 0);
+    FOR_EACH (file, history->strangers)
+        unlinkat(history->folder, file->name, 0);
     history_close(history);
     for (size_t i = 0; i < ENGINES; i++)
         snapshot_free(&m.engines[i]);
@@ -545,7 +547,8 @@ TEST(age_goes_by_the_time_that_has_passed_and_not_by_the_wall_clock)
     run_for(2 * HOUR_S);
     struct wall_span times;
     assert_true(history_times(m.history, &times, &(struct error){ "" }));
-    assert_between((times.to_ns - times.from_ns) / NS_PER_S, HOUR_S - 60, HOUR_S * 9 / 8 + 60);
+    assert_between((double)(times.to_ns - times.from_ns) / NS_PER_S, HOUR_S - 60,
+                   1.125 * HOUR_S + 60);
 }
 
 TEST(the_size_is_kept_to_and_only_our_files_go)
@@ -555,14 +558,14 @@ TEST(the_size_is_kept_to_and_only_our_files_go)
     char copy[128];
     TEXT_FORMAT(copy, "%s/000003-20200101T000000Z.ggmltop", m.folder);
     assert_int_equal(link(path_of(m.history, 0), copy), 0);
+    assert_replays(ALL_TIME);
     m.wakes = 1;
     for (int i = 0; i < 40; i++) {
         run_for(100);
         off_t bytes = 0;
         struct stat status;
         for (size_t place = 0; place < m.history->files.count; place++)
-            if (strcmp(path_of(m.history, place), copy) != 0 &&
-                stat(path_of(m.history, place), &status) == 0)
+            if (stat(path_of(m.history, place), &status) == 0)
                 bytes += status.st_blocks * 512;
         assert_between(bytes, i < 39 ? 0 : LEAST_KEPT_BYTES * 0.7, LEAST_KEPT_BYTES);
     }
