@@ -27,16 +27,16 @@ static double cpu_between(const struct snapshot *earlier, const struct snapshot 
     return figure(later->run.cpu_ns) - figure(earlier->run.cpu_ns);
 }
 
-static double step_ns(const struct snapshot *snapshot)
+uint64_t busy_between(const struct snapshot *earlier, const struct snapshot *later,
+                      double *unfinished_ns)
 {
-    return rate_busy_ns(snapshot) + figure(snapshot->tokens.open_step_ns);
-}
-
-uint64_t busy_between(const struct snapshot *earlier, const struct snapshot *later)
-{
-    double ns = step_ns(later) - step_ns(earlier);
-    ns = fmax(isnan(ns) ? cpu_between(earlier, later) : ns, 0);
-    return MIN((uint64_t)fmin(ns, (double)LAST_POSITION_NS), elapsed_between(earlier, later));
+    double elapsed_ns = (double)MIN(elapsed_between(earlier, later), LAST_POSITION_NS);
+    double open_ns = figure(later->tokens.open_step_ns);
+    double ended_ns = rate_busy_ns(later) - rate_busy_ns(earlier) - *unfinished_ns;
+    /* A long prompt's call stays open while its micro-batches end, one after another. */
+    *unfinished_ns = fmax(open_ns >= elapsed_ns ? elapsed_ns - ended_ns : open_ns, 0);
+    double ns = open_ns >= elapsed_ns ? elapsed_ns : ended_ns + open_ns;
+    return (uint64_t)fmin(fmax(isnan(ns) ? cpu_between(earlier, later) : ns, 0), elapsed_ns);
 }
 
 bool wall_clock_jumped(const struct snapshot *earlier, const struct snapshot *later)

@@ -7,10 +7,14 @@
 /* Whether they make an interval, as in model/lifetime.h. */
 bool is_same_engine(const struct snapshot *earlier, const struct snapshot *later);
 
-/* These need both. The second is the time in steps or, without probes, on a core. */
+/* These three need both. */
 uint64_t elapsed_between(const struct snapshot *earlier, const struct snapshot *later);
-uint64_t busy_between(const struct snapshot *earlier, const struct snapshot *later);
 bool wall_clock_jumped(const struct snapshot *earlier, const struct snapshot *later);
+
+/* The time in steps or, without probes, on a core. `unfinished_ns` starts at 0, and keeps how much
+ * of the step under way has been counted. */
+uint64_t busy_between(const struct snapshot *earlier, const struct snapshot *later,
+                      double *unfinished_ns);
 
 /* Whether leaving `later` out would lose nothing but the detail of an idle time. */
 bool nothing_happened(const struct snapshot *earlier, const struct snapshot *later);

@@ -100,11 +100,13 @@ void index_add(struct index *index, const struct snapshot *earlier, const struct
         return;
     add_times(extent, earlier, later);
     earlier = is_same_engine(earlier, later) ? earlier : NULL;
+    double *unfinished_ns = &index->unfinished_ns[run_engine_index(&later->run)];
+    *unfinished_ns = earlier ? *unfinished_ns : 0;
     struct stretch stretch = {
         .from_ns = from_ns,
         .to_ns = stamp->position_ns,
         .wall_ns = later->run.wall_ns,
-        .busy_ns = earlier ? busy_between(earlier, later) : 0,
+        .busy_ns = earlier ? busy_between(earlier, later, unfinished_ns) : 0,
         .most_waiting = later->tokens.waiting,
         .marks = add_marks(index, earlier, later),
     };

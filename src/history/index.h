@@ -14,8 +14,9 @@ struct index {
     struct file_extent extent;
     stretch_list stretches;
     LIST_OF(struct mark) marks;
-    past_request_list slowest; /* see past_requests_offer */
-    uint64_t stretch_ns;       /* the length up to which intervals join */
+    past_request_list slowest;                 /* see past_requests_offer */
+    uint64_t stretch_ns;                       /* the length up to which intervals join */
+    double unfinished_ns[MOST_ENGINE_INDEXES]; /* see busy_between */
 };
 
 /* `earlier` is the engine's snapshot before, or null. Stretches join to stay within `most`. */

@@ -536,6 +536,30 @@ TEST(the_marks_and_the_load_are_those_of_the_run)
     history_close(history);
 }
 
+TEST(a_long_prompt_is_load_in_each_of_its_seconds)
+{
+    /* In ms: a call from 0.5 s to 5.25 s, whose micro-batches end at 2.5 s and with the call. */
+    const uint64_t seconds[][3] = {
+        /* ended, open, busy */
+        { 0, 500, 500 },      { 0, 1500, 1000 }, { 2000, 2500, 1000 }, { 2000, 3500, 1000 },
+        { 2000, 4500, 1000 }, { 4750, 0, 250 },  { 4750, 0, 0 }
+    };
+    struct index index = { 0 };
+    struct snapshot earlier = { .run.state = RUN_RUNNING }, later = earlier;
+    LIST_ADD(later.steps);
+    for (size_t i = 0; i < COUNT_OF(seconds); i++) {
+        later.stamp.position_ns = later.run.elapsed_ns += NS_PER_S;
+        later.steps.at->ns = seconds[i][0] * NS_PER_MS;
+        later.tokens.open_step_ns = seconds[i][1] * NS_PER_MS;
+        index_add(&index, &earlier, &later, FILE_STRETCHES);
+        assert_int_equal(index.stretches.at[i].busy_ns, seconds[i][2] * NS_PER_MS);
+        snapshot_copy(&earlier, &later);
+    }
+    index_free(&index);
+    snapshot_free(&earlier);
+    snapshot_free(&later);
+}
+
 TEST(age_goes_by_the_time_that_has_passed_and_not_by_the_wall_clock)
 {
     start_writer(NULL, (struct keep){ HOUR_S * NS_PER_S, DEFAULT_KEEP.bytes });
@@ -587,6 +611,7 @@ int main(void)
         CASE(a_follower_gets_every_second_as_it_is_written),
         CASE(the_slowest_requests_of_any_span_are_exact),
         CASE(the_marks_and_the_load_are_those_of_the_run),
+        CASE(a_long_prompt_is_load_in_each_of_its_seconds),
         CASE(age_goes_by_the_time_that_has_passed_and_not_by_the_wall_clock),
         CASE(the_size_is_kept_to_and_only_our_files_go),
     };
