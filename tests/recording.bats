@@ -115,6 +115,21 @@ has_lines() {
         and (.layers | length) > 0 and (.experts | length) > 0 and (.threads | length) > 0'
 }
 
+# Its client asked for 11 to 16 tokens, of which the first comes with the prompt. Its first writer was killed.
+@test "a history of format version 1 opens whole, and so do its indexes" {
+    cp -r "$ROOT/tests/recordings/history-1" history
+    "$GGMLTOP" --replay history -J --total >total.json 2>messages
+    [[ ! -s messages ]]
+    holds total.json 'map([.requests[].decode_tokens] | sort) == [[10, 11, 12, 13], [14, 15]]'
+    for file in history/*; do
+        printf damage | dd of="$file" bs=1 seek=100 conv=notrunc status=none
+    done
+    "$GGMLTOP" --replay history -J --slowest 10 >slowest.json
+    holds slowest.json '.[0].requests | map(.decode_tokens) == [13, 12, 11, 14, 15, 10] and .[0].total_ms == 6.668'
+    run -2 "$GGMLTOP" --replay history --history history/
+    [[ $output == *'--replay reads it'* ]]
+}
+
 @test "the shipped recording has prompts, generation and all four panels" {
     "$GGMLTOP" --replay "$DEMO" -J --total >total.json 2>messages
     [[ ! -s messages ]]
