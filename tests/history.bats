@@ -6,7 +6,7 @@ load helpers
 load metrics
 
 setup_file() {
-    need_packages python3 libfaketime
+    need_packages python3 libfaketime e2fsprogs
     llama_bin >/dev/null
 }
 
@@ -84,6 +84,34 @@ has_request() {
     [[ $(tokens_in history/000001-*) == 3 && ! -s warnings ]]
     [[ $(tokens_in history/000010-*) == 10 && ! -s warnings ]]
     (($(stat -c '%b * %B - %s' history/000001-*) < 65536)) # its reserve is free again
+}
+
+# Starts a writer of $1, and after its 20th report has ext4 drop all that is not on the disk.
+cut_power() {
+    mount -o loop memory/image disk
+    "$GGMLTOP" --history disk/history -p "$1" -s 50 -J --panel tokens -o "out-$2.json" 2>/dev/null &
+    until (($(grep -c . "out-$2.json" 2>/dev/null) >= 20)) 2>/dev/null; do kill -0 $! && sleep 0.1 || return; done
+    /usr/bin/python3 -c 'import fcntl, os, struct
+EXT4_IOC_SHUTDOWN, NOLOGFLUSH = 0x8004587D, 2
+fcntl.ioctl(os.open("disk", os.O_RDONLY), EXT4_IOC_SHUTDOWN, struct.pack("I", NOLOGFLUSH))'
+    kill -KILL $!
+    wait
+    umount disk
+}
+
+@test "what was written outlasts a power cut, and so does the end that the next writer gives it" {
+    spawn "$STANDIN" --steps 0 --pause-ms 5
+    mkdir memory disk
+    export -f cut_power
+    GGMLTOP=$GGMLTOP unshare --mount bash -ec 'mount -t tmpfs none memory
+        mkfs.ext4 -q memory/image 64M
+        cut_power "$0" 1 && cut_power "$0" 2
+        mount -o loop memory/image disk
+        cp -r disk/history .' "$SPAWNED" 3>&-
+    "$GGMLTOP" --replay history -J --panel tokens >kept.json 2>warnings
+    run -1 grep 000001 warnings
+    head -qn 10 out-1.json out-2.json | jq .time >early
+    [[ $(jq .time kept.json | grep -cFf early) == 20 ]]
 }
 
 @test "a damaged file loses only itself, for a reader and for the next writer" {

@@ -70,6 +70,7 @@ static void complete_file(struct store *store, struct history_file *file)
         if (pwrite(fd, frames.at, frames.count, size) == (ssize_t)frames.count)
             size += (off_t)frames.count;
         file->size = ftruncate(fd, size) == 0 ? 0 : file->size;
+        fdatasync(fd);
     }
     file_close(&fd);
     bytes_free(&frames);
@@ -79,8 +80,8 @@ static void complete_file(struct store *store, struct history_file *file)
 
 void store_open(struct store *store, struct history *history, struct keep keep)
 {
-    *store = (struct store){ .history = history, .keep = keep, .fd = -1, .sync.aio_fildes = -1 };
-    store->room = keep.bytes;
+    *store = (struct store){ .history = history, .keep = keep, .room = keep.bytes, .fd = -1 };
+    store->syncs[OPEN_FILE].aio_fildes = store->syncs[ENDED_FILE].aio_fildes = -1;
     store->file_bytes =
         MIN(MIN(keep.bytes, disk_of(store).bytes / 2) / LEAST_FILES, MOST_FILE_BYTES);
     history->has_own_writer = true;
@@ -157,14 +158,17 @@ static void reserve(struct store *store)
         store->reserved = store->written + ahead;
 }
 
-/* For a power cut. It runs in another thread, since a busy disk may take seconds. */
-static void sync_soon(struct store *store)
+static bool is_syncing(struct aiocb *sync)
 {
-    struct aiocb *sync = &store->sync;
-    if (sync->aio_fildes >= 0 && aio_error(sync) == EINPROGRESS)
-        return;
-    file_close(&sync->aio_fildes);
-    if (!store->needs_sync || store->fd < 0)
+    if (sync->aio_fildes >= 0 && aio_error(sync) != EINPROGRESS)
+        file_close(&sync->aio_fildes);
+    return sync->aio_fildes >= 0;
+}
+
+/* For a power cut. It runs in another thread, since a busy disk may take seconds. */
+static void sync_soon(struct store *store, struct aiocb *sync)
+{
+    if (is_syncing(sync) || !store->needs_sync || store->fd < 0)
         return;
     *sync = (struct aiocb){ .aio_fildes = fcntl(store->fd, F_DUPFD_CLOEXEC, 0),
                             .aio_sigevent.sigev_notify = SIGEV_NONE };
@@ -218,7 +222,7 @@ void store_flush(struct store *store, const struct file_extent *extent, uint64_t
 {
     write_unwritten(store);
     reserve(store);
-    sync_soon(store);
+    sync_soon(store, &store->syncs[OPEN_FILE]);
     note_file(store, extent, false);
     prune(store, position_ns);
 }
@@ -242,7 +246,7 @@ void store_end_file(struct store *store, struct index *index)
     note_file(store, &index->extent, !store->failure);
     if (store->reserved > store->written && ftruncate(store->fd, store->written) != 0)
         store->failure = errno;
-    sync_soon(store);
+    sync_soon(store, &store->syncs[ENDED_FILE]);
     file_close(&store->fd);
     store->unwritten.count = 0;
     store->is_open = false;
@@ -250,9 +254,9 @@ void store_end_file(struct store *store, struct index *index)
 
 void store_close(struct store *store)
 {
-    while (store->sync.aio_fildes >= 0 && aio_error(&store->sync) == EINPROGRESS)
-        aio_suspend((const struct aiocb *[]){ &store->sync }, 1, NULL);
-    file_close(&store->sync.aio_fildes);
+    for (size_t i = 0; i < SYNCS; i++)
+        while (is_syncing(&store->syncs[i]))
+            aio_suspend((const struct aiocb *[]){ &store->syncs[i] }, 1, NULL);
     bytes_free(&store->unwritten);
     store->history->has_own_writer = false;
 }

@@ -7,6 +7,8 @@
 #include "history/index.h"
 #include "history/writer.h"
 
+enum { OPEN_FILE, ENDED_FILE, SYNCS };
+
 struct store {
     struct history *history;
     struct keep keep;
@@ -21,7 +23,7 @@ struct store {
     struct bytes unwritten; /* the writer appends here */
     int failure;            /* errno of the last write, or 0 */
 
-    struct aiocb sync; /* its descriptor is -1 while none is under way */
+    struct aiocb syncs[SYNCS]; /* the descriptor is -1 while none is under way */
     bool needs_sync;
 };
 
