@@ -158,6 +158,8 @@ has_more_reports() {
     [[ $(screen_text | grep MUL_MAT) == "$past" ]]
     screen_keys T
     screen_shows 'This is the past'
+    screen_keys o
+    screen_shows "To save this run's report"
     screen_keys 0
     screen_shows '^ ggmltop +second '
     run ! screen_has '^ busy '
@@ -184,6 +186,21 @@ has_more_reports() {
     screen_keys Enter
     screen_shows '^ +PAST: .* slow '
     screen_has 'tokens (99|100) '
+}
+
+@test "before the chosen engine began, the screen shows one that was there" {
+    # shellcheck disable=SC2016 # the inner shell's
+    "$GGMLTOP" -s 100 --record run.rec -o /dev/null -- sh -c '"$0" --prompt 8 --prompt-every 2 --steps 0 --thread-name early &
+        sleep 1; "$0" --prompt 8 --steps 80 --pause-ms 20 --thread-name late; kill $!' "$STANDIN" >/dev/null
+    screen_start 100 30 "$GGMLTOP" --replay run.rec
+    screen_shows '^ busy '
+    screen_keys S
+    screen_shows '^ Ended from '
+    screen_keys Enter
+    screen_shows '^ ggmltop +late '
+    screen_keys '{'
+    screen_shows 'replay 0:00'
+    run ! screen_has 1970
 }
 
 @test "root steps back in the service's history, and a member's screen is live from it" {
@@ -217,4 +234,6 @@ has_more_reports() {
         screen_keys 0
         screen_shows '^ ggmltop +engine '
     done
+    kill "$SPAWNED"
+    screen_shows 'The service has stopped'
 }

@@ -167,12 +167,46 @@ strangers_are_whole() {
 @test "--keep SIZE holds its own files to that size, and keeps the latest" {
     add_run 10
     add_strangers
-    while [[ -e $FIRST ]]; do
-        "$GGMLTOP" --replay "$ROOT/docs/demo.ggmltop" --history history --keep 1MB
-        (($(find history -name '*Z.ggmltop' | grep -vxFf strangers | xargs du -cB1 | tail -n 1 | cut -f 1) <= 1000000))
-    done
+    rm "$FIRST"
+    "$TEST_BIN/make-history" "$ROOT/docs/demo.ggmltop" long busy 1500
+    "$GGMLTOP" --replay long --history history --keep 1MB
+    (($(find history -name '*Z.ggmltop' | grep -vxFf strangers | xargs du -cB1 | tail -n 1 | cut -f 1) <= 1000000))
+    cmp <("$GGMLTOP" --replay long -J --panel tokens | tail -n 300) <("$GGMLTOP" --replay history -J --panel tokens | tail -n 300)
     (($(du -sB1 history | cut -f 1) > 600000))
     strangers_are_whole
+}
+
+# on_own_disk MOUNT COMMAND: with a history of eight files in disk/history, which is then copied to `after`.
+on_own_disk() {
+    mkdir memory disk
+    "$GGMLTOP" --replay "$ROOT/docs/demo.ggmltop" --history history --keep 62s
+    [[ $(echo history/*) == *000008-* ]]
+    GGMLTOP=$GGMLTOP STANDIN=$STANDIN unshare --mount bash -ec "$1
+        cp -r history disk
+        $2
+        cp -r disk/history after" 3>&-
+}
+
+@test "a stop on a full disk keeps the newest figures, at the cost of the oldest file" {
+    on_own_disk 'mount -t tmpfs -o size=8m none disk' 'cat /dev/zero >disk/filler || true
+        "$GGMLTOP" --history disk/history -s 20 -- "$STANDIN" --steps 33 --pause-ms 5'
+    [[ $(tokens_in after) == '33 '* && ! -s warnings ]]
+    [[ $(echo after/*) == after/000002-* ]]
+}
+
+@test "root goes on beginning files where only root has room" {
+    on_own_disk 'mount -t tmpfs none memory; mkfs.ext4 -q -m 50 memory/image 16M; mount -o loop memory/image disk' \
+        'fallocate -l "$(($(df -B1 --output=avail disk | tail -n 1) + 100000))" disk/filler
+        "$GGMLTOP" --history disk/history --keep 4s -s 20 -n 60 -- "$STANDIN" --steps 0 --pause-ms 5'
+    compgen -G 'after/000010-*'
+}
+
+@test "the last seconds of an idle engine are there when asked for" {
+    start_server "$(model tiny)"
+    keep_server
+    eventually holds out.json 'length > 30'
+    "$GGMLTOP" --replay history --from "$(jq -rs '.[-2].time' out.json)" -J >replay.json
+    holds replay.json 'length > 0'
 }
 
 @test "it goes on when its file or its folder is deleted" {

@@ -126,8 +126,8 @@ has_lines() {
     done
     "$GGMLTOP" --replay history -J --slowest 10 >slowest.json
     holds slowest.json '.[0].requests | map(.decode_tokens) == [13, 12, 11, 14, 15, 10] and .[0].total_ms == 6.668'
-    run -2 "$GGMLTOP" --replay history --history history/
-    [[ $output == *'--replay reads it'* ]]
+    fails_with 'has a history already' --replay "$DEMO" --history history --keep 1s
+    [[ $(ls history) == "$(ls "$ROOT/tests/recordings/history-1")" ]]
 }
 
 @test "the shipped recording has prompts, generation and all four panels" {

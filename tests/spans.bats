@@ -158,6 +158,16 @@ fails_with() {
     grep -qE '<text class=x [^>]*>[0-9]{4}-[0-9]{2}-[0-9]{2}<' page.html
 }
 
+@test "a busy interval is in one span only, and two files with one number are told of" {
+    second=$("$GGMLTOP" --replay "$DEMO" -J | jq -rs '.[10].time')
+    inside=(--from "$(date -d "$second + 0.2 seconds" -Ins)" --to "$(date -d "$second + 0.4 seconds" -Ins)")
+    fails_with 1 'ends in that span' --replay "$DEMO" "${inside[@]}" -J
+    "$GGMLTOP" --replay "$DEMO" --history folder
+    cp "$BATS_FILE_TMPDIR"/history/000001-* folder
+    run -0 --separate-stderr "$GGMLTOP" --replay folder --slowest 1
+    [[ $stderr == *'have one number'* ]]
+}
+
 @test "no output writes over a file of a history" {
     "$GGMLTOP" --replay "$DEMO" --history folder
     file=$(echo folder/*)

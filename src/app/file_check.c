@@ -183,11 +183,6 @@ bool files_check(const struct options *options, struct error *error)
         { .option = "--prometheus", .path = options->prometheus },
         { .option = "--report", .path = options->report },
     };
-    const struct identity read = identify(options->replay, STDIN_FILENO),
-                          kept = identify(options->history, STDOUT_FILENO);
-    if (is_same(&read, &kept))
-        return refuse(&(struct named_file){ .option = "--history", .path = options->history },
-                      "--replay reads it", error);
     for (struct named_file *output = outputs; output < outputs + COUNT_OF(outputs); output++) {
         if (!output->path)
             continue;

@@ -283,8 +283,10 @@ static void forget_pruned(struct overview *overview)
     size_t gone = 0;
     while (first && gone < overview->settled && list->at[gone].to_ns < first->extent.first_ns)
         gone++;
-    if (gone)
+    if (gone) {
         memmove(list->at, list->at + gone, (list->count -= gone) * sizeof *list->at);
+        overview->search.state = MIN(overview->search.state, SEARCH_WANTED);
+    }
     overview->settled -= gone;
 
     /* Once a file has its own index, that serves. */

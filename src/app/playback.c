@@ -244,9 +244,13 @@ static void land(struct playback *playback)
     bool is_now = replay && replay->is_live && !ui->paused;
     if (playback->player && is_now)
         close_player(playback);
+    if (ui->settings.follows && !is_now && !ui->is_past && !history_is_written(playback->history))
+        ui_tell(ui,
+                "The service has stopped: this is the end of its history, until it starts again");
     if (ui->settings.follows)
         ui->is_past = !is_now;
     choose_engine(playback);
+    ui_land(ui);
     note_position(playback);
 }
 
@@ -289,7 +293,8 @@ static bool read_overview(struct playback *playback)
     ui->strip.is_complete = !overview_work(playback->overview);
     ui->strip.stretches = overview_stretches(playback->overview);
     ui->strip.slowest = overview_slowest(playback->overview);
-    playback->refresh_ns = history_is_written(playback->history) ? clock_now() + REFRESH_NS : NEVER;
+    bool may_change = history_is_written(playback->history) || ui->is_past;
+    playback->refresh_ns = may_change ? clock_now() + REFRESH_NS : NEVER;
     note_position(playback);
     struct error warning;
     if (overview_next_warning(playback->overview, &warning))

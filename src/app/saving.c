@@ -62,11 +62,17 @@ static bool record(struct saving *saving, const struct snapshot *snapshot, struc
     return false;
 }
 
+/* A replay would count as the newest part of a history, and so age what is there. */
 static bool open_history(struct saving *saving, struct error *error)
 {
-    if ((saving->history = history_open_to_write(saving->options->history, error)))
-        saving->history_writer = history_writer_open(saving->history, saving->options->keep);
-    return saving->history;
+    const struct options *options = saving->options;
+    if (!(saving->history = history_open_to_write(options->history, error)))
+        return false;
+    if (options->replay && history_has(saving->history, ALL_TIME))
+        return fail(error, "%s has a history already: give a replay a folder of its own",
+                    options->history);
+    saving->history_writer = history_writer_open(saving->history, options->keep);
+    return true;
 }
 
 static void print_page(FILE *out, void *context)
@@ -129,7 +135,7 @@ bool saving_close(struct saving *saving)
 {
     struct destination *recording = &saving->recording;
     struct error error;
-    bool is_whole = !saving->history || history_writer_close(saving->history_writer, &error);
+    bool is_whole = !saving->history_writer || history_writer_close(saving->history_writer, &error);
     if (!is_whole)
         complain("%s", error.text);
     if (saving->prometheus_waits && saving->has_snapshot &&

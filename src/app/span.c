@@ -27,6 +27,11 @@ struct history *span_open_history(const char *path, bool is_reread)
         complain("only root and the group ggmltop may read %s: use sudo, or " HOW_TO_JOIN, path);
     else if (!history)
         complain("%s", error.text);
+    for (size_t i = 1; history && i < history->files.count; i++)
+        if (history->files.at[i].number == history->files.at[i - 1].number)
+            complain("%s and %s have one number, so one may be left out: each history needs a "
+                     "folder of its own",
+                     history->files.at[i - 1].name, history->files.at[i].name);
     return history;
 }
 
@@ -215,8 +220,12 @@ int span_choose(struct history *history, const char *text, struct time_words wor
                    (!text || !strstr(text, "..") || !(words.from || words.to) ||
                     fail(&error, "'%.60s' has its own times: leave out --from and --to", text)) &&
                    read_words(words, times, now_ns, &past->span, &error);
-    if (is_read)
-        return check_span(history, times, now_ns, past);
-    complain("%s", error.text);
-    return EXIT_USAGE;
+    if (!is_read) {
+        complain("%s", error.text);
+        return EXIT_USAGE;
+    }
+    if (past->span.from_ns >= times.to_ns && past->span.from_ns <= now_ns &&
+        history_catch_up(history))
+        history_times(history, &times, &error);
+    return check_span(history, times, now_ns, past);
 }

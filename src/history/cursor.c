@@ -19,7 +19,8 @@ static bool is_in_span(const struct cursor *cursor, const struct snapshot *snaps
     /* A short span may lie within one idle interval. */
     const struct snapshot *earlier =
         reader_latest(&cursor->reader, run_engine_index(&snapshot->run));
-    return earlier && earlier->run.wall_ns <= span.from_ns && !wall_clock_jumped(earlier, snapshot);
+    return earlier && earlier->run.wall_ns <= span.from_ns &&
+           !wall_clock_jumped(earlier, snapshot) && nothing_happened(earlier, snapshot);
 }
 
 static const struct snapshot *present_before(const struct cursor *cursor, size_t index)
@@ -123,7 +124,8 @@ static enum cursor_state at_end(struct cursor *cursor)
     if (cursor->has_given)
         return CURSOR_ENDED;
     if (cursor->span.from_ns || cursor->span.to_ns != UINT64_MAX)
-        fail(&cursor->note, "%s has no interval in that span", history->name);
+        fail(&cursor->note, "no interval of %s ends in that span: choose a longer one",
+             history->name);
     else
         history_tell_empty(history, &cursor->note);
     return CURSOR_FAILED;

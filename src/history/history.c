@@ -24,7 +24,7 @@
 #define NAME_AFTER_NUMBER "-%Y%m%dT%H%M%SZ.ggmltop"
 
 enum { WRITER_BYTE, FOLLOWER_BYTE };
-enum { MOST_DIGITS = 15 };
+enum { MOST_DIGITS = 15, CATCH_UP_LOOKS = 100, CATCH_UP_PAUSE_US = 50000 };
 
 const char *history_of_service(void)
 {
@@ -213,6 +213,23 @@ void history_forget_file(struct history *history, struct history_file *file)
     file_close(&file->fd);
     size_t later = (size_t)(history->files.at + --history->files.count - file);
     memmove(file, file + 1, later * sizeof *file);
+}
+
+bool history_catch_up(struct history *history)
+{
+    if (history->is_plain || !history->files.count || !history_is_written(history))
+        return false;
+    const struct history_file before = history->files.at[history->files.count - 1];
+    history_follow(history);
+    for (int looks = 0; looks < CATCH_UP_LOOKS; looks++) {
+        usleep(CATCH_UP_PAUSE_US);
+        history_refresh(history);
+        struct history_file *last = history_file_from(history, before.number + 1);
+        last = last ? last : history_file_from(history, before.number);
+        if (last && last->size && (last->number != before.number || last->size != before.size))
+            return read_extent(history, last, &(struct error){ "" });
+    }
+    return false;
 }
 
 bool history_times(struct history *history, struct wall_span *times, struct error *error)

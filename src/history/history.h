@@ -73,6 +73,10 @@ bool history_may_grow(const struct history *history, uint64_t number); /* that f
 /* Asks the writer for every interval, also of idle engines, until the history is closed. */
 void history_follow(struct history *history);
 
+/* A writer holds back the snapshots of an idle time. This asks for them, and waits a few seconds at
+ * most. Returns whether any came. */
+bool history_catch_up(struct history *history);
+
 /* The earliest and the latest wall time. It reads a plain recording to its end for that, so a pipe
  * must be one that is reread. False if there is no snapshot. */
 bool history_times(struct history *history, struct wall_span *times, struct error *error);

@@ -20,6 +20,7 @@ enum {
 
 struct disk {
     uint64_t bytes, free_bytes;
+    uint64_t writable_bytes; /* root may use what the file system holds back */
 };
 
 static bool is_on_disk(const struct store *store)
@@ -31,8 +32,9 @@ static struct disk disk_of(const struct store *store)
 {
     struct statvfs disk;
     if (!is_on_disk(store) || fstatvfs(store->history->folder, &disk) != 0 || !disk.f_blocks)
-        return (struct disk){ UINT64_MAX, UINT64_MAX };
-    return (struct disk){ disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize };
+        return (struct disk){ UINT64_MAX, UINT64_MAX, UINT64_MAX };
+    return (struct disk){ disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize,
+                          (geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize };
 }
 
 static off_t reserve_bytes(const struct store *store)
@@ -85,15 +87,16 @@ void store_open(struct store *store, struct history *history, struct keep keep)
     store->file_bytes =
         MIN(MIN(keep.bytes, disk_of(store).bytes / 2) / LEAST_FILES, MOST_FILE_BYTES);
     history->has_own_writer = true;
-    if (!history->files.count)
-        return;
-    struct history_file *last = &history->files.at[history->files.count - 1];
-    store->number = last->number;
-    if (!last->size)
-        delete_file(store, last);
+    struct history_file *last = store_latest(store);
     /* An earlier file with no index was damaged later, and may yet be mended. */
-    if ((last = store_latest(store)) && !last->has_index)
+    if (last && !last->has_index)
         complete_file(store, last);
+    /* A writer that ended on a full disk leaves the next one empty. */
+    uint64_t next_number = last ? last->number + 1 : 1;
+    struct history_file *next = history_file_from(history, next_number);
+    if (next && next->number == next_number && !next->size)
+        delete_file(store, next);
+    store->number = next_number - 1;
     history_refresh(history);
 }
 
@@ -145,9 +148,30 @@ static void write_unwritten(struct store *store)
     }
     size_t done = file_write(store->fd, bytes->at, bytes->count);
     store->failure = done < bytes->count ? errno : 0;
+    store->is_room_futile &= !done;
     store->written += (off_t)done;
     store->needs_sync |= done && is_on_disk(store);
     memmove(bytes->at, bytes->at + done, bytes->count -= done);
+}
+
+/* When the disk has been full for long, or we are about to end, the oldest files give way to the
+ * newest bytes. They stay if they are much of the history, or if deleting one has not helped. */
+static void make_room(struct store *store)
+{
+    uint64_t wanted = store->unwritten.count + 2 * (uint64_t)reserve_bytes(store);
+    while (store->failure == ENOSPC && !store->is_room_futile) {
+        uint64_t before = disk_of(store).writable_bytes;
+        struct history_file *oldest = NULL;
+        size_t count = 0;
+        FOR_EACH (file, store->history->files)
+            if (is_ours(file) && file->number < store->number && !count++)
+                oldest = file;
+        if (before >= wanted || count < LEAST_FILES)
+            break;
+        delete_file(store, oldest);
+        store->is_room_futile = disk_of(store).writable_bytes <= before;
+    }
+    write_unwritten(store);
 }
 
 static void reserve(struct store *store)
@@ -221,6 +245,8 @@ static void note_file(struct store *store, const struct file_extent *extent, boo
 void store_flush(struct store *store, const struct file_extent *extent, uint64_t position_ns)
 {
     write_unwritten(store);
+    if (store->unwritten.count >= (size_t)reserve_bytes(store))
+        make_room(store);
     reserve(store);
     sync_soon(store, &store->syncs[OPEN_FILE]);
     note_file(store, extent, false);
@@ -229,7 +255,8 @@ void store_flush(struct store *store, const struct file_extent *extent, uint64_t
 
 bool store_can_begin_file(const struct store *store)
 {
-    return !store->unwritten.count && disk_of(store).free_bytes >= (uint64_t)reserve_bytes(store);
+    return !store->unwritten.count &&
+           disk_of(store).writable_bytes >= (uint64_t)reserve_bytes(store);
 }
 
 bool store_has_lost_file(const struct store *store)
@@ -243,6 +270,7 @@ void store_end_file(struct store *store, struct index *index)
 {
     index_write(index, store->written, &store->unwritten);
     write_unwritten(store);
+    make_room(store);
     note_file(store, &index->extent, !store->failure);
     if (store->reserved > store->written && ftruncate(store->fd, store->written) != 0)
         store->failure = errno;

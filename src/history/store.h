@@ -1,5 +1,5 @@
 /* The files of a history that is being written: the open one, the room on the disk, and which of
- * the old ones go. A full disk loses nothing: bytes that cannot be written wait in memory. */
+ * the old ones go. On a full disk, bytes that cannot be written wait in memory. */
 #pragma once
 
 #include <aio.h>
@@ -21,6 +21,7 @@ struct store {
     int fd;                   /* -1 until then */
     off_t written, reserved;
     struct bytes unwritten; /* the writer appends here */
+    bool is_room_futile;    /* a file was deleted for room, and gave none */
     int failure;            /* errno of the last write, or 0 */
 
     struct aiocb syncs[SYNCS]; /* the descriptor is -1 while none is under way */

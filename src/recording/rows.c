@@ -1,22 +1,17 @@
 #include "recording/rows.h"
 
-static size_t width_of(const struct field *field)
-{
-    return field->is_text ? 0 : field->size / sizeof(uint64_t);
-}
-
 void put_rows(struct number_writer *writer, struct row_form form, const void *items, size_t count)
 {
     for (const struct field *field = form.part->fields; field->name; field++) {
         put_text(writer, field->name, LAYOUT_NAME_SIZE);
-        put_number(writer, width_of(field));
+        put_number(writer, field_width(field));
         for (size_t row = 0; row < count; row++) {
             const char *at =
                 (const char *)items + row * form.item_size + form.offset + field->offset;
             if (field->is_text)
                 put_text(writer, at, field->size);
             else
-                put_changes(writer, NULL, (const uint64_t *)at, width_of(field));
+                put_changes(writer, NULL, (const uint64_t *)at, field_width(field));
         }
     }
     put_text(writer, NULL, 0);
@@ -34,7 +29,7 @@ void get_rows(struct number_reader *reader, struct row_form form, void *items, s
         uint64_t width = get_number(reader);
         reader->failed |= width > MAX_FIELD_WIDTH || fields == MAX_LAYOUT_FIELDS;
         const struct field *field = part_field(form.part, name);
-        bool is_ours = field && width == width_of(field);
+        bool is_ours = field && width == field_width(field);
         for (size_t row = 0; row < count && !reader->failed; row++) {
             void *at =
                 is_ours ? (char *)items + row * form.item_size + form.offset + field->offset : NULL;

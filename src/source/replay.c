@@ -60,6 +60,8 @@ static uint64_t origin_for(const struct replay *replay, uint64_t position_ns)
 
 static bool is_behind(const struct replay *replay)
 {
+    if (!replay->paced)
+        return false;
     if (replay->cursor.state == CURSOR_BUSY)
         return replay->shown < replay->goal || replay->goal_ns;
     return replay->cursor.state == CURSOR_READY &&
@@ -176,14 +178,14 @@ static void settle(struct replay *replay)
 {
     struct source *source = &replay->source;
     struct cursor *cursor = &replay->cursor;
-    if (cursor->state == CURSOR_READY && replay->shown == replay->times.count)
+    if (replay->paced && cursor->state == CURSOR_READY && replay->shown == replay->times.count)
         *LIST_ADD(replay->times) = cursor->next->stamp.position_ns;
     start_moves(replay);
     replay->is_at_end = cursor->follows && !replay->paused && !replay->must_restart &&
                         (replay->is_at_end || cursor->state == CURSOR_WAITING);
     if (replay->is_at_end && !cursor->history->has_own_follower)
         history_follow(cursor->history);
-    source->catching_up = replay->paced && (replay->must_restart || is_behind(replay));
+    source->catching_up = replay->must_restart || is_behind(replay);
     source->fd = cursor->state == CURSOR_WAITING ? cursor->history->pipe : -1;
     source->deadline_ns = next_due(replay);
     source->position_ns = time_after(replay, replay->shown);

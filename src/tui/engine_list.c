@@ -18,6 +18,11 @@ static double merit(const struct feed *feed)
     return engine_activity(&feed->interval) + (feed->run.model[0] ? 2 * LEAD_SHARE : 0);
 }
 
+static bool is_empty(const struct feed *feed)
+{
+    return !feed->latest.run.elapsed_ns && !feed->has_engine;
+}
+
 static void follow_busiest(struct engine_list *list)
 {
     const struct feed *shown = &list->feeds.at[list->shown], *best = shown;
@@ -42,6 +47,19 @@ void engine_list_take(struct engine_list *list, const struct lifetime *lifetime,
     bool has_gone = !run_is_present(&list->feeds.at[list->shown].latest.run);
     if (may_move && !list->is_chosen && (run->is_partial != 1 || has_gone))
         follow_busiest(list);
+}
+
+bool engine_list_leave_empty(struct engine_list *list)
+{
+    const struct feed *shown = &list->feeds.at[list->shown], *best = shown;
+    FOR_EACH (feed, list->feeds)
+        if (!is_empty(feed) && (is_empty(best) || merit(feed) > merit(best)))
+            best = feed;
+    if (!is_empty(shown) || best == shown)
+        return false;
+    list->shown = (size_t)(best - list->feeds.at);
+    list->is_chosen = false;
+    return true;
 }
 
 void engine_list_free(struct engine_list *list)

@@ -331,6 +331,13 @@ ACTION(act_timeline)
         ui->requests.flags |= WANTS_TIMELINE;
 }
 
+/* Behind the past of a screen that measures, the report is still that of the present run. */
+ACTION(act_report)
+{
+    if (ui->settings.follows || may_measure(ui, "save this run's report"))
+        ui->requests.flags |= WANTS_REPORT;
+}
+
 /* A page's own key also closes it. */
 static void toggle(struct ui *ui, enum page_id page)
 {
@@ -422,7 +429,7 @@ const struct key keys[] = {
       .help = "write each table to ggmltop-YYYYMMDD-HHMMSS-TABLE.csv" },
     { "W", { 'W' }, NULL, 0, ALWAYS, .act = export_panel,
       .help = "write only the panel in focus to such a file" },
-    { "o", { 'o' }, "Report", 9, ON_MAIN, .request = WANTS_REPORT,
+    { "o", { 'o' }, "Report", 9, ON_MAIN, .act = act_report,
       .help = "write a report to hand over, ggmltop-YYYYMMDD-HHMMSS.html" },
     { "Tab Right Left", { '\t', KEY_RIGHT, KEY_LEFT, KEY_BTAB }, "Panel", 6, HAS_SEVERAL_PANES,
       .act = act_panel, .help = "move to the next panel, or the one before" },

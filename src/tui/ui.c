@@ -141,6 +141,15 @@ void ui_forget(struct ui *ui)
         feed_free(feed);
 }
 
+void ui_land(struct ui *ui)
+{
+    if (!engine_list_leave_empty(&ui->engines))
+        return;
+    show_other_engine(ui);
+    if (pages[ui->page].summary)
+        ui_open(ui, PAGE_MAIN);
+}
+
 void ui_take_present(struct ui *ui, const struct lifetime *lifetime,
                      const struct findings *findings)
 {

@@ -211,6 +211,7 @@ void ui_take(struct ui *ui, const struct lifetime *lifetime, const struct findin
 
 /* For when the source starts again. The choice of an engine stays. */
 void ui_forget(struct ui *ui);
+void ui_land(struct ui *ui); /* once it has caught up again: that engine may not be there yet */
 
 /* For a screen that measures. In between, ui_take is for the past, and the last for the source. */
 void ui_enter_past(struct ui *ui);

@@ -575,6 +575,25 @@ TEST(age_goes_by_the_time_that_has_passed_and_not_by_the_wall_clock)
                    1.125 * HOUR_S + 60);
 }
 
+TEST(a_pruned_request_leaves_the_slowest)
+{
+    m.engine_count = 1;
+    start_writer(NULL, (struct keep){ 400 * NS_PER_S, DEFAULT_KEEP.bytes });
+    run_for(400);
+    struct history *history = open_folder();
+    struct overview *overview = overview_open(history, ALL_TIME);
+    assert_slowest(overview, ALL_TIME, 10000);
+    for (int i = 0; i < 40; i++) {
+        run_for(10);
+        finish(overview);
+    }
+    uint64_t first_ns = history->files.at->extent.first_wall_ns;
+    assert_true(first_ns > FIRST_WALL_NS + 100 * NS_PER_S);
+    assert_slowest(overview, (struct wall_span){ first_ns, UINT64_MAX }, 10000);
+    overview_close(overview);
+    history_close(history);
+}
+
 TEST(the_size_is_kept_to_and_only_our_files_go)
 {
     start_writer(NULL, (struct keep){ DEFAULT_KEEP.age_ns, LEAST_KEPT_BYTES });
@@ -613,6 +632,7 @@ int main(void)
         CASE(the_marks_and_the_load_are_those_of_the_run),
         CASE(a_long_prompt_is_load_in_each_of_its_seconds),
         CASE(age_goes_by_the_time_that_has_passed_and_not_by_the_wall_clock),
+        CASE(a_pruned_request_leaves_the_slowest),
         CASE(the_size_is_kept_to_and_only_our_files_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
