@@ -183,7 +183,10 @@ END
     unshare --pid --fork --kill-child --mount-proc sh scene
     seen 'last.target.state == "exited" and all(.target.name == "standin" and .tokens.decode == .tokens.steps)'
 
-    spawn sh -c "'$STANDIN' --steps 1 >/dev/null & echo \$! >zombie; exec sleep 60"
+    # The shell would reap a child that ends before its exec.
+    spawn sh -c "'$STANDIN' --steps 1 --start-after go >/dev/null & echo \$! >zombie; exec sleep 60"
+    eventually grep -qx sleep "/proc/$SPAWNED/comm"
+    touch go
     eventually sh -c 'grep -q "^State:.Z" "/proc/$(cat zombie)/status"'
     run -1 "$GGMLTOP" -p "$(<zombie)"
     [[ $output == *"has exited"* ]]

@@ -50,8 +50,9 @@ setup() {
     make_public
     spawn "${NOBODY[@]}" "$PUBLIC/standin" --steps 0
     eventually grep -q libstandin "/proc/$SPAWNED/maps"
-    as_nobody "$PUBLIC/ggmltop" -J --total --functions -n 2 -p "$SPAWNED" >total.json
-    holds total.json '.[0] | .source == "procfs" and any(.functions[]; .library == "libstandin.so")'
+    # It mostly reads the clock, so only about one sample in a hundred is of its own code.
+    spawn "${NOBODY[@]}" "$PUBLIC/ggmltop" -J --functions -p "$SPAWNED" >reports.json
+    eventually holds reports.json 'any(.source == "procfs" and any(.functions[]; .library == "libstandin.so"))'
 }
 
 @test "another user's process gets a reason in place of functions" {

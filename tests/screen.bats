@@ -240,6 +240,17 @@ watch_replay() {
     exits_with 0
 }
 
+@test "a resize between a picture and the wait after it is not missed" {
+    need_packages strace
+    spawn sleep 600
+    screen_run 80 24 strace -o /dev/null -e trace=write -e inject=write:delay_exit=300000 "$GGMLTOP" -p "$SPAWNED" -s 600000
+    screen_shows 'q Quit'
+    screen_keys '?'
+    screen_shows HELP
+    screen resize-window -x 60 -y 10
+    screen_shows 'lines 1-6 of'
+}
+
 @test "any size, and resizing all the time" {
     watch_replay 1 1
     eventually pane_is alternate_on 1

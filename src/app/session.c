@@ -36,11 +36,11 @@ static int catch_signals(void)
 }
 
 /* `how` is SIG_BLOCK or SIG_UNBLOCK. */
-static sigset_t mask_stops(int how)
+static sigset_t mask_signal(int signal, int how)
 {
     sigset_t set;
     sigemptyset(&set);
-    sigaddset(&set, SIGTSTP);
+    sigaddset(&set, signal);
     sigprocmask(how, &set, NULL);
     return set;
 }
@@ -58,7 +58,9 @@ bool session_open(struct session *session, const struct options *options, struct
 {
     struct error own;
     error = error ? error : &own;
-    const sigset_t stops = mask_stops(SIG_BLOCK);
+    /* A resize comes only while we wait. One just before would go unseen until the next event. */
+    mask_signal(SIGWINCH, SIG_BLOCK);
+    const sigset_t stops = mask_signal(SIGTSTP, SIG_BLOCK);
     *session = (struct session){ .options = options, .signals = catch_signals() };
     session->stops = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
     session->engine = LIST_ADD(session->engines);
@@ -87,8 +89,8 @@ void session_control(struct session *session, struct control control)
 void session_suspend(struct session *session)
 {
     session_control(session, (struct control){ CONTROL_REST, true });
-    mask_stops(SIG_UNBLOCK);
-    mask_stops(SIG_BLOCK);
+    mask_signal(SIGTSTP, SIG_UNBLOCK);
+    mask_signal(SIGTSTP, SIG_BLOCK);
     session_control(session, (struct control){ CONTROL_REST, false });
 }
 
@@ -210,7 +212,10 @@ static bool sleep_until(struct session *session, struct pollfd *extra, uint64_t 
     };
     uint64_t now = clock_now();
     struct timespec wait = clock_span(deadline_ns > now ? deadline_ns - now : 0);
-    int ready = ppoll(fds, COUNT_OF(fds), deadline_ns == NEVER ? NULL : &wait, NULL);
+    sigset_t mask;
+    sigprocmask(SIG_BLOCK, NULL, &mask);
+    sigdelset(&mask, SIGWINCH);
+    int ready = ppoll(fds, COUNT_OF(fds), deadline_ns == NEVER ? NULL : &wait, &mask);
     session->looked_ns = clock_now();
     struct signalfd_siginfo signal;
     if (fds[SIGNALS].revents && read(session->signals, &signal, sizeof signal) > 0)
