@@ -182,7 +182,7 @@ has_more_reports() {
     screen_shows '^.slow +[0-9]+ +exited '
     screen_shows '^ ggmltop +quick '
     screen_keys S
-    screen_shows '^ Ended from '
+    screen_shows '^›.* slow ' # an exit is written with the other engines' next reports
     screen_keys Enter
     screen_shows '^ +PAST: .* slow '
     screen_has 'tokens (99|100) '
@@ -195,7 +195,7 @@ has_more_reports() {
     screen_start 100 30 "$GGMLTOP" --replay run.rec
     screen_shows '^ busy '
     screen_keys S
-    screen_shows '^ Ended from '
+    screen_shows '^›.* late '
     screen_keys Enter
     screen_shows '^ ggmltop +late '
     screen_keys '{'
