@@ -209,6 +209,10 @@ def judge(writers):
         "never sent": found.keys() - {each.key for each in log},
     }
     print(f"seed {SEED}: {len(log)} sent, {len(owed)} owed, {len(found)} kept, in the years", *sorted(years))
+    for report in reports:
+        for row in report["requests"] or []:
+            if (row["prompt_tokens"], row["decode_tokens"]) in {*faults["twice"], *faults["never sent"]}:
+                print(report["time"], report["interval_s"], report["lost"], row)
     assert len({each.key for each in log}) == len(log)
     assert len(years) > 1, "the clock has not moved"
     assert not any(faults.values()), faults

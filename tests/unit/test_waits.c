@@ -447,6 +447,18 @@ TEST(the_time_for_which_a_server_is_stopped_is_no_work_in_front)
     assert_ms(row_of("10.0.0.1")->front_ns, 5);
 }
 
+TEST(a_stall_before_the_first_end_does_not_end_a_request_that_has_no_answer)
+{
+    ASK(1);
+    CALLS("0-9", "10");
+    now += 2000 * MS;
+    assert_int_equal(look()->requests, 0);
+    CALLS("11", "12");
+    finish(0, 1);
+    assert_int_equal(look_later()->requests, 1);
+    assert_int_equal(row_of("10.0.0.1")->decode_tokens, 3);
+}
+
 /* Streams two tokens. The look that follows is dated before their records were read. */
 static void answer_during_a_look(struct connection connection, bool is_listed)
 {
@@ -683,6 +695,7 @@ int main(void)
         SERVING(one_that_has_left_counts_once_however_long_its_socket_lingers),
         SERVING(a_hang_up_in_a_stream_cancels_it_even_if_no_token_follows),
         SERVING(the_time_for_which_a_server_is_stopped_is_no_work_in_front),
+        SERVING(a_stall_before_the_first_end_does_not_end_a_request_that_has_no_answer),
         SERVING(a_look_that_overtakes_the_records_cancels_nothing),
         SERVING(nor_does_it_lose_the_end_of_an_answer),
         SERVING(a_hang_up_that_the_kernel_dates_a_tick_early_cancels_nothing),

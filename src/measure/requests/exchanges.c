@@ -335,6 +335,15 @@ void exchanges_forget(struct exchanges *exchanges, uint64_t now_ns)
     exchanges->senders.count = kept;
 }
 
+uint64_t exchanges_first_unanswered_ns(const struct exchanges *exchanges)
+{
+    uint64_t first_ns = NEVER;
+    FOR_EACH (each, exchanges->all)
+        if (!each->answered_ns && !each->closed_ns && !each->is_over)
+            first_ns = MIN(first_ns, each->arrived_ns);
+    return first_ns;
+}
+
 void exchanges_free(struct exchanges *exchanges)
 {
     LIST_FREE(exchanges->all);

@@ -88,6 +88,9 @@ void exchanges_sort(struct exchanges *exchanges);
 /* Once they have been matched. ollama tokenizes a prompt when its turn has come. */
 void exchanges_place_texts(struct exchanges *exchanges, bool is_ollama);
 
+/* The earliest arrival of those that have been sent nothing, or NEVER. */
+uint64_t exchanges_first_unanswered_ns(const struct exchanges *exchanges);
+
 /* Drops those that can be no request's any more. */
 void exchanges_forget(struct exchanges *exchanges, uint64_t now_ns);
 void exchanges_free(struct exchanges *exchanges);

@@ -129,7 +129,9 @@ static void end_idle(struct request_tracker *tracker, struct context *context, u
     FOR_EACH (other, tracker->contexts)
         if (other->call_start_ns && waits_for(context, other))
             busy_ns = now_ns;
-    sequences_end_idle(&context->sequences, busy_ns, now_ns, &tracker->log);
+    uint64_t asked_ns =
+        context->sequences.tells_ends ? NEVER : exchanges_first_unanswered_ns(&tracker->exchanges);
+    sequences_end_idle(&context->sequences, busy_ns, asked_ns, now_ns, &tracker->log);
 }
 
 /* The prompt of which the graph under way is a sample, or null. A small graph's tokens take longer

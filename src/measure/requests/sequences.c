@@ -5,7 +5,7 @@
 #include "util/clock.h"
 
 #define IDLE_NS (700 * NS_PER_MS)
-/* Where a server tells of ends, a silence is a stall. */
+/* Where a server tells of ends, or has yet to answer, a silence is a stall. */
 #define TOLD_IDLE_NS (60 * NS_PER_S)
 #define FIRST_PACE_NS (10 * NS_PER_MS)
 
@@ -520,16 +520,17 @@ void sequences_change(struct sequences *sequences, const struct record *record,
     }
 }
 
-void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t now_ns,
-                        struct request_log *log)
+void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t asked_ns,
+                        uint64_t now_ns, struct request_log *log)
 {
     FOR_EACH (sequence, sequences->all) {
         /* Twice, as a server may serve some of its slots in one call and the rest in the next. */
         bool is_left = sequence->passed_over >= 2 && !sequence_is_in_call(sequences, sequence);
+        bool may_be_owed = !is_left && asked_ns <= sequence->request.began_ns;
         if (sequence->is_released)
             close_request(sequences, sequence, log);
         else if (now_ns - MIN(is_left ? sequence->request.latest_ns : busy_ns, now_ns) >
-                 (sequences->tells_ends ? TOLD_IDLE_NS : IDLE_NS))
+                 (sequences->tells_ends || may_be_owed ? TOLD_IDLE_NS : IDLE_NS))
             end_request(sequences, sequence, log);
     }
 }

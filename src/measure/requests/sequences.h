@@ -124,9 +124,10 @@ void sequences_change(struct sequences *sequences, const struct record *record,
                       struct request_log *log);
 
 /* Ends the requests that were released, and those that have had no token for a while, though they
- * could have. `busy_ns` is when the context last worked. */
-void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t now_ns,
-                        struct request_log *log);
+ * could have. `busy_ns` is when the context last worked, and `asked_ns` when the earliest
+ * client came that has had no answer, or NEVER. */
+void sequences_end_idle(struct sequences *sequences, uint64_t busy_ns, uint64_t asked_ns,
+                        uint64_t now_ns, struct request_log *log);
 
 void sequences_end_all(struct sequences *sequences, enum cut cut, struct request_log *log);
 
