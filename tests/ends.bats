@@ -133,11 +133,11 @@ victims_are_told_apart() {
     ends_as '"out-of-memory"' null 9
 }
 
-# limited_server [ARGUMENT...]: in the test's cgroup. Sets ENGINE.
+# limited_server [ARGUMENT...]: in the test's cgroup, with a large cache for little work. Sets ENGINE.
 limited_server() {
     PORT=$(free_port)
-    unreaped "${UNDER[@]}" "$(llama_bin)/llama-server" -m "$(model 135m)" --host 127.0.0.1 --port "$PORT" \
-        -t 1 -c 4096 "$@" 2>server.log
+    unreaped "${UNDER[@]}" "$(llama_bin)/llama-server" -m "$(model thin)" --host 127.0.0.1 --port "$PORT" \
+        -t 1 -c 4096 -ctk f32 -ctv f32 "$@" 2>server.log
     eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
 }
 
@@ -147,7 +147,7 @@ prompts() {
     for ((SERVED = 0; SERVED < $1; SERVED++)); do
         sleep "$2" &
         pace=$!
-        complete 400 1 >/dev/null || break
+        complete 600 1 >/dev/null || break
         wait "$pace"
     done
 }
