@@ -151,7 +151,11 @@ EXPORT(bool ggml_cpu_extra_compute_forward(const int *params, void *tensor))
                 (const char *(*)(const void *))find("ggml_op_desc", __builtin_return_address(0));
         switch_to(describe(tensor));
     }
-    return real(params, tensor);
+    bool is_done = real(params, tensor);
+    /* The watcher's probe runs in that call. Unless the op did too, it only starts now. */
+    if (params[0] == 0 && !is_done)
+        started_ns = read_ns(CLOCK_MONOTONIC);
+    return is_done;
 }
 
 EXPORT(void ggml_compute_forward_rms_norm_mul_fused(const int *params, void *norm, void *product))
