@@ -261,9 +261,8 @@ static int compare(struct diff *diff)
         FOR_EACH (each, diff->runs[i]) {
             const struct run *run = &each->summary.run;
             if (!is_compared(diff, each))
-                complain("%s%s%s is only in %s, and is left out",
-                         run->model[0] ? run->model : run->name, run->host[0] ? " on " : "",
-                         run->host, diff->names[i]);
+                complain("%s%s%s is only in %s, and is left out", run_title(run),
+                         run->host[0] ? " on " : "", run->host, diff->names[i]);
         }
     }
     if (!diff->comparisons.count || !write_files(diff, &error)) {

@@ -292,11 +292,11 @@ static void forget_pruned(struct overview *overview)
     /* Once a file has its own index, that serves. */
     size_t kept = 0;
     FOR_EACH (gathered, overview->gathered) {
-        const struct history_file *file = history_file_from(overview->history, gathered->number);
+        const struct history_file *file =
+            history_file_numbered(overview->history, gathered->number);
         struct index own = { 0 };
         if (gathered->number == overview->number ||
-            (file && file->number == gathered->number &&
-             !read_index(overview, file, index_read_load, &own)))
+            (file && !read_index(overview, file, index_read_load, &own)))
             overview->gathered.at[kept++] = *gathered;
         else
             index_free(&gathered->index);

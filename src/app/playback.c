@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "app/moves.h"
+#include "app/service_history.h"
 #include "history/writer.h"
 #include "source/replay.h"
 #include "util/clock.h"
@@ -41,11 +42,7 @@ static struct history *open_service_history(const struct options *options)
 {
     if (options->device_count || options->measure.pid || options->measure.command)
         return NULL;
-    struct history *history = history_open(history_of_service(), true, &(struct error){ 0 });
-    if (history && history_is_written(history))
-        return history;
-    history_close(history);
-    return NULL;
+    return service_history_open();
 }
 
 struct playback *playback_open(struct session *session, struct ui *ui)
@@ -284,8 +281,8 @@ static bool read_overview(struct playback *playback)
     struct ui *ui = playback->ui;
     const struct session *session = playback->session;
     if (!playback->overview)
-        playback->overview =
-            overview_open(playback->history, session->history ? session->span : ALL_TIME);
+        playback->overview = overview_open(
+            playback->history, session->history ? session->options->past.span : ALL_TIME);
     if (wants_slowest(ui))
         seek_slowest(playback);
     if (ui->strip.is_complete && clock_now() < playback->refresh_ns && !ui->requests.moves.count)

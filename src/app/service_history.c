@@ -8,11 +8,23 @@
 
 enum state { ABSENT, DENIED, STOPPED, WRITTEN };
 
+/* Leaves `history` open only if it is WRITTEN, and otherwise null. */
 static enum state look(struct history **history)
 {
     if (!(*history = history_open(history_of_service(), true, &(struct error){ "" })))
         return errno == EACCES ? DENIED : ABSENT;
-    return history_is_written(*history) ? WRITTEN : STOPPED;
+    if (history_is_written(*history))
+        return WRITTEN;
+    history_close(*history);
+    *history = NULL;
+    return STOPPED;
+}
+
+struct history *service_history_open(void)
+{
+    struct history *history;
+    look(&history);
+    return history;
 }
 
 bool service_history_try(struct error *verdict)
@@ -40,8 +52,6 @@ const char *service_history_choose(struct options *options)
         options->replay = history_of_service();
         options->follows = true;
         options->past = (struct past){ history, ALL_TIME, "" };
-    } else {
-        history_close(history);
     }
     return state == DENIED ? "for the service's figures: " HOW_TO_JOIN : NULL;
 }

@@ -6,6 +6,9 @@
 
 #define HOW_TO_JOIN "sudo usermod -aG ggmltop $USER, and log in again"
 
+/* Null unless it can be read and is being written. */
+struct history *service_history_open(void);
+
 /* True if it can be read and is being written. Either way, `verdict` tells the user of it. */
 bool service_history_try(struct error *verdict);
 

@@ -48,7 +48,7 @@ static sigset_t mask_signal(int signal, int how)
 static struct source *open_source(struct session *session, struct error *error)
 {
     const struct options *options = session->options;
-    const struct replay_settings replay = { session->span, options->format == FORMAT_SCREEN,
+    const struct replay_settings replay = { options->past.span, options->format == FORMAT_SCREEN,
                                             options->follows };
     return session->history ? replay_open(session->history, replay, error)
                             : source_open(options, capture_sink(session->capture), error);
@@ -67,7 +67,6 @@ bool session_open(struct session *session, const struct options *options, struct
     session->remind_ns = NEVER;
     session->timeline_of = options->timeline ? EVERY_ENGINE : 0;
     session->history = options->past.history;
-    session->span = session->history ? options->past.span : ALL_TIME;
     TEXT_SET(session->pending.text, options->past.note);
     if ((session->saving = saving_open(options, error)) &&
         (session->report = report_file_open(options, error)) &&

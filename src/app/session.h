@@ -23,7 +23,6 @@ struct session {
     const struct options *options;
     struct source *source;
     struct history *history; /* that the source replays, or null */
-    struct wall_span span;   /* of that */
     session_engine_list engines;
     struct session_engine *engine;     /* the one that the last event was about */
     struct lifetime_consumer consumer; /* the mode's own, set once the session is open */

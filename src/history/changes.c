@@ -123,5 +123,5 @@ void past_requests_offer(past_request_list *list, size_t most, const struct snap
                                             .engine_index = run_engine_index(run),
                                             .pid = run->pid };
     TEXT_SET(past->origin.host, run->host);
-    TEXT_SET(past->origin.model, run->model[0] ? run->model : run->name);
+    TEXT_SET(past->origin.model, run_title(run));
 }

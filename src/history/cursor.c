@@ -161,7 +161,7 @@ static enum cursor_state end_file(struct cursor *cursor)
     struct reader *reader = &cursor->reader;
     bool fails = cursor->history->is_plain && reader->state == READER_FAILED;
     bool was_pruned = reader->input.file < 0 && !cursor->history->is_plain &&
-                      (refresh(cursor, 0), !history_has_file(cursor->history, cursor->number));
+                      (refresh(cursor, 0), !history_file_numbered(cursor->history, cursor->number));
     if (fails || (reader->note.text[0] && !was_pruned && cursor->number != cursor->warned_number)) {
         cursor->note = reader->note;
         cursor->warned_number = cursor->number;

@@ -81,10 +81,10 @@ struct history_file *history_file_from(const struct history *history, uint64_t n
     return NULL;
 }
 
-bool history_has_file(const struct history *history, uint64_t number)
+struct history_file *history_file_numbered(const struct history *history, uint64_t number)
 {
-    const struct history_file *file = history_file_from(history, number);
-    return file && file->number == number;
+    struct history_file *file = history_file_from(history, number);
+    return file && file->number == number ? file : NULL;
 }
 
 int history_open_file(const struct history *history, const struct history_file *file, int flags)

@@ -49,13 +49,12 @@ void history_close(struct history *history); /* takes null */
 /* Looks for files that have come or gone. Pointers to files do not outlast it, nor a write. */
 void history_refresh(struct history *history);
 
-/* The first with at least this number, or null. */
+/* The first with at least this number, and the one with just that. Null if there is none. */
 struct history_file *history_file_from(const struct history *history, uint64_t number);
+struct history_file *history_file_numbered(const struct history *history, uint64_t number);
 
 /* A descriptor to close afterwards, or -1 with errno set. */
 int history_open_file(const struct history *history, const struct history_file *file, int flags);
-
-bool history_has_file(const struct history *history, uint64_t number);
 
 /* Opens the reader on a file. It may have failed already. */
 void history_read_file(struct history *history, const struct history_file *file,

@@ -61,7 +61,7 @@ static bool is_at_work(const struct snapshot *snapshot)
 static uint64_t add_marks(struct index *index, const struct snapshot *earlier,
                           const struct snapshot *later)
 {
-    const char *name = later->run.model[0] ? later->run.model : later->run.name;
+    const char *name = run_title(&later->run);
     uint64_t marks = later->findings.count ? 1U << MARK_FINDING : 0;
     if (is_at_work(later) && !is_at_work(earlier))
         marks |= add_mark(index, later, MARK_START, name);
@@ -76,7 +76,7 @@ static uint64_t add_marks(struct index *index, const struct snapshot *earlier,
 static void add_times(struct file_extent *extent, const struct snapshot *earlier,
                       const struct snapshot *later)
 {
-    uint64_t wall_ns = (uint64_t)(later->run.wall_ns == UNKNOWN ? 0 : later->run.wall_ns);
+    uint64_t wall_ns = later->run.wall_ns == UNKNOWN ? 0 : later->run.wall_ns;
     uint64_t began_ns = wall_ns - MIN(wall_ns, earlier ? elapsed_between(earlier, later) : 0);
     if (!extent->snapshots++) {
         extent->first_ns = later->stamp.position_ns;

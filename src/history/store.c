@@ -93,8 +93,8 @@ void store_open(struct store *store, struct history *history, struct keep keep)
         complete_file(store, last);
     /* A writer that ended on a full disk leaves the next one empty. */
     uint64_t next_number = last ? last->number + 1 : 1;
-    struct history_file *next = history_file_from(history, next_number);
-    if (next && next->number == next_number && !next->size)
+    struct history_file *next = history_file_numbered(history, next_number);
+    if (next && !next->size)
         delete_file(store, next);
     store->number = next_number - 1;
     history_refresh(history);
@@ -234,8 +234,8 @@ static void prune(struct store *store, uint64_t position_ns)
 
 static void note_file(struct store *store, const struct file_extent *extent, bool has_index)
 {
-    struct history_file *file = history_file_from(store->history, store->number);
-    if (!file || file->number != store->number)
+    struct history_file *file = history_file_numbered(store->history, store->number);
+    if (!file)
         return;
     file->size = store->written;
     file->extent = *extent;

@@ -35,6 +35,11 @@ double rate_busy_ns(const struct snapshot *delta)
     return ns;
 }
 
+double rate_graphs_per_s(const struct snapshot *delta)
+{
+    return ratio(figure(delta->tokens.graphs), rate_busy_ns(delta) / NS_PER_S);
+}
+
 double rate_op_ns(const struct snapshot *delta, enum phase phase)
 {
     double ns = 0;

@@ -10,6 +10,8 @@ double rate_prefill_per_s(const struct snapshot *delta);
 uint64_t rate_steps(const struct snapshot *delta);
 double rate_busy_ns(const struct snapshot *delta);
 
+double rate_graphs_per_s(const struct snapshot *delta); /* of that time */
+
 /* The time of all ops of a phase, or with PHASES of all: the whole that a share is of. */
 double rate_op_ns(const struct snapshot *delta, enum phase phase);
 

@@ -10,6 +10,11 @@ size_t run_engine_index(const struct run *run)
     return run->engine_index < MOST_ENGINE_INDEXES ? (size_t)run->engine_index : 0;
 }
 
+const char *run_title(const struct run *run)
+{
+    return run->model[0] ? run->model : run->name;
+}
+
 bool run_is_present(const struct run *run)
 {
     return run->state == RUN_RUNNING || run->state == RUN_STOPPED;

@@ -236,6 +236,9 @@ extern const char *const phase_names[PHASES];
 /* Below MOST_ENGINE_INDEXES. */
 size_t run_engine_index(const struct run *run);
 
+/* Its model's name or, failing that, its process's. */
+const char *run_title(const struct run *run);
+
 /* Whether it is of an engine that is still there. */
 bool run_is_present(const struct run *run);
 

@@ -91,10 +91,7 @@ static void write_tick(const struct html *html, double part, double whole, const
 static double clock_s_at(const struct point *point, double start_s, bool is_local)
 {
     double wall_s = (point->end_wall_ns - point->end_ns) / NS_PER_S + start_s;
-    struct tm time = { 0 };
-    if (is_local && wall_s >= 0)
-        localtime_r(&(time_t){ (time_t)wall_s }, &time);
-    return wall_s + (double)time.tm_gmtoff;
+    return is_local && wall_s >= 0 ? wall_s + (double)clock_local_offset((time_t)wall_s) : wall_s;
 }
 
 static void write_time_tick(const struct html *html, double at_s, double seconds, double clock_s,

@@ -26,11 +26,6 @@ struct page {
     struct json_object *numbers; /* of the remote clients, by address */
 };
 
-static const char *name_of(const struct run *run)
-{
-    return run->model[0] ? run->model : run->name;
-}
-
 static void write_chips(const struct html *html, const struct snapshot *total)
 {
     struct headline line = { 0 };
@@ -48,7 +43,7 @@ static void write_heading(const struct html *html, const struct report_engine *e
                           bool is_local)
 {
     const struct run *run = &engine->total.run;
-    html_put(html, "<h1>%s</h1>\n<p class=note>%s, pid %s%s%s · watched for %s", name_of(run),
+    html_put(html, "<h1>%s</h1>\n<p class=note>%s, pid %s%s%s · watched for %s", run_title(run),
              run->name, format_short(figure(run->pid), UNIT_ID).text, run->host[0] ? ", on " : "",
              run->host, html_duration(figure(run->elapsed_ns) / NS_PER_S).text);
     if (engine->began_wall_ns != UNKNOWN)
@@ -246,7 +241,7 @@ static void write_overview(const struct html *html, const struct page *page, siz
         const struct finding_list *findings = &engine->findings;
         struct overview_row *row = table_add(&table);
         *row = (struct overview_row){
-            .model = name_of(&engine->total.run),
+            .model = run_title(&engine->total.run),
             .host = engine->total.run.host,
             .finding = findings->count ? findings->at[0].id : NULL,
             .pid = figure(engine->total.run.pid),
@@ -275,7 +270,7 @@ static void write_overview(const struct html *html, const struct page *page, siz
         const struct overview_row *row = table_row(&table, i);
         size_t alike = 0;
         FOR_EACH (engine, page->engines)
-            alike += strcmp(name_of(&engine->total.run), row->model) == 0;
+            alike += strcmp(run_title(&engine->total.run), row->model) == 0;
         html_put(html, "<a href=#engine-%s>%s%s%s</a> ", format_short((double)i + 1, UNIT_ID).text,
                  row->model, alike > 1 ? " " : "", alike > 1 ? row->from : "");
     }
@@ -339,7 +334,7 @@ void html_write_report(FILE *out, const struct report_data *data, const char *fi
             add_engine(&page, engine);
     char title[MESSAGE_SIZE] = "ggmltop report";
     if (page.engines.count == 1)
-        TEXT_FORMAT(title, "%s · ggmltop report", name_of(&page.engines.at->total.run));
+        TEXT_FORMAT(title, "%s · ggmltop report", run_title(&page.engines.at->total.run));
     html_write_page(out, title, write_body, &page);
     json_object_put(page.numbers);
     FOR_EACH (engine, page.engines)

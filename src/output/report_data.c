@@ -4,7 +4,6 @@
 
 #include "model/limit.h"
 #include "model/rates.h"
-#include "util/clock.h"
 
 double level_mean(const struct level *level)
 {
@@ -41,7 +40,7 @@ static struct point point_of(const struct snapshot *interval, double start_ns)
 {
     const struct tokens *tokens = &interval->tokens;
     double span_ns = fmax(figure(interval->run.elapsed_ns), 0);
-    double decode_ns = figure(tokens->decode_ns), busy_ns = rate_busy_ns(interval);
+    double decode_ns = figure(tokens->decode_ns);
     return (struct point){
         .end_ns = start_ns + span_ns,
         .end_wall_ns = figure(interval->run.wall_ns),
@@ -49,7 +48,7 @@ static struct point point_of(const struct snapshot *interval, double start_ns)
             [SERIES_DECODE] = level_of(rate_decode_per_s(interval), decode_ns),
             [SERIES_LIMIT] = level_of(limit_of(interval, PHASE_DECODE).per_s, decode_ns),
             [SERIES_PREFILL] = level_of(rate_prefill_per_s(interval), figure(tokens->prefill_ns)),
-            [SERIES_GRAPHS] = level_of(ratio(figure(tokens->graphs), busy_ns / NS_PER_S), busy_ns),
+            [SERIES_GRAPHS] = level_of(rate_graphs_per_s(interval), rate_busy_ns(interval)),
             [SERIES_WAITING] = level_of(figure(tokens->waiting), span_ns),
         },
     };

@@ -15,10 +15,10 @@ struct engine_list {
 void engine_list_take(struct engine_list *list, const struct lifetime *lifetime,
                       const struct findings *findings, bool may_move);
 
-/* Leaves it as if zeroed. */
 /* After a move to a time before the shown engine's first snapshot, shows another. True if so. */
 bool engine_list_leave_empty(struct engine_list *list);
 
+/* Leaves it as if zeroed. */
 void engine_list_free(struct engine_list *list);
 
 /* Whether that index has a row: its engine is there or has just gone, or it stands for a device. */

@@ -209,8 +209,7 @@ static void draw_marks(struct axis *axis, const struct column_sum sums[], int wi
 static time_t local_seconds(const struct strip *strip, int column)
 {
     time_t seconds = (time_t)((strip_wall_at(strip, edge_of(strip, column)) - 1) / NS_PER_S);
-    struct tm local;
-    return localtime_r(&seconds, &local) ? seconds + local.tm_gmtoff : seconds;
+    return seconds + clock_local_offset(seconds);
 }
 
 /* A label starts at its time. Those of midnight name the day. */

@@ -16,3 +16,10 @@ struct timespec clock_span(uint64_t ns)
 {
     return (struct timespec){ .tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S) };
 }
+
+long clock_local_offset(time_t seconds)
+{
+    struct tm parts = { 0 };
+    localtime_r(&seconds, &parts);
+    return parts.tm_gmtoff;
+}

@@ -15,3 +15,6 @@ uint64_t clock_read(clockid_t clock);
 uint64_t clock_now(void);
 
 struct timespec clock_span(uint64_t ns);
+
+/* By how many seconds local time is ahead of UTC at that moment. */
+long clock_local_offset(time_t seconds);

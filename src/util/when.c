@@ -263,22 +263,13 @@ static struct tm date_of(long day)
 
 static long local_day_of(uint64_t ns)
 {
-    struct tm parts = { 0 };
     time_t seconds = (time_t)(ns / NS_PER_S);
-    localtime_r(&seconds, &parts);
-    return (seconds + parts.tm_gmtoff) / DAY_S;
+    return (seconds + clock_local_offset(seconds)) / DAY_S;
 }
 
 static time_t clock_on(long day, const struct typed *typed)
 {
     return day * DAY_S + typed->hour * 3600L + typed->minute * 60L + typed->second;
-}
-
-static long offset_at(time_t seconds)
-{
-    struct tm parts = { 0 };
-    localtime_r(&seconds, &parts);
-    return parts.tm_gmtoff;
 }
 
 /* Returns how often the clocks showed it that day: 0 to 2. The first is set in any case. */
@@ -288,11 +279,11 @@ static int instants_on(long day, const struct typed *typed, time_t instants[2])
     instants[0] = shown - typed->offset_s;
     if (typed->pieces & (ZONE | OFFSET))
         return 1;
-    const long offsets[] = { offset_at(shown - DAY_S), offset_at(shown + DAY_S) };
+    const long offsets[] = { clock_local_offset(shown - DAY_S), clock_local_offset(shown + DAY_S) };
     int count = 0;
     instants[0] = shown - offsets[0];
     for (int i = 0; i < 1 + (offsets[0] != offsets[1]); i++)
-        if (offset_at(shown - offsets[i]) == offsets[i])
+        if (clock_local_offset(shown - offsets[i]) == offsets[i])
             instants[count++] = shown - offsets[i];
     if (count < 2 || !(typed->pieces & LOCAL_ZONE))
         return count;

@@ -85,7 +85,7 @@ void engines_add_row(struct table *table, const struct run *run, const struct sn
     struct engine_row *row = table_add(table);
     row->load_ms = figure(run->load_ns) / NS_PER_MS;
     row->pid = figure(run->pid);
-    TEXT_SET(row->model, run->model[0] ? run->model : run->name);
+    TEXT_SET(row->model, run_title(run));
     TEXT_SET(row->host, run->host);
     TEXT_SET(row->state, run->link[0] ? run->link : state_of(run, interval));
     if (!run_is_present(run) || run->link[0])

@@ -159,7 +159,7 @@ struct tokens_row tokens_summarise(const struct snapshot *delta)
         .outside_pct = rate_outside_pct(delta),
         .steps = is_probed ? (double)rate_steps(delta) : NAN,
         .graphs = figure(tokens->graphs),
-        .graphs_per_s = ratio(figure(tokens->graphs), rate_busy_ns(delta) / NS_PER_S),
+        .graphs_per_s = rate_graphs_per_s(delta),
         .cached_pct = 100 * ratio(cached, cached + figure(tokens->prefill)),
         .accepted_pct = 100 * ratio(figure(tokens->accepted), figure(tokens->drafted)),
         .queue_ms = ratio(figure(tokens->queue_ns), figure(tokens->queued)) / NS_PER_MS,

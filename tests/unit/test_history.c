@@ -612,7 +612,7 @@ TEST(the_size_is_kept_to_and_only_our_files_go)
                 bytes += status.st_blocks * 512;
         assert_between(bytes, i < 39 ? 0 : LEAST_KEPT_BYTES * 0.7, LEAST_KEPT_BYTES);
     }
-    assert_false(history_has_file(m.history, 1));
+    assert_null(history_file_numbered(m.history, 1));
     assert_int_equal(access(copy, F_OK), 0);
 }
 
