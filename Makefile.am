@@ -21,6 +21,8 @@ UNITS =
 EXTRA_DIST = LICENSE NEWS README.md docs scripts .ci .clang-format .clang-tidy
 
 include mk/app.am
+include mk/trial.am
+include mk/load.am
 include mk/tui.am
 include mk/output.am
 include mk/view.am

@@ -21,7 +21,7 @@ _ggmltop() {
     help=$("$1" --help 2>/dev/null)
     case $prev in
     -p | --pid) _pids ;;
-    -o | --output | --record | --replay | --diff | --trace | --prometheus | --report) _filedir ;;
+    -o | --output | --record | --replay | --diff | --load | --trace | --prometheus | --report) _filedir ;;
     --source) _ggmltop_offer auto bpf preload procfs inject ;;
     --trace-format) _ggmltop_offer perfetto csv ovni ;;
     --ssh) _known_hosts_real -a -- "$cur" ;;

@@ -1,5 +1,6 @@
 #include "app/options.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <limits.h>
 #include <math.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "app/usage_hints.h"
+#include "model/command.h"
 #include "output/panels.h"
 #include "util/clock.h"
 #include "util/list.h"
@@ -16,16 +18,32 @@
 #include "view/ops.h"
 
 /* What ggmltop is asked to do. The first that the options allow is taken. */
-enum mode { DIFF = 1, SLOWEST = 2, REPLAY = 4, CHECK = 8, LIST = 16, REMOTE = 32, LOCAL = 64 };
-enum { FOLLOW = 128 }; /* beside an option's modes: the service's history can serve it */
-static const char *const mode_names[] = { "--diff", "--slowest",      "--replay",        "--check",
-                                          "-L",     "--ssh or --adb", "a running engine" };
+enum mode {
+    DIFF = 1,
+    SLOWEST = 2,
+    REPLAY = 4,
+    CHECK = 8,
+    LIST = 16,
+    REMOTE = 32,
+    TRIALS = 64,
+    LOCAL = 128
+};
+enum { FOLLOW = 256 }; /* beside an option's modes: the service's history can serve it */
+static const char *const mode_names[] = { "--diff",
+                                          "--slowest",
+                                          "--replay",
+                                          "--check",
+                                          "-L",
+                                          "--ssh or --adb",
+                                          "--try, --tune or several numbers of users",
+                                          "a running engine" };
 enum {
     WATCHING = REMOTE | LOCAL,
     LIVE = CHECK | LIST | WATCHING,
     SHOWING = REPLAY | WATCHING,
     PAST = DIFF | SLOWEST | REPLAY,
-    ANY = PAST | LIVE
+    ANY = PAST | LIVE,
+    ALL = ANY | TRIALS
 };
 
 struct parser;
@@ -304,6 +322,48 @@ static bool take_event(const struct parser *parser, const char *value)
                 value);
 }
 
+/* Anything that begins like a number and is no file is meant as numbers. */
+static bool take_load(const struct parser *parser, const char *value)
+{
+    struct load_choice *load = &parser->options->load;
+    if (load->counts || load->recording)
+        return fail(parser->error, "give --load once, with commas between the numbers of users");
+    bool is_numbers =
+        !value[strspn(value, "0123456789, ")] ||
+        (isdigit((unsigned char)value[*value == '-' || *value == '+']) && !strchr(value, '/') &&
+         !strstr(value, ".ggmltop") && access(value, F_OK) != 0);
+    if (!is_numbers)
+        return take_file(parser, value);
+    for (char *at = (char *)value; *at || !load->counts; at += strspn(at, ", ")) {
+        at += strspn(at, " ");
+        unsigned long users = isdigit((unsigned char)*at) ? strtoul(at, &at, 10) : 0;
+        if (!users || users > MAX_USERS || !strchr(", ", *at))
+            return fail(parser->error,
+                        "--load takes numbers of users from 1 to %d, such as 3 or 1,2,4, or a "
+                        "recording, not '%.40s'",
+                        MAX_USERS, value);
+        if (load->counts == MAX_USER_COUNTS)
+            return fail(parser->error, "--load takes at most %d numbers", MAX_USER_COUNTS);
+        load->users[load->counts++] = (unsigned)users;
+    }
+    return true;
+}
+
+/* The words may hold a secret, so no message repeats them. */
+static bool take_try(const struct parser *parser, const char *value)
+{
+    const char **tries = parser->options->tries;
+    size_t count = 0;
+    while (tries[count])
+        count++;
+    if (count == MAX_TRIES)
+        return fail(parser->error, "--try can be given at most %d times", MAX_TRIES);
+    if (strcmp(value, "--") == 0)
+        return fail(parser->error, "--try needs WORDS before --, such as --try '-t 2'");
+    tries[count] = value;
+    return change_is_whole(value) || fail(parser->error, "the words of --try leave a quote open");
+}
+
 /* The history decides which day it is on, so only its form can be judged here. A day on which the
  * clocks change may refuse it, but not also the day a week before. */
 static bool take_when(const struct parser *parser, const char *value)
@@ -339,23 +399,23 @@ static bool take_address(const struct parser *parser, const char *value)
 static const struct option_entry entries[] = {
     { 'p', "pid", "PID", "watch this process, and every engine below it", take_pid, 0, LIVE, 1, INT_MAX },
     { 0, "all", NULL, "watch every engine, as they come and go", take_flag, IN(measure.all), LIVE | FOLLOW, 0, 0 },
-    { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, ANY, 10, 3600000 },
-    { 'n', "iterations", "N", "stop after N intervals", take_count, IN(iterations), (ANY & ~SLOWEST) | FOLLOW, 1, 1e9 },
+    { 's', "interval", "TIME", "time between reports, such as 250ms or 2s (1s)", take_interval, 0, ALL, 10, 3600000 },
+    { 'n', "iterations", "N", "stop after N intervals", take_count, IN(iterations), (ALL & ~SLOWEST) | FOLLOW, 1, 1e9 },
     { 'f', "filter", "TEXT", "only ops with TEXT in their name, as in mul_mat,rope", take_text, IN(filter), (ANY & ~SLOWEST) | FOLLOW, 0, 0 },
     { 0, "sort", "COLUMN", "sort the ops by a JSON key, such as p99_us", take_sort, 0, (ANY & ~SLOWEST) | FOLLOW, 0, 0 },
-    { 'l', "list", NULL, "plain text in place of the screen", take_format, 0, ANY, FORMAT_TEXT, 0 },
-    { 'c', "csv", NULL, "CSV in place of the screen", take_format, 0, ANY & ~CHECK, FORMAT_CSV, 0 },
-    { 'J', "json", NULL, "JSON Lines in place of the screen", take_format, 0, ANY & ~CHECK, FORMAT_JSON, 0 },
-    { 'o', "output", "FILE", "write the text, CSV or JSON to FILE", take_file, IN(output), ANY & ~CHECK, 0, 0 },
-    { 0, "total", NULL, "one report for the whole run, at its end", take_flag, IN(total), ANY, 0, 0 },
+    { 'l', "list", NULL, "plain text in place of the screen", take_format, 0, ALL, FORMAT_TEXT, 0 },
+    { 'c', "csv", NULL, "CSV in place of the screen", take_format, 0, ALL & ~CHECK, FORMAT_CSV, 0 },
+    { 'J', "json", NULL, "JSON Lines in place of the screen", take_format, 0, ALL & ~CHECK, FORMAT_JSON, 0 },
+    { 'o', "output", "FILE", "write the text, CSV or JSON to FILE", take_file, IN(output), ALL & ~CHECK, 0, 0 },
+    { 0, "total", NULL, "one report for the whole run, at its end", take_flag, IN(total), ALL, 0, 0 },
     { 0, "panel", "NAME,...", "only these tables, as in tokens,ops", take_panels, 0, DIFF | SHOWING, 0, 0 },
-    { 0, "report", "FILE", "write a page of HTML to hand over", take_file, IN(report), DIFF | SHOWING, 0, 0 },
+    { 0, "report", "FILE", "write a page of HTML to hand over", take_file, IN(report), DIFF | TRIALS | SHOWING, 0, 0 },
     { 'L', "list-targets", NULL, "list the inference processes", take_flag, IN(list_targets), CHECK | LIST, 0, 0 },
-    { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), ANY | FOLLOW, 0, 0 },
-    { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), ANY | FOLLOW, 0, 0 },
-    { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(measure.overhead_pct), ANY, 0.1, 100 },
-    { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(measure.instrument), ANY, 0, 0 },
-    { 0, "bandwidth", "GB/S", "judge by this memory bandwidth, not the measured", take_bandwidth, 0, ANY, 0.1, 100000 },
+    { 'C', "no-color", NULL, "no colour", take_flag, IN(no_color), ALL | FOLLOW, 0, 0 },
+    { 'U', "no-unicode", NULL, "ASCII only", take_flag, IN(no_unicode), ALL | FOLLOW, 0, 0 },
+    { 0, "overhead", "PCT", "allowed slowdown (1%); at 100, every op is timed", take_percent, IN(measure.overhead_pct), ALL, 0.1, 100 },
+    { 0, "source", "auto|bpf|preload|procfs|inject", "how to measure (auto: the best that works)", take_choice, IN(measure.instrument), ALL, 0, 0 },
+    { 0, "bandwidth", "GB/S", "judge by this memory bandwidth, not the measured", take_bandwidth, 0, ALL, 0.1, 100000 },
     { 0, "check", NULL, "tell what works here, and how to get the rest", take_flag, IN(check), CHECK, 0, 0 },
     { 0, "ssh", "[USER@]HOST", "measure on HOST, and show it here; may be repeated", take_device, IN(ssh), LIVE, 0, 0 },
     { 0, "adb", "[=SERIAL]", "measure on an Android device; may be repeated", take_device, IN(adb), LIVE, 0, 0 },
@@ -364,11 +424,14 @@ static const struct option_entry entries[] = {
     { 0, "history", "DIR", "keep recording every engine into DIR", take_file, IN(history), SHOWING, 0, 0 },
     { 0, "keep", "AGE|SIZE", "with --history: how much, once for each (7d, 1GB)", take_keep, 0, SHOWING, 0, 0 },
     { 0, "replay", "FILE|DIR", "show a recording or a history; - is standard input", take_file, IN(replay), PAST, 0, 0 },
-    { 0, "from", "TIME", "replay from then, as in 'yesterday 14:05' or '2h ago'", take_when, IN(span.from), PAST, 0, 0 },
-    { 0, "to", "TIME", "until then; with no --replay, of the service's history", take_when, IN(span.to), PAST, 0, 0 },
+    { 0, "from", "TIME", "replay from then, as in 'yesterday 14:05' or '2h ago'", take_when, IN(span.from), PAST | TRIALS | LOCAL, 0, 0 },
+    { 0, "to", "TIME", "until then; with no --replay, of the service's history", take_when, IN(span.to), PAST | TRIALS | LOCAL, 0, 0 },
     { 0, "slowest", "N", "list the N slowest requests of a replay or a span", take_count, IN(slowest), SLOWEST, 1, 10000 },
     { 0, "diff", "OLD NEW", "compare two recordings, histories, days or FROM..TO", take_file, IN(diff), DIFF, 0, 0 },
-    { 0, "max-slowdown", "PCT", "with --diff: status 3 if a phase is this much slower", take_percent, IN(max_slowdown_pct), DIFF, 0, 100 },
+    { 0, "load", "USERS,...|RECORDING", "send the command chat users, or a recording's requests", take_load, IN(load.recording), TRIALS | LOCAL, 0, 0 },
+    { 0, "try", "WORDS", "compare the command with these flags; may be repeated", take_try, 0, TRIALS, 0, 0 },
+    { 0, "tune", NULL, "find faster flags, and print the best command", take_flag, IN(tune), TRIALS, 0, 0 },
+    { 0, "max-slowdown", "PCT", "with --diff or --try: status 3 if this much slower", take_percent, IN(max_slowdown_pct), DIFF | TRIALS, 0, 100 },
     { 0, "trace", "PATH", "write a timeline of every op, whatever it costs", take_file, IN(timeline), LOCAL, 0, 0 },
     { 0, "trace-format", "perfetto|csv|ovni", "the timeline's format (perfetto)", take_choice, IN(timeline_format), LOCAL, 0, 0 },
     { 0, "trigger", "TIME", "with --trace: save only steps longer than TIME", take_trigger, 0, LOCAL, 0.001, 3600000 },
@@ -376,10 +439,10 @@ static const struct option_entry entries[] = {
     { 0, "listen", "[ADDRESS:]PORT", "serve /metrics, on 127.0.0.1 by default", take_address, 0, WATCHING, 0, 0 },
     { 0, "event", "SYSTEM:NAME", "count a kernel tracepoint; may be repeated", take_event, 0, ANY, 0, 0 },
     { 0, "functions", NULL, "sample hot functions all the time", take_flag, IN(measure.functions), ANY, 0, 0 },
-    { 0, "gpu-ops", NULL, "time a GPU's ops by waiting after each, if need be", take_flag, IN(measure.gpu_ops), LIVE, 0, 0 },
+    { 0, "gpu-ops", NULL, "time a GPU's ops by waiting after each, if need be", take_flag, IN(measure.gpu_ops), LIVE | TRIALS, 0, 0 },
     { 0, "serve", NULL, "internal: what --ssh and --adb run on the device", take_flag, IN(serve), ANY, 0, 0 },
-    { 'h', "help", NULL, "this text", take_flag, IN(help), ANY, 0, 0 },
-    { 'V', "version", NULL, "the version", take_flag, IN(version), ANY, 0, 0 },
+    { 'h', "help", NULL, "this text", take_flag, IN(help), ALL, 0, 0 },
+    { 'V', "version", NULL, "the version", take_flag, IN(version), ALL, 0, 0 },
 };
 /* clang-format on */
 
@@ -418,6 +481,11 @@ bool has_span(const struct options *options)
     return options->span.from || options->span.to;
 }
 
+bool has_trials(const struct options *options)
+{
+    return options->tries[0] || options->tune || options->load.counts > 1;
+}
+
 /* `given` has a flag for each entry. */
 static bool check_mode(const struct options *o, const bool *given, struct error *error)
 {
@@ -427,19 +495,20 @@ static bool check_mode(const struct options *o, const bool *given, struct error 
                     : o->check                 ? CHECK
                     : o->list_targets          ? LIST
                     : o->device_count          ? REMOTE
+                    : has_trials(o)            ? TRIALS
                                                : LOCAL;
     const char *name =
         mode == REPLAY && !o->replay ? "--from or --to" : mode_names[__builtin_ctz(mode)];
-    if (o->measure.command && !(mode & WATCHING))
+    if (o->measure.command && !(mode & (WATCHING | TRIALS)))
         return fail(error, "%s starts no command", name);
     for (const struct option_entry *entry = entries; entry < entries + ENTRIES; entry++) {
         if (!given[entry - entries] || entry->modes & mode)
             continue;
-        if (entry->modes == DIFF)
-            return fail(error, "--%s needs --diff OLD NEW", entry->name);
+        if (entry->modes == (DIFF | TRIALS))
+            return fail(error, "--%s needs --diff OLD NEW, or --try WORDS", entry->name);
+        bool needs_engine = mode != TRIALS && !(entry->modes & ~(TRIALS | LOCAL));
         return fail(error, "--%s does not go with %s%s", entry->name, name,
-                    entry->modes == LOCAL ? ": it needs ggmltop on the machine of a running engine"
-                                          : "");
+                    needs_engine ? ": it needs ggmltop on the machine of a running engine" : "");
     }
     return true;
 }
@@ -448,12 +517,20 @@ static bool check_mode(const struct options *o, const bool *given, struct error 
 static bool check_values(const struct options *o, struct error *error)
 {
     const struct measure_settings *m = &o->measure;
+    const struct time_words span = o->load.recording ? o->load.span : o->span;
     const struct {
         bool wrong;
         const char *message;
     } rules[] = {
         { !!m->pid + !!m->command + m->all > 1,
           "give only one of -p, --all and a command: -p and a command have all of their engines" },
+        { (o->load.counts || o->load.recording) && !m->command,
+          "--load sends traffic only to a server that ggmltop starts: add -- COMMAND" },
+        { has_trials(o) && !m->command, "--try and --tune start the engine: add -- COMMAND" },
+        { o->tune && o->tries[0], "give only one of --try and --tune" },
+        { o->tune && o->load.counts > 1, "--tune is for one number of users, or a recording" },
+        { !isnan(o->max_slowdown_pct) && !o->diff[0] && !o->tries[0],
+          "--max-slowdown needs --diff OLD NEW, or --try WORDS" },
         { o->device_count > 1 && (m->pid || o->list_targets || o->check),
           "-p, -L and --check are for one device at a time" },
         { m->instrument == INSTRUMENT_PRELOAD && !m->command,
@@ -469,7 +546,7 @@ static bool check_values(const struct options *o, struct error *error)
           "--trigger and --trace-format need --trace PATH" },
         { o->timeline && m->instrument == INSTRUMENT_PROCFS,
           "--trace needs probes: leave out --source procfs" },
-        { !o->diff[0] && (o->span.from != o->new_span.from || o->span.to != o->new_span.to),
+        { !o->diff[0] && (span.from != o->new_span.from || span.to != o->new_span.to),
           "give --from and --to once each: only --diff takes two" },
         { is_dash(o->diff[0]) + is_dash(o->diff[1]) + is_dash(o->replay) > 1,
           "only one of the two recordings can come from standard input" },
@@ -488,7 +565,7 @@ static bool has_screen(const struct options *options)
 {
     const char *terminal = getenv("TERM");
     return !options->output && !options->total && !options->panels && !options->list_targets &&
-           !options->slowest && !options->serve && isatty(STDOUT_FILENO) &&
+           !options->slowest && !options->serve && !has_trials(options) && isatty(STDOUT_FILENO) &&
            !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
@@ -560,6 +637,9 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     if (optind == parsed && optind < argc && last && last->take == take_when)
         return fail(error, "a time of several words needs quotes, as in --%s 'yesterday 14:05'",
                     last->name);
+    if (optind == parsed && optind < argc && last && last->take == take_try)
+        return fail(error,
+                    "the words of --try need quotes, as in --try '-t 2', and the command a --");
     if (optind == parsed && optind < argc)
         return hint_for_words(argv + optind, error);
     if (optind > parsed && optind == argc)
@@ -568,6 +648,10 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     options->only_looks &= !options->measure.command;
     if (options->panels && !panels_check(options->panels, options->diff[0], error))
         return false;
+    if (options->load.recording) {
+        options->load.span = options->span;
+        options->span = (struct time_words){ 0 };
+    }
     bool is_service = options->listen.text[0] || options->history;
     bool has_other_use =
         is_service || (options->report && (options->replay || options->diff[0])) ||

@@ -8,7 +8,8 @@
 #include "source/settings.h"
 #include "util/error.h"
 
-enum { MAX_EVENTS = 16, MAX_DEVICES = 32 };
+enum { MAX_EVENTS = 16, MAX_DEVICES = 32, MAX_USER_COUNTS = 16, MAX_TRIES = 16 };
+enum { MAX_USERS = 256 };
 
 enum format { FORMAT_SCREEN, FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON, FORMAT_NONE };
 enum timeline_format { TIMELINE_PERFETTO, TIMELINE_CSV, TIMELINE_OVNI };
@@ -40,6 +41,16 @@ struct options {
     bool only_looks; /* nothing asks for measuring or writing of our own */
     bool follows;    /* the replay is of the service's history, in place of measuring */
 
+    /* What to send to the command, and what to try with it. */
+    struct load_choice {
+        unsigned users[MAX_USER_COUNTS];
+        size_t counts;          /* of those */
+        const char *recording;  /* or a history, in their place */
+        struct time_words span; /* of that */
+    } load;
+    const char *tries[MAX_TRIES + 1]; /* ends with a null */
+    bool tune;
+
     /* What to show. FORMAT_SCREEN is left only when there is a terminal to draw on. */
     enum format format;
     const char *output, *filter, *sort;
@@ -67,6 +78,9 @@ void options_help(FILE *out);
 
 /* Whether --from or --to was given. The times that people see are then local too. */
 bool has_span(const struct options *options);
+
+/* Whether the command is run several times, for one result: --try, --tune or several loads. */
+bool has_trials(const struct options *options);
 
 /* Whether a path, which may be null, stands for standard input or output. */
 bool is_dash(const char *path);

@@ -1,11 +1,11 @@
 #include "target/engine_settings.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "model/flags.h"
 #include "model/schema.h"
 #include "target/build_number.h"
 #include "target/model_file.h"
@@ -13,109 +13,6 @@
 #include "util/text.h"
 
 enum { MAX_TEXT_BYTES = 1 << 20, MAX_DIGITS = 9, FIRST_BUILD_WITH_FIT = 7500 };
-
-/* Whose flags a program takes. To any other program, -t or -c may mean anything. */
-enum dialect {
-    FOREIGN = 0,
-    LLAMA = 1,
-    BENCH = 2,
-    OLLAMA = 4,
-    PYTHON = 8,
-    PACKAGED = LLAMA | 16, /* llama.cpp's, after some that the user did not give */
-    SERVER = 32,           /* with either: it has a prompt cache */
-};
-
-/* Shell patterns. The first that fits counts. */
-static const struct {
-    const char *name;
-    const char *argument; /* its first, or the one after -m; or null */
-    enum dialect dialect;
-} programs[] = {
-    { "*", "llama_cpp.server", PYTHON },
-    { "ollama*", "runner", OLLAMA },
-    { "ollama_llama_server*", NULL, OLLAMA },
-    { "com.docker.llama-server", NULL, PACKAGED | SERVER },
-    { "*llamafile*", NULL, PACKAGED },
-    { "ape*", "*llamafile*", PACKAGED }, /* its loader, as installed or as it unpacks itself */
-    { ".ape*", "*llamafile*", PACKAGED },
-    { "llama-bench*", NULL, BENCH },
-    { "llama*", "bench", BENCH },
-    { "llama-simple*", NULL, FOREIGN }, /* these two take a prompt as bare words */
-    { "llama-run*", NULL, FOREIGN },
-    { "llama-server*", NULL, LLAMA | SERVER },
-    { "llama*", "serve*", LLAMA | SERVER },
-    { "llama*", NULL, LLAMA },
-};
-
-enum setting {
-    BATCH,
-    MICRO_BATCH,
-    CONTEXT,
-    SLOT_CONTEXT,
-    PARALLEL,
-    THREADS,
-    FLASH,
-    NO_FLASH,
-    REPACK,
-    NO_REPACK,
-    CACHE_K,
-    CACHE_V,
-    CACHE_KV,
-    CACHE_RAM,
-    CHECKPOINTS,
-    SPLIT,      /* among GPUs, by hand, at which --fit gives up */
-    SPLIT_MODE, /* likewise */
-    SWA_FULL,
-    CONFIG_FILE, /* replaces all the others */
-    FREE_TEXT,   /* may look like a flag */
-    SETTINGS
-};
-
-static const struct flag {
-    enum setting setting;
-    unsigned dialects;
-    const char *names; /* spaced; with - for _, as llama.cpp takes either */
-    const char *variable;
-} flags[] = {
-    { BATCH, LLAMA | BENCH, "-b --batch-size", "LLAMA_ARG_BATCH" },
-    { MICRO_BATCH, LLAMA | BENCH, "-ub --ubatch-size", "LLAMA_ARG_UBATCH" },
-    { CONTEXT, LLAMA, "-c --ctx-size", "LLAMA_ARG_CTX_SIZE" },
-    { PARALLEL, LLAMA, "-np --parallel", "LLAMA_ARG_N_PARALLEL" },
-    { THREADS, LLAMA | BENCH, "-t --threads", "LLAMA_ARG_THREADS" },
-    { FLASH, LLAMA | BENCH, "-fa --flash-attn", "LLAMA_ARG_FLASH_ATTN" },
-    { NO_FLASH, LLAMA, "-no-fa --no-flash-attn", NULL },
-    { REPACK, LLAMA | BENCH, "--repack", "LLAMA_ARG_REPACK" },
-    { NO_REPACK, LLAMA, "-nr --no-repack", "LLAMA_ARG_NO_REPACK" },
-    { CACHE_K, LLAMA | BENCH, "-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K" },
-    { CACHE_V, LLAMA | BENCH, "-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V" },
-    { CACHE_RAM, SERVER, "-cram --cache-ram", "LLAMA_ARG_CACHE_RAM" },
-    { CHECKPOINTS, SERVER, "-ctxcp --ctx-checkpoints --swa-checkpoints",
-      "LLAMA_ARG_CTX_CHECKPOINTS" },
-    { SPLIT, LLAMA, "-ts --tensor-split", "LLAMA_ARG_TENSOR_SPLIT" },
-    { SPLIT_MODE, LLAMA | BENCH, "-sm --split-mode", "LLAMA_ARG_SPLIT_MODE" },
-    { SWA_FULL, LLAMA, "--swa-full", "LLAMA_ARG_SWA_FULL" },
-    { FREE_TEXT, LLAMA,
-      "-p --prompt -sys --system-prompt -r --reverse-prompt --in-prefix --in-suffix --api-key "
-      "-hft --hf-token -a --alias --grammar --chat-template --dry-sequence-breaker",
-      NULL },
-
-    { BATCH, OLLAMA, "--batch-size", NULL },
-    { CONTEXT, OLLAMA, "--ctx-size", NULL },
-    { SLOT_CONTEXT, OLLAMA, "", "OLLAMA_CONTEXT_LENGTH" },
-    { PARALLEL, OLLAMA, "--parallel", "OLLAMA_NUM_PARALLEL" },
-    { THREADS, OLLAMA, "--threads", NULL },
-    { FLASH, OLLAMA, "--flash-attn", "OLLAMA_FLASH_ATTENTION" },
-    { CACHE_KV, OLLAMA, "--kv-cache-type", "OLLAMA_KV_CACHE_TYPE" },
-
-    { BATCH, PYTHON, "--n-batch", "N_BATCH" },
-    { MICRO_BATCH, PYTHON, "--n-ubatch", "N_UBATCH" },
-    { CONTEXT, PYTHON, "--n-ctx", "N_CTX" },
-    { THREADS, PYTHON, "--n-threads", "N_THREADS" },
-    { FLASH, PYTHON, "--flash-attn", "FLASH_ATTN" },
-    { CACHE_K, PYTHON, "--type-k", "TYPE_K" },
-    { CACHE_V, PYTHON, "--type-v", "TYPE_V" },
-    { CONFIG_FILE, PYTHON, "--config-file", "CONFIG_FILE" },
-};
 
 struct word {
     char word[SETTING_WORD_SIZE];
@@ -154,48 +51,10 @@ static const char *peek(struct strings strings)
     return take(&strings);
 }
 
-static bool is_among(const char *spaced, const char *text, size_t length, int (*fold)(int))
-{
-    for (size_t size; (size = strcspn(spaced, " ")); spaced += size + !!spaced[size]) {
-        size_t same = 0;
-        while (size == length && same < size && fold((unsigned char)text[same]) == spaced[same])
-            same++;
-        if (same == size)
-            return true;
-    }
-    return false;
-}
-
-static int to_hyphen(int c)
-{
-    return c == '_' ? '-' : c;
-}
-
-static enum dialect dialect_of(struct strings arguments)
+static enum dialect dialect_in(struct strings arguments)
 {
     const char *program = take(&arguments), *first = take(&arguments), *second = take(&arguments);
-    if (second && strcmp(first, "-m") == 0)
-        first = second;
-    for (size_t i = 0; program && i < COUNT_OF(programs); i++) {
-        const char *wanted = programs[i].argument;
-        if (fnmatch(programs[i].name, text_base_name(program), 0) == 0 &&
-            (!wanted || (first && fnmatch(wanted, first, 0) == 0)))
-            return programs[i].dialect;
-    }
-    return FOREIGN;
-}
-
-static const struct flag *find_flag(enum dialect dialect, const char *name, size_t length)
-{
-    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
-        if (flag->dialects & dialect && is_among(flag->names, name, length, to_hyphen))
-            return flag;
-    return NULL;
-}
-
-static bool is_value(const char *argument)
-{
-    return argument && (argument[0] != '-' || isdigit((unsigned char)argument[1]));
+    return dialect_of(program, first, second);
 }
 
 /* A flag with no value is passed over, since it is the value of some flag that we do not know. */
@@ -204,7 +63,7 @@ static void read_arguments(enum dialect dialect, struct strings arguments,
 {
     for (const char *argument; (argument = take(&arguments));) {
         size_t length = strcspn(argument, dialect & (OLLAMA | PYTHON) ? "=" : "");
-        const struct flag *flag = find_flag(dialect, argument, length);
+        const struct flag *flag = flag_find(dialect, argument, length);
         if (!flag)
             continue;
         const char *value = NULL;
@@ -212,7 +71,7 @@ static void read_arguments(enum dialect dialect, struct strings arguments,
             value = "off";
         else if (argument[length])
             value = argument + length + 1;
-        else if (flag->setting == FREE_TEXT || is_value(peek(arguments)))
+        else if (flag_takes(flag, peek(arguments)))
             value = take(&arguments);
         else if (flag->setting == FLASH || flag->setting == SWA_FULL)
             value = "on";
@@ -228,7 +87,7 @@ static bool read_variables(enum dialect dialect, struct strings environment,
 {
     bool added = false;
     for (const char *entry; (entry = take(&environment));) {
-        for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+        for (const struct flag *flag = flags; flag->names; flag++) {
             if (!(flag->dialects & dialect) || !flag->variable || values[flag->setting] ||
                 !text_starts_with(entry, flag->variable) || entry[strlen(flag->variable)] != '=')
                 continue;
@@ -255,7 +114,7 @@ static uint64_t to_number(const char *value)
 static void to_word(char word[SETTING_WORD_SIZE], const struct word *words, const char *value)
 {
     while (words->spellings &&
-           !(value && is_among(words->spellings, value, strlen(value), tolower)))
+           !(value && is_spelled(words->spellings, value, strlen(value), tolower)))
         words++;
     memcpy(word, words->word, SETTING_WORD_SIZE);
 }
@@ -265,7 +124,7 @@ void engine_settings_parse(const char *arguments, size_t arguments_size, const c
 {
     const char *values[SETTINGS] = { 0 };
     struct strings command = { arguments, arguments + arguments_size };
-    enum dialect dialect = dialect_of(command);
+    enum dialect dialect = dialect_in(command);
     read_arguments(dialect, command, values);
     /* An ollama that gives its runner flags has weighed the variables already. */
     bool has_variables =
