@@ -2,12 +2,13 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
-#include <libiberty/libiberty.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "util/text.h"
 
+#define SPACES " \t\r\n"
 #define NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 void words_add(word_list *words, const char *word)
@@ -136,22 +137,33 @@ static bool decide_the_same(const struct item *one, const struct item *other)
            strncmp(one->name, other->name, one->length) == 0;
 }
 
-static void split(const char *change, struct command *parts)
+/* Not by wordexp, which would expand them. False if a quote is left open. */
+static bool split(const char *change, struct command *parts)
 {
-    char **words = buildargv(change);
-    for (char **word = words; *word && change[strspn(change, " \t\n")]; word++)
-        words_add(!parts->words.count && is_variable(*word) ? &parts->variables : &parts->words,
-                  *word);
-    freeargv(words);
+    char *word = xstrdup(change), quote = 0;
+    for (const char *at = change; *(at += strspn(at, SPACES));) {
+        size_t length = 0;
+        for (; *at && (quote || !strchr(SPACES, *at)); at++) {
+            if (*at == '\\' && at[1] && (!quote || (quote == '"' && strchr("\"\\", at[1]))))
+                word[length++] = *++at;
+            else if (quote ? *at == quote : *at == '\'' || *at == '"')
+                quote = quote ? '\0' : *at;
+            else
+                word[length++] = *at;
+        }
+        word[length] = '\0';
+        words_add(!parts->words.count && is_variable(word) ? &parts->variables : &parts->words,
+                  word);
+    }
+    free(word);
+    return !quote;
 }
 
-/* With a quote open, a further word would join the last. */
 bool change_is_whole(const char *change)
 {
-    char *longer = xasprintf("%s end", change), **words = buildargv(longer);
-    bool is_whole = strcmp(words[countargv(words) - 1], "end") == 0;
-    freeargv(words);
-    free(longer);
+    struct command parts = { 0 };
+    bool is_whole = split(change, &parts);
+    command_free(&parts);
     return is_whole;
 }
 
