@@ -52,7 +52,8 @@ struct {
 
 INLINE uint64_t host_now(void)
 {
-    return bpf_ktime_get_ns();
+    const struct tally *tally = bpf_map_lookup_elem(&ggml_tally, &(uint32_t){ 0 });
+    return bpf_ktime_get_ns() - (tally ? tally->settings.held_ns : 0);
 }
 
 INLINE bool host_read_data(void *to, uint32_t size, uint64_t address)

@@ -82,6 +82,9 @@ struct settings {
     uint32_t graph_ends;   /* whether the probes on splits, graphs and their ends are in */
     uint32_t detail_mask;  /* a traced decode step counts nodes if its number has none of these */
     uint32_t timeline;
+
+    /* As clock_held_ns, and the time when that last grew. Both change only while it is stopped. */
+    uint64_t held_ns, released_ns;
 };
 
 /* All times are raw: the probes' cost is still in them. */

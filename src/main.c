@@ -43,6 +43,8 @@ int main(int argc, char **argv)
         return check_run(&options);
     if (options.serve)
         return serve_run();
+    if (has_trials(&options))
+        return trials_run(&options);
     if (options.diff[0])
         return diff_run(&options);
     return options.replay ? replay(&options) : show(&options);

@@ -112,7 +112,8 @@ static struct thread_slot *claim_slot(const struct shared *watched)
             __atomic_compare_exchange_n(&hot.slots_used, &used, (uint32_t)(slot - slots) + 1, false,
                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED);
         slot->log.first = logs[slot - slots];
-        slot->log.by_tsc = watched->trusts_tsc;
+        /* The counter goes on during a hold. */
+        slot->log.by_tsc = watched->trusts_tsc && !watched->tally.settings.held_ns;
         op_log_start(&slot->log, false);
         return slot;
     }

@@ -29,7 +29,7 @@ void *memset(void *to, int byte, size_t size)
     return to;
 }
 
-uint64_t host_clock(void)
+static uint64_t read_clock(void)
 {
     struct timespec time = { 0 };
     __typeof__(clock_gettime) *read = ggmltop_injection.is_filled
@@ -40,6 +40,15 @@ uint64_t host_clock(void)
     else
         system_call(SYS_clock_gettime, CLOCK_MONOTONIC, (long)&time, 0, 0, 0);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+uint64_t host_clock(void)
+{
+    for (;;) {
+        uint64_t held_ns = host_held_ns(), now = read_clock();
+        if (held_ns == host_held_ns()) /* or we were held between the two */
+            return now - held_ns;
+    }
 }
 
 uint32_t host_thread_id(void)

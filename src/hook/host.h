@@ -22,7 +22,8 @@ extern __attribute__((visibility("protected"))) struct injection ggmltop_injecti
 
 #pragma GCC visibility push(hidden)
 
-uint64_t host_clock(void);
+uint64_t host_clock(void); /* as the monitor's clock_now */
+uint64_t host_held_ns(void);
 
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);

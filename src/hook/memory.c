@@ -199,6 +199,15 @@ struct shared *host_shared(bool check_now)
     return NULL;
 }
 
+uint64_t host_held_ns(void)
+{
+    const struct process_state *state = __atomic_load_n(&process, __ATOMIC_ACQUIRE);
+    const struct shared *shared = state ? if_watched(&state->given, state->pid) : NULL;
+    if (state && !shared)
+        shared = if_watched(&state->own, state->pid);
+    return shared ? __atomic_load_n(&shared->tally.settings.held_ns, __ATOMIC_ACQUIRE) : 0;
+}
+
 struct shared *host_shared_if_set_up(void)
 {
     const struct process_state *state = __atomic_load_n(&process, __ATOMIC_ACQUIRE);

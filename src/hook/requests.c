@@ -57,6 +57,9 @@ INLINE bool host_find_peer(const struct tally *tally, struct short_record *recor
     record->socket.port = peer.six.sin6_port;
     if (record->kind != RECORD_SENT) {
         record->tokens = age_ms(fd, record->kind);
+        /* The kernel's clock has gone on during a hold. */
+        uint64_t since_ms = (record->now_ns - tally->settings.released_ns) / 1000000;
+        record->tokens = record->tokens < since_ms ? record->tokens : (uint32_t)since_ms;
         record->now_ns -= record->tokens * 1000000ull;
     }
     return peer.six.sin6_port;

@@ -38,6 +38,14 @@ double instrument_counting_pct(const struct instrument *instrument)
                : 100 * instrument_counting_ns(instrument, totals, &none) / busy_ns;
 }
 
+void instrument_take_clock(struct instrument *instrument)
+{
+    if (!clock_held_ns()) /* a hook's settings may be another monitor's */
+        return;
+    instrument->tally->settings.held_ns = clock_held_ns();
+    instrument->tally->settings.released_ns = clock_now();
+}
+
 void instrument_empty(struct instrument *instrument)
 {
     struct tally *tally = instrument->tally;

@@ -62,5 +62,8 @@ double instrument_tracing_ns(const struct instrument *instrument, const struct t
  * machine could be to blame. */
 double instrument_counting_pct(const struct instrument *instrument);
 
+/* Lets it follow clock_now after a hold. */
+void instrument_take_clock(struct instrument *instrument);
+
 /* Zeroes everything but the settings. */
 void instrument_empty(struct instrument *instrument);

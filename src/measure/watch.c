@@ -90,6 +90,7 @@ static void refresh(struct watch *watch)
     struct instrument *instrument = watch->instrument;
     if (!instrument || !watch->engine.sites)
         return;
+    instrument_take_clock(instrument);
     slots_assign(&watch->counts.slots, &instrument->tally->settings, &watch->engine);
     struct error error = { "" };
     bool probed = instrument->class->attach(instrument, &watch->process, &watch->engine, &error);

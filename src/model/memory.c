@@ -145,6 +145,23 @@ bool memory_would_fit(const struct snapshot *snapshot, struct memory_change chan
     return bytes_left(snapshot, change, fmax(unused, 0)) >= 0;
 }
 
+bool memory_has_room_for(const struct snapshot *snapshot, const struct snapshot *other)
+{
+    bool has_room = snapshot->pools.count && other->pools.count;
+    FOR_EACH (wanted, other->pools) {
+        if (strcmp(wanted->limited_by, SHARED_POOL) == 0)
+            continue;
+        const struct pool *pool = memory_pool(snapshot, wanted->device);
+        double bytes = memory_bytes(other, wanted->device, MEMORY_PARTS);
+        FOR_EACH (row, snapshot->allocations)
+            if (memory_counts_for(snapshot, row, wanted->device) &&
+                row->resident_bytes < row->bytes && !allocation_is_mapped(row))
+                bytes += figure(row->bytes) - figure(row->resident_bytes);
+        has_room &= pool && bytes > 0 && bytes <= figure(pool->free_bytes) / 2;
+    }
+    return has_room;
+}
+
 double memory_kv_bytes_per_token(const struct snapshot *snapshot)
 {
     double bytes = has_caches(snapshot) ? 0 : NAN;

@@ -78,6 +78,9 @@ struct memory_change {
  * for its prompt cache to grow. */
 bool memory_would_fit(const struct snapshot *snapshot, struct memory_change change);
 
+/* Whether an engine like `other` is sure to have room beside this one. Each may then still grow. */
+bool memory_has_room_for(const struct snapshot *snapshot, const struct snapshot *other);
+
 /* Each is NAN where it cannot be told, and the second also if the context takes no memory. */
 double memory_kv_bytes_per_token(const struct snapshot *snapshot);
 double memory_context_that_fits(const struct snapshot *snapshot);

@@ -95,7 +95,6 @@ static void take_connection(void *context, const struct inet_diag_msg *socket,
     const struct reading *reading = context;
     if (reading->connections->count == 2 * (size_t)MOST_CONNECTIONS)
         return;
-    uint64_t now = clock_now();
     bool is_clients = ntohs(socket->id.idiag_sport) != reading->port;
     const uint32_t *address = is_clients ? socket->id.idiag_src : socket->id.idiag_dst;
     const uint32_t mapped[] = { 0, 0, htonl(0xffff), address[0] };
@@ -105,10 +104,10 @@ static void take_connection(void *context, const struct inet_diag_msg *socket,
         .received_segments = info->tcpi_data_segs_in,
         .sent_bytes =
             info->tcpi_bytes_acked + (socket->idiag_state == CLOSED ? 0 : socket->idiag_wqueue),
-        .received_ns = now - MIN(info->tcpi_last_data_recv * NS_PER_MS, now),
+        .received_ns = clock_ago(info->tcpi_last_data_recv * NS_PER_MS),
         /* One that lingers after the server has closed it has no figures. */
-        .sent_ns = info->tcpi_state ? now - MIN(info->tcpi_last_data_sent * NS_PER_MS, now) : 0,
-        .closed_ns = socket->idiag_state >= CLOSED ? now - info->tcpi_last_ack_recv * NS_PER_MS : 0,
+        .sent_ns = info->tcpi_state ? clock_ago(info->tcpi_last_data_sent * NS_PER_MS) : 0,
+        .closed_ns = socket->idiag_state >= CLOSED ? clock_ago(info->tcpi_last_ack_recv * NS_PER_MS) : 0,
         .backlog_bytes = is_clients ? socket->idiag_rqueue : socket->idiag_wqueue,
         .inode = is_clients ? socket->idiag_inode : 0,
         .has_unread = socket->idiag_rqueue > 1,

@@ -1,6 +1,7 @@
 /* Decides which processes are watched, when each gives a snapshot, and when the run ends. */
 #include "source/live.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -455,6 +456,24 @@ static enum source_result poll_live(struct source *source, struct snapshot *snap
     return result;
 }
 
+/* The clock stops after the engines and goes on before them, so none of them sees it go back. */
+static void hold(struct live *live, bool is_held)
+{
+    if (!live->launch.is_trial || !live->launch.pid)
+        return;
+    int signal = is_held ? SIGSTOP : SIGCONT;
+    if (!is_held)
+        clock_hold(false);
+    FOR_EACH (entry, live->table.entries)
+        if (entry->engine && entry->engine->watch.instrument && !is_held)
+            instrument_take_clock(entry->engine->watch.instrument);
+    kill(-live->launch.pid, signal);
+    FOR_EACH (entry, live->table.entries)
+        if (entry->engine)
+            process_hold(&entry->engine->watch.process, is_held);
+    clock_hold(is_held);
+}
+
 static void control_live(struct source *source, struct control control)
 {
     struct live *live = (struct live *)source;
@@ -470,6 +489,10 @@ static void control_live(struct source *source, struct control control)
                !own->engine->watch.probed) {
         own->next_pid = pid;
         own->injects = true;
+    } else if (control.kind == CONTROL_REPORT) {
+        live->report_ns = MIN(live->report_ns, clock_now());
+    } else if (control.kind == CONTROL_HOLD) {
+        hold(live, control.value);
     } else if (control.kind == CONTROL_TARGETS) {
         live->lists_targets = control.value;
     } else {
@@ -520,6 +543,7 @@ static bool start_command(struct live *live, const struct instrument_choice *cho
         .output = live->settings.measure.output,
         .hook = choice->preloaded,
         .has_load_stop = choice->instrument,
+        .is_trial = live->settings.measure.is_trial,
     };
     live->loaded_ns = clock_now() + LOAD_STOP_QUIET_NS;
     if (!launch_start(&live->launch, &plan, error))

@@ -13,6 +13,7 @@ struct measure_settings {
     bool all;
     char **command; /* ends with a null; may be null */
     enum launch_output output;
+    bool is_trial; /* as in struct launch_plan */
     uint64_t interval_ms;
     double overhead_pct;
     enum instrument_kind instrument;

@@ -16,6 +16,7 @@
 #include "util/text.h"
 
 enum { MAX_ENVIRONMENT_BYTES = 1 << 20, MAX_PARENT_THREADS = 1024 };
+enum { STOP_LOOKS = 1000, STOP_LOOK_US = 100 };
 
 bool process_open(struct process *process, pid_t pid, struct error *error)
 {
@@ -75,6 +76,29 @@ bool process_has_variable(const struct process *process, const char *prefix)
     explicit_bzero(text, (size_t)MAX(size, 0));
     free(text);
     return found;
+}
+
+static bool has_running_thread(const struct process *process, const pid_list *threads)
+{
+    FOR_EACH (tid, *threads) {
+        char path[48], line[1024];
+        struct proc_stat stat;
+        snprintf(path, sizeof path, "task/%d/stat", *tid);
+        if (file_read(process->dir, path, line, sizeof line) > 0 && proc_stat_parse(line, &stat) &&
+            stat.state == 'R')
+            return true;
+    }
+    return false;
+}
+
+void process_hold(const struct process *process, bool is_held)
+{
+    pid_list threads = { 0 };
+    if (proc_list_ids(process->dir, "task", &threads) && threads.count)
+        kill(process->pid, is_held ? SIGSTOP : SIGCONT);
+    for (int i = 0; is_held && i < STOP_LOOKS && has_running_thread(process, &threads); i++)
+        usleep(STOP_LOOK_US);
+    LIST_FREE(threads);
 }
 
 void process_children(const struct process *process, pid_list *children)

@@ -35,6 +35,9 @@ bool process_stat(const struct process *process, struct proc_stat *stat);
  * knows, and only since Linux 6.15. */
 int process_wait_status(const struct process *process, int pidfd);
 
+/* Stops it, and waits briefly until no thread of it runs; or lets it go on. */
+void process_hold(const struct process *process, bool is_held);
+
 /* Whether an entry of its environment begins so. */
 bool process_has_variable(const struct process *process, const char *prefix);
 

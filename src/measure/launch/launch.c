@@ -16,9 +16,15 @@
 #include "util/file.h"
 
 enum { NOT_FOUND = 127, NOT_RUNNABLE = 126, SIGNALLED = 128 };
-enum { EXITING_MS = 20, GRACE_MS = 3000, LAST_OUTPUT_MS = 300 };
+enum { EXITING_MS = 20, GRACE_MS = 3000, TRIAL_GRACE_MS = 500, LAST_OUTPUT_MS = 300 };
 
-static _Noreturn void run_child(const struct launch *launch, const struct launch_plan *plan, int go,
+/* After any change of user, which would undo it. */
+static bool become_trial(pid_t monitor)
+{
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == monitor;
+}
+
+static _Noreturn void run_child(const struct launch *launch, const struct launch_plan *plan, pid_t monitor, int go,
                                 int failure)
 {
     if (plan->output == OUTPUT_TO_LOG)
@@ -32,9 +38,12 @@ static _Noreturn void run_child(const struct launch *launch, const struct launch
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (plan->hook)
         hook_prepare_child(plan->hook);
+    if (plan->is_trial)
+        file_write_all(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC), "1000", 4);
     /* Yama lets only ancestors trace, and the load stop is a sibling. */
-    prctl(PR_SET_PTRACER, getppid());
-    if (file_write_all(go, &pid, sizeof pid) && read(go, &(char){ 0 }, 1) == 0 && become_caller())
+    prctl(PR_SET_PTRACER, monitor);
+    if (file_write_all(go, &pid, sizeof pid) && read(go, &(char){ 0 }, 1) == 0 && become_caller() &&
+        (!plan->is_trial || become_trial(monitor)))
         execvp(plan->command[0], plan->command);
     int cause = errno;
     file_write_all(failure, &cause, sizeof cause);
@@ -44,9 +53,10 @@ static _Noreturn void run_child(const struct launch *launch, const struct launch
 bool launch_start(struct launch *launch, const struct launch_plan *plan, struct error *error)
 {
     int go[2], failure[2];
-    pid_t child;
+    pid_t child, monitor = getpid();
     bool has_terminal = plan->output == OUTPUT_TO_LOG;
     launch->name = plan->command[0];
+    launch->is_trial = plan->is_trial;
     if (has_terminal && !command_terminal_open(&launch->terminal, error))
         return false;
     signal(SIGCHLD, SIG_DFL); /* if it came to us ignored, there would be no status to wait for */
@@ -55,7 +65,7 @@ bool launch_start(struct launch *launch, const struct launch_plan *plan, struct 
         return fail(error, "cannot start %s: %s", launch->name, strerror(errno));
     if (child == 0) {
         close(go[1]);
-        run_child(launch, plan, go[0], failure[1]);
+        run_child(launch, plan, monitor, go[0], failure[1]);
     }
     close(go[0]);
     close(failure[1]);
@@ -119,13 +129,13 @@ static void signal_tree(pid_t root, int signal)
     LIST_FREE(tree);
 }
 
-/* Returns its wait status. Only a user who has asked twice gets it killed. */
+/* Returns its wait status. Only a trial, or a user who has asked twice, gets it killed. */
 static int end_command(const struct launch *launch)
 {
     int status = 0;
     signal_tree(launch->pid, SIGTERM);
-    bool has_ended = ends_within(launch->pid, GRACE_MS, &status);
-    if (!has_ended && launch->interrupted) {
+    bool has_ended = ends_within(launch->pid, launch->is_trial ? TRIAL_GRACE_MS : GRACE_MS, &status);
+    if (!has_ended && (launch->interrupted || launch->is_trial)) {
         signal_tree(launch->pid, SIGKILL);
         has_ended = ends_within(launch->pid, GRACE_MS, &status);
     }

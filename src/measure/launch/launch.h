@@ -1,4 +1,5 @@
-/* The command after "--". It depends on nothing of ours, so it runs on if we are killed. */
+/* The command after "--". It depends on nothing of ours, so it runs on if we are killed,
+ * unless it is a trial. */
 #pragma once
 
 #include "measure/launch/command_terminal.h"
@@ -13,13 +14,15 @@ struct launch_plan {
     enum launch_output output;
     const struct instrument *hook; /* to preload, or null */
     bool has_load_stop;
+    /* With OUTPUT_TO_LOG. It does not outlive us, and is the first to go when memory runs out. */
+    bool is_trial;
 };
 
 struct launch {
     pid_t pid;             /* 0: none, or it has been finished */
     pid_t keeper, witness; /* of its terminal, or else of its signals; 0 for none */
     int failure, status;
-    bool interrupted, has_failed;
+    bool interrupted, has_failed, is_trial;
     const char *name;
     struct command_terminal terminal;
     struct load_stop load_stop;

@@ -149,7 +149,7 @@ static void *run(void *argument)
         uint64_t due_ns = last_ns + MAX(reader->has_news ? 0 : reader->period_ns,
                                         usual_cpu_ns * REST_PER_CPU_TIME);
         if (clock_now() < due_ns) {
-            struct timespec due = clock_span(due_ns);
+            struct timespec due = clock_span(due_ns + clock_held_ns());
             pthread_cond_clockwait(&reader->changed, &reader->lock, CLOCK_MONOTONIC, &due);
             continue;
         }
