@@ -64,6 +64,7 @@ RULE(cpu_quota, "cpu-quota", LASTING,
     if (!(pct >= THROTTLED_PCT * threshold_scale && cores > 0))
         return ABSENT;
     char advice[96];
+    finding->remedy.threads = threads > fitting ? remedy_count(fitting) : 0;
     if (threads > fitting)
         TEXT_FORMAT(advice, ", the engine runs %.0f threads: use {-t }%.0f%s", threads, fitting,
                     cores < 1 ? " and raise the limit" : "");
@@ -87,6 +88,7 @@ RULE(oversubscribed, "oversubscribed", LASTING,
           pct >= fmin(WAITING_PCT, expected_pct / 2) * threshold_scale))
         return ABSENT;
     char fall[48];
+    finding->remedy.threads = remedy_count(cores);
     struct loss loss = starving_loss(evidence, pct, fall);
     return found(evidence, finding, loss,
                  "Too many threads: %.0f on %.0f core%s, waiting for a turn %.0f%% of the time%s: "
@@ -134,8 +136,10 @@ RULE(contention, "contention", LASTING,
         TEXT_FORMAT(what, "its cores %.0f%% of the time", pct);
     else
         TEXT_FORMAT(what, "%.1f of its cores, which holds up every op", taken);
-    if (fitting < evidence_threads(evidence))
+    if (fitting < evidence_threads(evidence)) {
         TEXT_FORMAT(fewer, ", or use {-t }%.0f", fitting);
+        finding->remedy.threads = remedy_count(fitting);
+    }
     struct loss loss = starving_loss(evidence, pct, fall);
     return found(evidence, finding, loss, "Contention: %s %s%s: %s%s.", who, what, fall, remedy,
                  fewer);
@@ -168,6 +172,7 @@ RULE(few_threads, "few-threads", LASTING,
     }
     if (!(speedup >= MORE_THREADS_FACTOR && room >= FEW_THREADS_PCT * threshold_scale))
         return rate_steps(evidence->delta) ? ABSENT : UNSURE;
+    finding->remedy.threads = remedy_count(fitting);
     return found(evidence, finding,
                  (struct loss){ cost_of(fmin(speedup, 1 + room / 100)), speedup },
                  "Few threads: %.0f at work, while %.0f more core%s idle: use {-t }%.0f.", threads,
@@ -188,6 +193,8 @@ RULE(little_cores, "little-cores", LASTING,
     double pct = 100 - ratio(threads * speed_pct, fitting);
     if (!(pct >= LITTLE_PCT * threshold_scale))
         return ABSENT;
+    finding->remedy =
+        (struct remedy){ .threads = remedy_count(fitting), .cores = machine->big_cores };
     /* A mask is the one form that Android's taskset takes too. */
     return found(evidence, finding, loss_unbounded(pct),
                  "Little cores: a thread runs on a core with %.0f%% of the speed: use taskset "

@@ -19,6 +19,7 @@
 #define LIST_RULE(name) &name##_rule,
 static const struct rule *const rules[] = { ALL_RULES(LIST_RULE) };
 _Static_assert(COUNT_OF(rules) + WAIT_CAUSES == MAX_FINDINGS, "each rule has a place in a list");
+_Static_assert(sizeof(struct remedy) <= REMEDY_FIGURES * sizeof(GAUGE), "a history can keep it");
 
 static struct finding *find(struct finding_list *list, const char *id)
 {
@@ -127,10 +128,21 @@ static void apply_rules(struct findings *findings, const struct snapshot *interv
     }
 }
 
+static void count_clients(struct findings *findings, const struct snapshot *interval)
+{
+    double clients = or_zero(interval->tokens.waiting);
+    FOR_EACH (request, interval->requests)
+        clients += request->state == REQUEST_PREFILL || request->state == REQUEST_DECODE;
+    findings->most_clients = MAX(findings->most_clients, remedy_count(clients));
+    FOR_EACH (finding, findings->ever)
+        finding->remedy.clients = findings->most_clients;
+}
+
 static void judge_interval(struct findings *findings, const struct snapshot *interval)
 {
     evidence_add(&findings->evidence, interval);
     apply_rules(findings, interval);
+    count_clients(findings, interval);
     if (evidence_is_full(&findings->evidence))
         evidence_close_period(&findings->evidence);
     reorder(&findings->ever, OVERTAKE_FACTOR);
@@ -144,6 +156,7 @@ static struct finding from_record(const struct recorded_finding *row)
                                .is_symptom = row->is_symptom == 1,
                                .is_urgent = row->is_urgent == 1 };
     TEXT_SET(finding.text, row->text);
+    memcpy(&finding.remedy, row->remedy, sizeof finding.remedy);
     for (size_t i = 0; i < MAX_FINDINGS; i++) {
         const struct wait_rule *wait = i < WAIT_CAUSES ? &wait_rules[i] : NULL;
         const char *id = wait ? wait->id : rules[i - WAIT_CAUSES]->id;
@@ -196,6 +209,7 @@ void findings_record(const struct findings *findings, struct snapshot *snapshot)
                                           .raised_wall_ns = finding->raised_wall_ns };
         TEXT_SET(row->id, finding->id);
         TEXT_SET(row->text, finding->text);
+        memcpy(row->remedy, &finding->remedy, sizeof finding->remedy);
     }
     snapshot_sort(snapshot);
 }

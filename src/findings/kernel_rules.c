@@ -12,6 +12,8 @@
 #define UNPACKED_PCT 50
 #define FLOAT_PCT 25
 
+enum { BUILD_WITH_REPACK_FLAG = 7500 }; /* earlier ones may know only --no-repack */
+
 /* What ggml repacks in a build with that feature, from ggml-cpu/repack.cpp. The builds of
  * llama.cpp are ones that are known to: a kernel may have come earlier. */
 static const struct {
@@ -131,9 +133,16 @@ RULE(slow_kernels, "slow-kernels", LASTING,
                                                        : "");
     bool has_room =
         memory_would_fit(delta, (struct memory_change){ .bytes = figure(delta->run.model_bytes) });
+    bool is_bench = text_starts_with(delta->run.name, "llama-bench");
+    if (has_room)
+        finding->remedy = (struct remedy){
+            .repack = true,
+            .has_repack_flag = is_bench || figure(delta->setup.build) >= BUILD_WITH_REPACK_FLAG,
+            .more_bytes = delta->run.model_bytes,
+        };
     return found(evidence, finding, loss_unbounded(cost_pct),
                  "Slow kernels: %s weights are not repacked, and do %s: %s %s%s.",
                  costliest->weight_type, speed, has_room ? "leave out" : "leaving out",
-                 text_starts_with(delta->run.name, "llama-bench") ? "--repack 0" : "--no-repack",
+                 is_bench ? "--repack 0" : "--no-repack",
                  has_room ? "" : " would help, but their copy may not fit in memory");
 }

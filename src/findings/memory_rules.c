@@ -78,7 +78,7 @@ static double round_down(double count)
 /* The cache gets half of its room at most, and the checkpoints a quarter. The server may save a
  * whole context before it drops the oldest entry. */
 static void advise(char advice[96], const struct snapshot *delta, const struct pool *pool,
-                   const struct cache_use *cache)
+                   const struct cache_use *cache, struct remedy *remedy)
 {
     double room = cache->bytes + figure(pool->free_bytes);
     FOR_EACH (row, delta->allocations)
@@ -89,11 +89,15 @@ static void advise(char advice[96], const struct snapshot *delta, const struct p
     if (checkpoints * cache->checkpoint_bytes > fmax(room / 4, 0)) {
         checkpoints = round_down(room / 4 / cache->checkpoint_bytes);
         TEXT_FORMAT(fewer, " and {-ctxcp }%.0f", checkpoints);
+        remedy->limits_checkpoints = true;
+        remedy->checkpoints = remedy_count(checkpoints);
     }
     double beside = slot_bytes(delta, false) + 2 * checkpoints * cache->checkpoint_bytes;
     double mib = fmin(round_down(fmin(room / 2, room - beside) / MIB),
                       figure(delta->setup.cache_ram_bytes) / MIB);
     text_format(advice, 96, "use {--cache-ram }%.0f%s", mib, fewer);
+    remedy->limits_cache_ram = true;
+    remedy->cache_ram_mib = remedy_count(mib);
 }
 
 static const char *name_part(const struct snapshot *delta, const struct cache_use *cache)
@@ -148,7 +152,7 @@ RULE(memory_growth, "memory-growth", RECENT,
     }
     char rate[16], limit[16], advice[96] = "restart it before then, or give it more memory";
     if (cache.is_growing && delta->setup.checkpoints != UNKNOWN) /* a build that has the flags */
-        advise(advice, delta, pool, &cache);
+        advise(advice, delta, pool, &cache, &finding->remedy);
     finding->is_urgent = is_near;
     bool is_slow = !is_near || per_ns * 60 * NS_PER_S < 1e7;
     return found(evidence, finding, loss_unbounded(NAN),

@@ -75,6 +75,7 @@ RULE(prompt_reprocessed, "prompt-reprocessed", EVENT,
     bool can_keep_all =
         !is_recurrent &&
         memory_would_fit(evidence->delta, (struct memory_change){ .stops_sliding = true });
+    finding->remedy.swa_full = can_keep_all;
     return found(evidence, finding, loss,
                  "Prompt reprocessed: %.0f tokens were read again, as a %s cannot go back to token "
                  "%.0f: leave the history as it was%s%s.",
@@ -86,7 +87,8 @@ RULE(prompt_reprocessed, "prompt-reprocessed", EVENT,
 }
 
 /* Advice for a context of `size` that `tokens` have outgrown, which leads up to an alternative. */
-static void word_context(const struct evidence *evidence, double size, double tokens, char text[64])
+static void word_context(const struct evidence *evidence, double size, double tokens, char text[64],
+                         struct remedy *remedy)
 {
     double trained = figure(evidence->delta->setup.trained_context);
     double wanted = fmin(exp2(ceil(log2(2 * fmax(tokens, size)))), trained);
@@ -95,6 +97,7 @@ static void word_context(const struct evidence *evidence, double size, double to
            !memory_would_fit(evidence->delta,
                              (struct memory_change){ .tokens = (wanted - size) * caches }))
         wanted /= 2;
+    remedy->context = wanted > size ? remedy_count(wanted * caches) : 0;
     /* llama.cpp's size is of all slots together, and ollama's of each. */
     if (wanted > size)
         text_format(text, 64, "use {-c }%.0f, or", is_ollama(evidence) ? wanted : wanted * caches);
@@ -128,7 +131,7 @@ RULE(context_shift, "context-shift", EVENT,
         return UNSURE;
     char advice[64];
     word_context(evidence, size, or_zero(request->decode_tokens) + or_zero(request->prompt_tokens),
-                 advice);
+                 advice, &finding->remedy);
     double lost_ns = figure(evidence->delta->tokens.shift_ns) - shifts * evidence_step_ns(evidence);
     return found(evidence, finding,
                  loss_of_part(100 * ratio(lost_ns, rate_busy_ns(evidence->delta))),
@@ -155,7 +158,7 @@ RULE(truncated, "truncated", RECENT,
     double size = figure(worst->context_size);
     char advice[64] = "raise {-c} if memory allows, or";
     if (size > 0)
-        word_context(evidence, size, sent, advice);
+        word_context(evidence, size, sent, advice, &finding->remedy);
     return found(evidence, finding, loss_unbounded(100 * dropped / sent),
                  "Truncated: %.0f of the %.0f tokens of request %" PRIu64
                  " were dropped before the model saw them: %s send less.",

@@ -7,6 +7,7 @@
 #include "findings/findings.h"
 
 #define SHARED_MODEL_BYTES 32e6 /* a smaller model's ops are too short to share */
+#define WIDENING 2.6            /* what a cache gains from the smallest type, q4_0, to f16 */
 
 enum verdict {
     ABSENT,
@@ -115,6 +116,12 @@ struct duration {
 static inline double cost_of(double speedup)
 {
     return 100 * (1 - 1 / speedup);
+}
+
+/* For a remedy: 0 unless it is known, and a number that a flag can take. */
+static inline uint64_t remedy_count(double count)
+{
+    return count >= 1 && count <= INT32_MAX ? (uint64_t)count : 0;
 }
 
 static inline const char *plural(double count)

@@ -13,7 +13,6 @@
 #define FALLBACK_PCT 15
 #define FALLBACK_MATMUL_PCT 2
 #define SLOW_ATTENTION_PCT 40
-#define WIDENING 2.6 /* what a cache gains from the smallest type, q4_0, to f16 */
 
 #define FULL_GPU 0.9
 #define FIT_MARGIN_BYTES 1.5e9 /* --fit leaves 1 GiB of a card free, and part of a layer */
@@ -117,13 +116,16 @@ RULE(paging, "paging", LASTING,
 }
 
 /* Only the engine knows what a layer needs on each card, so no number of layers is ever named. */
-static const char *offload_advice(const struct evidence *evidence, char text[96])
+static const char *offload_advice(const struct evidence *evidence, char text[96],
+                                  struct remedy *remedy)
 {
     const struct setup *setup = &evidence->delta->setup;
+    remedy->fit = is_ollama(evidence);
     if (is_ollama(evidence))
         return "load it again without {-ngl}";
     if (setup->can_fit != true || setup->context == UNKNOWN)
         return "raise {-ngl} only as far as the GPU's memory allows";
+    *remedy = (struct remedy){ .fit = true, .context = setup->context };
     /* Unless the context is given, --fit makes room by cutting it. */
     text_format(text, 96, "use --fit on -c %.0f in place of any -ngl, -cmoe, -ncmoe or -ot",
                 figure(setup->context));
@@ -148,7 +150,7 @@ RULE(gpu_unused, "gpu-unused", LASTING,
         return found(
             evidence, finding, loss_of_kernels(evidence),
             "GPU unused: every op runs on the CPU, beside an %s GPU: %s{, with no -dev none}.",
-            maker, offload_advice(evidence, advice));
+            maker, offload_advice(evidence, advice, &finding->remedy));
     return found(evidence, finding, loss_of_kernels(evidence),
                  "GPU unused: the engine has loaded no back end for this machine's %s GPU: take a "
                  "build with %s, and pass the GPU into any container.",
@@ -158,6 +160,12 @@ RULE(gpu_unused, "gpu-unused", LASTING,
 static bool is_quantised(const char *type)
 {
     return type[0] == 'q' || type[0] == 'i';
+}
+
+static bool is_within_bits(const char *type, uint64_t bits)
+{
+    /* One that was not given is f16. */
+    return is_quantised(type) || (bits == 16 && (!type[0] || strcmp(type, "f16") == 0));
 }
 
 static bool has_slow_cache(const struct setup *setup)
@@ -229,7 +237,7 @@ RULE(cpu_fallback, "cpu-fallback", LASTING,
             pct, split.on_gpu->device);
     return found(evidence, finding, loss_of_part(pct),
                  "CPU fallback: %.0f%% of each step runs on the CPU, not on %s: %s.", pct,
-                 split.on_gpu->device, offload_advice(evidence, advice));
+                 split.on_gpu->device, offload_advice(evidence, advice, &finding->remedy));
 }
 
 RULE(slow_attention, "slow-attention", LASTING,
@@ -251,11 +259,12 @@ RULE(slow_attention, "slow-attention", LASTING,
         100 * ratio(flash_ns, rate_op_ns(evidence->delta, on_gpu ? PHASES : PHASE_PREFILL));
     if (!(pct >= SLOW_ATTENTION_PCT * threshold_scale))
         return isnan(pct) ? UNSURE : ABSENT;
-    const char *types = on_gpu && strcmp(setup->kv_type, setup->v_type) != 0
-                            ? "{-ctk q8_0 -ctv q8_0}"
-                            : "{-ctk f16 -ctv f16}";
+    uint64_t bits = on_gpu && strcmp(setup->kv_type, setup->v_type) != 0 ? 8 : 16;
+    const char *types = bits == 8 ? "{-ctk q8_0 -ctv q8_0}" : "{-ctk f16 -ctv f16}";
     bool has_room =
         memory_would_fit(evidence->delta, (struct memory_change){ .cache_growth = WIDENING });
+    if (has_room && is_within_bits(setup->kv_type, bits) && is_within_bits(setup->v_type, bits))
+        finding->remedy.cache_bits = bits;
     return found(evidence, finding, loss_of_part(pct),
                  "Slow attention: with a cache of %s and %s it takes %.0f%% of %s: %s%s%s.",
                  setup->kv_type, setup->v_type[0] ? setup->v_type : setup->kv_type, pct,

@@ -109,6 +109,10 @@ RULE(small_batch, "small-batch", LASTING,
         return isnan(speedup) ? UNSURE : ABSENT;
     bool has_room =
         memory_would_fit(evidence->delta, (struct memory_change){ .bytes = BATCH_BUFFER_BYTES });
+    if (has_room)
+        finding->remedy = (struct remedy){ .batch = GOOD_BATCH,
+                                           .micro_batch = GOOD_BATCH,
+                                           .more_bytes = (uint64_t)BATCH_BUFFER_BYTES };
     return found(evidence, finding, loss_unbounded(cost_of(speedup)),
                  "Small batch: prompts are read %.0f token%s at a time: use {-b 512 -ub 512}%s.",
                  size, plural(round(size)), has_room ? "" : " if memory allows");
@@ -135,6 +139,7 @@ RULE(bad_draft, "bad-draft", LASTING,
     double speedup = ratio(token_ns * plain, fmin(plain_ns, step_ns)); /* if unknown, no shorter */
     if (!(100 * (speedup - 1) >= DRAFT_LOSS_PCT * threshold_scale))
         return ABSENT;
+    finding->remedy.no_drafts = true;
     return found(evidence, finding,
                  (struct loss){ cost_of(speedup), ratio(token_ns * checked, step_ns) },
                  "Bad draft: %.0f%% of drafted tokens are kept, too few to pay for them: "

@@ -70,17 +70,23 @@ static enum verdict mend_front(const struct evidence *evidence, const struct bla
 
 /* llama.cpp splits -c among the slots, unless they share one cache, which -np alone would end.
  * ollama multiplies the context itself. */
-static void word_slots(const struct evidence *evidence, double slots, double wanted, char text[64])
+static void word_slots(const struct evidence *evidence, double slots, double wanted, char text[64],
+                       struct remedy *remedy)
 {
     double context = figure(evidence->delta->setup.context);
     bool may_share = slots > 1 && !(figure(evidence->delta->setup.build) < FIRST_BUILD_WITH_KVU);
     FOR_EACH (request, evidence->delta->requests)
         may_share &= !(figure(request->context_size) < context);
+    double whole = ceil(context / slots * wanted);
+    /* With no context to go with them, more slots would each have less. */
+    if (remedy_count(whole) || is_ollama(evidence))
+        *remedy = (struct remedy){ .slots = remedy_count(wanted),
+                                   .context = remedy_count(whole),
+                                   .shared_cache = may_share };
     if (is_ollama(evidence))
         text_format(text, 64, "{-np }%.0f", wanted);
     else
-        text_format(text, 64, "{-np }%.0f -c %.0f%s", wanted, ceil(context / slots * wanted),
-                    may_share ? " -kvu" : "");
+        text_format(text, 64, "{-np }%.0f -c %.0f%s", wanted, whole, may_share ? " -kvu" : "");
 }
 
 static enum verdict mend_slots(const struct evidence *evidence, const struct blame *blame,
@@ -116,7 +122,7 @@ static enum verdict mend_slots(const struct evidence *evidence, const struct bla
                      "may not fit in memory.",
                      queue);
     double wanted = slots + (double)more;
-    word_slots(evidence, slots, wanted, advice);
+    word_slots(evidence, slots, wanted, advice, &finding->remedy);
     loss.most_speedup = fmin(blame->loss.most_speedup, wanted / slots);
     /* More slots share the reading, but not the arithmetic. */
     double used_pct = evidence_arithmetic_pct(evidence, PHASE_DECODE);
@@ -153,7 +159,8 @@ static enum verdict mend_others_prompt(const struct evidence *evidence, const st
     double batch = smaller_batch(&evidence->delta->setup, prompt);
     /* The same work is done, so nothing gets faster. */
     struct loss loss = loss_unbounded(blame->loss.cost_pct);
-    if (request_was_interrupted(request) && batch > 0)
+    finding->remedy.gap_batch = request_was_interrupted(request) ? remedy_count(batch) : 0;
+    if (finding->remedy.gap_batch)
         return found(evidence, finding, loss,
                      "Prefill stall: request %" PRIu64 " had no token for %s, behind the prompt of "
                      "request %" PRIu64 ": use {-b }%.0f for shorter gaps between tokens. A new "

@@ -218,6 +218,13 @@ void command_apply(struct command *command, const char *change)
     command_free(&parts);
 }
 
+void command_run_by(struct command *command, const char *program, const char *argument)
+{
+    insert(&command->words, 0, program);
+    insert(&command->words, 1, argument);
+    command->first_flag += 2;
+}
+
 static bool decides(const struct flag *flag, enum dialect dialect, enum setting setting)
 {
     return flag && flag->dialects & dialect && setting_of(flag) == setting;

@@ -30,6 +30,9 @@ bool change_is_whole(const char *change);
  * Each takes the place of those that decide the same, or else is added. */
 void command_apply(struct command *command, const char *change);
 
+/* Puts a program that runs it, such as taskset, before its words. */
+void command_run_by(struct command *command, const char *program, const char *argument);
+
 /* Takes out its flags and variables. Returns whether there were any. */
 bool command_remove(struct command *command, enum setting setting);
 

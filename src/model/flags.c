@@ -52,17 +52,18 @@ const struct flag flags[] = {
     { NO_REPACK, LLAMA, "-nr --no-repack", "LLAMA_ARG_NO_REPACK" },
     { CACHE_K, LLAMA | BENCH, "-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K" },
     { CACHE_V, LLAMA | BENCH, "-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V" },
-    { CACHE_RAM, SERVER, "-cram --cache-ram", "LLAMA_ARG_CACHE_RAM" },
+    { CACHE_RAM, SERVER, "--cache-ram -cram", "LLAMA_ARG_CACHE_RAM" },
     { CACHE_PROMPT, SERVER, "--cache-prompt --no-cache-prompt", "LLAMA_ARG_CACHE_PROMPT" },
-    { CHECKPOINTS, SERVER, "-ctxcp --ctx-checkpoints --swa-checkpoints",
+    { CHECKPOINTS, SERVER, "--ctx-checkpoints -ctxcp --swa-checkpoints",
       "LLAMA_ARG_CTX_CHECKPOINTS" },
     { GPU_SHARE, LLAMA | BENCH, "-ngl --gpu-layers --n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS" },
     { GPU_SHARE, LLAMA, "-cmoe --cpu-moe", "LLAMA_ARG_CPU_MOE" },
     { GPU_SHARE, LLAMA | BENCH, "-ncmoe --n-cpu-moe", "LLAMA_ARG_N_CPU_MOE" },
     { GPU_SHARE, LLAMA | BENCH, "-ot --override-tensor", "LLAMA_ARG_OVERRIDE_TENSOR" },
-    { FIT, LLAMA, "-fit --fit", "LLAMA_ARG_FIT" },
+    { FIT, LLAMA, "--fit -fit", "LLAMA_ARG_FIT" },
     { SPLIT, LLAMA, "-ts --tensor-split", "LLAMA_ARG_TENSOR_SPLIT" },
     { SPLIT_MODE, LLAMA | BENCH, "-sm --split-mode", "LLAMA_ARG_SPLIT_MODE" },
+    { DEVICES, LLAMA | BENCH, "-dev --device", "LLAMA_ARG_DEVICE" },
     { SWA_FULL, LLAMA, "--swa-full", "LLAMA_ARG_SWA_FULL" },
     { DRAFTS, LLAMA, "-md --model-draft --spec-draft-model", "LLAMA_ARG_SPEC_DRAFT_MODEL" },
     { DRAFTS, LLAMA, "-hfd -hfrd --hf-repo-draft --spec-draft-hf", NULL },
@@ -96,6 +97,7 @@ const struct flag flags[] = {
     { MICRO_BATCH, PYTHON, "--n-ubatch", "N_UBATCH" },
     { CONTEXT, PYTHON, "--n-ctx", "N_CTX" },
     { THREADS, PYTHON, "--n-threads", "N_THREADS" },
+    { BATCH_THREADS, PYTHON, "--n-threads-batch", "N_THREADS_BATCH" },
     { FLASH, PYTHON, "--flash-attn", "FLASH_ATTN" },
     { CACHE_K, PYTHON, "--type-k", "TYPE_K" },
     { CACHE_V, PYTHON, "--type-v", "TYPE_V" },
@@ -140,6 +142,14 @@ const struct flag *flag_find(enum dialect dialect, const char *name, size_t leng
 {
     for (const struct flag *flag = flags; flag->names; flag++)
         if (flag->dialects & dialect && is_spelled(flag->names, name, length, to_hyphen))
+            return flag;
+    return NULL;
+}
+
+const struct flag *flag_for(enum dialect dialect, enum setting setting)
+{
+    for (const struct flag *flag = flags; flag->names; flag++)
+        if (flag->dialects & dialect && flag->setting == setting)
             return flag;
     return NULL;
 }

@@ -40,6 +40,7 @@ enum setting {
     FIT,        /* or by --fit */
     SPLIT,      /* among GPUs, by hand, at which --fit gives up */
     SPLIT_MODE, /* likewise */
+    DEVICES,
     SWA_FULL,
     DRAFTS,
     HOST,
@@ -67,6 +68,9 @@ enum dialect dialect_of(const char *program, const char *first, const char *seco
 
 /* Null if that dialect has no flag of that name. */
 const struct flag *flag_find(enum dialect dialect, const char *name, size_t length);
+
+/* Its first for that setting, or null. Every build that has the setting knows its first name. */
+const struct flag *flag_for(enum dialect dialect, enum setting setting);
 
 /* Whether the next word, which may be null, is the value of a flag, which may be unknown. */
 bool flag_takes(const struct flag *flag, const char *next);

@@ -8,7 +8,7 @@
 #include "util/error.h"
 #include "util/list.h"
 
-enum { FINDING_ID_SIZE = 32, SLOWEST_LISTED = 100 };
+enum { FINDING_ID_SIZE = 32, SLOWEST_LISTED = 100, REMEDY_FIGURES = 24 };
 
 #define LAST_POSITION_NS (UINT64_C(1) << 62)
 
@@ -30,6 +30,7 @@ struct recorded_finding {
     GAUGE cost_millipct, gain_millipct;
     GAUGE is_symptom, is_urgent;
     GAUGE raised_wall_ns;
+    GAUGE remedy[REMEDY_FIGURES]; /* the members of struct remedy, in order */
 };
 
 /* By the wall clock. An interval belongs to a span if it ends after `from_ns` and not after
