@@ -125,22 +125,14 @@ struct shown {
     double full; /* what a whole bar stands for */
 };
 
-static double largest(const struct table *table, const char *key)
-{
-    double most = 0;
-    for (size_t row = 0; row < table->rows.count; row++)
-        most = fmax(most, html_number(table, row, key));
-    return most;
-}
-
 /* In a comparison, the old and the new time have bars on one scale. */
 static double full_bar(const struct table *table, const struct column *column)
 {
     if (strcmp(column->key, "old_us") == 0 || strcmp(column->key, "new_us") == 0)
-        return fmax(largest(table, "old_us"), largest(table, "new_us"));
+        return fmax(table_largest(table, "old_us"), table_largest(table, "new_us"));
     if (!(column->flags & COLUMN_BAR))
         return 0;
-    return column->unit == UNIT_PERCENT ? 100 : largest(table, column->key);
+    return column->unit == UNIT_PERCENT ? 100 : table_largest(table, column->key);
 }
 
 static bool is_left(const struct table *table, const struct shown *shown)
@@ -167,7 +159,7 @@ static void write_cell(const struct html *html, const struct table *table, size_
     else if (shown->full > 0)
         html_put(html, "<td class=\"bar %s\"><span>%s</span><i style=--w:%s></i>", column->key,
                  cell.text, html_share(column_number(column, values), shown->full).text);
-    else if (strcmp(column->key, "verdict") == 0)
+    else if (strcmp(column->key, "verdict") == 0 && column_is_known(column, values))
         html_put(html, "<td class=l><b class=\"tag %s\">%s</b>", cell.text, cell.text);
     else if (strlen(cell.text) > LONGEST_UNWRAPPED)
         html_put(html, "<td class=long>%s", cell.text);

@@ -125,7 +125,9 @@ struct cell format_cell(const struct table_class *class, const struct column *co
         ((column->flags & COLUMN_UNSEEN) && table_row_has(class, row, "unseen")) ||
         ((column->flags & COLUMN_WAITED) && table_row_has(class, row, "waited"));
     bool has_plus = (column->flags & COLUMN_SIGNED) && value > 0;
-    TEXT_FORMAT(cell.text, "%s%s%s", is_estimate ? "~" : "", has_plus ? "+" : "",
+    bool is_bound = (column->flags & COLUMN_BOUND) && table_row_has(class, row, "is_bound");
+    const char *mark = is_bound ? (value < 0 ? "<" : ">") : is_estimate ? "~" : "";
+    TEXT_FORMAT(cell.text, "%s%s%s", mark, has_plus ? "+" : "",
                 format_short(value, column->unit).text);
     return cell;
 }

@@ -104,6 +104,15 @@ bool table_shows(const struct table *table, const struct column *column)
     return !(column->flags & (COLUMN_OPTIONAL | COLUMN_DEVICE | COLUMN_SEEN));
 }
 
+double table_largest(const struct table *table, const char *key)
+{
+    const struct column *column = table_column(table->class, key);
+    double most = 0;
+    for (size_t i = 0; column && i < table->rows.count; i++)
+        most = fmax(most, column_number(column, table_row(table, i)));
+    return most;
+}
+
 bool table_row_has(const struct table_class *class, const void *row, const char *flag)
 {
     const struct column *column = table_column(class, flag);

@@ -38,6 +38,7 @@ enum column_flag {
     COLUMN_PARTS = 1024,  /* its bar comes first, and shows the parts of a struct request */
     COLUMN_SPILLS = 2048, /* on the screen, text that runs on over the unknown cells after it */
     COLUMN_SEEN = 4096,   /* people do not see it while every row has the `unseen` flag */
+    COLUMN_BOUND = 8192,  /* people see > or <, away from 0, when the row's `is_bound` is set */
 };
 
 struct column {
@@ -116,6 +117,9 @@ const void *table_find(const struct table *table, const void *like);
 
 /* Whether people are to see this column, given the table's rows. */
 bool table_shows(const struct table *table, const struct column *column);
+
+/* 0 if no row has more. */
+double table_largest(const struct table *table, const char *key);
 
 /* False too if the table has no such column. */
 bool table_row_has(const struct table_class *class, const void *row, const char *flag);

@@ -34,3 +34,25 @@ struct trials_result {
 };
 
 void trials_result_free(struct trials_result *result);
+
+/* Whether people are to get the best command. */
+bool trials_offer_command(const struct trials_result *result);
+
+/* Whether any row is of another command than the given one. */
+bool trials_have_changes(const struct table *trials);
+
+/* A copy for people, which the caller frees. Its words name each row, with the note, if the rows
+ * are of several commands. */
+struct table trials_for_people(const struct table *trials);
+
+/* A figure against the number of users. */
+struct trials_chart {
+    const char *title, *key;
+    enum phase phase; /* whose colour it has */
+};
+
+enum { TRIALS_CHARTS = 2 };
+extern const struct trials_chart trials_charts[TRIALS_CHARTS];
+
+/* A copy of the rows that those show, by their users. Empty unless they have several numbers. */
+struct table trials_by_users(const struct table *trials);
