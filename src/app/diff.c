@@ -20,8 +20,6 @@
 #include "view/differences.h"
 #include "view/format.h"
 
-enum { EXIT_SLOWER = 3 };
-
 struct diff {
     const struct options *options;
     struct past sides[2];

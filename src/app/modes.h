@@ -3,6 +3,8 @@
 
 #include "app/options.h"
 
+enum { EXIT_SLOWER = 3 }; /* than --max-slowdown allows */
+
 int screen_run(const struct options *options);
 int batch_run(const struct options *options); /* -l, -c, -J and -L */
 int diff_run(const struct options *options);

@@ -32,9 +32,11 @@ struct trials {
     struct trials_result result;
 };
 
-/* Each fills the result. The last returns whether --max-slowdown, which may be NAN, is passed. */
+/* Each adds to the result. */
 void trials_of_users(struct trials *trials, const unsigned *users, size_t count);
-void trials_tune(struct trials *trials);
+bool trials_tune(struct trials *trials); /* false if it does not know the command's flags */
+
+/* `max_slowdown_pct` may be NAN. */
 enum gate { GATE_PASSED, GATE_UNJUDGED, GATE_FAILED }; /* the worst counts */
 enum gate trials_try(struct trials *trials, const char *const *changes, double max_slowdown_pct);
 
