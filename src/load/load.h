@@ -27,9 +27,12 @@ struct answer {
 struct load_status {
     enum load_stage stage;
     unsigned port;
-    uint64_t context;       /* the most tokens that one request may have; 0 if it does not say */
-    unsigned failures;      /* requests that it refused or broke off, since load_start */
-    char why[MESSAGE_SIZE]; /* of the latest failure, with no prompt, answer or key in it */
+    uint64_t context;        /* the most tokens that one request may have; 0 if it does not say */
+    char model[256];         /* that is asked for by name, of a server that may have several */
+    bool is_gone;            /* it has failed since the server closed its port */
+    uint64_t sent, answered; /* requests, since load_start */
+    unsigned failures;       /* requests that it refused or broke off, since load_start */
+    char why[MESSAGE_SIZE];  /* of the latest failure, with no prompt, answer or key in it */
     LIST_OF(struct answer) answers; /* since load_start, in the order of sending */
 };
 

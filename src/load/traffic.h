@@ -11,6 +11,7 @@ struct planned_request {
     uint64_t at_ns;                        /* from the first one's arrival */
     uint32_t prompt_tokens, answer_tokens; /* the first includes those that it shares */
     uint32_t shared_tokens, parent; /* it begins with that earlier one's prompt and then answer */
+    uint32_t client;                /* numbered from 0 */
     bool follows;                   /* it is not sent before that answer is whole */
 };
 

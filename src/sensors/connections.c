@@ -194,7 +194,7 @@ static void take_port(void *context, const struct inet_diag_msg *socket,
 }
 
 /* One with a file: CUDA's driver listens on one without. */
-static bool listens_on_unix(const struct process *process, const inode_list *inodes)
+bool listens_on_unix(const struct process *process, const inode_list *inodes)
 {
     FILE *table = fdopen(openat(process->dir, "net/unix", O_RDONLY | O_CLOEXEC), "r");
     char line[256];

@@ -50,5 +50,8 @@ void listener_ignore_ends(struct listener *listener);
 
 void listener_close(struct listener *listener);
 
+/* Whether one of these sockets of the process is a unix socket that listens. */
+bool listens_on_unix(const struct process *process, const inode_list *inodes);
+
 /* Of two struct socket_record, or structs that begin with one. */
 int connection_compare(const void *left, const void *right);
