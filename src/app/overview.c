@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "app/session_engine.h"
+#include "findings/session_engine.h"
 #include "history/changes.h"
 #include "history/index.h"
 #include "recording/reader.h"

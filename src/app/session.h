@@ -5,7 +5,7 @@
 #include <poll.h>
 
 #include "app/options.h"
-#include "app/session_engine.h"
+#include "findings/session_engine.h"
 #include "source/source.h"
 
 enum session_event {

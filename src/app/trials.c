@@ -30,13 +30,17 @@ static bool write_file(const char *path, result_writer *writer, const struct tri
 static bool write_files(const struct options *options, const struct trials_result *result)
 {
     static result_writer *const writers[] = {
-        [FORMAT_TEXT] = trials_write_text, [FORMAT_CSV] = trials_write_csv, [FORMAT_JSON] = trials_write_json,
+        [FORMAT_TEXT] = trials_write_text,
+        [FORMAT_CSV] = trials_write_csv,
+        [FORMAT_JSON] = trials_write_json,
     };
-    bool is_written = write_file(options->output ? options->output : "-", writers[options->format], result);
+    bool is_written =
+        write_file(options->output ? options->output : "-", writers[options->format], result);
     if (options->format != FORMAT_TEXT || options->output)
         FOR_EACH (sentence, result->sentences)
             complain("%s", *sentence);
-    return (!options->report || write_file(options->report, trials_write_page, result)) && is_written;
+    return (!options->report || write_file(options->report, trials_write_page, result)) &&
+           is_written;
 }
 
 /* So that minutes of trials are not lost to a mistyped folder. An old file stays as it is. */
@@ -55,15 +59,22 @@ static bool can_write(const char *path)
 static void add_notes(struct trials *trials, const struct options *options)
 {
     if (trials->is_server && !trials->has_load)
-        trials_say(trials, "The server had one chat user. --load gives it more, or a recording of your own.");
+        trials_say(
+            trials,
+            "The server had one chat user. --load gives it more, or a recording of your own.");
     if (trials->was_cut_off)
-        trials_say(trials, "Only the start of the %s was compared: -n gives each trial more seconds.",
+        trials_say(trials,
+                   "Only the start of the %s was compared: -n gives each trial more seconds.",
                    trials->is_server ? "recording" : "program's run");
     if (trials->ran_in_sequence)
-        trials_say(trials, "They ran one after the other, which is noisier than taking turns, as %s.",
-                   trials->has_fixed_port ? "the command insists on its port" : "memory is not sure to hold two");
+        trials_say(trials,
+                   "They ran one after the other, which is noisier than taking turns, as %s.",
+                   trials->has_fixed_port ? "the command insists on its port"
+                                          : "memory is not sure to hold two");
     if (trials->has_drafts && trials->is_server && !options->tune)
-        trials_say(trials, "The text is made up, so it says nothing about how well drafts would do on yours.");
+        trials_say(
+            trials,
+            "The text is made up, so it says nothing about how well drafts would do on yours.");
     if (trials->is_interrupted)
         trials_say(trials, "It was interrupted, and these are the results so far.");
 }
@@ -75,14 +86,16 @@ static int run_all(struct trials *trials, const struct options *options)
     enum gate gate = GATE_PASSED;
     if (options->tune && !trials_tune(trials))
         return EXIT_FAILURE;
-    for (size_t i = 0; options->tries[0] && i < MAX(load->counts, 1) && !trials->is_interrupted; i++) {
+    for (size_t i = 0; options->tries[0] && i < MAX(load->counts, 1) && !trials->is_interrupted;
+         i++) {
         trials->traffic.users = load->counts ? load->users[i] : trials->traffic.users;
         enum gate own = trials_try(trials, options->tries, options->max_slowdown_pct);
         gate = MAX(gate, own);
     }
     if (!options->tune && !options->tries[0])
         trials_of_users(trials, load->users, load->counts);
-    const struct trial_row *given = trials->result.trials.rows.count ? table_row(&trials->result.trials, 0) : NULL;
+    const struct trial_row *given =
+        trials->result.trials.rows.count ? table_row(&trials->result.trials, 0) : NULL;
     if (given && given->verdict) {
         trials_say(trials, "The command as given failed: %s.", given->reason);
         return EXIT_FAILURE;
@@ -110,9 +123,12 @@ int trials_run(const struct options *options)
         .traffic.users = load->recording ? 0 : MAX(load->users[0], 1),
         .most_users = most_users(load),
         .has_load = load->counts || load->recording,
-        .limit_ns = (uint64_t)fmin((double)options->iterations * (double)options->measure.interval_ms * NS_PER_MS, 1e18),
+        .limit_ns = (uint64_t)fmin(
+            (double)options->iterations * (double)options->measure.interval_ms * NS_PER_MS, 1e18),
         .progress.is_terminal = isatty(STDERR_FILENO),
-        .result = { .option = options->tune ? "--tune" : options->tries[0] ? "--try" : "--load",
+        .result = { .option = options->tune       ? "--tune"
+                              : options->tries[0] ? "--try"
+                                                  : "--load",
                     .trials.class = &trials_table },
     };
     int status = load->recording ? traffic_read(options, &trials.traffic) : EXIT_SUCCESS;

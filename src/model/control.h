@@ -32,7 +32,7 @@ enum control_kind {
     CONTROL_FOCUS,     /* value: the index of the selected engine, for functions and a timeline */
     CONTROL_GO_TO,     /* value: a position in a replay; INT64_MAX is its end, or now */
     CONTROL_REPORT,    /* end the interval now */
-    CONTROL_HOLD,      /* value: whether a trial's command, and our clock with it, is to stand still */
+    CONTROL_HOLD, /* value: whether a trial's command, and our clock with it, is to stand still */
 };
 
 /* A snapshot's `source_why` ends with this where CONTROL_INJECT would work. */

@@ -107,7 +107,8 @@ static void take_connection(void *context, const struct inet_diag_msg *socket,
         .received_ns = clock_ago(info->tcpi_last_data_recv * NS_PER_MS),
         /* One that lingers after the server has closed it has no figures. */
         .sent_ns = info->tcpi_state ? clock_ago(info->tcpi_last_data_sent * NS_PER_MS) : 0,
-        .closed_ns = socket->idiag_state >= CLOSED ? clock_ago(info->tcpi_last_ack_recv * NS_PER_MS) : 0,
+        .closed_ns =
+            socket->idiag_state >= CLOSED ? clock_ago(info->tcpi_last_ack_recv * NS_PER_MS) : 0,
         .backlog_bytes = is_clients ? socket->idiag_rqueue : socket->idiag_wqueue,
         .inode = is_clients ? socket->idiag_inode : 0,
         .has_unread = socket->idiag_rqueue > 1,

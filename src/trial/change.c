@@ -38,7 +38,8 @@ static double wait_ns(const struct answer *answer, uint32_t tokens)
     if (tokens == answer->tokens && answer->ended_ns)
         return (double)(answer->ended_ns - answer->sent_ns);
     return (double)(answer->first_ns - answer->sent_ns) +
-           (double)(answer->latest_ns - answer->first_ns) * (tokens - 1) / MAX(answer->tokens - 1, 1);
+           (double)(answer->latest_ns - answer->first_ns) * (tokens - 1) /
+               MAX(answer->tokens - 1, 1);
 }
 
 static void add_pair(wait_list graded[GRADES], const struct round_work *const works[2],
@@ -53,12 +54,14 @@ static void add_pair(wait_list graded[GRADES], const struct round_work *const wo
     struct pair_of_waits *pair = LIST_ADD(graded[grade]);
     for (int i = OLD; i <= NEW; i++) {
         uint64_t until_ns = answers[i]->ended_ns ? answers[i]->ended_ns : works[i]->ended_ns;
-        pair->ns[i] = is_one_whole ? (double)(until_ns - answers[i]->sent_ns) : wait_ns(answers[i], tokens);
+        pair->ns[i] =
+            is_one_whole ? (double)(until_ns - answers[i]->sent_ns) : wait_ns(answers[i], tokens);
     }
 }
 
 /* Requests that run together meet the same delays, so the spread is taken over blocks of them. */
-static struct change change_of_pairs(const struct pair_of_waits *pairs, size_t count, unsigned users)
+static struct change change_of_pairs(const struct pair_of_waits *pairs, size_t count,
+                                     unsigned users)
 {
     size_t blocks = CLAMP(count / MAX(users, 1), 1, MOST_BLOCKS);
     double sums[2] = { 0 }, block_ns[MOST_BLOCKS][2] = { 0 }, squares = BLOCK_NOISE * BLOCK_NOISE;
@@ -69,8 +72,10 @@ static struct change change_of_pairs(const struct pair_of_waits *pairs, size_t c
         }
     }
     for (size_t i = 0; i < blocks; i++)
-        squares += pow((double)blocks * (block_ns[i][OLD] / sums[OLD] - block_ns[i][NEW] / sums[NEW]), 2);
-    return (struct change){ log(ratio(sums[OLD], sums[NEW])), squares / (double)(blocks * blocks), false };
+        squares +=
+            pow((double)blocks * (block_ns[i][OLD] / sums[OLD] - block_ns[i][NEW] / sums[NEW]), 2);
+    return (struct change){ log(ratio(sums[OLD], sums[NEW])), squares / (double)(blocks * blocks),
+                            false };
 }
 
 struct change change_in_waits(const struct round_work *old, const struct round_work *new,
@@ -114,10 +119,12 @@ struct change change_in_steps(const struct run_summary *old, const struct run_su
         ns[NEW] += was->tokens * work.means[NEW].ns;
         /* Most of what the steps vary by is the machine's, which turns cancel. */
         for (int i = OLD; i <= NEW && !turns; i++)
-            variance += pow(was->tokens / work.means[i].ns * work.means[OLD].ns, 2) * work.means[i].variance;
+            variance += pow(was->tokens / work.means[i].ns * work.means[OLD].ns, 2) *
+                        work.means[i].variance;
     }
     return (struct change){ log(ratio(ns[OLD], ns[NEW])),
-                            machine_variance(turns) + fmax(ratio(variance, ns[OLD] * ns[OLD]), 0), false };
+                            machine_variance(turns) + fmax(ratio(variance, ns[OLD] * ns[OLD]), 0),
+                            false };
 }
 
 static struct change join(const struct change *changes, size_t count, bool of_bounds)
@@ -143,7 +150,8 @@ struct change change_joined(const struct change *changes, size_t count)
 
 struct change change_chained(struct change first, struct change second)
 {
-    const struct change both = { first.log_speed + second.log_speed, first.variance + second.variance,
+    const struct change both = { first.log_speed + second.log_speed,
+                                 first.variance + second.variance,
                                  first.is_bound || second.is_bound };
     /* A bound holds only in its own direction. */
     bool is_void = (first.is_bound && first.log_speed * both.log_speed <= 0) ||
@@ -154,7 +162,8 @@ struct change change_chained(struct change first, struct change second)
 
 static double noise_of(struct change change)
 {
-    return isnan(change.log_speed) ? NAN : fmax(SURE_DEVIATIONS * sqrt(change.variance), LEAST_CHANGE);
+    return isnan(change.log_speed) ? NAN
+                                   : fmax(SURE_DEVIATIONS * sqrt(change.variance), LEAST_CHANGE);
 }
 
 double change_pct(struct change change)

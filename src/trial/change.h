@@ -5,7 +5,8 @@
 #include "view/run_summary.h"
 
 struct change {
-    double log_speed; /* the logarithm of the new speed over the old; NAN if there is nothing to go by */
+    double log_speed; /* the logarithm of the new speed over the old; NAN if there is nothing to go
+                         by */
     double variance;
     bool is_bound; /* the slower was cut off, so the change is at least so large */
 };

@@ -23,16 +23,16 @@ static void lose(struct monitor *monitor)
 }
 
 /* Returns the message's kind, or -1 if there is none. */
-static int hear(struct monitor *monitor, int flags)
+static int hear(struct monitor *monitor, int how)
 {
     struct monitor_message message;
     const ssize_t head = offsetof(struct monitor_message, bytes);
     if (monitor->has_ended)
         return -1;
-    ssize_t size = TEMP_FAILURE_RETRY(recv(monitor->fd, &message, sizeof message, flags));
+    ssize_t size = TEMP_FAILURE_RETRY(recv(monitor->fd, &message, sizeof message, how));
     /* That is told once if it has left a control unread, ahead of its last messages. */
     if (size < 0 && errno == ECONNRESET)
-        size = recv(monitor->fd, &message, sizeof message, flags);
+        size = recv(monitor->fd, &message, sizeof message, how);
     if (size < head) {
         if (size >= 0 || errno != EAGAIN)
             lose(monitor);

@@ -9,7 +9,7 @@
 
 struct monitor {
     pid_t pid, command;
-    int fd; /* readable when monitor_read has something to do */
+    int fd;           /* readable when monitor_read has something to do */
     uint64_t held_ns; /* its clock_held_ns, as of the last control */
     struct decoder *decoder;
     bool has_ended;         /* the command has, or could not be started */

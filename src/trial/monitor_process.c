@@ -47,7 +47,8 @@ static bool poll_source(struct watcher *watcher)
     if (result != SOURCE_SNAPSHOT)
         return !watcher->has_ended && source->deadline_ns <= clock_now();
     watcher->has_worked |= rate_steps(&watcher->snapshot) > 0;
-    watcher->has_ended = !encoder_add(watcher->encoder, &watcher->snapshot, recording, &watcher->error);
+    watcher->has_ended =
+        !encoder_add(watcher->encoder, &watcher->snapshot, recording, &watcher->error);
     for (size_t at = 0; at < recording->count; at += MESSAGE_BYTES)
         say(MESSAGE_RECORDING, 0, recording->at + at, MIN(recording->count - at, MESSAGE_BYTES));
     recording->count = 0;
@@ -59,7 +60,8 @@ static void obey(struct watcher *watcher, struct control control)
     watcher->source->class->control(watcher->source, control);
     if (control.kind == CONTROL_HOLD)
         watcher->is_held = control.value;
-    for (int i = 0; control.kind != CONTROL_HOLD && i < POLLS_FOR_A_CONTROL && poll_source(watcher); i++)
+    for (int i = 0; control.kind != CONTROL_HOLD && i < POLLS_FOR_A_CONTROL && poll_source(watcher);
+         i++)
         continue;
     say(MESSAGE_DONE, clock_held_ns(), "", 0);
 }
@@ -69,7 +71,8 @@ static void watch(struct watcher *watcher, int endings)
     const struct source *source = watcher->source;
     while (!watcher->has_ended) {
         bool has_more = !watcher->is_held && poll_source(watcher);
-        uint64_t now = clock_now(), due_ns = has_more || watcher->has_ended ? 0 : source->deadline_ns;
+        uint64_t now = clock_now(),
+                 due_ns = has_more || watcher->has_ended ? 0 : source->deadline_ns;
         struct timespec wait = clock_span(due_ns > now ? due_ns - now : 0);
         struct pollfd fds[] = { { SOCKET_FD, POLLIN, 0 },
                                 { endings, POLLIN, 0 },
@@ -100,8 +103,9 @@ static void drop_colours(char *text)
 /* The first, as the others follow from it. Only before any step, as later ones may be generated. */
 static void find_complaint(struct watcher *watcher, const struct command *command)
 {
-    static const char *const signs[] = { "error:", "error while", "error loading", "failed to alloc",
-                                         "couldn't bind", "out of memory", "unknown argument" };
+    static const char *const signs[] = { "error:",          "error while",   "error loading",
+                                         "failed to alloc", "couldn't bind", "out of memory",
+                                         "unknown argument" };
     char *log = xcalloc(1, LOG_BYTES + 1), *rest = log;
     for (size_t size = 0, got = 1; got; size += got)
         got = watcher->source->class->read_log(watcher->source, log + size, LOG_BYTES - size);
@@ -163,7 +167,8 @@ _Noreturn void monitor_process_run(int socket, struct measure_settings measure,
     struct watcher watcher = { 0 };
     int status = EXIT_FAILURE;
     watcher.encoder = encoder_open(&watcher.recording);
-    if ((watcher.source = live_open(&(struct live_settings){ .measure = measure }, &watcher.error))) {
+    if ((watcher.source =
+             live_open(&(struct live_settings){ .measure = measure }, &watcher.error))) {
         say(MESSAGE_STARTED, (uint64_t)watcher.source->command, "", 0);
         watch(&watcher, endings);
         watcher.source->class->finish(watcher.source);

@@ -19,7 +19,8 @@ static void show(struct progress *progress)
     }
     struct winsize size = { 0 };
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    text_format(line, size.ws_col ? MIN(size.ws_col, sizeof line) : 80, "%s: %s", left, progress->text);
+    text_format(line, size.ws_col ? MIN(size.ws_col, sizeof line) : 80, "%s: %s", left,
+                progress->text);
     fprintf(stderr, "\r%s\033[K", line);
 }
 

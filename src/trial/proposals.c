@@ -17,11 +17,10 @@ enum { USUAL_BATCH = 2048, USUAL_MICRO_BATCH = 512, USUAL_SLOTS = 4 };
 enum { FIRST_BUILD_WITH_FA_VALUE = 6325, FIRST_BUILD_WITH_SLOTS = 6927 };
 enum { MOST_HEADS = 128 }; /* without flash attention, each has a float for each pair of tokens */
 
-
 static const enum setting tuned[] = {
-    THREADS,   BATCH_THREADS, PARALLEL,  CONTEXT,     SHARED_CACHE, BATCH,    MICRO_BATCH, FLASH, REPACK,
-    CACHE_RAM, CHECKPOINTS,   SWA_FULL,  CACHE_K,     CACHE_V,      FIT,      GPU_SHARE,   PLACEMENT,
-    JOINT_STEPS, CACHE_PROMPT,
+    THREADS, BATCH_THREADS, PARALLEL,  CONTEXT,     SHARED_CACHE, BATCH,   MICRO_BATCH,
+    FLASH,   REPACK,        CACHE_RAM, CHECKPOINTS, SWA_FULL,     CACHE_K, CACHE_V,
+    FIT,     GPU_SHARE,     PLACEMENT, JOINT_STEPS, CACHE_PROMPT,
 };
 
 static void set(struct command *command, enum setting setting, double number)
@@ -41,7 +40,10 @@ static double number_of(const struct command *command, enum setting setting, dou
 
 static double usual_slots(const struct trial *trial)
 {
-    return trial->command.dialect & SERVER && !(figure(trial->total.setup.build) < FIRST_BUILD_WITH_SLOTS) ? USUAL_SLOTS : 1;
+    return trial->command.dialect & SERVER &&
+                   !(figure(trial->total.setup.build) < FIRST_BUILD_WITH_SLOTS)
+               ? USUAL_SLOTS
+               : 1;
 }
 
 static bool lacks_flash(const struct command *command)
@@ -60,13 +62,17 @@ static struct memory_change needs_of(const struct trial *trial, const struct com
                     fmax(ratio(wanted, context), 1);
     struct memory_change needs = {
         .tokens = fmax(wanted - context, 0),
-        .slots = fmax(number_of(command, PARALLEL, usual_slots(trial)) - fmax(or_zero(total->setup.slots), 1), 0),
-        .stops_sliding = command_value(command, SWA_FULL) && !command_value(&trial->command, SWA_FULL),
+        .slots = fmax(number_of(command, PARALLEL, usual_slots(trial)) -
+                          fmax(or_zero(total->setup.slots), 1),
+                      0),
+        .stops_sliding =
+            command_value(command, SWA_FULL) && !command_value(&trial->command, SWA_FULL),
     };
     FOR_EACH (row, total->allocations) {
         if (row->part == MEMORY_COMPUTE)
             needs.bytes += or_zero(row->bytes) * fmax(growth - 1, 0);
-        if (row->part == MEMORY_WEIGHTS && total->setup.no_repack == true && !command_value(command, REPACK))
+        if (row->part == MEMORY_WEIGHTS && total->setup.no_repack == true &&
+            !command_value(command, REPACK))
             needs.bytes += or_zero(row->bytes);
     }
     if (lacks_flash(command) && !lacks_flash(&trial->command))
@@ -91,7 +97,8 @@ bool proposal_fits_beside(const struct trial *running, const struct command *com
         own_bytes = fmax(own_bytes, memory_bytes(&running->total, pool->device, MEMORY_PARTS));
     needs.bytes += own_bytes;
     /* A wider type of cache is among the findings' advice. */
-    needs.cache_growth = command_value(command, CACHE_K) || command_value(command, CACHE_V) ? WIDENING : 0;
+    needs.cache_growth =
+        command_value(command, CACHE_K) || command_value(command, CACHE_V) ? WIDENING : 0;
     return memory_would_fit(&running->total, needs);
 }
 
@@ -106,7 +113,8 @@ static bool needs_its_batch(const struct trial *trial, enum setting setting, dou
 {
     bool has_other_input = trial->total.setup.has_pooling == true;
     FOR_EACH (word, trial->command.words)
-        has_other_input |= strstr(*word, "mmproj") || strcmp(*word, "-mm") == 0 || strstr(*word, "-hf");
+        has_other_input |=
+            strstr(*word, "mmproj") || strcmp(*word, "-mm") == 0 || strstr(*word, "-hf");
     return has_other_input && number_of(&trial->command, setting, 0) > usual;
 }
 
@@ -128,14 +136,16 @@ static void take_out(const struct trial *trial, struct command *command, enum se
         command_remove(&without, FIT);
         set(&without, CONTEXT, number_of(&without, CONTEXT, figure(trial->total.setup.context)));
     }
-    if (had_it && (context > 0 || (setting != PARALLEL && setting != GPU_SHARE)) && fits(trial, &without))
+    if (had_it && (context > 0 || (setting != PARALLEL && setting != GPU_SHARE)) &&
+        fits(trial, &without))
         command_copy(command, &without);
     command_free(&without);
 }
 
 static void take_out_all_but_threads(const struct trial *trial, struct command *command)
 {
-    static const enum setting plain[] = { PLACEMENT, JOINT_STEPS, CACHE_PROMPT, REPACK, PARALLEL, CACHE_RAM };
+    static const enum setting plain[] = { PLACEMENT, JOINT_STEPS, CACHE_PROMPT,
+                                          REPACK,    PARALLEL,    CACHE_RAM };
     for (size_t i = 0; i < COUNT_OF(plain); i++)
         take_out(trial, command, plain[i]);
     /* A quantised cache of values needs it. */
@@ -158,7 +168,8 @@ void propose_defaults(const struct trial *given, struct command *command)
 }
 
 /* Each edits a copy of the best command, and returns the share of the time that it acts on. */
-typedef double proposal(const struct tuning_state *state, const struct snapshot *total, struct command *command);
+typedef double proposal(const struct tuning_state *state, const struct snapshot *total,
+                        struct command *command);
 
 static double share_of(const struct snapshot *total, enum phase phase)
 {
@@ -176,16 +187,20 @@ static double attention_share(const struct snapshot *total)
     double share = 0;
     for (enum phase phase = PHASE_DECODE; phase <= PHASE_PREFILL; phase++)
         if (share_of(total, phase) > 0)
-            share += share_of(total, phase) * fmin(ratio(rate_attention_ns(total, phase), rate_op_ns(total, phase)), 1);
+            share += share_of(total, phase) *
+                     fmin(ratio(rate_attention_ns(total, phase), rate_op_ns(total, phase)), 1);
     return share;
 }
 
 static double within_quota(const struct snapshot *total, uint64_t cpus)
 {
-    return cpus == UNKNOWN ? NAN : fmax(fmin((double)cpus, floor(figure(total->machine.quota_permille) / 1000)), 1);
+    return cpus == UNKNOWN
+               ? NAN
+               : fmax(fmin((double)cpus, floor(figure(total->machine.quota_permille) / 1000)), 1);
 }
 
-static double follow_findings(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double follow_findings(const struct tuning_state *state, const struct snapshot *total,
+                              struct command *command)
 {
     struct remedy remedy = remedy_of_all(&state->best->findings, total);
     remedy.gap_batch = remedy.no_drafts = 0;
@@ -197,17 +212,21 @@ static double follow_findings(const struct tuning_state *state, const struct sna
     return remedy_apply(&remedy, command, (char[MESSAGE_SIZE]){ "" });
 }
 
-/* The defaults may have lost only by their threads, which take no notice of a container's limits. */
-static double other_defaults(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+/* The defaults may have lost only by their threads, which take no notice of a container's limits.
+ */
+static double other_defaults(const struct tuning_state *state, const struct snapshot *total,
+                             struct command *command)
 {
     (void)total;
     take_out_all_but_threads(state->given, command);
     return state->best == state->given ? 0.9 : 0;
 }
 
-static double thread_for_each_core(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double thread_for_each_core(const struct tuning_state *state, const struct snapshot *total,
+                                   struct command *command)
 {
-    double threads = figure(total->run.compute_threads), cores = within_quota(total, total->machine.usable_cores);
+    double threads = figure(total->run.compute_threads),
+           cores = within_quota(total, total->machine.usable_cores);
     (void)state;
     command_remove(command, BATCH_THREADS);
     set(command, THREADS, cores);
@@ -215,7 +234,8 @@ static double thread_for_each_core(const struct tuning_state *state, const struc
 }
 
 /* Short ops spend their time at the barrier, and at the memory's limit more threads only spin. */
-static double fewer_threads(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double fewer_threads(const struct tuning_state *state, const struct snapshot *total,
+                            struct command *command)
 {
     double threads = figure(total->run.compute_threads);
     const struct limit limit = limit_of(total, PHASE_DECODE);
@@ -228,7 +248,8 @@ static double fewer_threads(const struct tuning_state *state, const struct snaps
     return cpu_share(total) * share_of(total, PHASE_DECODE) * (is_small ? 0.5 : 0.2);
 }
 
-static double prompts_on_all_cpus(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double prompts_on_all_cpus(const struct tuning_state *state, const struct snapshot *total,
+                                  struct command *command)
 {
     double threads = number_of(command, BATCH_THREADS, figure(total->run.compute_threads));
     double cpus = within_quota(total, total->machine.usable_cpus);
@@ -238,7 +259,8 @@ static double prompts_on_all_cpus(const struct tuning_state *state, const struct
 }
 
 /* With a cache for each slot, a request's attention no longer passes over the others' tokens. */
-static double slot_for_each_user(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double slot_for_each_user(const struct tuning_state *state, const struct snapshot *total,
+                                 struct command *command)
 {
     double slots = figure(total->setup.slots), context = request_context(state->given);
     bool is_shared = !command_value(command, PARALLEL) || command_value(command, SHARED_CACHE);
@@ -250,7 +272,8 @@ static double slot_for_each_user(const struct tuning_state *state, const struct 
     return slots < state->users ? 1 - slots / state->users : attention_share(total);
 }
 
-static double other_attention(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double other_attention(const struct tuning_state *state, const struct snapshot *total,
+                              struct command *command)
 {
     bool is_on = strcmp(total->setup.flash_attention, "on") == 0;
     (void)state;
@@ -266,19 +289,24 @@ static double other_attention(const struct tuning_state *state, const struct sna
     return is_on ? attention_share(total) : fmax(attention_share(total), 0.1);
 }
 
-static double larger_batch(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double larger_batch(const struct tuning_state *state, const struct snapshot *total,
+                           struct command *command)
 {
-    double size = fmin(number_of(command, MICRO_BATCH, USUAL_MICRO_BATCH), number_of(command, BATCH, USUAL_BATCH));
+    double size = fmin(number_of(command, MICRO_BATCH, USUAL_MICRO_BATCH),
+                       number_of(command, BATCH, USUAL_BATCH));
     double wanted = fmax(USUAL_MICRO_BATCH, 2 * size);
-    double fullness = ratio(figure(total->tokens.prefill), figure(total->tokens.prefill_graphs) * size);
+    double fullness =
+        ratio(figure(total->tokens.prefill), figure(total->tokens.prefill_graphs) * size);
     (void)state;
     set(command, MICRO_BATCH, wanted);
     if (number_of(command, BATCH, USUAL_BATCH) < wanted)
         set(command, BATCH, wanted);
-    return fullness > 0.5 ? share_of(total, PHASE_PREFILL) * (size < USUAL_MICRO_BATCH ? 0.5 : 0.2) : 0;
+    return fullness > 0.5 ? share_of(total, PHASE_PREFILL) * (size < USUAL_MICRO_BATCH ? 0.5 : 0.2)
+                          : 0;
 }
 
-static double other_repacking(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double other_repacking(const struct tuning_state *state, const struct snapshot *total,
+                              struct command *command)
 {
     bool is_repacked = false;
     FOR_EACH (tensor, total->tensors)
@@ -292,7 +320,8 @@ static double other_repacking(const struct tuning_state *state, const struct sna
 }
 
 /* A chat that has lost its slot is then not read again. */
-static double prompt_cache(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double prompt_cache(const struct tuning_state *state, const struct snapshot *total,
+                           struct command *command)
 {
     bool was_off = command_remove(command, CACHE_PROMPT);
     if (figure(total->tokens.reprocessed) > 0 || figure(total->setup.slots) < state->users)
@@ -300,7 +329,8 @@ static double prompt_cache(const struct tuning_state *state, const struct snapsh
     return was_off * share_of(total, PHASE_PREFILL);
 }
 
-static double more_on_gpu(const struct tuning_state *state, const struct snapshot *total, struct command *command)
+static double more_on_gpu(const struct tuning_state *state, const struct snapshot *total,
+                          struct command *command)
 {
     if (total->gpus.count && total->setup.can_fit == true)
         take_out(state->best, command, GPU_SHARE);
@@ -310,9 +340,9 @@ static double more_on_gpu(const struct tuning_state *state, const struct snapsho
 bool propose_next(struct tuning_state *state, struct command *command)
 {
     static proposal *const proposals[] = {
-        follow_findings,    other_defaults,  thread_for_each_core, fewer_threads,
-        prompts_on_all_cpus, slot_for_each_user, other_attention,  larger_batch,
-        other_repacking,    prompt_cache,    more_on_gpu,
+        follow_findings,     other_defaults,     thread_for_each_core, fewer_threads,
+        prompts_on_all_cpus, slot_for_each_user, other_attention,      larger_batch,
+        other_repacking,     prompt_cache,       more_on_gpu,
     };
     struct command next = { 0 };
     double most = 0;
@@ -320,8 +350,8 @@ bool propose_next(struct tuning_state *state, struct command *command)
     for (size_t i = 0; i < COUNT_OF(proposals); i++) {
         command_copy(&next, &state->best->command);
         double worth = state->made & 1u << i ? 0 : proposals[i](state, &state->best->total, &next);
-        if (!(worth >= LEAST_WORTH && worth > most) || command_is_same(&next, &state->best->command) ||
-            !fits(state->best, &next))
+        if (!(worth >= LEAST_WORTH && worth > most) ||
+            command_is_same(&next, &state->best->command) || !fits(state->best, &next))
             continue;
         most = worth;
         chosen = 1u << i;

@@ -17,7 +17,8 @@ void round_renew(struct trials *trials)
     trials->round_seed = ++trials->seed;
 }
 
-static bool has_enough(struct trial_run *const *runs, size_t count, uint64_t had_ns, uint64_t ns, bool may_stretch)
+static bool has_enough(struct trial_run *const *runs, size_t count, uint64_t had_ns, uint64_t ns,
+                       bool may_stretch)
 {
     const struct trials *trials = runs[0]->trials;
     if (had_ns < ns)

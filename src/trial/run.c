@@ -80,14 +80,15 @@ static void judge_end(struct trial_run *run)
     else if (text_starts_with(monitor->why, "cannot "))
         run_fail(run, "%s", monitor->why);
     else if (monitor->status > SIGNALLED && sigabbrev_np(monitor->status - SIGNALLED))
-        run_fail(run, "exited: SIG%s%s%s", sigabbrev_np(monitor->status - SIGNALLED), colon, monitor->why);
+        run_fail(run, "exited: SIG%s%s%s", sigabbrev_np(monitor->status - SIGNALLED), colon,
+                 monitor->why);
     else if (monitor->status || run->trials->is_server)
         run_fail(run, "exited: status %d%s%s", monitor->status, colon, monitor->why);
     else if (run->trials->has_load)
         run_fail(run, "it ended, and had listened on no port: leave out --load");
     else if (!run->steps)
-        run_fail(run, "it ended, and no step of ggml's was seen%s%s", run->why_no_steps[0] ? ": " : "",
-                 run->why_no_steps);
+        run_fail(run, "it ended, and no step of ggml's was seen%s%s",
+                 run->why_no_steps[0] ? ": " : "", run->why_no_steps);
 }
 
 static void read_monitor(struct trial_run *run)
@@ -95,7 +96,8 @@ static void read_monitor(struct trial_run *run)
     while (monitor_read(&run->monitor, &run->incoming)) {
         struct session_engine *engine = session_engine_of(&run->engines, &run->incoming.run);
         session_engine_add(engine, &run->incoming,
-                           (struct lifetime_consumer){ take_lifetime, &(struct arrival){ run, &engine->findings } });
+                           (struct lifetime_consumer){
+                               take_lifetime, &(struct arrival){ run, &engine->findings } });
     }
     if (run->monitor.has_ended)
         judge_end(run);
@@ -114,7 +116,8 @@ static void take_signals(struct trial_run *run)
 {
     struct trials *trials = run->trials;
     struct pollfd stops = { trials->stops, POLLIN, 0 };
-    trials->is_interrupted |= read(trials->endings, &(struct signalfd_siginfo){ 0 }, sizeof(struct signalfd_siginfo)) > 0;
+    trials->is_interrupted |=
+        read(trials->endings, &(struct signalfd_siginfo){ 0 }, sizeof(struct signalfd_siginfo)) > 0;
     if (poll(&stops, 1, 0) <= 0)
         return;
     uint64_t stopped_ns = clock_now();
@@ -162,14 +165,16 @@ static void check_load(struct trial_run *run)
     const struct load_status *status = load_status(run->load);
     if (!status->failures && status->stage != LOAD_FAILED)
         return;
-    for (uint64_t until_ns = clock_now() + NS_PER_S; clock_now() < until_ns && pass(run, SLICE_NS, false);)
+    for (uint64_t until_ns = clock_now() + NS_PER_S;
+         clock_now() < until_ns && pass(run, SLICE_NS, false);)
         continue;
     run_fail(run, "%s", run->end[0] ? run->end : status->why);
 }
 
 static unsigned free_port(void)
 {
-    struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+    struct sockaddr_in address = { .sin_family = AF_INET,
+                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (bind(fd, (struct sockaddr *)&address, sizeof address) == 0)
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof address });
@@ -185,12 +190,14 @@ static bool has_word_of(const struct command *command, const char *flag)
     return has;
 }
 
-/* A trial must take no port, and no client, from the other trial or from a server that is in use. */
+/* A trial must take no port, and no client, from the other trial or from a server that is in use.
+ */
 static void move_to_port(struct command *command, unsigned port)
 {
     char change[MESSAGE_SIZE];
     bool is_known = flag_find(command->dialect, "--port", strlen("--port"));
-    TEXT_FORMAT(change, "OLLAMA_HOST=127.0.0.1:%u LLAMA_ARG_HOST=127.0.0.1 LLAMA_ARG_PORT=%u", port, port);
+    TEXT_FORMAT(change, "OLLAMA_HOST=127.0.0.1:%u LLAMA_ARG_HOST=127.0.0.1 LLAMA_ARG_PORT=%u", port,
+                port);
     if (!is_known)
         command_apply(command, change);
     if (is_known || has_word_of(command, "--host"))
@@ -212,7 +219,10 @@ static bool is_ready(struct trial_run *run, uint64_t *first_step_ns)
         check_load(run);
     if (trials->has_load && *first_step_ns && run_now(run) - *first_step_ns > LISTEN_NS)
         run_fail(run, "it listens on no port: leave out --load");
-    return !trials->has_load && !trials->is_server && run->steps;
+    /* A server warms up with a few steps, which may come before its port has been found. */
+    enum dialect dialect =
+        run->trial->command.dialect | dialect_of(run->trial->total.run.name, NULL, NULL);
+    return !trials->has_load && !trials->is_server && !(dialect & (SERVER | PYTHON)) && run->steps;
 }
 
 /* It is not held, and neither is it afterwards. */
@@ -241,7 +251,8 @@ bool run_start(struct trial_run *run, struct trials *trials, struct trial *trial
     run_free(run);
     if (trials->is_interrupted)
         return false;
-    *run = (struct trial_run){ trials, trial, .is_measured = !trials->is_server && !trials->has_load };
+    *run =
+        (struct trial_run){ trials, trial, .is_measured = !trials->is_server && !trials->has_load };
     command_copy(&command, &trial->command);
     move_to_port(&command, port);
     monitor_open(&run->monitor, &trials->measure, &command);
@@ -249,7 +260,8 @@ bool run_start(struct trial_run *run, struct trials *trials, struct trial *trial
     trials->result.loads++;
     run->load = load_open(run->monitor.command);
     run->active_ns = run_now(run);
-    for (uint64_t first_step_ns = 0; pass(run, SLICE_NS, run->monitor.command) && !is_ready(run, &first_step_ns);) {
+    for (uint64_t first_step_ns = 0;
+         pass(run, SLICE_NS, run->monitor.command) && !is_ready(run, &first_step_ns);) {
         check_activity(run);
         if (!trials->is_server)
             control(run, CONTROL_REPORT, true);
@@ -284,8 +296,9 @@ static void begin_round(struct trial_run *run)
         return;
     round_work_free(&run->work);
     run->is_measured = true;
-    load_start(run->load, (struct load_plan){ &trials->traffic, trials->round_seed, trials->chat_tokens,
-                                              .skips_idle = true, .keeps_answers = true });
+    load_start(run->load,
+               (struct load_plan){ &trials->traffic, trials->round_seed, trials->chat_tokens,
+                                   .skips_idle = true, .keeps_answers = true });
 }
 
 bool run_has_work_left(const struct trial_run *run)
@@ -301,7 +314,8 @@ void run_take_turn(struct trial_run *run, uint64_t ns)
     if (!run->began_ns)
         begin_round(run);
     uint64_t until_ns = run_now(run) + ns;
-    for (uint64_t now; (now = run_now(run)) < until_ns && run_has_work_left(run) && pass(run, until_ns - now, is_server);)
+    for (uint64_t now; (now = run_now(run)) < until_ns && run_has_work_left(run) &&
+                       pass(run, until_ns - now, is_server);)
         continue;
     if (is_server)
         check_load(run);

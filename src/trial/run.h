@@ -1,7 +1,7 @@
 /* One start of a trial's command. Between the calls here it is held: stopped, with its clocks. */
 #pragma once
 
-#include "app/session_engine.h"
+#include "findings/session_engine.h"
 #include "trial/monitor.h"
 #include "trial/trial.h"
 

@@ -37,10 +37,11 @@ struct cell change_phrase(struct change change)
     double pct = change_pct(change);
     struct cell phrase;
     if (pct >= 100)
-        TEXT_FORMAT(phrase.text, "%s%.1f times as fast", change.is_bound ? "at least " : "", 1 + pct / 100);
+        TEXT_FORMAT(phrase.text, "%s%.1f times as fast", change.is_bound ? "at least " : "",
+                    1 + pct / 100);
     else
-        TEXT_FORMAT(phrase.text, "%s%.0f%% %s", change.is_bound ? "at least " : "", MIN(fabs(pct), 99),
-                    pct > 0 ? "faster" : "slower");
+        TEXT_FORMAT(phrase.text, "%s%.0f%% %s", change.is_bound ? "at least " : "",
+                    MIN(fabs(pct), 99), pct > 0 ? "faster" : "slower");
     return phrase;
 }
 
@@ -51,9 +52,9 @@ static double ttft_ms(const struct answer *answer)
 
 static double tokens_per_s(const struct answer *answer)
 {
-    return answer->tokens > 1
-               ? ratio(answer->tokens - 1, (double)(answer->latest_ns - answer->first_ns) / NS_PER_S)
-               : NAN;
+    return answer->tokens > 1 ? ratio(answer->tokens - 1,
+                                      (double)(answer->latest_ns - answer->first_ns) / NS_PER_S)
+                              : NAN;
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -63,7 +64,8 @@ static int compare_numbers(const void *left, const void *right)
 }
 
 /* By the nearest rank. */
-static double percentile(const struct trial *trial, double (*figure_of)(const struct answer *), double pct)
+static double percentile(const struct trial *trial, double (*figure_of)(const struct answer *),
+                         double pct)
 {
     double *values = xcalloc(trial->answers.count + 1, sizeof *values);
     size_t count = 0;
@@ -81,7 +83,8 @@ static double phase_per_s(const struct trial *trial, enum phase phase)
 }
 
 /* The op that has changed most in that phase, if it is much of the change. */
-static void name_op(const struct comparison *comparison, enum phase phase, int sign, char text[MESSAGE_SIZE])
+static void name_op(const struct comparison *comparison, enum phase phase, int sign,
+                    char text[MESSAGE_SIZE])
 {
     const struct table *ops = &comparison->tables[COMPARED_OPS];
     for (size_t i = 0; i < ops->rows.count; i++) {
@@ -89,15 +92,17 @@ static void name_op(const struct comparison *comparison, enum phase phase, int s
         if (op->of_phase != phase || op->change_us * sign >= 0)
             continue;
         if (op->verdict && strcmp(op->verdict, "noise") != 0 && !(op->explains_pct < 30))
-            text_format(text, MESSAGE_SIZE, "%s; %s %s%s to %s%s a %s", text, op->op, op->estimated ? "~" : "",
-                        format_short(op->old_us, UNIT_MICROS).text, op->estimated ? "~" : "",
-                        format_short(op->new_us, UNIT_MICROS).text, phase == PHASE_GRAPH ? "graph" : "token");
+            text_format(text, MESSAGE_SIZE, "%s; %s %s%s to %s%s a %s", text, op->op,
+                        op->estimated ? "~" : "", format_short(op->old_us, UNIT_MICROS).text,
+                        op->estimated ? "~" : "", format_short(op->new_us, UNIT_MICROS).text,
+                        phase == PHASE_GRAPH ? "graph" : "token");
         return;
     }
 }
 
 /* The part of a request's wait that has changed most. Returns the phase that it is, or PHASES. */
-static enum phase name_part(const struct waits *old, const struct waits *new, int sign, char text[MESSAGE_SIZE])
+static enum phase name_part(const struct waits *old, const struct waits *new, int sign,
+                            char text[MESSAGE_SIZE])
 {
     enum phase phase = PHASES;
     double most_ns = 0;
@@ -129,13 +134,15 @@ static enum phase name_phase(const struct comparison *comparison, int sign, char
         most_us = -row->change_us * row->old_tokens * sign;
         phase = row->of_phase;
         text_format(text, MESSAGE_SIZE, "%s %s to %s a %s", row->phase,
-                    format_short(row->old_us, UNIT_MICROS).text, format_short(row->new_us, UNIT_MICROS).text,
+                    format_short(row->old_us, UNIT_MICROS).text,
+                    format_short(row->new_us, UNIT_MICROS).text,
                     phase == PHASE_GRAPH ? "graph" : "token");
     }
     return phase;
 }
 
-static void explain(const struct run_summary *old, const struct run_summary *new, int sign, char text[MESSAGE_SIZE])
+static void explain(const struct run_summary *old, const struct run_summary *new, int sign,
+                    char text[MESSAGE_SIZE])
 {
     struct comparison comparison;
     comparison_fill(&comparison, (const char *[]){ "", "" }, old, new, NULL);

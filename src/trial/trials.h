@@ -19,7 +19,7 @@ struct trials {
     /* What the runs so far have shown. */
     bool is_server, has_fixed_port;
     bool was_cut_off, ran_in_sequence, has_drafts;
-    uint64_t chat_tokens; /* 0 until the first server has said */
+    uint64_t chat_tokens;      /* 0 until the first server has said */
     uint64_t seed, round_seed; /* the last that was used, and that of the round under way */
 
     int endings, stops; /* ready when we are asked to end, and at Ctrl-Z */
@@ -41,6 +41,7 @@ enum gate { GATE_PASSED, GATE_UNJUDGED, GATE_FAILED }; /* the worst counts */
 enum gate trials_try(struct trials *trials, const char *const *changes, double max_slowdown_pct);
 
 /* What goes on now, on standard error, with the time that is left until `due_ns`. */
-PRINTF_LIKE(3) void progress_tell(struct progress *progress, uint64_t due_ns, const char *format, ...);
+PRINTF_LIKE(3)
+void progress_tell(struct progress *progress, uint64_t due_ns, const char *format, ...);
 void progress_update(struct progress *progress); /* cheap enough to call at any time */
 void progress_clear(struct progress *progress);

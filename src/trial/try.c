@@ -32,7 +32,8 @@ static bool play(struct contest *contest, uint64_t ns)
     struct trial_run runs[2] = { 0 };
     size_t first = contest->rounds % 2, second = 1 - first;
     unsigned turns = 0;
-    bool is_first = !contest->rounds, is_well = run_start(&runs[first], trials, contest->sides[first]);
+    bool is_first = !contest->rounds,
+         is_well = run_start(&runs[first], trials, contest->sides[first]);
     bool is_together = !is_first && run_has_room_for(&runs[first], &contest->sides[second]->total);
     trials->ran_in_sequence |= !is_first && !is_together && run_can_go_on(&runs[first]);
     round_renew(trials);
@@ -50,7 +51,8 @@ static bool play(struct contest *contest, uint64_t ns)
     /* One that was interrupted alone may have done other work than the one before. */
     is_well &= is_together || !trials->is_interrupted;
     for (enum phase phase = 0; phase <= PHASES && is_well; phase++)
-        contest->changes[phase][contest->rounds] = round_change(trials, &runs[OLD], &runs[NEW], phase, turns);
+        contest->changes[phase][contest->rounds] =
+            round_change(trials, &runs[OLD], &runs[NEW], phase, turns);
     contest->rounds += is_well;
     run_free(&runs[OLD]);
     run_free(&runs[NEW]);
@@ -69,7 +71,8 @@ static bool is_sure(const struct contest *contest)
     bool is_open = !change_sign(all) && !(change_noise_pct(all) <= SURE_NOISE_PCT);
     for (enum phase phase = 0; phase <= PHASES; phase++) {
         const struct change change = change_so_far(contest, phase);
-        is_open |= loss_pct(change, -1) < contest->limit_pct && loss_pct(change, 1) > contest->limit_pct;
+        is_open |=
+            loss_pct(change, -1) < contest->limit_pct && loss_pct(change, 1) > contest->limit_pct;
     }
     return !is_open;
 }
@@ -81,14 +84,18 @@ static void compare(struct contest *contest, const char *words, uint64_t later_n
     uint64_t *due_ns = &trials->progress.due_ns, pair_ns = clock_now();
     *due_ns = clock_now() + limit_ns + later_ns;
     for (bool goes_on = true; goes_on && contest->rounds < MOST_ROUNDS;) {
-        progress_tell(&trials->progress, *due_ns, "trying %s, round %zu", words, contest->rounds + 1);
+        progress_tell(&trials->progress, *due_ns, "trying %s, round %zu", words,
+                      contest->rounds + 1);
         bool is_chat = trials->is_server && trials->traffic.users;
-        goes_on = play(contest, limit_ns / (!contest->rounds ? FIRST_ROUND_PARTS : is_chat ? CHAT_PARTS : LONG_PARTS));
+        goes_on = play(contest, limit_ns / (!contest->rounds ? FIRST_ROUND_PARTS
+                                            : is_chat        ? CHAT_PARTS
+                                                             : LONG_PARTS));
         /* After the first they come in pairs, one of each order. */
         if (contest->rounds % 2 == 0)
             continue;
         uint64_t now = clock_now();
-        goes_on &= contest->rounds == 1 || (!is_sure(contest) && now + (now - pair_ns) + later_ns <= *due_ns);
+        goes_on &= contest->rounds == 1 ||
+                   (!is_sure(contest) && now + (now - pair_ns) + later_ns <= *due_ns);
         pair_ns = now;
     }
 }
@@ -107,10 +114,13 @@ static enum gate judge(const struct contest *contest, const char *words)
             continue;
         gate = GATE_FAILED;
         trials_say(trials, "%s fails: %s is %s, and --max-slowdown allows %g%%.", words,
-                   phase == PHASES ? "it" : phase_names[phase], change_phrase(change).text, contest->limit_pct);
+                   phase == PHASES ? "it" : phase_names[phase], change_phrase(change).text,
+                   contest->limit_pct);
     }
     if (gate == GATE_PASSED && worst_pct > contest->limit_pct)
-        trials_say(trials, "%s passes, but it may be %.1f%% slower, and --max-slowdown allows %g%%: give it more time with -n, or a quieter machine.",
+        trials_say(trials,
+                   "%s passes, but it may be %.1f%% slower, and --max-slowdown allows %g%%: give "
+                   "it more time with -n, or a quieter machine.",
                    words, worst_pct, contest->limit_pct);
     return trials->is_interrupted && gate == GATE_PASSED ? GATE_UNJUDGED : gate;
 }
@@ -119,12 +129,13 @@ static void tell(struct trials *trials, const char *words, struct change change)
 {
     char users[32] = "";
     if (trials->is_server && trials->traffic.users)
-        TEXT_FORMAT(users, " for %u user%s", trials->traffic.users, trials->traffic.users == 1 ? "" : "s");
+        TEXT_FORMAT(users, " for %u user%s", trials->traffic.users,
+                    trials->traffic.users == 1 ? "" : "s");
     if (change_sign(change))
         trials_say(trials, "%s is %s%s.", words, change_phrase(change).text, users);
     else if (change_verdict(change))
-        trials_say(trials, "%s changes the speed%s by no more than the noise, %.1f%%.", words, users,
-                   change_noise_pct(change));
+        trials_say(trials, "%s changes the speed%s by no more than the noise, %.1f%%.", words,
+                   users, change_noise_pct(change));
 }
 
 struct tried {
@@ -145,12 +156,15 @@ enum gate trials_try(struct trials *trials, const char *const *changes, double m
     while (all.count < count && !given.failure[0] && !trials->is_interrupted) {
         const char *change = changes[all.count];
         struct tried *tried = LIST_ADD(all);
-        struct contest contest = { trials, { &given, &tried->trial }, .limit_pct = max_slowdown_pct };
+        struct contest contest = { trials,
+                                   { &given, &tried->trial },
+                                   .limit_pct = max_slowdown_pct };
         tried->words = change_quote(trials->given.dialect, change);
         const char *name = tried->words[0] ? tried->words : "the same command";
         command_copy(&tried->trial.command, &trials->given);
         command_apply(&tried->trial.command, change);
-        compare(&contest, name, (count - all.count) * (trials->limit_ns ? trials->limit_ns : USUAL_LIMIT_NS));
+        compare(&contest, name,
+                (count - all.count) * (trials->limit_ns ? trials->limit_ns : USUAL_LIMIT_NS));
         tried->change = tried->trial.failure[0] ? NO_CHANGE_KNOWN : change_so_far(&contest, PHASES);
         tell(trials, name, tried->change);
         enum gate own = judge(&contest, name);
@@ -161,7 +175,8 @@ enum gate trials_try(struct trials *trials, const char *const *changes, double m
     FOR_EACH (tried, all) {
         if (!given.failure[0])
             trial_add_row(trials, &tried->trial, tried->words, &given, tried->change);
-        if (change_sign(tried->change) > 0 && (!best || tried->change.log_speed > best->change.log_speed))
+        if (change_sign(tried->change) > 0 &&
+            (!best || tried->change.log_speed > best->change.log_speed))
             best = tried;
     }
     words_free(&trials->result.best);

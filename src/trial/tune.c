@@ -11,15 +11,16 @@
 #define CHAT_ROUND_NS (4 * NS_PER_S)
 #define LONG_ROUND_NS (10 * NS_PER_S) /* a program's or a recording's later work may differ */
 #define LOAD_NS (2 * NS_PER_S)        /* for the time left, until one has been timed */
-#define LEADING_SHARE 0.6             /* of the noise, by which a proposal must lead to be built on */
-enum { MOST_PROPOSALS = 5 };          /* eight loads in all */
+#define LEADING_SHARE 0.6    /* of the noise, by which a proposal must lead to be built on */
+enum { MOST_PROPOSALS = 5 }; /* eight loads in all */
+enum { MOST_RECORDED_USERS = 16 };
 
 struct tuning {
     struct trials *trials;
-    struct trial all[1 + MOST_PROPOSALS]; /* the first is the command as given */
+    struct trial all[1 + MOST_PROPOSALS];      /* the first is the command as given */
     struct change changes[1 + MOST_PROPOSALS]; /* against that */
     size_t count, best;
-    size_t defaults;       /* the trial that has them */
+    size_t defaults;                   /* the trial that has them */
     struct trial_run runs[2], *leader; /* the best's, which stays loaded if there is room */
     uint64_t round_ns, load_ns;
 };
@@ -27,8 +28,9 @@ struct tuning {
 static void tell(struct tuning *tuning, const char *what, const char *words)
 {
     uint64_t left = COUNT_OF(tuning->all) - tuning->count + 2;
-    progress_tell(&tuning->trials->progress, clock_now() + left * (tuning->load_ns + 2 * tuning->round_ns),
-                  "%s%s", what, words);
+    progress_tell(&tuning->trials->progress,
+                  clock_now() + left * (tuning->load_ns + 2 * tuning->round_ns), "%s%s", what,
+                  words);
 }
 
 static uint64_t round_ns_of(const struct trials *trials)
@@ -53,7 +55,8 @@ static bool measure_given(struct tuning *tuning)
     tuning->round_ns = round_ns_of(trials);
     round_renew(trials);
     /* If it cannot stay loaded, this round is what the others are held against. */
-    round_play(tuning->leader, NULL, tuning->round_ns, !run_has_room_for(tuning->leader, &given->total));
+    round_play(tuning->leader, NULL, tuning->round_ns,
+               !run_has_room_for(tuning->leader, &given->total));
     /* A script hides whose flags it passes on. */
     if (!given->command.dialect && strcmp(given->total.run.engine, "ollama") != 0)
         given->command.dialect = dialect_of(given->total.run.name, NULL, NULL);
@@ -67,14 +70,16 @@ static void check_context(const struct trial *given, struct trial *trial)
                     (double)given->context, (double)trial->context);
 }
 
-/* A leader that is not loaded any more is judged by its last round, whose requests are used again. */
+/* A leader that is not loaded any more is judged by its last round, whose requests are used again.
+ */
 static void challenge(struct tuning *tuning, struct trial *trial)
 {
     struct trials *trials = tuning->trials;
     struct trial *best = &tuning->all[tuning->best];
     struct trial_run *leader = tuning->leader, *run = &tuning->runs[leader == tuning->runs];
     bool is_together = trials->is_server && run_can_go_on(leader) && run_warm_up(leader) &&
-                       run_has_room_for(leader, &best->total) && proposal_fits_beside(best, &trial->command);
+                       run_has_room_for(leader, &best->total) &&
+                       proposal_fits_beside(best, &trial->command);
     trials->ran_in_sequence |= !is_together && trials->is_server && !trials->is_interrupted;
     if (is_together)
         round_renew(trials);
@@ -103,10 +108,24 @@ static bool has_been_tried(const struct tuning *tuning, const struct command *co
     return has_been;
 }
 
+/* Of a recording, as far as the command as given has got. A queue that grows has no end. */
+static unsigned users_at_once(const struct tuning *tuning)
+{
+    unsigned most = tuning->trials->is_server ? tuning->trials->most_users : 0;
+    FOR_EACH (answer, tuning->all->answers) {
+        unsigned open = 0;
+        FOR_EACH (other, tuning->all->answers)
+            open += other->sent_ns <= answer->sent_ns &&
+                    (!other->ended_ns || other->ended_ns > answer->sent_ns);
+        most = tuning->trials->traffic.users ? most : MAX(most, MIN(open, MOST_RECORDED_USERS));
+    }
+    return most;
+}
+
 static void search(struct tuning *tuning)
 {
     struct trials *trials = tuning->trials;
-    struct tuning_state state = { tuning->all, .users = trials->is_server ? trials->most_users : 0 };
+    struct tuning_state state = { tuning->all, .users = users_at_once(tuning) };
     struct command command = { 0 };
     propose_defaults(tuning->all, &command);
     tuning->defaults = !has_been_tried(tuning, &command);
@@ -114,13 +133,14 @@ static void search(struct tuning *tuning)
         if (!has_been_tried(tuning, &command)) {
             struct trial *trial = &tuning->all[tuning->count];
             command_copy(&trial->command, &command);
-            tell(tuning, tuning->count == tuning->defaults ? "trying the defaults " : "trying ", proposal_words(&command).text);
+            tell(tuning, tuning->count == tuning->defaults ? "trying the defaults " : "trying ",
+                 proposal_words(&command).text);
             tuning->count++;
             challenge(tuning, trial);
         }
         state.best = &tuning->all[tuning->best];
-    } while (tuning->count < COUNT_OF(tuning->all) && !trials->is_interrupted && !state.best->failure[0] &&
-             propose_next(&state, &command));
+    } while (tuning->count < COUNT_OF(tuning->all) && !trials->is_interrupted &&
+             !state.best->failure[0] && propose_next(&state, &command));
     command_free(&command);
 }
 
@@ -153,8 +173,9 @@ static void add_rows(struct tuning *tuning)
 {
     for (size_t i = 0; i < tuning->count; i++) {
         const struct trial *trial = &tuning->all[i];
-        struct trial_row *row = trial_add_row(tuning->trials, trial, i ? proposal_words(&trial->command).text : "",
-                                              i ? tuning->all : NULL, tuning->changes[i]);
+        struct trial_row *row =
+            trial_add_row(tuning->trials, trial, i ? proposal_words(&trial->command).text : "",
+                          i ? tuning->all : NULL, tuning->changes[i]);
         TEXT_SET(row->note, !i ? "as given" : i == tuning->defaults ? "defaults" : "");
     }
 }
@@ -173,20 +194,25 @@ static void conclude(struct tuning *tuning)
         was_interrupted = trials->is_interrupted;
         gain = was_interrupted ? gain : fresh;
         if (!was_interrupted)
-            TEXT_SET(trial_add_row(trials, &winner, proposal_words(best).text, &given, gain)->note, "confirmation");
+            TEXT_SET(trial_add_row(trials, &winner, proposal_words(best).text, &given, gain)->note,
+                     "confirmation");
     }
     if (change_sign(gain) > 0) {
         words_free(&trials->result.best);
         command_mask(best, &trials->result.best);
-        trials_say(trials, was_interrupted ? "The best so far was %s, which no fresh trial has confirmed."
-                                           : "The command below is %s, in a fresh trial against yours.",
+        trials_say(trials,
+                   was_interrupted ? "The best so far was %s, which no fresh trial has confirmed."
+                                   : "The command below is %s, in a fresh trial against yours.",
                    change_phrase(gain).text);
     } else {
         trials_say(trials, "Nothing was better than the command as given%s.",
-                   was_interrupted ? ", so far" : tuning->best ? ": a fresh trial did not confirm the best" : "");
+                   was_interrupted ? ", so far"
+                   : tuning->best  ? ": a fresh trial did not confirm the best"
+                                   : "");
     }
     if (!tuning->defaults)
-        trials_say(trials, "The command as given has llama.cpp's defaults for speed, as far as memory is sure to hold them.");
+        trials_say(trials, "The command as given has llama.cpp's defaults for speed, as far as "
+                           "memory is sure to hold them.");
     run_free(&tuning->runs[0]);
     run_free(&tuning->runs[1]);
     trial_free(&winner);
@@ -196,17 +222,22 @@ static void conclude(struct tuning *tuning)
 bool trials_tune(struct trials *trials)
 {
     struct tuning *tuning = xcalloc(1, sizeof *tuning);
-    *tuning = (struct tuning){ trials, .leader = tuning->runs, .round_ns = CHAT_ROUND_NS, .load_ns = LOAD_NS };
-    bool is_measured = measure_given(tuning), is_known = tuning->all->command.dialect & (LLAMA | BENCH);
+    *tuning = (struct tuning){ trials, .leader = tuning->runs, .round_ns = CHAT_ROUND_NS,
+                               .load_ns = LOAD_NS };
+    bool is_measured = measure_given(tuning),
+         is_known = tuning->all->command.dialect & (LLAMA | BENCH);
     if (is_measured && is_known)
         search(tuning);
     add_rows(tuning);
     if (is_measured && is_known)
         conclude(tuning);
     else if (is_measured)
-        trials_say(trials, "--tune knows only llama.cpp's flags. Compare your own with --try, as in --try 'OLLAMA_NUM_PARALLEL=4' or --try '-t 2'.");
+        trials_say(trials, "--tune knows only llama.cpp's flags. Compare your own with --try, as "
+                           "in --try 'OLLAMA_NUM_PARALLEL=4' or --try '-t 2'.");
     if (trials->has_drafts || command_value(&tuning->all->command, DRAFTS))
-        trials_say(trials, "The settings for drafts were left alone, as made-up text says nothing about them.");
+        trials_say(
+            trials,
+            "The settings for drafts were left alone, as made-up text says nothing about them.");
     run_free(&tuning->runs[0]);
     run_free(&tuning->runs[1]);
     for (size_t i = 0; i < tuning->count; i++)

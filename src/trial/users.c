@@ -22,15 +22,19 @@ static void conclude(struct trials *trials)
         fitting = !row->verdict && row->users < failing ? fmax(fitting, row->users) : fitting;
     }
     char terms[96], rest[64] = "; no more were tried";
-    TEXT_FORMAT(terms, "a first token within %d s (p95) and %d tokens/s", GOOD_TTFT_MS / 1000, GOOD_PER_S);
+    TEXT_FORMAT(terms, "a first token within %d s (p95) and %d tokens/s", GOOD_TTFT_MS / 1000,
+                GOOD_PER_S);
     if (isfinite(failing))
         TEXT_FORMAT(rest, ", and %.0f do not", failing);
     if (fitting > 0)
-        trials_say(trials, "%.0f user%s %s%s.", fitting, fitting == 1 ? " gets" : "s each get", terms, rest);
+        trials_say(trials, "%.0f user%s %s%s.", fitting, fitting == 1 ? " gets" : "s each get",
+                   terms, rest);
     else if (isfinite(failing))
-        trials_say(trials, "Even %.0f user%s not get %s.", failing, failing == 1 ? " does" : "s do", terms);
+        trials_say(trials, "Even %.0f user%s not get %s.", failing, failing == 1 ? " does" : "s do",
+                   terms);
     if (fitting > 0 || isfinite(failing))
-        trials_say(trials, "These users ask again at once. People pause to read, so more of them fit.");
+        trials_say(trials,
+                   "These users ask again at once. People pause to read, so more of them fit.");
 }
 
 void trials_of_users(struct trials *trials, const unsigned *users, size_t count)
@@ -40,8 +44,8 @@ void trials_of_users(struct trials *trials, const unsigned *users, size_t count)
     struct trial_run run = { 0 };
     command_copy(&trial.command, &trials->given);
     for (size_t i = 0; i < count && !trials->is_interrupted; i++) {
-        progress_tell(&trials->progress, clock_now() + (count - i) * round_ns, "%u user%s, %zu of %zu",
-                      users[i], users[i] == 1 ? "" : "s", i + 1, count);
+        progress_tell(&trials->progress, clock_now() + (count - i) * round_ns,
+                      "%u user%s, %zu of %zu", users[i], users[i] == 1 ? "" : "s", i + 1, count);
         trials->traffic.users = users[i];
         trial.failure[0] = '\0';
         trial_clear(&trial);

@@ -24,8 +24,8 @@ static bool become_trial(pid_t monitor)
     return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == monitor;
 }
 
-static _Noreturn void run_child(const struct launch *launch, const struct launch_plan *plan, pid_t monitor, int go,
-                                int failure)
+static _Noreturn void run_child(const struct launch *launch, const struct launch_plan *plan,
+                                pid_t monitor, int go, int failure)
 {
     if (plan->output == OUTPUT_TO_LOG)
         command_terminal_enter(&launch->terminal);
@@ -134,7 +134,8 @@ static int end_command(const struct launch *launch)
 {
     int status = 0;
     signal_tree(launch->pid, SIGTERM);
-    bool has_ended = ends_within(launch->pid, launch->is_trial ? TRIAL_GRACE_MS : GRACE_MS, &status);
+    bool has_ended =
+        ends_within(launch->pid, launch->is_trial ? TRIAL_GRACE_MS : GRACE_MS, &status);
     if (!has_ended && (launch->interrupted || launch->is_trial)) {
         signal_tree(launch->pid, SIGKILL);
         has_ended = ends_within(launch->pid, GRACE_MS, &status);

@@ -1,4 +1,4 @@
-#include "app/session_engine.h"
+#include "findings/session_engine.h"
 
 struct session_engine *session_engine_of(session_engine_list *engines, const struct run *run)
 {
