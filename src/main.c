@@ -3,6 +3,7 @@
 #include "app/file_check.h"
 #include "app/modes.h"
 #include "app/span.h"
+#include "app/traffic_choice.h"
 #include "config.h"
 
 static int show(const struct options *options)
@@ -21,6 +22,18 @@ static int replay(struct options *options)
     if (status == EXIT_SUCCESS)
         status = show(options);
     history_close(history);
+    return status;
+}
+
+/* Likewise the traffic. */
+static int show_loaded(struct options options)
+{
+    struct traffic traffic = { .users = options.load.users[0] };
+    int status = options.load.recording ? traffic_read(&options, &traffic) : EXIT_SUCCESS;
+    options.traffic = &traffic;
+    if (status == EXIT_SUCCESS)
+        status = show(&options);
+    LIST_FREE(traffic.requests);
     return status;
 }
 
@@ -45,6 +58,8 @@ int main(int argc, char **argv)
         return serve_run();
     if (has_trials(&options))
         return trials_run(&options);
+    if (options.load.counts || options.load.recording)
+        return show_loaded(options);
     if (options.diff[0])
         return diff_run(&options);
     return options.replay ? replay(&options) : show(&options);

@@ -128,8 +128,10 @@ static bool is_of_history(const struct options *options, const struct named_file
     char real[PATH_MAX];
     bool is_one = realpath(is_dash(output->path) ? "/proc/self/fd/1" : output->path, real) &&
                   history_number_of(text_base_name(real));
-    const char *const folders[] = { options->replay, options->history, options->diff[0],
-                                    options->diff[1], history_of_service() };
+    const char *const folders[] = {
+        options->replay,  options->history,        options->diff[0],
+        options->diff[1], options->load.recording, history_of_service()
+    };
     for (size_t i = 0; i < COUNT_OF(folders) && identity->inode.st_nlink > 1; i++)
         is_one = is_one || history_holds(folders[i], &identity->inode);
     return is_one;
@@ -150,6 +152,7 @@ static bool check_output(const struct options *options, const struct named_file 
         const char *path, *why;
     } inputs[] = {
         { options->replay, "--replay reads it" },
+        { options->load.recording, "--load reads it" },
         { options->diff[0], "--diff reads it" },
         { options->diff[1], "--diff reads it" },
         { options->measure.command ? "-" : NULL, "it is the command's input" },

@@ -10,40 +10,16 @@
 #include "app/saving.h"
 #include "app/sources.h"
 #include "app/timeline_capture.h"
+#include "load/load_thread.h"
 #include "source/replay.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/signals.h"
 #include "util/text.h"
 
 /* A source that is never idle, such as a replay, still leaves time for keys and signals. */
 #define LONGEST_STRETCH_NS (20 * NS_PER_MS)
 #define REMINDER_NS NS_PER_S
-
-static int catch_signals(void)
-{
-    static const int endings[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        struct sigaction inherited;
-        sigaction(endings[i], NULL, &inherited);
-        if (endings[i] != SIGHUP || inherited.sa_handler != SIG_IGN) /* nohup */
-            sigaddset(&set, endings[i]);
-    }
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
-/* `how` is SIG_BLOCK or SIG_UNBLOCK. */
-static sigset_t mask_signal(int signal, int how)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, signal);
-    sigprocmask(how, &set, NULL);
-    return set;
-}
 
 static struct source *open_source(struct session *session, struct error *error)
 {
@@ -54,14 +30,29 @@ static struct source *open_source(struct session *session, struct error *error)
                             : source_open(options, capture_sink(session->capture), error);
 }
 
+static bool start_load(struct session *session, struct error *error)
+{
+    const struct traffic *traffic = session->options->traffic;
+    return !traffic ||
+           (session->load = load_thread_start(session->source->command, traffic, error));
+}
+
+/* Before the command is told to end. `why` is null unless it has ended by itself. */
+static void end_load(struct session *session, struct error *why)
+{
+    if (session->load && !load_thread_end(session->load, why ? why : &(struct error){ "" }) && why)
+        session->failed = session->load_failed = true;
+    session->load = NULL;
+}
+
 bool session_open(struct session *session, const struct options *options, struct error *error)
 {
     struct error own;
     error = error ? error : &own;
     /* A resize comes only while we wait. One just before would go unseen until the next event. */
-    mask_signal(SIGWINCH, SIG_BLOCK);
-    const sigset_t stops = mask_signal(SIGTSTP, SIG_BLOCK);
-    *session = (struct session){ .options = options, .signals = catch_signals() };
+    signals_mask(SIGWINCH, SIG_BLOCK);
+    const sigset_t stops = signals_mask(SIGTSTP, SIG_BLOCK);
+    *session = (struct session){ .options = options, .signals = signals_catch_endings() };
     session->stops = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
     session->engine = LIST_ADD(session->engines);
     session->remind_ns = NEVER;
@@ -71,7 +62,7 @@ bool session_open(struct session *session, const struct options *options, struct
     if ((session->saving = saving_open(options, error)) &&
         (session->report = report_file_open(options, error)) &&
         (session->capture = capture_open(options, error)) &&
-        (session->source = open_source(session, error)))
+        (session->source = open_source(session, error)) && start_load(session, error))
         return true;
     session_close(session);
     if (error == &own)
@@ -88,8 +79,8 @@ void session_control(struct session *session, struct control control)
 void session_suspend(struct session *session)
 {
     session_control(session, (struct control){ CONTROL_REST, true });
-    mask_signal(SIGTSTP, SIG_UNBLOCK);
-    mask_signal(SIGTSTP, SIG_BLOCK);
+    signals_mask(SIGTSTP, SIG_UNBLOCK);
+    signals_mask(SIGTSTP, SIG_BLOCK);
     session_control(session, (struct control){ CONTROL_REST, false });
 }
 
@@ -107,6 +98,7 @@ static void take_signal(struct session *session, uint32_t signal)
     if (signal == SIGINT && session->source->can.interrupt && !session->interrupted &&
         !session->stopping && !session->ended) {
         session->interrupted = true;
+        end_load(session, NULL);
         session->remind_ns = clock_now() + REMINDER_NS;
         session_control(session, (struct control){ .kind = CONTROL_INTERRUPT });
         return;
@@ -162,8 +154,19 @@ static enum session_event take(struct session *session)
     return is_report ? SESSION_REPORT : SESSION_BASELINE;
 }
 
+static void take_load_news(struct session *session)
+{
+    enum load_news news = load_thread_next(session->load, &session->pending);
+    session->has_load_news = news != LOAD_NEWS_NONE;
+    session->failed |= session->load_failed |= news == LOAD_NEWS_FAILED;
+    if (news >= LOAD_NEWS_DONE && session->options->format != FORMAT_SCREEN)
+        stop(session);
+}
+
 static bool next_message(struct session *session)
 {
+    if (session->load && session->has_load_news && !session->pending.text[0])
+        take_load_news(session);
     if (clock_now() >= session->remind_ns && !session->pending.text[0]) {
         session->remind_ns = NEVER;
         if (!session->stopping && !session->ended)
@@ -195,6 +198,7 @@ static bool poll_source(struct session *session, enum session_event *event)
     } else if (result != SOURCE_NOTHING) {
         session->failed |= result == SOURCE_FAILED;
         session->ended = true;
+        end_load(session, result == SOURCE_END && !session->stopping ? &session->pending : NULL);
     }
     return result == SOURCE_SNAPSHOT || result == SOURCE_REWOUND;
 }
@@ -202,11 +206,12 @@ static bool poll_source(struct session *session, enum session_event *event)
 /* The one place where a session waits. True if the caller has something to attend to. */
 static bool sleep_until(struct session *session, struct pollfd *extra, uint64_t deadline_ns)
 {
-    enum { SIGNALS, STOPS, SOURCE, EXTRA };
+    enum { SIGNALS, STOPS, SOURCE, LOAD, EXTRA };
     struct pollfd fds[] = {
         [SIGNALS] = { session->signals, POLLIN, 0 },
         [STOPS] = { session->stops, POLLIN, 0 },
         [SOURCE] = { session->ended ? -1 : session->source->fd, POLLIN, 0 },
+        [LOAD] = { session->load ? load_thread_fd(session->load) : -1, POLLIN, 0 },
         [EXTRA] = extra ? *extra : (struct pollfd){ -1, 0, 0 },
     };
     uint64_t now = clock_now();
@@ -219,6 +224,7 @@ static bool sleep_until(struct session *session, struct pollfd *extra, uint64_t 
     struct signalfd_siginfo signal;
     if (fds[SIGNALS].revents && read(session->signals, &signal, sizeof signal) > 0)
         take_signal(session, signal.ssi_signo);
+    session->has_load_news |= fds[LOAD].revents != 0;
     if (fds[STOPS].revents)
         session_suspend(session);
     if (extra)
@@ -274,6 +280,7 @@ void session_finish(struct session *session)
 {
     /* The same Ctrl-C may have ended the reader of our output, and so brought us here. */
     sleep_until(session, NULL, 0);
+    end_load(session, NULL);
     while (session->interrupted && !session->ended) {
         session->counted_out = false;
         if (session_wait(session, NULL, NEVER) == SESSION_MESSAGE)
@@ -304,5 +311,5 @@ int session_close(struct session *session)
     snapshot_free(&session->incoming);
     file_close(&session->signals);
     file_close(&session->stops);
-    return status ? status : session->failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return status && !session->load_failed ? status : session->failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

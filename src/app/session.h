@@ -33,12 +33,13 @@ struct session {
     struct saving *saving;
     struct timeline_capture *capture;
     struct report_file *report;
+    struct load_thread *load; /* or null */
     struct error pending;
     uint64_t reports, looked_ns;
     uint64_t remind_ns;  /* when to say that we wait for an interrupted command */
     int signals, stops;  /* ready when we are asked to end, and at Ctrl-Z */
     int64_t timeline_of; /* as the source was last told */
-    bool counted_out, interrupted, stopping, ended, end_told;
+    bool counted_out, interrupted, stopping, ended, end_told, has_load_news, load_failed;
 };
 
 /* Opens the files first and the source last, so that no command starts if a file is unwritable.

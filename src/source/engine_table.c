@@ -153,7 +153,7 @@ void engine_table_unwatch(struct engine_table *table, struct engine_entry *entry
 
 void engine_table_share_cpu(struct engine_table *table, bool counts)
 {
-    uint64_t cpu_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t cpu_ns = thread_measuring_cpu_ns();
     table->unshared_ns += (double)(cpu_ns - table->cpu_ns);
     table->cpu_ns = cpu_ns;
     table->shared_ns = clock_now();

@@ -548,6 +548,7 @@ static bool start_command(struct live *live, const struct instrument_choice *cho
     live->loaded_ns = clock_now() + LOAD_STOP_QUIET_NS;
     if (!launch_start(&live->launch, &plan, error))
         return false;
+    live->source.command = live->launch.pid;
     live->source.terminal = live->launch.terminal.master;
     listen_to(live, live->launch.load_stop.fd, NULL);
     return discovery_set_root(&live->discovery, live->launch.pid, error);

@@ -36,6 +36,7 @@ struct source {
     struct abilities can;
     int fd;                     /* poll again when this is readable; -1 for none */
     uint64_t deadline_ns;       /* or at this time on clock_now(); NEVER for none */
+    pid_t command;              /* that it has launched, or 0 */
     int terminal;               /* the command's, to write keys to; only with `can.type` */
     uint64_t position_ns;       /* of a replay's latest interval */
     bool is_live;               /* a replay is at the end of a history that is being written */
