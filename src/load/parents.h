@@ -10,6 +10,6 @@ struct seen_request {
     uint32_t client;
 };
 
-/* Sorts them by arrival and appends them to the traffic, so that a like server gets the same cache
+/* Sorts them by arrival and fills the empty traffic, so that a like server gets the same cache
  * hits. Returns the number of shared tokens that no earlier request can have had. */
 uint64_t parents_choose(struct seen_request *seen, size_t count, struct traffic *traffic);
