@@ -151,7 +151,7 @@ clang_ggml_base() {
 }
 
 # bats test_tags=clock
-@test "with apt alone and no terminal, the demo prints one short summary of a healthy engine" {
+@test "with apt alone and no terminal, the demo prints one short summary, with no fault but its queue" {
     mkdir bin
     for program in /usr/bin/* /usr/sbin/*; do [[ $program == *mamba || $program == *conda || $program == */llama-* ]] || echo "$program"; done |
         xargs -d '\n' ln -sf -t bin
@@ -161,11 +161,11 @@ clang_ggml_base() {
         [[ $stderr != *"random weights"* && $output == *"${CHAT_MODEL#*/}"* ]]
     fi
     [[ ${#lines[@]} -lt 60 && $(grep -c '^MUL_MAT ' <<<"$output") == [12] ]]
-    # Only the machine's other work may slow it.
-    run ! grep -P '^(?!contention)[a-z-]+ +[0-9.]+m?s +[A-Z]' <<<"$output"
+    # It has more users than slots. Otherwise, only the machine's other work may slow it.
+    run ! grep -P '^(?!contention|queueing)[a-z-]+ +[0-9.]+m?s +[A-Z]' <<<"$output"
 }
 
-# It watches for five seconds, and its clients have the lowest priority.
+# It watches for five seconds.
 # bats test_tags=clock
 @test "the demo chats with random weights when it cannot download its model" {
     mkdir bin

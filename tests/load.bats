@@ -89,9 +89,22 @@ replays_within_5_percent() {
     [[ $output == *"--load reads it"* ]]
 }
 
-@test "likewise on a hybrid model" {
+@test "so do a hybrid model's" {
     record "$(zoo_model qwen35)"
     replays_within_5_percent
+}
+
+@test "the screen says when a recording's requests are answered, and stays" {
+    spawn "$GGMLTOP" --record one -J -s 200 -o reports -- "${SERVER[@]}"
+    eventually complete 20 4
+    eventually answered 1
+    kill "$SPAWNED"
+    wait "$SPAWNED"
+    screen_start 100 30 sh -c '"$@"; echo status $?; sleep 60' - "$GGMLTOP" --load one -s 200 -- "${SERVER[@]}"
+    screen_shows 'load is done'
+    curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
+    screen_keys q
+    screen_shows 'status 0'
 }
 
 @test "a recording with no requests is refused before the command starts" {
@@ -117,8 +130,15 @@ port = socket.create_server(("127.0.0.1", int(sys.argv[1])), reuse_port=True); t
     [[ $output == *"listens only on 127.0.0.9"* ]]
     run -1 "$GGMLTOP" --load 1 -o /dev/null -- "${SERVER[@]}" --host "$PWD/s.sock"
     [[ $output == *"only on a unix socket"* ]]
-    run -1 "$GGMLTOP" --load 1 -o /dev/null -- "${SERVER[@]}" -m "$(zoo_folder)/raw/llama-dense.gguf"
+    LC_ALL=C sed 's/\(tokenizer\.ggml\.model.\{12\}\)test/\1none/' "$(zoo_folder)/raw/llama-dense.gguf" >mute.gguf
+    run -1 "$GGMLTOP" --load 1 -n 30 -o /dev/null -- "${SERVER[@]}" -m mute.gguf
     [[ $output == *"no tokenizer"* ]]
+}
+
+@test "an embedding server's own reason is shown" {
+    embedder=$(trained_model sentence-transformers/all-MiniLM-L6-v2) || skip "it needs Hugging Face"
+    run -1 "$GGMLTOP" --load 1 -n 30 -o /dev/null -- "${SERVER[@]}" -m "$embedder" --embeddings
+    [[ $output == *"has stopped: the server refused a request"*logits* ]]
 }
 
 @test "ollama gets text, for its first model" {

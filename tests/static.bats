@@ -103,6 +103,16 @@ four_panels_show() {
     done
 }
 
+@test "it loads a server with no name service, on IPv4 and IPv6" {
+    local address
+    for address in 127.0.0.1 ::1; do
+        spawn "$STATIC" --load 1 -s 200 -J -o "$address.json" -- "$(llama_bin)/llama-server" \
+            -m "$(model tiny)" -t 1 -c 1024 --host "$address" --port "$(free_port)" --log-disable
+        eventually holds "$address.json" 'any(.tokens.requests > 0)'
+        end_spawned
+    done
+}
+
 @test "it names users from /etc/passwd" {
     make_public
     spawn "${NOBODY[@]}" "$PUBLIC/standin" --steps 0 --pause-ms 20

@@ -22,7 +22,7 @@ static enum question take_props(const struct reply *reply)
     return service->context ? ASK_VOCABULARY : ASK_TAGS;
 }
 
-/* Any text would abort a model that has no tokenizer. */
+/* With no tokenizer, any text aborts the server, and so does the first token of an answer. */
 static enum question take_vocabulary(const struct reply *reply)
 {
     json_object *type = json_at(reply->json, "/data/0/meta/vocab_type", json_type_int);

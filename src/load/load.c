@@ -286,7 +286,11 @@ static void end_exchange(struct load *load, struct exchange *exchange)
             exchange->refusal = call_json(&exchange->call);
         protocol_explain(&error, exchange->call.status, exchange->refusal,
                          load->endpoint.settings.key, exchange->turn.text);
-        TEXT_SET(load->status.why, error.text);
+        bool may_be_interrupted = load->endpoint.settings.is_python && !exchange->refusal &&
+                                  exchange->call.status == HTTP_OK;
+        TEXT_FORMAT(load->status.why, "%s%s", error.text,
+                    may_be_interrupted ? ": for several users, add --interrupt_requests false"
+                                       : "");
     }
     load->status.failures += answer->has_failed;
     load->status.answered += !answer->has_failed;

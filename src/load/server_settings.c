@@ -124,6 +124,7 @@ bool server_settings_read(struct server_settings *settings, const struct process
     *settings = (struct server_settings){
         .context = number_of(&command, CONTEXT),
         .slots = number_of(&command, PARALLEL),
+        .is_python = command.dialect & PYTHON,
         .shares_cache = shared && !strstr(shared, "no-") &&
                         !is_spelled("0 off false disabled", shared, strlen(shared), tolower),
     };

@@ -6,7 +6,8 @@
 struct server_settings {
     char key[4096], prefix[256]; /* may be empty */
     uint64_t context, slots;     /* as given, or 0 */
-    bool shares_cache;           /* as given */
+    bool is_python;
+    bool shares_cache; /* as given */
 };
 
 bool server_settings_read(struct server_settings *settings, const struct process *process,
