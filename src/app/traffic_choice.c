@@ -35,18 +35,25 @@ static struct model_requests *model_of(struct collector *collector, const struct
     return model;
 }
 
+/* A local client's process is not seen every time. */
+static bool is_from(const struct request *request, const struct client *client)
+{
+    return strcmp(client->address, request->client) == 0 &&
+           (!client->process[0] || !request->client_process[0] ||
+            strcmp(client->process, request->client_process) == 0);
+}
+
 static uint32_t client_of(struct collector *collector, const struct request *request)
 {
     uint32_t number = 0;
-    FOR_EACH (client, collector->clients) {
-        if (number + 1 == MOST_CLIENTS || (strcmp(client->address, request->client) == 0 &&
-                                           strcmp(client->process, request->client_process) == 0))
-            return number;
+    while (number < collector->clients.count && number + 1 < MOST_CLIENTS &&
+           !is_from(request, &collector->clients.at[number]))
         number++;
-    }
-    struct client *client = LIST_ADD(collector->clients);
+    struct client *client = number < collector->clients.count ? &collector->clients.at[number]
+                                                              : LIST_ADD(collector->clients);
     memcpy(client->address, request->client, sizeof client->address);
-    memcpy(client->process, request->client_process, sizeof client->process);
+    if (request->client_process[0])
+        memcpy(client->process, request->client_process, sizeof client->process);
     return number;
 }
 

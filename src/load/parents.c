@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "util/clock.h"
 #include "util/median.h"
+
+#define SHORTEST_PAUSE_NS (20 * NS_PER_MS)
 
 enum {
     LOOK_BACK = 512,
@@ -123,6 +126,8 @@ static void link_request(struct linking *linking, size_t index)
     planned->follows = request->arrived_ns >= parent->ended_ns &&
                        (request->shared_tokens > parent->prompt_tokens ||
                         2 * request->shared_tokens >= request->prompt_tokens);
+    planned->has_no_pause = planned->follows && request->client == parent->client &&
+                            request->arrived_ns - parent->ended_ns < SHORTEST_PAUSE_NS;
     linking->joints[joint_of(request, parent)]++;
     context->has_next_turn |= is_next_turn(request, parent);
     context->fate = is_next_turn(request, parent) ? CONTINUED : MAX(context->fate, OVERWRITTEN);

@@ -12,6 +12,7 @@ enum {
     WARM_UP_PROMPT = 64,
     WARM_UP_ANSWER = 8,
     MOST_OPEN = 512,
+    LOOK_AHEAD = 512, /* a recording is in order, but for those with no pause */
 };
 
 enum lane_state { LANE_READY, LANE_OPEN, LANE_ENDED };
@@ -22,7 +23,7 @@ struct lane {
     struct token_list text;
     uint32_t children; /* of a request: those that have yet to copy from it */
 
-    uint64_t sizes, due_ns; /* of a user: the state of its random numbers, and the end of a pause */
+    uint64_t sizes, due_ns; /* a user's random numbers; and when the next turn may come */
     uint32_t asked, turns_left, chat_tokens;
 };
 
@@ -159,6 +160,8 @@ static uint64_t due_of(const struct script *script, size_t index)
     if (request->shared_tokens &&
         script->lanes[request->parent].state < (request->follows ? LANE_ENDED : LANE_OPEN))
         return NEVER;
+    if (request->has_no_pause)
+        return script->lanes[request->parent].due_ns;
     return script->start_ns + request->at_ns - MIN(script->skipped_ns, request->at_ns);
 }
 
@@ -166,14 +169,14 @@ bool script_next(struct script *script, uint64_t now, struct turn *turn, uint64_
 {
     size_t next = 0;
     *due_ns = NEVER;
-    for (size_t i = script->first_ready; i < script->count && script->open < MOST_OPEN; i++) {
+    size_t end = script->open < MOST_OPEN ? script->count : 0;
+    for (size_t i = script->first_ready; i < end; i++) {
         uint64_t due = due_of(script, i);
         if (due < *due_ns) {
             *due_ns = due;
             next = i;
+            end = MIN(end, i + LOOK_AHEAD);
         }
-        if (is_recording(script) && due != NEVER)
-            break; /* they are in order */
     }
     if (*due_ns == NEVER)
         return false;

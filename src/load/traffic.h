@@ -13,6 +13,7 @@ struct planned_request {
     uint32_t shared_tokens, parent; /* it begins with that earlier one's prompt and then answer */
     uint32_t client;                /* numbered from 0 */
     bool follows;                   /* it is not sent before that answer is whole */
+    bool has_no_pause;              /* then at once, whatever `at_ns` says: as a program asks */
 };
 
 struct traffic {

@@ -4,6 +4,7 @@
 #include "load/parents.h"
 #include "load/protocol.h"
 #include "unit.h"
+#include "util/clock.h"
 
 static struct traffic traffic;
 static struct token_list words;
@@ -22,11 +23,13 @@ static int tear_down(__attribute__((unused)) void **state)
     return 0;
 }
 
-/* It takes 10 from its arrival. */
+/* Times are in seconds. It takes 10 from its arrival. */
 static struct seen_request seen(uint64_t at, uint32_t shared, uint32_t prompt, uint32_t answer,
                                 uint32_t client)
 {
-    return (struct seen_request){ at, at, at + 10, prompt, answer, shared, client };
+    return (struct seen_request){ at * NS_PER_S, at * NS_PER_S, (at + 10) * NS_PER_S,
+                                  prompt,        answer,        shared,
+                                  client };
 }
 
 #define CHOOSE(...)                                                                                \
@@ -46,7 +49,7 @@ TEST(a_turn_follows_the_context_that_it_continues)
     assert_int_equal(CHOOSE(seen(1020, 119, 150, 9, 0), seen(1000, 0, 100, 20, 0),
                             seen(1001, 0, 200, 20, 0), seen(1021, 196, 260, 9, 0)),
                      0);
-    assert_int_equal(traffic.requests.at[2].at_ns, 20);
+    assert_int_equal(traffic.requests.at[2].at_ns, 20 * NS_PER_S);
     assert_parent(2, 0, 119, true);
     assert_parent(3, 1, 196, true);
 }
@@ -90,20 +93,36 @@ TEST(a_recorded_request_waits_for_its_time_and_its_parent_and_shares_just_so_muc
     struct token_list whole = { 0 };
     uint64_t due;
     assert_true(script_next(script, 0, &first, &due));
-    assert_false(script_next(script, 50, &second, &due));
-    assert_int_equal(due, 900);
+    assert_false(script_next(script, 50 * NS_PER_S, &second, &due));
+    assert_int_equal(due, 900 * NS_PER_S);
     token_list_fill(first.text, 120, &words, 0, 1);
     token_list_copy(&whole, first.text, SIZE_MAX);
-    script_end_turn(script, &first, 60, false);
-    assert_true(script_next(script, 60, &second, &due));
+    script_end_turn(script, &first, 60 * NS_PER_S, false);
+    assert_true(script_next(script, 60 * NS_PER_S, &second, &due));
     assert_int_equal(second.text->ends.count, 150);
     assert_int_equal(common_length(second.text, &whole), 110);
-    script_end_turn(script, &second, 70, false);
-    assert_true(script_next(script, 70, &third, &due));
+    script_end_turn(script, &second, 70 * NS_PER_S, false);
+    assert_true(script_next(script, 70 * NS_PER_S, &third, &due));
     assert_false(script_is_over(script));
-    script_end_turn(script, &third, 80, false);
+    script_end_turn(script, &third, 80 * NS_PER_S, false);
     assert_true(script_is_over(script));
     token_list_free(&whole);
+    script_close(script);
+}
+
+TEST(only_a_turn_that_had_no_pause_is_sent_before_its_time)
+{
+    CHOOSE(seen(0, 0, 100, 20, 0), seen(9, 0, 30, 1, 1), seen(10, 119, 150, 9, 0),
+           seen(21, 158, 200, 9, 0));
+    struct script *script = script_open((struct load_plan){ .traffic = &traffic }, &words, 0);
+    struct turn turn;
+    uint64_t due;
+    for (size_t lane = 0; lane <= 2; lane += 2) {
+        assert_true(script_next(script, lane, &turn, &due));
+        assert_int_equal(turn.lane, lane);
+        script_end_turn(script, &turn, lane + 1, false);
+    }
+    assert_false(script_next(script, 4, &turn, &due));
     script_close(script);
 }
 
@@ -163,6 +182,7 @@ int main(void)
         CASE(a_client_s_own_context_comes_first),
         CASE(nothing_is_shared_of_an_answer_yet_to_come_or_from_before_the_recording),
         CASE(a_recorded_request_waits_for_its_time_and_its_parent_and_shares_just_so_much),
+        CASE(only_a_turn_that_had_no_pause_is_sent_before_its_time),
         CASE(a_user_s_sizes_go_by_the_seed_alone_and_fit_the_context),
         CASE(an_error_quotes_no_key_and_no_text),
     };
