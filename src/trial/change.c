@@ -90,7 +90,7 @@ struct change change_in_waits(const struct round_work *old, const struct round_w
     struct change change = NO_CHANGE_KNOWN;
     for (enum grade grade = 0; grade < GRADES && isnan(change.log_speed); grade++) {
         const wait_list *pairs = &graded[grade];
-        size_t left_out = grade == BOTH_WHOLE && pairs->count >= 3 * (size_t)users ? users : 0;
+        size_t left_out = grade == BOTH_WHOLE && pairs->count >= 2 * (size_t)users ? users : 0;
         if (!pairs->count)
             continue;
         change = change_of_pairs(pairs->at + left_out, pairs->count - left_out, users);

@@ -5,29 +5,31 @@
 /* A machine's speed drifts by 10% and more within seconds, and turns this short share that out. */
 #define TURN_NS (100 * NS_PER_MS)
 #define LONE_TURN_NS (500 * NS_PER_MS)
-enum {
-    FEW_ANSWERS = 4,
-    ANSWERS_OF_A_USER = 3,
-    LONGEST_STRETCH = 8, /* of a round that has had too few */
-    FAR_AHEAD = 3,       /* so many times the other's answers leave no doubt */
-};
+/* Of a round in which a server has answered too few requests: to get enough, and to get any. */
+#define USUAL_STRETCH 2
+#define LONGEST_STRETCH 16
+#define FAR_AHEAD 3 /* so many times the other's answers leave no doubt */
 
 void round_renew(struct trials *trials)
 {
     trials->round_seed = ++trials->seed;
 }
 
-static bool has_enough(struct trial_run *const *runs, size_t count, uint64_t had_ns, uint64_t ns,
+static bool has_enough(struct trial_run *const *runs, size_t count, double stretch,
                        bool may_stretch)
 {
     const struct trials *trials = runs[0]->trials;
-    if (had_ns < ns)
+    if (stretch < 1)
         return false;
-    if (!trials->is_server || !may_stretch || trials->limit_ns || had_ns >= LONGEST_STRETCH * ns)
+    if (!trials->is_server || !may_stretch || trials->limit_ns || stretch >= LONGEST_STRETCH)
         return true;
-    size_t wanted = MAX(FEW_ANSWERS, ANSWERS_OF_A_USER * (size_t)trials->traffic.users);
-    size_t one = run_answered(runs[0]), other = run_answered(runs[count - 1]);
-    return MIN(one, other) >= wanted || MAX(one, other) >= MAX(wanted, FAR_AHEAD * MIN(one, other));
+    size_t users = MAX(trials->traffic.users, 2), one = run_answered(runs[0]),
+           other = run_answered(runs[count - 1]);
+    /* Each user's first request counts for nothing, as those all come at once. */
+    if (stretch >= USUAL_STRETCH)
+        return MAX(one, other) >= 2 * users;
+    return MIN(one, other) >= 3 * users ||
+           MAX(one, other) >= MAX(2 * users, FAR_AHEAD * MIN(one, other));
 }
 
 unsigned round_play(struct trial_run *one, struct trial_run *other, uint64_t ns, bool may_stretch)
@@ -47,7 +49,8 @@ unsigned round_play(struct trial_run *one, struct trial_run *other, uint64_t ns,
             working++;
             next = next && run_round_ns(next) <= run_round_ns(runs[i]) ? next : runs[i];
         }
-        if (!next || has_failed || has_enough(runs, count, run_round_ns(next), ns, may_stretch))
+        if (!next || has_failed ||
+            has_enough(runs, count, (double)run_round_ns(next) / (double)ns, may_stretch))
             break;
         /* Of unequal lengths, so that nothing periodic falls into the turns of one. */
         uint64_t turn_ns = TURN_NS * (80 + turn * 17 % 41) / 100;

@@ -92,7 +92,7 @@ static void name_op(const struct comparison *comparison, enum phase phase, int s
         if (op->of_phase != phase || op->change_us * sign >= 0)
             continue;
         if (op->verdict && strcmp(op->verdict, "noise") != 0 && !(op->explains_pct < 30))
-            text_format(text, MESSAGE_SIZE, "%s; %s %s%s to %s%s a %s", text, op->op,
+            text_format(text, MESSAGE_SIZE, "%s, and %s from %s%s to %s%s a %s", text, op->op,
                         op->estimated ? "~" : "", format_short(op->old_us, UNIT_MICROS).text,
                         op->estimated ? "~" : "", format_short(op->new_us, UNIT_MICROS).text,
                         phase == PHASE_GRAPH ? "graph" : "token");
@@ -115,7 +115,7 @@ static enum phase name_part(const struct waits *old, const struct waits *new, in
         phase = part == TIME_PREFILL || part == TIME_SHARED ? PHASE_PREFILL
                 : part == TIME_DECODE                       ? PHASE_DECODE
                                                             : PHASES;
-        text_format(text, MESSAGE_SIZE, "%s %s to %s a request", time_part_names[part],
+        text_format(text, MESSAGE_SIZE, "%s went from %s to %s a request", time_part_names[part],
                     format_short(old_ns / NS_PER_MS, UNIT_MILLIS).text,
                     format_short(new_ns / NS_PER_MS, UNIT_MILLIS).text);
     }
@@ -133,7 +133,7 @@ static enum phase name_phase(const struct comparison *comparison, int sign, char
             continue;
         most_us = -row->change_us * row->old_tokens * sign;
         phase = row->of_phase;
-        text_format(text, MESSAGE_SIZE, "%s %s to %s a %s", row->phase,
+        text_format(text, MESSAGE_SIZE, "%s went from %s to %s a %s", row->phase,
                     format_short(row->old_us, UNIT_MICROS).text,
                     format_short(row->new_us, UNIT_MICROS).text,
                     phase == PHASE_GRAPH ? "graph" : "token");

@@ -10,7 +10,6 @@
 
 #define CHAT_ROUND_NS (4 * NS_PER_S)
 #define LONG_ROUND_NS (10 * NS_PER_S) /* a program's or a recording's later work may differ */
-#define LOAD_NS (2 * NS_PER_S)        /* for the time left, until one has been timed */
 #define LEADING_SHARE 0.6    /* of the noise, by which a proposal must lead to be built on */
 enum { MOST_PROPOSALS = 5 }; /* eight loads in all */
 enum { MOST_RECORDED_USERS = 16 };
@@ -22,14 +21,14 @@ struct tuning {
     size_t count, best;
     size_t defaults;                   /* the trial that has them */
     struct trial_run runs[2], *leader; /* the best's, which stays loaded if there is room */
-    uint64_t round_ns, load_ns;
+    uint64_t round_ns;
+    uint64_t trial_ns; /* that one is expected to take, for the time left */
 };
 
 static void tell(struct tuning *tuning, const char *what, const char *words)
 {
     uint64_t left = COUNT_OF(tuning->all) - tuning->count + 2;
-    progress_tell(&tuning->trials->progress,
-                  clock_now() + left * (tuning->load_ns + 2 * tuning->round_ns), "%s%s", what,
+    progress_tell(&tuning->trials->progress, clock_now() + left * tuning->trial_ns, "%s%s", what,
                   words);
 }
 
@@ -51,8 +50,8 @@ static bool measure_given(struct tuning *tuning)
     tuning->count = 1;
     if (!run_start(tuning->leader, trials, given))
         return false;
-    tuning->load_ns = clock_now() - start_ns;
     tuning->round_ns = round_ns_of(trials);
+    tuning->trial_ns = clock_now() - start_ns + 2 * tuning->round_ns;
     round_renew(trials);
     /* If it cannot stay loaded, this round is what the others are held against. */
     round_play(tuning->leader, NULL, tuning->round_ns,
@@ -136,7 +135,9 @@ static void search(struct tuning *tuning)
             tell(tuning, tuning->count == tuning->defaults ? "trying the defaults " : "trying ",
                  proposal_words(&command).text);
             tuning->count++;
+            uint64_t start_ns = clock_now();
             challenge(tuning, trial);
+            tuning->trial_ns = (tuning->trial_ns + clock_now() - start_ns) / 2;
         }
         state.best = &tuning->all[tuning->best];
     } while (tuning->count < COUNT_OF(tuning->all) && !trials->is_interrupted &&
@@ -150,7 +151,7 @@ static struct change confirm(struct tuning *tuning, struct trial *winner, struct
     struct trials *trials = tuning->trials;
     struct trial_run *new = &tuning->runs[0], *old = &tuning->runs[1];
     uint64_t ns = tuning->round_ns * 3 / 2;
-    progress_tell(&trials->progress, clock_now() + 2 * (tuning->load_ns + ns), "confirming %s",
+    progress_tell(&trials->progress, clock_now() + tuning->trial_ns * 3 / 2, "confirming %s",
                   proposal_words(&winner->command).text);
     run_free(old);
     round_renew(trials);
