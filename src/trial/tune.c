@@ -224,7 +224,7 @@ bool trials_tune(struct trials *trials)
 {
     struct tuning *tuning = xcalloc(1, sizeof *tuning);
     *tuning = (struct tuning){ trials, .leader = tuning->runs, .round_ns = CHAT_ROUND_NS,
-                               .load_ns = LOAD_NS };
+                               .trial_ns = 3 * CHAT_ROUND_NS };
     bool is_measured = measure_given(tuning),
          is_known = tuning->all->command.dialect & (LLAMA | BENCH);
     if (is_measured && is_known)
