@@ -35,6 +35,8 @@ class Plan:
     threads: int
     seconds: float  # for each row
     rounds: int
+    models: list[str]  # of chats.MODELS
+    poor_lines: list[int]  # from 1
 
 
 def output_of(command: Command) -> str:

@@ -1,5 +1,7 @@
 /* With SLOWER="COUNT PERIOD PERCENT MS", so many of ggml's graphs in each period take longer: by
- * that share of what they took, whatever the machine's speed is just then, and by those ms. */
+ * that share of what they took, whatever the machine's speed is just then, and by those ms.
+ * It goes by the thread's CPU time, so that time for which the engine was stopped does not count.
+ */
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -9,7 +11,7 @@
 static long now_ns(void)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
