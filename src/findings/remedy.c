@@ -170,7 +170,9 @@ bool remedy_apply(const struct remedy *remedy, struct command *command, char cha
     }
     if (remedy->swa_full)
         set(&edit, SWA_FULL, "");
-    if (remedy->repack && command_remove(command, REPACK) && remedy->has_repack_flag)
+    if (remedy->repack)
+        command_remove(command, REPACK);
+    if (remedy->repack && remedy->has_repack_flag)
         add_to_change(&edit, REPACK, command->dialect == BENCH ? "1" : "", text);
     if (remedy->fit && flag_for(command->dialect, FIT)) {
         command_remove(command, GPU_SHARE);

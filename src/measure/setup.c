@@ -43,6 +43,7 @@ void setup_take_survey(const struct survey *survey, const struct settings *setti
 void setup_report(const struct engine_settings *asked, struct snapshot *snapshot)
 {
     struct setup *setup = &snapshot->setup;
+    snapshot->invocation = asked->invocation;
     setup->build = asked->build;
     setup->can_fit = asked->can_fit;
     setup->splits_rows = asked->splits_rows;

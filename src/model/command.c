@@ -19,8 +19,11 @@ void words_add(word_list *words, const char *word)
 
 void words_free(word_list *words)
 {
-    FOR_EACH (word, *words)
+    FOR_EACH (word, *words) {
+        if (*word)
+            explicit_bzero(*word, strlen(*word)); /* it may be a secret */
         free(*word);
+    }
     LIST_FREE(*words);
 }
 
@@ -47,7 +50,7 @@ static void insert(word_list *words, size_t index, const char *word)
     words->at[index] = added;
 }
 
-static bool is_variable(const char *word)
+bool word_is_variable(const char *word)
 {
     return word[0] != '=' && !isdigit((unsigned char)word[0]) &&
            word[strspn(word, NAME_BYTES)] == '=';
@@ -152,11 +155,21 @@ static bool split(const char *change, struct command *parts)
                 word[length++] = *at;
         }
         word[length] = '\0';
-        words_add(!parts->words.count && is_variable(word) ? &parts->variables : &parts->words,
+        words_add(!parts->words.count && word_is_variable(word) ? &parts->variables : &parts->words,
                   word);
     }
     free(word);
     return !quote;
+}
+
+void command_parse(struct command *command, const char *line)
+{
+    struct command parts = { 0 };
+    split(line + (text_starts_with(line, "env ") ? strlen("env ") : 0), &parts);
+    LIST_ADD(parts.words);
+    command_init(command, parts.words.at);
+    command->variables = parts.variables;
+    words_free(&parts.words);
 }
 
 bool change_is_whole(const char *change)
@@ -280,12 +293,26 @@ static bool is_mask(const char *word)
 }
 
 /* A sentence or a script, as opposed to a path with a space in it, or a URL with a login in it. */
-static bool looks_private(const char *word)
+static bool looks_private(const char *word, bool names_a_place)
 {
     static const char *const paths[] = { "*.gguf", "*.bin", NULL };
     static const char *const urls[] = { "*://*@*", "*://*[?]*", NULL };
-    bool is_path = matches_any(word, paths) && !strstr(word, " -") && !strchr(word, '=');
+    bool is_path = (matches_any(word, paths) || (names_a_place && *word == '/')) &&
+                   !strstr(word, " -") && !strchr(word, '=');
     return (strpbrk(word, " \t\n{") && !is_path) || matches_any(word, urls);
+}
+
+static bool names_place(const char *name)
+{
+    static const char *const places[] = { "*file",   "*path",  "*dir",   "-m",    "-md",
+                                          "-mm",     "-f",     "*model", "*lora", "*mmproj",
+                                          "*models", "*cache", NULL };
+    return matches_any(name, places);
+}
+
+static bool is_number(const char *value)
+{
+    return !value[strspn(value, "0123456789.,-")];
 }
 
 /* Of a flag or a variable of any program. */
@@ -295,71 +322,137 @@ static bool names_private(const char *name, const char *value)
     static const char *const secrets[] = { "*key",   "*keys",  "*key[-_]*", "*secret*", "*pass*",
                                            "*auth*", "*token", "*cred*",    NULL };
     static const char *const texts[] = { "*prompt*", "-p", "*message*", "*text", "*token*", NULL };
-    bool is_number = !value[strspn(value, "0123456789.,-")];
     return !matches_any(name, places) &&
-           (matches_any(name, secrets) || (!is_number && matches_any(name, texts)));
+           (matches_any(name, secrets) || (!is_number(value) && matches_any(name, texts)));
 }
 
-/* Appends the word as it may be shown, and what it hides to `hidden`. `flag` is the word before, if
- * that takes this one as its value. */
-static void mask_word(const char *flag, const char *word, enum dialect dialect, word_list *shown,
-                      word_list *hidden)
+static const struct flag *flag_named(enum dialect dialect, const char *name)
 {
-    bool is_joined = !flag && (is_variable(word) || (word[0] == '-' && strchr(word, '=')));
+    for (const struct flag *flag = flags; flag->names; flag++)
+        if (flag->variable && strcmp(flag->variable, name) == 0)
+            return flag;
+    return flag_find(dialect ? dialect : LLAMA, name, strlen(name));
+}
+
+static bool is_harmless(const struct flag *known, const char *name, const char *value)
+{
+    enum { LONGEST_NUMBER = 16, LONGEST_FLAG = 48 };
+    static const char *const names[] = {
+        "-hf",      "-hf[rf]", "*hf?repo", "*model?url", "*model?alias", "*format",
+        "*pooling", "*-mode",  "*numa",    "*scaling",   "*samplers",    "*rpc",
+        "*devices", "*_host",  "*alive",   "OMP_*",      "-o",           NULL,
+    };
+    static const char switches[] = "on off auto true false none all serve server bench cli";
+    size_t length = strlen(value);
+    if (!*name && *value == '-')
+        return length <= LONGEST_FLAG && !value[strspn(value, NAME_BYTES "-")];
+    return known || (is_number(value) && length <= LONGEST_NUMBER) ||
+           is_spelled(switches, value, length, tolower) || names_place(name) ||
+           matches_any(name, names) || text_ends_with(value, ".gguf");
+}
+
+struct masking {
+    bool is_strict;
+    word_list shown, hidden;
+    bool has_relative_path;
+};
+
+/* Appends the word as it may be shown, and what that hides. `flag` is the word before, if that
+ * takes this one as its value. */
+static void mask_word(const char *flag, const char *word, enum dialect dialect,
+                      struct masking *masking)
+{
+    bool is_joined = !flag && (word_is_variable(word) || (word[0] == '-' && strchr(word, '=')));
     const char *value = is_joined ? strchr(word, '=') + 1 : word;
     char *name = xcheck(is_joined ? strndup(word, strcspn(word, "=")) : strdup(flag ? flag : ""));
-    const struct flag *known = flag_find(dialect ? dialect : LLAMA, name, strlen(name));
+    /* A sentence may begin with a dash, and have a = in it. */
+    if (is_joined && name[strspn(name, NAME_BYTES "-.")]) {
+        is_joined = false;
+        value = word;
+        name[0] = '\0';
+    }
+    const struct flag *known = flag_named(dialect, name);
     bool is_private =
-        (known && dialect && known->setting >= PRIVATE_TEXT) ||
-        (known && known->setting >= PRIVATE_TEXT && !isdigit((unsigned char)*value)) ||
-        names_private(name, value) || looks_private(value);
+        (known && known->setting >= PRIVATE_TEXT && (dialect || !isdigit((unsigned char)*value))) ||
+        names_private(name, value) || looks_private(value, names_place(name)) ||
+        (masking->is_strict && !is_harmless(known, name, value));
     const char *label = name + strspn(name, "-");
+    masking->has_relative_path |= *value && *value != '/' &&
+                                  strcmp(value, "llama_cpp.server") != 0 &&
+                                  (names_place(name) || text_ends_with(value, ".gguf"));
     if (!is_private || !*value || is_mask(value)) {
-        words_add(shown, word);
+        words_add(&masking->shown, word);
     } else {
-        words_add(hidden, value);
-        *LIST_ADD(*shown) =
+        words_add(&masking->hidden, value);
+        *LIST_ADD(masking->shown) =
             xasprintf("%s%s<%s>", is_joined ? name : "", is_joined ? "=" : "",
                       strlen(label) > 3 && !label[strspn(label, NAME_BYTES "-")] ? label : "text");
     }
     free(name);
 }
 
-static void mask(const struct command *command, word_list *shown, word_list *hidden)
+/* It shows a word for each variable, and then one for each word. */
+static struct masking mask(const struct command *command, bool is_strict)
 {
+    struct masking masking = { .is_strict = is_strict };
     FOR_EACH (variable, command->variables)
-        mask_word(NULL, *variable, command->dialect, shown, hidden);
+        mask_word(NULL, *variable, command->dialect, &masking);
     for (size_t i = 0; i < command->words.count;) {
         enum dialect dialect = i < command->first_flag ? FOREIGN : command->dialect;
         const struct item item = item_at(&command->words, i, dialect ? dialect : LLAMA);
-        if (i == 0 && command->first_flag)
-            words_add(shown, item.name);
-        else
-            mask_word(NULL, item.name, dialect, shown, hidden);
+        if (i == 0 && command->first_flag) {
+            words_add(&masking.shown, item.name);
+            masking.has_relative_path |= item.name[0] != '/' && strchr(item.name, '/');
+        } else {
+            mask_word(NULL, item.name, dialect, &masking);
+        }
         if (item.words > 1)
-            mask_word(item.name, item.value, dialect, shown, hidden);
+            mask_word(item.name, item.value, dialect, &masking);
         i += item.words;
     }
+    return masking;
+}
+
+static void masking_free(struct masking *masking)
+{
+    words_free(&masking->shown);
+    words_free(&masking->hidden);
 }
 
 void command_mask(const struct command *command, word_list *shown)
 {
-    word_list hidden = { 0 };
+    struct masking masking = mask(command, false);
     if (command->variables.count)
         words_add(shown, "env");
-    mask(command, shown, &hidden);
-    words_free(&hidden);
+    FOR_EACH (word, masking.shown)
+        words_add(shown, *word);
+    masking_free(&masking);
+}
+
+void command_hide(struct command *command)
+{
+    struct masking masking = mask(command, true);
+    size_t variables = command->variables.count;
+    command_free(command);
+    for (size_t i = 0; i < masking.shown.count; i++)
+        words_add(i < variables ? &command->variables : &command->words, masking.shown.at[i]);
+    masking_free(&masking);
+}
+
+bool command_has_relative_path(const struct command *command)
+{
+    struct masking masking = mask(command, false);
+    masking_free(&masking);
+    return masking.has_relative_path;
 }
 
 void command_mask_in(const struct command *command, char *text)
 {
-    word_list shown = { 0 }, hidden = { 0 };
-    mask(command, &shown, &hidden);
-    FOR_EACH (secret, hidden)
+    struct masking masking = mask(command, false);
+    FOR_EACH (secret, masking.hidden)
         for (char *at = text; (at = strstr(at, *secret)); at += strlen(*secret))
             memset(at, '*', strlen(*secret));
-    words_free(&shown);
-    words_free(&hidden);
+    masking_free(&masking);
 }
 
 static void quote(FILE *out, const char *word)
@@ -397,12 +490,10 @@ char *words_quote(const word_list *shown)
 char *change_quote(enum dialect dialect, const char *change)
 {
     struct command parts = { .dialect = dialect };
-    word_list shown = { 0 }, hidden = { 0 };
     split(change, &parts);
-    mask(&parts, &shown, &hidden);
-    char *line = words_quote(&shown);
-    words_free(&shown);
-    words_free(&hidden);
+    struct masking masking = mask(&parts, false);
+    char *line = words_quote(&masking.shown);
+    masking_free(&masking);
     command_free(&parts);
     return line;
 }

@@ -8,6 +8,7 @@ typedef LIST_OF(char *) word_list; /* owns them */
 
 void words_add(word_list *words, const char *word);
 void words_free(word_list *words);
+bool word_is_variable(const char *word); /* NAME=VALUE */
 
 /* Zeroed, it is empty. */
 struct command {
@@ -19,6 +20,7 @@ struct command {
 
 /* `words` ends with a null. The dialect is of the first known program among them. */
 void command_init(struct command *command, char *const *words);
+void command_parse(struct command *command, const char *line);     /* of words_quote */
 void command_copy(struct command *to, const struct command *from); /* `to` may be in use */
 void command_free(struct command *command);
 bool command_is_same(const struct command *one, const struct command *other);
@@ -42,6 +44,12 @@ const char *command_value(const struct command *command, enum setting setting);
 /* Appends the words that would run it, beginning with env if it has variables. In the place of each
  * secret or prompt is a mask such as <api-key>. A mask stays as it is. */
 void command_mask(const struct command *command, word_list *shown);
+
+/* For another's command, of a known dialect: masks every value that is not known to be harmless. */
+void command_hide(struct command *command);
+
+/* Whether it may depend on the folder that it is run in. */
+bool command_has_relative_path(const struct command *command);
 
 /* Overwrites what command_mask would hide, wherever the text has it. */
 void command_mask_in(const struct command *command, char *text);

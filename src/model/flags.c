@@ -74,7 +74,7 @@ const struct flag flags[] = {
     { API_KEY_FILE, SERVER, "--api-key-file", "LLAMA_ARG_API_KEY_FILE" },
     { API_KEY, LLAMA, "--api-key", "LLAMA_API_KEY" },
     { FREE_TEXT, LLAMA, "-a --alias", NULL },
-    { PRIVATE_TEXT, LLAMA, "-hft --hf-token", NULL },
+    { PRIVATE_TEXT, LLAMA | BENCH, "-hft --hf-token", NULL },
     { PRIVATE_TEXT, LLAMA, "-p --prompt", NULL },
     { PRIVATE_TEXT, LLAMA, "-sys --system-prompt", NULL },
     { PRIVATE_TEXT, LLAMA, "-r --reverse-prompt", NULL },

@@ -48,6 +48,7 @@ const struct part snapshot_parts[] = {
     PART(pools, pool, true),
     PART(stamp, stamp, false),
     PART(findings, recorded_finding, true),
+    PART(invocation, invocation, false),
     { 0 },
 };
 

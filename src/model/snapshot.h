@@ -5,6 +5,7 @@
 #include "model/gpu.h"
 #include "model/histogram.h"
 #include "model/history.h"
+#include "model/invocation.h"
 #include "model/machine.h"
 #include "model/memory.h"
 #include "model/request.h"
@@ -205,6 +206,7 @@ struct snapshot {
     struct tokens tokens;
     struct cost cost;
     struct setup setup;
+    struct invocation invocation;
     struct machine machine;
     struct reload reload;
     struct waits waits;

@@ -12,6 +12,7 @@
 #include "output/report.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "view/advice.h"
 #include "view/headline.h"
 #include "view/limit.h"
 #include "view/tokens.h"
@@ -167,7 +168,7 @@ static bool has_own_place(const struct table_class *class)
             return true;
     return class == &findings_table || class == &cleared_findings_table ||
            class == &token_time_table || class == &requests_table || class == &clients_table ||
-           class == &memory_table;
+           class == &memory_table || class == &advice_table;
 }
 
 static void write_engine(const struct html *html, const struct page *page,

@@ -5,6 +5,7 @@
 #include "output/html_table.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "view/advice.h"
 #include "view/end.h"
 #include "view/findings.h"
 #include "view/limit.h"
@@ -166,6 +167,15 @@ void html_write_findings(const struct html *html, const struct scope *scope)
                  finding_times(finding, scope->is_local_time).text, finding->text,
                  finding->explanation);
     }
+    struct table advice = { .class = &advice_table };
+    table_fill(&advice, scope);
+    for (size_t i = 0; i < advice.rows.count; i++) {
+        const struct advice_row *row = table_row(&advice, i);
+        if (row->heading[0])
+            html_put(html, "<p>%s:</p>\n", row->heading);
+        html_put(html, "<pre class=advice>%s</pre>\n", row->text);
+    }
+    table_free(&advice);
 }
 
 static void put_text(const struct html *html, const char *title, const char *text)

@@ -2,6 +2,7 @@
 #include "output/panels.h"
 #include "output/plain.h"
 #include "output/report.h"
+#include "view/advice.h"
 #include "view/end.h"
 #include "view/format.h"
 #include "view/headline.h"
@@ -168,15 +169,31 @@ static void write_part(FILE *out, const struct report *report, const struct tabl
     table_free(&table);
 }
 
+static void write_advice(FILE *out, const struct report *report)
+{
+    struct table table = report_table_of(report, &advice_table);
+    for (size_t i = 0; i < table.rows.count; i++) {
+        const struct advice_row *row = table_row(&table, i);
+        if (row->heading[0])
+            fprintf(out, "\n%s:\n", row->heading);
+        fprintf(out, "%s\n", row->text);
+    }
+    table_free(&table);
+}
+
 static void write_table(FILE *out, const struct report *report, const struct table_class *class)
 {
     struct report parts[PHASES];
+    if (class == &advice_table) {
+        write_advice(out, report);
+        return;
+    }
     for (size_t i = 0, count = report_split(report, class, parts); i < count; i++)
         write_part(out, &parts[i], class);
 }
 
 /* These tell what to do, and so come before the others. */
-static const struct table_class *const leading_tables[] = { &findings_table,
+static const struct table_class *const leading_tables[] = { &findings_table, &advice_table,
                                                             &cleared_findings_table,
                                                             &token_time_table, NULL };
 
@@ -213,7 +230,8 @@ void report_write_text(FILE *out, const struct report *report)
     if (panels_have(report->panels, &tokens_table))
         write_tokens(out, report->scope.delta);
     for (size_t i = 0; leading_tables[i]; i++)
-        if (panels_have(report->panels, leading_tables[i]))
+        if (panels_have(report->panels, leading_tables[i]) ||
+            (leading_tables[i] == &advice_table && panels_have(report->panels, &findings_table)))
             write_table(out, report, leading_tables[i]);
     for (size_t i = 0; detail_tables[i]; i++) {
         const struct table_class *class = detail_tables[i];

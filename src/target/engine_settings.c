@@ -1,14 +1,17 @@
 #include "target/engine_settings.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "model/flags.h"
+#include "model/command.h"
 #include "model/schema.h"
 #include "target/build_number.h"
 #include "target/model_file.h"
+#include "target/model_name.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -161,6 +164,94 @@ void engine_settings_parse(const char *arguments, size_t arguments_size, const c
     to_word(settings->cache_v, type_words, values[values[CACHE_KV] ? CACHE_KV : CACHE_V]);
 }
 
+/* The variables that a command needs to start the same engine. */
+static const struct {
+    const char *pattern;
+    unsigned dialects;
+} needed_variables[] = {
+    { "LLAMA_ARG_*", LLAMA },
+    { "LLAMA_CACHE=*", LLAMA | BENCH },
+    { "GGML_*", LLAMA | BENCH | PYTHON },
+    { "OMP_*", LLAMA | BENCH | PYTHON },
+    { "*_VISIBLE_DEVICES=*", LLAMA | BENCH | PYTHON },
+    { "LD_LIBRARY_PATH=*", LLAMA | BENCH | PYTHON },
+    { "MODEL=*", PYTHON },
+    { "N_*", PYTHON },
+    { "OLLAMA_MODELS=*", OLLAMA },
+    { "OLLAMA_HOST=*", OLLAMA },
+    { "OLLAMA_KEEP_ALIVE=*", OLLAMA },
+    { "OLLAMA_MAX_*", OLLAMA },
+};
+
+static bool is_needed(enum dialect dialect, const char *entry)
+{
+    size_t length = strcspn(entry, "=");
+    bool is_among = false;
+    for (size_t i = 0; i < COUNT_OF(needed_variables); i++)
+        is_among |= needed_variables[i].dialects & dialect &&
+                    fnmatch(needed_variables[i].pattern, entry, 0) == 0;
+    for (const struct flag *flag = flags; flag->names; flag++)
+        is_among |= flag->dialects & dialect && dialect != BENCH && flag->variable &&
+                    strlen(flag->variable) == length && text_starts_with(entry, flag->variable);
+    return is_among && word_is_variable(entry);
+}
+
+/* Whether `size` bytes hold it just as it is. */
+static bool is_showable(const char *text, size_t size)
+{
+    char clean[INVOCATION_SIZE];
+    text_clean(clean, MIN(size, sizeof clean), text, SIZE_MAX);
+    return strcmp(clean, text) == 0;
+}
+
+void engine_invocation_parse(const char *arguments, size_t arguments_size, const char *environment,
+                             size_t environment_size, const char *folder, bool is_ollama,
+                             struct invocation *invocation)
+{
+    static const char ollama[] = "ollama\0serve"; /* people do not start its runner */
+    struct strings words = { arguments, arguments + arguments_size },
+                   entries = { environment, environment + environment_size };
+    struct command command = { .first_flag = 1, .dialect = is_ollama ? OLLAMA : dialect_in(words) };
+    *invocation = (struct invocation){ 0 };
+    if (!command.dialect)
+        return;
+    if (command.dialect == OLLAMA)
+        words = (struct strings){ ollama, ollama + sizeof ollama };
+    bool is_whole = (command.dialect & PACKAGED) != PACKAGED;
+    /* More words than this make too long a line anyway. */
+    for (const char *word; command.words.count < INVOCATION_SIZE && (word = take(&words));)
+        words_add(&command.words, word);
+    for (const char *entry;
+         command.variables.count < INVOCATION_SIZE && (entry = take(&entries));) {
+        is_whole &= !text_starts_with(entry, ROUTER_VARIABLE);
+        if (is_needed(command.dialect, entry))
+            words_add(&command.variables, entry);
+    }
+    command_hide(&command);
+    if (command_has_relative_path(&command)) {
+        is_whole &= folder[0] == '/' && is_showable(folder, sizeof invocation->folder);
+        TEXT_SET(invocation->folder, is_whole ? folder : "");
+    }
+    word_list shown = { 0 };
+    command_mask(&command, &shown);
+    char *line = words_quote(&shown);
+    bool is_true = is_showable(line, sizeof invocation->line);
+    FOR_EACH (word, shown)
+        is_true &= is_showable(*word, sizeof invocation->line);
+    TEXT_SET(invocation->line, is_true ? line : "");
+    invocation->is_whole = is_whole && is_true;
+    free(line);
+    words_free(&shown);
+    command_free(&command);
+}
+
+static bool has_other_root(const struct process *process)
+{
+    struct stat its, ours;
+    return fstatat(process->dir, "root", &its, 0) == 0 && stat("/", &ours) == 0 &&
+           !file_is_same(&its, &ours);
+}
+
 /* One that does not fit counts as empty, since a flag in the rest could overrule any. */
 static size_t read_whole(const struct process *process, const char *name, char *text)
 {
@@ -188,6 +279,14 @@ void engine_settings_read(const struct process *process, const struct engine *en
     size_t arguments_size = engine->name ? read_whole(process, "cmdline", arguments) : 0;
     size_t environment_size = arguments_size ? read_whole(process, "environ", environment) : 0;
     engine_settings_parse(arguments, arguments_size, environment, environment_size, settings);
+    char folder[PATH_MAX] = "";
+    if (readlinkat(process->dir, "cwd", folder, sizeof folder - 1) < 0 ||
+        text_ends_with(folder, " (deleted)"))
+        folder[0] = '\0';
+    engine_invocation_parse(arguments, arguments_size, environment, environment_size, folder,
+                            engine->name && strcmp(engine->name, "ollama") == 0,
+                            &settings->invocation);
+    settings->invocation.is_contained = has_other_root(process);
     explicit_bzero(arguments, arguments_size);
     explicit_bzero(environment, environment_size);
     free(arguments);

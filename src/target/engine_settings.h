@@ -1,7 +1,9 @@
 /* The settings that decide an engine's speed, as it was asked for them. Its command line and
- * environment may hold a key or a prompt, so only whole numbers and words of ours come out. */
+ * environment may hold a key or a prompt, so only whole numbers, words of ours and a masked command
+ * come out. */
 #pragma once
 
+#include "model/invocation.h"
 #include "target/engine.h"
 #include "target/model_header.h"
 
@@ -22,6 +24,7 @@ struct engine_settings {
     bool trims_windows; /* it is sure to give a sliding window's cache no more than that needs */
     bool no_repack;     /* it was told to leave the weights as they are in the file */
     struct model_header model;
+    struct invocation invocation;
 };
 
 /* This reads the process's mappings and a symbol table: call it when the engine or model changes.
@@ -29,6 +32,12 @@ struct engine_settings {
 void engine_settings_read(const struct process *process, const struct engine *engine,
                           struct engine_settings *settings);
 
-/* All but the build and the model. Each text is a run of NUL-ended strings, as in procfs. */
+/* All but the build, the model and the invocation. Each text is a run of NUL-ended strings, as in
+ * procfs. */
 void engine_settings_parse(const char *arguments, size_t arguments_size, const char *environment,
                            size_t environment_size, struct engine_settings *settings);
+
+/* Likewise. `folder` is the process's own, or empty if that is not known. */
+void engine_invocation_parse(const char *arguments, size_t arguments_size, const char *environment,
+                             size_t environment_size, const char *folder, bool is_ollama,
+                             struct invocation *invocation);

@@ -3,6 +3,7 @@
 #include "tui/keys.h"
 #include "tui/parts.h"
 #include "util/text.h"
+#include "view/advice.h"
 #include "view/findings.h"
 
 enum { LABEL_WIDTH = 15 };
@@ -110,6 +111,31 @@ static void add_finding(struct document *document, const struct finding *finding
     add(document, NULL, finding->is_up ? STYLE_PLAIN : STYLE_DIM, finding->explanation);
 }
 
+/* Across the whole screen, so that no edge of the frame is copied with it. */
+static void add_shell_line(struct document *document, struct rect screen, const char *text)
+{
+    struct rect rect = { screen.x, document->rect.y, screen.width, document->rect.height };
+    for (struct shell_rows rows = { .rest = text }; *rows.rest;) {
+        struct pen pen = pen_at(rect, (int)document->row++), blank = pen;
+        pen_repeat(&blank, STYLE_PLAIN, " ", rect.width);
+        pen_text(&pen, STYLE_PLAIN, advice_wrap(&rows, rect.width - 1).text);
+    }
+}
+
+static void add_advice(struct document *document, const struct ui *ui)
+{
+    struct table table = { .class = &advice_table };
+    table_fill(&table, &(struct scope){ .delta = &ui_feed(ui)->total,
+                                        .findings = &ui_feed(ui)->findings.ever });
+    for (size_t i = 0; i < table.rows.count; i++) {
+        const struct advice_row *row = table_row(&table, i);
+        if (row->heading[0])
+            add_heading(document, row->heading);
+        add_shell_line(document, ui->screen, row->text);
+    }
+    table_free(&table);
+}
+
 static void add_limit(struct document *document, const char *heading, const struct snapshot *delta,
                       enum phase phase)
 {
@@ -130,6 +156,7 @@ void texts_write_findings(struct document *document, const struct ui *ui)
             add(document, NULL, STYLE_PLAIN, "");
         add_finding(document, finding);
     }
+    add_advice(document, ui);
     const struct snapshot *decoding = ui_scope(ui, PANE_TOKEN_TIME, NULL).delta;
     add_limit(document, "The limit on generation", decoding, PHASE_DECODE);
     if (limit_verdict(decoding).text[0])

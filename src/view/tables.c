@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "util/clock.h"
+#include "view/advice.h"
 
 const struct table_class *const summary_tables[] = {
     &report_table, &target_table, &overhead_table, &tokens_table, NULL,
@@ -16,7 +17,7 @@ const struct table_class *const detail_tables[] = {
     &layers_table,    &roles_table,    &tensors_table,         &routers_table,
     &experts_table,   &functions_table, &device_table,         &events_table,
     &gpus_table,      &split_table,    &token_time_table,      &cleared_findings_table,
-    &memory_table,    &memory_limits_table, NULL,
+    &memory_table,    &memory_limits_table, &advice_table, NULL,
 };
 /* clang-format on */
 
