@@ -91,6 +91,39 @@ slot_contexts() {
     never queueing
 }
 
+@test "the findings end with a command that runs as it is copied from the screen, and has no key" {
+    local key=sk-7c1f09be55d2 line
+    ln -s "$(model thin)" "it's thin.gguf"
+    start_server "it's thin.gguf" -np 1 -c 512 --api-key "$key"
+    screen_start 120 40 "$GGMLTOP" -p "$SERVER" -s 200 --record run
+    screen_shows 'no steps yet'
+    for _ in 1 2 3; do
+        spawn sh -c 'while curl -sf --noproxy "*" -o /dev/null -H "$2" -d "$0" "$1"; do :; done' \
+            "$(completion_request 4 150 | jq '.stream = true')" "http://127.0.0.1:$PORT/completion" \
+            "Authorization: Bearer $key"
+    done
+    screen_keys f
+    screen_shows "--load [234] "
+    screen_shows '-np 3 '
+    screen_text | tee screen.txt
+    screen_keys q
+    screen_shows "Pane is dead"
+    "$GGMLTOP" --replay run -J --total >out.json
+    "$GGMLTOP" --replay run -l --total --report page.html >out.txt
+    "$GGMLTOP" --replay run -c --total >out.csv
+    for line in screen.txt out.{json,txt,csv}; do grep -q -- '--api-key <api-key>' "$line"; done
+    grep -q -- '--api-key &[#a-z0-9]*;api-key' page.html
+    run -1 grep -l "$key" screen.txt out.{json,txt,csv} page.html
+    holds out.json '.[0].advice | map(.kind) == ["command", "try"]'
+
+    line=$(sed -n '/in one command/,/To try it/p' screen.txt | sed '1d; /^│/d; s/<api-key>/other/')
+    end_spawned
+    spawn env -C / bash -c "$line" &>server.log
+    eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"
+    curl -sf --noproxy '*' -H 'Authorization: Bearer other' "http://127.0.0.1:$PORT/slots" |
+        jq -e 'map(.n_ctx) == [512, 512, 512]'
+}
+
 @test "queueing: slots that share one cache go on sharing it" {
     serve "$(model thin)"
     six_clients

@@ -23,6 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     expect_among(settings.flash_attention, "on off auto");
     expect_among(settings.cache_k, types);
     expect_among(settings.cache_v, types);
+    engine_invocation_parse(text, arguments, text + rest, size - rest, "/", false,
+                            &settings.invocation);
     model_header_parse(data, size, &settings.model);
     return 0;
 }
