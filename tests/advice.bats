@@ -111,12 +111,12 @@ slot_contexts() {
     "$GGMLTOP" --replay run -J --total >out.json
     "$GGMLTOP" --replay run -l --total --report page.html >out.txt
     "$GGMLTOP" --replay run -c --total >out.csv
-    for line in screen.txt out.{json,txt,csv}; do grep -q -- '--api-key <api-key>' "$line"; done
+    for line in screen.txt out.{json,txt,csv}; do grep -q -- '--api-key <your-api-key>' "$line"; done
     grep -q -- '--api-key &[#a-z0-9]*;api-key' page.html
     run -1 grep -l "$key" screen.txt out.{json,txt,csv} page.html
     holds out.json '.[0].advice | map(.kind) == ["command", "try"]'
 
-    line=$(sed -n '/in one command/,/To try it/p' screen.txt | sed '1d; /^│/d; s/<api-key>/other/')
+    line=$(sed -n '/in one command/,/To try it/p' screen.txt | sed '1d; /^│/d; s/<your-api-key>/other/')
     end_spawned
     spawn env -C / bash -c "$line" &>server.log
     eventually curl -sf --noproxy '*' "http://127.0.0.1:$PORT/health"

@@ -19,7 +19,7 @@ wrap() {
 
 # Prints the states of the wrappers and their programs that are still there.
 states() {
-    [[ ! -s pids ]] || ps -o s= -p "$(xargs <pids)" | grep -v Z || true
+    [[ ! -s pids ]] || ps -o s= -p "$(xargs <pids)" | tr t T | grep -v Z || true
 }
 
 none_is_left() {
@@ -161,9 +161,9 @@ END
 @test "--tune tries the defaults, keeps context and precision, confirms its winner and shows no secret" {
     wrap serve "${SERVE[0]}"
     "$GGMLTOP" --tune --load 3 -n 1 -J -o result --report page.html -- ./serve -m "$(model tiny)" -t 1 -np 1 -c 1024 \
-        -b 1 -ub 1 --no-cache-prompt -ctk f32 --api-key hunter2 2>errors
+        -b 2 -ub 1 --no-cache-prompt -ctk f32 --api-key hunter2 2>errors
     holds result '.[0] | .loads <= 8 and .trials[0].words == "" and .trials[1].note == "defaults"
-        and (.trials[-1] | .note == "confirmation" and .verdict == "faster") and (.command | index("<api-key>"))'
+        and (.trials[-1] | .note == "confirmation" and .verdict == "faster") and (.command | index("<your-api-key>"))'
     [[ $(wc -l <starts) == $(jq .loads result) ]]
     sed -n 2p starts | grep -vE -- ' -(t|np|b|ub) |--no-cache-prompt'
     awk '{ slots = 4; for (i = 1; i < NF; i++) { if ($i == "-np") slots = $(i + 1); if ($i == "-c") context = $(i + 1) }
@@ -171,11 +171,12 @@ END
     run ! grep hunter2 result page.html errors
     none_is_left
     # The command works as it is printed.
-    mapfile -t words < <(jq -r '.command[1:][] | sub("<api-key>"; "x")' result)
+    mapfile -t words < <(jq -r '.command[1:][] | sub("<your-api-key>"; "x")' result)
     start_server "$(model tiny)" "${words[@]}"
 }
 
 @test "a server's own complaint is the reason of its row, without the key" {
-    run -0 "$GGMLTOP" -n 1 --try '--api-key hunter2 --bogus' --try '-m missing.gguf' -- "${SERVE[@]}" -c 1024
+    run -0 "$GGMLTOP" -n 1 --try '--api-key hunter2 --bogus' --try '-m missing.gguf' --try '-b 1' -- "${SERVE[@]}" -c 1024
     [[ $output == *'invalid argument: --bogus'* && $output == *'error loading model'* && $output != *hunter2* ]]
+    [[ $output == *'SIGABRT: GGML_ASSERT('* ]]
 }

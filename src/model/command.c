@@ -385,7 +385,7 @@ static void mask_word(const char *flag, const char *word, enum dialect dialect,
     } else {
         words_add(&masking->hidden, value);
         *LIST_ADD(masking->shown) =
-            xasprintf("%s%s<%s>", is_joined ? name : "", is_joined ? "=" : "",
+            xasprintf("%s%s<your-%s>", is_joined ? name : "", is_joined ? "=" : "",
                       strlen(label) > 3 && !label[strspn(label, NAME_BYTES "-")] ? label : "text");
     }
     free(name);

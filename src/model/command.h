@@ -42,7 +42,7 @@ bool command_remove(struct command *command, enum setting setting);
 const char *command_value(const struct command *command, enum setting setting);
 
 /* Appends the words that would run it, beginning with env if it has variables. In the place of each
- * secret or prompt is a mask such as <api-key>. A mask stays as it is. */
+ * secret or prompt is a mask such as <your-api-key>. A mask stays as it is. */
 void command_mask(const struct command *command, word_list *shown);
 
 /* For another's command, of a known dialect: masks every value that is not known to be harmless. */

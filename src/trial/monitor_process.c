@@ -100,19 +100,21 @@ static void drop_colours(char *text)
     *to = '\0';
 }
 
-/* The first, as the others follow from it. Only before any step, as later ones may be generated. */
+/* The first, as the others follow from it. After a step the log may hold generated text, so only
+ * ggml's own assertion is looked for. */
 static void find_complaint(struct watcher *watcher, const struct command *command)
 {
-    static const char *const signs[] = { "error:",          "error while",   "error loading",
-                                         "failed to alloc", "couldn't bind", "out of memory",
-                                         "unknown argument" };
+    static const char *const signs[] = { "GGML_ASSERT(",  "error:",          "error while",
+                                         "error loading", "failed to alloc", "couldn't bind",
+                                         "out of memory", "unknown argument" };
+    size_t count = watcher->has_worked ? 1 : COUNT_OF(signs);
     char *log = xcalloc(1, LOG_BYTES + 1), *rest = log;
     for (size_t size = 0, got = 1; got; size += got)
         got = watcher->source->class->read_log(watcher->source, log + size, LOG_BYTES - size);
     drop_colours(log);
     command_mask_in(command, log);
     for (const char *line; !watcher->error.text[0] && (line = strsep(&rest, "\r\n"));)
-        for (size_t i = 0; i < COUNT_OF(signs) && !watcher->error.text[0]; i++)
+        for (size_t i = 0; i < count && !watcher->error.text[0]; i++)
             if (strcasestr(line, signs[i]))
                 fail(&watcher->error, "%.200s", strcasestr(line, signs[i]));
     free(log);
@@ -172,8 +174,7 @@ _Noreturn void monitor_process_run(int socket, struct measure_settings measure,
         say(MESSAGE_STARTED, (uint64_t)watcher.source->command, "", 0);
         watch(&watcher, endings);
         watcher.source->class->finish(watcher.source);
-        if (!watcher.has_worked)
-            find_complaint(&watcher, command);
+        find_complaint(&watcher, command);
         status = watcher.source->class->close(watcher.source);
     }
     sweep();

@@ -59,7 +59,11 @@ bool trials_offer_command(const struct trials_result *result)
     bool differs = result->best.count != result->given.count;
     for (size_t i = 0; !differs && i < result->best.count; i++)
         differs = strcmp(result->best.at[i], result->given.at[i]) != 0;
-    return result->best.count && (differs || strcmp(result->option, "--tune") == 0);
+    /* The command as given has a verdict only if it has failed. */
+    const struct trial_row *given =
+        result->trials.rows.count ? table_row(&result->trials, 0) : NULL;
+    return result->best.count && !(given && given->verdict) &&
+           (differs || strcmp(result->option, "--tune") == 0);
 }
 
 bool trials_have_changes(const struct table *trials)

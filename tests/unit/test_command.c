@@ -35,7 +35,7 @@ TEST(a_change_takes_the_place_of_what_decides_the_same)
     check_change("llama-server --threads 8 -c 512 -t 4", "-t 2", "llama-server -c 512 -t 2");
     check_change("llama-server -t 8 -c 512", "-np 2 -t 2", "llama-server -t 2 -c 512 -np 2");
     check_change("llama-server -nr -fa", "--repack -fa off", "llama-server --repack -fa off");
-    check_change("llama-cli -p -t -t 1", "-t 2", "llama-cli -p <text> -t 2");
+    check_change("llama-cli -p -t -t 1", "-t 2", "llama-cli -p <your-text> -t 2");
     check_change("taskset -c 0 llama-cli -c 9", "-c 5", "taskset -c 0 llama-cli -c 5");
     check_change("llama-cli --lora a", "--lora b --lora c", "llama-cli --lora b --lora c");
     check_change("env A=1 B=2 prog --size=3", "A=4 --size 5", "env B=2 A=4 prog --size 5");
@@ -110,7 +110,7 @@ TEST(a_secret_is_overwritten_in_a_message)
     command_parse(&command, "llama-server -t 2 --api-key " SECRET);
     command_mask_in(&command, message);
     assert_string_equal(message, "bad key ****** on 2 threads");
-    assert_shown(&command, "llama-server -t 2 --api-key <api-key>");
+    assert_shown(&command, "llama-server -t 2 --api-key <your-api-key>");
 }
 
 /* As a shell joins them. */

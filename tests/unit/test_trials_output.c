@@ -43,7 +43,7 @@ static const char *write_with(void (*writer)(FILE *, const struct trials_result 
 static void begin(const char *option)
 {
     static const char *const given[] = { "llama-server", "-m", "my model.gguf", "--api-key",
-                                         "<api-key>" };
+                                         "<your-api-key>" };
     result = (struct trials_result){ .option = option,
                                      .model = "SmolLM2 135M",
                                      .trials.class = &trials_table,
@@ -109,7 +109,7 @@ TEST(text_fits_and_ends_with_the_command)
     assert_null(strstr(text, "GRAPHS"));
     assert_null(strchr(text, '#'));
     assert_true(
-        text_ends_with(text, "\nllama-server -m 'my model.gguf' --api-key <api-key> -t 2\n"));
+        text_ends_with(text, "\nllama-server -m 'my model.gguf' --api-key <your-api-key> -t 2\n"));
 }
 
 TEST(several_numbers_of_users_get_charts_and_no_command)
@@ -138,7 +138,7 @@ TEST(scripts_get_every_figure_and_the_words)
     const char *text = write_with(trials_write_json, "tune.json");
     assert_ptr_equal(strchr(text, '\n'), text + written.size - 1);
     assert_true(text_starts_with(text, "{\"version\":1,\"trials\":[{\"words\":\"\","));
-    assert_has(text, "\"<api-key>\",\"-t\",\"2\",\"\"]");
+    assert_has(text, "\"<your-api-key>\",\"-t\",\"2\",\"\"]");
     assert_has(text,
                "\"change_pct\":-90.0,\"noise_pct\":6.0,\"verdict\":\"slower\",\"is_bound\":true");
     struct json_object *parsed = json_tokener_parse(text);
