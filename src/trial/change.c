@@ -3,7 +3,7 @@
 /* The least noise that is assumed, as standard deviations of the log of one round's ratio. */
 #define START_NOISE 0.015 /* two starts of one command differ in where their memory lies */
 #define TURN_NOISE 0.09   /* the machine's speed, from one turn or run to the next */
-#define BLOCK_NOISE 0.05  /* for rounds with too few blocks of requests to show their spread */
+#define BLOCK_NOISE 0.03  /* for rounds with too few blocks of requests to show their spread */
 /* More than the usual two, as the verdict is looked at after every other round. */
 #define SURE_DEVIATIONS 2.5
 #define LEAST_CHANGE 0.02
