@@ -71,6 +71,8 @@ END
 @test "a gate that could not judge does not pass, and neither does a command that fails as given" {
     run -1 "$GGMLTOP" --max-slowdown 10 --try=--bogus -n 1 -- "$STANDIN" --steps 3
     [[ $output == *'not every change could be judged'* ]]
+    run -1 "$GGMLTOP" --max-slowdown 10 --try '--layers 8' -- sh -c "$STANDIN"
+    [[ $output == *'would not get these words'* ]]
     run -1 "$GGMLTOP" --tune -- ./missing
     [[ $output == *'cannot run ./missing'* ]]
     run -1 "$GGMLTOP" --try '' -- true
@@ -86,9 +88,9 @@ END
 
 @test "trials start in both orders, with their own variables, and together only if memory holds both" {
     wrap engine "$STANDIN"
-    "$GGMLTOP" -n 2 --try 'MARK=new --layers 2' -- ./engine --layers 4 --steps 0 >text
+    "$GGMLTOP" -n 2 --try 'MARK=new --layers 2' -- env MARK=old ./engine --layers 4 --steps 0 >text
     head -n 6 starts | cut -d ' ' -f 1,3 | xargs >order
-    [[ $(<order) == '4 new 2 new 2 4 4 new 2' ]]
+    [[ $(<order) == 'old 4 new 2 new 2 old 4 old 4 new 2' ]]
     run ! grep 'one after the other' text
     none_is_left
 
@@ -160,19 +162,25 @@ END
 
 @test "--tune tries the defaults, keeps context and precision, confirms its winner and shows no secret" {
     wrap serve "${SERVE[0]}"
-    "$GGMLTOP" --tune --load 3 -n 1 -J -o result --report page.html -- ./serve -m "$(model tiny)" -t 1 -np 1 -c 1024 \
-        -b 2 -ub 1 --no-cache-prompt -ctk f32 --api-key hunter2 2>errors
+    LLAMA_ARG_UBATCH=1 "$GGMLTOP" --tune --load 3 -n 1 -J -o result --report page.html -- ./serve -m "$(model tiny)" -t 1 -np 1 -c 1024 \
+        -b 2 --no-cache-prompt -ctk f32 --api-key hunter2 2>errors
     holds result '.[0] | .loads <= 8 and .trials[0].words == "" and .trials[1].note == "defaults"
         and (.trials[-1] | .note == "confirmation" and .verdict == "faster") and (.command | index("<your-api-key>"))'
     [[ $(wc -l <starts) == $(jq .loads result) ]]
     sed -n 2p starts | grep -vE -- ' -(t|np|b|ub) |--no-cache-prompt'
     awk '{ slots = 4; for (i = 1; i < NF; i++) { if ($i == "-np") slots = $(i + 1); if ($i == "-c") context = $(i + 1) }
            if (context / slots < 1024 || !/-ctk f32/ || /-ctv/) exit 1 }' starts
+    grep -q 'without LLAMA_ARG_UBATCH, so unset' errors
     run ! grep hunter2 result page.html errors
     none_is_left
     # The command works as it is printed.
     mapfile -t words < <(jq -r '.command[1:][] | sub("<your-api-key>"; "x")' result)
     start_server "$(model tiny)" "${words[@]}"
+}
+
+@test "a server that cannot be sent chats fails with its reason, also with no --load" {
+    run -1 "$GGMLTOP" --try '' -- "${SERVE[0]}" -m "$(zoo_model embed-bert)" -t 1 --embeddings
+    [[ $output == *'as given failed: the server'* ]]
 }
 
 @test "a server's own complaint is the reason of its row, without the key" {

@@ -12,6 +12,7 @@
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/signals.h"
+#include "util/text.h"
 
 typedef void result_writer(FILE *out, const struct trials_result *result);
 
@@ -79,7 +80,6 @@ static void add_notes(struct trials *trials, const struct options *options)
         trials_say(trials, "It was interrupted, and these are the results so far.");
 }
 
-/* The first row is the command as given. */
 static int run_all(struct trials *trials, const struct options *options)
 {
     const struct load_choice *load = &options->load;
@@ -94,10 +94,12 @@ static int run_all(struct trials *trials, const struct options *options)
     }
     if (!options->tune && !options->tries[0])
         trials_of_users(trials, load->users, load->counts);
-    const struct trial_row *given =
-        trials->result.trials.rows.count ? table_row(&trials->result.trials, 0) : NULL;
-    if (given && given->verdict) {
-        trials_say(trials, "The command as given failed: %s.", given->reason);
+    for (size_t i = 0; i < trials->result.trials.rows.count; i++) {
+        const struct trial_row *row = table_row(&trials->result.trials, i);
+        /* That too many users bring a server down is an answer to --load. */
+        if (!row->verdict || strcmp(row->note, "as given") != 0 || (i && !options->tries[0]))
+            continue;
+        trials_say(trials, "The command as given failed: %s.", row->reason);
         return EXIT_FAILURE;
     }
     if (isnan(options->max_slowdown_pct) || gate == GATE_PASSED)
@@ -105,6 +107,26 @@ static int run_all(struct trials *trials, const struct options *options)
     if (gate == GATE_UNJUDGED)
         trials_say(trials, "--max-slowdown is not passed, as not every change could be judged.");
     return gate == GATE_FAILED ? EXIT_SLOWER : EXIT_FAILURE;
+}
+
+/* llama.cpp's variables, and those of a leading env, are settings that a trial may have to change.
+ */
+static void take_command(struct command *command, char *const *words)
+{
+    size_t first = strcmp(text_base_name(words[0]), "env") == 0;
+    while (first && words[first] && word_is_variable(words[first]))
+        first++;
+    first = words[first] && words[first][0] != '-' ? first : 0;
+    command_init(command, words + first);
+    for (const struct flag *flag = flags; flag->names; flag++) {
+        if (!flag->variable || !text_starts_with(flag->variable, "LLAMA_ARG_") ||
+            !getenv(flag->variable))
+            continue;
+        *LIST_ADD(command->variables) = xasprintf("%s=%s", flag->variable, getenv(flag->variable));
+        unsetenv(flag->variable);
+    }
+    for (size_t i = 1; i < first; i++)
+        words_add(&command->variables, words[i]);
 }
 
 static unsigned most_users(const struct load_choice *load)
@@ -140,7 +162,7 @@ int trials_run(const struct options *options)
     trials.stops = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
     trials.endings = signals_catch_endings();
     trials.measure.events = options->events;
-    command_init(&trials.given, options->measure.command);
+    take_command(&trials.given, options->measure.command);
     command_mask(&trials.given, &trials.result.given);
     command_mask(&trials.given, &trials.result.best);
     uint64_t start_ns = clock_now();

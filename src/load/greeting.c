@@ -1,6 +1,7 @@
 #include "load/greeting.h"
 
 #include <event2/http.h>
+#include <stdlib.h>
 
 #include "util/text.h"
 
@@ -59,12 +60,13 @@ static enum question take_tokens(const struct reply *reply)
 static enum question take_model(const struct reply *reply, json_object *models, const char *pointer,
                                 enum protocol_kind protocol)
 {
-    json_object *name = json_at(models, pointer, json_type_string);
-    if (!name) {
+    json_object *first = json_at(models, pointer, json_type_string);
+    const char *name = getenv("GGMLTOP_MODEL");
+    if (!(name = name && *name ? name : json_object_get_string(first))) {
         fail(reply->error, "the server lists no model");
         return GREETING_FAILED;
     }
-    TEXT_SET(reply->service->model, json_object_get_string(name));
+    TEXT_SET(reply->service->model, name);
     reply->service->protocol = protocol;
     token_list_add_common_words(&reply->service->words);
     return GREETING_DONE;

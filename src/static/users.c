@@ -34,3 +34,18 @@ WRAPPED(int, initgroups, const char *user, gid_t own)
     LIST_FREE(groups);
     return result;
 }
+
+/* glob() names these two for a ~, which we never give it, and they bring a whole resolver. */
+WRAPPED(int, __getpwnam_r, const char *name, struct passwd *entry, char *texts, size_t size,
+        struct passwd **found)
+{
+    (void)name, (void)entry, (void)texts, (void)size;
+    *found = NULL;
+    return 0;
+}
+
+WRAPPED(int, __getlogin_r, char *name, size_t size)
+{
+    (void)name, (void)size;
+    return -1;
+}

@@ -23,9 +23,6 @@ static double machine_variance(unsigned turns)
     return START_NOISE * START_NOISE + TURN_NOISE * TURN_NOISE / MAX(turns, 1);
 }
 
-/* What two servers' answers to one request can tell, from the best. */
-enum grade { BOTH_WHOLE, OLD_WHOLE, NEW_WHOLE, BOTH_BEGUN, GRADES };
-
 struct pair_of_waits {
     double ns[2];
 };
@@ -42,21 +39,30 @@ static double wait_ns(const struct answer *answer, uint32_t tokens)
                MAX(answer->tokens - 1, 1);
 }
 
-static void add_pair(wait_list graded[GRADES], const struct round_work *const works[2],
+/* The waits for the requests that both were sent. */
+struct waits_in_common {
+    wait_list whole; /* those that both have answered */
+    wait_list all;   /* with the others, as far as they had got */
+    bool is_cut[2];  /* that side has left one open */
+};
+
+static void add_pair(struct waits_in_common *common, const struct round_work *const works[2],
                      const struct answer *const answers[2])
 {
     uint32_t tokens = MIN(answers[OLD]->tokens, answers[NEW]->tokens);
-    bool is_one_whole = !answers[OLD]->ended_ns != !answers[NEW]->ended_ns;
-    if (answers[OLD]->has_failed || answers[NEW]->has_failed || (!tokens && !is_one_whole))
+    bool is_whole = answers[OLD]->ended_ns && answers[NEW]->ended_ns;
+    if (answers[OLD]->has_failed || answers[NEW]->has_failed || (is_whole && !tokens))
         return;
-    enum grade grade = answers[OLD]->ended_ns ? (is_one_whole ? OLD_WHOLE : BOTH_WHOLE)
-                                              : (is_one_whole ? NEW_WHOLE : BOTH_BEGUN);
-    struct pair_of_waits *pair = LIST_ADD(graded[grade]);
+    struct pair_of_waits pair;
     for (int i = OLD; i <= NEW; i++) {
         uint64_t until_ns = answers[i]->ended_ns ? answers[i]->ended_ns : works[i]->ended_ns;
-        pair->ns[i] =
-            is_one_whole ? (double)(until_ns - answers[i]->sent_ns) : wait_ns(answers[i], tokens);
+        pair.ns[i] =
+            is_whole ? wait_ns(answers[i], tokens) : (double)until_ns - (double)answers[i]->sent_ns;
+        common->is_cut[i] |= !answers[i]->ended_ns;
     }
+    *LIST_ADD(common->all) = pair;
+    if (is_whole)
+        *LIST_ADD(common->whole) = pair;
 }
 
 /* Requests that run together meet the same delays, so the spread is taken over blocks of them. */
@@ -82,27 +88,26 @@ struct change change_in_waits(const struct round_work *old, const struct round_w
                               unsigned users, unsigned turns)
 {
     const struct round_work *const works[2] = { old, new };
-    wait_list graded[GRADES] = { 0 };
+    struct waits_in_common common = { 0 };
     FOR_EACH (was, old->answers)
         FOR_EACH (is, new->answers)
             if (was->id == is->id)
-                add_pair(graded, works, (const struct answer *[]){ was, is });
+                add_pair(&common, works, (const struct answer *[]){ was, is });
+    /* A few that were answered first say nothing of those that were left in the queue. */
+    size_t whole = common.whole.count;
+    bool is_steady = whole && 2 * whole >= common.all.count;
+    size_t left_out = is_steady && whole >= 2 * (size_t)users ? users : 0;
+    const wait_list *pairs = is_steady ? &common.whole : &common.all;
     struct change change = NO_CHANGE_KNOWN;
-    for (enum grade grade = 0; grade < GRADES && isnan(change.log_speed); grade++) {
-        const wait_list *pairs = &graded[grade];
-        size_t left_out = grade == BOTH_WHOLE && pairs->count >= 2 * (size_t)users ? users : 0;
-        if (!pairs->count)
-            continue;
+    if (pairs->count)
         change = change_of_pairs(pairs->at + left_out, pairs->count - left_out, users);
-        change.variance += machine_variance(turns);
-        change.is_bound = grade == OLD_WHOLE || grade == NEW_WHOLE;
-        /* One that has not ended may take any time yet, so it can only be shown to be slower. */
-        if (change.is_bound && change_sign(change) != (grade == OLD_WHOLE ? -1 : 1))
-            change = NO_CHANGE_KNOWN;
-    }
-    for (enum grade grade = 0; grade < GRADES; grade++)
-        LIST_FREE(graded[grade]);
-    return change;
+    change.variance += machine_variance(turns);
+    change.is_bound = !is_steady;
+    LIST_FREE(common.whole);
+    LIST_FREE(common.all);
+    /* One that is open may take any time yet, so its side can only be shown to be slower. */
+    int sign = change_sign(change);
+    return is_steady || (sign && !common.is_cut[sign > 0 ? NEW : OLD]) ? change : NO_CHANGE_KNOWN;
 }
 
 struct change change_in_steps(const struct run_summary *old, const struct run_summary *new,

@@ -27,7 +27,7 @@ struct watcher {
     struct bytes recording;
     struct snapshot snapshot;
     struct error error;
-    bool has_ended, has_worked, is_held;
+    bool has_ended, may_have_worked, is_held;
 };
 
 static void say(int kind, uint64_t value, const void *bytes, size_t size)
@@ -46,7 +46,10 @@ static bool poll_source(struct watcher *watcher)
     watcher->has_ended = result == SOURCE_END || result == SOURCE_FAILED;
     if (result != SOURCE_SNAPSHOT)
         return !watcher->has_ended && source->deadline_ns <= clock_now();
-    watcher->has_worked |= rate_steps(&watcher->snapshot) > 0;
+    watcher->may_have_worked |=
+        rate_steps(&watcher->snapshot) > 0 ||
+        (watcher->snapshot.run.model[0] && watcher->snapshot.run.state != RUN_EXITED &&
+         watcher->snapshot.tokens.graphs == UNKNOWN);
     watcher->has_ended =
         !encoder_add(watcher->encoder, &watcher->snapshot, recording, &watcher->error);
     for (size_t at = 0; at < recording->count; at += MESSAGE_BYTES)
@@ -107,7 +110,7 @@ static void find_complaint(struct watcher *watcher, const struct command *comman
     static const char *const signs[] = { "GGML_ASSERT(",  "error:",          "error while",
                                          "error loading", "failed to alloc", "couldn't bind",
                                          "out of memory", "unknown argument" };
-    size_t count = watcher->has_worked ? 1 : COUNT_OF(signs);
+    size_t count = watcher->may_have_worked ? 1 : COUNT_OF(signs);
     char *log = xcalloc(1, LOG_BYTES + 1), *rest = log;
     for (size_t size = 0, got = 1; got; size += got)
         got = watcher->source->class->read_log(watcher->source, log + size, LOG_BYTES - size);

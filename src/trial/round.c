@@ -4,10 +4,12 @@
 
 /* A machine's speed drifts by 10% and more within seconds, and turns this short share that out. */
 #define TURN_NS (100 * NS_PER_MS)
+#define GPU_TURN_NS NS_PER_S /* a GPU finishes its graph in the other's turn */
 #define LONE_TURN_NS (500 * NS_PER_MS)
 /* Of a round in which a server has answered too few requests: to get enough, and to get any. */
 #define USUAL_STRETCH 2
 #define LONGEST_STRETCH 16
+#define FEW_STEPS 4 /* of a program, whose first is a warm-up */
 #define FAR_AHEAD 3 /* so many times the other's answers leave no doubt */
 
 void round_renew(struct trials *trials)
@@ -21,8 +23,10 @@ static bool has_enough(struct trial_run *const *runs, size_t count, double stret
     const struct trials *trials = runs[0]->trials;
     if (stretch < 1)
         return false;
-    if (!trials->is_server || !may_stretch || trials->limit_ns || stretch >= LONGEST_STRETCH)
+    if (!may_stretch || trials->limit_ns || stretch >= LONGEST_STRETCH)
         return true;
+    if (!trials->is_server)
+        return MIN(runs[0]->steps, runs[count - 1]->steps) >= FEW_STEPS;
     size_t users = MAX(trials->traffic.users, 2), one = run_answered(runs[0]),
            other = run_answered(runs[count - 1]);
     /* Each user's first request counts for nothing, as those all come at once. */
@@ -53,7 +57,8 @@ unsigned round_play(struct trial_run *one, struct trial_run *other, uint64_t ns,
             has_enough(runs, count, (double)run_round_ns(next) / (double)ns, may_stretch))
             break;
         /* Of unequal lengths, so that nothing periodic falls into the turns of one. */
-        uint64_t turn_ns = TURN_NS * (80 + turn * 17 % 41) / 100;
+        uint64_t turn_ns =
+            (next->trial->total.gpus.count ? GPU_TURN_NS : TURN_NS) * (80 + turn * 17 % 41) / 100;
         run_take_turn(next, working > 1 ? turn_ns : MIN(LONE_TURN_NS, ns));
         shared_turns += working > 1;
     }

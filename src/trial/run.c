@@ -15,10 +15,11 @@
 #include "util/text.h"
 #include "view/end.h"
 
-#define SLICE_NS (50 * NS_PER_MS) /* between two looks at the signals */
-#define PATIENCE_S 30             /* with a command that does nothing at all */
-#define ACCOUNT_NS (2 * NS_PER_S) /* with one whose memory has yet to be accounted for */
-#define LISTEN_NS (20 * NS_PER_S) /* with one that works, but takes no requests */
+#define SLICE_NS (50 * NS_PER_MS)    /* between two looks at the signals */
+#define PATIENCE_S 30                /* with a command that does nothing at all */
+#define IDLE_CPU_NS (10 * NS_PER_MS) /* that its timers may take in that time */
+#define ACCOUNT_NS (2 * NS_PER_S)    /* with one whose memory has yet to be accounted for */
+#define LISTEN_NS (20 * NS_PER_S)    /* with one that works, but takes no requests */
 enum { SIGNALLED = 128 };
 
 static uint64_t run_now(const struct trial_run *run)
@@ -139,7 +140,7 @@ static void check_activity(struct trial_run *run)
     FOR_EACH (pid, tree)
         cpu_ns += process_cpu_ns(&(struct process){ *pid, -1 });
     LIST_FREE(tree);
-    if (cpu_ns == run->cpu_ns)
+    if (cpu_ns - run->cpu_ns < IDLE_CPU_NS)
         run_fail(run, "it did nothing for %d s", PATIENCE_S);
     run->cpu_ns = cpu_ns;
     run->active_ns = run_now(run);
@@ -215,14 +216,15 @@ static bool is_ready(struct trial_run *run, uint64_t *first_step_ns)
     trials->is_server |= stage == LOAD_IDLE;
     if (stage == LOAD_IDLE || stage == LOAD_WAITING)
         return stage == LOAD_IDLE;
-    if (stage == LOAD_FAILED && (trials->has_load || !run->steps))
-        check_load(run);
-    if (trials->has_load && *first_step_ns && run_now(run) - *first_step_ns > LISTEN_NS)
-        run_fail(run, "it listens on no port: leave out --load");
     /* A server warms up with a few steps, which may come before its port has been found. */
     enum dialect dialect =
         run->trial->command.dialect | dialect_of(run->trial->total.run.name, NULL, NULL);
-    return !trials->has_load && !trials->is_server && !(dialect & (SERVER | PYTHON)) && run->steps;
+    bool is_served = trials->has_load || trials->is_server || dialect & (SERVER | PYTHON);
+    if (stage == LOAD_FAILED && (is_served || !run->steps))
+        check_load(run);
+    if (is_served && *first_step_ns && run_now(run) - *first_step_ns > LISTEN_NS)
+        run_fail(run, "it has a model, but no port was found on which it listens");
+    return !is_served && run->steps;
 }
 
 /* It is not held, and neither is it afterwards. */
@@ -296,6 +298,7 @@ static void begin_round(struct trial_run *run)
         return;
     round_work_free(&run->work);
     run->is_measured = true;
+    run->seed = trials->round_seed;
     load_start(run->load,
                (struct load_plan){ &trials->traffic, trials->round_seed, trials->chat_tokens,
                                    .skips_idle = true, .keeps_answers = true });
@@ -346,9 +349,12 @@ void run_end_round(struct trial_run *run)
     if (run->trials->is_server && run->began_ns) {
         load_stop(run->load);
         FOR_EACH (answer, load_status(run->load)->answers) {
-            *LIST_ADD(run->work.answers) = *answer;
+            struct answer *kept = LIST_ADD(run->work.answers);
+            *kept = *answer;
+            kept->latest_ns =
+                answer->first_ns ? answer->latest_ns : MAX(run->work.ended_ns, answer->sent_ns);
             if (run->work.answers.count > users || answered < 2 * users)
-                *LIST_ADD(run->trial->answers) = *answer;
+                *LIST_ADD(run->trial->answers) = *kept;
         }
         run->trial->answered += answered;
     }

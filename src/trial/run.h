@@ -19,6 +19,7 @@ struct trial_run {
 
     bool is_measured;       /* what it does goes into: */
     struct round_work work; /* of its latest round, which outlasts it */
+    uint64_t seed;          /* of its requests */
     uint64_t began_ns;      /* that round, on its own clock; 0 until its first turn */
 };
 

@@ -72,9 +72,28 @@ static double percentile(const struct trial *trial, double (*figure_of)(const st
     FOR_EACH (answer, trial->answers)
         count += !isnan(values[count] = figure_of(answer));
     qsort(values, count, sizeof *values, compare_numbers);
-    double value = count ? values[(size_t)ceil((double)count * pct / 100) - 1] : NAN;
+    double value = count ? values[MIN((size_t)ceil((double)count * pct / 100), count) - 1] : NAN;
     free(values);
     return value;
+}
+
+/* Those with no token yet were cut off. If they had waited longer than the figure, it is too low.
+ */
+static double ttft_percentile(const struct trial *trial, double pct, char reason[MESSAGE_SIZE])
+{
+    double ms = percentile(trial, ttft_ms, pct), later = 0, count = 0, longest_ms = 0;
+    FOR_EACH (answer, trial->answers) {
+        double waited_ms = (double)(answer->latest_ns - answer->sent_ns) / NS_PER_MS;
+        bool is_later = !answer->first_ns && !(waited_ms <= ms);
+        later += is_later;
+        count += is_later || answer->first_ns;
+        longest_ms = is_later ? fmax(longest_ms, waited_ms) : longest_ms;
+    }
+    if (!later || ceil(count * pct / 100) <= count - later)
+        return percentile(trial, ttft_ms, later ? pct * count / (count - later) : pct);
+    text_format(reason, MESSAGE_SIZE, "%.0f still had no token at the end, after up to %s", later,
+                format_short(longest_ms, UNIT_MILLIS).text);
+    return NAN;
 }
 
 static double phase_per_s(const struct trial *trial, enum phase phase)
@@ -146,6 +165,7 @@ static void explain(const struct run_summary *old, const struct run_summary *new
 {
     struct comparison comparison;
     comparison_fill(&comparison, (const char *[]){ "", "" }, old, new, NULL);
+    text[0] = '\0';
     enum phase phase = name_part(&old->waits, &new->waits, sign, text);
     if (!text[0])
         phase = name_phase(&comparison, sign, text);
@@ -171,8 +191,8 @@ struct trial_row *trial_add_row(struct trials *trials, const struct trial *trial
     row->graphs_per_s = phase_per_s(trial, PHASE_GRAPH);
     row->user_per_s = percentile(trial, tokens_per_s, 50);
     row->user_p5_per_s = percentile(trial, tokens_per_s, 5);
-    row->ttft_p50_ms = percentile(trial, ttft_ms, 50);
-    row->ttft_p95_ms = percentile(trial, ttft_ms, 95);
+    row->ttft_p50_ms = ttft_percentile(trial, 50, row->reason);
+    row->ttft_p95_ms = ttft_percentile(trial, 95, row->reason);
     if (!given)
         return row;
     row->change_pct = change_pct(change);

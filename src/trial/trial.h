@@ -12,7 +12,7 @@ struct trial {
 
     struct run_summary summary;     /* of all its rounds */
     LIST_OF(struct answer) answers; /* likewise, without each user's first if it had enough more */
-    size_t answered;                /* in full, those too */
+    size_t answered; /* in full, those too. One with no token has the round's end as its latest */
 
     /* From the latest run. */
     struct snapshot total; /* with its memory account */

@@ -1,5 +1,6 @@
 /* --try: the command as given against each change, in rounds that start them in both orders. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "trial/round.h"
 #include "util/clock.h"
@@ -22,7 +23,9 @@ struct contest {
 
 static struct change change_so_far(const struct contest *contest, enum phase phase)
 {
-    return change_joined(contest->changes[phase], contest->rounds);
+    /* The first round is too short to count, unless there is no other. */
+    size_t first = contest->rounds > 1;
+    return change_joined(contest->changes[phase] + first, contest->rounds - first);
 }
 
 /* The first is one after the other, as only that can tell whether memory holds both. */
@@ -32,6 +35,8 @@ static bool play(struct contest *contest, uint64_t ns)
     struct trial_run runs[2] = { 0 };
     size_t first = contest->rounds % 2, second = 1 - first;
     unsigned turns = 0;
+    for (size_t i = 0; i < 2 && contest->rounds == 1; i++)
+        trial_clear(contest->sides[i]);
     bool is_first = !contest->rounds,
          is_well = run_start(&runs[first], trials, contest->sides[first]);
     bool is_together = !is_first && run_has_room_for(&runs[first], &contest->sides[second]->total);
@@ -117,6 +122,11 @@ static enum gate judge(const struct contest *contest, const char *words)
                    phase == PHASES ? "it" : phase_names[phase], change_phrase(change).text,
                    contest->limit_pct);
     }
+    for (enum phase phase = 0; phase < PHASES && gate == GATE_PASSED && !trials->is_server; phase++)
+        if (!contest->sides[OLD]->summary.phases[phase].tokens !=
+            !contest->sides[NEW]->summary.phases[phase].tokens)
+            trials_say(trials, "%s is not judged in %s: only one of the two got that far.", words,
+                       phase_names[phase]);
     if (gate == GATE_PASSED && worst_pct > contest->limit_pct)
         trials_say(trials,
                    "%s passes, but it may be %.1f%% slower, and --max-slowdown allows %g%%: give "
@@ -136,6 +146,15 @@ static void tell(struct trials *trials, const char *words, struct change change)
     else if (change_verdict(change))
         trials_say(trials, "%s changes the speed%s by no more than the noise, %.1f%%.", words,
                    users, change_noise_pct(change));
+}
+
+/* After sh -c SCRIPT, added words are only the script's arguments. */
+static bool can_be_changed(const struct command *given, const struct command *changed)
+{
+    bool is_script = !given->dialect && given->first_flag > 1;
+    return !is_script || changed->words.count == given->words.count ||
+           (strchr(given->words.at[given->first_flag - 1], '$') &&
+            given->words.count > given->first_flag);
 }
 
 struct tried {
@@ -163,8 +182,12 @@ enum gate trials_try(struct trials *trials, const char *const *changes, double m
         const char *name = tried->words[0] ? tried->words : "the same command";
         command_copy(&tried->trial.command, &trials->given);
         command_apply(&tried->trial.command, change);
-        compare(&contest, name,
-                (count - all.count) * (trials->limit_ns ? trials->limit_ns : USUAL_LIMIT_NS));
+        if (!can_be_changed(&trials->given, &tried->trial.command))
+            TEXT_SET(tried->trial.failure, "the shell's script would not get these words: put "
+                                           "\"$@\" in it, and a name after it");
+        else
+            compare(&contest, name,
+                    (count - all.count) * (trials->limit_ns ? trials->limit_ns : USUAL_LIMIT_NS));
         tried->change = tried->trial.failure[0] ? NO_CHANGE_KNOWN : change_so_far(&contest, PHASES);
         tell(trials, name, tried->change);
         enum gate own = judge(&contest, name);
@@ -173,7 +196,7 @@ enum gate trials_try(struct trials *trials, const char *const *changes, double m
     TEXT_SET(trial_add_row(trials, &given, "", NULL, NO_CHANGE_KNOWN)->note, "as given");
     const struct tried *best = NULL;
     FOR_EACH (tried, all) {
-        if (!given.failure[0])
+        if (!given.failure[0] || change_verdict(tried->change))
             trial_add_row(trials, &tried->trial, tried->words, &given, tried->change);
         if (change_sign(tried->change) > 0 &&
             (!best || tried->change.log_speed > best->change.log_speed))

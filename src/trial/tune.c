@@ -11,6 +11,7 @@
 #define CHAT_ROUND_NS (4 * NS_PER_S)
 #define LONG_ROUND_NS (10 * NS_PER_S) /* a program's or a recording's later work may differ */
 #define LEADING_SHARE 0.6    /* of the noise, by which a proposal must lead to be built on */
+#define LEADING_PCT 5        /* or by so much, whatever the noise */
 enum { MOST_PROPOSALS = 5 }; /* eight loads in all */
 enum { MOST_RECORDED_USERS = 16 };
 
@@ -80,6 +81,7 @@ static void challenge(struct tuning *tuning, struct trial *trial)
                        run_has_room_for(leader, &best->total) &&
                        proposal_fits_beside(best, &trial->command);
     trials->ran_in_sequence |= !is_together && trials->is_server && !trials->is_interrupted;
+    trials->round_seed = leader->seed;
     if (is_together)
         round_renew(trials);
     else
@@ -93,7 +95,7 @@ static void challenge(struct tuning *tuning, struct trial *trial)
             change = round_change(trials, leader, run, PHASES, turns);
     }
     tuning->changes[trial - tuning->all] = change_chained(tuning->changes[tuning->best], change);
-    bool leads = change_pct(change) > LEADING_SHARE * change_noise_pct(change);
+    bool leads = change_pct(change) > fmin(LEADING_SHARE * change_noise_pct(change), LEADING_PCT);
     run_free(leads ? leader : run);
     tuning->leader = leads ? run : leader;
     tuning->best = leads ? (size_t)(trial - tuning->all) : tuning->best;
@@ -181,9 +183,22 @@ static void add_rows(struct tuning *tuning)
     }
 }
 
+/* One that has led may fail in a later round. */
+static size_t best_that_works(const struct tuning *tuning)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < tuning->count; i++)
+        if (!tuning->all[i].failure[0] &&
+            tuning->changes[i].log_speed > tuning->changes[best].log_speed)
+            best = i;
+    return best;
+}
+
 static void conclude(struct tuning *tuning)
 {
     struct trials *trials = tuning->trials;
+    if (tuning->all[tuning->best].failure[0])
+        tuning->best = best_that_works(tuning);
     const struct command *best = &tuning->all[tuning->best].command;
     struct change gain = tuning->changes[tuning->best];
     struct trial winner = { 0 }, given = { 0 };
@@ -205,15 +220,26 @@ static void conclude(struct tuning *tuning)
                    was_interrupted ? "The best so far was %s, which no fresh trial has confirmed."
                                    : "The command below is %s, in a fresh trial against yours.",
                    change_phrase(gain).text);
+    } else if (tuning->best && !was_interrupted && change_pct(gain) > 0) {
+        trials_say(trials,
+                   "Nothing was surely better than the command as given: the best gained %.0f%% in "
+                   "a fresh trial, but the noise was %.0f%%. --try can give it more rounds.",
+                   change_pct(gain), change_noise_pct(gain));
     } else {
         trials_say(trials, "Nothing was better than the command as given%s.",
-                   was_interrupted ? ", so far"
-                   : tuning->best  ? ": a fresh trial did not confirm the best"
-                                   : "");
+                   was_interrupted ? ", so far" : "");
     }
     if (!tuning->defaults)
-        trials_say(trials, "The command as given has llama.cpp's defaults for speed, as far as "
-                           "memory is sure to hold them.");
+        trials_say(trials, "The command as given stood for llama.cpp's defaults, as it has no flag "
+                           "for speed that is safe to take out.");
+    FOR_EACH (variable, trials->given.variables) {
+        bool is_kept = change_sign(gain) <= 0;
+        FOR_EACH (kept, best->variables)
+            is_kept |= strcmp(*kept, *variable) == 0;
+        if (!is_kept)
+            trials_say(trials, "The best ran without %.*s, so unset that.",
+                       (int)strcspn(*variable, "="), *variable);
+    }
     run_free(&tuning->runs[0]);
     run_free(&tuning->runs[1]);
     trial_free(&winner);

@@ -15,11 +15,11 @@ static void conclude(struct trials *trials)
     for (size_t i = 0; i < rows->rows.count; i++) {
         const struct trial_row *row = table_row(rows, i);
         if (!(row->ttft_p95_ms <= GOOD_TTFT_MS && row->user_per_s >= GOOD_PER_S))
-            failing = row->verdict ? failing : fmin(failing, row->users);
+            failing = fmin(failing, row->users);
     }
     for (size_t i = 0; i < rows->rows.count; i++) {
         const struct trial_row *row = table_row(rows, i);
-        fitting = !row->verdict && row->users < failing ? fmax(fitting, row->users) : fitting;
+        fitting = row->users < failing ? fmax(fitting, row->users) : fitting;
     }
     char terms[96], rest[64] = "; no more were tried";
     TEXT_FORMAT(terms, "a first token within %d s (p95) and %d tokens/s", GOOD_TTFT_MS / 1000,
@@ -29,10 +29,10 @@ static void conclude(struct trials *trials)
     if (fitting > 0)
         trials_say(trials, "%.0f user%s %s%s.", fitting, fitting == 1 ? " gets" : "s each get",
                    terms, rest);
-    else if (isfinite(failing))
+    else if (isfinite(failing) && trials->is_server)
         trials_say(trials, "Even %.0f user%s not get %s.", failing, failing == 1 ? " does" : "s do",
                    terms);
-    if (fitting > 0 || isfinite(failing))
+    if (fitting > 0 || (isfinite(failing) && trials->is_server))
         trials_say(trials,
                    "These users ask again at once. People pause to read, so more of them fit.");
 }

@@ -167,6 +167,8 @@ static void fill_advice(struct table *table, const struct scope *scope)
     command_parse(&advice.command, line[0]     ? line
                                    : is_ollama ? "ollama serve"
                                                : snapshot->run.name);
+    if (is_ollama && strcmp(snapshot->run.model, snapshot->run.model_file) != 0)
+        *LIST_ADD(advice.command.variables) = xasprintf("GGMLTOP_MODEL=%s", snapshot->run.model);
     if (is_ollama)
         advise_ollama(&advice);
     else if (snapshot->invocation.is_whole == true)

@@ -68,6 +68,34 @@ TEST(a_server_that_has_finished_nothing_gives_only_a_bound)
     assert_null(change_verdict(compare(&old, &new, 1)));
 }
 
+TEST(requests_that_were_left_in_the_queue_count)
+{
+    struct round_work old = { 0 }, new = { 0 };
+    for (uint64_t id = 0; id < 4; id++) {
+        answer(&old, id, id ? 4000 : 1000, id ? 0 : 50, !id);
+        answer(&new, id, 2000, 50, true);
+    }
+    const struct change change = compare(&old, &new, 4);
+    assert_string_equal(change_verdict(change), "faster");
+    assert_true(change.is_bound);
+}
+
+TEST(no_time_to_first_token_is_given_that_those_still_waiting_have_passed)
+{
+    struct trials trials = { .is_server = true, .result.trials.class = &trials_table };
+    struct trial trial = { 0 };
+    for (uint64_t i = 0; i < 4; i++)
+        *LIST_ADD(trial.answers) = (struct answer){ .sent_ns = NS_PER_S,
+                                                    .first_ns = i ? 2 * NS_PER_S : 0,
+                                                    .latest_ns = 6 * NS_PER_S };
+    const struct trial_row *row = trial_add_row(&trials, &trial, "", NULL, NO_CHANGE_KNOWN);
+    assert_between(row->ttft_p50_ms, 1000, 1000);
+    assert_true(isnan(row->ttft_p95_ms));
+    assert_string_equal(row->reason, "1 still had no token at the end, after up to 5.00s");
+    trials_result_free(&trials.result);
+    trial_free(&trial);
+}
+
 TEST(rounds_that_disagree_give_no_verdict)
 {
     const struct change alike[] = { { -0.1, 4e-4, false },
@@ -195,6 +223,8 @@ int main(void)
         cmocka_unit_test(only_the_same_requests_are_compared_and_not_the_first_rush),
         cmocka_unit_test(a_shorter_answer_is_not_a_faster_one),
         cmocka_unit_test(a_server_that_has_finished_nothing_gives_only_a_bound),
+        cmocka_unit_test(requests_that_were_left_in_the_queue_count),
+        cmocka_unit_test(no_time_to_first_token_is_given_that_those_still_waiting_have_passed),
         cmocka_unit_test(rounds_that_disagree_give_no_verdict),
         cmocka_unit_test(the_figures_agree_with_the_verdict),
         cmocka_unit_test(the_defaults_keep_each_requests_context_and_what_memory_needs),

@@ -79,16 +79,32 @@ static _Noreturn void keep_terminal(int master, struct output_ring *ring)
     _exit(0);
 }
 
+/* The kernel continues a stopped group, and hangs up on it, only as the group becomes an orphan.
+ * With this child of the keeper's in it, it is none until one of the two has gone. */
+static _Noreturn void join_group(pid_t group)
+{
+    prctl(PR_SET_NAME, "tty-keeper");
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    closefrom(STDIN_FILENO);
+    while (setpgid(0, group) != 0 && kill(group, 0) == 0)
+        usleep(1000);
+    for (;;)
+        pause();
+}
+
 /* The keeper leads the session, as a shell would. If the command did, its end would hang up on
  * what it has left in the background. */
-void command_terminal_enter(const struct command_terminal *terminal)
+void command_terminal_enter(const struct command_terminal *terminal, bool is_tied)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
     ioctl(terminal->slave, TIOCSCTTY, 0);
-    if (syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0) != 0)
+    pid_t command = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
+    if (command > 0 && is_tied && fork() == 0)
+        join_group(command);
+    if (command != 0)
         keep_terminal(terminal->master, terminal->ring);
     setpgid(0, 0);
     tcsetpgrp(terminal->slave, getpid());

@@ -17,8 +17,9 @@ struct command_terminal {
 bool command_terminal_open(struct command_terminal *terminal, struct error *error);
 
 /* In a new child, which becomes the keeper. Returns in another child of the same parent, which has
- * the terminal as its own. */
-void command_terminal_enter(const struct command_terminal *terminal);
+ * the terminal as its own. If that `is_tied`, its group is hung up on once the keeper is gone, even
+ * if it is stopped. */
+void command_terminal_enter(const struct command_terminal *terminal, bool is_tied);
 
 /* New output, less what has been overwritten since the last call. */
 size_t command_terminal_read(struct command_terminal *terminal, char *bytes, size_t size);

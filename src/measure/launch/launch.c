@@ -28,7 +28,7 @@ static _Noreturn void run_child(const struct launch *launch, const struct launch
                                 pid_t monitor, int go, int failure)
 {
     if (plan->output == OUTPUT_TO_LOG)
-        command_terminal_enter(&launch->terminal);
+        command_terminal_enter(&launch->terminal, plan->is_trial);
     else if (plan->output == OUTPUT_TO_STDERR)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     pid_t pid = getpid();
