@@ -4,7 +4,7 @@
 
 load helpers
 
-DEMO=$ROOT/docs/demo.ggmltop
+DEMO=$ROOT/tests/recordings/busy.ggmltop
 SHORT=$ROOT/tests/recordings/version-1.ggmltop
 OUTPUTS=(-o --record --trace --prometheus --report)
 

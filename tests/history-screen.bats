@@ -9,7 +9,7 @@ export TZ=XYZ-5:45
 setup_file() {
     need_packages tmux jq ncurses-base
     cd "$BATS_FILE_TMPDIR" || return
-    "$TEST_BIN/make-history" "$ROOT/docs/demo.ggmltop" history busy 1900 >made.json
+    "$TEST_BIN/make-history" "$ROOT/tests/recordings/busy.ggmltop" history busy 1900 >made.json
     rm history/000002-*
     "$GGMLTOP" --replay history -J -o all.json
     jq '.time | sub("\\.[0-9]+"; "") | fromdate' all.json >seconds

@@ -14,7 +14,7 @@ setup() {
 
 # make_history MODE SECONDS: into the folder MODE, with its own account of it in MODE.json.
 make_history() {
-    "$TEST_BIN/make-history" "$ROOT/docs/demo.ggmltop" "$1" "$1" "$2" >"$1.json"
+    "$TEST_BIN/make-history" "$ROOT/tests/recordings/busy.ggmltop" "$1" "$1" "$2" >"$1.json"
 }
 
 disk_bytes() {

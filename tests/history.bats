@@ -168,7 +168,7 @@ strangers_are_whole() {
     add_run 10
     add_strangers
     rm "$FIRST"
-    "$TEST_BIN/make-history" "$ROOT/docs/demo.ggmltop" long busy 1500
+    "$TEST_BIN/make-history" "$ROOT/tests/recordings/busy.ggmltop" long busy 1500
     "$GGMLTOP" --replay long --history history --keep 1MB
     (($(find history -name '*Z.ggmltop' | grep -vxFf strangers | xargs du -cB1 | tail -n 1 | cut -f 1) <= 1000000))
     cmp <("$GGMLTOP" --replay long -J --panel tokens | tail -n 300) <("$GGMLTOP" --replay history -J --panel tokens | tail -n 300)
@@ -179,7 +179,7 @@ strangers_are_whole() {
 # on_own_disk MOUNT COMMAND: with a history of eight files in disk/history, which is then copied to `after`.
 on_own_disk() {
     mkdir memory disk
-    "$GGMLTOP" --replay "$ROOT/docs/demo.ggmltop" --history history --keep 62s
+    "$GGMLTOP" --replay "$ROOT/tests/recordings/busy.ggmltop" --history history --keep 62s
     [[ $(echo history/*) == *000008-* ]]
     GGMLTOP=$GGMLTOP STANDIN=$STANDIN unshare --mount bash -ec "$1
         cp -r history disk

@@ -99,7 +99,7 @@ value() {
     [[ $output == *' 200' ]]
     run -2 "$GGMLTOP" --listen ":$LISTEN"
     [[ $output == *0.0.0.0:* ]]
-    run -2 "$GGMLTOP" --listen "$LISTEN" --replay "$ROOT/docs/demo.ggmltop"
+    run -2 "$GGMLTOP" --listen "$LISTEN" --replay "$ROOT/tests/recordings/busy.ggmltop"
 }
 
 # start_seen NAME: a server of that model, once the page counts its tokens.

@@ -5,7 +5,7 @@ load helpers
 load metrics
 
 KEPT=$ROOT/tests/recordings/version-1.ggmltop
-DEMO=$ROOT/docs/demo.ggmltop
+DEMO=$ROOT/tests/recordings/busy.ggmltop
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return

@@ -4,7 +4,7 @@
 
 load helpers
 
-DEMO=$ROOT/docs/demo.ggmltop
+DEMO=$ROOT/tests/recordings/busy.ggmltop
 SHORT=$ROOT/tests/recordings/version-1.ggmltop
 MODEL_NAME='<img src=x onerror=alert(1)>"&amp;%s<!--.gguf'
 THREAD_NAME='</td><script>a'

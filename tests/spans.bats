@@ -4,7 +4,7 @@
 
 load helpers
 
-DEMO=$ROOT/docs/demo.ggmltop
+DEMO=$ROOT/tests/recordings/busy.ggmltop
 export TZ=IST-5:30
 
 # The history has two restarts and a gap. whole.json has each of its reports.

@@ -42,7 +42,7 @@ class History:
 
 
 def make_history(rig: Launcher, folder: Path, mode: str, seconds: int) -> History:
-    command: Command = [rig.tools / "make-history", ROOT / "docs/demo.ggmltop", folder, mode, str(seconds)]
+    command: Command = [rig.tools / "make-history", ROOT / "tests/recordings/busy.ggmltop", folder, mode, str(seconds)]
     return History(folder, **json.loads(output_of(command)))
 
 

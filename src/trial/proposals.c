@@ -142,6 +142,11 @@ static void take_out(const struct trial *trial, struct command *command, enum se
     command_free(&without);
 }
 
+static bool can_fit_a_gpu(const struct snapshot *total)
+{
+    return total->setup.can_fit == true && (total->gpus.count || total->machine.gpu_maker[0]);
+}
+
 static void take_out_all_but_threads(const struct trial *trial, struct command *command)
 {
     static const enum setting plain[] = { PLACEMENT, JOINT_STEPS, CACHE_PROMPT,
@@ -155,7 +160,7 @@ static void take_out_all_but_threads(const struct trial *trial, struct command *
         take_out(trial, command, BATCH);
     if (!needs_its_batch(trial, MICRO_BATCH, USUAL_MICRO_BATCH))
         take_out(trial, command, MICRO_BATCH);
-    if (trial->total.setup.can_fit == true && trial->total.run.has_gpu_code == true)
+    if (can_fit_a_gpu(&trial->total))
         take_out(trial, command, GPU_SHARE);
 }
 
@@ -332,7 +337,7 @@ static double prompt_cache(const struct tuning_state *state, const struct snapsh
 static double more_on_gpu(const struct tuning_state *state, const struct snapshot *total,
                           struct command *command)
 {
-    if (total->gpus.count && total->setup.can_fit == true)
+    if (can_fit_a_gpu(total))
         take_out(state->best, command, GPU_SHARE);
     return cpu_share(total);
 }
