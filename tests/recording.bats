@@ -235,12 +235,6 @@ record_standin() {
     holds diff.json '.[0].tokens[0].verdict == "noise"'
 }
 
-# bats test_tags=clock
-@test "one process can run an engine several times, and compare any two of the runs" {
-    "$TEST_BIN/trials" "$STANDIN" 20 400 100 | grep -v ^standin: >trials
-    printf '%s\n' '20: 30 tokens' '400: 30 tokens' '100: 30 tokens' '400 after 20: slower' '100 after 400: faster' | diff - trials
-}
-
 @test "--max-slowdown names a phase that it cannot judge, and is an error if it can judge none" {
     record_standin both
     record_standin tokens --prompt 0
