@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # --try, --tune and --load with several numbers. How often they are right is for scripts/bench.
-# shellcheck disable=SC2016,SC2030,SC2031 # jq and sh read some variables
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # jq and sh read some variables; run sets stderr
 
 load helpers
 

@@ -48,7 +48,7 @@ struct options {
         const char *recording;  /* or a history, in their place */
         struct time_words span; /* of that */
     } load;
-    const struct traffic *traffic; /* that a session is to send, or null */
+    const struct traffic *traffic;    /* that a session is to send, or null */
     const char *tries[MAX_TRIES + 1]; /* ends with a null */
     bool tune;
 
