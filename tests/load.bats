@@ -126,6 +126,8 @@ port = socket.create_server(("127.0.0.1", int(sys.argv[1])), reuse_port=True); t
 }
 
 @test "a server that cannot be loaded says why" {
+    run -1 "$GGMLTOP" --load 1 -s 100 -n 2 -o /dev/null -- sleep 60
+    [[ $output == *"has sent nothing: -n ran out with no port open"* ]]
     run -1 "$GGMLTOP" --load 1 -o /dev/null -- "${SERVER[@]}" --host 127.0.0.9
     [[ $output == *"listens only on 127.0.0.9"* ]]
     run -1 "$GGMLTOP" --load 1 -o /dev/null -- "${SERVER[@]}" --host "$PWD/s.sock"

@@ -37,10 +37,10 @@ static bool start_load(struct session *session, struct error *error)
            (session->load = load_thread_start(session->source->command, traffic, error));
 }
 
-/* Before the command is told to end. `why` is null unless it has ended by itself. */
-static void end_load(struct session *session, struct error *why)
+/* Before the command is told to end. */
+static void end_load(struct session *session, enum load_end end)
 {
-    if (session->load && !load_thread_end(session->load, why ? why : &(struct error){ "" }) && why)
+    if (session->load && !load_thread_end(session->load, end, &session->pending))
         session->failed = session->load_failed = true;
     session->load = NULL;
 }
@@ -98,7 +98,7 @@ static void take_signal(struct session *session, uint32_t signal)
     if (signal == SIGINT && session->source->can.interrupt && !session->interrupted &&
         !session->stopping && !session->ended) {
         session->interrupted = true;
-        end_load(session, NULL);
+        end_load(session, LOAD_END_USER);
         session->remind_ns = clock_now() + REMINDER_NS;
         session_control(session, (struct control){ .kind = CONTROL_INTERRUPT });
         return;
@@ -198,7 +198,8 @@ static bool poll_source(struct session *session, enum session_event *event)
     } else if (result != SOURCE_NOTHING) {
         session->failed |= result == SOURCE_FAILED;
         session->ended = true;
-        end_load(session, result == SOURCE_END && !session->stopping ? &session->pending : NULL);
+        end_load(session,
+                 result == SOURCE_END && !session->stopping ? LOAD_END_COMMAND : LOAD_END_USER);
     }
     return result == SOURCE_SNAPSHOT || result == SOURCE_REWOUND;
 }
@@ -238,6 +239,8 @@ enum session_event session_wait(struct session *session, struct pollfd *extra, u
         extra->revents = 0;
     if (clock_now() - session->looked_ns > LONGEST_STRETCH_NS && sleep_until(session, extra, 0))
         return SESSION_READY;
+    if (session->counted_out)
+        end_load(session, LOAD_END_COUNT);
     for (enum session_event event;;) {
         if (next_message(session))
             return SESSION_MESSAGE;
@@ -280,7 +283,7 @@ void session_finish(struct session *session)
 {
     /* The same Ctrl-C may have ended the reader of our output, and so brought us here. */
     sleep_until(session, NULL, 0);
-    end_load(session, NULL);
+    end_load(session, LOAD_END_USER);
     while (session->interrupted && !session->ended) {
         session->counted_out = false;
         if (session_wait(session, NULL, NEVER) == SESSION_MESSAGE)

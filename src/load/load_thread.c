@@ -152,25 +152,28 @@ enum load_news load_thread_next(struct load_thread *thread, struct error *messag
     return note.news;
 }
 
-static bool has_done_its_work(const struct load_thread *thread, struct error *why)
+static bool has_done_its_work(const struct load_thread *thread, enum load_end end,
+                              struct error *why)
 {
     const struct load_status *status = load_status(thread->load);
     if (status->why[0] && !status->is_gone && (status->stage == LOAD_FAILED || !status->answered))
         return fail(why, "--load has stopped: %s", status->why);
     if (!status->sent)
-        return fail(why, "--load has sent nothing: the command ended %s",
-                    status->port ? "before its server was ready" : "with no port open");
+        return fail(why, "--load has sent nothing: %s %s",
+                    end == LOAD_END_COUNT ? "-n ran out" : "the command ended",
+                    status->port ? "before the server was ready" : "with no port open");
     size_t wanted = thread->traffic->requests.count;
-    return status->answered + status->failures >= wanted ||
+    return end == LOAD_END_COUNT || status->answered + status->failures >= wanted ||
            fail(why, "--load has stopped: the command ended after %" PRIu64 " of %zu requests",
                 status->answered, wanted);
 }
 
-bool load_thread_end(struct load_thread *thread, struct error *why)
+bool load_thread_end(struct load_thread *thread, enum load_end end, struct error *why)
 {
     thread->is_ending = true;
     pthread_join(thread->thread, NULL);
-    bool is_done = thread->has_said_last_word || has_done_its_work(thread, why);
+    bool is_done =
+        end == LOAD_END_USER || thread->has_said_last_word || has_done_its_work(thread, end, why);
     bool was_busy = load_status(thread->load)->stage == LOAD_SENDING;
     free_thread(thread);
     /* A busy llama-server can deadlock in its signal handler. It lets go at its next token. */

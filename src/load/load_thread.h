@@ -13,6 +13,9 @@ enum load_news {
     LOAD_NEWS_FAILED, /* nothing more will be sent */
 };
 
+/* What ends it. */
+enum load_end { LOAD_END_USER, LOAD_END_COUNT, LOAD_END_COMMAND };
+
 struct load_thread;
 
 /* The traffic must outlast it. */
@@ -24,5 +27,5 @@ int load_thread_fd(const struct load_thread *thread);
 
 enum load_news load_thread_next(struct load_thread *thread, struct error *message);
 
-/* Hangs up, and frees it. False if the command's end would leave the load undone. */
-bool load_thread_end(struct load_thread *thread, struct error *why);
+/* Hangs up, and frees it. False if that end leaves the load undone. */
+bool load_thread_end(struct load_thread *thread, enum load_end end, struct error *why);
