@@ -202,6 +202,6 @@ struct trial_row *trial_add_row(struct trials *trials, const struct trial *trial
     if (change_sign(change))
         explain(&given->summary, &trial->summary, change_sign(change), row->reason);
     else if (!row->verdict)
-        TEXT_SET(row->reason, "too little was done to compare it");
+        TEXT_SET(row->reason, "too little was done to compare it: give it more time with -n");
     return row;
 }
