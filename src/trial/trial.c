@@ -6,6 +6,8 @@
 #include "util/clock.h"
 #include "util/text.h"
 
+#define EXPLAINS_PCT 30 /* of a change, for a part, a phase or an op to be named as its reason */
+
 void trial_clear(struct trial *trial)
 {
     run_summary_free(&trial->summary);
@@ -110,7 +112,7 @@ static void name_op(const struct comparison *comparison, enum phase phase, int s
         const struct change_row *op = table_row(ops, i);
         if (op->of_phase != phase || op->change_us * sign >= 0)
             continue;
-        if (op->verdict && strcmp(op->verdict, "noise") != 0 && !(op->explains_pct < 30))
+        if (op->verdict && strcmp(op->verdict, "noise") != 0 && !(op->explains_pct < EXPLAINS_PCT))
             text_format(text, MESSAGE_SIZE, "%s, and %s from %s%s to %s%s a %s", text, op->op,
                         op->estimated ? "~" : "", format_short(op->old_us, UNIT_MICROS).text,
                         op->estimated ? "~" : "", format_short(op->new_us, UNIT_MICROS).text,
@@ -119,12 +121,20 @@ static void name_op(const struct comparison *comparison, enum phase phase, int s
     }
 }
 
-/* The part of a request's wait that has changed most. Returns the phase that it is, or PHASES. */
-static enum phase name_part(const struct waits *old, const struct waits *new, int sign,
+/* The share of the old time by which a reason must have changed. */
+static double least_share(struct change change)
+{
+    return -expm1(-fabs(change.log_speed)) * EXPLAINS_PCT / 100;
+}
+
+/* The part of a request's wait that has changed most. Returns the phase that it is, or PHASES.
+ * The faster server has got to more requests, whose sizes may hide a small change. */
+static enum phase name_part(const struct waits *old, const struct waits *new, struct change change,
                             char text[MESSAGE_SIZE])
 {
     enum phase phase = PHASES;
-    double most_ns = 0;
+    int sign = change_sign(change);
+    double most_ns = least_share(change) * ratio(figure(old->total_ns), figure(old->count));
     for (enum time_part part = 0; part < TIME_PARTS; part++) {
         double old_ns = ratio(figure(waits_part(old, part)), figure(old->count)),
                new_ns = ratio(figure(waits_part(new, part)), figure(new->count));
@@ -141,11 +151,15 @@ static enum phase name_part(const struct waits *old, const struct waits *new, in
     return phase;
 }
 
-static enum phase name_phase(const struct comparison *comparison, int sign, char text[MESSAGE_SIZE])
+static enum phase name_phase(const struct comparison *comparison, const struct run_summary *old,
+                             struct change change, char text[MESSAGE_SIZE])
 {
     const struct table *phases = &comparison->tables[COMPARED_TOKENS];
     enum phase phase = PHASES;
+    int sign = change_sign(change);
     double most_us = 0;
+    for (enum phase each = 0; each < PHASES; each++)
+        most_us += least_share(change) * old->phases[each].ns / NS_PER_US;
     for (size_t i = 0; i < phases->rows.count; i++) {
         const struct change_row *row = table_row(phases, i);
         if (!(-row->change_us * row->old_tokens * sign > most_us))
@@ -160,16 +174,16 @@ static enum phase name_phase(const struct comparison *comparison, int sign, char
     return phase;
 }
 
-static void explain(const struct run_summary *old, const struct run_summary *new, int sign,
+static void explain(const struct run_summary *old, const struct run_summary *new, struct change change,
                     char text[MESSAGE_SIZE])
 {
     struct comparison comparison;
     comparison_fill(&comparison, (const char *[]){ "", "" }, old, new, NULL);
     text[0] = '\0';
-    enum phase phase = name_part(&old->waits, &new->waits, sign, text);
+    enum phase phase = name_part(&old->waits, &new->waits, change, text);
     if (!text[0])
-        phase = name_phase(&comparison, sign, text);
-    name_op(&comparison, phase, sign, text);
+        phase = name_phase(&comparison, old, change, text);
+    name_op(&comparison, phase, change_sign(change), text);
     comparison_free(&comparison);
 }
 
@@ -200,7 +214,7 @@ struct trial_row *trial_add_row(struct trials *trials, const struct trial *trial
     row->verdict = change_verdict(change);
     row->is_bound = change.is_bound;
     if (change_sign(change))
-        explain(&given->summary, &trial->summary, change_sign(change), row->reason);
+        explain(&given->summary, &trial->summary, change, row->reason);
     else if (!row->verdict)
         TEXT_SET(row->reason, "too little was done to compare it: give it more time with -n");
     return row;

@@ -96,6 +96,41 @@ TEST(no_time_to_first_token_is_given_that_those_still_waiting_have_passed)
     trial_free(&trial);
 }
 
+/* Ten requests, and a thousand tokens. */
+static struct trial served(double queue_ms, double answer_ms, double token_ms)
+{
+    struct trial trial = { 0 };
+    trial.summary.waits = (struct waits){ .count = 10,
+                                          .queue_ns = (uint64_t)(10 * queue_ms * NS_PER_MS),
+                                          .answer_ns = (uint64_t)(10 * answer_ms * NS_PER_MS) };
+    trial.summary.waits.total_ns = trial.summary.waits.queue_ns + trial.summary.waits.answer_ns;
+    trial.summary.phases[PHASE_DECODE].tokens = 1000;
+    trial.summary.phases[PHASE_DECODE].ns = 1000 * token_ms * NS_PER_MS;
+    return trial;
+}
+
+TEST(a_reason_accounts_for_much_of_the_change)
+{
+    struct trials trials = { .is_server = true, .result.trials.class = &trials_table };
+    const struct trial given = served(5.04, 600, 4);
+    const struct {
+        struct trial trial;
+        double speed;
+        const char *reason;
+    } cases[] = {
+        { served(5.03, 560, 3.7), 1.07, "decode went from 600ms to 560ms a request" },
+        { served(5.03, 610, 3.7), 1.07, "decode went from 4.00ms to 3.70ms a token" },
+        { served(5.03, 610, 3.99), 1.07, "" },
+        { served(605, 610, 4), 0.5, "queue went from 5.04ms to 605ms a request" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct change change = { log(cases[i].speed), 1e-5, false };
+        assert_string_equal(trial_add_row(&trials, &cases[i].trial, "", &given, change)->reason,
+                            cases[i].reason);
+    }
+    trials_result_free(&trials.result);
+}
+
 TEST(rounds_that_disagree_give_no_verdict)
 {
     const struct change alike[] = { { -0.1, 4e-4, false },
@@ -225,6 +260,7 @@ int main(void)
         cmocka_unit_test(a_server_that_has_finished_nothing_gives_only_a_bound),
         cmocka_unit_test(requests_that_were_left_in_the_queue_count),
         cmocka_unit_test(no_time_to_first_token_is_given_that_those_still_waiting_have_passed),
+        cmocka_unit_test(a_reason_accounts_for_much_of_the_change),
         cmocka_unit_test(rounds_that_disagree_give_no_verdict),
         cmocka_unit_test(the_figures_agree_with_the_verdict),
         cmocka_unit_test(the_defaults_keep_each_requests_context_and_what_memory_needs),
