@@ -164,6 +164,40 @@ TEST(the_client_that_gets_the_answer_is_the_one_that_was_served)
     assert_int_equal(snapshot.requests.count, 2);
 }
 
+/* Two streams begin in one step. The later ends first, and a long step follows. */
+static void end_one_of_two_streams(bool is_marked, bool is_closed)
+{
+    ASK(1);
+    now += 40 * MS;
+    ASK(2);
+    ANSWER(1);
+    ANSWER(2);
+    CALLS("0:0-9 1:0-19", "0:10 1:20", "0:11 1:21");
+    ANSWER(1);
+    finish(1, 2);
+    if (is_marked)
+        account_socket(tally, RECORD_SENT, 2, strlen("0\r\n\r\n"), now);
+    if (is_closed)
+        LEAVE(2);
+    now += 100 * MS;
+    look();
+    CALLS("0:12");
+    finish(0, 1);
+    look_later();
+    assert_int_equal(row_of("10.0.0.1")->prompt_tokens, 10);
+    assert_int_equal(row_of("10.0.0.1")->outcome, OUTCOME_FINISHED);
+    assert_int_equal(snapshot.waits.cancelled, 0);
+}
+
+TEST(a_stream_that_waits_for_a_step_is_not_the_one_that_has_ended)
+{
+    for (int signs = 0; signs < 4; signs++) {
+        end_one_of_two_streams(signs & 1, signs & 2);
+        stop(state);
+        serve(state);
+    }
+}
+
 TEST(health_checks_are_no_requests_and_a_pause_is_no_queue)
 {
     for (int i = 0; i < 3; i++) {
@@ -678,6 +712,7 @@ int main(void)
         SERVING(a_question_behind_a_prompt_has_its_row_at_once_and_keeps_it),
         SERVING(an_answer_that_gets_no_tokens_shows_it_while_that_lasts),
         SERVING(the_client_that_gets_the_answer_is_the_one_that_was_served),
+        SERVING(a_stream_that_waits_for_a_step_is_not_the_one_that_has_ended),
         SERVING(health_checks_are_no_requests_and_a_pause_is_no_queue),
         SERVING(a_cancelled_request_ends_when_its_client_leaves_but_costs_until_it_is_stopped),
         SERVING(a_stream_that_is_left_between_two_steps_is_cancelled_too),

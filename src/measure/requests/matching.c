@@ -120,7 +120,8 @@ static double late_misfit(const struct served *served, const struct exchange *ex
 static double ended_misfit(const struct served *served, const struct exchange *exchange,
                            uint64_t now_ns)
 {
-    bool has_ended = exchange->is_over || now_ns > exchange->sent_ns + LAST_PIECE_NS;
+    bool has_ended = exchange->is_over || exchange->end_marked_ns >= served->request->latest_ns ||
+                     now_ns > exchange->sent_ns + LAST_PIECE_NS;
     double late = late_misfit(served, exchange, now_ns) + start_misfit(served, exchange) +
                   text_misfit(served->request, exchange);
     return has_ended && !matching_was_cancelled(served, exchange) && late < MISFIT_NS
@@ -197,13 +198,24 @@ static void join_neighbour(struct served *served, const struct served *neighbour
         join(served, exchange);
 }
 
+/* Every stream is silent during a step, so silence shows an end only up to the others' tokens. */
+static uint64_t silence_tells_until_ns(const served_list *requests, uint64_t now_ns)
+{
+    uint64_t token_ns = 0;
+    FOR_EACH (served, *requests)
+        if (served->sequence && served->request->first_token_ns != UNKNOWN)
+            token_ns = MAX(token_ns, served->request->latest_ns);
+    return token_ns ? MIN(token_ns, now_ns) : now_ns;
+}
+
 void matching_run(served_list *requests, struct exchanges *exchanges, uint64_t now_ns)
 {
+    uint64_t told_ns = silence_tells_until_ns(requests, now_ns);
     FOR_EACH (exchange, exchanges->all)
         exchange->requests = 0;
     FOR_EACH (served, *requests)
         if (!served->sequence && !served->account->cut)
-            choose(served, exchanges, ended_misfit, now_ns);
+            choose(served, exchanges, ended_misfit, told_ns);
     FOR_EACH (served, *requests)
         if (!served->exchange)
             choose(served, exchanges, first_misfit, now_ns);
