@@ -174,8 +174,8 @@ static enum phase name_phase(const struct comparison *comparison, const struct r
     return phase;
 }
 
-static void explain(const struct run_summary *old, const struct run_summary *new, struct change change,
-                    char text[MESSAGE_SIZE])
+static void explain(const struct run_summary *old, const struct run_summary *new,
+                    struct change change, char text[MESSAGE_SIZE])
 {
     struct comparison comparison;
     comparison_fill(&comparison, (const char *[]){ "", "" }, old, new, NULL);
