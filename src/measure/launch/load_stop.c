@@ -93,9 +93,9 @@ static bool is_released(const struct keeper *keeper, pid_t tid)
     return false;
 }
 
-static void resume(struct keeper *keeper, pid_t tid, int status)
+static void resume(struct keeper *keeper, pid_t tid, int cause)
 {
-    int signal = WSTOPSIG(status), event = status >> 16;
+    int signal = cause & 0xff, event = cause >> 8;
     uintptr_t passed_on = event || signal == SYSCALL_STOP ? 0 : (uintptr_t)signal;
     if (is_released(keeper, tid)) {
         trace(PTRACE_DETACH, tid, 0, passed_on);
@@ -132,11 +132,14 @@ static _Noreturn void keep_load_stop(int monitor, pid_t root, const volatile pid
 
     struct keeper keeper = { .monitor = monitor, .released = released };
     process_open(&keeper.parent, getppid(), &(struct error){ "" });
-    int status;
-    for (pid_t tid;
-         seized && keeper.stops < MOST_STOPS && (tid = waitpid(-1, &status, __WALL)) > 0;)
-        if (WIFSTOPPED(status))
-            resume(&keeper, tid, status);
+    /* WNOWAIT leaves a signal with the thread, so that it is delivered even if we are killed. */
+    for (siginfo_t news; seized && keeper.stops < MOST_STOPS &&
+                         waitid(P_ALL, 0, &news, WEXITED | WNOWAIT | __WALL) == 0;) {
+        if (news.si_code == CLD_TRAPPED)
+            resume(&keeper, news.si_pid, news.si_status);
+        else
+            waitpid(news.si_pid, NULL, __WALL);
+    }
     _exit(0);
 }
 
