@@ -107,7 +107,7 @@ slot_contexts() {
     screen_shows '-np 3 '
     screen_text | tee screen.txt
     screen_keys q
-    screen_shows "Pane is dead"
+    eventually screen_has_ended
     "$GGMLTOP" --replay run -J --total >out.json
     "$GGMLTOP" --replay run -l --total --report page.html >out.txt
     "$GGMLTOP" --replay run -c --total >out.csv

@@ -159,6 +159,11 @@ screen_shows() {
     eventually screen_has "$1"
 }
 
+# Not by its "Pane is dead", which tmux 3.3 leaves out when it misses the SIGCHLD.
+screen_has_ended() {
+    [[ $(screen display -p '#{pane_dead}') == 1 ]]
+}
+
 screen_keys() {
     screen send-keys "$@"
 }
