@@ -116,10 +116,12 @@ END
 }
 
 @test "no trial is left running or stopped, however ggmltop ends" {
-    local signal victims
+    local signal victims hang_up
     wrap engine "$STANDIN"
     for signal in TERM HUP KILL keepers all; do
-        spawn "$GGMLTOP" -n 20 --try '' -- ./engine --steps 0 >text 2>errors
+        hang_up=--ignore-signal=HUP # as under nohup
+        [[ $signal != HUP ]] || hang_up=--default-signal=HUP
+        spawn env "$hang_up" "$GGMLTOP" -n 20 --try '' -- ./engine --steps 0 >text 2>errors
         eventually two_take_turns
         victims=$(pgrep -P "$SPAWNED" | xargs)
         # shellcheck disable=SC2086,SC2046 # one id a word

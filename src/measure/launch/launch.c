@@ -18,9 +18,11 @@
 enum { NOT_FOUND = 127, NOT_RUNNABLE = 126, SIGNALLED = 128 };
 enum { EXITING_MS = 20, GRACE_MS = 3000, TRIAL_GRACE_MS = 500, LAST_OUTPUT_MS = 300 };
 
-/* After any change of user, which would undo it. */
+/* After any change of user, which would undo it. A wrapper's children end by the hang-up of their
+ * own terminal, which they would ignore under nohup. */
 static bool become_trial(pid_t monitor)
 {
+    signal(SIGHUP, SIG_DFL);
     return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == monitor;
 }
 
