@@ -112,7 +112,7 @@ slot_contexts() {
     "$GGMLTOP" --replay run -l --total --report page.html >out.txt
     "$GGMLTOP" --replay run -c --total >out.csv
     for line in screen.txt out.{json,txt,csv}; do grep -q -- '--api-key <your-api-key>' "$line"; done
-    grep -q -- '--api-key &[#a-z0-9]*;api-key' page.html
+    grep -q -- '--api-key &[#a-z0-9]*;your-api-key&' page.html
     run -1 grep -l "$key" screen.txt out.{json,txt,csv} page.html
     holds out.json '.[0].advice | map(.kind) == ["command", "try"]'
 
